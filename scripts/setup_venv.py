@@ -1,0 +1,46 @@
+"""Create .venv and install Wellread in it. Needs only Python, so it also serves where there is no make."""
+
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+TORCH = "2.13.0"
+TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+PROJECT = Path(__file__).resolve().parents[1]
+VENV = PROJECT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def pip(*words: str, quiet: bool = False) -> bool:
+    command = [str(PYTHON), "-m", "pip", "install", "--quiet", *words]
+    return subprocess.run(command, cwd=PROJECT, capture_output=quiet).returncode == 0
+
+
+def has_nvidia_gpu() -> bool:
+    tool = shutil.which("nvidia-smi")
+    return tool is not None and subprocess.run([tool, "--list-gpus"], capture_output=True).returncode == 0
+
+
+def install_torch() -> bool:
+    if sys.platform != "linux" or has_nvidia_gpu():
+        return pip(f"torch=={TORCH}")
+    # PyPI's Linux build brings gigabytes of CUDA. Prefer a CPU build that pip already knows, as in a mirror.
+    return pip(f"torch=={TORCH}+cpu", quiet=True) or pip(f"torch=={TORCH}+cpu", "--index-url", TORCH_CPU_INDEX)
+
+
+def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036  this script is what an older Python meets first
+        sys.exit("Wellread needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.12")
+    print("Installing Wellread into .venv. This takes a few minutes, once.", flush=True)
+    if not PYTHON.exists() or subprocess.run([str(PYTHON), "-m", "pip", "-V"], capture_output=True).returncode:
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    if not (install_torch() and pip("--editable", ".[dev]")):
+        sys.exit("The installation failed; pip's message is above. Mend its cause and run the same command again.")
+    (VENV / "ready").touch()
+
+
+if __name__ == "__main__":
+    main()

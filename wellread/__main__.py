@@ -1,0 +1,3 @@
+from wellread.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,80 @@
+"""The parts of a passage that can be quoted on their own."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from wellread.ingest import packing
+from wellread.ingest.blocks import TABLE_HEADER_LINES, labelled_cells
+from wellread.ingest.sentences import Span, sentence_spans, trimmed
+from wellread.store.chunks import Chunk
+
+_FENCE = re.compile(r"(?ms)^ *(```|~~~).*?(?:^ *\1[`~]* *$|\Z)")
+_LIST_MARK = re.compile(r"(?:[-*+•◦▪>] +)+")
+_ITEM = re.compile(r"(?:[-*+•◦▪]|\d{1,3}[.)]) ")
+LONGEST_LIST = 500  # characters of a list that are quoted with the sentence that introduces it
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    start: int
+    end: int
+    wording: str  # as an answer shows it
+
+
+def excerpts_of(chunk: Chunk) -> list[Excerpt]:
+    """Sentences of prose, rows of a table, or a piece of code whole."""
+    text = chunk.text
+    if chunk.kind == "code":
+        return [Excerpt(0, len(text), text)]
+    if chunk.kind == "table":
+        header = text.partition("\n")[0]
+        rows = [trimmed(text, *span) for span in packing.lines(text)[TABLE_HEADER_LINES:]]
+        return [Excerpt(start, end, labelled_cells(header, text[start:end])) for start, end in rows]
+    return [excerpt for span in _with_what_they_introduce(text) if (excerpt := _excerpt(text, *span))]
+
+
+def joined(chunk: Chunk, first: Excerpt, last: Excerpt) -> Excerpt:
+    return _excerpt(chunk.text, first.start, last.end) or first
+
+
+def lines_of(chunk: Chunk, excerpt: Excerpt) -> tuple[int, int] | None:
+    if not chunk.last_line:
+        return None
+    # Counted from the end, because a table's repeated header stands above the chunk's first line.
+    return chunk.last_line - chunk.text.count("\n", excerpt.start), chunk.last_line - chunk.text.count(
+        "\n", excerpt.end
+    )
+
+
+def _spans(text: str) -> Iterator[Span]:
+    done = 0
+    for fence in [*_FENCE.finditer(text), None]:
+        prose_end = fence.start() if fence else len(text)
+        yield from ((done + start, done + end) for start, end in sentence_spans(text[done:prose_end]))
+        if fence:
+            yield trimmed(text, *fence.span())
+            done = fence.end()
+
+
+def _with_what_they_introduce(text: str) -> Iterator[Span]:
+    """A sentence that ends in a colon says nothing without what follows it."""
+    spans = list(_spans(text))
+    for index, (start, end) in enumerate(spans):
+        if text[end - 1] in ":：":
+            for taken, (next_start, next_end) in enumerate(spans[index + 1 :]):
+                continues = _ITEM.match(text, next_start) or "\n" not in text[end:next_start]
+                if taken and not (continues and next_end - start <= LONGEST_LIST):
+                    break
+                end = next_end
+        yield start, end
+
+
+def _excerpt(text: str, start: int, end: int) -> Excerpt | None:
+    if mark := _LIST_MARK.match(text, start, end):
+        start = mark.end()
+    quote = text[start:end]
+    if not any(map(str.isalnum, quote)):
+        return None
+    keeps_its_lines = _FENCE.search(quote) or any(_ITEM.match(line.lstrip()) for line in quote.split("\n")[1:])
+    return Excerpt(start, end, quote if keeps_its_lines else " ".join(quote.split()))

@@ -1,0 +1,56 @@
+"""The command line: parse, call, print. Heavy imports wait until a command runs, so --help is instant."""
+
+import io
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+from wellread.cli.arguments import parse
+from wellread.cli.streams import NoteHandler, note, print_json
+from wellread.errors import UsageError, WellreadError
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    flags = words[: words.index("--")] if "--" in words else words
+    as_json, debug = "--json" in flags, "--debug" in flags  # known before parsing, which can itself fail
+    _set_up_streams(debug)
+    try:
+        arguments = parse(words)
+        from wellread.cli import commands
+
+        status = commands.run(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader has all it wants, as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001  every failure is reported here
+        if debug:
+            traceback.print_exc()
+        message, status = _explain(error)
+        note(f"wellread: {message}")
+        if as_json:
+            print_json({"error": message})
+        return status
+
+
+def _explain(error: BaseException) -> tuple[str, int]:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. What was saved is intact, and the same command goes on from there.", INTERRUPTED
+    if isinstance(error, WellreadError):
+        return str(error), WRONG_USAGE if isinstance(error, UsageError) else FAILED
+    return f"Unexpected {type(error).__name__}: {error}. Run it again with --debug to see where.", FAILED
+
+
+def _set_up_streams(debug: bool) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a narrow locale must not end a command
+    logger = logging.getLogger("wellread")
+    logger.handlers, logger.propagate = [NoteHandler()], False
+    logger.setLevel(logging.DEBUG if debug else logging.INFO)

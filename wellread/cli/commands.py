@@ -1,0 +1,129 @@
+"""Each command: one call into the API, then its result as JSON or for a person."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from wellread.cli.progress import progress_display
+from wellread.cli.streams import input_lines, note, print_json
+from wellread.errors import UsageError
+from wellread.library import Library
+from wellread.paths import identify
+from wellread.results import Answer, SearchResult
+from wellread.retrieval.encoders import Embedder, Reranker
+from wellread.retrieval.encoders.cache import cache_folder
+from wellread.retrieval.filters import Filter, tests_of
+from wellread.retrieval.presets import chosen_models
+from wellread.settings import load_settings, positive_number
+
+_SETTING_FLAGS = ("home", "collection", "preset", "jobs")
+
+
+def run(arguments: Namespace) -> int:
+    settings = {name: value for name, value in vars(arguments).items() if name in _SETTING_FLAGS}
+    if arguments.command == "fetch":
+        return _fetch(arguments, settings)
+    with Library(**settings) as library:
+        return _COMMANDS[arguments.command](library, arguments)
+
+
+def _print(arguments: Namespace, result: dict[str, Any]) -> int:
+    if "json" in arguments:
+        print_json(result)
+    else:
+        from wellread.cli.views import show  # rich is imported only for people
+
+        show(arguments.command, result)
+    for notice in result.get("notices", []):
+        note(f"Note: {notice}")
+    return 1 if result.get("problems") else 0
+
+
+def _ingest(library: Library, arguments: Namespace) -> int:
+    with progress_display() as progress:
+        report = library.ingest(*arguments.paths, allow_mass_delete=arguments.allow_mass_delete, progress=progress)
+    return _print(arguments, asdict(report))
+
+
+def _search(library: Library, arguments: Namespace) -> int:
+    where, k = _filter(arguments), positive_number("-k", arguments.k)
+    return _query(
+        arguments,
+        lambda query: library.search(query, k, mode=arguments.mode, where=where),
+        lambda query: SearchResult(query=query, hits=[], unfinished=False, notices=[]),
+    )
+
+
+def _ask(library: Library, arguments: Namespace) -> int:
+    where = _filter(arguments)
+    return _query(
+        arguments,
+        lambda question: library.ask(question, where=where),
+        lambda question: Answer(
+            question=question, answer="", answered=False, citations=[], nearest=[], unfinished=False, notices=[]
+        ),
+    )
+
+
+def _filter(arguments: Namespace) -> Filter:
+    where = Filter(**{name: getattr(arguments, name) for name in ("path", "type", "tag", "since", "until")})
+    tests_of(where)  # a wrong filter ends the command, and is not blamed on each line of input
+    return where
+
+
+Reply = TypeVar("Reply", SearchResult, Answer)
+
+
+def _query(arguments: Namespace, reply_to: Callable[[str], Reply], nothing_for: Callable[[str], Reply]) -> int:
+    if arguments.query != ["-"]:
+        return _print(arguments, asdict(reply_to(" ".join(arguments.query))))
+    status = 0
+    for line in input_lines():
+        try:
+            print_json(asdict(reply_to(line)))
+        except UsageError as error:  # each line gets its reply, so that a caller never falls out of step
+            print_json(asdict(nothing_for(line)) | {"error": str(error)})
+            status = 1 if line else status
+    return status
+
+
+def _show(library: Library, arguments: Namespace) -> int:
+    passages = library.show(arguments.file)
+    return _print(arguments, {"path": identify(arguments.file), "chunks": [asdict(passage) for passage in passages]})
+
+
+def _remove(library: Library, arguments: Namespace) -> int:
+    return _print(arguments, asdict(library.remove(*arguments.paths, undo=arguments.undo)))
+
+
+def _status(library: Library, arguments: Namespace) -> int:
+    status = asdict(library.status())
+    if "collection" in arguments:
+        status["collections"] = [each for each in status["collections"] if each["name"] == arguments.collection]
+    return _print(arguments, status)
+
+
+def _reindex(library: Library, arguments: Namespace) -> int:
+    with progress_display() as progress:
+        report = library.reindex(progress=progress)
+    return _print(arguments, asdict(report))
+
+
+def _fetch(arguments: Namespace, flags: dict[str, Any]) -> int:
+    settings = load_settings(**flags)
+    models = chosen_models(settings)
+    Embedder(models.embedder, settings.device)
+    Reranker(models.reranker, settings.device)
+    return _print(arguments, asdict(models) | {"model_cache": str(cache_folder())})
+
+
+_COMMANDS = {
+    "ingest": _ingest,
+    "search": _search,
+    "ask": _ask,
+    "show": _show,
+    "remove": _remove,
+    "status": _status,
+    "reindex": _reindex,
+}

@@ -1,0 +1,42 @@
+"""The standard streams. Documents and file names are not trusted to drive a terminal."""
+
+import codecs
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterator
+
+_ESCAPE_SEQUENCE = r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|(?:\x1b\]|\x9d)[^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"  # with text-direction overrides
+_UNSAFE = re.compile(f"{_ESCAPE_SEQUENCE}|{_CONTROL}")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub("", text)
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def input_lines() -> Iterator[str]:
+    """Each line as soon as it arrives. Input is UTF-8, or UTF-16 with its mark, whatever the locale says."""
+    decoder, pending = None, ""
+    while data := sys.stdin.buffer.readline():
+        if decoder is None:
+            is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            decoder = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")("replace")
+        *lines, pending = (pending + decoder.decode(data)).split("\n")
+        yield from (line.strip() for line in lines)
+    if pending.strip():
+        yield pending.strip()
+
+
+class NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record))

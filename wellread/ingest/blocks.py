@@ -1,0 +1,85 @@
+"""What a reader gives: a document as blocks, each with its place."""
+
+import datetime
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["heading", "text", "code", "table"]
+TABLE_HEADER_LINES = 2
+
+
+@dataclass(frozen=True)
+class Block:
+    """A heading, a paragraph, a function or a table. These fields are stored, so they are part of the format.
+
+    A heading's own text ends its `heading` path. With `line`, the text's lines are consecutive lines of the
+    file. A table is what `table_text` gives.
+    """
+
+    kind: Kind
+    text: str
+    heading: tuple[str, ...] = ()
+    page: int | None = None
+    sheet: str | None = None
+    line: int | None = None
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value}
+
+    @staticmethod
+    def from_stored(values: dict[str, Any]) -> "Block":
+        return Block(**{"text": "", **values, "heading": tuple(values.get("heading", ()))})
+
+
+@dataclass
+class Document:
+    blocks: list[Block]
+    title: str | None = None  # from the content and never the file's name, so that renaming embeds nothing
+    date: datetime.date | None = None
+    tags: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+class Outline:
+    """Collects blocks, and tracks the headings that they stand under."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self._open: dict[int, str] = {}
+        self.title: str | None = None  # a top-level heading that opens the document
+
+    def heading(self, level: int, text: str, *, page: int | None = None, line: int | None = None) -> None:
+        if not (text := " ".join(text.split())):
+            return
+        if level == 1 and not self._open:
+            self.title = text
+        self._open = {above: name for above, name in self._open.items() if above < level} | {level: text}
+        self.add("heading", text, page=page, line=line)
+
+    def add(self, kind: Kind, text: str, *, page: int | None = None, line: int | None = None) -> None:
+        if text.strip():
+            self.blocks.append(Block(kind, text.rstrip(), tuple(self._open.values()), page=page, line=line))
+
+
+def table_text(rows: Sequence[Sequence[str]]) -> str:
+    """A Markdown table whose first row is the header. It has no padding, since every dash costs a token."""
+    width = max(map(len, rows))
+    header, *body = ([*row, *[""] * (width - len(row))] for row in rows)
+    return "\n".join(map(_row_text, [header, ["-"] * width, *body]))
+
+
+def _row_text(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
+
+
+def table_cells(row: str) -> list[str]:
+    inner = row.strip().replace("\\|", "\0").removeprefix("|").removesuffix("|")
+    return [cell.replace("\0", "|").strip() for cell in inner.split("|")]
+
+
+def labelled_cells(header: str, row: str) -> str:
+    """A row that reads on its own: each value after its column's name."""
+    names, values = table_cells(header), table_cells(row)
+    names += [""] * (len(values) - len(names))
+    return "; ".join(f"{name}: {value}" if name else value for name, value in zip(names, values, strict=False) if value)

@@ -1,0 +1,127 @@
+"""Blocks to chunks that the embedder reads whole. A chunk never crosses a heading, a page or a table's edge."""
+
+import hashlib
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from wellread.ingest import packing
+from wellread.ingest.blocks import TABLE_HEADER_LINES, Block, labelled_cells
+from wellread.ingest.packing import Packer
+from wellread.retrieval.context import trail, with_context
+from wellread.retrieval.encoders import Embedder
+from wellread.store.chunks import Chunk
+
+VERSION = 1  # raise it when chunks would change: the next ingest cuts the stored blocks again
+CONTEXT_SHARE = 0.3  # of the embedder's window, at most, goes to the title and headings
+WIDEST_GAP = 5  # blocks further apart than this many lines do not share a chunk
+
+
+@dataclass(frozen=True)
+class Draft:
+    chunk: Chunk
+    embedded_text: str
+
+
+def chunk_blocks(blocks: Sequence[Block], title: str | None, embedder: Embedder) -> list[Draft]:
+    return list(_Chunker(title, embedder).drafts(blocks))
+
+
+class _Chunker:
+    def __init__(self, title: str | None, embedder: Embedder) -> None:
+        self._title, self._count, self._capacity = title, embedder.count, embedder.capacity
+        self._context = lru_cache(maxsize=64)(self._fit_context)
+
+    def drafts(self, blocks: Sequence[Block]) -> Iterator[Draft]:
+        run: list[Block] = []
+        for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+            if block.kind == "heading" and self._is_context(block, following):
+                continue
+            if run and not _continues(run[-1], block):
+                yield from self._cut(run)
+                run = []
+            run.append(block)
+        if run:
+            yield from self._cut(run)
+
+    def _is_context(self, heading: Block, following: Block | None) -> bool:
+        """Whether later chunks carry this heading. If not, it is kept as text, so that nothing is lost."""
+        if following is None or following.heading[: len(heading.heading)] != heading.heading:
+            return False
+        is_twin = following.kind == "heading" and following.heading == heading.heading
+        return not is_twin and heading.text in self._context(following.heading)[0]
+
+    def _fit_context(self, heading: tuple[str, ...]) -> tuple[list[str], int]:
+        """As much context as fits its share, and the tokens left for text. The nearest heading counts most."""
+        parts, kept, tokens = trail(self._title, heading), set[str](), 0
+        for part in dict.fromkeys([*parts[-1:], *parts[:1], *reversed(parts)]):
+            wider = self._count(with_context([each for each in parts if each in kept or each == part], ""))
+            if wider <= self._capacity * CONTEXT_SHARE:
+                kept, tokens = kept | {part}, wider
+        return [part for part in parts if part in kept], self._capacity - tokens
+
+    def _cut(self, run: list[Block]) -> Iterator[Draft]:
+        return self._cut_table(run[0]) if run[0].kind == "table" else self._cut_text(run)
+
+    def _cut_text(self, run: list[Block]) -> Iterator[Draft]:
+        pieces, units, length = [], [], 0
+        for previous, block in zip([None, *run], run, strict=False):
+            # The file's own blank lines stay, so a place in the text gives its line by counting.
+            pieces.append("\n" * (_gap(previous, block) if previous else 0) + block.text)
+            length += len(pieces[-1])
+            units.append(((length - len(block.text), length), packing.CODE if block.kind == "code" else packing.PROSE))
+        text, first = "".join(pieces), run[0]
+        kind = "code" if all(block.kind == "code" for block in run) else "text"
+        breaks = [end - 1 for _, end in packing.lines(text)[:-1]]
+        for start, end in Packer(text, self._context(first.heading)[1], self._count).pack(units):
+            above = bisect_left(breaks, start)
+            indent = text[breaks[above - 1] + 1 if above else 0 : start][:81]
+            kept_indent = indent if indent.isspace() and len(indent) <= 80 and not indent.strip(" \t") else ""
+            yield self._draft(first, kind, kept_indent + text[start:end], above, bisect_left(breaks, end))
+
+    def _cut_table(self, table: Block) -> Iterator[Draft]:
+        lines, budget = table.text.split("\n"), self._context(table.heading)[1]
+        header, rows = "\n".join(lines[:TABLE_HEADER_LINES]), lines[TABLE_HEADER_LINES:]
+        room, header_shown = budget - self._count(header), False
+        fits = [
+            room > 0 and len(row) <= room * packing.CHARACTERS_PER_TOKEN and self._count(row) <= room for row in rows
+        ]
+        if not rows or not fits[0]:
+            yield from self._cut_text([replace(table, kind="text", text=lines[0])])
+            header_shown = True
+        start = 0
+        for end in [*(number for number, fit in enumerate(fits) if not fit), len(rows)]:
+            body, line = "\n".join(rows[start:end]), TABLE_HEADER_LINES + start
+            for first, last in Packer(body, room, self._count).pack([((0, len(body)), [packing.lines])]):
+                last_line = line + body.count("\n", first, last)
+                yield self._draft(
+                    table, "table", f"{header}\n{body[first:last]}", line if header_shown else 0, last_line
+                )
+                line, header_shown = last_line + 1, True
+            if end < len(rows):  # too long to share a chunk with the header, so each value names its column
+                at = table.line and table.line + TABLE_HEADER_LINES + end
+                yield from self._cut_text(
+                    [replace(table, kind="text", text=labelled_cells(lines[0], rows[end]), line=at)]
+                )
+            start = end + 1
+
+    def _draft(self, origin: Block, kind: str, text: str, first: int, last: int) -> Draft:
+        """`first` and `last` count lines from the start of `origin`."""
+        embedded = with_context(self._context(origin.heading)[0], text.lstrip())
+        first_line, last_line = (origin.line + first, origin.line + last) if origin.line else (None, None)
+        digest = hashlib.sha256(embedded.encode()).hexdigest()[:32]
+        chunk = Chunk(kind, text, list(origin.heading), origin.page, origin.sheet, first_line, last_line, digest)
+        return Draft(chunk, embedded)
+
+
+def _continues(previous: Block, block: Block) -> bool:
+    same_place = (previous.heading, previous.page, previous.sheet) == (block.heading, block.page, block.sheet)
+    return same_place and "table" not in (previous.kind, block.kind) and 0 < _gap(previous, block) <= WIDEST_GAP
+
+
+def _gap(previous: Block, block: Block) -> int:
+    """The line breaks between two blocks."""
+    if previous.line is None or block.line is None:
+        return 2 if previous.line == block.line else 0
+    return block.line - previous.line - previous.text.count("\n")

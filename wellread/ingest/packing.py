@@ -1,0 +1,102 @@
+"""Cutting one stretch of text into pieces within a token budget."""
+
+import heapq
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from wellread.ingest.sentences import Span, sentence_spans, trimmed
+
+Splitter = Callable[[str], list[Span]]
+# A tokenizer turns a whole unknown word into one token, so tokens alone do not bound a chunk's length.
+CHARACTERS_PER_TOKEN = 10
+
+
+def _cut_after(pattern: str) -> Splitter:
+    boundary = re.compile(pattern)
+
+    def split(text: str) -> list[Span]:
+        cuts = [found.end() for found in boundary.finditer(text)]
+        return list(zip([0, *cuts], [*cuts, len(text)], strict=True))
+
+    return split
+
+
+lines = _cut_after(r"\n")
+_WITHIN_A_SENTENCE = (lines, _cut_after(r";\s|；"), _cut_after(r"[,:]\s|[，、：]"))
+PROSE = (sentence_spans, *_WITHIN_A_SENTENCE)
+CODE = (_cut_after(r"\n[^\S\n]*\n"), *_WITHIN_A_SENTENCE)
+
+
+@dataclass(frozen=True)
+class Piece:
+    start: int
+    end: int
+    tokens: int
+
+
+class Packer:
+    def __init__(self, text: str, budget: int, count: Callable[[str], int]) -> None:
+        self._text, self._budget, self._count = text, budget, count
+
+    def pack(self, units: Sequence[tuple[Span, Sequence[Splitter]]]) -> list[Span]:
+        """Join the units that fit together, and cut those too large by their own splitters, coarsest first."""
+        pieces = [piece for span, splitters in units for piece in self._pieces(span, splitters)]
+        # Joining adds up counts, which is not exact for every tokenizer, so what was joined is counted again.
+        exact = set(pieces) if len(pieces) == 1 and units[0][0] == (pieces[0].start, pieces[0].end) else set()
+        checked = (
+            part
+            for piece in self._join(pieces)
+            for part in ([piece] if piece in exact else self._pieces((piece.start, piece.end), ()))
+        )
+        return [(piece.start, piece.end) for piece in checked]
+
+    def _pieces(self, span: Span, splitters: Sequence[Splitter]) -> list[Piece]:
+        start, end = trimmed(self._text, *span)
+        if start >= end:
+            return []
+        text = self._text[start:end]
+        if self._short_enough(start, end) and ((tokens := self._count(text)) <= self._budget or len(text) == 1):
+            return [Piece(start, end, tokens)]
+        for tried, splitter in enumerate(splitters, 1):
+            if len(parts := splitter(text)) > 1:
+                finer = splitters[tried:]
+                return self._join([piece for a, b in parts for piece in self._pieces((start + a, start + b), finer)])
+        space = text.rfind(" ", len(text) // 4, len(text) * 3 // 5)
+        middle = start + (space if space > 0 else len(text) // 2)
+        return self._pieces((start, middle), ()) + self._pieces((middle, end), ())
+
+    def _short_enough(self, start: int, end: int) -> bool:
+        return end - start <= self._budget * CHARACTERS_PER_TOKEN
+
+    def _join(self, pieces: list[Piece]) -> list[Piece]:
+        """Join the smallest pair of neighbours until none fits.
+
+        Filling chunks from the top would move every later boundary when a line is added. This way a boundary
+        depends only on the text near it, so an edit embeds few chunks again, and no chunk is a stub.
+        """
+        starting, ending = {piece.start: piece for piece in pieces}, {piece.end: piece for piece in pieces}
+        next_start = {left.end: right.start for left, right in pairwise(pieces)}
+        previous_end = {start: end for end, start in next_start.items()}
+        queue: list[tuple[int, int, int, int, int]] = []
+
+        def offer(left: Piece, right: Piece) -> None:
+            if (tokens := left.tokens + right.tokens) <= self._budget and self._short_enough(left.start, right.end):
+                tie_break = zlib.crc32(self._text[right.start : right.end].encode())  # by content, not position
+                heapq.heappush(queue, (tokens, tie_break, left.start, right.start, right.end))
+
+        for end, start in next_start.items():
+            offer(ending[end], starting[start])
+        while queue:
+            tokens, _, start, middle, end = heapq.heappop(queue)
+            if start not in starting or middle not in starting or starting[middle].end != end:
+                continue  # one of the two has been joined to another since
+            del starting[middle]
+            joined = starting[start] = ending[end] = Piece(start, end, tokens)
+            if start in previous_end:
+                offer(ending[previous_end[start]], joined)
+            if end in next_start:
+                offer(joined, starting[next_start[end]])
+        return sorted(starting.values(), key=lambda piece: piece.start)

@@ -1,0 +1,143 @@
+"""Comparing a walk with the record: what to read, move and delete."""
+
+import math
+import os
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+
+from wellread.errors import MassDeletionError, UnreadableError
+from wellread.ingest import chunker
+from wellread.ingest.loading import load
+from wellread.ingest.readers import READERS, reader_for_name, suffix_of
+from wellread.ingest.walk import Found, Survey
+from wellread.paths import TEXT_PREFIX, Subtrees
+from wellread.store.collections import Root
+from wellread.store.documents import DocumentRow
+
+MOST_UNASKED_DELETIONS = 20
+
+
+@dataclass
+class Plan:
+    to_read: list[Found] = field(default_factory=list)
+    unchanged: list[DocumentRow] = field(default_factory=list)
+    moved: list[DocumentRow] = field(default_factory=list)  # with their new paths
+    withdrawn: list[DocumentRow] = field(default_factory=list)  # still there, but ignored or forbidden now
+    vanished: list[DocumentRow] = field(default_factory=list)
+    dead_roots: set[Root] = field(default_factory=set)
+
+
+def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, DocumentRow], max_file_mb: int) -> Plan:
+    plan = Plan(dead_roots=_dead_links(survey, known_roots))
+    moves = _Moves(survey, stored, max_file_mb)
+    for found in survey.files.values():
+        document = stored.get(found.path)
+        if document and document.stamp == found.stamp and is_current(document):
+            plan.unchanged.append(document)
+        elif not document and (moved := moves.origin_of(found)):
+            plan.moved.append(moved)
+        else:
+            plan.to_read.append(found)
+    now = time.time()
+    plan.to_read.sort(key=lambda found: (_urgency(found, now), found.path))
+
+    walked, unknown = Subtrees(root.path for root in survey.roots), Subtrees(survey.unknown)
+    unlinked = Subtrees(root.path for root in plan.dead_roots)
+    still_rooted = Subtrees(root.path for root in known_roots - plan.dead_roots)
+    moved_ids = {document.id for document in plan.moved}
+    for path, document in stored.items():
+        if path in survey.files or document.id in moved_ids or path in unknown:
+            continue
+        if path in walked or (path in unlinked and path not in still_rooted):
+            (plan.vanished if _is_gone(path) else plan.withdrawn).append(document)
+    return plan
+
+
+def is_current(document: DocumentRow) -> bool:
+    """Whether today's reader and chunker would give what is stored."""
+    return has_current_reader(document) and (
+        document.problem is not None or document.chunker_version == chunker.VERSION
+    )
+
+
+def has_current_reader(document: DocumentRow) -> bool:
+    reader = READERS.get(document.reader or "")
+    return reader is not None and reader.version == document.reader_version
+
+
+def refuse_mass_deletion(plan: Plan, roots: set[Root], stored: dict[str, DocumentRow]) -> None:
+    """An unmounted drive looks just like a folder whose files were deleted."""
+    if len(plan.vanished) <= MOST_UNASKED_DELETIONS:
+        return
+    tops = Subtrees(root.path for root in roots | plan.dead_roots)
+    held = Counter(top for path in stored for top in tops.covering(path))
+    lost = Counter(top for document in plan.vanished for top in tops.covering(document.path))
+    for top, count in lost.most_common():
+        if count > MOST_UNASKED_DELETIONS and count > held[top] / 2:
+            raise MassDeletionError(
+                f"{count} of the {held[top]} files under {top} have vanished. Is its drive mounted? Nothing was "
+                "changed. If they were deleted on purpose, ingest again with --allow-mass-delete."
+            )
+
+
+def cost_of(found: Found) -> float:
+    """Roughly, the characters to embed."""
+    reader = reader_for_name(found.path)
+    return 200 + found.size / (reader.bytes_per_character if reader else 1)
+
+
+def _urgency(found: Found, now: float) -> float:
+    """Lower goes first. A file twice as old waits like one twice as large."""
+    return math.log2(cost_of(found)) + math.log2(1 + max(now - found.modified, 0) / 86_400)
+
+
+def _is_gone(path: str) -> bool:
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def _dead_links(survey: Survey, known: set[Root]) -> set[Root]:
+    """Links that the walk should have met and did not, and the links that only they led to."""
+    dead, unknown = set[Root](), Subtrees(survey.unknown)
+    unmet = {root for root in known - survey.roots if root.link and root.link not in unknown}
+    walked = Subtrees(root.path for root in survey.roots)
+    while True:
+        unlinked = Subtrees(root.path for root in dead)
+        named = Subtrees(root.path for root in known if not root.link)
+        more = {root for root in unmet if root.link in walked or (root.link in unlinked and root.link not in named)}
+        if more == dead:
+            return dead
+        dead = more
+
+
+class _Moves:
+    """Finds the stored document that a new file used to be, anywhere in the collection."""
+
+    def __init__(self, survey: Survey, stored: dict[str, DocumentRow], max_file_mb: int) -> None:
+        self._max_file_mb = max_file_mb
+        self._unseen: defaultdict[int | None, list[DocumentRow]] = defaultdict(list)
+        self._gone: dict[int, dict[tuple[str | None, str], list[DocumentRow]]] = {}
+        for path, document in stored.items():
+            is_file = not path.startswith(TEXT_PREFIX)
+            if is_file and path not in survey.files and not document.problem and is_current(document):
+                self._unseen[document.size].append(document)
+
+    def origin_of(self, found: Found) -> DocumentRow | None:
+        if found.size not in self._gone:
+            by_content = self._gone[found.size] = {}
+            for document in self._unseen[found.size]:
+                if _is_gone(document.path):
+                    by_content.setdefault((document.digest, suffix_of(document.path)), []).append(document)
+        if not self._gone[found.size]:
+            return None
+        try:
+            with open(found.path, "rb") as file:
+                loaded = load(file, self._max_file_mb)
+        except (OSError, UnreadableError):
+            return None  # it is then read as a new file, which reports the cause
+        twins = self._gone[found.size].get((loaded.digest, suffix_of(found.path)))
+        return replace(twins.pop(), path=found.path, stamp=loaded.stamp, modified=loaded.modified) if twins else None

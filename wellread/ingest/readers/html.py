@@ -1,0 +1,155 @@
+"""HTML: the text that a reader of the page would see, without its menus."""
+
+import re
+from collections.abc import Iterator
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from wellread.decoding import SNIFF_BYTES, clean, decode
+from wellread.ingest.blocks import Document, Outline, table_text
+
+_DECLARED = re.compile(rb"""(?i)<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)""")
+_UNSEEN = {"script", "style", "template", "head", "nav", "svg", "iframe", "select", "noscript", "rt", "rp"}
+_BLOCK_TAGS = frozenset(
+    """address article aside blockquote body button caption center dd details dialog div dl dt fieldset figcaption
+    figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main ol p pre section summary table tbody td tfoot th
+    thead tr ul""".split()  # noqa: SIM905
+)
+_LAYOUT = "table, h1, h2, h3, pre"  # a table that holds these arranges the page, and is no table of data
+_WIDEST_SPAN = 100
+
+
+def read(data: bytes, suffix: str) -> Document:
+    declared = _DECLARED.search(data[:SNIFF_BYTES])
+    markup, warnings = decode(data, declared[1].decode() if declared else None)
+    document = read_markup(markup)
+    document.warnings += warnings
+    return document
+
+
+def read_markup(markup: str) -> Document:
+    page, outline, pending = LexborHTMLParser(markup), Outline(), list[str]()
+    marker = ""
+
+    def end_paragraph() -> None:
+        nonlocal marker
+        if text := _tidy(pending):
+            outline.add("text", marker + text)
+            marker = ""
+        pending.clear()
+
+    for node, entering in _walk(page.body, whole=True):
+        if node.tag not in _BLOCK_TAGS:
+            pending.append(_inline_text(node) if entering else "")
+            continue
+        end_paragraph()
+        if node.tag == "li":
+            marker = "- " if entering else ""
+        elif entering and _is_read_whole(node):
+            _add_whole(outline, node)
+    end_paragraph()
+    named = page.css_first("head > title")
+    title = " ".join(clean(named.text()).split()) if named else None
+    if title and not outline.blocks:
+        outline.add("text", title)
+    # A page's <title> is often its heading and the site's name; both would crowd each chunk.
+    repeats_heading = outline.title is not None and outline.title in (title or outline.title)
+    return Document(outline.blocks, outline.title if repeats_heading else title or None)
+
+
+def _walk(top: LexborNode | None, *, whole: bool = False) -> Iterator[tuple[LexborNode, bool]]:
+    """Enter and leave each visible node. With `whole`, headings, code and tables are not descended into."""
+    stack = [(top, True)] if top is not None else []
+    while stack:  # not recursion: pages nest deeper than Python does
+        node, entering = stack.pop()
+        if entering and _is_hidden(node):
+            continue
+        yield node, entering
+        if entering and node.is_element_node:
+            stack.append((node, False))
+            if not (whole and _is_read_whole(node)):
+                stack += [(child, True) for child in reversed(list(node.iter(include_text=True)))]
+
+
+def _is_hidden(node: LexborNode) -> bool:
+    if not node.is_element_node:
+        return not node.is_text_node
+    attributes = node.attributes
+    if node.tag in _UNSEEN or attributes.get("role") == "navigation":
+        return True
+    is_undisplayed = "display:none" in (attributes.get("style") or "").replace(" ", "")
+    return node.tag != "body" and (is_undisplayed or attributes.get("hidden", "until-found") != "until-found")
+
+
+def _is_read_whole(node: LexborNode) -> bool:
+    if node.tag != "table":
+        return node.tag in ("pre", "h1", "h2", "h3", "h4", "h5", "h6")
+    rows = _rows(node)
+    is_grid = len(rows) > 1 and any(len(_cells(row)) > 1 for row in rows)
+    return is_grid and not any(row.css_first(_LAYOUT) for row in rows)
+
+
+def _add_whole(outline: Outline, node: LexborNode) -> None:
+    if node.tag == "pre":
+        pieces = ("\n" if part.tag == "br" else part.text_content or "" for part, entering in _walk(node) if entering)
+        outline.add("code", clean("".join(pieces)).strip("\n"))
+    elif node.tag == "table":
+        for caption in node.css("caption"):
+            outline.add("text", _text_of(caption))
+        grid = [row for row in _grid(node) if any(row)]
+        while len(grid) > 1 and len(set(filter(None, grid[0]))) == 1 and all(grid[0]):  # a title across the top
+            outline.add("text", grid.pop(0)[0])
+        if grid:
+            outline.add("table", table_text(grid))
+    else:
+        outline.heading(int(str(node.tag)[1]), _text_of(node).strip("¶\u200b "))
+
+
+def _rows(table: LexborNode) -> list[LexborNode]:
+    return [row for part in table.iter() for row in part.iter() if row.tag == "tr" and not _is_hidden(row)]
+
+
+def _cells(row: LexborNode) -> list[LexborNode]:
+    return [cell for cell in row.iter() if cell.tag in ("td", "th")]
+
+
+def _grid(table: LexborNode) -> list[list[str]]:
+    """Rows of cell texts. A merged cell's text stands in each place that it covers, so columns stay true."""
+    rows = _rows(table)
+    places: list[dict[int, str]] = [{} for _ in rows]
+    for number, row in enumerate(rows):
+        column = 0
+        for cell in _cells(row):
+            while column in places[number]:
+                column += 1
+            text, width = _text_of(cell), _span(cell, "colspan")
+            for covered in places[number : number + _span(cell, "rowspan")]:
+                covered.update(dict.fromkeys(range(column, column + width), text))
+    return [[row.get(column, "") for column in range(max(row, default=-1) + 1)] for row in places]
+
+
+def _span(cell: LexborNode, name: str) -> int:
+    written = (cell.attributes.get(name) or "").strip()
+    return min(max(int(written[:6]), 1), _WIDEST_SPAN) if written.isdecimal() else 1
+
+
+def _text_of(top: LexborNode) -> str:
+    parts = (
+        "\n" if node.tag in _BLOCK_TAGS else _inline_text(node) if entering else "" for node, entering in _walk(top)
+    )
+    return _tidy(list(parts))
+
+
+def _inline_text(node: LexborNode) -> str:
+    if node.is_text_node:
+        return re.sub(r"\s+", " ", node.text_content or "")
+    if node.tag == "img":
+        return f" {node.attributes.get('alt') or ''} "
+    if node.tag == "sup" and node.text().lstrip("-−").isdecimal():
+        return "^"  # or 10 to the 6th would read as 106
+    return "\n" if node.tag == "br" else ""
+
+
+def _tidy(parts: list[str]) -> str:
+    lines = (" ".join(line.split()) for line in clean("".join(parts)).split("\n"))
+    return "\n".join(line for line in lines if line)

@@ -1,0 +1,59 @@
+"""Markdown. Blocks keep the file's own text, so a citation's lines show exactly what was quoted."""
+
+from collections.abc import Iterator, Sequence
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from wellread.decoding import decode
+from wellread.ingest.blocks import Document, Kind, Outline, table_cells, table_text
+from wellread.ingest.readers.front_matter import parse_front_matter
+from wellread.ingest.readers.text import paragraphs
+
+_BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
+_INLINE = MarkdownIt("commonmark")
+_KINDS: dict[str, Kind] = {"fence": "code", "code_block": "code", "table_open": "table", "heading_open": "heading"}
+
+
+def read(data: bytes, suffix: str) -> Document:
+    text, warnings = decode(data)
+    front, lines, outline = parse_front_matter(text), text.split("\n"), Outline()
+    tokens = _BLOCKS.parse("\n" * front.lines + "\n".join(lines[front.lines :]))
+    # Front matter stays searchable when it says more than the title, date and tags, or is all there is.
+    done = 0 if front.has_other_fields or not tokens else front.lines
+    for token, following, start, end in _outer_blocks(tokens):
+        _add_paragraphs(outline, lines, done, start)  # link definitions, which the parser gives no token
+        kind, done = _KINDS.get(token.type, "text"), end
+        if kind == "heading":
+            outline.heading(int(token.tag[1]), _plain(following.content), line=start + 1)
+        elif kind == "table":
+            rows = [table_cells(row) for row in [lines[start], *lines[start + 2 : end]]]
+            outline.add("table", table_text(rows), line=start + 1)
+        elif token.type != "hr":
+            outline.add(kind, "\n".join(lines[start:end]), line=start + 1)
+    _add_paragraphs(outline, lines, done, len(lines))
+    return Document(outline.blocks, front.title or outline.title, front.date, front.tags, warnings + front.warnings)
+
+
+def _outer_blocks(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, int, int]]:
+    """Top-level blocks and the items of top-level lists, each with the token after it and its lines."""
+    for token, following in zip(tokens, [*tokens[1:], *tokens[-1:]], strict=True):
+        is_item = token.type == "list_item_open" and token.level == 1
+        if token.map and (is_item or (token.level == 0 and not token.type.endswith("list_open"))):
+            yield token, following, token.map[0], token.map[1]
+
+
+def _add_paragraphs(outline: Outline, lines: Sequence[str], start: int, end: int) -> None:
+    for number, paragraph in paragraphs(lines[start:end], start + 1):
+        outline.add("text", "\n".join(paragraph), line=number)
+
+
+def _plain(heading: str) -> str:
+    """Without emphasis marks and link targets. `Vec<T>` and `__init__` only look like markup, so they stay."""
+    parts = []
+    for token in _INLINE.parseInline(heading)[0].children or []:
+        if token.type.endswith("break"):
+            parts.append(" ")
+        elif token.type != "html_inline" or not token.content.startswith(("<a ", "</a>", "<img ", "<!--")):
+            parts.append(token.markup if token.markup == "__" else token.content)
+    return "".join(parts)

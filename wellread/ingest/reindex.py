@@ -1,0 +1,75 @@
+"""Rebuilding a collection's index, with other models if asked. No file is read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+
+from wellread.ingest import chunker
+from wellread.ingest.pipeline import Finished, Task
+from wellread.ingest.workbench import Workbench
+from wellread.results import Progress, ReindexReport
+from wellread.retrieval.encoders import Embedder, Reranker
+from wellread.retrieval.presets import chosen_models
+from wellread.store import chunks, collections, documents, feed
+from wellread.store.collections import Collection
+from wellread.store.documents import DocumentRow
+
+
+def reindex(bench: Workbench, collection: Collection, progress: Callable[[Progress], None] | None) -> ReindexReport:
+    """The new chunks and index grow beside the old, which serve searches until one transaction switches."""
+    waiting = f"Waiting for an ingest of collection {collection.name} to finish."
+    with bench.ingest_lock(collection.name).held(waiting):
+        with bench.database.reading() as connection:
+            collection = collections.current(connection, collection)
+        models = chosen_models(bench.settings, collection)
+        successor = replace(collection, generation=collection.generation + 1, **asdict(models))
+        if successor.embedder != collection.embedder:  # a model that cannot load must not be recorded
+            Embedder(successor.embedder, bench.settings.device)
+        if successor.reranker != collection.reranker:
+            Reranker(successor.reranker, bench.settings.device)
+        preparer, pipeline = bench.tools(successor.embedder)
+        blank: set[tuple[int, str | None]] = set()
+        while True:  # `add_text` does not wait for us, so look again before switching
+            with bench.database.reading() as connection:
+                seen = collections.current(connection, collection).last_change
+                readable = [document for document in documents.every(connection, collection) if document.digest]
+                counts = chunks.counts(connection, collection, successor.embedder)
+            if behind := [
+                each for each in readable if _is_behind(each, counts) and (each.id, each.digest) not in blank
+            ]:
+                tasks = [Task(partial(preparer.again, each), 1 + (each.size or 0)) for each in behind]
+                for batch in pipeline.run(tasks, progress):
+                    _save(bench, successor, batch)
+                    blank |= {(x.prepared.document.id, x.prepared.document.digest) for x in batch if not x.vectors}
+                continue
+            bench.follower.build(successor)
+            with bench.database.writing() as connection:
+                same_chunks = successor.embedder == collection.embedder
+                if same_chunks or collections.current(connection, collection).last_change == seen:
+                    collections.switch(connection, successor)
+                    chunks.delete_for_other_embedders(connection, successor)
+                    break
+        bench.follower.drop_outdated(successor)
+    return ReindexReport(
+        collection=successor.name,
+        embedder=successor.embedder,
+        documents=len(readable),
+        chunks=sum(counts.values()),
+        embedded=pipeline.embedded,
+    )
+
+
+def _is_behind(document: DocumentRow, counts: dict[int, int]) -> bool:
+    return document.id not in counts or document.chunker_version != chunker.VERSION
+
+
+def _save(bench: Workbench, successor: Collection, batch: Sequence[Finished]) -> None:
+    with bench.database.writing() as connection:
+        latest = documents.by_id(connection, [finished.prepared.document.id for finished in batch])
+        for finished in batch:
+            document, drafts = finished.prepared.document, finished.prepared.drafts or []
+            if document.id in latest and latest[document.id].digest == document.digest:  # not replaced or removed since
+                documents.save(connection, successor, replace(latest[document.id], chunker_version=chunker.VERSION))
+                chunks.delete(connection, document.id, successor.embedder)
+                chunks.add(connection, document.id, successor.embedder, [d.chunk for d in drafts], finished.vectors)
+        feed.announce(connection, successor, list(latest))

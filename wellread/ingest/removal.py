@@ -1,0 +1,46 @@
+"""Taking documents out of a collection, and keeping them out."""
+
+import os
+from collections.abc import Sequence
+
+from wellread.ingest.workbench import Workbench
+from wellread.paths import TEXT_PREFIX, Subtrees
+from wellread.results import Remark, RemoveReport
+from wellread.store import collections, documents
+from wellread.store.collections import Collection
+
+
+def remove(bench: Workbench, collection: Collection, paths: Sequence[str]) -> RemoveReport:
+    asked, problems = Subtrees(paths), []
+    bench.follower.catch_up(collection)
+    with bench.database.writing() as connection:
+        doomed = [document for document in documents.every(connection, collection) if document.path in asked]
+        matched = {top for document in doomed for top in asked.covering(document.path)}
+        roots = collections.roots_of(connection, collection)
+        synced = Subtrees(root.path for root in roots)
+        for path in paths:
+            if path not in matched and not (path in synced and os.path.lexists(path)):
+                problems.append(Remark(path, f"it is not in collection {collection.name}; check the path"))
+            elif not path.startswith(TEXT_PREFIX):  # no sync could bring an added text back
+                collections.add_removal(connection, collection, path)
+        documents.delete(connection, collection, [document.id for document in doomed])
+        collections.save_roots(connection, collection, [root for root in roots if root.path in asked], unfinished=False)
+    bench.follower.catch_up(collection)
+    return RemoveReport(removed=sum(document.digest is not None for document in doomed), restored=[], problems=problems)
+
+
+def undo_removal(bench: Workbench, collection: Collection, paths: Sequence[str]) -> RemoveReport:
+    asked, problems = Subtrees(paths), []
+    with bench.database.writing() as connection:
+        removals = collections.removals_of(connection, collection)
+        restored = sorted(path for path in removals if path in asked)
+        for path in restored:
+            collections.drop_removal(connection, collection, path)
+    remaining = Subtrees(removals.difference(restored))
+    matched = {top for path in restored for top in asked.covering(path)}
+    for path in paths:
+        if around := remaining.covering(path):
+            problems.append(Remark(path, f"it lies in a folder that was removed; undo that instead: {around[-1]}"))
+        elif path not in matched:
+            problems.append(Remark(path, "it was not removed; `wellread status` lists what was"))
+    return RemoveReport(removed=0, restored=restored, problems=problems)

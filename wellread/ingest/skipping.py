@@ -1,0 +1,92 @@
+"""What a walk leaves out, and why. A path that the user names outright is never left out."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from pathspec import GitIgnoreSpec
+
+from wellread.decoding import decode
+from wellread.errors import UnreadableError
+from wellread.paths import as_prefix
+
+HIDDEN, SECRET, IGNORED, GENERATED = "hidden", "secret", "ignored", "generated"
+NOT_A_DOCUMENT, REMOVED, SYMLINK_LOOP = "not a document", "removed", "symlink loop"
+IGNORE_FILES = (".gitignore", ".wellreadignore")  # the later one wins
+
+_SECRET_NAME = re.compile(
+    r"""(?ix) \.env(\..*)? | .*\.(env|pem|key|p8|p12|pfx|jks|keystore|kdbx|ppk|gpg|ovpn|tfstate|tfvars)
+    | id_(rsa|dsa|ecdsa|ed25519).* | credentials(\.(json|csv))? | secrets?\.(json|ya?ml|toml) | client_secret.*\.json"""
+)
+_SECRET_CONTENT = re.compile(rb'^\W*-----BEGIN [A-Z ]*PRIVATE KEY|^PuTTY-User-Key-File|"private_key": *"-----BEGIN')
+_GENERATED_NAME = re.compile(
+    r"""(?ix) node_modules | __pycache__ | __MACOSX | site-packages | thumbs\.db | desktop\.ini | ~\$.* | .*~
+    | package-lock\.json | pnpm-lock\.yaml | .*\.(lock|min\.js|min\.css|js\.map|css\.map|egg-info)"""
+)
+
+
+def reason_by_name(name: str) -> str | None:
+    if _SECRET_NAME.fullmatch(name):
+        return SECRET
+    if name.startswith("."):
+        return HIDDEN
+    return GENERATED if _GENERATED_NAME.fullmatch(name) else None
+
+
+def holds_a_key(head: bytes) -> bool:
+    return _SECRET_CONTENT.search(head) is not None
+
+
+@dataclass(frozen=True)
+class IgnoreRules:
+    """The ignore files from some top folder down to one folder. As in git, the nearest match decides."""
+
+    layers: tuple[tuple[str, GitIgnoreSpec], ...] = ()
+
+    def entering(self, folder: str) -> "IgnoreRules":
+        patterns = [line for name in IGNORE_FILES for line in _lines(os.path.join(folder, name)) if _is_valid(line)]
+        if not patterns:
+            return self
+        return IgnoreRules(((as_prefix(folder), GitIgnoreSpec.from_lines(patterns)), *self.layers))
+
+    def ignores(self, path: str, *, is_folder: bool) -> bool:
+        for prefix, spec in self.layers:
+            verdict = spec.check_file(path.removeprefix(prefix) + ("/" if is_folder else "")).include
+            if verdict is not None:
+                return verdict
+        return False
+
+
+def rules_above(folder: str, known_roots: set[str]) -> IgnoreRules:
+    """What a named folder inherits from the repository or the ingested folder around it."""
+    parents = [folder]
+    while (parent := os.path.dirname(parents[-1])) != parents[-1]:
+        parents.append(parent)
+    repository = next((depth for depth, path in enumerate(parents) if os.path.exists(os.path.join(path, ".git"))), 0)
+    top = max([repository, *(depth for depth, path in enumerate(parents) if path in known_roots)])
+    rules = IgnoreRules()
+    for depth in range(top, 0, -1):
+        rules = rules.entering(parents[depth])
+        if rules.ignores(parents[depth - 1], is_folder=True):
+            rules = IgnoreRules()  # naming an ignored folder overrules the files that ignore it
+    return rules
+
+
+def _lines(file: str) -> list[str]:
+    if not os.path.isfile(file):
+        return []
+    try:
+        with open(file, "rb") as opened:
+            return decode(opened.read())[0].split("\n")
+    except (OSError, UnreadableError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise UnreadableError(
+            f"{file} cannot be read ({cause}), so nothing here was synced; mend or delete it"
+        ) from error
+
+
+def _is_valid(pattern: str) -> bool:
+    try:
+        return bool(GitIgnoreSpec.from_lines([pattern]).patterns)
+    except (ValueError, re.error):
+        return False  # in git too, a malformed pattern matches nothing

@@ -1,0 +1,45 @@
+"""Adding a text that has no file."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from wellread.decoding import clean
+from wellread.errors import UsageError
+from wellread.ingest.loading import Loaded, digest_of
+from wellread.ingest.pipeline import Task
+from wellread.ingest.prepare import Prepared
+from wellread.ingest.readers import READERS, reader_for_name
+from wellread.ingest.sync import open_for_writing
+from wellread.ingest.workbench import Workbench
+from wellread.paths import TEXT_PREFIX
+from wellread.store import documents
+from wellread.store.documents import DocumentRow
+
+
+def add_text(bench: Workbench, collection_name: str, text: str, name: str | None, tags: Sequence[str]) -> str:
+    if not isinstance(text, str) or not (data := clean(text).encode()).strip():
+        raise UsageError("The text must be a string, and not empty. To add a file, use `ingest`.")
+    if name is not None and not clean(name).strip():
+        raise UsageError("The name is empty. Give one such as 'meeting.md', or leave it out.")
+    loaded = Loaded(data, digest_of(data), time.time(), stamp=None)
+    path = TEXT_PREFIX + (clean(name).removeprefix(TEXT_PREFIX) if name else loaded.digest[:16])
+    reader = reader_for_name(path)
+    if reader is None or reader.name in ("pdf", "docx"):  # text that was taken out of such a file
+        reader = READERS["markdown"]
+    collection = open_for_writing(bench, collection_name)
+    with bench.database.reading() as connection:
+        stored = documents.find(connection, collection, path)
+    preparer, pipeline = bench.tools(collection.embedder)
+
+    def prepare() -> Prepared:
+        # With no digest it is always parsed, so the tags given last time do not linger.
+        prepared = preparer.content(DocumentRow(path, stored.id if stored else 0), loaded, reader)
+        if prepared.document.problem:
+            raise UsageError(f"The text was not added: {prepared.document.problem}.")
+        every_tag = list(dict.fromkeys([*prepared.document.tags, *map(clean, tags)]))
+        return replace(prepared, document=replace(prepared.document, tags=every_tag))
+
+    for batch in pipeline.run([Task(prepare, 1)], None):
+        bench.save(collection, batch)
+    return path

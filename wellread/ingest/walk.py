@@ -1,0 +1,158 @@
+"""Finding the files under some paths, each once, by its real path."""
+
+import os
+import stat
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from wellread.errors import UnreadableError
+from wellread.ingest import skipping
+from wellread.ingest.readers import NOT_DOCUMENTS, suffix_of
+from wellread.ingest.skipping import IgnoreRules
+from wellread.paths import Subtrees
+from wellread.results import Remark
+from wellread.store.collections import Root
+
+
+@dataclass(frozen=True)
+class Found:
+    path: str
+    size: int
+    modified: float
+    stamp: str
+    is_named: bool
+
+
+@dataclass
+class Survey:
+    files: dict[str, Found] = field(default_factory=dict)
+    roots: set[Root] = field(default_factory=set)  # all that was walked, or looked for
+    missing: set[str] = field(default_factory=set)  # named roots that do not exist
+    unknown: set[str] = field(default_factory=set)  # could not be looked at, so what is stored stays
+    skipped: Counter[str] = field(default_factory=Counter)
+    problems: list[Remark] = field(default_factory=list)
+
+
+def stamp_of(status: os.stat_result) -> str:
+    """Changes when the file does. The change time shows new permissions, and edits that keep the old date."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def explain(error: OSError) -> str:
+    if isinstance(error, PermissionError):
+        return "permission denied, so it is left out of search; allow reading it and ingest again"
+    return f"it cannot be read ({error.strerror or error}); check the file and its disk, and ingest again"
+
+
+def survey(named: Iterable[str], known: set[Root], removed: Subtrees, own_folders: set[str]) -> Survey:
+    """Walk the named paths, the roots named earlier inside them, and wherever their symlinks lead."""
+    return _Walker({root.path for root in known if not root.link}, removed, own_folders).walk(named)
+
+
+class _Walker:
+    def __init__(self, named_earlier: set[str], removed: Subtrees, own_folders: set[str]) -> None:
+        self._named_earlier, self._removed, self._own_folders = named_earlier, removed, own_folders
+        self._survey, self._entered = Survey(), set[str]()
+        self._waiting = deque[Root]()
+        self._passed_over: dict[str, str] = {}
+
+    def walk(self, named: Iterable[str]) -> Survey:
+        self._waiting.extend(map(Root, sorted(named)))
+        self._named = self._named_earlier | {root.path for root in self._waiting}
+        while self._waiting:  # links come last, so a folder is first reached by its own path, under its own rules
+            while self._waiting:
+                if (root := self._waiting.popleft()) not in self._survey.roots:
+                    self._survey.roots.add(root)
+                    self._walk_root(root)
+            walked = Subtrees(root.path for root in self._survey.roots)
+            nested = {Root(path) for path in self._named_earlier if path in walked} - self._survey.roots
+            self._waiting.extend(sorted(nested, key=lambda root: root.path))
+        taken = self._survey.files.keys() | self._entered
+        self._survey.skipped.update(reason for path, reason in self._passed_over.items() if path not in taken)
+        return self._survey
+
+    def _walk_root(self, root: Root) -> None:
+        if root.path in self._removed:
+            self._passed_over[root.path] = skipping.REMOVED
+            return
+        try:
+            status = os.stat(root.path)
+            if stat.S_ISDIR(status.st_mode):
+                self._walk_folder(root.path, skipping.rules_above(root.path, self._named))
+            else:
+                self._take(root.path, status, is_named=not root.link)
+        except (FileNotFoundError, NotADirectoryError):
+            self._survey.missing.add(root.path)
+        except (OSError, UnreadableError) as error:
+            self._fail(root.path, error)
+
+    def _walk_folder(self, top: str, inherited: IgnoreRules) -> None:
+        stack = [(top, inherited)]
+        while stack:
+            folder, rules = stack.pop()
+            if folder in self._entered:
+                continue
+            self._entered.add(folder)
+            try:
+                with os.scandir(folder) as listing:
+                    entries = list(listing)
+                rules = rules.entering(folder)
+            except (OSError, UnreadableError) as error:
+                self._fail(folder, error)
+                continue
+            stack += [(entry.path, rules) for entry in entries if self._visit(entry, rules)]
+
+    def _visit(self, entry: os.DirEntry[str], rules: IgnoreRules) -> bool:
+        """Deal with one entry, and tell whether it is a folder to enter."""
+        try:
+            if reason := skipping.reason_by_name(entry.name) or self._reason(entry.path, entry.is_dir(), rules):
+                self._passed_over[entry.path] = reason
+            elif entry.is_symlink() or (os.name == "nt" and os.path.realpath(entry.path) != entry.path):  # junctions
+                self._follow(entry.path)
+            elif entry.is_dir():
+                return True
+            else:
+                self._take(entry.path, os.stat(entry.path), is_named=False)
+        except OSError as error:
+            self._fail(entry.path, error)
+        return False
+
+    def _reason(self, path: str, is_folder: bool, rules: IgnoreRules) -> str | None:
+        if path in self._removed:
+            return skipping.REMOVED
+        if rules.ignores(path, is_folder=is_folder):
+            return skipping.IGNORED
+        if is_folder and (path in self._own_folders or os.path.exists(os.path.join(path, "pyvenv.cfg"))):
+            return skipping.GENERATED
+        return None
+
+    def _follow(self, link: str) -> None:
+        target = os.path.realpath(link)
+        # A harmless name must not lead into a hidden folder or to a key.
+        beyond = [part for part in PurePath(target).parts if part not in PurePath(link).parts]
+        if link in Subtrees([target]):
+            self._passed_over[link] = skipping.SYMLINK_LOOP
+        elif reason := next(filter(None, map(skipping.reason_by_name, beyond)), None):
+            self._passed_over[link] = reason
+        elif not os.path.lexists(target):
+            self._survey.problems.append(Remark(link, f"it links to {target}, which does not exist; mend or delete it"))
+        else:
+            self._waiting.append(Root(target, link))
+
+    def _take(self, path: str, status: os.stat_result, *, is_named: bool) -> None:
+        is_named = is_named or path in self._named
+        if stat.S_ISREG(status.st_mode) and (is_named or suffix_of(path) not in NOT_DOCUMENTS):
+            self._survey.files[path] = Found(path, status.st_size, status.st_mtime, stamp_of(status), is_named)
+        elif is_named:
+            self._survey.problems.append(Remark(path, "it is a pipe, a socket or a device; save its text to a file"))
+        else:
+            self._passed_over[path] = skipping.NOT_A_DOCUMENT
+
+    def _fail(self, path: str, error: OSError | UnreadableError) -> None:
+        if isinstance(error, FileNotFoundError):
+            return  # deleted since it was listed, which the sync treats like any deletion
+        self._survey.problems.append(Remark(path, explain(error) if isinstance(error, OSError) else str(error)))
+        if not isinstance(error, PermissionError):
+            self._survey.unknown.add(path)

@@ -1,0 +1,63 @@
+"""What every change to a collection works with, and how finished documents are saved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import sqlalchemy as sa
+
+from wellread.ingest.pipeline import Finished, Pipeline
+from wellread.ingest.prepare import Preparer
+from wellread.paths import Subtrees
+from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.follower import Follower
+from wellread.settings import Settings
+from wellread.store import chunks, collections, documents, feed
+from wellread.store.collections import Collection
+from wellread.store.database import Database
+from wellread.store.locks import Lock
+
+
+@dataclass(frozen=True)
+class Workbench:
+    database: Database
+    follower: Follower
+    settings: Settings
+
+    def ingest_lock(self, name: str) -> Lock:
+        """Held for a whole ingest or reindex of one collection."""
+        return Lock(self.database.home, f"ingest-{name}")
+
+    def tools(self, embedder_name: str) -> tuple[Preparer, Pipeline]:
+        embedder = partial(Embedder, embedder_name, self.settings.device)  # a sync with no changes never loads it
+        return (
+            Preparer(self.database, embedder, self.settings.max_file_mb),
+            Pipeline(self.database, embedder_name, embedder, self.settings.jobs),
+        )
+
+    def save(self, collection: Collection, batch: Sequence[Finished]) -> list[Finished]:
+        """Save in one transaction, so that each document is wholly old or wholly new. Gives those saved."""
+        with self.database.writing() as connection:
+            collections.check_embedder(connection, collection)
+            removed = Subtrees(collections.removals_of(connection, collection))  # `remove` does not wait for us
+            saved = [finished for finished in batch if finished.prepared.document.path not in removed]
+            changed = [id_ for finished in saved if (id_ := _save(connection, collection, finished))]
+            feed.announce(connection, collection, changed)
+        self.follower.catch_up(collection)
+        return saved
+
+
+def _save(connection: sa.Connection, collection: Collection, finished: Finished) -> int | None:
+    """Gives the document's id if an index must look at it again."""
+    prepared = finished.prepared
+    if prepared.skipped:
+        documents.delete(connection, collection, [prepared.document.id] if prepared.document.id else [])
+        return None
+    id_ = documents.save(connection, collection, prepared.document)
+    if prepared.blocks is not None or prepared.is_withdrawn:
+        documents.save_blocks(connection, id_, [block.stored() for block in prepared.blocks or []])
+    if prepared.drafts is None and not prepared.is_withdrawn:
+        return None
+    chunks.delete(connection, id_)
+    chunks.add(connection, id_, collection.embedder, [draft.chunk for draft in prepared.drafts or []], finished.vectors)
+    return id_

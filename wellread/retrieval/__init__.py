@@ -1,0 +1,1 @@
+"""Finding passages: the analyzer, encoders, indexes and ranking."""

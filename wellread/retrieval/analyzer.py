@@ -1,0 +1,138 @@
+"""Text to index terms, the same way for every language.
+
+Each word gives two terms: its English stem, and a light stem (marked `~`) that serves inflected languages.
+Every word counts twice, so no language or document is favoured, and none has to be detected.
+"""
+
+import threading
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+import regex
+import Stemmer
+
+from wellread.retrieval.inflection import light_stem
+from wellread.retrieval.stopwords import STOP_WORDS
+
+VERSION = f"1-{Stemmer.version()}"  # part of each index's name, so that a change rebuilds it
+TERM_PUNCTUATION = "~.+#"  # all that a term holds beside letters, marks and digits
+LONGEST_TERM = 64
+MOST_QUERY_TERMS = 512
+
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{M}\p{Nl}]]"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
+_JOINER = r"(?:_+|[-‐]|'|(?<=\d)[.,](?=\d))"
+_TOKEN = regex.compile(rf"(?V1){_UNSPACED}+|{_LETTER}+(?:{_JOINER}{_LETTER}+)*(?:(?<=\b[a-zA-Z])(?:\+\+|#)(?!\w))?")
+_IS_UNSPACED = regex.compile(rf"(?V1){_UNSPACED}")
+_HAN = regex.compile(r"\p{Han}")
+_PART_BOUNDARY = regex.compile(r"[-‐_']+|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+_LETTERS_OR_NUMBER = regex.compile(r"\d+(?:[.,]\d+)*|[^\d.,]+")
+_THOUSANDS = regex.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_CLITIC = regex.compile(r"(?i)'(?:s|re|ve|ll|d|m)$|(?<=n)'(?=t$)|(?<=\p{Cyrillic})'")
+_ACCENTS = regex.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652\u0640]")  # not the marks that spell Kana or Hindi
+_PLAIN_LETTERS = str.maketrans(
+    {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "ґ": "г"}
+)
+_TYPOGRAPHY = str.maketrans({"’": "'", "ʼ": "'", "\u00ad": None, "\u200d": None, "\u2060": None})
+_PHRASE = regex.compile(r'(?<![\p{Latin}\d])["“„«]([^"“”„«»]+)["”“»]|「([^「」]+)」')
+_SURFACE_WORD = regex.compile(rf"(?V1){_UNSPACED}|{_LETTER}+(?:(?<=\d)[.,]\d+)*")
+_per_thread = threading.local()  # a Stemmer must not be shared
+
+
+@dataclass(frozen=True)
+class Query:
+    terms: list[str]
+    phrases: list[str]  # as `surface` gives them
+    required: list[str]  # terms that any text with all of the phrases has
+
+
+def terms(text: str) -> list[str]:
+    return [term for token in _tokens(text) for term in _token_terms(token)]
+
+
+def parse_query(text: str) -> Query:
+    tokens = _tokens(text)
+    telling = [token for token in tokens if not _is_stop_word(token)] or tokens
+    quoted = [match[1] or match[2] for match in _PHRASE.finditer(text)]
+    quoted = [phrase for phrase in quoted if surface(phrase).strip()]
+    return Query(
+        terms=list(dict.fromkeys(term for token in telling for term in _token_terms(token)))[:MOST_QUERY_TERMS],
+        phrases=[surface(phrase) for phrase in quoted],
+        required=list(dict.fromkeys(term for phrase in quoted for term in _certain_terms(phrase)))[:MOST_QUERY_TERMS],
+    )
+
+
+def surface(text: str) -> str:
+    """The folded words in order, with a space around each: a phrase stands in a text if this is `in` that."""
+    return f" {' '.join(_SURFACE_WORD.findall(fold(_normalize(text))))} "
+
+
+def fold(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFD", word.casefold()))
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+
+
+def _normalize(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+
+
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(_normalize(text))
+
+
+def _is_stop_word(token: str) -> bool:
+    is_acronym = len(token) > 1 and token.isupper()  # IT, WHO
+    return fold(token) in STOP_WORDS and not is_acronym
+
+
+def _certain_terms(phrase: str) -> list[str]:
+    """Terms of the phrase's plain words, which a text has however it joins or capitalises them."""
+    found: list[str] = []
+    for token in _tokens(phrase):
+        if _IS_UNSPACED.match(token):
+            found += _HAN.findall(token) or [first + second for first, second in pairwise(token)]
+        elif "'" not in token:
+            found += [term for part in regex.split("[-‐_]+", token) for term in _word_terms(fold(part))]
+    return found
+
+
+def _token_terms(token: str) -> tuple[str, ...]:
+    if not _IS_UNSPACED.match(token):
+        return _compound_terms(token)
+    # No dictionary says where words end: pairs find them, and single ideographs are words too.
+    pairs = [first + second for first, second in pairwise(token)]
+    return (*pairs, *_HAN.findall(token)) if pairs else (token,)
+
+
+@lru_cache(maxsize=50_000)
+def _compound_terms(token: str) -> tuple[str, ...]:
+    """Terms for the parts of a word and for the whole, so that `user_id`, `userId` and `user id` all meet."""
+    token = _CLITIC.sub("", token)
+    words: list[str] = []
+    for piece in regex.split("[-‐_']+", token):
+        humps = [fold(hump) for hump in _PART_BOUNDARY.split(piece)]
+        for hump in humps:
+            runs = _LETTERS_OR_NUMBER.findall(hump)
+            words += [hump] if len(runs) == 1 else [hump, *(run for run in runs if len(run) > 1)]
+        if len(humps) > 1:
+            words.append("".join(humps))
+    if (whole := fold(regex.sub("[-‐_']+", "", token))) not in words and not whole.replace(".", "").isdigit():
+        words.append(whole)
+    return tuple(term for word in words for term in _word_terms(word))
+
+
+def _word_terms(word: str) -> tuple[str, ...]:
+    word = word[:LONGEST_TERM]
+    if not word:
+        return ()
+    if any(letter.isdigit() or letter in "+#" for letter in word):
+        number = word.replace(",", "" if _THOUSANDS.fullmatch(word) else ".")
+        series = ".".join(number.split(".")[:2])  # 3.11 finds 3.11.7, but below an exact 3.11
+        return number, f"~{series}"
+    if not hasattr(_per_thread, "stemmer"):
+        _per_thread.stemmer = Stemmer.Stemmer("english", 0)
+    return _per_thread.stemmer.stemWord(word), f"~{light_stem(word)}"

@@ -1,0 +1,112 @@
+"""Converts one model to int8 ONNX and checks it against the reference. Runs in a process of its own."""
+
+import hashlib
+import json
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from wellread.errors import ModelError
+from wellread.retrieval.encoders.backends import OnnxBackend
+from wellread.retrieval.encoders.cache import FAILURE_FILE, NETWORK_FILE, TOKENIZER_FILE, Manifest, Role
+from wellread.retrieval.encoders.probes import PROBES, disagreement
+from wellread.retrieval.encoders.reference import Reference
+from wellread.retrieval.encoders.tokens import Tokens
+
+LONGEST_WINDOW = 512  # attention's cost grows with the square, and longer chunks make vague citations
+
+
+def main() -> None:
+    name, role, folder = sys.argv[1:]
+    try:
+        convert(name, "embedder" if role == "embedder" else "reranker", Path(folder))
+    except ModelError as error:
+        Path(folder, FAILURE_FILE).write_text(str(error), "utf-8")
+        raise
+
+
+def convert(name: str, role: Role, folder: Path) -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    reference = Reference(name, role, "cpu", attn_implementation="eager")
+    model, expected = reference.model, reference.run(PROBES[role])
+    if role == "reranker" and not _is_cross_encoder(model, outputs=expected.shape[1]):
+        raise ModelError(f"{name} is not a cross-encoder with one score. Name another reranker.")
+    prompts = model.prompts if role == "embedder" else {}
+    manifest = Manifest(
+        name=name,
+        role=role,
+        window=min(model.max_seq_length, LONGEST_WINDOW),
+        query_prefix=prompts.get("query") or "",
+        passage_prefix=prompts.get("document") or prompts.get("passage") or "",
+        tokenizer_digest=_save_tokenizer(model, folder),
+        probe_output=expected[0].tolist(),
+        rejection=None,
+    )
+    try:
+        _export(model, manifest, folder)
+        rejection = disagreement(role, OnnxBackend(folder, manifest).run(PROBES[role]), expected)
+    except OSError:
+        raise  # a full disk says nothing about the model, so it must not be remembered
+    except Exception as error:  # noqa: BLE001  exporters fail in many ways, and the reference still serves
+        rejection = f"it cannot be converted to ONNX ({str(error)[:200]})"
+    replace(manifest, rejection=rejection).write(folder)
+    for file in folder.iterdir():
+        with file.open("r+b") as written:
+            os.fsync(written.fileno())
+
+
+def _is_cross_encoder(model: Any, outputs: int) -> bool:
+    """An embedder also loads as a cross-encoder, with a random head."""
+    saved_as = model.config.architectures or ["ForSequenceClassification"]
+    return outputs == 1 and any(kind.endswith(("ForSequenceClassification", "ForCausalLM")) for kind in saved_as)
+
+
+def _save_tokenizer(model: Any, folder: Path) -> str:
+    description = json.loads(model.tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
+    content = json.dumps(description, ensure_ascii=False).encode()
+    (folder / TOKENIZER_FILE).write_bytes(content)
+    return hashlib.sha256(content).hexdigest()
+
+
+def _export(model: Any, manifest: Manifest, folder: Path) -> None:
+    import torch
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    names = ["input_ids"] + (["token_type_ids"] if "token_type_ids" in model.tokenizer.model_input_names else [])
+    output = "sentence_embedding" if manifest.role == "embedder" else "scores"
+
+    class Unpadded(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = model
+
+        def forward(self, *inputs: Any) -> Any:
+            features = dict(zip(names, inputs, strict=True), attention_mask=torch.ones_like(inputs[0]))
+            return self.model(features)[output]
+
+    sample = Tokens(folder, manifest).encode(PROBES[manifest.role][0])
+    full_precision = folder / "float32.onnx"
+    try:
+        torch.onnx.export(
+            Unpadded().eval(),
+            tuple(torch.from_numpy(sample[name]) for name in names),
+            str(full_precision),
+            input_names=names,
+            output_names=["output"],
+            dynamic_axes={name: {1: "tokens"} for name in names},
+            opset_version=17,
+            dynamo=False,
+        )
+        quantize_dynamic(
+            full_precision,
+            folder / NETWORK_FILE,
+            op_types_to_quantize=["MatMul"],
+            weight_type=QuantType.QInt8,
+            per_channel=True,
+            reduce_range=True,  # 7-bit weights cannot overflow on a processor without VNNI
+            use_external_data_format=True,  # mapped, so the rows of unused words never enter memory
+        )
+    finally:
+        full_precision.unlink(missing_ok=True)

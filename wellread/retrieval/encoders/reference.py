@@ -1,0 +1,77 @@
+"""Models as sentence-transformers runs them: the source of conversions, and the path on a GPU."""
+
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wellread.errors import ModelError
+from wellread.retrieval.encoders.cache import Role, cache_folder
+from wellread.retrieval.encoders.tokens import Input
+
+log = logging.getLogger(__name__)
+
+
+class Reference:
+    def __init__(self, name: str, role: Role, device: str, **model_options: object) -> None:
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+        self._role, self._running = role, threading.Lock()
+        self.model = _fetch(name, role, model_options)
+        try:
+            self.model.to(device).eval()
+        except (AssertionError, RuntimeError) as error:  # torch asserts that it was built for the device
+            raise ModelError(f"The device {device} cannot be used: {error}. Set WELLREAD_DEVICE=cpu.") from error
+
+    def run(self, inputs: Sequence[Input]) -> NDArray[np.float32]:
+        import torch
+
+        with self._running:  # its tokenizer changes its own settings on each call
+            if self._role == "embedder":
+                rows = self.model.encode([text for (text,) in inputs], prompt="", show_progress_bar=False)
+            else:
+                rows = self.model.predict(list(inputs), activation_fn=torch.nn.Identity(), show_progress_bar=False)
+        return np.asarray(rows, dtype=np.float32).reshape(len(inputs), -1)
+
+
+def _fetch(name: str, role: Role, options: dict[str, object]) -> Any:
+    import huggingface_hub
+
+    is_folder = os.path.isdir(name)
+    if is_folder or isinstance(huggingface_hub.try_to_load_from_cache(name, "config.json"), str):
+        try:
+            return _load(name, role, options, offline=True)
+        except Exception as error:  # the loaders have no common base for their errors
+            if is_folder:
+                raise ModelError(
+                    f"{name} cannot be loaded as the {role}: {_first_line(error)}. "
+                    "Name a folder that sentence-transformers saved."
+                ) from error
+            log.info("The download of %s is incomplete (%s), so it goes on.", name, _first_line(error))
+    try:
+        # One request with no retries, so that an offline machine hears at once.
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, "config.json"), timeout=15)
+        return _load(name, role, options, offline=False)
+    except Exception as error:
+        raise ModelError(
+            f"The model {name} cannot be fetched: {_first_line(error)}.\n"
+            "Check its name and your connection. To go on offline, do one of these:\n"
+            f"- Run `wellread fetch` on a connected machine, and copy its model cache to {cache_folder()}\n"
+            f"- Set WELLREAD_{role.upper()} to a folder that holds the model."
+        ) from error
+
+
+def _load(name: str, role: Role, options: dict[str, object], *, offline: bool) -> Any:
+    from sentence_transformers import CrossEncoder, SentenceTransformer
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    kind = SentenceTransformer if role == "embedder" else CrossEncoder
+    return kind(name, device="cpu", local_files_only=offline, model_kwargs=dict(options))
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")

@@ -1,0 +1,53 @@
+"""Indexes are derived from the record. They hold ids, terms and vectors, and never a passage's text."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float32]
+Scores = dict[int, float]  # by entry id, best first
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    terms: list[str]
+    vector: Vector  # of length 1
+
+
+class Index(Protocol):
+    """Entries come in groups (a document's chunks), which are replaced and filtered as a whole."""
+
+    def cursor(self) -> int:
+        """The number of the last change applied; 0 for a new index."""
+
+    def apply(self, groups: Mapping[int, Sequence[Entry]], cursor: int) -> None:
+        """Replace these groups and move the cursor. An empty group is deleted. Repeating a call is harmless."""
+
+    def nearest(self, vector: Vector, limit: int, within: Collection[int] | None = None) -> Scores:
+        """Entries by cosine, from the groups `within` if those are given."""
+
+    def matching(
+        self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, required: Sequence[str] = ()
+    ) -> Scores:
+        """Entries that have any of `terms` and all of `required`, by BM25."""
+
+    def clear(self) -> None:
+        """Delete every entry, and set the cursor to 0."""
+
+    def close(self) -> None: ...
+
+
+class Indexes(Protocol):
+    """A place where indexes live, each under a name."""
+
+    def open(self, name: str) -> Index: ...
+
+    def names(self) -> list[str]: ...
+
+    def drop(self, name: str) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,144 @@
+"""The default index: one SQLite file with FTS5 over the analyzer's terms, and an exact scan of the vectors."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from wellread.retrieval.analyzer import TERM_PUNCTUATION
+from wellread.retrieval.indexes import Entry, Scores, Vector
+from wellread.retrieval.indexes.matrix import Matrix
+from wellread.store.database import connect_sqlite
+from wellread.store.failures import explained
+from wellread.store.locks import Lock
+
+_IF_DAMAGED = "Run `wellread reindex` to rebuild this index; nothing is lost or embedded again."
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
+CREATE TABLE state (cursor INTEGER NOT NULL, version INTEGER NOT NULL);
+INSERT INTO state VALUES (0, 0);
+CREATE TABLE entries (id INTEGER PRIMARY KEY, group_id INTEGER NOT NULL);
+CREATE INDEX entries_by_group ON entries (group_id);
+-- A deleted group keeps an empty row, which tells other processes to drop it from memory.
+CREATE TABLE vectors (group_id INTEGER PRIMARY KEY, version INTEGER NOT NULL, ids BLOB NOT NULL, data BLOB NOT NULL);
+CREATE INDEX vectors_by_version ON vectors (version);
+CREATE VIRTUAL TABLE postings USING fts5(terms, tokenize = "ascii tokenchars '{TERM_PUNCTUATION}'");
+PRAGMA user_version = 1;
+COMMIT;
+"""
+
+
+class EmbeddedIndex:
+    def __init__(self, file: Path, creating: Lock) -> None:
+        self._file, self._using = file, threading.Lock()
+        self._matrix, self._loaded_version = Matrix(), 0
+        with explained(file, _IF_DAMAGED), creating.held():
+            file.parent.mkdir(exist_ok=True)
+            self._connection = connect_sqlite(file)
+            self._connection.execute("PRAGMA synchronous = NORMAL")  # the feed replays what a power cut loses
+            if not self._connection.execute("PRAGMA user_version").fetchone()[0]:
+                self._connection.executescript(_SCHEMA)
+
+    @contextmanager
+    def _transaction(self, begin: str = "BEGIN") -> Iterator[sqlite3.Connection]:
+        with self._using, explained(self._file, _IF_DAMAGED), self._connection:
+            self._connection.execute(begin)
+            yield self._connection
+
+    def cursor(self) -> int:
+        with self._transaction() as sql:
+            return int(sql.execute("SELECT cursor FROM state").fetchone()[0])
+
+    def apply(self, groups: Mapping[int, Sequence[Entry]], cursor: int) -> None:
+        with self._transaction("BEGIN IMMEDIATE") as sql:
+            version = self._advance(sql, cursor)
+            for group, entries in groups.items():
+                sql.execute("DELETE FROM postings WHERE rowid IN (SELECT id FROM entries WHERE group_id = ?)", [group])
+                sql.execute("DELETE FROM entries WHERE group_id = ?", [group])
+                sql.executemany("INSERT INTO entries VALUES (?, ?)", [(entry.id, group) for entry in entries])
+                postings = [(entry.id, " ".join(entry.terms)) for entry in entries]
+                sql.executemany("INSERT INTO postings (rowid, terms) VALUES (?, ?)", postings)
+                ids = np.array([entry.id for entry in entries], "<i8").tobytes()
+                data = np.array([entry.vector for entry in entries], "<f4").tobytes()
+                sql.execute("REPLACE INTO vectors VALUES (?, ?, ?, ?)", [group, version, ids, data])
+
+    def clear(self) -> None:
+        with self._transaction("BEGIN IMMEDIATE") as sql:
+            sql.execute("DELETE FROM postings")
+            sql.execute("DELETE FROM entries")
+            sql.execute("UPDATE vectors SET version = ?, ids = x'', data = x''", [self._advance(sql, 0)])
+
+    @staticmethod
+    def _advance(sql: sqlite3.Connection, cursor: int) -> int:
+        sql.execute("UPDATE state SET cursor = ?, version = version + 1", [cursor])
+        return int(sql.execute("SELECT version FROM state").fetchone()[0])
+
+    def nearest(self, vector: Vector, limit: int, within: Collection[int] | None = None) -> Scores:
+        with self._transaction() as sql:
+            self._load_new_vectors(sql)
+            return self._matrix.nearest(vector, limit, within)
+
+    def _load_new_vectors(self, sql: sqlite3.Connection) -> None:
+        since = [self._loaded_version]
+        changed = sql.execute("SELECT group_id, length(ids) / 8, version FROM vectors WHERE version > ?", since)
+        if not (rows := changed.fetchall()):
+            return
+        groups, sizes, versions = zip(*rows, strict=True)
+        stored = sql.execute("SELECT group_id, ids, data FROM vectors WHERE version > ? AND length(ids)", since)
+        arrays = (
+            (group, np.frombuffer(ids, "<i8"), np.frombuffer(data, "<f4").reshape(len(ids) // 8, -1))
+            for group, ids, data in stored
+        )
+        self._matrix.delete(groups)
+        self._matrix.extend(arrays, sum(sizes))
+        self._loaded_version = max(versions)
+
+    def matching(
+        self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, required: Sequence[str] = ()
+    ) -> Scores:
+        if not terms:
+            return {}
+        # The plus signs make SQLite test each match against a set, rather than search once for each member.
+        query = "SELECT rowid, -bm25(postings) AS score FROM postings WHERE postings MATCH ?"
+        values: list[object] = [_expression(terms, "OR")]
+        if required:
+            query += " AND +rowid IN (SELECT rowid FROM postings WHERE postings MATCH ?)"
+            values.append(_expression(required, "AND"))
+        if within is not None:
+            query += " AND +rowid IN (SELECT id FROM entries WHERE group_id IN (SELECT value FROM json_each(?)))"
+            values.append(json.dumps(list(within)))
+        with self._transaction() as sql:
+            return dict(sql.execute(query + " ORDER BY score DESC, rowid LIMIT ?", [*values, limit]))
+
+    def close(self) -> None:
+        with self._using:
+            self._connection.close()
+
+
+def _expression(terms: Sequence[str], operator: str) -> str:
+    """Each term is a quoted string, so none is ever read as FTS5 syntax."""
+    return f" {operator} ".join('"' + term.replace('"', '""') + '"' for term in terms)
+
+
+class EmbeddedIndexes:
+    def __init__(self, home: Path) -> None:
+        self._folder, self._creating = home / "indexes", Lock(home, "index-creation")
+
+    def open(self, name: str) -> EmbeddedIndex:
+        return EmbeddedIndex(self._folder / f"{name}.db", self._creating)
+
+    def names(self) -> list[str]:
+        return [file.stem for file in self._folder.glob("*.db")]
+
+    def drop(self, name: str) -> None:
+        with explained(self._folder / name):
+            for suffix in ("db-wal", "db-shm", "db"):
+                (self._folder / f"{name}.{suffix}").unlink(missing_ok=True)
+
+    def close(self) -> None:
+        """Each index has its own connection, and nothing is shared."""

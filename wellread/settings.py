@@ -1,0 +1,124 @@
+"""Settings come from arguments, then WELLREAD_* variables, then wellread.toml in the home folder."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from wellread.decoding import decode
+from wellread.errors import UnreadableError, UsageError
+from wellread.paths import PathLike
+
+
+def _cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    collection: str = "default"
+    preset: str | None = None  # None follows the collection, and makes a new one English
+    embedder: str | None = None
+    reranker: str | None = None
+    device: str = "auto"
+    jobs: int = field(default_factory=_cores)
+    max_file_mb: int = 500
+    qdrant_url: str | None = None
+    qdrant_api_key: str | None = field(default=None, repr=False)
+    database_url: str | None = field(default=None, repr=False)
+    model: str | None = None
+
+
+def load_settings(home: PathLike | None = None, **arguments: object) -> Settings:
+    named = home if home is not None else os.environ.get("WELLREAD_HOME") or None
+    if named == "":
+        raise UsageError("The home folder's name is empty. Name a folder, or leave it out to use the default.")
+    folder = Path(named or platformdirs.user_data_dir("wellread", appauthor=False)).expanduser().resolve()
+    file = folder / "wellread.toml"
+    written = _read_file(file)
+    values: dict[str, Any] = {}
+    for name, check in _CHECKS.items():
+        variable = f"WELLREAD_{name.upper()}"
+        sources = {
+            name: arguments.get(name),
+            variable: os.environ.get(variable) or None,
+            f"{name} in {file}": written.get(name),
+        }
+        for source, value in sources.items():
+            if value is not None:
+                values[name] = check(source, value)
+                break
+    return Settings(folder, **values)
+
+
+def _read_file(file: Path) -> dict[str, object]:
+    try:
+        written = tomllib.loads(decode(file.read_bytes())[0])
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, UnreadableError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"{file} cannot be read: {error}. Correct it, or delete it to use the defaults.") from error
+    for name in sorted(written.keys() - _CHECKS.keys()):
+        similar = difflib.get_close_matches(name, _CHECKS, n=1)
+        remedy = f"Did you mean {similar[0]}?" if similar else f"The settings are {', '.join(_CHECKS)}."
+        raise UsageError(f"{file} sets {name!r}, which is not a setting. {remedy}")
+    return written
+
+
+def collection_name(source: str, value: object) -> str:
+    if isinstance(value, str) and re.fullmatch(r"\w[\w.-]{0,63}", value):
+        return value
+    raise UsageError(f"{source} is {value!r}. Use up to 64 letters, digits, dots, dashes and underscores.")
+
+
+def positive_number(source: str, value: object) -> int:
+    if re.fullmatch(r"[0-9]{1,9}", str(value).strip()) and int(str(value)) > 0:
+        return int(str(value))
+    raise UsageError(f"{source} is {value!r}. Use a whole number from 1 to 999999999.")
+
+
+def one_of(*choices: str) -> Callable[[str, object], str]:
+    def check(source: str, value: object) -> str:
+        if (word := str(value).strip().lower()) in choices:
+            return word
+        raise UsageError(f"{source} is {value!r}. Use one of: {', '.join(choices)}.")
+
+    return check
+
+
+def _text(source: str, value: object) -> str:
+    if isinstance(value, str | os.PathLike) and (text := str(os.fspath(value)).strip()):
+        return text
+    raise UsageError(f"{source} must be text, and not empty. In wellread.toml, put it in quotes.")
+
+
+def _model(source: str, value: object) -> str:
+    name = os.path.expanduser(_text(source, value))
+    if os.path.isdir(name):
+        return os.path.realpath(name)
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise UsageError(f"{source} is {value!r}. Name a model on huggingface.co, or a folder that exists.")
+    return name
+
+
+_CHECKS: dict[str, Callable[[str, object], object]] = {
+    "collection": collection_name,
+    "preset": one_of("english", "multilingual"),
+    "embedder": _model,
+    "reranker": _model,
+    "device": one_of("auto", "cpu", "cuda", "mps"),
+    "jobs": positive_number,
+    "max_file_mb": positive_number,
+    "qdrant_url": _text,
+    "qdrant_api_key": _text,
+    "database_url": _text,
+    "model": _text,
+}

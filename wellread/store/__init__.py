@@ -1,0 +1,1 @@
+"""The record: SQL tables from which every index can be rebuilt."""

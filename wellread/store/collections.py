@@ -1,0 +1,103 @@
+"""Collections, the paths that feed them, and the paths that were removed from them."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+
+import sqlalchemy as sa
+
+from wellread.errors import StoreError
+from wellread.store.tables import collections, removals, roots
+
+
+@dataclass(frozen=True)
+class Models:
+    preset: str
+    embedder: str
+    reranker: str
+
+
+@dataclass(frozen=True)
+class Collection:
+    id: int
+    name: str
+    preset: str
+    embedder: str
+    reranker: str
+    key: str
+    generation: int
+    last_change: int
+
+
+@dataclass(frozen=True)
+class Root:
+    """A path that the user named or, with `link`, one that a symlink leads to."""
+
+    path: str
+    link: str = ""
+
+
+def every(connection: sa.Connection) -> list[Collection]:
+    return [Collection(*row) for row in connection.execute(sa.select(collections).order_by(collections.c.name))]
+
+
+def find(connection: sa.Connection, name: str) -> Collection | None:
+    row = connection.execute(sa.select(collections).where(collections.c.name == name)).first()
+    return Collection(*row) if row else None
+
+
+def current(connection: sa.Connection, collection: Collection) -> Collection:
+    return Collection(*connection.execute(sa.select(collections).where(collections.c.id == collection.id)).one())
+
+
+def find_or_create(connection: sa.Connection, name: str, models: Models) -> Collection:
+    if found := find(connection, name):
+        return found
+    create = sa.insert(collections).values(name=name, key=uuid.uuid4().hex, generation=1, last_change=0)
+    create = create.values(**asdict(models))
+    return Collection(**connection.execute(create.returning(collections)).mappings().one())
+
+
+def switch(connection: sa.Connection, successor: Collection) -> None:
+    """Make the successor's models and index the collection's own."""
+    values = {name: getattr(successor, name) for name in ("preset", "embedder", "reranker", "generation")}
+    connection.execute(sa.update(collections).filter_by(id=successor.id), values)
+
+
+def check_embedder(connection: sa.Connection, collection: Collection) -> None:
+    if current(connection, collection).embedder != collection.embedder:
+        raise StoreError(f"Collection {collection.name} was reindexed with another embedder meanwhile. Try again.")
+
+
+def roots_of(connection: sa.Connection, collection: Collection) -> set[Root]:
+    query = sa.select(roots.c.path, roots.c.link).where(roots.c.collection_id == collection.id)
+    return {Root(*row) for row in connection.execute(query)}
+
+
+def unfinished_roots(connection: sa.Connection, collection: Collection) -> list[str]:
+    query = sa.select(roots.c.path).where(roots.c.collection_id == collection.id, roots.c.unfinished)
+    return sorted(connection.scalars(query))
+
+
+def save_roots(connection: sa.Connection, collection: Collection, saved: Iterable[Root], *, unfinished: bool) -> None:
+    for root in saved:
+        forget_roots(connection, collection, [root])
+        connection.execute(sa.insert(roots), {"collection_id": collection.id, "unfinished": unfinished, **asdict(root)})
+
+
+def forget_roots(connection: sa.Connection, collection: Collection, gone: Iterable[Root]) -> None:
+    for root in gone:
+        connection.execute(sa.delete(roots).filter_by(collection_id=collection.id, **asdict(root)))
+
+
+def removals_of(connection: sa.Connection, collection: Collection) -> set[str]:
+    return set(connection.scalars(sa.select(removals.c.path).where(removals.c.collection_id == collection.id)))
+
+
+def add_removal(connection: sa.Connection, collection: Collection, path: str) -> None:
+    drop_removal(connection, collection, path)
+    connection.execute(sa.insert(removals).values(collection_id=collection.id, path=path))
+
+
+def drop_removal(connection: sa.Connection, collection: Collection, path: str) -> None:
+    connection.execute(sa.delete(removals).filter_by(collection_id=collection.id, path=path))

@@ -1,0 +1,86 @@
+"""Connections and transactions."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from wellread.store import schema
+from wellread.store.failures import explained
+from wellread.store.locks import Lock
+
+T = TypeVar("T")
+BUSY_SECONDS = 120
+_IF_DAMAGED = "If it is damaged, restore it from a backup, or move it away and ingest again."
+_upgrading = threading.Lock()  # Alembic keeps its context in module globals
+
+
+def connect_sqlite(file: Path) -> sqlite3.Connection:
+    """A connection whose owner begins each transaction by hand."""
+    connection = sqlite3.connect(file, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    try:
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute("PRAGMA journal_size_limit = 33554432")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def slices(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
+    """Pieces small enough for one statement's parameters."""
+    for start in range(0, len(items), size):
+        yield items[start : start + size]
+
+
+class Database:
+    def __init__(self, home: Path) -> None:
+        self.home, self.file = home, home / "wellread.db"
+        self._engine = sa.create_engine(
+            "sqlite://",
+            creator=partial(connect_sqlite, self.file),
+            poolclass=sa.QueuePool,
+            max_overflow=-1,
+            json_serializer=partial(json.dumps, ensure_ascii=False),
+        )
+        with explained(home):
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self._upgrade()
+        except BaseException:
+            self.close()
+            raise
+
+    def _upgrade(self) -> None:
+        with self.reading() as connection:
+            if not schema.needs_upgrade(connection, self.file):
+                return
+        with _upgrading, Lock(self.home, "upgrade").held():
+            with explained(self.file, _IF_DAMAGED), self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            with self.writing() as connection:
+                schema.upgrade(connection)
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """One snapshot, which never waits for a writer."""
+        with explained(self.file, _IF_DAMAGED), self._engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """One transaction. It takes the write lock first, because SQLite does not wait for it later."""
+        with explained(self.file, _IF_DAMAGED), self._engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()

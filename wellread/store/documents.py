@@ -1,0 +1,85 @@
+"""Documents and their blocks."""
+
+import datetime
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from wellread.store import feed
+from wellread.store.collections import Collection
+from wellread.store.database import slices
+from wellread.store.tables import blocks, documents
+
+
+@dataclass(frozen=True)
+class DocumentRow:
+    """What the record knows of a file, beside its text. The table explains the fields."""
+
+    path: str
+    id: int = 0  # until it is saved
+    stamp: str | None = None
+    reader: str | None = None
+    reader_version: int | None = None
+    problem: str | None = None
+    digest: str | None = None
+    size: int | None = None
+    modified: float | None = None
+    title: str | None = None
+    date: datetime.date | None = None
+    tags: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    chunker_version: int | None = None
+
+
+_SELECT = sa.select(*(documents.c[column.name] for column in fields(DocumentRow)))
+
+
+def every(connection: sa.Connection, collection: Collection) -> list[DocumentRow]:
+    return [DocumentRow(*row) for row in connection.execute(_SELECT.where(documents.c.collection_id == collection.id))]
+
+
+def find(connection: sa.Connection, collection: Collection, path: str) -> DocumentRow | None:
+    row = connection.execute(_SELECT.filter_by(collection_id=collection.id, path=path)).first()
+    return DocumentRow(*row) if row else None
+
+
+def by_id(connection: sa.Connection, ids: Iterable[int]) -> dict[int, DocumentRow]:
+    queries = (_SELECT.where(documents.c.id.in_(some)) for some in slices(list(ids)))
+    return {row.id: DocumentRow(*row) for query in queries for row in connection.execute(query)}
+
+
+def save(connection: sa.Connection, collection: Collection, document: DocumentRow) -> int:
+    """Add the document or overwrite the one at its path, and give its id."""
+    values = {name: value for name, value in vars(document).items() if name != "id"}
+    there = sa.select(documents.c.id).filter_by(collection_id=collection.id, path=document.path)
+    if id_ := connection.scalar(there):
+        connection.execute(sa.update(documents).filter_by(id=id_), values)
+        return int(id_)
+    added = connection.execute(
+        sa.insert(documents).returning(documents.c.id), {"collection_id": collection.id, **values}
+    )
+    return int(added.scalar_one())
+
+
+def move(connection: sa.Connection, collection: Collection, moved: Sequence[DocumentRow]) -> None:
+    """Give each document, found by its id, its new path and stamp."""
+    for document in moved:
+        connection.execute(sa.update(documents).filter_by(id=document.id), vars(document))
+    feed.announce(connection, collection, [document.id for document in moved])
+
+
+def delete(connection: sa.Connection, collection: Collection, ids: Sequence[int]) -> None:
+    for some in slices(ids):
+        connection.execute(sa.delete(documents).where(documents.c.id.in_(some)))
+    feed.announce(connection, collection, ids)
+
+
+def save_blocks(connection: sa.Connection, document_id: int, content: list[dict[str, Any]]) -> None:
+    connection.execute(sa.delete(blocks).filter_by(document_id=document_id))
+    connection.execute(sa.insert(blocks), {"document_id": document_id, "blocks": content})
+
+
+def blocks_of(connection: sa.Connection, document_id: int) -> list[dict[str, Any]]:
+    return connection.scalar(sa.select(blocks.c.blocks).filter_by(document_id=document_id)) or []

@@ -1,0 +1,43 @@
+"""Locks between processes and threads. The system releases them when their holder dies."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wellread.store.failures import explained
+
+log = logging.getLogger(__name__)
+
+
+class Lock:
+    def __init__(self, home: Path, name: str) -> None:
+        self._file = home / "locks" / f"{name}.lock"
+
+    @contextmanager
+    def held(self, waiting_message: str | None = None) -> Iterator[None]:
+        with self.attempted(1) as acquired:
+            if acquired:
+                yield
+                return
+        if waiting_message:
+            log.info(waiting_message)
+        with self.attempted(-1):
+            yield
+
+    @contextmanager
+    def attempted(self, seconds: float) -> Iterator[bool]:
+        """Holds the lock if it comes free in time, and tells whether it did."""
+        lock = FileLock(self._file, timeout=seconds)  # a new one each time, so that threads exclude each other too
+        with explained(self._file):
+            self._file.parent.mkdir(exist_ok=True)
+            try:
+                lock.acquire(poll_interval=0.01)
+            except Timeout:
+                lock.release()
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()

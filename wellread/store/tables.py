@@ -1,0 +1,125 @@
+"""The tables of the record. A change here needs a migration and a new `FORMAT` in schema.py."""
+
+import sqlalchemy as sa
+
+# A file name that is not UTF-8 reaches Python as lone surrogates, which no database stores.
+_TO_STORED = {code: 0x10FF00 + (code & 0xFF) for code in range(0xDC80, 0xDD00)}
+_FROM_STORED = {stored: code for code, stored in _TO_STORED.items()}
+
+
+class PathText(sa.TypeDecorator[str]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value if value is None or value.isascii() else value.translate(_TO_STORED)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value if value is None or value.isascii() else value.translate(_FROM_STORED)
+
+
+Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")  # SQLite counts up only a column typed INTEGER
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def _belongs_to(owner: str, *, primary_key: bool = False) -> sa.Column[int]:
+    reference = sa.ForeignKey(f"{owner}s.id", ondelete="CASCADE")
+    return sa.Column(f"{owner}_id", Id, reference, nullable=False, primary_key=primary_key)
+
+
+collections = sa.Table(
+    "collections",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+    sa.Column("preset", sa.Text, nullable=False),
+    sa.Column("embedder", sa.Text, nullable=False),
+    sa.Column("reranker", sa.Text, nullable=False),
+    sa.Column("key", sa.Text, nullable=False),  # random, so that homes can share an index server
+    sa.Column("generation", sa.Integer, nullable=False),  # of the index; `reindex` starts the next
+    sa.Column("last_change", sa.BigInteger, nullable=False),  # the feed's counter
+    sqlite_autoincrement=True,
+)
+
+roots = sa.Table(
+    "roots",
+    metadata,
+    _belongs_to("collection", primary_key=True),
+    sa.Column("path", PathText, primary_key=True),
+    sa.Column("link", PathText, primary_key=True),  # the symlink that leads here; empty if the user named it
+    sa.Column("unfinished", sa.Boolean, nullable=False),
+)
+
+removals = sa.Table(
+    "removals",
+    metadata,
+    _belongs_to("collection", primary_key=True),
+    sa.Column("path", PathText, primary_key=True),
+)
+
+documents = sa.Table(
+    "documents",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _belongs_to("collection"),
+    sa.Column("path", PathText, nullable=False),
+    # The latest look at the file. Without a stamp, the next ingest looks again.
+    sa.Column("stamp", sa.Text),
+    sa.Column("reader", sa.Text),
+    sa.Column("reader_version", sa.Integer),
+    sa.Column("problem", sa.Text),
+    # The last good version. Without a digest, there is none.
+    sa.Column("digest", sa.Text),
+    sa.Column("size", sa.BigInteger),
+    sa.Column("modified", sa.Float(53)),
+    sa.Column("title", sa.Text),
+    sa.Column("date", sa.Date),
+    sa.Column("tags", sa.JSON, nullable=False),
+    sa.Column("warnings", sa.JSON, nullable=False),
+    sa.Column("chunker_version", sa.Integer),
+    sa.UniqueConstraint("collection_id", "path"),
+    sqlite_autoincrement=True,
+)
+
+blocks = sa.Table(
+    "blocks",
+    metadata,
+    _belongs_to("document", primary_key=True),
+    sa.Column("blocks", sa.JSON, nullable=False),
+)
+
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    sa.Column("id", Id, primary_key=True),  # never reused, so a stale index cannot point at other text
+    _belongs_to("document"),
+    sa.Column("embedder", sa.Text, nullable=False),  # whose tokens sized it, and whose vector it holds
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False, index=True),  # of the text that was embedded
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("heading", sa.JSON, nullable=False),
+    sa.Column("page", sa.Integer),
+    sa.Column("sheet", sa.Text),
+    sa.Column("first_line", sa.Integer),
+    sa.Column("last_line", sa.Integer),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("vector", sa.LargeBinary, nullable=False),  # little-endian float32
+    sa.UniqueConstraint("document_id", "embedder", "position"),
+    sqlite_autoincrement=True,
+)
+
+# The change feed. It keeps only each document's latest change, so replaying all of it rebuilds an index.
+changes = sa.Table(
+    "changes",
+    metadata,
+    _belongs_to("collection", primary_key=True),
+    sa.Column("number", sa.BigInteger, primary_key=True),
+    sa.Column("document_id", Id, nullable=False, unique=True),
+)
