@@ -19,6 +19,7 @@ _LEGACY = (
     *("iso8859_2", "koi8_r", "cp932", "euc_jp", "gb18030", "big5", "cp949"),
 )
 _CONTROL_BYTES = re.compile(rb"[\x00-\x06\x0e-\x19\x1c-\x1f]")
+_SYMBOL_IN_A_WORD = re.compile("[a-zA-Z][\xa1-\xac\xaf-\xb3\xb6\xb8-\xbf\xd7\xf7][a-z]")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 SNIFF_BYTES = 8192
 
@@ -82,6 +83,11 @@ def _guess(data: bytes) -> str:
     best = matches.best()
     if best is None:
         return "cp1252"
-    # A few accents fit several code pages equally well: take the commonest of those.
-    tied = [match for match in matches if match.chaos <= best.chaos and match.coherence >= best.coherence - 0.02]
+    # The Latin code pages often tie. A wrong one puts symbols inside words; failing that, take the commonest.
+    oddities = [
+        (len(_SYMBOL_IN_A_WORD.findall(str(each))), each) for each in matches if each.chaos <= best.chaos + 0.01
+    ]
+    fewest = min(count for count, _ in oddities)
+    plausible = [match for count, match in oddities if count == fewest]
+    tied = [match for match in plausible if match.coherence >= max(each.coherence for each in plausible) - 0.1]
     return min((name for match in tied for name in match.could_be_from_charset), key=_LEGACY.index)

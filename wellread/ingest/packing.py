@@ -12,6 +12,7 @@ from wellread.ingest.sentences import Span, sentence_spans, trimmed
 Splitter = Callable[[str], list[Span]]
 # A tokenizer turns a whole unknown word into one token, so tokens alone do not bound a chunk's length.
 CHARACTERS_PER_TOKEN = 10
+STUB_SHARE = 0.25  # of the budget
 
 
 def _cut_after(pattern: str) -> Splitter:
@@ -72,28 +73,29 @@ class Packer:
         return end - start <= self._budget * CHARACTERS_PER_TOKEN
 
     def _join(self, pieces: list[Piece]) -> list[Piece]:
-        """Join the smallest pair of neighbours until none fits.
+        """Join neighbours until no two fit together: stubs first, then in an order drawn from their own words.
 
         Filling chunks from the top would move every later boundary when a line is added. This way a boundary
-        depends only on the text near it, so an edit embeds few chunks again, and no chunk is a stub.
+        depends only on the text near it, so an edit embeds one or two chunks again.
         """
         starting, ending = {piece.start: piece for piece in pieces}, {piece.end: piece for piece in pieces}
         next_start = {left.end: right.start for left, right in pairwise(pieces)}
         previous_end = {start: end for end, start in next_start.items()}
-        queue: list[tuple[int, int, int, int, int]] = []
+        lots = {piece.start: zlib.crc32(self._text[piece.start : piece.end][:80].encode()) for piece in pieces}
+        queue: list[tuple[bool, int, int, int, int]] = []
 
         def offer(left: Piece, right: Piece) -> None:
-            if (tokens := left.tokens + right.tokens) <= self._budget and self._short_enough(left.start, right.end):
-                tie_break = zlib.crc32(self._text[right.start : right.end].encode())  # by content, not position
-                heapq.heappush(queue, (tokens, tie_break, left.start, right.start, right.end))
+            if left.tokens + right.tokens <= self._budget and self._short_enough(left.start, right.end):
+                can_wait = min(left.tokens, right.tokens) > self._budget * STUB_SHARE
+                heapq.heappush(queue, (can_wait, lots[right.start], left.start, right.start, right.end))
 
         for end, start in next_start.items():
             offer(ending[end], starting[start])
         while queue:
-            tokens, _, start, middle, end = heapq.heappop(queue)
+            _, _, start, middle, end = heapq.heappop(queue)
             if start not in starting or middle not in starting or starting[middle].end != end:
                 continue  # one of the two has been joined to another since
-            del starting[middle]
+            tokens = starting[start].tokens + starting.pop(middle).tokens
             joined = starting[start] = ending[end] = Piece(start, end, tokens)
             if start in previous_end:
                 offer(ending[previous_end[start]], joined)

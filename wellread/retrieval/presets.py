@@ -26,7 +26,7 @@ PRESETS = {
     "multilingual": Preset(
         embedder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         reranker="cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
-        dense_share=0.3,
+        dense_share=0.4,
         rerank_weight=0.1,
         answer_threshold=-3.0,
     ),

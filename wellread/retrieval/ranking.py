@@ -9,7 +9,6 @@ from wellread.retrieval.indexes import Scores, Vector
 CANDIDATES = 100  # from each of BM25 and the vectors
 RERANKED = 20
 FEEDBACK_HITS = 3
-FEEDBACK_WEIGHT = 0.5
 
 
 def best_first(scores: Mapping[int, float]) -> Scores:
@@ -42,7 +41,7 @@ def _scaled(scores: Scores) -> Scores:
 def toward_best_hits(query: Vector, fused: Scores, vectors: Mapping[int, Vector]) -> Vector:
     """The query, moved toward what both kinds of search agree on."""
     centre = np.mean([vectors[id_] for id_ in list(fused)[:FEEDBACK_HITS]], axis=0)
-    moved: Vector = query + FEEDBACK_WEIGHT * centre
+    moved: Vector = query + centre
     return moved
 
 

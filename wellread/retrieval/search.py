@@ -149,6 +149,8 @@ class Searcher:
             return dense, {}
         preset = PRESETS[collection.preset]
         fused = ranking.fuse(found.lexical, dense, preset.dense_share)
+        dense = ranking.cosines(ranking.toward_best_hits(vector, fused, vectors), vectors)
+        fused = ranking.fuse(found.lexical, dense, preset.dense_share)
         if mode == "hybrid":
             return fused, {}
         top = [found.stored[id_] for id_ in islice(fused, ranking.RERANKED)]

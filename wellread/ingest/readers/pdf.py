@@ -21,7 +21,8 @@ Bookmark = tuple[int, str]  # level and title
 
 _pdfium_in_use = threading.Lock()  # the library is not thread-safe
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "ﬆ": "st"})
-_LINE_END_HYPHEN = re.compile("[\x02\ufffe]")  # pdfium's marks for a word split over two lines
+_LINE_END_HYPHEN = re.compile("[\x02\ufffe](.?)")  # pdfium's marks for a word split over two lines
+_DOT_LEADER = re.compile(r"(?:\. ?){5,}")  # each dot would cost a token
 _GARBLED = re.compile("[\x00-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
 _PARAGRAPH_GAP = 1.3  # times the page's usual distance between lines
 _OCR = "run it through OCR (ocrmypdf does this)"
@@ -77,13 +78,19 @@ def _page_lines(pdf: pypdfium2.PdfDocument, index: int) -> list[_Line]:
             lines, offset = [], 0
             for raw in layer.get_text_range(errors="replace").split("\r\n"):
                 length = len(raw.encode("utf-16-le")) // 2  # pdfium counts in UTF-16 units
-                if text := clean(_LINE_END_HYPHEN.sub("", raw)).translate(_LIGATURES).strip():
+                if text := _tidy(raw):
                     last = offset + length - 1 - (len(raw) - len(raw.rstrip()))
                     lines.append(_Line(text, _baseline(layer, offset), _baseline(layer, last)))
                 offset += length + 2
             return lines
     except pypdfium2.PdfiumError as error:
         raise UnreadableError(f"page {index + 1} is damaged; download or export the file again") from error
+
+
+def _tidy(line: str) -> str:
+    # Only a lower-case letter can go on with a word: "COVID-19" and "Lucene-BM25" keep their hyphens.
+    line = _LINE_END_HYPHEN.sub(lambda mark: mark[1] if mark[1].islower() else f"-{mark[1]}", line)
+    return _DOT_LEADER.sub("… ", clean(line).translate(_LIGATURES)).strip()
 
 
 def _baseline(layer: pypdfium2.PdfTextPage, text_index: int) -> float:
@@ -95,7 +102,8 @@ def _baseline(layer: pypdfium2.PdfTextPage, text_index: int) -> float:
 def _add_page(outline: Outline, page: int, lines: Sequence[_Line], bookmarks: Sequence[Bookmark]) -> None:
     drops = [above.last_baseline - below.first_baseline for above, below in pairwise(lines)]
     usual = median([drop for drop in drops if drop > 1] or [0])
-    breaks = {index for index, drop in enumerate(drops, 1) if drop > usual * _PARAGRAPH_GAP}
+    gaps = [index for index, drop in enumerate(drops, 1) if drop > usual * _PARAGRAPH_GAP]
+    breaks = {index for index in gaps if not lines[index].text[0].islower() or lines[index - 1].text[-1] in ".!?"}
     done = 0
     for level, title in bookmarks:
         start, end = _find_heading(lines, title, done)

@@ -1,0 +1,125 @@
+"""Measure the figures in docs/benchmarks.md, and print one JSON line for each.
+
+KIT is a folder with tools/score.py, tools/plain_stack.py and the public sets under data/.
+Run nothing else meanwhile, and compare timings only within one run. Linux only.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+Row = dict[str, Any]
+WELLREAD = str(Path(sys.executable).with_name("wellread"))
+QUALITY = (  # task, set, preset, sample size
+    ("ranking", "scifact", "english", None),
+    ("ranking", "nfcorpus", "english", None),
+    ("ranking", "cranfield", "english", None),
+    ("answers", "xquad-answers", "english", None),
+    ("spans", "chunking-eval", "english", 150),
+    ("pages", "financebench", "english", None),
+    ("documents", "documents", "english", None),
+    ("ranking", "xquad-zh", "multilingual", 300),
+    ("ranking", "poquad-pl", "multilingual", 300),
+)
+BASELINE_QUERIES = 25
+REPEATS = 9
+
+
+def score(kit: Path, task: str, name: str, command: list[str], preset: str, limit: int | None) -> Row:
+    line = [sys.executable, kit / "tools/score.py", task, kit / "data" / name, "--command", shlex.join(command)]
+    line += ["--limit", str(limit)] if limit else []
+    result: Row = json.loads(subprocess.check_output(line, env=os.environ | {"WELLREAD_PRESET": preset}))
+    return result
+
+
+def quality(kit: Path, sets: list[str]) -> Iterator[Row]:
+    for task, name, preset, limit in QUALITY:
+        if not sets or name in sets:
+            yield score(kit, task, name, [WELLREAD], preset, limit) | {"preset": preset}
+
+
+def baseline(kit: Path) -> Iterator[Row]:
+    programs = ([sys.executable, str(kit / "tools/plain_stack.py")], [WELLREAD])
+    plain, ours = (score(kit, "ranking", "cranfield", command, "english", BASELINE_QUERIES) for command in programs)
+    yield {"program": "plain stack"} | plain
+    yield {"program": "wellread"} | ours
+    yield {f"{name}_ratio": round(plain[name] / ours[name], 2) for name in ("ingest_s", "query_p50_ms")}
+
+
+def measured(*words: object, lines: str = "") -> tuple[float, float]:
+    """A new process's seconds and peak resident megabytes."""
+    start = time.perf_counter()
+    child = subprocess.Popen([WELLREAD, *map(str, words)], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True)
+    assert child.stdin
+    with child.stdin:
+        child.stdin.write(lines)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise RuntimeError(f"wellread {words} exited with {child.returncode}")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+
+
+def write_corpus(kit: Path, name: str, folder: Path) -> list[str]:
+    """Write a set's documents as Markdown files, and give its queries."""
+    folder.mkdir()
+    corpus, queries = (
+        [json.loads(line) for line in (kit / "data" / name / file).read_bytes().splitlines()]
+        for file in ("corpus.jsonl", "queries.jsonl")
+    )
+    for number, document in enumerate(corpus):
+        (folder / f"{number}.md").write_text(f"# {document['title']}\n\n{document['text']}", "utf-8")
+    return [" ".join(query["text"].split()) for query in queries]
+
+
+def budgets(kit: Path) -> Iterator[Row]:
+    yield {"help_s": round(median(measured("--help")[0] for _ in range(REPEATS)), 2)}
+    for preset, name in (("english", "cranfield"), ("multilingual", "poquad-pl")):
+        with tempfile.TemporaryDirectory() as scratch:
+            docs, home = Path(scratch, "docs"), ("--home", Path(scratch, "home"), "--preset", preset)
+            queries = write_corpus(kit, name, docs)
+            for number in range(len(list(docs.iterdir())), 5000):
+                (docs / f"{number}.md").write_text(f"Note number {number}.")
+            measured("ingest", docs, *home)
+            yield {
+                "preset": preset,
+                "unchanged_5000_files_s": round(median(measured("ingest", docs, *home)[0] for _ in range(REPEATS)), 2),
+                "cold_ask_s": round(median(measured("ask", query, *home)[0] for query in queries[:REPEATS]), 2),
+                "search_peak_mb": round(measured("search", "-", *home, lines="\n".join(queries[:50]))[1]),
+            }
+
+
+def processor() -> Row:
+    info = Path("/proc/cpuinfo").read_text()
+    fields = {name: re.findall(rf"{name}\s*: (.*)", info)[:1] for name in ("model name", "cpu family")}
+    return {"processor": fields, "cores": len(os.sched_getaffinity(0)), "vnni": "vnni" in info}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("kit", metavar="KIT", type=Path)
+    parser.add_argument("part", choices=["quality", "baseline", "budgets"])
+    parser.add_argument("sets", nargs="*", help="for quality; default: all")
+    arguments = parser.parse_args()
+    print(json.dumps(processor()), flush=True)
+    for preset in ("english", "multilingual"):
+        measured("fetch", "--preset", preset)  # downloads and conversion happen once, and are not timed
+    kit = arguments.kit.resolve()
+    for row in {"quality": quality(kit, arguments.sets), "baseline": baseline(kit), "budgets": budgets(kit)}[
+        arguments.part
+    ]:
+        print(json.dumps(row), flush=True)
+
+
+if __name__ == "__main__":
+    main()

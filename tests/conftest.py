@@ -1,0 +1,48 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import Cli
+from wellread import Library
+from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.presets import PRESETS
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_user_settings(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("WELLREAD_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("WELLREAD_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def docs(tmp_path):
+    (tmp_path / "docs").mkdir()
+    return tmp_path / "docs"
+
+
+@pytest.fixture
+def library(home):
+    with Library(home) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)
+
+
+@pytest.fixture(scope="session", params=list(PRESETS))
+def embedder(request):
+    return Embedder(PRESETS[request.param].embedder)

@@ -1,0 +1,96 @@
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support import counts, posix_only, searchable, write
+from wellread import Library
+
+KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nnot a real key\n"
+
+
+def test_hidden_secret_and_generated_files_are_skipped_and_counted(library, docs):
+    for name in (
+        ".hidden.md",
+        ".git/config",
+        ".env",
+        "prod.env",
+        "id_rsa",
+        "tls.pem",
+        "node_modules/a/b.js",
+        "~$a.docx",
+    ):
+        write(docs / name, "Text.")
+    write(docs / "deploy.txt", KEY)
+    write(docs / "photo.jpg", "x")
+    write(docs / "program", bytes(range(256)))
+    write(docs / "keys.md", "How to make a key.")
+    for _ in range(2):
+        report = library.ingest(docs)
+        assert report.skipped == {"secret": 5, "hidden": 2, "generated": 2, "not a document": 2}
+        assert (searchable(library), report.problems) == (["keys.md"], [])
+
+
+def test_a_path_named_outright_is_read_and_stays_when_its_folder_is_synced(library, docs):
+    write(docs / ".gitignore", "build/\n*.log")
+    named = [write(docs / name, "Text.") for name in (".env", "run.log")] + [write(docs / "deploy.txt", KEY)]
+    folders = [write(docs / name, "Text.").parent for name in (".notes/a.md", "build/b.md")]
+    assert counts(library.ingest(named, folders)) == {"added": 5}
+    report = library.ingest(docs)
+    assert (counts(report), report.skipped) == ({"unchanged": 5}, {"hidden": 1})
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="compares with git")
+def test_ignore_files_mean_what_they_mean_to_git(library, docs):
+    write(
+        docs / ".gitignore",
+        "# note\n*.log\n!keep.log\n/top.md\nbuild/\n!build/inner.md\nsub/**/deep.md\nout/*\n!out/in.md\n[\n",
+    )
+    write(docs / "sub" / ".gitignore", "\ufeff!sub.log\r\nlocal.md\r\n")
+    files = "a.log keep.log top.md local.md build/inner.md out/in.md out/no.md sub/top.md sub/sub.log sub/b.log"
+    for name in [*files.split(), "sub/local.md", "sub/x/y/deep.md", "sub/build"]:
+        write(docs / name, "Text.")
+    subprocess.run(["git", "init", "-q", docs], check=True)
+    listed = subprocess.check_output(
+        ["git", "ls-files", "-o", "--exclude-per-directory=.gitignore"], cwd=docs, text=True
+    )
+    expected = {str(docs / name) for name in listed.split() if ".gitignore" not in name}
+
+    library.ingest(docs / "sub")  # inherits the repository's rules
+    assert {hit.path for hit in library.search("text", 100)} == {path for path in expected if str(docs / "sub") in path}
+    library.ingest(docs)
+    assert {hit.path for hit in library.search("text", 100)} == expected
+
+
+def test_wellreadignore_overrules_gitignore_and_withdraws_what_was_read(library, docs):
+    for name in ("wanted.log", *(f"drafts/{number}.md" for number in range(25))):
+        write(docs / name, "Text.")
+    write(docs / ".gitignore", "*.log")
+    library.ingest(docs)
+    write(docs / ".wellreadignore", "!wanted.log\ndrafts")
+    assert counts(library.ingest(docs)) == {"added": 1, "removed": 25}
+    assert searchable(library) == ["wanted.log"]
+
+
+def test_an_unreadable_ignore_file_stops_its_folder(library, docs):
+    write(docs / "old.md", "Text.")
+    library.ingest(docs)
+    write(docs / "private.md", "Text.")
+    write(docs / ".wellreadignore", bytes(range(256)))
+    assert ".wellreadignore" in library.ingest(docs).problems[0].reason
+    assert searchable(library) == ["old.md"]
+
+
+@posix_only
+def test_a_symlink_does_not_lead_to_secrets(library, docs, tmp_path):
+    (docs / "notes.txt").symlink_to(write(tmp_path / "app" / ".env", "TOKEN=1"))
+    (docs / "more.txt").symlink_to(write(tmp_path / ".config" / "token.txt", "1"))
+    assert library.ingest(docs).skipped == {"secret": 1, "hidden": 1}
+    assert searchable(library) == []
+
+
+def test_a_home_inside_the_folder_is_not_ingested(docs):
+    write(docs / "a.md", "Text.")
+    with Library(docs / "home") as library:
+        report = library.ingest(docs)
+    assert (counts(report), report.skipped) == ({"added": 1}, {"generated": 1})

@@ -1,0 +1,62 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tests.support import searchable, write
+from wellread import Filter, Library, WellreadError
+from wellread.store import schema
+from wellread.store.database import Database
+from wellread.store.tables import metadata
+
+
+def test_the_migrations_give_the_tables_that_the_code_uses(home):
+    with closing(Database(home)) as database, database.reading() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, metadata) == []
+        assert context.get_current_revision() == str(schema.FORMAT)
+
+
+@pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))
+def test_a_home_of_each_released_format_opens_whole(home, version):
+    """Each dump was written by the release of its format. Never edit one: add the next."""
+    home.mkdir()
+    with closing(sqlite3.connect(home / "wellread.db")) as connection:
+        connection.executescript(Path(__file__).with_name(f"format_{version}.sql").read_text("utf-8"))
+    with Library(home) as library:
+        (collection,) = library.status().collections
+        assert (collection.documents, collection.roots, collection.removed) == (3, ["/notes"], ["/notes/old.md"])
+        assert [problem.path for problem in collection.problems] == ["/notes/broken.pdf"]
+        (citation,) = library.ask(
+            "When does the ferry leave?", where=Filter(tag="travel", until="2026-01-31")
+        ).citations
+        assert (citation.path, citation.heading, citation.lines) == ("/notes/ferry.md", ["Ferry"], (7, 7))
+        assert library.search("lighthouse")[0].page == 2
+    with Library(home, preset="multilingual") as library:  # needs the stored blocks
+        library.reindex()
+        assert searchable(library) == ["ferry.md", "guide.pdf", "text:keys"]
+
+
+def test_a_newer_store_is_refused_and_left_alone(home):
+    Library(home).close()
+    with closing(sqlite3.connect(home / "wellread.db")) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = ?", [str(schema.FORMAT + 1)])
+    before = (home / "wellread.db").read_bytes()
+    with pytest.raises(WellreadError, match=r"newer Wellread.*Upgrade"):
+        Library(home)
+    assert (home / "wellread.db").read_bytes() == before
+
+
+def test_a_damaged_record_is_named(home):
+    write(home / "wellread.db", "not a database " * 100)
+    with pytest.raises(WellreadError, match=r"wellread\.db.*backup"):
+        Library(home)
+
+
+def test_a_home_that_is_a_file_is_named(home):
+    write(home, "a file")
+    with pytest.raises(WellreadError, match="home is a folder"):
+        Library(home)

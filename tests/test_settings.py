@@ -1,0 +1,50 @@
+import pytest
+
+from tests.support import write
+from wellread import Library, UsageError
+from wellread.settings import load_settings
+
+
+def test_arguments_beat_variables_which_beat_the_file(home, monkeypatch):
+    write(home / "wellread.toml", 'jobs = 3\npreset = "multilingual"')
+    assert load_settings().jobs == 3
+    monkeypatch.setenv("WELLREAD_JOBS", "5")
+    assert load_settings().jobs == 5
+    assert load_settings(jobs=7).jobs == 7
+    assert load_settings(jobs=7).preset == "multilingual"
+
+
+def test_the_home_argument_beats_the_variable(home, tmp_path):
+    assert load_settings().home == home
+    assert load_settings(tmp_path / "other").home == tmp_path / "other"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_file_may_be_saved_by_notepad(home, encoding):
+    write(home / "wellread.toml", "jobs = 3\r\n".encode(encoding))
+    assert load_settings().jobs == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("job = 2", "Did you mean jobs"),
+        ("jobs = 0", "jobs in .*wellread.toml is 0"),
+        ("jobs = true", "whole number"),
+        ('preset = "polish"', "english, multilingual"),
+        ("preset = english", "line 1"),
+        ('embedder = "/no/such/folder"', "a folder that exists"),
+        ('collection = "../up"', "letters, digits"),
+    ],
+)
+def test_a_wrong_setting_is_named(home, content, message):
+    write(home / "wellread.toml", content)
+    with pytest.raises(UsageError, match=message):
+        load_settings()
+
+
+def test_a_database_url_is_refused_rather_than_ignored(monkeypatch):
+    monkeypatch.setenv("WELLREAD_DATABASE_URL", "postgresql://user:secret@localhost/db")
+    with pytest.raises(UsageError, match="WELLREAD_DATABASE_URL") as refusal:
+        Library()
+    assert "secret" not in str(refusal.value)
