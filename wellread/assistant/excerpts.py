@@ -35,7 +35,7 @@ def excerpts_of(chunk: Chunk) -> list[Excerpt]:
 
 
 def joined(chunk: Chunk, first: Excerpt, last: Excerpt) -> Excerpt:
-    return _excerpt(chunk.text, first.start, last.end) or first
+    return _excerpt(chunk.text, first.start, max(first.end, last.end)) or first
 
 
 def lines_of(chunk: Chunk, excerpt: Excerpt) -> tuple[int, int] | None:

@@ -1,41 +1,77 @@
 """Answers with no language model: quote the best one or two sentences, or decline."""
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from wellread.assistant.excerpts import Excerpt, excerpts_of, lines_of
+from wellread.assistant.excerpts import Excerpt, excerpts_of, joined, lines_of
 from wellread.results import Citation
+from wellread.retrieval.analyzer import surface
 from wellread.retrieval.search import Ranked, in_context, passage_fields
 from wellread.store.chunks import StoredChunk
 
 DECLINED = "The documents do not hold an answer to this question."
 PASSAGES = 3  # whose sentences compete
 PASSAGE_MARGIN = 5.0  # logits behind the best passage, beyond which one is not worth reading
+PASSAGE_SHARE = 0.3  # of a sentence's score comes from its passage, which knows what "it" refers to
 SECOND_QUOTE_MARGIN = 4.0
+LONGEST_JOINED_QUOTE = 390  # characters; beyond that the better sentence is easier to find if it stands first
+_REFERS_BACK = re.compile(r"(?:It|Its|They|Their|He|His|She|Her|This|That|These|Those)\b")
 
 
 @dataclass(frozen=True)
 class Quote:
     source: StoredChunk
     excerpt: Excerpt
-    logit: float
+    score: float
+    confidence: float  # the better of its own logit and its passage's
 
 
 def choose_quotes(ranked: Sequence[Ranked], score: Callable[[list[str]], list[float]], threshold: float) -> list[Quote]:
     """The best quotation first. None at all means that the question is declined."""
-    best_logit = max((each.logit for each in ranked if each.logit is not None), default=0)
-    passages = [each for each in ranked if each.logit is not None and each.logit >= best_logit - PASSAGE_MARGIN]
-    offered = [(each.stored, excerpt) for each in passages[:PASSAGES] for excerpt in excerpts_of(each.stored.chunk)]
-    logits = score([in_context(source, excerpt.wording) for source, excerpt in offered]) if offered else []
-    quotes = [Quote(source, excerpt, logit) for (source, excerpt), logit in zip(offered, logits, strict=True)]
-    quotes.sort(key=lambda quote: -quote.logit)
-    if not quotes or quotes[0].logit < threshold:
+    quotes = _scored(ranked, score)
+    if not quotes or quotes[0].confidence < threshold:
         return []
-    return quotes[:2]
+    best = quotes[0]
+    others = (quote for quote in quotes if surface(quote.excerpt.wording) not in surface(best.excerpt.wording))
+    second = next(others, None)
+    if second and second.score >= max(best.score - SECOND_QUOTE_MARGIN, threshold):
+        together = _together(best, second)
+        return [together] if together else [best, second]
+    if _REFERS_BACK.match(best.excerpt.wording):
+        earlier = (quote for quote in quotes if quote.excerpt.start < best.excerpt.start)
+        return [next(filter(None, (_together(best, quote) for quote in earlier)), best)]
+    return [best]
+
+
+def _scored(ranked: Sequence[Ranked], score: Callable[[list[str]], list[float]]) -> list[Quote]:
+    passages: dict[str, tuple[StoredChunk, float]] = {}
+    for each in ranked:
+        if each.logit is not None:
+            passages.setdefault(each.stored.chunk.digest, (each.stored, each.logit))  # copies count once
+    floor = max((logit for _, logit in passages.values()), default=0) - PASSAGE_MARGIN
+    worth_reading = [(source, logit) for source, logit in passages.values() if logit >= floor][:PASSAGES]
+    offered = [(source, excerpt, logit) for source, logit in worth_reading for excerpt in excerpts_of(source.chunk)]
+    logits = score([in_context(source, excerpt.wording) for source, excerpt, _ in offered]) if offered else []
+    quotes = [
+        Quote(source, excerpt, (1 - PASSAGE_SHARE) * own + PASSAGE_SHARE * passage, max(own, passage))
+        for (source, excerpt, passage), own in zip(offered, logits, strict=True)
+    ]
+    return sorted(quotes, key=lambda quote: -quote.score)
+
+
+def _together(best: Quote, other: Quote) -> Quote | None:
+    """Neighbouring sentences read better as one quotation, in their own order."""
+    chunk = best.source.chunk
+    first, last = sorted([best.excerpt, other.excerpt], key=lambda excerpt: excerpt.start)
+    if other.source.id != best.source.id or chunk.kind != "text" or chunk.text[first.end : last.start].strip():
+        return None
+    excerpt = joined(chunk, first, last)
+    return replace(best, excerpt=excerpt) if len(excerpt.wording) <= LONGEST_JOINED_QUOTE else None
 
 
 def compose(quotes: Sequence[Quote]) -> tuple[str, list[Citation]]:
-    """The answer's text and citations. Markers stand outside the quotation marks, so no document can forge one."""
+    """The answer's text and citations. Markers stand outside the quotation marks, apart from a text's own [3]."""
     citations = [
         Citation(
             **passage_fields(quote.source),

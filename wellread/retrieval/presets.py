@@ -20,15 +20,15 @@ PRESETS = {
         embedder="sentence-transformers/all-MiniLM-L6-v2",
         reranker="cross-encoder/ms-marco-MiniLM-L6-v2",
         dense_share=0.5,
-        rerank_weight=0.04,
-        answer_threshold=-3.0,
+        rerank_weight=0.05,
+        answer_threshold=-3.5,
     ),
     "multilingual": Preset(
         embedder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         reranker="cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
         dense_share=0.4,
-        rerank_weight=0.1,
-        answer_threshold=-3.0,
+        rerank_weight=0.15,
+        answer_threshold=-1.5,
     ),
 }
 
