@@ -46,7 +46,12 @@ class OnnxBackend:
         options.enable_mem_pattern = False  # it would keep a plan for every sequence length
         options.log_severity_level = 4  # failures arrive as exceptions
         self.manifest, self.tokens = manifest, Tokens(folder, manifest)
-        self._session = onnxruntime.InferenceSession(str(folder / NETWORK_FILE), options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(
+            str(folder / NETWORK_FILE),
+            options,
+            ["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],  # the fused kernel measured slower than its two parts
+        )
         self._names = [node.name for node in self._session.get_inputs()]
 
     def run(self, inputs: Sequence[Input]) -> Floats:
