@@ -38,6 +38,10 @@ def test_one_damaged_byte_does_not_turn_utf8_into_a_code_page():
     assert "damaged" in doubts[0]
 
 
+def test_colour_codes_in_a_saved_log_are_dropped():
+    assert decode(b"\x1b[1;32mpassed\x1b[0m") == ("passed", [])
+
+
 def test_binary_data_is_refused():
     with pytest.raises(UnreadableError, match="binary"):
         decode(bytes(range(256)) * 4)

@@ -20,6 +20,7 @@ _LEGACY = (
 )
 _CONTROL_BYTES = re.compile(rb"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _SYMBOL_IN_A_WORD = re.compile("[a-zA-Z][\xa1-\xac\xaf-\xb3\xb6\xb8-\xbf\xd7\xf7][a-z]")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # in a saved log, it would stick to the next word
 _SURROGATES = re.compile("[\ud800-\udfff]")
 SNIFF_BYTES = 8192
 
@@ -27,7 +28,7 @@ SNIFF_BYTES = 8192
 def clean(text: str) -> str:
     """Text that every store and tokenizer accepts: composed accents, one line ending, no NUL."""
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").replace("\ufeff", "")
-    return unicodedata.normalize("NFC", _SURROGATES.sub("\ufffd", text))
+    return unicodedata.normalize("NFC", _SURROGATES.sub("\ufffd", _COLOUR_CODE.sub("", text)))
 
 
 def is_binary(data: bytes) -> bool:

@@ -1,6 +1,8 @@
 """Documents are known by their real, absolute paths, held as strings."""
 
 import os
+import sys
+import unicodedata
 from collections.abc import Iterable
 
 from wellread.errors import UsageError
@@ -16,7 +18,26 @@ def identify(path: PathLike) -> str:
         raise UsageError(f"{name!r} is not a path. Name a file or a folder; '.' is the current one.")
     if name.startswith(TEXT_PREFIX) and not os.path.lexists(name):
         return name
-    return os.path.realpath(os.path.expanduser(name))
+    real = os.path.realpath(os.path.expanduser(name))
+    return as_spelled_on_disk(real) if sys.platform == "darwin" and os.path.exists(real) else real
+
+
+def as_spelled_on_disk(path: str) -> str:
+    """macOS opens ~/Notes and ~/notes alike, and its `realpath` keeps whichever was typed."""
+    parent, name = os.path.split(path)
+    if not name:
+        return path
+    parent = as_spelled_on_disk(parent)
+    try:
+        siblings = os.listdir(parent)
+    except PermissionError:
+        siblings = []  # a folder that may be passed through but not listed
+    alike = (each for each in siblings if _caseless(each) == _caseless(name))
+    return os.path.join(parent, name if name in siblings else next(alike, name))
+
+
+def _caseless(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 def as_prefix(folder: str) -> str:

@@ -106,7 +106,9 @@ def test_a_model_in_a_folder_works_offline_with_its_own_prefixes(cli, own_cache,
     model.save(str(tmp_path / "model"))
     offline = {"HF_HOME": str(tmp_path / "no downloads"), "HF_HUB_OFFLINE": "1"}
     assert cli.json("ingest", NOTES, env=offline | {"WELLREAD_EMBEDDER": str(tmp_path / "model")})["added"] == 4
-    assert "chimney" in cli.json("search", "who repairs the building", "--mode", "dense", env=offline)["hits"][0]["text"]
+    assert (
+        "chimney" in cli.json("search", "who repairs the building", "--mode", "dense", env=offline)["hits"][0]["text"]
+    )
     ours = Embedder(str(tmp_path / "model"), "cpu")
     assert ours.embed_query("rent") @ model.encode_query("rent") > ours.embed_query("rent") @ model.encode("rent")
 

@@ -1,11 +1,12 @@
 """An ingest: make a collection match some files and folders."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from wellread.errors import UsageError
+from wellread.errors import ModelError, UsageError
 from wellread.ingest import walk
 from wellread.ingest.language import LanguageTally
 from wellread.ingest.pipeline import Task
@@ -16,11 +17,13 @@ from wellread.ingest.workbench import Workbench
 from wellread.paths import Subtrees
 from wellread.results import IngestReport, Progress, Remark
 from wellread.retrieval.encoders import Embedder
-from wellread.retrieval.encoders.cache import cache_folder
+from wellread.retrieval.encoders.cache import cache_folder, ensure_converted
 from wellread.retrieval.presets import PRESETS, chosen_models, embedder_conflict
 from wellread.store import chunks, collections, documents
 from wellread.store.collections import Collection, Root
 from wellread.store.documents import DocumentRow
+
+log = logging.getLogger(__name__)
 
 
 def open_for_writing(bench: Workbench, name: str) -> Collection:
@@ -30,6 +33,10 @@ def open_for_writing(bench: Workbench, name: str) -> Collection:
     if not collection:
         models = chosen_models(bench.settings)
         Embedder(models.embedder, bench.settings.device)  # a model that cannot load must not be recorded
+        try:
+            ensure_converted(models.reranker, "reranker")  # now, so that the first question needs no network
+        except ModelError as error:
+            log.warning("%s\nThe ingest goes on, but `ask` and the default search need this model.", error)
         with bench.database.writing() as connection:
             collection = collections.find_or_create(connection, name, models)
     if conflict := embedder_conflict(bench.settings, collection):

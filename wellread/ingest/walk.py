@@ -37,7 +37,8 @@ class Survey:
 
 def stamp_of(status: os.stat_result) -> str:
     """Changes when the file does. The change time shows new permissions, and edits that keep the old date."""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    changed = 0 if os.name == "nt" else status.st_ctime_ns  # on Windows its meaning varies by call and version
+    return f"{status.st_size} {status.st_mtime_ns} {changed}"
 
 
 def explain(error: OSError) -> str:

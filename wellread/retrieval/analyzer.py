@@ -54,7 +54,7 @@ def terms(text: str) -> list[str]:
 
 def parse_query(text: str) -> Query:
     tokens = _tokens(text)
-    telling = [token for token in tokens if not _is_stop_word(token)] or tokens
+    telling = [token for place, token in enumerate(tokens) if not _is_stop_word(token, place)] or tokens
     quoted = [match[1] or match[2] for match in _PHRASE.finditer(text)]
     quoted = [phrase for phrase in quoted if surface(phrase).strip()]
     return Query(
@@ -84,9 +84,9 @@ def _tokens(text: str) -> list[str]:
     return _TOKEN.findall(_normalize(text))
 
 
-def _is_stop_word(token: str) -> bool:
-    is_acronym = len(token) > 1 and token.isupper()  # IT, WHO
-    return fold(token) in STOP_WORDS and not is_acronym
+def _is_stop_word(token: str, place: int) -> bool:
+    is_name = token.isupper() and (len(token) > 1 or (place > 0 and token != "I"))  # IT, WHO, vitamin A
+    return fold(token) in STOP_WORDS and not is_name
 
 
 def _certain_terms(phrase: str) -> list[str]:
