@@ -12,7 +12,7 @@ from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.ingest import overview, reindex, removal, sync, texts
 from wellread.ingest.workbench import Workbench
-from wellread.paths import PathLike, identify
+from wellread.paths import PathLike, identify, identify_root
 from wellread.results import (
     Answer,
     IngestReport,
@@ -57,6 +57,7 @@ class Library:
         device: str | None = None,
         jobs: int | None = None,
         qdrant_url: str | None = None,
+        model: str | None = None,
     ) -> None:
         self._settings = load_settings(
             home,
@@ -67,6 +68,7 @@ class Library:
             device=device,
             jobs=jobs,
             qdrant_url=qdrant_url,
+            model=model,
         )
         if self._settings.database_url:
             raise UsageError("This release keeps its record in SQLite, in the home. Unset WELLREAD_DATABASE_URL.")
@@ -91,7 +93,7 @@ class Library:
 
         A file that cannot be read is listed in the report, and raises nothing.
         """
-        named = _identified(paths)
+        named = _identified(paths, identify_root)
         if paths and not named:
             return IngestReport()  # an empty list of paths does not mean all of them
         return sync.sync(self._bench, self._name(collection), named, allow_mass_delete, progress)
@@ -101,7 +103,7 @@ class Library:
     ) -> str:
         """Add a text that has no file, and give its path, `text:NAME`. It replaces an earlier text of that name."""
         return texts.add_text(
-            self._bench, self._name(collection), text, name, [tags] if isinstance(tags, str) else tags
+            self._bench, self._name(collection), text, name, [tags] if isinstance(tags, str) else tags or ()
         )
 
     def remove(self, *paths: Paths, collection: str | None = None, undo: bool = False) -> RemoveReport:
@@ -130,7 +132,7 @@ class Library:
         found, ranked, unfinished, notices = self._find(text, RERANKED, "rerank", collection, where)
         if found:
             score = partial(self._searcher.rerank, found, text)
-            quotes = quoting.choose_quotes(ranked, score, PRESETS[found.preset].answer_threshold)
+            quotes = quoting.choose_quotes(ranked, score, PRESETS[found.preset])
         if self._settings.model:
             notices.append(f"This release answers by quoting, so the model {self._settings.model} is not used.")
         answer, citations = quoting.compose(quotes) if quotes else (quoting.DECLINED, [])
@@ -148,10 +150,11 @@ class Library:
         """What was read from one file, in order."""
         return overview.passages_of(self._bench, self._existing(collection), identify(path))
 
-    def status(self) -> Status:
+    def status(self, *, collection: str | None = None) -> Status:
+        """Every collection, or the one that is named."""
         with self._open_database().reading() as connection:
-            every = collections.every(connection)
-        described = [overview.describe(self._bench, collection) for collection in every]
+            every = collections.every(connection) if collection is None else [self._existing(collection)]
+        described = [overview.describe(self._bench, each) for each in every]
         return Status(home=str(self.home), model_cache=str(cache_folder()), collections=described)
 
     def reindex(
@@ -213,9 +216,9 @@ class Library:
         return self._database
 
 
-def _identified(paths: Iterable[Paths]) -> list[str]:
+def _identified(paths: Iterable[Paths], identity: Callable[[PathLike], str] = identify) -> list[str]:
     flat = (path for each in paths for path in ([each] if isinstance(each, str | OsPathLike) else each))
-    return list(dict.fromkeys(map(identify, flat)))
+    return list(dict.fromkeys(map(identity, flat)))
 
 
 def _checked(query: str) -> str:

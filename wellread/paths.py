@@ -3,7 +3,7 @@
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from wellread.errors import UsageError
 
@@ -20,6 +20,14 @@ def identify(path: PathLike) -> str:
         return name
     real = os.path.realpath(os.path.expanduser(name))
     return as_spelled_on_disk(real) if sys.platform == "darwin" and os.path.exists(real) else real
+
+
+def identify_root(path: PathLike) -> str:
+    """As `identify`, but a symlink that the user names stays a symlink."""
+    real = identify(path)
+    parent, name = os.path.split(os.path.expanduser(path).rstrip("/" + os.sep))
+    link = os.path.join(identify(parent or "."), name)
+    return link if os.path.islink(link) else real
 
 
 def as_spelled_on_disk(path: str) -> str:
@@ -44,6 +52,13 @@ def as_prefix(folder: str) -> str:
     return folder if folder.endswith(os.sep) else folder + os.sep
 
 
+def ancestry(path: str) -> Iterator[str]:
+    """The path, then each folder above it."""
+    yield path
+    while (parent := os.path.dirname(path)) != path:
+        yield (path := parent)
+
+
 class Subtrees:
     """Some paths and everything below them, for use with `in`."""
 
@@ -55,11 +70,4 @@ class Subtrees:
 
     def covering(self, path: str) -> list[str]:
         """The tops that are `path` or hold it, nearest first."""
-        found = []
-        while self._tops:
-            if path in self._tops:
-                found.append(path)
-            path, child = os.path.dirname(path), path
-            if path == child:
-                break
-        return found
+        return [each for each in ancestry(path) if each in self._tops] if self._tops else []

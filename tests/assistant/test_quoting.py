@@ -77,6 +77,24 @@ def test_a_sentence_is_quoted_with_what_it_leans_on(library, text, question, exp
     assert expected in library.ask(question).answer.split("[1]")[0]
 
 
+def test_a_short_list_is_quoted_whole(library):
+    ingredients, steps = (
+        "- 2 eggs\n- 200 g flour\n- 300 ml milk\n- salt",
+        "1. Whisk it all.\n2. Rest it.\n3. Fry thinly.",
+    )
+    library.add_text(f"# Pancakes\n\n## Ingredients\n\n{ingredients}\n\n## Method\n\n{steps}")
+    assert library.ask("What are the ingredients for pancakes?").citations[0].quote == ingredients
+    assert steps in [citation.quote for citation in library.ask("What is the method for pancakes?").citations]
+
+
+@pytest.mark.parametrize(("kind", "number"), [("car", "88123"), ("pet", "55999")])
+def test_a_files_name_tells_like_notes_apart(library, docs, kind, number):
+    write(docs / "car insurance.md", "Policy number 88123. Renews on 4 May.")
+    write(docs / "pet_insurance.md", "Policy number 55999. Renews on 9 October.")
+    library.ingest(docs)
+    assert number in library.ask(f"What is my {kind} insurance policy number?").citations[0].quote
+
+
 def test_copies_are_quoted_once_and_a_contradiction_twice(library):
     for name in "abcd":
         library.add_text("The ferry leaves at six.", name)

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from tests.support import NOTES, counts, found, prose, searchable, write
-from wellread import Library, UsageError, WellreadError
+from tests.support import NOTES, counts, found, posix_only, prose, searchable, write
+from wellread import Filter, Library, UsageError, WellreadError
 from wellread.retrieval.presets import PRESETS
 
 
@@ -34,6 +34,18 @@ def test_a_removed_folder_keeps_out_new_files_in_that_collection_only(library, d
     library.ingest(docs, collection="other")
     assert (searchable(library), len(searchable(library, collection="other"))) == (["b.md"], 3)
     assert str(old.parent) in library.remove(old, undo=True).problems[0].reason
+
+
+@posix_only
+def test_a_folder_includes_what_its_symlinks_lead_to(library, docs, tmp_path):
+    (docs / "link").symlink_to(write(tmp_path / "outside" / "linked.md", "Text.").parent)
+    (docs / "other.md").symlink_to(write(tmp_path / "second" / "rooted.md", "Text."))
+    library.ingest(docs, tmp_path / "second")
+    assert searchable(library, where=Filter(path=docs)) == ["linked.md", "rooted.md"]
+    assert library.remove(docs).removed == 1
+    assert searchable(library) == ["rooted.md"]
+    library.remove(docs, undo=True)
+    assert counts(library.ingest()) == {"added": 1, "unchanged": 1}
 
 
 def test_a_path_that_is_not_there_is_a_problem_and_is_not_remembered(library, docs):

@@ -89,6 +89,17 @@ def test_a_symlink_does_not_lead_to_secrets(library, docs, tmp_path):
     assert searchable(library) == []
 
 
+@posix_only
+def test_ignore_files_hold_through_symlinks(library, docs, tmp_path):
+    write(docs / ".wellreadignore", "*.log\n/shared/pay/\n/private")
+    for name in ("a.log", "pay/b.md", "kept.md"):
+        write(tmp_path / "outside" / name, "Text.")
+    (docs / "shared").symlink_to(tmp_path / "outside")
+    (docs / "alias.md").symlink_to(write(docs / "private" / "c.md", "Text."))
+    assert library.ingest(docs).skipped == {"ignored": 4, "hidden": 1}
+    assert searchable(library) == ["kept.md"]
+
+
 def test_a_home_inside_the_folder_is_not_ingested(docs):
     write(docs / "a.md", "Text.")
     with Library(docs / "home") as library:

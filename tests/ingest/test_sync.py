@@ -156,6 +156,34 @@ def test_a_file_stays_while_any_root_leads_to_it(library, docs, tmp_path):
         assert searchable(library) == left
 
 
+@posix_only
+def test_a_named_symlink_is_followed_afresh(library, docs):
+    old, new = write(docs / "v1" / "old.md", "Old prices."), write(docs / "v2" / "new.md", "New prices.")
+    (docs / "current").symlink_to(old.parent)
+    library.ingest(docs / "current")
+    (docs / "current").unlink()
+    (docs / "current").symlink_to(new.parent)
+    assert counts(library.ingest()) == {"added": 1, "removed": 1}
+    assert searchable(library) == ["new.md"]
+    assert library.remove(docs / "current").removed == 1
+    assert "remove --undo" in library.ingest(docs / "current").warnings[0].reason
+
+
+def test_a_small_folder_that_goes_missing_is_synced_when_it_is_back(library, docs, tmp_path):
+    write(docs / "a.md", "Text.")
+    library.ingest(docs)
+    docs.rename(tmp_path / "away")
+    for removed in (1, 0):
+        report = library.ingest()
+        assert (report.removed, report.problems, report.warnings[0].path) == (removed, [], str(docs))
+    (tmp_path / "away").rename(docs)
+    assert counts(library.ingest()) == {"added": 1}
+
+    shutil.rmtree(docs)
+    library.ingest()
+    assert library.remove(docs).problems == library.status().collections[0].roots == []
+
+
 @pytest.mark.parametrize("whole_folder", [True, False])
 def test_a_root_that_mostly_vanished_needs_a_flag(library, docs, whole_folder):
     files = [write(docs / f"{number}.md", f"Note {number}.") for number in range(30)]
@@ -237,7 +265,9 @@ def test_a_file_whose_permission_was_taken_away_leaves_search(cli, library, docs
     (docs / forbidden).chmod(0o700)
     assert report["removed"] == 1 and "permission" in report["problems"][0]["reason"]
     assert searchable(library) == found(library, "salaries") == []
+    assert [vars(problem) for problem in library.status().collections[0].problems] == report["problems"]
     assert counts(library.ingest(docs)) == {"added": 1}
+    assert library.status().collections[0].problems == []
 
 
 @linux_only

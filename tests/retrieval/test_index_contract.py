@@ -67,12 +67,20 @@ def test_filters_apply_before_the_limit(filled):
     assert filled.nearest(vector(1), 5, within=set()) == filled.matching(["red"], 5, within=set()) == {}
 
 
+def test_a_rare_term_outweighs_a_common_one_even_among_two_entries(index):
+    index.apply({1: [entry(1, "fox fox fox")], 2: [entry(2, "fox wren and more words")]}, 1)
+    scores = index.matching(["fox", "wren"], 10)
+    assert list(scores) == [2, 1] and scores[1] > 0.1
+
+
 def test_required_terms_must_all_be_there(filled):
     assert list(filled.matching(["fox", "owl"], 10, required=["red", "fox"])) == [1]
     assert filled.matching(["fox"], 10, required=["absent"]) == {}
 
 
-@pytest.mark.parametrize("term", ["OR", "NOT", "NEAR(red", '"', "fo*", "^", "terms:", "-", "'; DROP TABLE entries; --"])
+@pytest.mark.parametrize(
+    "term", ["#", "OR", "NOT", "NEAR(red", '"', "fo*", "^", "terms:", "-", "'; DROP TABLE entries; --"]
+)
 def test_a_term_is_never_syntax(filled, term):
     assert set(filled.matching([term, "owl"], 10)) == {4}
 

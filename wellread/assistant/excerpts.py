@@ -12,7 +12,9 @@ from wellread.store.chunks import Chunk
 _FENCE = re.compile(r"(?ms)^ *(```|~~~).*?(?:^ *\1[`~]* *$|\Z)")
 _LIST_MARK = re.compile(r"(?:[-*+•◦▪>] +)+")
 _ITEM = re.compile(r"(?:[-*+•◦▪]|\d{1,3}[.)]) ")
-LONGEST_LIST = 500  # characters of a list that are quoted with the sentence that introduces it
+_WHOLE_ITEM = rf"{_ITEM.pattern}.*+(?:\n++[ \t]++\S.*+)*+"  # with its indented lines
+_LIST = re.compile(rf"(?m)^{_WHOLE_ITEM}(?:\n\n?{_WHOLE_ITEM})+")
+LONGEST_LIST = 500  # characters; a longer list is quoted only by its items
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,12 @@ class Excerpt:
     end: int
     wording: str  # as an answer shows it
 
+    def holds(self, other: "Excerpt") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
 
 def excerpts_of(chunk: Chunk) -> list[Excerpt]:
-    """Sentences of prose, rows of a table, or a piece of code whole."""
+    """Sentences and short lists of prose, rows of a table, or a piece of code whole."""
     text = chunk.text
     if chunk.kind == "code":
         return [Excerpt(0, len(text), text)]
@@ -31,7 +36,8 @@ def excerpts_of(chunk: Chunk) -> list[Excerpt]:
         header = text.partition("\n")[0]
         rows = [trimmed(text, *span) for span in packing.lines(text)[TABLE_HEADER_LINES:]]
         return [Excerpt(start, end, labelled_cells(header, text[start:end])) for start, end in rows]
-    return [excerpt for span in _with_what_they_introduce(text) if (excerpt := _excerpt(text, *span))]
+    lists = [found.span() for found in _LIST.finditer(text) if len(found[0]) <= LONGEST_LIST]
+    return [excerpt for span in [*_with_what_they_introduce(text), *lists] if (excerpt := _excerpt(text, *span))]
 
 
 def joined(chunk: Chunk, first: Excerpt, last: Excerpt) -> Excerpt:
@@ -71,10 +77,9 @@ def _with_what_they_introduce(text: str) -> Iterator[Span]:
 
 
 def _excerpt(text: str, start: int, end: int) -> Excerpt | None:
+    lines = text[start:end].split("\n")
+    if _FENCE.search(text[start:end]) or any(_ITEM.match(line.lstrip()) for line in lines[1:]):
+        return Excerpt(start, end, text[start:end].replace("\n\n- ", "\n- "))
     if mark := _LIST_MARK.match(text, start, end):
         start = mark.end()
-    quote = text[start:end]
-    if not any(map(str.isalnum, quote)):
-        return None
-    keeps_its_lines = _FENCE.search(quote) or any(_ITEM.match(line.lstrip()) for line in quote.split("\n")[1:])
-    return Excerpt(start, end, quote if keeps_its_lines else " ".join(quote.split()))
+    return Excerpt(start, end, " ".join(text[start:end].split())) if any(map(str.isalnum, text[start:end])) else None

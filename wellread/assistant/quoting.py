@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from wellread.assistant.excerpts import Excerpt, excerpts_of, joined, lines_of
 from wellread.results import Citation
 from wellread.retrieval.analyzer import surface
+from wellread.retrieval.presets import Preset
 from wellread.retrieval.search import Ranked, in_context, passage_fields
 from wellread.store.chunks import StoredChunk
 
@@ -14,7 +15,8 @@ DECLINED = "The documents do not hold an answer to this question."
 PASSAGES = 3  # whose sentences compete
 PASSAGE_MARGIN = 5.0  # logits behind the best passage, beyond which one is not worth reading
 PASSAGE_SHARE = 0.3  # of a sentence's score comes from its passage, which knows what "it" refers to
-SECOND_QUOTE_MARGIN = 4.0
+SECOND_QUOTE_MARGIN = 4.0  # logits; half of it for a quotation from another passage
+NEUTRAL_COSINE = 0.4
 LONGEST_JOINED_QUOTE = 390  # characters; beyond that the better sentence is easier to find if it stands first
 _REFERS_BACK = re.compile(r"(?:It|Its|They|Their|He|His|She|Her|This|That|These|Those)\b")
 
@@ -24,27 +26,30 @@ class Quote:
     source: StoredChunk
     excerpt: Excerpt
     score: float
-    confidence: float  # the better of its own logit and its passage's
+    confidence: float  # the better of its own logit and its passage's, with the embedder's opinion
 
 
-def choose_quotes(ranked: Sequence[Ranked], score: Callable[[list[str]], list[float]], threshold: float) -> list[Quote]:
+def choose_quotes(ranked: Sequence[Ranked], score: Callable[[list[str]], list[float]], preset: Preset) -> list[Quote]:
     """The best quotation first. None at all means that the question is declined."""
-    quotes = _scored(ranked, score)
+    quotes, threshold = _scored(ranked, score, preset), preset.answer_threshold
     if not quotes or quotes[0].confidence < threshold:
         return []
     best = quotes[0]
-    others = (quote for quote in quotes if surface(quote.excerpt.wording) not in surface(best.excerpt.wording))
-    second = next(others, None)
-    if second and second.score >= max(best.score - SECOND_QUOTE_MARGIN, threshold):
-        together = _together(best, second)
-        return [together] if together else [best, second]
+    said = surface(best.excerpt.wording)
+    wordings = ((quote, surface(quote.excerpt.wording)) for quote in quotes)
+    second = next((quote for quote, wording in wordings if wording not in said and said not in wording), None)
+    if second:
+        margin = SECOND_QUOTE_MARGIN if second.source.id == best.source.id else SECOND_QUOTE_MARGIN / 2
+        if second.score >= max(best.score - margin, threshold) and second.confidence >= threshold:
+            together = _list_around(best, second, quotes) or _together(best, second)
+            return [together] if together else [best, second]
     if _REFERS_BACK.match(best.excerpt.wording):
         earlier = (quote for quote in quotes if quote.excerpt.start < best.excerpt.start)
         return [next(filter(None, (_together(best, quote) for quote in earlier)), best)]
     return [best]
 
 
-def _scored(ranked: Sequence[Ranked], score: Callable[[list[str]], list[float]]) -> list[Quote]:
+def _scored(ranked: Sequence[Ranked], score: Callable[[list[str]], list[float]], preset: Preset) -> list[Quote]:
     passages: dict[str, tuple[StoredChunk, float]] = {}
     for each in ranked:
         if each.logit is not None:
@@ -53,11 +58,22 @@ def _scored(ranked: Sequence[Ranked], score: Callable[[list[str]], list[float]])
     worth_reading = [(source, logit) for source, logit in passages.values() if logit >= floor][:PASSAGES]
     offered = [(source, excerpt, logit) for source, logit in worth_reading for excerpt in excerpts_of(source.chunk)]
     logits = score([in_context(source, excerpt.wording) for source, excerpt, _ in offered]) if offered else []
+    support = {each.stored.id: preset.cosine_weight * (each.cosine - NEUTRAL_COSINE) for each in ranked}
     quotes = [
-        Quote(source, excerpt, (1 - PASSAGE_SHARE) * own + PASSAGE_SHARE * passage, max(own, passage))
+        Quote(
+            source, excerpt, (1 - PASSAGE_SHARE) * own + PASSAGE_SHARE * passage, max(own, passage) + support[source.id]
+        )
         for (source, excerpt, passage), own in zip(offered, logits, strict=True)
     ]
     return sorted(quotes, key=lambda quote: -quote.score)
+
+
+def _list_around(best: Quote, other: Quote, quotes: Sequence[Quote]) -> Quote | None:
+    """Two items of one list would pass for all of it, so the list is quoted whole."""
+    same_passage = (quote for quote in quotes if quote.source.id == best.source.id == other.source.id)
+    return next(
+        (each for each in same_passage if each.excerpt.holds(best.excerpt) and each.excerpt.holds(other.excerpt)), None
+    )
 
 
 def _together(best: Quote, other: Quote) -> Quote | None:

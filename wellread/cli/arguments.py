@@ -74,6 +74,7 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--collection", metavar="NAME", help="which set of documents (default: default)")
     group.add_argument("--preset", choices=["english", "multilingual"], help="the models of a new collection")
     group.add_argument("--jobs", type=int, metavar="N", help="how many cores to use (default: all)")
+    group.add_argument("--model", metavar="PROVIDER:MODEL", help="accepted; this release answers by quoting")
     group.add_argument("--json", action="store_true", help="print JSON alone on standard output")
     group.add_argument("--debug", action="store_true", help="show tracebacks and detailed logs")
 

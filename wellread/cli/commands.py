@@ -17,7 +17,7 @@ from wellread.retrieval.filters import Filter, tests_of
 from wellread.retrieval.presets import chosen_models
 from wellread.settings import load_settings, positive_number
 
-_SETTING_FLAGS = ("home", "collection", "preset", "jobs")
+_SETTING_FLAGS = ("home", "collection", "preset", "jobs", "model")
 
 
 def run(arguments: Namespace) -> int:
@@ -98,10 +98,7 @@ def _remove(library: Library, arguments: Namespace) -> int:
 
 
 def _status(library: Library, arguments: Namespace) -> int:
-    status = asdict(library.status())
-    if "collection" in arguments:
-        status["collections"] = [each for each in status["collections"] if each["name"] == arguments.collection]
-    return _print(arguments, status)
+    return _print(arguments, asdict(library.status(collection=vars(arguments).get("collection"))))
 
 
 def _reindex(library: Library, arguments: Namespace) -> int:

@@ -92,7 +92,7 @@ def _ingest(report: Json) -> Iterator[Text]:
     counts[1] += f" ({report['moved']:,} moved)" if report["moved"] else ""
     counts += [_count(len(report["problems"]), "problem")] if report["problems"] else []
     yield _line(("Files: ", "bold"), ", ".join(counts))
-    yield _line(("Chunks: ", "bold"), f"{report['chunks']:,}, of which {report['embedded']:,} newly embedded")
+    yield _line(("Chunks: ", "bold"), f"{report['chunks']:,} stored, {report['embedded']:,} embedded now")
     if report["skipped"]:
         yield _line(("Skipped: ", "bold"), ", ".join(f"{count:,} {why}" for why, count in report["skipped"].items()))
 
@@ -125,14 +125,16 @@ def _remove(report: Json) -> Iterator[Text]:
     for path in report["restored"]:
         yield _line("The next `wellread ingest` reads ", (_short(path), "cyan"), " again.")
     if report["removed"] or not (report["restored"] or report["problems"]):
-        yield _line(f"Removed {_count(report['removed'], 'document')}. Syncs leave them out until `remove --undo`.")
+        yield _line(
+            f"Removed {_count(report['removed'], 'document')}. Syncs leave these paths out until `remove --undo`."
+        )
 
 
 def _status(status: Json) -> Iterator[Text]:
     yield _line(("Home: ", "bold"), status["home"])
     yield _line(("Model cache: ", "bold"), status["model_cache"])
     if not status["collections"]:
-        yield _line("\nNo such collection yet. Start with: wellread ingest FOLDER")
+        yield _line("\nNothing has been ingested. Start with: wellread ingest FOLDER")
     for each in status["collections"]:
         sizes = f"{_count(each['documents'], 'document')}, {_count(each['chunks'], 'chunk')}"
         yield _line((f"\nCollection {each['name']}: ", "bold"), f"{sizes}, preset {each['preset']}")

@@ -29,7 +29,9 @@ class Plan:
 
 
 def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, DocumentRow], max_file_mb: int) -> Plan:
-    plan = Plan(dead_roots=_dead_links(survey, known_roots))
+    walked, unknown = Subtrees(root.path for root in survey.roots), Subtrees(survey.unknown)
+    unmet = {root for root in known_roots - survey.roots if root.link not in unknown}
+    plan = Plan(dead_roots=links_within(walked, unmet, known_roots))
     moves = _Moves(survey, stored, max_file_mb)
     for found in survey.files.values():
         document = stored.get(found.path)
@@ -42,7 +44,6 @@ def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, Document
     now = time.time()
     plan.to_read.sort(key=lambda found: (_urgency(found, now), found.path))
 
-    walked, unknown = Subtrees(root.path for root in survey.roots), Subtrees(survey.unknown)
     unlinked = Subtrees(root.path for root in plan.dead_roots)
     still_rooted = Subtrees(root.path for root in known_roots - plan.dead_roots)
     moved_ids = {document.id for document in plan.moved}
@@ -71,8 +72,8 @@ def refuse_mass_deletion(plan: Plan, roots: set[Root], stored: dict[str, Documen
     if len(plan.vanished) <= MOST_UNASKED_DELETIONS:
         return
     tops = Subtrees(root.path for root in roots | plan.dead_roots)
-    held = Counter(top for path in stored for top in tops.covering(path))
-    lost = Counter(top for document in plan.vanished for top in tops.covering(document.path))
+    held = Counter(top for each in stored.values() if each.digest for top in tops.covering(each.path))
+    lost = Counter(top for each in plan.vanished if each.digest for top in tops.covering(each.path))
     for top, count in lost.most_common():
         if count > MOST_UNASKED_DELETIONS and count > held[top] / 2:
             raise MassDeletionError(
@@ -100,18 +101,16 @@ def _is_gone(path: str) -> bool:
     return False
 
 
-def _dead_links(survey: Survey, known: set[Root]) -> set[Root]:
-    """Links that the walk should have met and did not, and the links that only they led to."""
-    dead, unknown = set[Root](), Subtrees(survey.unknown)
-    unmet = {root for root in known - survey.roots if root.link and root.link not in unknown}
-    walked = Subtrees(root.path for root in survey.roots)
+def links_within(area: Subtrees, candidates: set[Root], known: set[Root]) -> set[Root]:
+    """The candidates whose symlink stands in the area, and those that only such links lead to."""
+    found, named = set[Root](), Subtrees(root.path for root in known if not root.link)
     while True:
-        unlinked = Subtrees(root.path for root in dead)
-        named = Subtrees(root.path for root in known if not root.link)
-        more = {root for root in unmet if root.link in walked or (root.link in unlinked and root.link not in named)}
-        if more == dead:
-            return dead
-        dead = more
+        beyond = Subtrees(root.path for root in found)
+        links = (root for root in candidates if root.link)
+        more = {root for root in links if root.link in area or (root.link in beyond and root.link not in named)}
+        if more == found:
+            return found
+        found = more
 
 
 class _Moves:

@@ -3,28 +3,38 @@
 import os
 from collections.abc import Sequence
 
+from wellread.ingest.plan import links_within
 from wellread.ingest.workbench import Workbench
 from wellread.paths import TEXT_PREFIX, Subtrees
 from wellread.results import Remark, RemoveReport
 from wellread.store import collections, documents
-from wellread.store.collections import Collection
+from wellread.store.collections import Collection, Root
 
 
 def remove(bench: Workbench, collection: Collection, paths: Sequence[str]) -> RemoveReport:
     asked, problems = Subtrees(paths), []
     bench.follower.catch_up(collection)
     with bench.database.writing() as connection:
-        doomed = [document for document in documents.every(connection, collection) if document.path in asked]
-        matched = {top for document in doomed for top in asked.covering(document.path)}
         roots = collections.roots_of(connection, collection)
-        synced = Subtrees(root.path for root in roots)
+        forgotten = links = links_within(asked, roots, roots)
+        linked, synced = Subtrees(root.path for root in links), Subtrees(root.path for root in roots - links)
+        doomed = [
+            document
+            for document in documents.every(connection, collection)
+            if document.path in asked or (document.path in linked and document.path not in synced)
+        ]
+        matched = {top for document in doomed for top in asked.covering(document.path)}
         for path in paths:
-            if path not in matched and not (path in synced and os.path.lexists(path)):
+            if path in matched or (path in synced and os.path.lexists(path)):
+                if not path.startswith(TEXT_PREFIX):  # no sync could bring an added text back
+                    collections.add_removal(connection, collection, path)
+            elif Root(path) in roots:
+                forgotten = forgotten | {Root(path)}  # it is gone already, so syncs just stop looking for it
+            else:
                 problems.append(Remark(path, f"it is not in collection {collection.name}; check the path"))
-            elif not path.startswith(TEXT_PREFIX):  # no sync could bring an added text back
-                collections.add_removal(connection, collection, path)
         documents.delete(connection, collection, [document.id for document in doomed])
         collections.save_roots(connection, collection, [root for root in roots if root.path in asked], unfinished=False)
+        collections.forget_roots(connection, collection, forgotten)
     bench.follower.catch_up(collection)
     return RemoveReport(removed=sum(document.digest is not None for document in doomed), restored=[], problems=problems)
 

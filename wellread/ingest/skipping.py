@@ -8,7 +8,7 @@ from pathspec import GitIgnoreSpec
 
 from wellread.decoding import decode
 from wellread.errors import UnreadableError
-from wellread.paths import as_prefix
+from wellread.paths import ancestry, as_prefix
 
 HIDDEN, SECRET, IGNORED, GENERATED = "hidden", "secret", "ignored", "generated"
 NOT_A_DOCUMENT, REMOVED, SYMLINK_LOOP = "not a document", "removed", "symlink loop"
@@ -16,7 +16,8 @@ IGNORE_FILES = (".gitignore", ".wellreadignore")  # the later one wins
 
 _SECRET_NAME = re.compile(
     r"""(?ix) \.env(\..*)? | .*\.(env|pem|key|p8|p12|pfx|jks|keystore|kdbx|ppk|gpg|ovpn|tfstate|tfvars)
-    | id_(rsa|dsa|ecdsa|ed25519).* | credentials(\.(json|csv))? | secrets?\.(json|ya?ml|toml) | client_secret.*\.json"""
+    | id_(rsa|dsa|ecdsa|ed25519)[\w-]*(\.pub)?
+    | credentials(\.(json|csv))? | secrets?\.(json|ya?ml|toml) | client_secret.*\.json"""
 )
 _SECRET_CONTENT = re.compile(rb'^\W*-----BEGIN [A-Z ]*PRIVATE KEY|^PuTTY-User-Key-File|"private_key": *"-----BEGIN')
 _GENERATED_NAME = re.compile(
@@ -41,17 +42,23 @@ def holds_a_key(head: bytes) -> bool:
 class IgnoreRules:
     """The ignore files from some top folder down to one folder. As in git, the nearest match decides."""
 
-    layers: tuple[tuple[str, GitIgnoreSpec], ...] = ()
+    # A real folder's prefix, the path by which the ignore file knows that folder, and its patterns.
+    layers: tuple[tuple[str, str, GitIgnoreSpec], ...] = ()
 
     def entering(self, folder: str) -> "IgnoreRules":
         patterns = [line for name in IGNORE_FILES for line in _lines(os.path.join(folder, name)) if _is_valid(line)]
         if not patterns:
             return self
-        return IgnoreRules(((as_prefix(folder), GitIgnoreSpec.from_lines(patterns)), *self.layers))
+        return IgnoreRules(((as_prefix(folder), "", GitIgnoreSpec.from_lines(patterns)), *self.layers))
+
+    def through(self, link: str, target: str) -> "IgnoreRules":
+        """The same rules for the folder that a symlink leads to, as if it stood where the link does."""
+        moved = ((as_prefix(target), as_prefix(base + link.removeprefix(top)), spec) for top, base, spec in self.layers)
+        return IgnoreRules(tuple(moved))
 
     def ignores(self, path: str, *, is_folder: bool) -> bool:
-        for prefix, spec in self.layers:
-            verdict = spec.check_file(path.removeprefix(prefix) + ("/" if is_folder else "")).include
+        for prefix, base, spec in self.layers:
+            verdict = spec.check_file(base + path.removeprefix(prefix) + ("/" if is_folder else "")).include
             if verdict is not None:
                 return verdict
         return False
@@ -59,9 +66,7 @@ class IgnoreRules:
 
 def rules_above(folder: str, known_roots: set[str]) -> IgnoreRules:
     """What a named folder inherits from the repository or the ingested folder around it."""
-    parents = [folder]
-    while (parent := os.path.dirname(parents[-1])) != parents[-1]:
-        parents.append(parent)
+    parents = list(ancestry(folder))
     repository = next((depth for depth, path in enumerate(parents) if os.path.exists(os.path.join(path, ".git"))), 0)
     top = max([repository, *(depth for depth, path in enumerate(parents) if path in known_roots)])
     rules = IgnoreRules()

@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from wellread.errors import ModelError, UsageError
@@ -14,7 +15,7 @@ from wellread.ingest.plan import Plan, cost_of, make_plan, refuse_mass_deletion
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.walk import Survey
 from wellread.ingest.workbench import Workbench
-from wellread.paths import Subtrees
+from wellread.paths import Subtrees, identify
 from wellread.results import IngestReport, Progress, Remark
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.encoders.cache import cache_folder, ensure_converted
@@ -152,9 +153,14 @@ class _Sync:
         # Vanished files go last, so that one that was both moved and edited could still lend its vectors.
         with self._bench.database.writing() as connection:
             documents.delete(connection, self._collection, [document.id for document in plan.vanished])
+            for problem in survey.problems:  # kept for `status`
+                last = documents.find(connection, self._collection, problem.path) or DocumentRow(problem.path)
+                documents.save(connection, self._collection, replace(last, stamp=None, problem=problem.reason))
+            # A folder that is missing may be on a drive that comes back, so it stays a root.
             missing = {root for root in survey.roots if root.path in survey.missing}
-            collections.save_roots(connection, self._collection, survey.roots - missing, unfinished=False)
-            collections.forget_roots(connection, self._collection, plan.dead_roots | missing)
+            gone = {root for root in missing if root not in self._roots or root.path in self._stored}
+            collections.save_roots(connection, self._collection, survey.roots - gone, unfinished=False)
+            collections.forget_roots(connection, self._collection, plan.dead_roots | gone)
         self._bench.follower.catch_up(self._collection)
 
     def _describe(self, paths: Sequence[str], survey: Survey, plan: Plan) -> None:
@@ -177,10 +183,12 @@ class _Sync:
             missing = Subtrees([path])
             if Root(path) not in self._roots and not any(document.path in missing for document in plan.vanished):
                 report.problems.append(_no_such_path(path))
-            elif path in paths or not paths:
-                report.warnings.append(Remark(path, "it no longer exists; if it comes back, ingest it by name"))
+            elif Root(path) in self._roots and path not in self._stored:
+                report.warnings.append(
+                    Remark(path, "it does not exist now; if it is gone for good, `wellread remove` it")
+                )
         for path in paths:
-            for removal in self._removed.covering(path)[:1]:
+            for removal in self._removed.covering(identify(path))[:1]:
                 report.warnings.append(
                     Remark(path, f"it was removed; to undo that, run `wellread remove --undo {removal}`")
                 )

@@ -1,5 +1,6 @@
 """Finding the files under some paths, each once, by its real path."""
 
+import logging
 import os
 import stat
 from collections import Counter, deque
@@ -11,9 +12,11 @@ from wellread.errors import UnreadableError
 from wellread.ingest import skipping
 from wellread.ingest.readers import NOT_DOCUMENTS, suffix_of
 from wellread.ingest.skipping import IgnoreRules
-from wellread.paths import Subtrees
+from wellread.paths import Subtrees, ancestry
 from wellread.results import Remark
 from wellread.store.collections import Root
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,13 @@ class _Walker:
         self._survey, self._entered = Survey(), set[str]()
         self._waiting = deque[Root]()
         self._passed_over: dict[str, str] = {}
+        self._rules_at_link: dict[Root, IgnoreRules] = {}
+        self._ignored = set[str]()
+        self._named = set(named_earlier)
 
     def walk(self, named: Iterable[str]) -> Survey:
         self._waiting.extend(map(Root, sorted(named)))
-        self._named = self._named_earlier | {root.path for root in self._waiting}
+        self._named |= {root.path for root in self._waiting}
         while self._waiting:  # links come last, so a folder is first reached by its own path, under its own rules
             while self._waiting:
                 if (root := self._waiting.popleft()) not in self._survey.roots:
@@ -71,19 +77,28 @@ class _Walker:
             nested = {Root(path) for path in self._named_earlier if path in walked} - self._survey.roots
             self._waiting.extend(sorted(nested, key=lambda root: root.path))
         taken = self._survey.files.keys() | self._entered
-        self._survey.skipped.update(reason for path, reason in self._passed_over.items() if path not in taken)
+        for path, reason in self._passed_over.items():
+            if path not in taken:
+                log.debug("Skipped %s: %s", path, reason)
+                self._survey.skipped[reason] += 1
         return self._survey
 
     def _walk_root(self, root: Root) -> None:
         if root.path in self._removed:
             self._passed_over[root.path] = skipping.REMOVED
             return
+        if root.link and root.path not in self._named and not self._ignored.isdisjoint(ancestry(root.path)):
+            self._passed_over[root.link] = skipping.IGNORED
+            return
         try:
-            status = os.stat(root.path)
-            if stat.S_ISDIR(status.st_mode):
-                self._walk_folder(root.path, skipping.rules_above(root.path, self._named))
+            if not root.link and os.path.islink(root.path):  # followed afresh each time, since it may be repointed
+                self._waiting.appendleft(Root(target := os.path.realpath(root.path), root.path))
+                self._named.add(target)
+            elif stat.S_ISDIR((status := os.stat(root.path)).st_mode):
+                own, inherited = skipping.rules_above(root.path, self._named), self._rules_at_link.get(root)
+                self._walk_folder(root.path, IgnoreRules(own.layers + (inherited.layers if inherited else ())))
             else:
-                self._take(root.path, status, is_named=not root.link)
+                self._take(root.path, status)
         except (FileNotFoundError, NotADirectoryError):
             self._survey.missing.add(root.path)
         except (OSError, UnreadableError) as error:
@@ -111,11 +126,11 @@ class _Walker:
             if reason := skipping.reason_by_name(entry.name) or self._reason(entry.path, entry.is_dir(), rules):
                 self._passed_over[entry.path] = reason
             elif entry.is_symlink() or (os.name == "nt" and os.path.realpath(entry.path) != entry.path):  # junctions
-                self._follow(entry.path)
+                self._follow(entry.path, rules)
             elif entry.is_dir():
                 return True
             else:
-                self._take(entry.path, os.stat(entry.path), is_named=False)
+                self._take(entry.path, os.stat(entry.path))
         except OSError as error:
             self._fail(entry.path, error)
         return False
@@ -124,16 +139,17 @@ class _Walker:
         if path in self._removed:
             return skipping.REMOVED
         if rules.ignores(path, is_folder=is_folder):
+            self._ignored.add(path)
             return skipping.IGNORED
         if is_folder and (path in self._own_folders or os.path.exists(os.path.join(path, "pyvenv.cfg"))):
             return skipping.GENERATED
         return None
 
-    def _follow(self, link: str) -> None:
+    def _follow(self, link: str, rules: IgnoreRules) -> None:
         target = os.path.realpath(link)
         # A harmless name must not lead into a hidden folder or to a key.
         beyond = [part for part in PurePath(target).parts if part not in PurePath(link).parts]
-        if link in Subtrees([target]):
+        if target in ancestry(link):
             self._passed_over[link] = skipping.SYMLINK_LOOP
         elif reason := next(filter(None, map(skipping.reason_by_name, beyond)), None):
             self._passed_over[link] = reason
@@ -141,9 +157,10 @@ class _Walker:
             self._survey.problems.append(Remark(link, f"it links to {target}, which does not exist; mend or delete it"))
         else:
             self._waiting.append(Root(target, link))
+            self._rules_at_link[Root(target, link)] = rules.through(link, target)
 
-    def _take(self, path: str, status: os.stat_result, *, is_named: bool) -> None:
-        is_named = is_named or path in self._named
+    def _take(self, path: str, status: os.stat_result) -> None:
+        is_named = path in self._named
         if stat.S_ISREG(status.st_mode) and (is_named or suffix_of(path) not in NOT_DOCUMENTS):
             self._survey.files[path] = Found(path, status.st_size, status.st_mtime, stamp_of(status), is_named)
         elif is_named:

@@ -4,13 +4,15 @@ import datetime
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from wellread.errors import UsageError
 from wellread.paths import TEXT_PREFIX, Subtrees, identify
 from wellread.retrieval.analyzer import fold
+from wellread.store.collections import Root
 from wellread.store.documents import DocumentRow
 
 Test = Callable[[DocumentRow], bool]
@@ -20,9 +22,9 @@ Test = Callable[[DocumentRow], bool]
 class Filter:
     """A document must meet every field that is set: any of the paths, any of the types, and all of the tags."""
 
-    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = ()  # a file, a folder or a glob
-    type: str | Sequence[str] = ()  # an extension, or a reader's name such as "code"
-    tag: str | Sequence[str] = ()
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None  # a file, a folder or a glob
+    type: str | Sequence[str] | None = None  # an extension, or a reader's name such as "code"
+    tag: str | Sequence[str] | None = None
     since: datetime.date | str | None = None  # both days are included
     until: datetime.date | str | None = None
 
@@ -31,10 +33,26 @@ def tests_of(where: Filter) -> list[Test]:
     return list(_tests(where))
 
 
+def passing(documents: Iterable[DocumentRow], roots: Iterable[Root], tests: Sequence[Test]) -> set[int]:
+    """The ids of those that pass, by their real path or by the symlink through which they were found."""
+    links = defaultdict(list)
+    for root in roots:
+        if root.link:
+            links[root.path].append(root.link)
+    targets = Subtrees(links)
+
+    def guises(document: DocumentRow) -> Iterator[DocumentRow]:
+        yield document
+        for target in targets.covering(document.path):
+            yield from (replace(document, path=link + document.path.removeprefix(target)) for link in links[target])
+
+    return {each.id for document in documents for each in guises(document) if all(test(each) for test in tests)}
+
+
 def _tests(where: Filter) -> Iterator[Test]:
     if paths := [_path_test(pattern) for pattern in _each(where.path)]:
         yield lambda document: any(test(document.path) for test in paths)
-    if types := {name.lower().lstrip(".") for name in _each(where.type)}:
+    if types := {name.lower().strip(". ") for names in _each(where.type) for name in names.split(",")}:
         yield lambda document: document.reader in types or os.path.splitext(document.path)[1][1:].lower() in types
     if tags := {_tag_key(tag) for tag in _each(where.tag)}:
         yield lambda document: tags <= set(map(_tag_key, document.tags))
@@ -46,8 +64,8 @@ def _tests(where: Filter) -> Iterator[Test]:
         yield lambda document: first <= _date_of(document) <= last
 
 
-def _each(values: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[str]:
-    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
+def _each(values: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None) -> list[str]:
+    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values or ())]
 
 
 def _tag_key(tag: str) -> str:

@@ -2,15 +2,13 @@
 
 import hashlib
 import logging
-import os
 import threading
 
 import numpy as np
 
 from wellread.errors import StoreError
-from wellread.paths import TEXT_PREFIX
 from wellread.retrieval import analyzer
-from wellread.retrieval.context import trail
+from wellread.retrieval.context import name_of, trail
 from wellread.retrieval.indexes import Entry, Index, Indexes
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.settings import Settings
@@ -105,9 +103,7 @@ class Follower:
 
 def _entry(stored: StoredChunk) -> Entry:
     document, chunk = stored.document, stored.chunk
-    # The file's name is a term but is not embedded, so renaming a file embeds nothing.
-    name = os.path.splitext(os.path.basename(document.path.removeprefix(TEXT_PREFIX)))[0]
-    words = "\n".join([name, *document.tags, *trail(document.title, chunk.heading), chunk.text])
+    words = "\n".join([name_of(document.path), *document.tags, *trail(document.title, chunk.heading), chunk.text])
     return Entry(stored.id, analyzer.terms(words), np.frombuffer(stored.vector, VECTOR_TYPE))
 
 

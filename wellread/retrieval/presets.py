@@ -13,6 +13,7 @@ class Preset:
     dense_share: float  # of the fused score; BM25 has the rest
     rerank_weight: float  # what one logit of the reranker adds to a fused score between 0 and 1
     answer_threshold: float  # the reranker's logit below which `ask` declines
+    cosine_weight: float  # logits for each unit of cosine: a second opinion on whether to decline
 
 
 PRESETS = {
@@ -22,6 +23,7 @@ PRESETS = {
         dense_share=0.5,
         rerank_weight=0.05,
         answer_threshold=-3.5,
+        cosine_weight=0,
     ),
     "multilingual": Preset(
         embedder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
@@ -29,6 +31,7 @@ PRESETS = {
         dense_share=0.4,
         rerank_weight=0.15,
         answer_threshold=-1.5,
+        cosine_weight=10,
     ),
 }
 

@@ -1,5 +1,6 @@
 """One search: candidates from the index, their text from the record, then ranking."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
@@ -10,9 +11,9 @@ import numpy as np
 from wellread.results import Hit
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.analyzer import Query
-from wellread.retrieval.context import trail, with_context
+from wellread.retrieval.context import name_of, trail, with_context
 from wellread.retrieval.encoders import Embedder, Reranker
-from wellread.retrieval.filters import Test
+from wellread.retrieval.filters import Test, passing
 from wellread.retrieval.follower import Follower
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.presets import PRESETS
@@ -24,13 +25,15 @@ from wellread.store.database import Database
 
 MODES = ("bm25", "dense", "hybrid", "rerank")
 ATTEMPTS = 3
+_SERIAL_NUMBER = re.compile(r"\d+|[\da-f ]{16,}")
 
 
 @dataclass(frozen=True)
 class Ranked:
     stored: StoredChunk
     score: float
-    logit: float | None  # the reranker's own score
+    logit: float | None = None  # the reranker's own score
+    cosine: float = 0
 
     def hit(self) -> Hit:
         return Hit(**passage_fields(self.stored), score=round(self.score, 6))
@@ -50,7 +53,10 @@ def passage_fields(stored: StoredChunk) -> dict[str, Any]:
 
 
 def in_context(stored: StoredChunk, text: str) -> str:
-    return with_context(trail(stored.document.title, stored.chunk.heading), text)
+    """What the reranker reads. Many a note says what it is about only in its file's name."""
+    parts, name = trail(stored.document.title, stored.chunk.heading), name_of(stored.document.path)
+    adds_nothing = _SERIAL_NUMBER.fullmatch(name) or analyzer.surface(name) in analyzer.surface(" ".join(parts))
+    return with_context(parts if adds_nothing else [name, *parts], text)
 
 
 class Searcher:
@@ -74,9 +80,7 @@ class Searcher:
         found = self._candidates(
             collection, analyzer.parse_query(text), vector, mode, max(k, ranking.CANDIDATES), within
         )
-        scores, logits = self._rank(collection, text, vector, mode, found)
-        best = [Ranked(found.stored[id_], score, logits.get(id_)) for id_, score in islice(scores.items(), k)]
-        return best, notices + found.notices
+        return self._rank(collection, text, vector, mode, found)[:k], notices + found.notices
 
     def rerank(self, collection: Collection, query: str, texts: list[str]) -> list[float]:
         reranker = Reranker(self._settings.reranker or collection.reranker, self._settings.device)
@@ -86,8 +90,7 @@ class Searcher:
         if not tests:
             return None
         with self._database.reading() as connection:
-            every = documents.every(connection, collection)
-        return {document.id for document in every if all(test(document) for test in tests)}
+            return passing(documents.every(connection, collection), collections.roots_of(connection, collection), tests)
 
     def _candidates(
         self,
@@ -140,23 +143,21 @@ class Searcher:
 
     def _rank(
         self, collection: Collection, text: str, vector: Vector | None, mode: str, found: Candidates
-    ) -> tuple[Scores, Scores]:
+    ) -> list[Ranked]:
         if vector is None or not found.stored:
-            return found.lexical, {}
+            return [Ranked(found.stored[id_], score) for id_, score in found.lexical.items()]
+        preset, logits = PRESETS[collection.preset], Scores()
         vectors = {id_: np.frombuffer(stored.vector, VECTOR_TYPE) for id_, stored in found.stored.items()}
-        dense = ranking.cosines(vector, vectors)
-        if mode == "dense":
-            return dense, {}
-        preset = PRESETS[collection.preset]
-        fused = ranking.fuse(found.lexical, dense, preset.dense_share)
-        dense = ranking.cosines(ranking.toward_best_hits(vector, fused, vectors), vectors)
-        fused = ranking.fuse(found.lexical, dense, preset.dense_share)
-        if mode == "hybrid":
-            return fused, {}
-        top = [found.stored[id_] for id_ in islice(fused, ranking.RERANKED)]
-        scores = self.rerank(collection, text, [in_context(stored, stored.chunk.text) for stored in top])
-        logits = {stored.id: score for stored, score in zip(top, scores, strict=True)}
-        return ranking.blend(fused, logits, preset.rerank_weight), logits
+        scores = cosines = ranking.cosines(vector, vectors)
+        if mode != "dense":
+            moved = ranking.toward_best_hits(vector, ranking.fuse(found.lexical, cosines, preset.dense_share), vectors)
+            scores = ranking.fuse(found.lexical, ranking.cosines(moved, vectors), preset.dense_share)
+        if mode == "rerank":
+            top = {id_: found.stored[id_] for id_ in islice(scores, ranking.RERANKED)}
+            texts = [in_context(stored, stored.chunk.text) for stored in top.values()]
+            logits = dict(zip(top, self.rerank(collection, text, texts), strict=True))
+            scores = ranking.blend(scores, logits, preset.rerank_weight)
+        return [Ranked(found.stored[id_], score, logits.get(id_), cosines[id_]) for id_, score in scores.items()]
 
     def close(self) -> None:
         self._pool.shutdown()

@@ -19,13 +19,16 @@ def test_html_gives_what_a_visitor_reads():
         """<title>Ferries | Harbour site</title><style>p {}</style><nav>Home</nav><script>track()</script>
         <h1>Ferries</h1><p>Leaves at <b>six</b>teen&nbsp;past,
         daily.<br>Costs 10<sup>3</sup> &amp; more.<!-- note --></p><p hidden>Draft</p>
-        <h2>Rules</h2><ul><li><p>No bikes</p><li>No dogs</ul>loose text<pre>a\n  b</pre>"""
+        <h2>Rules</h2><ul><li><p>No bikes</p><li>No dogs<ol start=3><li>Big<li>Wet</ol></ul>
+        loose text<pre>a\n  b</pre>"""
     )
     assert document.title == "Ferries"
     assert body(document) == [
         ("text", ("Ferries",), "Leaves at sixteen past, daily.\nCosts 10^3 & more."),
         ("text", ("Ferries", "Rules"), "- No bikes"),
         ("text", ("Ferries", "Rules"), "- No dogs"),
+        ("text", ("Ferries", "Rules"), "3. Big"),
+        ("text", ("Ferries", "Rules"), "4. Wet"),
         ("text", ("Ferries", "Rules"), "loose text"),
         ("code", ("Ferries", "Rules"), "a\n  b"),
     ]

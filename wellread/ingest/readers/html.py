@@ -29,7 +29,7 @@ def read(data: bytes, suffix: str) -> Document:
 
 def read_markup(markup: str) -> Document:
     page, outline, pending = LexborHTMLParser(markup), Outline(), list[str]()
-    marker = ""
+    marker, numbers = "", list[int | None]()  # for each open list, its next number
 
     def end_paragraph() -> None:
         nonlocal marker
@@ -43,8 +43,12 @@ def read_markup(markup: str) -> Document:
             pending.append(_inline_text(node) if entering else "")
             continue
         end_paragraph()
-        if node.tag == "li":
+        if node.tag in ("ol", "ul"):
+            numbers = [*numbers, _first_number(node)] if entering else numbers[:-1]
+        elif node.tag == "li":
             marker = "- " if entering else ""
+            if entering and numbers and (number := numbers[-1]) is not None:
+                marker, numbers[-1] = f"{number}. ", number + 1
         elif entering and _is_read_whole(node):
             _add_whole(outline, node)
     end_paragraph()
@@ -55,6 +59,11 @@ def read_markup(markup: str) -> Document:
     # A page's <title> is often its heading and the site's name; both would crowd each chunk.
     repeats_heading = outline.title is not None and outline.title in (title or outline.title)
     return Document(outline.blocks, outline.title if repeats_heading else title or None)
+
+
+def _first_number(list_: LexborNode) -> int | None:
+    start = (list_.attributes.get("start") or "").strip()
+    return None if list_.tag == "ul" else int(start[:9]) if start.isdecimal() else 1
 
 
 def _walk(top: LexborNode | None, *, whole: bool = False) -> Iterator[tuple[LexborNode, bool]]:

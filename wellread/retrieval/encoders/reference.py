@@ -60,7 +60,7 @@ def _fetch(name: str, role: Role, options: dict[str, object]) -> Any:
             f"The model {name} cannot be fetched: {_first_line(error)}.\n"
             "Check its name and your connection. To go on offline, do one of these:\n"
             f"- Run `wellread fetch` on a connected machine, and copy its model cache to {cache_folder()}\n"
-            f"- Set WELLREAD_{role.upper()} to a folder that holds the model."
+            "- Set WELLREAD_EMBEDDER and WELLREAD_RERANKER to folders that hold the models."
         ) from error
 
 

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 Vector = NDArray[np.float32]
 Scores = dict[int, float]  # by entry id, best first
+TYPICAL_TERMS = 280  # in one entry
 
 
 @dataclass(frozen=True)
 class Entry:
-    id: int
+    id: int  # above 0
     terms: list[str]
     vector: Vector  # of length 1
 

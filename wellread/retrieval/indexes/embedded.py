@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from wellread.retrieval.analyzer import TERM_PUNCTUATION
-from wellread.retrieval.indexes import Entry, Scores, Vector
+from wellread.retrieval.indexes import TYPICAL_TERMS, Entry, Scores, Vector
 from wellread.retrieval.indexes.matrix import Matrix
 from wellread.store.database import connect_sqlite
 from wellread.store.failures import explained
@@ -28,6 +28,10 @@ CREATE INDEX entries_by_group ON entries (group_id);
 CREATE TABLE vectors (group_id INTEGER PRIMARY KEY, version INTEGER NOT NULL, ids BLOB NOT NULL, data BLOB NOT NULL);
 CREATE INDEX vectors_by_version ON vectors (version);
 CREATE VIRTUAL TABLE postings USING fts5(terms, tokenize = "ascii tokenchars '{TERM_PUNCTUATION}'");
+-- FTS5 gives no weight to a term that half of all rows have, which in a tiny collection is every term.
+-- Twenty rows of typical length, that no search returns, keep the weights sensible.
+WITH RECURSIVE filler (id) AS (VALUES (-1) UNION ALL SELECT id - 1 FROM filler WHERE id > -20)
+INSERT INTO postings (rowid, terms) SELECT id, '{"# " * TYPICAL_TERMS}' FROM filler;
 PRAGMA user_version = 1;
 COMMIT;
 """
@@ -69,7 +73,7 @@ class EmbeddedIndex:
 
     def clear(self) -> None:
         with self._transaction("BEGIN IMMEDIATE") as sql:
-            sql.execute("DELETE FROM postings")
+            sql.execute("DELETE FROM postings WHERE rowid > 0")
             sql.execute("DELETE FROM entries")
             sql.execute("UPDATE vectors SET version = ?, ids = x'', data = x''", [self._advance(sql, 0)])
 
@@ -104,7 +108,7 @@ class EmbeddedIndex:
         if not terms:
             return {}
         # The plus signs make SQLite test each match against a set, rather than search once for each member.
-        query = "SELECT rowid, -bm25(postings) AS score FROM postings WHERE postings MATCH ?"
+        query = "SELECT rowid, -bm25(postings) AS score FROM postings WHERE postings MATCH ? AND +rowid > 0"
         values: list[object] = [_expression(terms, "OR")]
         if required:
             query += " AND +rowid IN (SELECT rowid FROM postings WHERE postings MATCH ?)"

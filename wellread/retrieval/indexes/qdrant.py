@@ -10,14 +10,13 @@ from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException
 
 from wellread.errors import StoreError, UsageError
-from wellread.retrieval.indexes import Entry, Scores, Vector
+from wellread.retrieval.indexes import TYPICAL_TERMS, Entry, Scores, Vector
 from wellread.store.database import slices
 
 _CURSOR_POINT = 0  # holds the cursor and no vector; entry ids start at 1
 _POINTS_PER_REQUEST = 128
 _PREFIX = "wellread-"
 _K1, _B = 1.2, 0.75  # as FTS5 has them
-_TYPICAL_LENGTH = 280  # in terms; a stored weight cannot follow the true average as that changes
 
 
 @contextmanager
@@ -111,7 +110,7 @@ class QdrantIndex:
 
 def _point(group: int, entry: Entry) -> models.PointStruct:
     counts = Counter(map(_term_number, entry.terms))
-    damping = _K1 * (1 - _B + _B * len(entry.terms) / _TYPICAL_LENGTH)
+    damping = _K1 * (1 - _B + _B * len(entry.terms) / TYPICAL_TERMS)  # a stored weight cannot follow the true average
     weights = [count * (_K1 + 1) / (count + damping) for count in counts.values()]
     return models.PointStruct(
         id=entry.id,
