@@ -1,9 +1,10 @@
 import os
+import socket
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import Cli
+from tests.support import NOTES, Cli
 from wellread import Library
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.presets import PRESETS
@@ -43,6 +44,21 @@ def cli(tmp_path):
     return Cli(tmp_path)
 
 
+@pytest.fixture
+def unanswered_url():
+    """A loopback port that this test holds, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
 @pytest.fixture(scope="session", params=list(PRESETS))
 def embedder(request):
     return Embedder(PRESETS[request.param].embedder)
+
+
+@pytest.fixture(scope="session")
+def notes(tmp_path_factory):
+    with Library(tmp_path_factory.mktemp("home"), preset="english", collection="default") as library:
+        library.ingest(NOTES)
+        yield library

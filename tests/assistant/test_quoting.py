@@ -2,15 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import NOTES, pdf, write
+from tests.support import pdf, write
 from wellread import Library
-
-
-@pytest.fixture(scope="module")
-def notes(tmp_path_factory):
-    with Library(tmp_path_factory.mktemp("home"), preset="english", collection="default") as library:
-        library.ingest(NOTES)
-        yield library
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from tests.support import NOTES, posix_only, prose, write
 
 
 @pytest.fixture
-def notes(library):
+def ingested(library):
     library.ingest(NOTES)
 
 
@@ -58,7 +58,7 @@ def test_common_flags_stand_before_or_after_the_command(cli, tmp_path, home):
 
 
 @pytest.mark.parametrize(("command", "field"), [("search", "hits"), ("ask", "citations")])
-def test_a_dash_answers_each_line_before_the_next_is_sent(cli, notes, command, field):
+def test_a_dash_answers_each_line_before_the_next_is_sent(cli, ingested, command, field):
     with cli.start(command, "-") as process:
         for line, expected in (
             ("How much is the rent?", "1,850"),
@@ -73,7 +73,7 @@ def test_a_dash_answers_each_line_before_the_next_is_sent(cli, notes, command, f
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_queries_may_come_from_a_windows_file(cli, notes, encoding):
+def test_queries_may_come_from_a_windows_file(cli, ingested, encoding):
     done = cli.run(
         "search", "-", "--mode", "bm25", input="cafés\r\nrent".encode(encoding), encoding=None, env={"LC_ALL": "C"}
     )
@@ -136,14 +136,14 @@ def test_documents_and_file_names_cannot_drive_the_terminal(cli, docs):
     assert "docs/a.md:3" in outputs[1].stdout
 
 
-def test_a_narrow_locale_does_not_end_a_command(cli, notes):
+def test_a_narrow_locale_does_not_end_a_command(cli, ingested):
     done = cli.run("ask", "How long does the sourdough proof?", env={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0 and "14 hours" in done.stdout
 
 
 @posix_only
 @pytest.mark.parametrize("flags", [[], ["--json"]])
-def test_a_closed_pipe_ends_quietly(cli, notes, flags):
+def test_a_closed_pipe_ends_quietly(cli, ingested, flags):
     with cli.start("search", "rent", *flags) as process:
         process.stdout.close()
         assert process.stderr.read() == ""

@@ -66,6 +66,7 @@ def test_the_check_tells_a_wrong_model_from_a_right_one():
 
 
 @linux_only
+@pytest.mark.filterwarnings("ignore")  # the exporter's, which a child process usually keeps to itself
 def test_a_conversion_that_disagrees_falls_back_to_the_reference(own_cache, monkeypatch, caplog):
     monkeypatch.setattr("wellread.retrieval.encoders.probes.MIN_COSINE", 0.99999)  # more than int8 can give
     folder = model_folder(ENGLISH.embedder, "embedder")
@@ -82,21 +83,25 @@ def test_a_damaged_cache_is_made_again(own_cache, caplog):
     weights = next(own_cache().glob("*.data"))
     weights.write_bytes(bytes(weights.stat().st_size))
     backend = load_backend(ENGLISH.embedder, "embedder", "cpu")
-    assert "damaged" in caplog.text
+    assert "made again" in caplog.text
     assert isinstance(backend, OnnxBackend)
     assert json.loads((weights.parent / MANIFEST_FILE).read_text())["rejection"] is None
     assert not list(weights.parent.parent.glob("*.partial*"))
 
 
 @linux_only
-def test_a_model_that_cannot_be_fetched_says_how_to_go_on(cli, own_cache, tmp_path):
-    offline = {"HF_HOME": str(tmp_path / "no downloads"), "HF_HUB_OFFLINE": "1"}
+def test_a_model_that_cannot_be_fetched_says_how_to_go_on(cli, own_cache, tmp_path, unanswered_url):
+    offline = {"HF_HOME": str(tmp_path / "no downloads"), "HF_ENDPOINT": unanswered_url}
     error = cli.json("ingest", NOTES, env=offline, status=1)["error"]
     assert ENGLISH.embedder in error and "offline" in error and "WELLREAD_EMBEDDER" in error
     assert str(tmp_path / "cache") in error
 
-    own_cache()  # the first remedy: a copy of the cache
+    copy = own_cache()  # the first remedy
     assert cli.json("ingest", NOTES, env=offline)["added"] == 4
+
+    (copy / MANIFEST_FILE).unlink()
+    assert "offline" in cli.json("search", "rent", env=offline, status=1)["error"]
+    assert list(copy.glob("*.data")), "a copy that does not load must stay until another has been made"
 
 
 @linux_only

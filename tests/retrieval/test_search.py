@@ -1,7 +1,6 @@
 import datetime
 import os
 import shutil
-import socket
 
 import pytest
 from hypothesis import given
@@ -10,13 +9,6 @@ from hypothesis import strategies as st
 from tests.support import NOTES, found, names, pdf, prose, searchable, write
 from wellread import Filter, Library, WellreadError
 from wellread.retrieval.search import MODES
-
-
-@pytest.fixture(scope="module")
-def notes(tmp_path_factory):
-    with Library(tmp_path_factory.mktemp("home"), preset="english", collection="default") as library:
-        library.ingest(NOTES)
-        yield library
 
 
 @pytest.fixture(params=[None, ":memory:"], ids=["embedded", "qdrant"])
@@ -165,11 +157,8 @@ def test_an_index_that_lags_shows_no_deleted_text_and_says_that_it_lags(home, do
     assert "incomplete" in result.notices[0]
 
 
-def test_a_qdrant_server_that_is_down_is_an_error_and_not_an_empty_list(home):
+def test_a_qdrant_server_that_is_down_is_an_error_and_not_an_empty_list(home, unanswered_url):
     with Library(home) as library:
         library.add_text("Otters hold hands.")
-    with socket.socket() as unanswered:
-        unanswered.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{unanswered.getsockname()[1]}"
-        with Library(home, qdrant_url=url) as library, pytest.raises(WellreadError, match="WELLREAD_QDRANT_URL"):
-            library.search("otters")
+    with Library(home, qdrant_url=unanswered_url) as library, pytest.raises(WellreadError, match="WELLREAD_QDRANT_URL"):
+        library.search("otters")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from wellread.errors import WellreadError
-from wellread.ingest.sync import remarks_on
+from wellread.ingest.reporting import remarks_on
 from wellread.ingest.workbench import Workbench
 from wellread.paths import Subtrees
 from wellread.results import CollectionStatus, Passage

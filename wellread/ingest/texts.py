@@ -10,7 +10,6 @@ from wellread.ingest.loading import Loaded, digest_of
 from wellread.ingest.pipeline import Task
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.readers import READERS, reader_for_name
-from wellread.ingest.sync import open_for_writing
 from wellread.ingest.workbench import Workbench
 from wellread.paths import TEXT_PREFIX
 from wellread.store import documents
@@ -27,7 +26,7 @@ def add_text(bench: Workbench, collection_name: str, text: str, name: str | None
     reader = reader_for_name(path)
     if reader is None or reader.name in ("pdf", "docx"):  # text that was taken out of such a file
         reader = READERS["markdown"]
-    collection = open_for_writing(bench, collection_name)
+    collection = bench.open_for_writing(collection_name)
     with bench.database.reading() as connection:
         stored = documents.find(connection, collection, path)
     preparer, pipeline = bench.tools(collection.embedder)

@@ -1,21 +1,27 @@
 """What every change to a collection works with, and how finished documents are saved."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import sqlalchemy as sa
 
+from wellread.errors import ModelError, UsageError
 from wellread.ingest.pipeline import Finished, Pipeline
 from wellread.ingest.prepare import Preparer
 from wellread.paths import Subtrees
 from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.encoders.cache import ensure_converted
 from wellread.retrieval.follower import Follower
+from wellread.retrieval.presets import chosen_models, embedder_conflict
 from wellread.settings import Settings
 from wellread.store import chunks, collections, documents, feed
 from wellread.store.collections import Collection
 from wellread.store.database import Database
 from wellread.store.locks import Lock
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,24 @@ class Workbench:
     def ingest_lock(self, name: str) -> Lock:
         """Held for a whole ingest or reindex of one collection."""
         return Lock(self.database.home, f"ingest-{name}")
+
+    def open_for_writing(self, name: str) -> Collection:
+        """The collection, made if it is new, with its index up to date."""
+        with self.database.reading() as connection:
+            collection = collections.find(connection, name)
+        if not collection:
+            models = chosen_models(self.settings)
+            Embedder(models.embedder, self.settings.device)  # a model that cannot load must not be recorded
+            try:
+                ensure_converted(models.reranker, "reranker")  # now, so that the first question needs no network
+            except ModelError as error:
+                log.warning("%s\nThe ingest goes on, but `ask` and the default search need this model.", error)
+            with self.database.writing() as connection:
+                collection = collections.find_or_create(connection, name, models)
+        if conflict := embedder_conflict(self.settings, collection):
+            raise UsageError(conflict)
+        self.follower.catch_up(collection)
+        return collection
 
     def tools(self, embedder_name: str) -> tuple[Preparer, Pipeline]:
         embedder = partial(Embedder, embedder_name, self.settings.device)  # a sync with no changes never loads it

@@ -9,6 +9,8 @@ import sqlalchemy as sa
 from wellread.errors import StoreError
 from wellread.store.tables import collections, removals, roots
 
+_DELETE_ROOT = sa.delete(roots).where(*(column == sa.bindparam(column.name) for column in roots.primary_key))
+
 
 @dataclass(frozen=True)
 class Models:
@@ -80,14 +82,14 @@ def unfinished_roots(connection: sa.Connection, collection: Collection) -> list[
 
 
 def save_roots(connection: sa.Connection, collection: Collection, saved: Iterable[Root], *, unfinished: bool) -> None:
-    for root in saved:
-        forget_roots(connection, collection, [root])
-        connection.execute(sa.insert(roots), {"collection_id": collection.id, "unfinished": unfinished, **asdict(root)})
+    if rows := [{"collection_id": collection.id, "unfinished": unfinished, **vars(root)} for root in saved]:
+        connection.execute(_DELETE_ROOT, rows)
+        connection.execute(sa.insert(roots), rows)
 
 
 def forget_roots(connection: sa.Connection, collection: Collection, gone: Iterable[Root]) -> None:
-    for root in gone:
-        connection.execute(sa.delete(roots).filter_by(collection_id=collection.id, **asdict(root)))
+    if rows := [{"collection_id": collection.id, **vars(root)} for root in gone]:
+        connection.execute(_DELETE_ROOT, rows)
 
 
 def removals_of(connection: sa.Connection, collection: Collection) -> set[str]:

@@ -82,7 +82,7 @@ def load_backend(name: str, role: Role, device: str) -> Backend:
     except ModelError:
         raise
     except Exception as error:  # noqa: BLE001  onnxruntime and tokenizers raise bare Exceptions
-        log.warning("The cached copy of %s is damaged (%s), so it is made again.", name, error)
+        log.warning("The cached copy of %s does not load (%s), so it is made again.", name, error)
     return _open(ensure_converted(name, role, again=True), device)
 
 

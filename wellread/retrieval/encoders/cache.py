@@ -62,9 +62,7 @@ def ensure_converted(name: str, role: Role, *, again: bool = False) -> Path:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
-            if again and folder.exists():
-                shutil.rmtree(folder)
-            if not folder.exists():
+            if again or not folder.exists():
                 _convert(name, role, folder)
     except OSError as error:
         raise ModelError(
@@ -91,6 +89,8 @@ def _convert(name: str, role: Role, folder: Path) -> None:
         if done.returncode:
             cause = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
             raise ModelError(f"Converting {name} failed: {cause}. Check free disk space and memory; --debug says more.")
+        if folder.exists():  # only now, since a copy made for offline use could not be fetched again
+            shutil.rmtree(folder)
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

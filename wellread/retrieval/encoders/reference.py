@@ -53,7 +53,8 @@ def _fetch(name: str, role: Role, options: dict[str, object]) -> Any:
             log.info("The download of %s is incomplete (%s), so it goes on.", name, _first_line(error))
     try:
         # One request with no retries, so that an offline machine hears at once.
-        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, "config.json"), timeout=15)
+        address = huggingface_hub.hf_hub_url(name, "config.json")
+        huggingface_hub.get_hf_file_metadata(address, timeout=huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT)
         return _load(name, role, options, offline=False)
     except Exception as error:
         raise ModelError(

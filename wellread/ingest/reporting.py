@@ -1,0 +1,74 @@
+"""Turning what a sync did into its report."""
+
+from collections.abc import Iterable
+
+from wellread.ingest.plan import Plan
+from wellread.ingest.prepare import Prepared
+from wellread.ingest.walk import Survey
+from wellread.paths import Subtrees, identify
+from wellread.results import IngestReport, Remark
+from wellread.store.collections import Root
+from wellread.store.documents import DocumentRow
+
+
+def report_on(survey: Survey, plan: Plan) -> IngestReport:
+    """All that is known before a file is read."""
+    return IngestReport(
+        moved=len(plan.moved),
+        updated=len(plan.moved),
+        unchanged=sum(not document.problem for document in plan.unchanged),
+        removed=sum(document.digest is not None for document in plan.withdrawn + plan.vanished),
+        skipped=dict(survey.skipped.most_common()),
+        problems=list(survey.problems),
+    )
+
+
+def count_saved(report: IngestReport, before: DocumentRow | None, prepared: Prepared) -> None:
+    had_text = before is not None and before.digest is not None
+    if prepared.skipped or prepared.is_withdrawn:
+        report.removed += had_text
+    if prepared.skipped:
+        report.skipped[prepared.skipped] = report.skipped.get(prepared.skipped, 0) + 1
+    elif prepared.drafts is None:
+        report.unchanged += not prepared.document.problem
+    elif had_text:
+        report.updated += 1
+    else:
+        report.added += 1
+
+
+def describe_documents(report: IngestReport, met: Iterable[DocumentRow], chunk_counts: dict[int, int]) -> None:
+    for document in met:
+        problems, warnings = remarks_on(document)
+        report.problems += problems
+        report.warnings += warnings
+        report.chunks += 0 if problems else chunk_counts.get(document.id, 0)
+
+
+def describe_missing(report: IngestReport, missing: set[str], known_roots: set[Root], plan: Plan) -> None:
+    """A missing path is a mistake only if it never gave the collection anything."""
+    absent = Subtrees(missing)
+    emptied = {top for document in plan.vanished for top in absent.covering(document.path)}
+    for path in missing:
+        if Root(path) in known_roots:
+            report.warnings.append(Remark(path, "it does not exist now; if it is gone for good, `wellread remove` it"))
+        elif path not in emptied:
+            report.problems.append(no_such_path(path))
+
+
+def describe_removed(report: IngestReport, named: Iterable[str], removed: Subtrees) -> None:
+    for path in named:
+        for removal in removed.covering(identify(path))[:1]:
+            report.warnings.append(Remark(path, f"it was removed; to undo, run `wellread remove --undo {removal}`"))
+
+
+def no_such_path(path: str) -> Remark:
+    return Remark(path, "no such file or folder; check the spelling, and that its drive is mounted")
+
+
+def remarks_on(document: DocumentRow) -> tuple[list[Remark], list[Remark]]:
+    """Its problem, or else its warnings."""
+    if not document.problem:
+        return [], [Remark(document.path, warning) for warning in document.warnings]
+    kept = " (its last good version stays in search)" if document.digest else ""
+    return [Remark(document.path, document.problem + kept)], []
