@@ -18,6 +18,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from wellread import Library
+
 Row = dict[str, Any]
 WELLREAD = str(Path(sys.executable).with_name("wellread"))
 QUALITY = (  # task, set, preset, sample size
@@ -46,6 +48,19 @@ def quality(kit: Path, sets: list[str]) -> Iterator[Row]:
     for task, name, preset, limit in QUALITY:
         if not sets or name in sets:
             yield score(kit, task, name, [WELLREAD], preset, limit) | {"preset": preset}
+
+
+def notes() -> Iterator[Row]:
+    """Model-labelled questions about examples/notes. Most of those with no answer are on the notes' own subjects."""
+    here = Path(__file__).parent
+    cases = [json.loads(line) for line in (here / "notes_questions.jsonl").read_text("utf-8").splitlines()]
+    for preset in ("english", "multilingual"):
+        with tempfile.TemporaryDirectory() as home, Library(home, preset=preset) as library:
+            library.ingest(here.parent / "examples" / "notes")
+            replies = [(case["answer"], library.ask(case["question"])) for case in cases]
+        right = [reply.answered and wanted in reply.answer for wanted, reply in replies if wanted]
+        declined = [not reply.answered for wanted, reply in replies if not wanted]
+        yield {"preset": preset, "right": [sum(right), len(right)], "declined": [sum(declined), len(declined)]}
 
 
 def baseline(kit: Path) -> Iterator[Row]:
@@ -108,16 +123,20 @@ def processor() -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kit", metavar="KIT", type=Path)
-    parser.add_argument("part", choices=["quality", "baseline", "budgets"])
+    parser.add_argument("part", choices=["quality", "notes", "baseline", "budgets"])
     parser.add_argument("sets", nargs="*", help="for quality; default: all")
     arguments = parser.parse_args()
     print(json.dumps(processor()), flush=True)
     for preset in ("english", "multilingual"):
         measured("fetch", "--preset", preset)  # downloads and conversion happen once, and are not timed
     kit = arguments.kit.resolve()
-    for row in {"quality": quality(kit, arguments.sets), "baseline": baseline(kit), "budgets": budgets(kit)}[
-        arguments.part
-    ]:
+    parts = {
+        "quality": quality(kit, arguments.sets),
+        "notes": notes(),
+        "baseline": baseline(kit),
+        "budgets": budgets(kit),
+    }
+    for row in parts[arguments.part]:
         print(json.dumps(row), flush=True)
 
 

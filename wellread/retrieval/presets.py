@@ -23,7 +23,7 @@ PRESETS = {
         dense_share=0.5,
         rerank_weight=0.05,
         answer_threshold=-3.5,
-        cosine_weight=0,
+        cosine_weight=5,
     ),
     "multilingual": Preset(
         embedder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
