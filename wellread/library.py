@@ -152,8 +152,11 @@ class Library:
 
     def status(self, *, collection: str | None = None) -> Status:
         """Every collection, or the one that is named."""
-        with self._open_database().reading() as connection:
-            every = collections.every(connection) if collection is None else [self._existing(collection)]
+        if collection is None:
+            with self._open_database().reading() as connection:
+                every = collections.every(connection)
+        else:
+            every = [self._existing(collection)]
         described = [overview.describe(self._bench, each) for each in every]
         return Status(home=str(self.home), model_cache=str(cache_folder()), collections=described)
 

@@ -50,21 +50,19 @@ def choose_quotes(ranked: Sequence[Ranked], score: Callable[[list[str]], list[fl
 
 
 def _scored(ranked: Sequence[Ranked], score: Callable[[list[str]], list[float]], preset: Preset) -> list[Quote]:
-    passages: dict[str, tuple[StoredChunk, float]] = {}
+    passages: dict[str, tuple[Ranked, float]] = {}
     for each in ranked:
         if each.logit is not None:
-            passages.setdefault(each.stored.chunk.digest, (each.stored, each.logit))  # copies count once
+            passages.setdefault(each.stored.chunk.digest, (each, each.logit))  # copies count once
     floor = max((logit for _, logit in passages.values()), default=0) - PASSAGE_MARGIN
-    worth_reading = [(source, logit) for source, logit in passages.values() if logit >= floor][:PASSAGES]
-    offered = [(source, excerpt, logit) for source, logit in worth_reading for excerpt in excerpts_of(source.chunk)]
-    logits = score([in_context(source, excerpt.wording) for source, excerpt, _ in offered]) if offered else []
-    support = {each.stored.id: preset.cosine_weight * (each.cosine - NEUTRAL_COSINE) for each in ranked}
-    quotes = [
-        Quote(
-            source, excerpt, (1 - PASSAGE_SHARE) * own + PASSAGE_SHARE * passage, max(own, passage) + support[source.id]
-        )
-        for (source, excerpt, passage), own in zip(offered, logits, strict=True)
-    ]
+    worth_reading = [(each, logit) for each, logit in passages.values() if logit >= floor][:PASSAGES]
+    offered = [(each, excerpt, logit) for each, logit in worth_reading for excerpt in excerpts_of(each.stored.chunk)]
+    logits = score([in_context(each.stored, excerpt.wording) for each, excerpt, _ in offered]) if offered else []
+    quotes = []
+    for (each, excerpt, passage), own in zip(offered, logits, strict=True):
+        blended = (1 - PASSAGE_SHARE) * own + PASSAGE_SHARE * passage
+        support = preset.cosine_weight * (each.cosine - NEUTRAL_COSINE)
+        quotes.append(Quote(each.stored, excerpt, blended, max(own, passage) + support))
     return sorted(quotes, key=lambda quote: -quote.score)
 
 

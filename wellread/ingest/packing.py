@@ -76,7 +76,7 @@ class Packer:
         """Join neighbours until no two fit together: stubs first, then in an order drawn from their own words.
 
         Filling chunks from the top would move every later boundary when a line is added. This way a boundary
-        depends only on the text near it, so an edit embeds one or two chunks again.
+        depends only on the text near it, so an edit usually embeds one or two chunks again.
         """
         starting, ending = {piece.start: piece for piece in pieces}, {piece.end: piece for piece in pieces}
         next_start = {left.end: right.start for left, right in pairwise(pieces)}

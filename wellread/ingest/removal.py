@@ -16,8 +16,8 @@ def remove(bench: Workbench, collection: Collection, paths: Sequence[str]) -> Re
     bench.follower.catch_up(collection)
     with bench.database.writing() as connection:
         roots = collections.roots_of(connection, collection)
-        forgotten = links = links_within(asked, roots, roots)
-        linked, synced = Subtrees(root.path for root in links), Subtrees(root.path for root in roots - links)
+        forgotten = links_within(asked, roots, roots)
+        linked, synced = Subtrees(root.path for root in forgotten), Subtrees(root.path for root in roots - forgotten)
         doomed = [
             document
             for document in documents.every(connection, collection)
@@ -29,7 +29,7 @@ def remove(bench: Workbench, collection: Collection, paths: Sequence[str]) -> Re
                 if not path.startswith(TEXT_PREFIX):  # no sync could bring an added text back
                     collections.add_removal(connection, collection, path)
             elif Root(path) in roots:
-                forgotten = forgotten | {Root(path)}  # it is gone already, so syncs just stop looking for it
+                forgotten.add(Root(path))  # it is gone already, so syncs just stop looking for it
             else:
                 problems.append(Remark(path, f"it is not in collection {collection.name}; check the path"))
         documents.delete(connection, collection, [document.id for document in doomed])

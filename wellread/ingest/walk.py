@@ -62,7 +62,6 @@ class _Walker:
         self._waiting = deque[Root]()
         self._passed_over: dict[str, str] = {}
         self._rules_at_link: dict[Root, IgnoreRules] = {}
-        self._ignored = set[str]()
         self._named = set(named_earlier)
 
     def walk(self, named: Iterable[str]) -> Survey:
@@ -87,7 +86,8 @@ class _Walker:
         if root.path in self._removed:
             self._passed_over[root.path] = skipping.REMOVED
             return
-        if root.link and root.path not in self._named and not self._ignored.isdisjoint(ancestry(root.path)):
+        reasons_above = map(self._passed_over.get, ancestry(root.path))
+        if root.link and root.path not in self._named and skipping.IGNORED in reasons_above:
             self._passed_over[root.link] = skipping.IGNORED
             return
         try:
@@ -139,7 +139,6 @@ class _Walker:
         if path in self._removed:
             return skipping.REMOVED
         if rules.ignores(path, is_folder=is_folder):
-            self._ignored.add(path)
             return skipping.IGNORED
         if is_folder and (path in self._own_folders or os.path.exists(os.path.join(path, "pyvenv.cfg"))):
             return skipping.GENERATED
