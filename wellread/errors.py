@@ -23,3 +23,23 @@ class StoreError(WellreadError):
 
 class UnreadableError(WellreadError):
     """One file cannot be read. An ingest reports it and goes on."""
+
+
+class ProviderError(WellreadError):
+    """A language model's provider refused a request, as for a wrong key or model name. Trying again will not help."""
+
+
+class OutageError(ProviderError):
+    """No language model could be reached, after the retries and the fallbacks. A later try may work."""
+
+
+class LocalOnlyError(ProviderError):
+    """A request holds local-only text, and every model is remote. Nothing was sent."""
+
+
+class WindowError(ProviderError):
+    """A prompt does not fit. `window` is the size, in estimated tokens, that a server showed it can take."""
+
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window

@@ -1,0 +1,1 @@
+"""Checking a model's sentences against the passages that they cite."""

@@ -1,0 +1,123 @@
+"""What goes to a language model and what comes back, the same for every provider."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, Protocol, Self
+
+from wellread.llm.tokens import estimate
+
+Json = dict[str, Any]
+Effort = Literal["none", "low", "medium", "high"]
+# "interrupted": the connection broke after text was streamed. "stopped": `on_text` asked for that.
+Finish = Literal["complete", "length", "refused", "interrupted", "stopped"]
+FRAMING_TOKENS = 6  # what a chat template puts around a message, a call or a tool
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A model's wish to run a tool. If its arguments could not be read, `problem` says why."""
+
+    name: str
+    arguments: Json = field(default_factory=dict)
+    id: str = ""  # set by the harness, because providers omit and reuse theirs
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""  # of the call that a tool's message answers
+    is_error: bool = False
+    native: Json | None = field(default=None, repr=False)  # what a provider wants back unchanged, as thinking blocks
+
+    @cached_property
+    def tokens(self) -> int:
+        calls = (f"{call.name} {call.id} {json.dumps(call.arguments, ensure_ascii=False)}" for call in self.calls)
+        return sum(FRAMING_TOKENS + estimate(text) for text in (self.text, *calls))
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Json  # a JSON schema
+
+    @cached_property
+    def tokens(self) -> int:
+        return 4 * FRAMING_TOKENS + estimate(f"{self.name} {self.description} {json.dumps(self.parameters)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One model call. With `schema`, a reply that calls no tool is a JSON object that fits it."""
+
+    instructions: str = ""
+    messages: Sequence[Message] = ()
+    tools: Sequence[ToolSpec] = ()
+    schema: Json | None = None
+    effort: Effort | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None  # of the reply; None means the model's `max_tokens`
+    local_only: bool = False
+    # Receives the reply's text as it arrives. It returns True to stop the model.
+    on_text: Callable[[str], Awaitable[bool | None]] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def tokens(self) -> int:
+        """An estimate of the prompt's size, which errs high."""
+        fixed = self.instructions + (json.dumps(self.schema) if self.schema else "")
+        parts = sum([message.tokens for message in self.messages]) + sum(tool.tokens for tool in self.tools)
+        return FRAMING_TOKENS + estimate(fixed) + parts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """`input_tokens` includes `cached_tokens`. `cost` is in US dollars, and None where no price is known."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    estimated: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Self) -> "Usage":
+        costs = [usage.cost for usage in (self, other) if usage.cost is not None]
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=sum(costs) if costs else None,
+            estimated=self.estimated or other.estimated,
+        )
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    finish: Finish = field(default="complete", kw_only=True)
+    usage: Usage = field(default=Usage(), kw_only=True)
+    model: str = field(default="", kw_only=True)  # the one that answered, which may be a fallback
+    reasoning: str = field(default="", kw_only=True)
+    native: Json | None = field(default=None, kw_only=True, repr=False)
+    notices: tuple[str, ...] = field(default=(), kw_only=True)  # what the user should know, as that a fallback answered
+
+
+class LanguageModel(Protocol):
+    """`window` is the most tokens of prompt and reply together; `max_tokens`, the usual most of a reply."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def window(self) -> int: ...
+    @property
+    def max_tokens(self) -> int: ...
+    async def reply(self, request: Request) -> Reply: ...

@@ -1,0 +1,5 @@
+"""Token counts without a tokenizer."""
+
+
+def estimate(text: str) -> int:
+    return len(text.encode("utf-8", "replace")) // 3 + 1
