@@ -1,6 +1,7 @@
 """Settings come from arguments, then WELLREAD_* variables, then wellread.toml in the home folder."""
 
 import difflib
+import math
 import os
 import re
 import tomllib
@@ -14,6 +15,9 @@ import platformdirs
 from wellread.decoding import decode
 from wellread.errors import UnreadableError, UsageError
 from wellread.paths import PathLike
+
+TIMEOUT = 300.0  # a small model on a processor can take minutes to read a full window
+RETRIES = 3
 
 
 def _cores() -> int:
@@ -35,6 +39,20 @@ class Settings:
     qdrant_api_key: str | None = field(default=None, repr=False)
     database_url: str | None = field(default=None, repr=False)
     model: str | None = None
+    base_url: str | None = field(default=None, repr=False)
+    base_url_is_local: bool | None = None  # None means that only a loopback address is
+    api_key: str | None = field(default=None, repr=False)
+    fallback_models: tuple[str, ...] = ()
+    window: int | None = None
+    max_tokens: int | None = None
+    price: tuple[float, ...] | None = None
+    timeout: float = TIMEOUT
+    retries: int = RETRIES
+    requests_per_minute: int | None = None
+    tool_mode: str = "auto"
+    effort: str | None = None
+    temperature: float | None = None
+    reply_cache: bool = False
 
 
 def load_settings(home: PathLike | None = None, **arguments: object) -> Settings:
@@ -94,6 +112,62 @@ def one_of(*choices: str) -> Callable[[str, object], str]:
     return check
 
 
+def checked(name: str, value: object, source: str | None = None) -> Any:
+    """A setting's value in its proper type, for one that arrives by another way than `load_settings`."""
+    return None if value is None else _CHECKS[name](source or name, value)
+
+
+def _count(source: str, value: object) -> int:
+    if re.fullmatch(r"[0-9]{1,2}", str(value).strip()):
+        return int(str(value))
+    raise UsageError(f"{source} is {value!r}. Use a whole number from 0 to 99.")
+
+
+def _number(value: object) -> float:
+    """NaN for what is no number, so that it fails every comparison."""
+    try:
+        return float(str(value))
+    except ValueError:
+        return math.nan
+
+
+def _seconds(source: str, value: object) -> float:
+    if 0 < _number(value) <= 86_400:
+        return _number(value)
+    raise UsageError(f"{source} is {value!r}. Use a number of seconds above 0, up to 86400.")
+
+
+def _temperature(source: str, value: object) -> float:
+    if 0 <= _number(value) <= 2:
+        return _number(value)
+    raise UsageError(f"{source} is {value!r}. Use a number from 0 to 2.")
+
+
+def _switch(source: str, value: object) -> bool:
+    word = str(value).strip().lower()
+    if word in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        return word in ("true", "yes", "on", "1")
+    raise UsageError(f"{source} is {value!r}. Use true or false.")
+
+
+def _items(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else [*filter(str.strip, str(value).split(","))]
+
+
+def _names(source: str, value: object) -> tuple[str, ...]:
+    return tuple(_text(source, name) for name in _items(value))
+
+
+def _price(source: str, value: object) -> tuple[float, ...]:
+    dollars = tuple(map(_number, _items(value)))
+    if len(dollars) in (2, 3) and all(0 <= each < math.inf for each in dollars):
+        return dollars
+    raise UsageError(
+        f"{source} is {value!r}. Give the US dollars for a million tokens of input, of output and, "
+        "if it differs, of cached input, as in 0.15,0.60."
+    )
+
+
 def _text(source: str, value: object) -> str:
     if isinstance(value, str | os.PathLike) and (text := str(os.fspath(value)).strip()):
         return text
@@ -121,4 +195,18 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "qdrant_api_key": _text,
     "database_url": _text,
     "model": _text,
+    "base_url": _text,
+    "base_url_is_local": _switch,
+    "api_key": _text,
+    "fallback_models": _names,
+    "window": positive_number,
+    "max_tokens": positive_number,
+    "price": _price,
+    "timeout": _seconds,
+    "retries": _count,
+    "requests_per_minute": positive_number,
+    "tool_mode": one_of("auto", "native", "schema"),
+    "effort": one_of("none", "low", "medium", "high"),
+    "temperature": _temperature,
+    "reply_cache": _switch,
 }

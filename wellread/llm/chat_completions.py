@@ -1,0 +1,126 @@
+"""OpenAI's Chat Completions, which Ollama and most other servers also speak."""
+
+from dataclasses import dataclass, field
+
+from wellread.llm.address import Address
+from wellread.llm.draft import Draft, DraftCall
+from wellread.llm.loose_json import as_count, as_object, as_objects, as_text, dump, end_of_value
+from wellread.llm.messages import Finish, Json, Message, Request, Usage
+from wellread.llm.schemas import is_strict
+
+_FINISHES: dict[str, Finish | None] = {"length": "length", "content_filter": "refused", "error": None, "abort": None}
+
+
+def body(request: Request, address: Address, refused: frozenset[str], *, must_call: bool) -> Json:
+    system = [{"role": "system", "content": request.instructions}] if request.instructions else []
+    tools = [
+        {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
+        for t in request.tools
+    ]
+    # OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
+    new_name = address.official and address.provider == "openai" and "max_completion_tokens" not in refused
+    optional = {
+        "tool_choice": "required" if must_call else None,
+        "response_format": _response_format(request.schema) if request.schema else None,
+        "reasoning_effort": request.effort,
+        "temperature": request.temperature,
+        "stream": True if request.on_text else None,
+        "stream_options": {"include_usage": True} if request.on_text else None,
+    }
+    return {
+        "model": address.model,
+        **({"tools": tools} if tools else {}),
+        "messages": system + [_message(message, address.name) for message in request.messages],
+        "max_completion_tokens" if new_name or "max_tokens" in refused else "max_tokens": request.max_tokens,
+        **{name: value for name, value in optional.items() if value is not None and name not in refused},
+    }
+
+
+def _response_format(schema: Json) -> Json:
+    return {"type": "json_schema", "json_schema": {"name": "reply", "strict": is_strict(schema), "schema": schema}}
+
+
+def _message(message: Message, model: str) -> Json:
+    if message.role == "tool":
+        return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+    if not message.calls:
+        return {"role": message.role, "content": message.text}
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": dump(call.arguments)}}
+        for call in message.calls
+    ]
+    native = message.native if message.native and message.native.get("model") == model else {}
+    for call, extra in zip(calls, native.get("calls", ()), strict=False):
+        call.update(extra)
+    return {"role": "assistant", "content": message.text, "tool_calls": calls, **native.get("message", {})}
+
+
+@dataclass
+class ChatDraft(Draft):
+    _latest: dict[int, int] = field(default_factory=dict)  # the server's index of a call, to its place in `calls`
+    _ids: list[str] = field(default_factory=list)
+    _extras: list[Json] = field(default_factory=list)
+    _reasoning_content: str = ""
+    _refused: bool = False
+
+    def read(self, event: Json) -> None:
+        self.from_ollama |= event.get("system_fingerprint") == "fp_ollama"
+        if usage := as_object(event.get("usage")):
+            self._count(usage)
+        for choice in as_objects(event.get("choices"))[:1]:
+            whole = not choice.get("delta") and isinstance(choice.get("message"), dict)
+            self._add(as_object(choice.get("message" if whole else "delta")), whole)
+            if (reason := as_text(choice.get("finish_reason"))) or whole:
+                self.finish = _FINISHES.get(reason, "refused" if self._refused else "complete")
+
+    def _add(self, part: Json, whole: bool) -> None:
+        self.text += as_text(part.get("content"))
+        for piece in as_objects(part.get("content")):
+            if piece.get("type") in (None, "text", "output_text"):
+                self.text += as_text(piece.get("text"))
+        if refusal := as_text(part.get("refusal")):
+            self.text += refusal
+            self._refused = True
+        self.reasoning += as_text(part.get("reasoning_content")) or as_text(part.get("reasoning"))
+        self._reasoning_content += as_text(part.get("reasoning_content"))
+        for fragment in as_objects(part.get("tool_calls")):
+            self._add_to_call(fragment, whole)
+        # DeepSeek wants the reasoning behind a call back, and Gemini its signature.
+        if self.calls and (self._reasoning_content or any(self._extras)):
+            message = {"reasoning_content": self._reasoning_content} if self._reasoning_content else {}
+            self.native = {"message": message, "calls": self._extras}
+
+    def _add_to_call(self, fragment: Json, whole: bool) -> None:
+        function, identity = as_object(fragment.get("function")), as_text(fragment.get("id"))
+        name, arguments = as_text(function.get("name")), function.get("arguments")
+        arguments = "" if arguments is None else arguments if isinstance(arguments, str) else dump(arguments)
+        index = as_count(fragment.get("index"))
+        if fragment.get("index") is None and identity and self._ids.count(identity) == 1:
+            self._latest[index] = self._ids.index(identity)
+        if whole or index not in self._latest or self._begins_another(self._latest[index], identity, name, arguments):
+            self._latest[index] = len(self.calls)
+            self.calls.append(DraftCall())
+            self._ids.append(identity)
+            self._extras.append({})
+        call = self.calls[self._latest[index]]
+        call.name = call.name or name
+        call.arguments += arguments
+        if "extra_content" in fragment:
+            self._extras[self._latest[index]]["extra_content"] = fragment["extra_content"]
+
+    def _begins_another(self, place: int, identity: str, name: str, arguments: str) -> bool:
+        """Some servers give every call the same index or id; others repeat the name, or change the id, midway."""
+        call = self.calls[place]
+        if not (name and call.name):
+            return False
+        another_id = bool(identity) and identity != self._ids[place]
+        if name != call.name or not call.arguments:
+            return name != call.name or (another_id and not arguments)
+        return end_of_value(call.arguments, 0) is not None and (another_id or bool(arguments.strip()))
+
+    def _count(self, usage: Json) -> None:
+        prompt, details = as_count(usage.get("prompt_tokens")), as_object(usage.get("prompt_tokens_details"))
+        cached = min(prompt, as_count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")))
+        self.cache_writes = min(prompt - cached, as_count(details.get("cache_write_tokens")))
+        written = as_count(usage.get("completion_tokens"))
+        self.usage = Usage(input_tokens=prompt, cached_tokens=cached, output_tokens=written)

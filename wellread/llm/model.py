@@ -1,0 +1,138 @@
+"""A provider's language model, with its fallbacks."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from wellread.errors import UsageError
+from wellread.llm.address import Address, locate, provider_of
+from wellread.llm.endpoint import Endpoint, Options
+from wellread.llm.fallbacks import first_reply, is_local
+from wellread.llm.messages import Effort, LanguageModel, Reply, Request
+from wellread.settings import RETRIES, TIMEOUT, Settings, checked
+
+
+class Model:
+    """A model named `provider:model`, where the provider is `openai`, `ollama` or `anthropic`.
+
+    `price` is US dollars for a million tokens of input, of output and, optionally, of cached input. `timeout` is the
+    seconds for which a server may be silent. `local` says whether the server may see local-only text; by default,
+    only one at a loopback address may. One Model can serve any number of threads and event loops.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        window: int | None = None,
+        max_tokens: int | None = None,
+        price: Sequence[float] | None = None,
+        fallbacks: Sequence[str | LanguageModel] = (),
+        timeout: float = TIMEOUT,
+        retries: int = RETRIES,
+        requests_per_minute: int | None = None,
+        tools: Literal["auto", "native", "schema"] = "auto",
+        local: bool | None = None,
+        effort: Effort | None = None,
+        temperature: float | None = None,
+    ) -> None:
+        address = _address(name, base_url, api_key, checked("base_url_is_local", local, "local"))
+        shared = Options(
+            timeout=checked("timeout", timeout) or TIMEOUT,
+            retries=checked("retries", retries) or 0,
+            requests_per_minute=checked("requests_per_minute", requests_per_minute),
+            effort=checked("effort", effort),
+            temperature=checked("temperature", temperature),
+        )
+        own = replace(
+            shared,
+            window=checked("window", window),
+            max_tokens=checked("max_tokens", max_tokens),
+            price=checked("price", price),
+            tools=checked("tool_mode", tools, "tools") or "auto",
+        )
+        if isinstance(fallbacks, str) or not isinstance(fallbacks, Sequence):
+            raise UsageError('fallbacks must be a list, as in fallbacks=["ollama:llama3.2"].')
+        self._chain: list[LanguageModel] = [Endpoint(address, own)]
+        for fallback in fallbacks:
+            if isinstance(fallback, Model):
+                self._chain += fallback._chain
+            elif isinstance(fallback, str):
+                same = provider_of(fallback) == address.provider
+                found = locate(fallback, address.url, address.key, address.declared_local) if same else locate(fallback)
+                self._chain.append(Endpoint(found, shared))
+            elif hasattr(fallback, "reply"):
+                self._chain.append(fallback)
+            else:
+                raise UsageError(f"A fallback is {fallback!r}. Give a name, such as ollama:llama3.2, or a model.")
+
+    @property
+    def name(self) -> str:
+        return self._chain[0].name
+
+    @property
+    def window(self) -> int:
+        return self._chain[0].window
+
+    @property
+    def max_tokens(self) -> int:
+        return self._chain[0].max_tokens
+
+    @property
+    def local(self) -> bool:
+        """Whether this model, leaving its fallbacks aside, may see local-only text."""
+        return is_local(self._chain[0])
+
+    async def reply(self, request: Request) -> Reply:
+        return await first_reply(self._chain, request)
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r})"
+
+
+def from_settings(settings: Settings, name: str | None = None) -> Model | None:
+    """The model of that name, else the one in the settings, else None."""
+    name = settings.model if name is None else name
+    if name is None:
+        return None
+    # An empty base URL or key keeps Model from reading the variables, which the settings have weighed already.
+    options: dict[str, Any] = {"base_url": "", "api_key": "", "effort": settings.effort}
+    if _same_provider(name, settings.model):
+        options |= {
+            "base_url": settings.base_url or "",
+            "api_key": settings.api_key or "",
+            "local": settings.base_url_is_local,
+            "window": settings.window,
+            "max_tokens": settings.max_tokens,
+            "price": settings.price,
+            "tools": settings.tool_mode,
+        }
+    return Model(
+        name,
+        fallbacks=settings.fallback_models,
+        timeout=settings.timeout,
+        retries=settings.retries,
+        requests_per_minute=settings.requests_per_minute,
+        temperature=settings.temperature,
+        **options,
+    )
+
+
+def _same_provider(name: str, configured: str | None) -> bool:
+    """Wellread's own base URL and key belong to the provider of the configured model, if there is one."""
+    return not configured or provider_of(str(name)) == provider_of(configured)
+
+
+def _address(name: str, base_url: str | None, api_key: str | None, local: bool | None) -> Address:
+    url = os.environ.get("WELLREAD_BASE_URL", "")
+    another_server = url and base_url is not None and str(base_url).rstrip("/") != url.rstrip("/")
+    if another_server or not _same_provider(name, os.environ.get("WELLREAD_MODEL")):
+        return locate(name, base_url, api_key, local)
+    if local is None and (url or base_url is None):
+        variable = "WELLREAD_BASE_URL_IS_LOCAL"
+        local = checked("base_url_is_local", os.environ.get(variable) or None, variable)
+    key = os.environ.get("WELLREAD_API_KEY") if api_key is None else api_key
+    return locate(name, url if base_url is None else base_url, key, local)
