@@ -35,6 +35,12 @@ def test_the_file_may_be_saved_by_notepad(home, encoding):
         ("preset = english", "line 1"),
         ('embedder = "/no/such/folder"', "a folder that exists"),
         ('collection = "../up"', "letters, digits"),
+        ("timeout = nan", "seconds"),
+        ("retries = -1", "0 to 99"),
+        ("price = 3", "million tokens"),
+        ("temperature = 7", "0 to 2"),
+        ('reply_cache = "maybe"', "true or false"),
+        ("fallback_models = [1]", "must be text"),
     ],
 )
 def test_a_wrong_setting_is_named(home, content, message):
@@ -48,3 +54,16 @@ def test_a_database_url_is_refused_rather_than_ignored(monkeypatch):
     with pytest.raises(UsageError, match="WELLREAD_DATABASE_URL") as refusal:
         Library()
     assert "secret" not in str(refusal.value)
+
+
+def test_lists_and_switches_may_come_from_variables(monkeypatch):
+    variables = {"FALLBACK_MODELS": "ollama:a:8b, openai:b", "PRICE": "0.15,0.6", "REPLY_CACHE": "1", "RETRIES": "0"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"WELLREAD_{name}", value)
+    settings = load_settings()
+    assert settings.fallback_models == ("ollama:a:8b", "openai:b")
+    assert (settings.price, settings.reply_cache, settings.retries) == ((0.15, 0.6), True, 0)
+
+
+def test_secrets_are_not_shown():
+    assert "hunter2" not in repr(load_settings(api_key="hunter2", base_url="http://me:hunter2@localhost"))

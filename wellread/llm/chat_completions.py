@@ -95,11 +95,15 @@ class ChatDraft(Draft):
         name, arguments = as_text(function.get("name")), function.get("arguments")
         arguments = "" if arguments is None else arguments if isinstance(arguments, str) else dump(arguments)
         index = as_count(fragment.get("index"))
-        if fragment.get("index") is None and identity and self._ids.count(identity) == 1:
-            self._latest[index] = self._ids.index(identity)
-        if whole or index not in self._latest or self._begins_another(self._latest[index], identity, name, arguments):
+        if fragment.get("index") is None and identity:
+            if self._ids.count(identity) == 1:
+                self._latest[index] = self._ids.index(identity)
+            elif name:
+                self._latest.pop(index, None)
+        place = self._latest.get(index)
+        if whole or place is None or self._begins_another(place, identity, name, arguments):
             self._latest[index] = len(self.calls)
-            self.calls.append(DraftCall())
+            self.calls.append(DraftCall(name or ("" if whole or place is None else self.calls[place].name)))
             self._ids.append(identity)
             self._extras.append({})
         call = self.calls[self._latest[index]]
@@ -111,12 +115,12 @@ class ChatDraft(Draft):
     def _begins_another(self, place: int, identity: str, name: str, arguments: str) -> bool:
         """Some servers give every call the same index or id; others repeat the name, or change the id, midway."""
         call = self.calls[place]
-        if not (name and call.name):
-            return False
-        another_id = bool(identity) and identity != self._ids[place]
-        if name != call.name or not call.arguments:
-            return name != call.name or (another_id and not arguments)
-        return end_of_value(call.arguments, 0) is not None and (another_id or bool(arguments.strip()))
+        if name and call.name and name != call.name:
+            return True
+        introduced = bool(name and call.name and identity) and identity != self._ids[place]
+        if not call.arguments:
+            return introduced and not arguments
+        return (introduced or arguments.startswith("{")) and end_of_value(call.arguments, 0) is not None
 
     def _count(self, usage: Json) -> None:
         prompt, details = as_count(usage.get("prompt_tokens")), as_object(usage.get("prompt_tokens_details"))

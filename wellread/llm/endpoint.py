@@ -119,7 +119,7 @@ class Endpoint:
             if not (draft.finish or (receiver.text and fitted.sent.on_text)):
                 raise
         from_ollama = draft.from_ollama or self._address.provider == "ollama"
-        if from_ollama and (cut := silent_cut(fitted.sent, draft.usage.input_tokens, self.name)):
+        if from_ollama and (cut := silent_cut(fitted.sent, draft.usage.input_tokens, self.name, self.window)):
             raise cut
         reply = await receiver.finish(draft.finish) if draft.finish else receiver.abandon()
         usage = replace(reply.usage, cost=self._cost(reply.usage, draft.cache_writes))

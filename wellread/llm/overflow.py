@@ -9,6 +9,7 @@ from wellread.llm.tokens import at_least
 
 OLLAMA_WINDOW = 4096
 _SMALLEST_WINDOW = 128
+_ENLARGE = "For a larger window, start Ollama with OLLAMA_CONTEXT_LENGTH, and set WELLREAD_WINDOW to the same number."
 _OVERFLOW = re.compile(
     r"(?i)exceed_context_size|context_length_exceeded|maximum (?:context|model) length|prompt is too long"
     r"|exceeds? (?:the )?(?:available |model's |maximum )?context|request_too_large|input token count.*exceeds"
@@ -40,8 +41,13 @@ def reported_overflow(failure: Failure, name: str, prompt: int, reply: int) -> W
     )
 
 
-def silent_cut(sent: Request, counted: int, name: str) -> WindowError | None:
+def silent_cut(sent: Request, counted: int, name: str, assumed_window: int) -> WindowError | None:
     """Ollama drops what does not fit and answers as usual. Only its count of the prompt gives that away."""
+    if counted == assumed_window:  # it fitted by the estimate, which was too low for this text
+        return WindowError(
+            f"Ollama cut the prompt for {name} to its window of {counted:,} tokens. Shorten it. {_ENLARGE}",
+            sent.tokens * 3 // 4,
+        )
     least = at_least(sent.instructions) + sum(at_least(message.text) for message in sent.messages)
     # Ollama keeps the instructions and the last message as far as they fit, so a count below that is a made-up one.
     kept = 10 + at_least(sent.instructions) + sum(at_least(message.text) for message in sent.messages[-1:])
@@ -54,8 +60,7 @@ def silent_cut(sent: Request, counted: int, name: str) -> WindowError | None:
         below_sent, above_read = 1 << least.bit_length() - 1, 1 << counted.bit_length()
         window = max(counted, min(below_sent, max(above_read, OLLAMA_WINDOW)))
     return WindowError(
-        f"Ollama cut the prompt for {name}: it read {counted:,} tokens of at least {least:,}. "
-        "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, and set WELLREAD_WINDOW to the same number.",
+        f"Ollama cut the prompt for {name}: it read {counted:,} tokens of at least {least:,}. {_ENLARGE}",
         window,
     )
 

@@ -92,7 +92,7 @@ def _certificates() -> ssl.SSLContext:
 async def _events(response: "httpx2.Response") -> AsyncGenerator[Json]:
     """Goes by the body, since servers stream under the wrong content type, or answer a stream with plain JSON."""
     unfinished, plain, streaming = b"", [], False
-    async with aclosing(cast("AsyncGenerator[bytes]", response.aiter_bytes())) as chunks:
+    async with aclosing(response.aiter_bytes()) as chunks:
         async for chunk in chunks:
             *lines, unfinished = (unfinished + chunk).split(b"\n")
             for line in lines:
