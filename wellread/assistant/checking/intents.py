@@ -5,7 +5,7 @@ from typing import Literal
 
 import regex
 
-from wellread.assistant.checking import requests
+from wellread.assistant.checking.lexicon import requests
 from wellread.retrieval.analyzer import fold
 
 Intent = Literal["question", "social", "conversation", "draft", "translation", "summary"]

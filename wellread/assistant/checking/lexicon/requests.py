@@ -2,13 +2,9 @@
 
 import regex
 
+from wellread.assistant.checking.lexicon import either
 
-def _either(listed: str) -> str:
-    """Alternatives, parted by semicolons or line breaks."""
-    return "(?:" + "|".join(each.strip() for each in regex.split(r"[;\n]", listed) if each.strip()) + ")"
-
-
-_PLEASANTRY = _either(
+_PLEASANTRY = either(
     """good (?:morning|afternoon|evening|day|night|job|work|to know); hi; hello; hey; hiya; howdy; greetings; yo
     (?:many )?thanks(?: a lot| so much| again| a million)?; thank you(?: very much| so much| again)?; thx; ty; cheers
     for (?:your|the|all the|all your) help; for (?:that|this|helping|everything); (?:i |much )?appreciated?(?: it)?
@@ -21,7 +17,7 @@ _PLEASANTRY = _either(
     (?:muchas )?gracias; adios; ciao; grazie; ola; obrigad[oa]; привіт; вітаю; добрии день; (?:дуже )?дякую; буваи
     до побачення; привет; здравствуите; спасибо; 你好; 您好; 谢谢你?; 再见; こんにちは; ありがとう(?:ございます)?"""
 )
-_SMALL_TALK = _either(
+_SMALL_TALK = either(
     """how are you(?: doing)?(?: today)?; how's it going; what's up; (?:who|what) are you; are you there; there; again
     what(?: else)? can you (?:do|help(?: me)? with)(?: for me)?; what do you do; what(?:'s| is) your name; help
     how (?:can|do) you help(?: me)?; how do you work; (?:can|could) you help(?: me)?; i have a question
@@ -38,7 +34,7 @@ _WHEN = r"(?: (?:first|last|before|earlier|previously|so far|just now|again|toda
 _TURN = r"(?:very )?(?:first|second|third|last|previous|earlier|original) (?:question|answer|message|reply|response)s?"
 _CHAT = r"(?:our|this) (?:conversation|chat)"
 CONVERSATION = regex.compile(
-    _either(
+    either(
         rf"""what (?:did|have|was|were) (?:i|you|we)(?: just| first| last| been)? (?:ask|say|said|tell|told|answer|talk|discuss)(?:ed|ing)?{_WHEN}(?: about)?{_WHEN}(?: in {_CHAT})?
         (?:what (?:was|were|is)|repeat|remind me of|tell me|do you remember) (?:my|your) {_TURN}{_WHEN}
         what was the (?:first|last) (?:thing|question)(?: that)? (?:i|you) (?:asked|said|told){_WHEN}
@@ -52,24 +48,24 @@ CONVERSATION = regex.compile(
     )
 )
 
-_LANGUAGE = _either(
+_LANGUAGE = either(
     """english; polish; german; french; spanish; italian; portuguese; dutch; ukrainian; russian; czech; swedish
     chinese; japanese; korean; arabic; hindi; turkish; greek"""
 )
 TRANSLATION = regex.compile(
-    _either(
+    either(
         rf"""translate\b; how (?:do|would) (?:you|i) say .* in {_LANGUAGE}$; (?:give me|i need) an? (?:\w+ )?translation
         (?:say|put|write|render) (?:it|that|this) in(?:to)? {_LANGUAGE}$; przetlumacz; ubersetze?\b; tradui[st]
         traduce\b; traduci\b; переклади\b; переведи; 翻译(?!.*[什吗谁]); 把.*翻译成"""
     )
 )
-_WRITING = _either(
+_WRITING = either(
     """e ?mail; letter; message; note; memo; reply; response; draft; post; tweet; poem; haiku; story; speech; essay
     announcement; invitation; reminder; complaint; notice; template; proposal; advert(?:isement)?; ad; slogan; joke
     apology; request; script; agenda; limerick; song; bio; newsletter; text; sign"""
 )
 DRAFT = regex.compile(
-    _either(
+    either(
         rf"""(?:write|compose|prepare|create|make|generate|i need)(?: me| us| up)? (?:an?|some) (?:(?!summary|list|of|the|to)[\w']+ ){{0,3}}{_WRITING}s?\b(?! period)
         draft (?:me|us|an?|the|my|some\w*)\b; write (?:back )?to (?:the|my|our|him|her|them)\b
         (?:rewrite|rephrase|reword|paraphrase|proofread)\b; turn (?:it|this|that) into an? (?:\w+ )?{_WRITING}\b
@@ -80,7 +76,7 @@ DRAFT = regex.compile(
     )
 )
 SUMMARY = regex.compile(
-    _either(
+    either(
         r"""summari[sz]e\b; sum up\b; recap\b; tl ?dr\b; briefly summari[sz]e\b; (?:an? )?(?:summary|overview) of\b
         (?:give|write|provide|make|show|i need|i want|i'd like|can i (?:get|have))(?: me| us)? (?:an?|the) (?:\w+ ){0,3}(?:summary|overview|gist|rundown|recap)\b(?! judg)
         (?:what are|give me|list) the (?:main|key) (?:points|takeaways|ideas)\b; what(?:'s| is) the gist\b
@@ -88,12 +84,12 @@ SUMMARY = regex.compile(
         stresc; podsumuj; fasse? .*zusammen$; resumez? (?:le|la|les|moi|el|este|ce)\b; підсумуи; стисло перекажи; 总结; 概括"""  # noqa: E501
     )
 )
-_MANNER = _either(
+_MANNER = either(
     r"""shorter; longer; friendlier; nicer; simpler; firmer; warmer; politer; clearer; formal; informal; polite; casual
     friendly; (?:more|less) (?:formal|polite|casual|friendly|concise|direct|professional|detailed|firm|urgent|\w+ful)"""
 )
 REVISION = regex.compile(
-    _either(
+    either(
         rf"""(?:make|keep) (?:it|that|this|the (?:tone|{_WRITING})) .*; (?:a (?:bit|little) |much |even )?{_MANNER}(?: and {_MANNER})?
         (?:shorten|lengthen|expand|simplify|soften|polish|redo|sign|address|end|start) (?:it|that|this)\b.*; try again
         (?:add|remove|drop|mention|leave out|take out|replace|change) .*; (?:another|one more) (?:version|one)

@@ -1,0 +1,121 @@
+"""What needs no citation: pleasantries, refusals, talk about the conversation, and layout."""
+
+from collections.abc import Sequence
+
+import regex
+
+from wellread.assistant.checking.claims import is_general
+from wellread.assistant.checking.lexicon import grammar, replies
+from wellread.assistant.checking.verdicts import Kind
+from wellread.assistant.checking.words import Word, content, keys_of, language_of, read, stems_of
+
+_PLEASANTRIES, _ABOUT_TALK = stems_of(replies.PLEASANTRIES), stems_of(replies.ABOUT_TALK)
+_HEADINGS = stems_of(replies.HEADINGS)
+# Where a sentence may turn from an aside to a claim. A plain comma or "and" does so only before a subject and verb.
+_TURN = regex.compile(
+    r"(?i)[;:!—–，；]|[.?] | - |\(|\b(?=(?:but|however|although|though|because|since|yet|so|ale|aber|але|probably|likely"
+    r"|presumably|typically|usually|perhaps|other than|apart from|except|beyond|only that)\b)|但"
+    r"|(?:,|\band\b)(?= (?:and )?(?:(?:[\w']+ ){1,4}(?:is|are|was|were|has|will|must)\b|(?:which|it|i|you|please|just|feel|let)\b|the \w+ \w+s\b))"  # noqa: E501
+)
+_ASSERTS = regex.compile(r"(?i)\b(?:that|know|saying) (?:the|your|a|an|it|there)\b")
+_PLACES = {"first": 0, "second": 1, "last": -1, "previous": -1, "latest": -1}
+LONGEST_HEADING = 8  # content words
+
+
+def stretches(text: str) -> list[tuple[int, int]]:
+    cuts = [0, *(found.end() for found in _TURN.finditer(text)), len(text)]
+    return [(start, end) for start, end in zip(cuts, cuts[1:], strict=False) if start < end]
+
+
+def aside(text: str, words: Sequence[Word], heard: Sequence[Word], known: set[str]) -> Kind | None:
+    """Whether a stretch declines or is social. Its figures and names must be the user's own, or the documents' names."""
+    is_strange = any(
+        not any(map(word.matches, heard)) and not (word.keys & (known | _PLEASANTRIES))
+        for word in words
+        if word.figure or word.is_name
+    )
+    is_question = text.rstrip(" *_").endswith(("?", "？"))
+    if replies.DECLINE.search(text):
+        return None if is_strange else "declined"
+    if all(
+        word.stems & _PLEASANTRIES or (word.is_name and not is_strange and word.follows in ",hi hello")
+        for word in content(words)
+    ):
+        return "social"
+    if replies.OFFER.match(text) or (is_question and (replies.ASKS_THE_USER.match(text) or language_of(text) != "en")):
+        return None if is_strange or _ASSERTS.search(text) else "social"
+    return None
+
+
+def is_small_talk(words: Sequence[Word], known: set[str]) -> bool:
+    """In reply to a greeting: the assistant or the user is the subject, and there is no figure or name."""
+    is_personal = any(word.plain in ("i", "me", "my", "you") for word in words)
+    is_plain = not any(word.figure or (word.is_name and not word.stems & _PLEASANTRIES) for word in words)
+    speaks_of_itself = (
+        bool(words)
+        and words[0].plain in ("i", "my")
+        and not any(word.plain in ("think", "believe", "that", "know", "guess") for word in words)
+    )
+    is_foreign = language_of(" ".join(word.text for word in words)) != "en"
+    return is_plain and (
+        speaks_of_itself
+        or (is_foreign and not known)
+        or (is_personal and all(is_general(word) or word.stems & _PLEASANTRIES for word in content(words)))
+    )
+
+
+def misremembered(text: str, words: Sequence[Word], conversation: Sequence[tuple[str, str]]) -> str | None:
+    """Why a sentence about the conversation is wrong, if it is."""
+    found = replies.RECOLLECTION.search(text)
+    who = (found["who"] or "you").lower() if found else ""
+    roles = {"you": ["user"], "your": ["user"], "i": ["assistant"], "my": ["assistant"]}.get(who, ["user", "assistant"])
+    if len({each["who"].lower()[0] for each in replies.RECOLLECTION.finditer(text) if each["who"]}) > 1:
+        roles = ["user", "assistant"]
+    turns = [
+        read(said, language_of(said)) for role, said in conversation if role in roles and (found or "?" not in said)
+    ]
+    place = next((_PLACES[word.plain] for word in words[:4] if word.plain in _PLACES), None)
+    if place is not None and len(roles) == 1 and not any(word.plain == "then" for word in words):
+        asked = [turn for turn in turns if not all(word.stems & _PLEASANTRIES for word in content(turn))]
+        turns = asked[place:][:1] + (turns[:1] if place == 0 else [])
+    said = [word for turn in turns for word in turn]
+    framed = range(*found.span()) if found else range(0)
+    telling = [
+        word for word in content(words) if not (word.stems & _ABOUT_TALK or is_general(word) or word.start in framed)
+    ]
+    new = [word for word in telling if not any(map(word.matches, said)) and not _counts(word, turns)]
+    if any(word.is_denied for word in words[:4]):
+        return "The conversation did mention this." if telling and not new else None
+    if any(word.figure or word.is_name for word in new) or len(new) > len(telling) / 3:
+        return f"The conversation does not say this: “{new[0].text}”."
+    return None
+
+
+def _counts(word: Word, turns: Sequence[Sequence[Word]]) -> bool:
+    return bool(word.figure and not word.figure.unit and word.figure.values[0] in (len(turns), len(turns) + 1))
+
+
+def is_label(words: Sequence[Word], heard: Sequence[Word], known: set[str], is_lead_in: bool) -> bool:
+    """Whether a heading or lead-in only names its topic. `known` holds the keys of the sources."""
+    telling = [word for word in content(words) if not is_general(word) and not word.stems & (_HEADINGS | _PLEASANTRIES)]
+    new = [word for word in telling if not word.figure and not word.keys & (known | keys_of(heard))]
+    is_announcement = bool(words) and words[0].plain in ("here", "below", "oto", "hier", "ось")
+    figures = [
+        word
+        for word in telling
+        if word.figure and not word.figure.is_year and not (is_announcement and word.text.isalpha())
+    ]
+    if any(not any(map(word.matches, heard)) for word in figures) or any(word.is_denied for word in words):
+        return False
+    if is_announcement:
+        return not any(word.is_name for word in new) and not any(word.plain == "why" for word in words)
+    if is_lead_in:
+        is_open = words[-1].plain in grammar.FUNCTION_WORDS["en"] or any(word.stems & _HEADINGS for word in words)
+        return not figures and len(new) <= 1 and (is_open or len(telling) <= 3)
+    has_verb = any(word.plain in grammar.AUXILIARIES for word in words) and words[0].plain not in (
+        "what",
+        "who",
+        "how",
+        "when",
+    )
+    return not has_verb and not figures and len(telling) <= LONGEST_HEADING

@@ -1,0 +1,182 @@
+"""Finds the statement that backs a claim, or says why none does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wellread.assistant.checking import conflicts
+from wellread.assistant.checking.claims import Claim, is_general
+from wellread.assistant.checking.evidence import Passage, Statement
+from wellread.assistant.checking.lexicon import grammar
+from wellread.assistant.checking.likeness import Likeness
+from wellread.assistant.checking.words import Word, content, keys_of
+
+# What a word costs that the statement lacks. A new noun is usually a new fact, and a new verb a new wording.
+NOUN, OTHER_WORD, GENERAL_WORD, FOREIGN_WORD, IDEOGRAPH = 1.0, 0.6, 0.15, 0.5, 0.4
+# The share of that which is left if the word is in the same passage, in the question, or close to an unused word.
+NEARBY, ASKED, SIMILAR = 0.35, 0.7, 0.3
+ALLOWANCE = 0.3  # for each word that the statement has
+SUMMARY_ALLOWANCE = 0.6
+SIMILAR_WORDS = 0.6  # cosine
+CLOSE_SECOND = 0.8  # of the best statement's score: a weaker one must not excuse what the best contradicts
+STATEMENTS_TRIED = 6
+
+
+@dataclass(frozen=True)
+class Objection:
+    reason: str
+    contradicts: Statement | None = None  # where it is not merely unsaid
+
+
+class Judge:
+    def __init__(self, question: Sequence[Word], likeness: Likeness, is_summary: bool) -> None:
+        self._asked, self._likeness, self._is_summary = keys_of(question), likeness, is_summary
+
+    def back(
+        self, claim: Claim, passages: Sequence[Passage], cited: Sequence[int], last: Statement | None
+    ) -> list[Statement] | Objection:
+        """The statements that back the claim, from the cited passages where they do."""
+        statements = [statement for passage in passages for statement in passage.statements]
+        scores = {statement: _score(claim, statement, last) for statement in statements}
+        best = max(scores.values(), default=0)
+        if best <= 0:
+            return self._unsaid(claim, cited)
+        close = [statement for statement in statements if scores[statement] >= CLOSE_SECOND * best]
+        close.sort(key=lambda statement: (statement.passage.source.n not in cited, -scores[statement]))
+        objections = []
+        for statement in close[:STATEMENTS_TRIED]:
+            backing = self._weigh(claim, statement, statements)
+            if not isinstance(backing, Objection):
+                return backing
+            objections.append(backing)
+        return objections[0]
+
+    def _unsaid(self, claim: Claim, cited: Sequence[int]) -> Objection:
+        place = f"passage [{cited[0]}]" if cited else "the passages"
+        if claim.figures:
+            return Objection(f"The figure {claim.figures[0].text} is not in {place}.")
+        return Objection(f"Nothing in {place} says “{claim.wording[:80]}”.")
+
+    def _weigh(self, claim: Claim, statement: Statement, others: Sequence[Statement]) -> list[Statement] | Objection:
+        n, backing = statement.passage.source.n, [statement]
+        for word in claim.content:
+            if statement.has(word) or statement.implies(word):
+                continue
+            if word.figure:
+                if lender := self._lender(word, claim, statement, others):
+                    backing.append(lender)
+                    continue
+                contradicts = statement if any(_is_rival(word, other) for other in statement.figures) else None
+                if statement.passage.has(word):
+                    return Objection(f"Passage [{n}] gives {word.text} for something else.", contradicts)
+                return Objection(f"The figure {word.text} is not in passage [{n}].", contradicts)
+            if word.is_name and not self._knows_name(word, statement, others):
+                return Objection(f"The name {word.text} is not in passage [{n}].")
+        conflict = (
+            conflicts.misplaced_figure(claim, statement)
+            or conflicts.reversal(claim, statement)
+            or conflicts.exchanged_roles(claim, statement)
+            or conflicts.crossed_wires(claim, statement)
+        )
+        if conflict:
+            return Objection(conflict, statement)
+        doubt = (
+            (None if self._is_summary else conflicts.other_subject(claim, statement, others))
+            or self._replaced(claim, statement)
+            or self._added(claim, backing, others)
+        )
+        return Objection(doubt) if doubt else backing
+
+    def _lender(self, word: Word, claim: Claim, statement: Statement, others: Sequence[Statement]) -> Statement | None:
+        """Another statement for a figure that this one has no rival to, where the claim merges the two."""
+        if any(
+            _is_rival(word, other) and not any(own.matches(other) for own in claim.figures)
+            for other in statement.figures
+        ):
+            return None
+        for other in others:
+            if other.has(word) and not (other.cells and other.passage is statement.passage):
+                shared = [
+                    each for each in claim.content if other.has(each) and not each.figure and not is_general(each)
+                ]
+                is_setting = other.passage is statement.passage and word.figure and word.figure.is_year
+                if is_setting or any(not statement.has(each) for each in shared):
+                    return other
+        return None
+
+    def _knows_name(self, word: Word, statement: Statement, others: Sequence[Statement]) -> bool:
+        if statement.passage.has(word):
+            return True
+        if self._is_summary or statement.leans_on or not any(other.is_name for other in statement.words):
+            return any(other.has(word) or other.implies(word) for other in others)
+        return False
+
+    def _replaced(self, claim: Claim, statement: Statement) -> str | None:
+        for word, rival, is_framed in conflicts.replacements(claim, statement):
+            if statement.implies(word) and not (word.is_name and rival.is_name) or is_general(word):
+                continue
+            is_name = word.text[0].isupper() and rival.text[0].isupper() and (word.is_name or rival.is_name)
+            if is_name or (is_framed and not is_general(rival) and not self._is_like(word, [rival])):
+                return f"Passage [{statement.passage.source.n}] says “{rival.text}”, not “{word.text}”."
+        return None
+
+    def _added(self, claim: Claim, backing: Sequence[Statement], others: Sequence[Statement]) -> str | None:
+        statement = backing[0]
+        new = [word for word in claim.content if not any(each.has(word) or each.implies(word) for each in backing)]
+        found = sum(1.5 if word.figure else 0.5 if is_general(word) else 1 for word in claim.content if word not in new)
+        allowed = (SUMMARY_ALLOWANCE if self._is_summary else ALLOWANCE) * max(found, 1)
+        costs = {word: self._cost(word, claim, statement, others) for word in new}
+        if sum(costs.values()) > allowed:
+            unused = [word for word in content(statement.words) if not any(own.matches(word) for own in claim.words)]
+            costs = {
+                word: cost * (SIMILAR if cost > GENERAL_WORD and self._is_like(word, unused) else 1)
+                for word, cost in costs.items()
+            }
+        if sum(costs.values()) <= allowed:
+            return None
+        worst = sorted(sorted(new, key=lambda word: -costs[word])[:3], key=lambda word: word.start)
+        return f"Passage [{statement.passage.source.n}] does not say this: {', '.join(f'“{word.text}”' for word in worst)}."
+
+    def _cost(self, word: Word, claim: Claim, statement: Statement, others: Sequence[Statement]) -> float:
+        language = statement.passage.language
+        if is_general(word):
+            return GENERAL_WORD
+        if language == "en":
+            cost = NOUN if _is_noun(word, claim) else OTHER_WORD
+        else:
+            cost = IDEOGRAPH if language == "han" else FOREIGN_WORD
+        if statement.passage.has(word) or (self._is_summary and any(other.has(word) for other in others)):
+            return cost * NEARBY
+        return cost * (ASKED if word.keys & self._asked else 1)
+
+    def _is_like(self, word: Word, others: Sequence[Word]) -> bool:
+        plain = [other.text.lower() for other in others if not other.figure and not other.is_name]
+        return max(self._likeness.between(word.text.lower(), plain[:30]), default=0) >= SIMILAR_WORDS
+
+
+def _score(claim: Claim, statement: Statement, last: Statement | None) -> float:
+    def worth(word: Word) -> float:
+        weight = 1.5 if word.figure else 0.3 if is_general(word) else 1
+        return weight * (1 if statement.has(word) else 0.6 if statement.implies(word) else 0)
+
+    own = sum(map(worth, claim.content))
+    if statement is last:
+        own += 0.2
+    return own and own + 0.3 * sum(worth(word) for word in claim.subject if word not in claim.words)
+
+
+def _is_rival(word: Word, other: Word) -> bool:
+    mine, theirs = word.figure, other.figure
+    if not mine or not theirs:
+        return False
+    if mine.is_year or mine.dates:
+        return theirs.is_year or bool(theirs.dates)
+    return not theirs.is_year and (mine.unit == theirs.unit or (not mine.unit and theirs.is_quantity))
+
+
+def _is_noun(word: Word, claim: Claim) -> bool:
+    at = claim.words.index(word)
+    is_last = not any(other.is_content for other in claim.words[at + 1 : at + 2])
+    if word.plain.endswith(("ly", "ed")):
+        return False
+    is_introduced = word.follows in grammar.ARTICLES | grammar.PREPOSITIONS | grammar.JOINERS and word.follows != "to"
+    return is_introduced or at == 0 or (is_last and claim.words[at - 1].is_content and at > 1)

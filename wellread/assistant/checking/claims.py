@@ -1,0 +1,76 @@
+"""A sentence of the answer, parted into the clauses that each need backing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from wellread.assistant.checking.evidence import subject_of
+from wellread.assistant.checking.lexicon import grammar
+from wellread.assistant.checking.words import GENERAL, LONGEST_ITEM, Word, content, parts_of
+
+
+@dataclass(frozen=True)
+class Claim:
+    words: list[Word]
+    subject: list[Word] = field(default_factory=list)  # its own, or that of the clause which it continues
+    asked: list[Word] = field(default_factory=list)  # the question, where the claim is a bare answer to it
+
+    @property
+    def content(self) -> list[Word]:
+        return content(self.words)
+
+    @property
+    def figures(self) -> list[Word]:
+        return [word for word in self.words if word.figure]
+
+    @property
+    def wording(self) -> str:
+        return " ".join(word.text for word in self.words)
+
+    def without(self, dropped: Sequence[Word]) -> "Claim":
+        return replace(self, words=[word for word in self.words if word not in dropped])
+
+
+def is_general(word: Word) -> bool:
+    return not word.is_name and not word.stems.isdisjoint(GENERAL)
+
+
+def claims_in(words: Sequence[Word], subject: list[Word]) -> list[Claim]:
+    """`subject` is what the sentence is about if it does not say: that of the sentence or lead-in before it."""
+    claims: list[Claim] = []
+    waiting: list[Word] = []
+    parts = [part for part in parts_of(words) if content(part) or _is_denial(part)]
+    for part, following in zip(parts, [*parts[1:], []], strict=False):
+        is_opening = not claims and following
+        if is_opening and following[0].plain in grammar.JOINERS and len(content(waiting + part)) == 1:
+            shared = following[following.index(content(following)[0]) + 1 :] if content(following) else []
+            claims += [Claim(waiting + part), Claim(waiting + part + shared, content(part))]  # "A and B do X"
+            waiting = []
+        elif is_opening and _is_preamble(part, following):
+            waiting += part
+        else:
+            if _has_subject(waiting + part, is_first=len(claims) == 0 or not subject):
+                subject = subject_of(waiting + part)
+            claims.append(Claim(waiting + part, subject))
+            waiting = []
+    return claims
+
+
+def _is_denial(part: Sequence[Word]) -> bool:
+    return any(word.is_denied for word in part)
+
+
+def _is_preamble(part: Sequence[Word], following: Sequence[Word]) -> bool:
+    """Such as "In 2019," or the label in "Rent: 900"."""
+    is_short = len(content(part)) <= LONGEST_ITEM and not any(word.figure for word in part)
+    is_phrase = part[0].plain in grammar.PREPOSITIONS and len(content(part)) <= 2 * LONGEST_ITEM
+    return following[0].plain not in grammar.JOINERS and (is_phrase or is_short)
+
+
+def _has_subject(part: Sequence[Word], is_first: bool) -> bool:
+    own = [word for word in part if word.plain not in grammar.JOINERS | grammar.CLAUSE_OPENERS]
+    if not own or own[0].plain in grammar.AUXILIARIES or own[0].plain in ("it", "they", "he", "she"):
+        return False
+    if any(word.plain in grammar.AUXILIARIES for word in own):
+        return True
+    opens_like_a_noun = is_first or own[0].plain in grammar.ARTICLES or own[0].is_name
+    return opens_like_a_noun and len(content(own)) > LONGEST_ITEM - any(word.figure for word in own)

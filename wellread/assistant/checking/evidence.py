@@ -1,0 +1,165 @@
+"""The sources, parted into the statements that can back a claim: sentences, table rows and blocks of code."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import regex
+
+from wellread.assistant.checking.lexicon import grammar, measures
+from wellread.assistant.checking.verdicts import Source
+from wellread.assistant.checking.words import STAND_INS, Word, content, keys_in, keys_of, language_of, read
+from wellread.ingest import packing
+from wellread.ingest.blocks import TABLE_HEADER_LINES, table_cells
+from wellread.ingest.sentences import sentence_spans, trimmed
+from wellread.retrieval.analyzer import fold, surface
+
+LIST_MARK = regex.compile(r"\s*+(?:(?:[-*+•◦▪>]|#{1,6}|\d{1,3}[.)])\s++)++")
+_CODE_BLOCK = regex.compile(r"(?s)\S.*?(?=\n\s*\n\S|\Z)")
+_SCALE_NOTE = regex.compile(r"(?i)(?:\bin |\(|[$€£] ?)(thousand|million|billion|mln|tys)s?\b")
+_UNIT_NAME = regex.compile(r"°?\p{L}{2,}|°[cf]|[%$€£]|(?<=\()\p{L}(?=\))")
+_ABSENT = frozenset({"no", "none", "false", "nie", "nein", "✗"})
+SUBJECT_WORDS = 3
+
+
+@dataclass(eq=False)
+class Statement:
+    passage: "Passage"
+    start: int
+    end: int
+    words: list[Word]
+    leans_on: "Statement | None" = None  # the sentence that its pronoun points to, or the lead-in of its list
+    cells: list[list[Word]] = field(default_factory=list)  # of a row; each starts with its column's name
+
+    @property
+    def text(self) -> str:
+        return self.passage.source.text[self.start : self.end]
+
+    @cached_property
+    def keys(self) -> set[str]:
+        return keys_of(self.words)
+
+    @cached_property
+    def figures(self) -> list[Word]:
+        return [word for word in self.words if word.figure]
+
+    @cached_property
+    def setting(self) -> list[Word]:
+        """What it takes for granted: its headings, and the sentences that it refers back to."""
+        found, earlier = list(self.passage.context), self.leans_on
+        for _ in range(3):
+            if earlier:
+                found, earlier = found + content(earlier.words), earlier.leans_on
+        return found
+
+    @cached_property
+    def setting_keys(self) -> set[str]:
+        return keys_of(self.setting)
+
+    @cached_property
+    def subject(self) -> list[Word]:
+        return subject_of(self.words)
+
+    def has(self, word: Word) -> bool:
+        return any(map(word.matches, self.figures)) if word.figure else not word.keys.isdisjoint(self.keys)
+
+    def implies(self, word: Word) -> bool:
+        return any(map(word.matches, self.setting)) if word.figure else not word.keys.isdisjoint(self.setting_keys)
+
+
+class Passage:
+    """Read only when a sentence comes near it, since a whole file may be hundreds of passages."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @cached_property
+    def keys(self) -> set[str]:
+        return keys_in(f"{self.source.context}\n{self.source.text}")
+
+    @cached_property
+    def surface(self) -> str:
+        return surface(self.source.text)
+
+    @cached_property
+    def language(self) -> str:
+        return "en" if self.source.kind == "code" else language_of(self.source.text)
+
+    @cached_property
+    def context(self) -> list[Word]:
+        return content(read(self.source.context, self.language))
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        found = list({"table": self._rows, "code": self._blocks}.get(self.source.kind, self._sentences)())
+        note = _SCALE_NOTE.search(f"{self.source.context}\n{self.source.text}")
+        for word in (word for statement in found for word in statement.figures):
+            if (figure := word.figure) and figure.is_quantity and figure.unit != "percent":
+                if note:  # a report "in millions"
+                    scaled = (value * measures.SCALES[note[1].lower()] for value in figure.values)
+                    word.figure = replace(figure, values=(*figure.values, *scaled))
+                elif not figure.unit and self.source.kind == "code" and 0 < figure.values[0] < 1:
+                    word.figure = replace(figure, values=(*figure.values, 100 * figure.values[0]))
+        return found
+
+    def has(self, word: Word) -> bool:
+        if word.figure:
+            return any(statement.has(word) or statement.implies(word) for statement in self.statements)
+        return not word.keys.isdisjoint(self.keys)
+
+    def _sentences(self) -> Iterator[Statement]:
+        previous = lead_in = None
+        for start, end in sentence_spans(self.source.text):
+            text = self.source.text[start:end]
+            mark = LIST_MARK.match(text)
+            words = read(text[mark.end() if mark else 0 :], self.language)
+            lead_in = previous if previous and previous.text.endswith((":", "：")) else lead_in if mark else None
+            previous = Statement(self, start, end, words, lead_in or (previous if refers_back(words) else None))
+            yield previous
+
+    def _blocks(self) -> Iterator[Statement]:
+        for block in _CODE_BLOCK.finditer(self.source.text):
+            words = read(block[0].replace("\n", ";").replace("_", " "), self.language)
+            for word in words:
+                word.is_denied = word.is_name = False
+            yield Statement(self, *block.span(), words)
+
+    def _rows(self) -> Iterator[Statement]:
+        text = self.source.text
+        names = table_cells(text.partition("\n")[0])
+        for span in packing.lines(text)[TABLE_HEADER_LINES:]:
+            start, end = trimmed(text, *span)
+            values = table_cells(text[start:end])
+            cells = [self._cell(*pair) for pair in zip([*names, *[""] * len(values)], values, strict=False)]
+            for column, cell in enumerate(cells):
+                for word in cell:
+                    word.part = column
+            yield Statement(self, start, end, [word for cell in cells for word in cell], cells=cells)
+
+    def _cell(self, name: str, value: str) -> list[Word]:
+        heading, words = read(name, self.language), read(value, self.language)
+        unit = next(filter(None, map(measures.UNITS.get, _UNIT_NAME.findall(fold(name)))), "")
+        for word in heading:
+            word.is_denied, word.is_name, word.follows = fold(value) in _ABSENT, False, "heading"
+        for word in words:
+            if word.figure and not word.figure.unit and not (word.figure.is_year and unit == "year"):
+                word.figure = replace(word.figure, unit=unit)
+        return heading + words
+
+
+def subject_of(words: Sequence[Word]) -> list[Word]:
+    """The first run of content words, past an opening phrase such as "In 2019,"."""
+    if words and words[0].plain in grammar.PREPOSITIONS:
+        words = [word for word in words if word.part != words[0].part] or words
+    run: list[Word] = []
+    for word in words:
+        if word.is_content and not word.figure and word.follows != "heading":
+            run.append(word)
+        elif run or word.plain in grammar.AUXILIARIES:
+            break
+    return run[:SUBJECT_WORDS]
+
+
+def refers_back(words: Sequence[Word]) -> bool:
+    has_pronoun = any(word.plain in grammar.PRONOUNS and (word.plain != "that" or not word.follows) for word in words)
+    return has_pronoun or any(word.stems & STAND_INS for word in subject_of(words)[:1])

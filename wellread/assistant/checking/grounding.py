@@ -1,0 +1,228 @@
+"""Backs a whole sentence, by whichever of the ways suits it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from wellread.assistant.checking.answers import back_short_answer, is_short_answer
+from wellread.assistant.checking.arithmetic import Operand
+from wellread.assistant.checking.backing import Judge, Objection
+from wellread.assistant.checking.claims import Claim, claims_in, is_general
+from wellread.assistant.checking.crossing import back_across
+from wellread.assistant.checking.evidence import Passage, Statement, subject_of
+from wellread.assistant.checking.lexicon import replies
+from wellread.assistant.checking.likeness import Likeness
+from wellread.assistant.checking.quotations import Quotation, located
+from wellread.assistant.checking.verdicts import Kind
+from wellread.assistant.checking.words import Word, content, keys_of, language_of, read
+from wellread.assistant.checking.working import Working, compare, is_working_word, recompute
+
+PASSAGES_READ = 10  # for one sentence, beside those that it cites
+LONGEST_QUESTION = 1000  # characters
+EARLIER_FIGURES = 8
+
+
+@dataclass
+class Backed:
+    statements: list[tuple[int, Statement]] = field(default_factory=list)  # each with where its claim starts
+    kind: Kind = "cited"
+    results: list[Operand] = field(default_factory=list)
+
+
+class Grounds:
+    def __init__(self, passages: Sequence[Passage], question: str, likeness: Likeness, is_summary: bool) -> None:
+        self._passages, self._likeness = passages, likeness
+        self._question_text = question[-LONGEST_QUESTION:]
+        self._question = read(self._question_text, language_of(self._question_text))
+        self._judge = Judge(self._question, likeness, is_summary)
+        self._is_summary = is_summary
+        self._subject: list[Word] = []  # of the last sentence
+        self._lead_in: list[Word] | None = None  # the subject of the list that is under way
+        self._operands: list[Operand] = []
+        self._has_begun = False
+
+    @cached_property
+    def keys(self) -> set[str]:
+        return {key for passage in self._passages for key in passage.keys}
+
+    def introduce(self, subject: list[Word], columns: list[Word]) -> None:
+        self._lead_in = subject
+
+    def back(
+        self,
+        text: str,
+        words: list[Word],
+        language: str,
+        quotations: Sequence[Quotation],
+        cited: Sequence[int],
+        says_yes: bool | None,
+        is_item: bool,
+    ) -> Backed | Objection:
+        passages = self._nearest([*words, *(self._question if len(content(words)) < 5 else ())], cited)
+        quoted = []
+        for quotation in quotations:
+            if statements := located(quotation, passages) or located(
+                quotation, self._passages if quotation.is_code else ()
+            ):
+                quoted += [(quotation.start, statement) for statement in statements]
+            elif not any(quotation.is_in(passage.source.context) for passage in passages):
+                what, opening = "code" if quotation.is_code else "quotation", " ".join(quotation.text.split())[:60]
+                return Objection(f"The {what} “{opening}” is not in the passages as written.")
+        is_all_quoted = all(
+            any(each.start <= word.start < each.end for each in quotations) or is_general(word)
+            for word in content(words)
+        )
+        if says_yes is not None:
+            settled = self._yes_or_no(says_yes, cited, is_alone=not content(words) and not quoted)
+            if settled:
+                return settled
+        if quoted and is_all_quoted and not any(word.is_denied and word.start < quotations[0].start for word in words):
+            backed: Backed | Objection = Backed(quoted)
+        else:
+            subject = self._lead_in if is_item and self._lead_in is not None else self._subject
+            backed = self._claimed(text, self._without_givens(words, passages), subject, language, passages, cited)
+        if isinstance(backed, Backed):
+            backed.statements += quoted
+            self._remember(words, backed, text.rstrip().endswith(":"), is_item)
+        return backed
+
+    def _nearest(self, words: Sequence[Word], cited: Sequence[int]) -> list[Passage]:
+        """The cited passages first."""
+        ranked = sorted(
+            self._passages,
+            key=lambda passage: (
+                passage.source.n not in cited,
+                -sum(word.text in passage.source.text if word.figure else passage.has(word) for word in content(words)),
+            ),
+        )
+        return ranked[: len(set(cited)) + PASSAGES_READ]
+
+    def _without_givens(self, words: list[Word], passages: Sequence[Passage]) -> list[Word]:
+        """Drops a figure of the question that the sentence denies: "it is 1,450, not 900"."""
+        return [
+            word
+            for word in words
+            if not (word.figure and word.is_denied and any(map(word.matches, self._question)))
+            or any(each.has(word) and each.keys & keys_of(words) for passage in passages for each in passage.statements)
+        ]
+
+    def _claimed(
+        self,
+        text: str,
+        words: list[Word],
+        subject: list[Word],
+        language: str,
+        passages: Sequence[Passage],
+        cited: Sequence[int],
+    ) -> Backed | Objection:
+        if not self._has_begun and not self._is_summary and is_short_answer(words, self._question):
+            found = back_short_answer(words, self._question, passages, cited)
+            if isinstance(found, Objection) and passages[0].language == language:
+                return found
+            if isinstance(found, list):
+                return Backed([(words[0].start, statement) for statement in found])
+        claims = [Claim(words, subject_of(words))] if text.lstrip().startswith("|") else claims_in(words, subject)
+        backed = self._each(claims, passages, cited)
+        if isinstance(backed, Backed):
+            return backed
+        worked = self._worked_out(text, words, claims, passages, cited)
+        if worked:
+            return worked
+        foreign = [passage for passage in passages if passage.language != language]
+        if foreign and not backed.contradicts and (passages[0] in foreign or not cited) and len(words) > 2:
+            across = back_across(Claim(words), foreign, self._likeness)
+            return across if isinstance(across, Objection) else Backed([(words[0].start, each) for each in across])
+        return backed
+
+    def _each(self, claims: Sequence[Claim], passages: Sequence[Passage], cited: Sequence[int]) -> Backed | Objection:
+        backed, last = Backed(), None
+        for claim in claims:
+            if not claim.content:
+                continue
+            found = self._judge.back(claim, passages, cited, last)
+            if isinstance(found, Objection):
+                return found
+            backed.statements += [(claim.words[0].start, statement) for statement in found]
+            last = found[0]
+        return backed if backed.statements else Objection("The sentence says nothing that a passage could back.")
+
+    def _worked_out(
+        self, text: str, words: list[Word], claims: Sequence[Claim], passages: Sequence[Passage], cited: Sequence[int]
+    ) -> Backed | Objection | None:
+        statements = [statement for passage in passages for statement in passage.statements]
+        comparison = compare(words, statements)
+        if isinstance(comparison, Objection):
+            return comparison
+        wording = f"{text} {self._question_text}"
+        working = recompute(words, self._question, wording, statements, self._operands)
+        if (
+            working is None
+            and comparison
+            and all(any(each.has(word) for each in comparison.statements) for word in words if word.figure)
+        ):
+            working = comparison
+        for suspect in [word for word in words if word.figure] if working is None else ():
+            found = recompute(words, self._question, wording, statements, self._operands, suspect)
+            working = found if isinstance(found, Working) else working
+        if not isinstance(working, Working):
+            return working
+        plain = []
+        for claim in claims:
+            rest = claim.without([word for word in claim.words if word in working.settled or is_working_word(word)])
+            is_worked = (
+                not rest.figures or len(claim.figures) > 1 or any(word in working.settled for word in claim.words)
+            )
+            new = [
+                word
+                for word in rest.content
+                if not is_general(word) and not word.keys & keys_of(self._question)
+                if not any(each.passage.has(word) for each in working.statements)
+            ]
+            if not is_worked or any(word.figure or word.is_name for word in new) or len(new) > (len(claim.content) > 2):
+                plain.append(rest)
+        backed = self._each(plain, passages, cited) if plain else Backed()
+        if isinstance(backed, Objection):
+            return backed
+        start = max((word.start for word in working.settled), default=words[-1].start)
+        return Backed(
+            [*backed.statements, *((start, each) for each in working.statements)], "computed", working.results
+        )
+
+    def _yes_or_no(self, says_yes: bool, cited: Sequence[int], is_alone: bool) -> Backed | Objection | None:
+        """Reads the question as a claim. Where the sentence gives its reason, only a plain contradiction stops it."""
+        unsettled = Objection("A bare yes or no cannot be checked: say what the passage says.") if is_alone else None
+        asks = replies.YES_OR_NO_QUESTION.match(self._question_text)
+        if not asks or self._has_begun:
+            return unsettled
+        claim = Claim(self._question[1:], subject_of(self._question[1:]))
+        found = self._judge.back(claim, self._nearest(claim.words, cited), cited, None)
+        if isinstance(found, Objection):
+            is_open = claim.figures and (
+                not asks["be"] or any(word.figure and word.figure.bound for word in claim.figures)
+            )
+            if not found.contradicts or is_open:
+                return unsettled
+            holds, statements = False, [found.contradicts]
+        else:
+            holds, statements = True, found
+            if not all(is_general(word) or found[0].has(word) or found[0].implies(word) for word in claim.content):
+                return unsettled
+        if holds != says_yes:
+            return Objection(f"By passage [{statements[0].passage.source.n}] the answer is {'yes' if holds else 'no'}.")
+        return Backed([(0, statement) for statement in statements]) if is_alone else None
+
+    def _remember(self, words: Sequence[Word], backed: Backed, is_lead_in: bool, is_item: bool) -> None:
+        self._has_begun = True
+        claims = claims_in(words, self._subject)
+        self._subject = claims[0].subject if claims else self._subject
+        if is_lead_in or not is_item:
+            self._lead_in = self._subject if is_lead_in else None
+        for word in words:
+            home = next((statement for _, statement in backed.statements if statement.has(word)), None)
+            if (
+                word.figure
+                and home
+                and not any(word.figure.restates(each.figure) and home in each.statements for each in self._operands)
+            ):
+                self._operands.append(Operand(word.figure, (home,)))
+        self._operands = [*self._operands, *backed.results][-EARLIER_FIGURES:]
