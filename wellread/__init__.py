@@ -1,6 +1,7 @@
-"""Ask questions of your own documents and get answers with citations.
+"""Ask questions of your own documents and get answers with citations, on an agent harness that survives crashes.
 
-The names in `__all__` are the public API. They load on first use, which keeps start-up short.
+The names in `__all__`, and those in `wellread.events`, are the public API. They load on first use, which keeps
+start-up short.
 """
 
 from importlib import import_module
@@ -8,32 +9,80 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = [
+    "Agent",
     "Answer",
+    "Block",
     "Citation",
+    "End",
     "Filter",
     "Hit",
     "IngestReport",
     "Library",
+    "Limits",
     "MassDeletionError",
+    "Message",
+    "Middleware",
+    "Model",
+    "OutageError",
     "Passage",
+    "ProviderError",
+    "Reply",
+    "Request",
+    "Run",
+    "RunContext",
+    "RunError",
+    "Runs",
+    "ScriptedModel",
     "SearchResult",
+    "ToolCall",
+    "ToolResult",
+    "Usage",
     "UsageError",
+    "Verdict",
     "WellreadError",
+    "tool",
 ]
 
 if TYPE_CHECKING:
-    from wellread.errors import MassDeletionError, UsageError, WellreadError
+    from wellread.agent.api import Agent
+    from wellread.agent.context import RunContext
+    from wellread.agent.hooks import Block, End, Middleware, ToolResult
+    from wellread.agent.middleware.limits import Limits
+    from wellread.agent.middleware.verifier import Verdict
+    from wellread.agent.results import Run
+    from wellread.agent.runs import Runs
+    from wellread.agent.tools import tool
+    from wellread.errors import MassDeletionError, OutageError, ProviderError, RunError, UsageError, WellreadError
     from wellread.library import Library
+    from wellread.llm.messages import Message, Reply, Request, ToolCall, Usage
+    from wellread.llm.model import Model
+    from wellread.llm.scripted import ScriptedModel
     from wellread.results import Answer, Citation, Hit, IngestReport, Passage, SearchResult
     from wellread.retrieval.filters import Filter
 else:
-    _MODULES = {"Library": "library", "Filter": "retrieval.filters"}
+    _NAMES = {
+        "agent.api": ["Agent"],
+        "agent.context": ["RunContext"],
+        "agent.hooks": ["Block", "End", "Middleware", "ToolResult"],
+        "agent.middleware.limits": ["Limits"],
+        "agent.middleware.verifier": ["Verdict"],
+        "agent.results": ["Run"],
+        "agent.runs": ["Runs"],
+        "agent.tools": ["tool"],
+        "errors": [name for name in __all__ if name.endswith("Error")],
+        "library": ["Library"],
+        "llm.messages": ["Message", "Reply", "Request", "ToolCall", "Usage"],
+        "llm.model": ["Model"],
+        "llm.scripted": ["ScriptedModel"],
+        "results": ["Answer", "Citation", "Hit", "IngestReport", "Passage", "SearchResult"],
+        "retrieval.filters": ["Filter"],
+    }
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module 'wellread' has no attribute {name!r}")
-        module = "errors" if name.endswith("Error") else _MODULES.get(name, "results")
-        return getattr(import_module(f"wellread.{module}"), name)
+        for module, names in _NAMES.items():
+            if name in names:
+                return getattr(import_module(f"wellread.{module}"), name)
+        raise AttributeError(f"module 'wellread' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -43,3 +43,7 @@ class WindowError(ProviderError):
     def __init__(self, message: str, window: int | None = None) -> None:
         super().__init__(message)
         self.window = window
+
+
+class RunError(WellreadError):
+    """A run does not exist, or is not in a state that allows what was asked."""

@@ -57,8 +57,37 @@ class SearchResult(Sequence[Hit]):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Usage:
+    """`input_tokens` includes `cached_tokens`. `cost` is in US dollars, and None where no price is known."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+    estimated: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [usage.cost for usage in (self, other) if usage.cost is not None]
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=sum(costs) if costs else None,
+            estimated=self.estimated or other.estimated,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class Answer:
-    """A cited answer or, when `answered` is false, a refusal with the `nearest` passages."""
+    """A cited answer or, when `answered` is false, a refusal with the `nearest` passages.
+
+    `method` is "quoted", "checked" (a model wrote it, and each sentence passed) or "unchecked" (a draft or a
+    translation). Pass `thread` to the next question to follow up.
+    """
 
     question: str
     answer: str
@@ -67,6 +96,10 @@ class Answer:
     nearest: list[Hit]
     unfinished: bool
     notices: list[str]
+    method: str = "quoted"
+    usage: Usage = field(default=Usage(), compare=False)
+    run: str | None = field(default=None, compare=False)
+    thread: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, order=True)
@@ -131,6 +164,7 @@ class CollectionStatus:
     chunks: int
     roots: list[str]
     removed: list[str]
+    local_only: bool
     unfinished: bool
     problems: list[Remark]
     warnings: list[Remark]

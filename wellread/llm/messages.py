@@ -4,9 +4,10 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Protocol
 
 from wellread.llm.tokens import estimate
+from wellread.results import Usage as Usage
 
 Json = dict[str, Any]
 Effort = Literal["none", "low", "medium", "high"]
@@ -63,6 +64,7 @@ class Request:
     temperature: float | None = None
     max_tokens: int | None = None  # of the reply; None means the model's `max_tokens`
     local_only: bool = False
+    purpose: Literal["turn", "summary"] = "turn"
     # Receives the reply's text as it arrives. It returns True to stop the model.
     on_text: Callable[[str], Awaitable[bool | None]] | None = field(default=None, compare=False, repr=False)
 
@@ -72,31 +74,6 @@ class Request:
         fixed = self.instructions + (json.dumps(self.schema) if self.schema else "")
         parts = sum([message.tokens for message in self.messages]) + sum(tool.tokens for tool in self.tools)
         return FRAMING_TOKENS + estimate(fixed) + parts
-
-
-@dataclass(frozen=True, kw_only=True)
-class Usage:
-    """`input_tokens` includes `cached_tokens`. `cost` is in US dollars, and None where no price is known."""
-
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = None
-    estimated: bool = False
-
-    @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: Self) -> "Usage":
-        costs = [usage.cost for usage in (self, other) if usage.cost is not None]
-        return Usage(
-            input_tokens=self.input_tokens + other.input_tokens,
-            cached_tokens=self.cached_tokens + other.cached_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-            cost=sum(costs) if costs else None,
-            estimated=self.estimated or other.estimated,
-        )
 
 
 @dataclass(frozen=True)

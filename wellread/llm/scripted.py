@@ -58,7 +58,8 @@ def _as_reply(line: Line) -> Reply:
         return line
     if isinstance(line, str | dict):
         return Reply(line if isinstance(line, str) else json.dumps(line))
-    calls = tuple(line) if isinstance(line, Sequence) else (line,)
-    if not all(isinstance(call, ToolCall) for call in calls):
+    given = tuple(line) if isinstance(line, Sequence) else (line,)
+    calls = tuple(call for call in given if isinstance(call, ToolCall))
+    if calls != given:
         raise UsageError(f"A script gave {line!r}. Give a text, a dict, tool calls, a Reply or an exception.")
     return Reply(calls=calls)

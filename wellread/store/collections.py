@@ -29,6 +29,7 @@ class Collection:
     key: str
     generation: int
     last_change: int
+    local_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ def switch(connection: sa.Connection, successor: Collection) -> None:
     """Make the successor's models and index the collection's own."""
     values = {name: getattr(successor, name) for name in ("preset", "embedder", "reranker", "generation")}
     connection.execute(sa.update(collections).filter_by(id=successor.id), values)
+
+
+def mark(connection: sa.Connection, collection: Collection, *, local_only: bool) -> None:
+    connection.execute(sa.update(collections).filter_by(id=collection.id).values(local_only=local_only))
 
 
 def check_embedder(connection: sa.Connection, collection: Collection) -> None:

@@ -7,16 +7,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import sqlalchemy as sa
 
+from wellread.errors import UsageError
+from wellread.settings import Settings
 from wellread.store import schema
 from wellread.store.failures import explained
 from wellread.store.locks import Lock
 
 T = TypeVar("T")
 BUSY_SECONDS = 120
+WORTH_REWRITING = 0.05  # the share of unused pages; fewer are left for later writes to fill
 _IF_DAMAGED = "If it is damaged, restore it from a backup, or move it away and ingest again."
 _upgrading = threading.Lock()  # Alembic keeps its context in module globals
 
@@ -58,6 +61,12 @@ class Database:
             self.close()
             raise
 
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        if settings.database_url:
+            raise UsageError("This release keeps its record in SQLite, in the home. Unset WELLREAD_DATABASE_URL.")
+        return cls(settings.home)
+
     def _upgrade(self) -> None:
         with self.reading() as connection:
             if not schema.needs_upgrade(connection, self.file):
@@ -81,6 +90,18 @@ class Database:
         with explained(self.file, _IF_DAMAGED), self._engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+
+    def shrink(self) -> int:
+        """Give unused pages back to the disk, and tell how many bytes that was."""
+        with explained(self.file, _IF_DAMAGED), self._engine.connect() as connection:
+            free, pages, size = (
+                connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
+                for name in ("freelist_count", "page_count", "page_size")
+            )
+            if free >= WORTH_REWRITING * pages:
+                connection.exec_driver_sql("VACUUM")
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+            return max(0, int(pages - connection.exec_driver_sql("PRAGMA page_count").scalar_one()) * int(size))
 
     def close(self) -> None:
         self._engine.dispose()

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -26,6 +26,11 @@ class Lock:
             log.info(waiting_message)
         with self.attempted(-1):
             yield
+
+    def discard(self) -> None:
+        """Only for a lock that guards nothing any more: whoever holds the old file excludes no one."""
+        with explained(self._file), suppress(PermissionError):  # Windows keeps a file that another has open
+            self._file.unlink(missing_ok=True)
 
     @contextmanager
     def attempted(self, seconds: float) -> Iterator[bool]:

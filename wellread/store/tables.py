@@ -1,5 +1,9 @@
 """The tables of the record. A change here needs a migration and a new `FORMAT` in schema.py."""
 
+import json
+import re
+from typing import Any
+
 import sqlalchemy as sa
 
 # A file name that is not UTF-8 reaches Python as lone surrogates, which no database stores.
@@ -16,6 +20,20 @@ class PathText(sa.TypeDecorator[str]):
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return value if value is None or value.isascii() else value.translate(_FROM_STORED)
+
+
+class JsonText(sa.TypeDecorator[dict[str, Any]]):
+    """JSON that keeps whatever a tool or a model wrote, lone surrogates and NUL included."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: dict[str, Any] | None, dialect: sa.Dialect) -> str:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return text if text.isascii() else re.sub("[\ud800-\udfff]", lambda lone: f"\\u{ord(lone[0]):x}", text)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> dict[str, Any] | None:
+        return None if value is None else dict(json.loads(value))
 
 
 Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")  # SQLite counts up only a column typed INTEGER
@@ -45,6 +63,7 @@ collections = sa.Table(
     sa.Column("key", sa.Text, nullable=False),  # random, so that homes can share an index server
     sa.Column("generation", sa.Integer, nullable=False),  # of the index; `reindex` starts the next
     sa.Column("last_change", sa.BigInteger, nullable=False),  # the feed's counter
+    sa.Column("local_only", sa.Boolean, nullable=False, server_default=sa.false()),
     sqlite_autoincrement=True,
 )
 
@@ -122,4 +141,43 @@ changes = sa.Table(
     _belongs_to("collection", primary_key=True),
     sa.Column("number", sa.BigInteger, primary_key=True),
     sa.Column("document_id", Id, nullable=False, unique=True),
+)
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", Id, primary_key=True),  # never reused, and in the order of starting
+    sa.Column("name", sa.Text, nullable=False, unique=True),  # the id that users see, and may choose
+    sa.Column("agent", sa.Text, nullable=False),
+    sa.Column("user", sa.Text, nullable=False),
+    sa.Column("thread", sa.Text, nullable=False),
+    sa.Column("previous_id", Id),  # the run whose conversation this one continues
+    sa.Column("lease", sa.BigInteger, nullable=False),  # counts up with each holder, which shuts out the one before
+    # What the log says, kept here for lists.
+    sa.Column("status", sa.Text, nullable=False, index=True),
+    sa.Column("last_seq", sa.Integer, nullable=False),
+    sa.Column("updated", sa.Float(53), nullable=False),
+    sa.Index(None, "user", "thread"),
+    sqlite_autoincrement=True,
+)
+
+run_events = sa.Table(
+    "run_events",
+    metadata,
+    _belongs_to("run", primary_key=True),
+    sa.Column("seq", sa.Integer, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("at", sa.Float(53), nullable=False),
+    sa.Column("envelope", JsonText, nullable=False),  # what control needs, and no one's words
+    sa.Column("payload", JsonText, nullable=False),  # the words; a log still folds when this is blanked to {}
+)
+
+cached_replies = sa.Table(
+    "cached_replies",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),  # of the request
+    _belongs_to("run"),  # so that it goes when the run that paid for it does
+    sa.Column("reply", JsonText, nullable=False),
+    sa.Index(None, "run_id"),
 )

@@ -1,0 +1,83 @@
+"""The local driver: lease a run, and take its steps."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from wellread.agent import acting
+from wellread.agent.announcing import announced
+from wellread.agent.context import Step
+from wellread.agent.journal import Overtaken
+from wellread.agent.loop import take_step
+from wellread.agent.record import Record
+from wellread.agent.results import Run, snapshot
+from wellread.agent.session import Blueprint, Listener, Session
+from wellread.agent.state import FINAL, State
+from wellread.llm.messages import Json
+from wellread.store.runs import Event, RunRow
+
+WATCH_SECONDS = 0.2  # between looks for a cancellation from elsewhere
+
+
+@dataclass(frozen=True)
+class Drive:
+    """One request to move a run on."""
+
+    blueprint: Blueprint
+    context: Any
+    resources: Any
+    listener: Listener | None = None
+    limits: Json | None = None
+    resumes: bool = True  # whether a run that failed, or met a limit, goes on
+    one_step: bool = False
+
+
+async def drive(record: Record, row: RunRow, how: Drive, report: Callable[[RunRow, State], Run] = snapshot) -> Run:
+    loop = asyncio.get_running_loop()
+
+    def on_event(event: Event) -> None:  # on the thread that wrote it
+        for each in announced(row.name, event) if how.listener else ():
+            loop.call_soon_threadsafe(how.listener, each)  # type: ignore[arg-type]
+
+    async with record.leased(row, on_event) as journal:
+        if journal:
+            await _watching(Session(how.blueprint, journal, how.context, how.resources, how.listener), how)
+            return report(row, journal.state)
+    run = report(*await asyncio.to_thread(record.read, row.name))
+    if run.status == "running":
+        run.notices.append("Another process is advancing this run, so this one left it alone.")
+    return run
+
+
+async def _watching(session: Session, how: Drive) -> None:
+    work = asyncio.ensure_future(_steps(session, how))
+    try:
+        while not (await asyncio.wait([work], timeout=WATCH_SECONDS))[0]:
+            if not session.is_cancelled and await session.journal.was_cancelled():
+                session.is_cancelled = True
+                work.cancel()
+    except BaseException:  # the caller gave up, which leaves the run to be resumed
+        session.is_cancelled = False
+        work.cancel()
+        await asyncio.gather(work, return_exceptions=True)
+        raise
+    if work.cancelled() and session.is_cancelled:
+        await session.journal.refresh()
+    else:
+        work.result()
+
+
+async def _steps(session: Session, how: Drive) -> None:
+    state, step = session.journal.state, Step(session)
+    if state.status in FINAL:
+        return
+    if how.resumes and (state.end or how.limits):
+        try:
+            await step.commit("resumed", {"limits": how.limits or {}}, only_if=lambda now: now.status not in FINAL)
+        except Overtaken:
+            return
+    if not state.end:
+        await acting.reconsider(step)
+    while await take_step(session) and not how.one_step:
+        pass

@@ -1,0 +1,83 @@
+"""The lease on a run, and the appends that it allows."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from wellread.agent.state import State
+from wellread.errors import RunError, StoreError
+from wellread.store import runs
+from wellread.store.database import Database
+from wellread.store.runs import Event, RunRow
+
+
+class Overtaken(BaseException):
+    """A person's event changed the run, so the step is decided anew. No hook should catch this."""
+
+
+class LeaseLost(RunError):
+    """Another process advances the run now, or it was deleted."""
+
+
+class Journal:
+    """One holder's access to one run. People append without a lease, so each append first folds what they wrote."""
+
+    def __init__(
+        self, database: Database, row: RunRow, lease: int, state: State, on_event: Callable[[Event], None]
+    ) -> None:
+        self.database, self.row, self.state = database, row, state
+        self._lease, self._on_event = lease, on_event
+        self._writing = threading.Lock()
+        self._clock = time.monotonic()
+        self._is_open = True
+
+    async def append(self, event: Event, only_if: Callable[[State], bool] | None = None) -> None:
+        """Commit the event. What has happened is always recorded; what is about to happen takes `only_if`."""
+        if not await asyncio.to_thread(self._append, event, only_if):
+            raise Overtaken
+
+    async def refresh(self) -> None:
+        await asyncio.to_thread(self._append, None, None)
+
+    async def was_cancelled(self) -> bool:
+        def look() -> bool:
+            with self.database.reading() as connection:
+                row = runs.by_id(connection, self.row.id)
+            return row is not None and row.status == "cancelled"
+
+        return await asyncio.to_thread(look)
+
+    def close(self) -> bool:
+        """Wait for an append that is under way, allow no other, and tell whether the state is true to the log."""
+        with self._writing:
+            was_open, self._is_open = self._is_open, False
+        return was_open
+
+    def _append(self, event: Event | None, only_if: Callable[[State], bool] | None) -> bool:
+        with self._writing:
+            if not self._is_open:
+                raise StoreError(f"Run {self.row.name} could not be saved. Resume it when the cause is mended.")
+            self._is_open = False  # and stays so if the commit fails, which leaves the state ahead of the log
+            with (self.database.writing if event else self.database.reading)() as connection:
+                row = runs.by_id(connection, self.row.id)
+                if row is None or row.lease != self._lease:
+                    raise LeaseLost(f"Run {self.row.name} was taken over by another process, or deleted.")
+                news = runs.events(connection, row.id, self.state.seq) if row.last_seq > self.state.seq else []
+                for each in news:
+                    self.state.apply(each)
+                allowed = only_if is None or only_if(self.state)
+                if event and allowed:
+                    news.append(self._stamped(event))
+                    self.state.apply(news[-1])
+                    runs.append(connection, row.id, news[-1:], self.state.status)
+            self._is_open = True
+            for each in news:
+                self._on_event(each)
+            return allowed
+
+    def _stamped(self, event: Event) -> Event:
+        now = time.monotonic()
+        seconds, self._clock = round(now - self._clock, 4), now  # so time spent waiting or dead is not counted
+        return replace(event, envelope=event.envelope | {"seconds": seconds}, seq=self.state.seq + 1, at=time.time())

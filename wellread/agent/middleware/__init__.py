@@ -1,0 +1,1 @@
+"""The harness's own behaviours. Each uses the same six hooks as anyone's middleware."""

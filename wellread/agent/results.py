@@ -1,0 +1,104 @@
+"""What the harness returns. The command line prints the same fields as JSON."""
+
+import datetime
+from dataclasses import dataclass
+from typing import Any
+
+from wellread.agent.calls import Why
+from wellread.agent.state import State, Status
+from wellread.llm.messages import Json, Usage
+from wellread.store.runs import RunRow
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaitingCall:
+    """A call that needs a person. `why` is approval, in_doubt, repeat, changed or gone."""
+
+    call: str
+    tool: str
+    arguments: Json
+    why: Why
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """A run as it stood at one moment. `reason` says why it has no answer."""
+
+    id: str
+    status: Status
+    answer: str | None
+    output: Any  # the answer as the agent's output type, if it has one
+    reason: str | None
+    waiting: list[WaitingCall]
+    task: str
+    agent: str
+    user: str
+    thread: str
+    turns: int
+    steps: int
+    seconds: float
+    usage: Usage
+    notices: list[str]
+    updated: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    id: str
+    status: Status
+    task: str
+    agent: str
+    user: str
+    thread: str
+    updated: str
+    interrupted: bool  # it is running, but no process is advancing it
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimelineStep:
+    n: int
+    at: str
+    kind: str
+    title: str
+    text: str
+    seconds: float
+    usage: Usage | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PruneReport:
+    pruned: int
+    kept: int
+    freed_bytes: int
+
+
+def snapshot(row: RunRow, state: State) -> Run:
+    waiting = [
+        WaitingCall(call=call.key, tool=call.request.name, arguments=on.arguments, why=on.why, reason=on.reason)
+        for call in state.calls.values()
+        if (on := call.hold) and not state.end
+    ]
+    reason = state.end.payload.get("reason") if state.end else " ".join(each.reason for each in waiting)
+    return Run(
+        id=row.name,
+        status=state.status,
+        answer=state.answer,
+        output=None,
+        reason=reason or None,
+        waiting=waiting,
+        task=state.task,
+        agent=row.agent,
+        user=row.user,
+        thread=row.thread,
+        turns=state.turns,
+        steps=state.seq,
+        seconds=round(state.seconds, 3),
+        usage=state.usage,
+        notices=list(state.notices),
+        updated=iso(state.updated),
+    )
+
+
+def iso(seconds: float) -> str:
+    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat(timespec="seconds")

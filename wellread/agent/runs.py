@@ -1,0 +1,221 @@
+"""What people do with runs. None of it needs the agent, or the process that started the run."""
+
+import builtins
+import json
+import secrets
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+from wellread.agent.calls import Call
+from wellread.agent.record import Record, checked_name, checked_text
+from wellread.agent.results import PruneReport, Run, RunSummary, TimelineStep, iso, snapshot
+from wellread.agent.state import FINAL, State, fold
+from wellread.agent.timeline import timeline
+from wellread.errors import RunError, UsageError
+from wellread.llm.messages import Json
+from wellread.paths import PathLike
+from wellread.settings import load_settings, one_of, positive_number
+from wellread.store import runs
+from wellread.store.database import Database
+from wellread.store.runs import Event, RunRow
+
+STATUSES = ("running", "waiting", "completed", "failed", "cancelled", "limit")
+DAY = 86_400
+
+
+class Runs:
+    """The runs of one home. A decision is only recorded here: the agent's `resume` acts on it."""
+
+    def __init__(self, home: PathLike | None = None) -> None:
+        database = Database.of(load_settings(home))
+        self._record = Record(database)
+        self.close: Callable[[], None] = weakref.finalize(self, database.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def list(
+        self, *, status: str | None = None, user: str | None = None, thread: str | None = None, limit: int | None = None
+    ) -> list[RunSummary]:
+        """Newest first."""
+        status = None if status is None else one_of(*STATUSES)("status", status)
+        limit = None if limit is None else positive_number("limit", limit)
+        with self._record.database.reading() as connection:
+            rows = runs.newest(connection, limit, status=status, user=user, thread=thread)
+            tasks = [runs.events(connection, row.id, through=1)[0].payload.get("task", "") for row in rows]
+        return [
+            RunSummary(
+                id=row.name,
+                task=task,
+                updated=iso(row.updated),
+                interrupted=row.status == "running" and self._is_unattended(row),
+                **{name: getattr(row, name) for name in ("status", "agent", "user", "thread")},
+            )
+            for row, task in zip(rows, tasks, strict=True)
+        ]
+
+    def get(self, run: str) -> Run:
+        return snapshot(*self._record.read(run))
+
+    def timeline(self, run: str) -> builtins.list[TimelineStep]:
+        """Every step in full, whatever the model was later shown of it."""
+        with self._record.database.reading() as connection:
+            return timeline(runs.events(connection, self._record.row(connection, run).id))
+
+    def approve(
+        self, run: str, call: str | None = None, *, edit: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> Run:
+        """Approve one call, or all that await approval. `edit` replaces some of the arguments."""
+        try:
+            changes: Json = json.loads(json.dumps(dict(edit or {}), allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"The edit is not a JSON object: {error}. Map argument names to values.") from error
+        return self._decide(run, call, "approve", ("approval", "changed", "repeat"), by, {}, changes)
+
+    def reject(self, run: str, call: str | None = None, *, reason: str = "", by: str | None = None) -> Run:
+        """Reject one call, or all that wait. The model reads the reason."""
+        whys = ("approval", "changed", "repeat", "gone", "in_doubt")
+        return self._decide(run, call, "reject", whys, by, {"text": str(reason)})
+
+    def settle(
+        self,
+        run: str,
+        outcome: Literal["done", "failed", "retry"],
+        call: str | None = None,
+        *,
+        result: str = "",
+        by: str | None = None,
+    ) -> Run:
+        """Say what became of a call in doubt: it took effect, it did not, or it may run again."""
+        decision = one_of("done", "failed", "retry")("The outcome", outcome)
+        return self._decide(run, call, decision, ("in_doubt",), by, {"text": str(result)})
+
+    def send(self, run: str, text: str) -> Run:
+        """The model reads this at its next turn, and the run does not complete before it has."""
+        with self._record.amending(run) as (row, state, append):
+            _refuse_if_final(row, state, "Start another run in its thread, or fork it.")
+            append(Event("said", payload={"text": checked_text("The message", text)}))
+            return snapshot(row, state)
+
+    def cancel(self, run: str) -> Run:
+        """For good. A live process stops within a moment, but first records the results of calls with effects."""
+        with self._record.amending(run) as (row, state, append):
+            if state.status != "cancelled":
+                _refuse_if_final(row, state, "There is nothing to cancel.")
+                append(Event("ended", {"status": "cancelled"}, {"reason": "It was cancelled."}))
+            return snapshot(row, state)
+
+    def fork(self, run: str, at: int | None = None, *, message: str | None = None) -> Run:
+        """A new run, in a new thread, that has this one's steps up to `at`. Resume it to go on from there."""
+        with self._record.database.writing() as connection:
+            row = self._record.row(connection, run)
+            events = runs.events(connection, row.id)
+            at = len(events) if at is None else positive_number("The step", at)
+            if at > len(events):
+                raise UsageError(f"Run {run} has steps 1 to {len(events)}. `wellread runs show {run}` lists them.")
+            added = [Event("forked", {"origin": run}), *_holds_for_repeats(fold(events[:at]), events[at:])]
+            if message is not None:
+                added.append(Event("said", payload={"text": checked_text("The message", message)}))
+            first = replace(events[0], envelope=events[0].envelope | {"nonce": secrets.token_hex(8)})
+            added = [replace(event, seq=seq, at=time.time()) for seq, event in enumerate(added, at + 1)]
+            copied = [first, *events[1:at], *added]
+            fork = self._record.create(connection, None, row.agent, row.user, None, row.previous_id, copied)
+            return snapshot(fork, fold(copied))
+
+    def prune(self, older_than_days: float = 30) -> PruneReport:
+        """Delete the runs that ended that long ago, except those whose conversation a remaining run continues."""
+        if not isinstance(older_than_days, int | float) or not older_than_days >= 0:
+            raise UsageError(f"The age is {older_than_days!r}. Give a number of days, from 0 up.")
+        database, before = self._record.database, time.time() - older_than_days * DAY
+        with database.writing() as connection:
+            rows, needed, old = runs.newest(connection, None), set(), []
+            for row in rows:
+                has_ended = row.status not in ("running", "waiting") and row.updated <= before
+                if has_ended and row.id not in needed and self._is_unattended(row):
+                    old.append(row)
+                else:
+                    needed.add(row.previous_id)
+            runs.delete(connection, [row.id for row in old])
+        for row in old:
+            self._record.lock(row).discard()
+        return PruneReport(pruned=len(old), kept=len(rows) - len(old), freed_bytes=database.shrink() if old else 0)
+
+    def _is_unattended(self, row: RunRow) -> bool:
+        with self._record.lock(row).attempted(0) as acquired:
+            return acquired
+
+    def _decide(
+        self,
+        run: str,
+        key: str | None,
+        decision: str,
+        whys: tuple[str, ...],
+        by: str | None,
+        words: Json,
+        changes: Json | None = None,
+    ) -> Run:
+        with self._record.amending(run) as (row, state, append):
+            _refuse_if_final(row, state, "There is nothing to decide.")
+            chosen = [call for call in state.held if call.hold and call.hold.why in whys and key in (None, call.key)]
+            if not chosen:
+                raise RunError(_nothing_to_decide(row, state, key, whys))
+            if len(chosen) > 1 and (changes or whys == ("in_doubt",)):
+                raise UsageError(f"Several calls wait. Name one: {', '.join(call.key for call in chosen)}.")
+            for call in chosen:
+                payload = words | {"name": call.request.name, "by": by and checked_name("The decider's name", by)}
+                if decision == "approve" and call.hold:
+                    payload["arguments"] = call.hold.arguments | (changes or {})
+                    _refuse_unknown_arguments(state, call, changes or {})
+                append(Event("decided", {"call": call.key, "decision": decision}, payload))
+            return snapshot(row, state)
+
+
+def record_of(of: Runs) -> Record:
+    return of._record
+
+
+def _refuse_if_final(row: RunRow, state: State, remedy: str) -> None:
+    if state.status in FINAL:
+        raise RunError(f"Run {row.name} is {state.status}. {remedy}")
+
+
+def _refuse_unknown_arguments(state: State, call: Call, changes: Json) -> None:
+    """An edit cannot take an argument away again, so a misspelt one must not get in."""
+    recorded = state.start.envelope["tools"].get(call.request.name)
+    if call.hold and recorded and recorded["fingerprint"] == call.hold.fingerprint:
+        known = recorded["parameters"].get("properties", {})
+        for name in sorted(changes.keys() - known.keys()):
+            raise UsageError(f"{call.request.name} has no argument {name}. It has: {', '.join(known) or 'none'}.")
+
+
+def _nothing_to_decide(row: RunRow, state: State, key: str | None, whys: tuple[str, ...]) -> str:
+    wanted = "is in doubt" if whys == ("in_doubt",) else "waits" if "gone" in whys else "awaits approval"
+    absent = f"In run {row.name}, no call {f'{key} ' if key else ''}{wanted}."
+    others = [f"Call {call.key}: {call.hold.reason}" for call in state.held if call.hold]
+    if any(call.hold and call.hold.why == "in_doubt" for call in state.held):
+        others.append(f"See `wellread runs settle {row.name} --help`.")
+    return " ".join([absent, *(others or [f"It is {state.status}: `wellread runs resume {row.name}` goes on."])])
+
+
+def _holds_for_repeats(state: State, later: list[Event]) -> list[Event]:
+    """A fork must not silently do again what the original did after the fork's step."""
+    made = {event.envelope["call"] for event in later if event.envelope.get("effects") == "external"}
+    return [
+        Event(
+            "held",
+            {"call": call.key, "why": "repeat", "tool": call.fingerprint},
+            {
+                "name": call.request.name,
+                "arguments": call.hold.arguments if call.hold else call.approved or call.request.arguments,
+                "reason": f"The original run made this call of {call.request.name}. Approving repeats its effect.",
+            },
+        )
+        for call in state.calls.values()
+        if call.key in made and not (call.outcome or call.in_flight)
+    ]

@@ -1,0 +1,272 @@
+"""A run's state is a fold of its log, and its next step follows from the state. Neither does any I/O."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from wellread.agent.calls import Call, Hold
+from wellread.agent.transcript import Transcript
+from wellread.llm.messages import Json, Message, Reply, ToolCall, Usage
+from wellread.store.runs import Event
+
+Status = Literal["running", "waiting", "completed", "failed", "cancelled", "limit"]
+Step = Literal["prepare", "think", "act", "conclude"]
+FINAL = ("completed", "cancelled")  # the other ends can be resumed
+_ERASED_CALL: Json = {"name": "erased", "problem": "they were erased"}
+
+
+@dataclass(frozen=True)
+class Lap:
+    """What came of one reply, as the guards compare it."""
+
+    calls: tuple[str, ...]
+    results: tuple[str, ...]
+    failed: bool
+    malformed: bool  # the model's own slip, such as an empty reply or an unknown tool
+
+
+@dataclass(frozen=True)
+class Past:
+    """What a run takes over from the earlier runs of its thread."""
+
+    transcript: Transcript = field(default_factory=Transcript)
+    exchanges: tuple[tuple[str, str], ...] = ()  # role and text, in full
+    marks: frozenset[str] = frozenset()
+    sources: frozenset[str] = frozenset()
+
+
+class State:
+    def __init__(self, past: Past | None = None) -> None:
+        self.past = past or Past()
+        self.transcript = self.past.transcript.copy()
+        self.marks, self.sources = set(self.past.marks), set(self.past.sources)
+        self.seq, self.updated = 0, 0.0
+        self.start = Event("started")
+        self.limits: Json = {}  # this run's own, which beat its agent's
+        self.usage, self.turns, self.seconds = Usage(), 0, 0.0
+        self.notes: defaultdict[str, list[Any]] = defaultdict(list)
+        self.notices: dict[str, None] = {}
+        self.inbox: list[tuple[int, Message]] = []  # from people, and not yet answered by the model
+        self.prepared = False
+        self.reply: Reply | None = None  # until its calls have results, or it is blocked
+        self.reviewed = False  # whether `after_model` has passed that reply
+        self.calls: dict[str, Call] = {}
+        self.laps: list[Lap] = []  # since a person last stepped in
+        self.blocks: list[tuple[str, str]] = []  # likewise: which middleware turned a reply down, and why
+        self.windows: list[int] = []  # what a server has shown by refusing prompts, since the last resume
+        self.end: Event | None = None
+
+    @property
+    def task(self) -> str:
+        return str(self.start.payload.get("task", ""))
+
+    @property
+    def answer(self) -> str | None:
+        return self.end.payload.get("answer") if self.end else None
+
+    @property
+    def status(self) -> Status:
+        if self.end:
+            status: Status = self.end.envelope["status"]
+            return status
+        return "running" if next_step(self) else "waiting"
+
+    @property
+    def held(self) -> list[Call]:
+        return [call for call in self.calls.values() if call.hold]
+
+    def runnable(self) -> list[Call]:
+        """The calls that may start now. One that runs alone waits for those before it, and holds up those after."""
+        ready = []
+        for place, call in enumerate(call for call in self.calls.values() if not call.outcome):
+            if call.alone and place:
+                break
+            ready += [] if call.hold else [call]
+            if call.alone:
+                break
+        return ready
+
+    def view(self) -> list[Message]:
+        return self.transcript.view() + [message for _, message in self.inbox]
+
+    def handover(self) -> Past:
+        """What the thread's next run starts from."""
+        exchange = (("user", self.task), *([("assistant", self.answer)] if self.answer else []))
+        last_words = self.reply.text if self.reply else None
+        if self.start.envelope.get("brief"):
+            transcript = self._brief_transcript()
+        else:
+            transcript = self.transcript.copy()
+            transcript.add(*([] if self.prepared else [Message("user", self.task)]))
+            transcript.add(*(call.message("This call did not run.") for call in self.calls.values()))
+        if self.start.envelope.get("brief") or (self.answer and (self.calls or self.answer != last_words)):
+            transcript.add(Message("assistant", self.answer or "(No answer was given.)"))
+        transcript.add(*(message for _, message in self.inbox))
+        return Past(transcript, self.past.exchanges + exchange, frozenset(self.marks), frozenset(self.sources))
+
+    def _brief_transcript(self) -> Transcript:
+        """The conversation up to this run's task, without the work that was done for it."""
+        own = self.transcript
+        before = next((place for place, each in enumerate(own.messages) if each is own.prompt), len(own.messages))
+        return Transcript(own.summary, [*own.messages[:before], Message("user", self.task)])
+
+    def apply(self, event: Event) -> None:
+        envelope, payload = event.envelope, event.payload
+        self.seq, self.updated = event.seq, event.at
+        self.seconds += envelope.get("seconds", 0)
+        if "usage" in envelope:
+            self.usage += Usage(**envelope["usage"])
+        self.marks.update(envelope.get("marks", ()))
+        self.sources.update(envelope.get("sources", ()))
+        self.notices |= dict.fromkeys(payload.get("notices", ()))
+        for name, value in payload.get("notes", ()):
+            self.notes[name].append(value)
+        getattr(self, f"_{event.kind}")(event)
+        if "call" in envelope:
+            self.reviewed = True
+            if all(call.outcome for call in self.calls.values()):
+                self._close_calls()
+
+    # One method for each kind of event. Each must also take a payload that erasure has blanked.
+
+    def _started(self, event: Event) -> None:
+        self.start, self.limits = event, event.envelope.get("limits", {})
+
+    def _prepared(self, event: Event) -> None:
+        self.prepared = True
+        self.transcript.prompt = Message("user", event.payload.get("prompt", self.task))
+        self.transcript.add(self.transcript.prompt)
+
+    def _shown(self, event: Event) -> None:
+        """Text reached the user while the model was still writing. The event's notes are all that it carries."""
+
+    def _passed(self, event: Event) -> None:
+        self.reviewed = True
+
+    def _said(self, event: Event) -> None:
+        self.inbox.append((event.seq, Message("user", event.payload.get("text", ""))))
+        self.laps, self.blocks = [], []
+
+    def _replied(self, event: Event) -> None:
+        seen = event.envelope["seen"]
+        self.transcript.add(*(message for seq, message in self.inbox if seq <= seen))
+        self.inbox = [(seq, message) for seq, message in self.inbox if seq > seen]
+        self.turns += 1
+        self._take_reply(event)
+        self.reviewed = False
+
+    def _revised(self, event: Event) -> None:
+        self.transcript.messages.pop()
+        self._take_reply(event)
+        self.reviewed = True
+
+    def _take_reply(self, event: Event) -> None:
+        envelope, payload = event.envelope, event.payload
+        self.calls = {}
+        for place, about in enumerate(envelope["calls"]):
+            words = payload["calls"][place] if "calls" in payload else _ERASED_CALL
+            request = ToolCall(words["name"], words.get("arguments", {}), about["id"], words.get("problem"))
+            self.calls[about["key"]] = Call(about["key"], request, about["once"], about["tool"], about["alone"])
+        calls = tuple(call.request for call in self.calls.values())
+        self.reply = Reply(
+            payload.get("text", ""),
+            calls,
+            finish=envelope["finish"],
+            model=envelope["model"],
+            usage=Usage(**envelope.get("usage", {})),
+            reasoning=payload.get("reasoning", ""),
+            native=payload.get("native"),
+        )
+        self.transcript.add(Message("assistant", self.reply.text, calls, native=self.reply.native))
+
+    def _blocked(self, event: Event) -> None:
+        reason, malformed = event.payload.get("reason", ""), event.envelope.get("malformed", False)
+        if self.calls:
+            for call in self.calls.values():
+                if not (call.outcome or call.in_flight):
+                    call.finish("invalid" if malformed else "blocked", f"This call did not run: {reason}")
+            self._close_calls()
+            return
+        if self.reply and not self.reply.text.strip():
+            self.transcript.messages.pop()  # providers refuse an empty message
+        self.transcript.add(Message("user", reason))
+        self.reply = None
+        self.laps.append(Lap((), (reason,), failed=True, malformed=malformed))
+        self.blocks.append((event.envelope["by"], reason))
+
+    def _continued(self, event: Event) -> None:
+        self.transcript.add(Message("user", event.payload.get("reason", "")))
+        self.reply, self.laps, self.blocks = None, [], []
+
+    def _overflowed(self, event: Event) -> None:
+        self.windows.append(event.envelope["window"])
+
+    def _called(self, event: Event) -> None:
+        self.calls[event.envelope["call"]].in_flight = event.envelope["effects"]
+
+    def _returned(self, event: Event) -> None:
+        self.calls[event.envelope["call"]].finish(event.envelope["outcome"], event.payload.get("text", ""))
+
+    def _held(self, event: Event) -> None:
+        envelope, payload = event.envelope, event.payload
+        hold = Hold(envelope["why"], payload.get("reason", ""), payload.get("arguments", {}), envelope["tool"])
+        self.calls[envelope["call"]].hold = hold
+
+    def _released(self, event: Event) -> None:
+        self.calls[event.envelope["call"]].hold = None
+
+    def _decided(self, event: Event) -> None:
+        self.calls[event.envelope["call"]].decide(event.envelope["decision"], event.payload)
+
+    def _close_calls(self) -> None:
+        """Results enter the transcript in the order of the calls, whichever finished first."""
+        calls = list(self.calls.values())
+        self.transcript.add(*(call.message() for call in calls))
+        lap = Lap(
+            tuple(f"{call.request.name}({json.dumps(call.request.arguments, sort_keys=True)})" for call in calls),
+            tuple(call.text for call in calls),
+            failed=all(call.outcome != "ok" for call in calls),
+            malformed=all(call.outcome == "invalid" for call in calls),
+        )
+        self.laps.append(lap)
+        self.reply, self.calls = None, {}
+
+    def _shortened(self, event: Event) -> None:
+        self.transcript.shorten(event.envelope["shown"])
+
+    def _summarised(self, event: Event) -> None:
+        self.transcript.summarise(event.payload.get("summary", ""), event.envelope["kept"])
+
+    def _ended(self, event: Event) -> None:
+        self.end = event
+
+    def _resumed(self, event: Event) -> None:
+        self.limits = self.limits | event.envelope.get("limits", {})
+        if self.status == "failed":
+            self.laps, self.blocks = [], []
+        self.end, self.windows = None, []
+
+    def _forked(self, event: Event) -> None:
+        self.end, self.laps, self.blocks = None, [], []
+        for call in self.calls.values():
+            call.approved = None  # it was given for the original, and for once
+
+
+def fold(events: Iterable[Event], past: Past | None = None) -> State:
+    state = State(past)
+    for event in events:
+        state.apply(event)
+    return state
+
+
+def next_step(state: State) -> Step | None:
+    """None when the run has ended, or waits for a person."""
+    if state.end:
+        return None
+    if not state.prepared:
+        return "prepare"
+    if state.calls:
+        return "act" if state.runnable() else None
+    return "conclude" if state.reply and not (state.reviewed and state.inbox) else "think"

@@ -1,0 +1,103 @@
+"""Tools: functions that a model may call, and what their authors declare about them."""
+
+import functools
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
+
+from wellread.errors import UsageError
+from wellread.llm.messages import Json, ToolSpec
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Effects = Literal["none", "idempotent", "external"]
+Errors = type[Exception] | tuple[type[Exception], ...]
+FINGERPRINTED = ("parameters", "description", "flags")
+
+
+class Options(TypedDict, total=False):
+    name: str
+    description: str
+    effects: Effects
+    approval: bool | Callable[[Json], bool]
+    untrusted: bool
+    egress: bool
+    parallel: bool
+    timeout: float
+    retries: int
+    retry_on: Errors
+    backoff: float
+
+
+class Tool(Generic[P, T]):
+    """What `@tool` makes. Calling it calls the function, with no checks."""
+
+    def __init__(self, function: Callable[P, T], **options: Unpack[Options]) -> None:
+        from wellread.agent.schemas import Signature
+
+        if not callable(function):
+            raise UsageError(f"{function!r} is not a function. To name a tool, write @tool(name=…).")
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.name: str = options.get("name") or getattr(function, "__name__", "")
+        self.effects = options.get("effects", "external")
+        self.approval = options.get("approval", False)
+        self.untrusted, self.egress = options.get("untrusted", False), options.get("egress", False)
+        self.parallel = options.get("parallel", True)
+        self.timeout = options.get("timeout", 600)
+        self.retries, self.backoff = options.get("retries", 0), options.get("backoff", 0.5)
+        self.retry_on = options.get("retry_on", Exception)
+        self._check(options)
+        self.signature = Signature(function, self.name)
+        self.spec = ToolSpec(self.name, options.get("description") or self.signature.description, self.signature.schema)
+        flags = [self.effects, bool(self.approval), self.untrusted, self.egress]
+        self.record = dict(zip(FINGERPRINTED, (self.spec.parameters, self.spec.description, flags), strict=True))
+        self.fingerprint = "-".join(digest(part)[:8] for part in self.record.values())
+
+    def __call__(self, *arguments: P.args, **options: P.kwargs) -> T:
+        return self.function(*arguments, **options)
+
+    def changes_since(self, fingerprint: str) -> str:
+        parts = zip(FINGERPRINTED, fingerprint.split("-"), self.fingerprint.split("-"), strict=True)
+        return " and ".join(name for name, then, now in parts if then != now)
+
+    def _check(self, options: Options) -> None:
+        if unknown := sorted(options.keys() - Options.__optional_keys__):
+            raise UsageError(f"@tool has no option {unknown[0]}. It has: {', '.join(Options.__annotations__)}.")
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+            raise UsageError(f"A tool is named {self.name!r}. Give it a name= of ASCII letters, digits, _ and -.")
+        if self.effects not in get_args(Effects):
+            raise UsageError(f"Tool {self.name} has effects={self.effects!r}. Use none, idempotent or external.")
+        if not all(isinstance(each, int | float) and each >= 0 for each in (self.timeout, self.retries, self.backoff)):
+            raise UsageError(f"The timeout, retries and backoff of tool {self.name} must be numbers, from 0 up.")
+        if self.retries and self.effects == "external" and "retry_on" not in options:
+            raise UsageError(
+                f"Retrying {self.name} could repeat its effect. Declare effects='none' or 'idempotent', "
+                "or name in retry_on the errors that mean that nothing happened."
+            )
+
+
+AnyTool = Tool[..., Any]
+
+
+@overload
+def tool(function: Callable[P, T], /, **options: Unpack[Options]) -> Tool[P, T]: ...
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[Callable[P, T]], Tool[P, T]]: ...
+def tool(function: Callable[P, T] | None = None, /, **options: Unpack[Options]) -> Any:
+    """Make a function a tool. Its signature and docstring become the schema that the model sees.
+
+    Args:
+        effects: "none" and "idempotent" may run again after a crash; the default, "external", may not.
+        approval: True, or a function of the arguments, to wait for a person first.
+        parallel: False to run only after the calls before it, and before those after it.
+        timeout: Seconds. A tool with external effects that runs out of them is in doubt.
+        retries: How often to call again after an error in `retry_on`, waiting `backoff` seconds and then twice that.
+    """
+    return functools.partial(Tool, **options) if function is None else Tool(function, **options)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,113 @@
+"""Runs, their append-only logs, and cached replies."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from wellread.errors import StoreError
+from wellread.store.database import slices
+from wellread.store.tables import cached_replies, collections, run_events, runs
+
+EVENT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Event:
+    """One entry of a run's log. `seq` counts from 1, and it and `at` are set as the event is appended."""
+
+    kind: str
+    envelope: dict[str, Any] = field(default_factory=dict)
+    payload: dict[str, Any] = field(default_factory=dict)
+    seq: int = 0
+    at: float = 0
+    version: int = EVENT_VERSION
+
+
+@dataclass(frozen=True)
+class RunRow:
+    id: int
+    name: str
+    agent: str
+    user: str
+    thread: str
+    previous_id: int | None
+    lease: int
+    status: str
+    last_seq: int
+    updated: float
+
+
+# Built once, because they run at every step.
+_ROWS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
+_BY_ID = _ROWS.where(runs.c.id == sa.bindparam("run"))
+_UPDATE = sa.update(runs).where(runs.c.id == sa.bindparam("run"))
+_INSERT = sa.insert(run_events)
+_EVENTS = (
+    sa.select(*(run_events.c[column.name] for column in fields(Event)))
+    .where(run_events.c.run_id == sa.bindparam("run"))
+    .where(run_events.c.seq.between(sa.bindparam("first"), sa.bindparam("last")))
+    .order_by(run_events.c.seq)
+)
+
+
+def _one(result: sa.Result[*tuple[Any, ...]]) -> RunRow | None:
+    row = result.first()
+    return RunRow(*row) if row else None
+
+
+def find(connection: sa.Connection, name: str) -> RunRow | None:
+    return _one(connection.execute(_ROWS.filter_by(name=name)))
+
+
+def by_id(connection: sa.Connection, id_: int) -> RunRow | None:
+    return _one(connection.execute(_BY_ID, {"run": id_}))
+
+
+def newest(connection: sa.Connection, limit: int | None, **equal: str | None) -> list[RunRow]:
+    query = _ROWS.filter_by(**{name: value for name, value in equal.items() if value is not None})
+    return [RunRow(*row) for row in connection.execute(query.order_by(runs.c.id.desc()).limit(limit))]
+
+
+def create(connection: sa.Connection, name: str, agent: str, user: str, thread: str, previous_id: int | None) -> int:
+    values = {"name": name, "agent": agent, "user": user, "thread": thread, "previous_id": previous_id}
+    added = sa.insert(runs).values(**values, lease=0, status="running", last_seq=0, updated=0).returning(runs.c.id)
+    return int(connection.execute(added).scalar_one())
+
+
+def take_lease(connection: sa.Connection, id_: int) -> int | None:
+    taken = sa.update(runs).filter_by(id=id_).values(lease=runs.c.lease + 1).returning(runs.c.lease)
+    return connection.execute(taken).scalar()
+
+
+def append(connection: sa.Connection, id_: int, added: Sequence[Event], status: str) -> None:
+    connection.execute(_INSERT, [{"run_id": id_, **vars(event)} for event in added])
+    connection.execute(_UPDATE, {"run": id_, "status": status, "last_seq": added[-1].seq, "updated": added[-1].at})
+
+
+def events(connection: sa.Connection, id_: int, after: int = 0, through: int = 2**31 - 1) -> list[Event]:
+    found = [Event(*row) for row in connection.execute(_EVENTS, {"run": id_, "first": after + 1, "last": through})]
+    if any(event.version > EVENT_VERSION for event in found):
+        raise StoreError("This run was written by a newer Wellread. Upgrade Wellread. Nothing was changed.")
+    return found
+
+
+def delete(connection: sa.Connection, ids: Sequence[int]) -> None:
+    for some in slices(ids):
+        connection.execute(sa.delete(runs).where(runs.c.id.in_(some)))
+
+
+def any_local_only(connection: sa.Connection, collection_keys: Collection[str]) -> bool:
+    marked = sa.select(collections.c.key).where(collections.c.local_only)
+    return any(key in collection_keys for key in connection.scalars(marked))
+
+
+def cached_reply(connection: sa.Connection, digest: str) -> dict[str, Any] | None:
+    found: dict[str, Any] | None = connection.scalar(sa.select(cached_replies.c.reply).filter_by(digest=digest))
+    return found
+
+
+def cache_reply(connection: sa.Connection, digest: str, run_id: int, reply: dict[str, Any]) -> None:
+    connection.execute(sa.delete(cached_replies).filter_by(digest=digest))
+    connection.execute(sa.insert(cached_replies).values(digest=digest, run_id=run_id, reply=reply))
