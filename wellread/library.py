@@ -1,14 +1,13 @@
 """The Python API. Each command is a thin call into it."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from os import PathLike as OsPathLike
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from wellread.assistant import quoting
-from wellread.decoding import clean
+from wellread.assistant.shelf import Shelf, checked_query
 from wellread.errors import UsageError, WellreadError
 from wellread.ingest import overview, reindex, removal, sync, texts
 from wellread.ingest.workbench import Workbench
@@ -26,24 +25,25 @@ from wellread.results import (
 from wellread.retrieval.encoders.cache import cache_folder
 from wellread.retrieval.filters import Filter, tests_of
 from wellread.retrieval.follower import Follower
-from wellread.retrieval.presets import PRESETS, embedder_conflict
-from wellread.retrieval.ranking import RERANKED
-from wellread.retrieval.search import MODES, Ranked, Searcher
+from wellread.retrieval.search import MODES, Searcher
 from wellread.settings import collection_name, load_settings, one_of, positive_number
 from wellread.store import collections
 from wellread.store.collections import Collection
 from wellread.store.database import Database
 
-LONGEST_QUERY = 100_000  # characters
-NEAREST = 3  # passages shown when a question is declined
+if TYPE_CHECKING:
+    from wellread.agent.tools import AnyTool
+    from wellread.assistant.agent import Assistant
+    from wellread.llm.messages import LanguageModel
+
 Paths = PathLike | Iterable[PathLike]
 
 
 class Library:
     """The documents of one home folder.
 
-    Any thread may call any method, and other processes may use the same home. Methods block, and never touch an
-    event loop. An argument left as None comes from WELLREAD_* variables, then from wellread.toml in the home.
+    Any thread may call any method, and other processes may use the same home. Methods block, and work inside a
+    running event loop. An argument left as None comes from WELLREAD_* variables, then from wellread.toml in the home.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Library:
         device: str | None = None,
         jobs: int | None = None,
         qdrant_url: str | None = None,
-        model: str | None = None,
+        model: "str | LanguageModel | None" = None,
     ) -> None:
         self._settings = load_settings(
             home,
@@ -68,14 +68,15 @@ class Library:
             device=device,
             jobs=jobs,
             qdrant_url=qdrant_url,
-            model=model,
+            model=None if hasattr(model, "reply") else model,
         )
-        if self._settings.database_url:
-            raise UsageError("This release keeps its record in SQLite, in the home. Unset WELLREAD_DATABASE_URL.")
-        self._database = Database(self._settings.home)
+        self._model = model if hasattr(model, "reply") else self._settings.model
+        self._database = Database.of(self._settings)
         follower = Follower(self._database, self._settings)
         self._bench = Workbench(self._database, follower, self._settings)
-        self._searcher = Searcher(self._database, follower, self._settings)
+        self._shelf = Shelf(self._bench, Searcher(self._database, follower, self._settings))
+        self._assistant: Assistant | None = None
+        self._making_assistant = threading.Lock()
         self._is_closed = False
 
     @property
@@ -87,16 +88,17 @@ class Library:
         *paths: Paths,
         collection: str | None = None,
         allow_mass_delete: bool = False,
+        local_only: bool | None = None,
         progress: Callable[[Progress], None] | None = None,
     ) -> IngestReport:
         """Sync files and folders into a collection. With no paths, sync those that were ingested before.
 
-        A file that cannot be read is listed in the report, and raises nothing.
+        A file that cannot be read is listed in the report, and raises nothing. `local_only` is as for `mark`.
         """
         named = _identified(paths, identify_root)
         if paths and not named:
             return IngestReport()  # an empty list of paths does not mean all of them
-        return sync.sync(self._bench, self._name(collection), named, allow_mass_delete, progress)
+        return sync.sync(self._bench, self._name(collection), named, allow_mass_delete, local_only, progress)
 
     def add_text(
         self, text: str, name: str | None = None, *, collection: str | None = None, tags: str | Sequence[str] = ()
@@ -105,6 +107,10 @@ class Library:
         return texts.add_text(
             self._bench, self._name(collection), text, name, [tags] if isinstance(tags, str) else tags or ()
         )
+
+    def mark(self, *, local_only: bool, collection: str | None = None) -> None:
+        """Keep a collection's text from remote models, or lift that. A new collection is made, empty."""
+        self._bench.open_for_writing(self._name(collection), local_only)
 
     def remove(self, *paths: Paths, collection: str | None = None, undo: bool = False) -> RemoveReport:
         """Take files, folders or added texts out of search. Later syncs leave them out, until `undo`."""
@@ -122,29 +128,43 @@ class Library:
     ) -> SearchResult:
         """The `k` best passages. `mode` is bm25, dense, hybrid or rerank."""
         k, mode = positive_number("k", k), one_of(*MODES)("mode", mode)
-        _, ranked, unfinished, notices = self._find(_checked(query), k, mode, collection, where)
-        notices += overview.stale_notices(each.stored.document for each in ranked)
-        return SearchResult(query=query, hits=[each.hit() for each in ranked], unfinished=unfinished, notices=notices)
+        found = self._shelf.find(query, k, mode, self._name(collection), where or Filter())
+        notices = found.notices + overview.stale_notices(each.stored.document for each in found.ranked)
+        hits = [each.hit() for each in found.ranked]
+        return SearchResult(query=query, hits=hits, unfinished=found.unfinished, notices=notices)
 
-    def ask(self, question: str, *, collection: str | None = None, where: Filter | None = None) -> Answer:
-        """Quote the sentences that answer the question, or decline."""
-        text, quotes = _checked(question), []
-        found, ranked, unfinished, notices = self._find(text, RERANKED, "rerank", collection, where)
-        if found:
-            score = partial(self._searcher.rerank, found, text)
-            quotes = quoting.choose_quotes(ranked, score, PRESETS[found.preset])
-        if self._settings.model:
-            notices.append(f"This release answers by quoting, so the model {self._settings.model} is not used.")
-        answer, citations = quoting.compose(quotes) if quotes else (quoting.DECLINED, [])
-        return Answer(
-            question=question,
-            answer=answer,
-            answered=bool(quotes),
-            citations=citations,
-            nearest=[] if quotes else [each.hit() for each in ranked[:NEAREST]],
-            unfinished=unfinished,
-            notices=notices + overview.stale_notices(quote.source.document for quote in quotes),
-        )
+    def ask(
+        self,
+        question: str,
+        *,
+        collection: str | None = None,
+        where: Filter | None = None,
+        user: str = "default",
+        thread: str | None = None,
+        on_text: Callable[[str], object] | None = None,
+    ) -> Answer:
+        """Answer with citations, or decline. With no model, the answer is a quotation.
+
+        Questions of one user and thread form a conversation. `on_text` receives the answer as its sentences pass.
+        """
+        checked_query(question)
+        assistant, context = assistant_of(self), context_of(self, collection, where)
+        return assistant.ask(question, on_text, user=user, thread=thread, context=context)
+
+    def as_tool(
+        self,
+        *,
+        collection: str | None = None,
+        where: Filter | None = None,
+        k: int = 5,
+        name: str = "search_documents",
+        description: str | None = None,
+    ) -> "AnyTool":
+        """Search, as a tool for any `Agent`."""
+        from wellread.assistant.tools import search_tool
+
+        tests_of(where := where or Filter())
+        return search_tool(self._shelf, self._name(collection), where, positive_number("k", k), name, description)
 
     def show(self, path: PathLike, *, collection: str | None = None) -> list[Passage]:
         """What was read from one file, in order."""
@@ -168,7 +188,9 @@ class Library:
 
     def close(self) -> None:
         self._is_closed = True
-        self._searcher.close()
+        if self._assistant:
+            self._assistant.runs.close()
+        self._shelf.searcher.close()
         self._bench.follower.close()
         self._database.close()
 
@@ -180,31 +202,8 @@ class Library:
     ) -> None:
         self.close()
 
-    def _find(
-        self, text: str, k: int, mode: str, name: str | None, where: Filter | None
-    ) -> tuple[Collection | None, list[Ranked], bool, list[str]]:
-        tests = tests_of(where or Filter())
-        collection, absence = self._look_up(name)
-        if not collection:
-            if self._name(name) != "default":
-                raise WellreadError(absence)
-            return None, [], False, [absence]
-        unfinished = overview.unfinished_notice(self._bench, collection)  # asked first, so that it errs toward warning
-        ranked, notices = self._searcher.search(collection, text, k, mode, tests)
-        notices += filter(None, [unfinished, embedder_conflict(self._settings, collection)])
-        return collection, ranked, unfinished is not None, notices
-
-    def _look_up(self, name: str | None) -> tuple[Collection | None, str]:
-        """The collection, and what to say if there is none."""
-        name = self._name(name)
-        with self._database.reading() as connection:
-            every = {collection.name: collection for collection in collections.every(connection)}
-        if not every:
-            return None, f"Nothing has been ingested into {self.home}. Start with: wellread ingest FOLDER"
-        return every.get(name), f"There is no collection {name}. Name one with --collection: {', '.join(every)}."
-
     def _existing(self, name: str | None) -> Collection:
-        collection, absence = self._look_up(name)
+        collection, absence = self._shelf.look_up(self._name(name))
         if not collection:
             raise WellreadError(absence)
         return collection
@@ -224,9 +223,19 @@ def _identified(paths: Iterable[Paths], identity: Callable[[PathLike], str] = id
     return list(dict.fromkeys(map(identity, flat)))
 
 
-def _checked(query: str) -> str:
-    if not isinstance(query, str) or not (text := clean(query).strip()):
-        raise UsageError("The query is empty, or is not text. Give some words to look for.")
-    if len(text) > LONGEST_QUERY:
-        raise UsageError(f"The query has {len(text):,} characters. Shorten it to {LONGEST_QUERY:,} at most.")
-    return text
+def assistant_of(library: Library) -> "Assistant":
+    from wellread.assistant.agent import Assistant  # only questions need the harness
+
+    library._open_database()
+    with library._making_assistant:
+        library._assistant = library._assistant or Assistant(library._shelf, library._model)
+        return library._assistant
+
+
+def context_of(library: Library, collection: str | None = None, where: Filter | None = None) -> dict[str, object]:
+    """The context of a run of the assistant."""
+    from wellread.assistant.scope import as_context
+
+    context = as_context(library._name(collection), where)
+    library._shelf.to_search(context["collection"])
+    return context

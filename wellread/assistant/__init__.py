@@ -1,1 +1,1 @@
-"""Answering questions from what was found."""
+"""The built-in agent: it retrieves, and then quotes, or has a model write an answer whose sentences are checked."""

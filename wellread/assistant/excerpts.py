@@ -44,13 +44,9 @@ def joined(chunk: Chunk, first: Excerpt, last: Excerpt) -> Excerpt:
     return _excerpt(chunk.text, first.start, max(first.end, last.end)) or first
 
 
-def lines_of(chunk: Chunk, excerpt: Excerpt) -> tuple[int, int] | None:
-    if not chunk.last_line:
-        return None
-    # Counted from the end, because a table's repeated header stands above the chunk's first line.
-    return chunk.last_line - chunk.text.count("\n", excerpt.start), chunk.last_line - chunk.text.count(
-        "\n", excerpt.end
-    )
+def lines_of(text: str, lines: Span | None, start: int, end: int) -> Span | None:
+    """The lines of a part of a passage, counted from the end: a table's repeated header is above its first line."""
+    return (lines[1] - text.count("\n", start), lines[1] - text.count("\n", end)) if lines else None
 
 
 def _spans(text: str) -> Iterator[Span]:

@@ -84,15 +84,17 @@ def _together(best: Quote, other: Quote) -> Quote | None:
     return replace(best, excerpt=excerpt) if len(excerpt.wording) <= LONGEST_JOINED_QUOTE else None
 
 
-def compose(quotes: Sequence[Quote]) -> tuple[str, list[Citation]]:
+def compose(quotes: Sequence[Quote], first: int = 1) -> tuple[str, list[Citation]]:
     """The answer's text and citations. Markers stand outside the quotation marks, apart from a text's own [3]."""
     citations = [
         Citation(
             **passage_fields(quote.source),
             n=n,
             quote=quote.source.chunk.text[quote.excerpt.start : quote.excerpt.end],
-            quote_lines=lines_of(quote.source.chunk, quote.excerpt),
+            quote_lines=lines_of(
+                quote.source.chunk.text, quote.source.chunk.lines, quote.excerpt.start, quote.excerpt.end
+            ),
         )
-        for n, quote in enumerate(quotes, 1)
+        for n, quote in enumerate(quotes, first)
     ]
-    return "\n".join(f"“{quote.excerpt.wording}” [{n}]" for n, quote in enumerate(quotes, 1)), citations
+    return "\n".join(f"“{quote.excerpt.wording}” [{n}]" for n, quote in enumerate(quotes, first)), citations

@@ -6,12 +6,14 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from importlib import import_module
 
 from wellread.cli.arguments import parse
 from wellread.cli.streams import NoteHandler, note, print_json
 from wellread.errors import UsageError, WellreadError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+_MODULES = {"run": "run_commands", "runs": "run_commands", "chat": "chat"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,9 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _set_up_streams(debug)
     try:
         arguments = parse(words)
-        from wellread.cli import commands
-
-        status = commands.run(arguments)
+        status: int = import_module(f"wellread.cli.{_MODULES.get(arguments.command, 'commands')}").run(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # the reader has all it wants, as with `| head`
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _explain(error: BaseException) -> tuple[str, int]:
     if isinstance(error, KeyboardInterrupt):
-        return "Interrupted. What was saved is intact, and the same command goes on from there.", INTERRUPTED
+        return f"Interrupted. What was saved is intact, and {str(error) or 'the same command'} goes on.", INTERRUPTED
     if isinstance(error, WellreadError):
         return str(error), WRONG_USAGE if isinstance(error, UsageError) else FAILED
     return f"Unexpected {type(error).__name__}: {error}. Run it again with --debug to see where.", FAILED

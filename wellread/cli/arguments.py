@@ -1,8 +1,8 @@
 """The commands and their flags."""
 
 import argparse
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 from wellread import __version__
 from wellread.errors import UsageError
@@ -10,7 +10,10 @@ from wellread.errors import UsageError
 _EXAMPLES = """examples:
   wellread ingest ~/notes
   wellread ask "When does the lease end?"
-  wellread search '"notice period"' --type pdf -k 5"""
+  wellread search '"notice period"' --type pdf -k 5
+  wellread chat --model ollama:llama3.2
+  wellread run "Order a soup" --agent order_food.py"""
+_AddCommand = Callable[[str, str], argparse.ArgumentParser]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,24 +31,20 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=f"wellread {__version__}")
     _add_common(parser)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True, title="commands")
-
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
-        )
-        _add_common(added)
-        return added
+    command = _commands_of(parser, "command")
 
     ingest = command("ingest", "read files and folders, or sync them again")
     ingest.add_argument("paths", nargs="*", metavar="PATH", help="default: all that were ingested before")
     ingest.add_argument("--allow-mass-delete", action="store_true", help="go on though most of a folder has vanished")
+    _add_local_only(ingest, required=False)
 
-    ask = command("ask", "answer a question with cited quotations")
+    ask = command("ask", "answer a question, with citations")
     ask.add_argument("query", nargs="+", metavar="QUESTION", help="or - to read one a line and print JSON lines")
-    ask.add_argument("--user", default="default", help="who asks; quoted answers are the same for everyone")
-    ask.add_argument("--thread", help="the conversation; quoted answers do not depend on it")
-    _add_filters(ask)
+    _add_conversation(ask)
+
+    chat = command("chat", "hold a conversation with the assistant, or with an agent")
+    _add_conversation(chat)
+    _add_agent(chat, "default: the built-in assistant")
 
     search = command("search", "list the best passages")
     search.add_argument("query", nargs="+", metavar="QUERY", help="or - to read one a line and print JSON lines")
@@ -61,10 +60,99 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     remove.add_argument("paths", nargs="+", metavar="PATH", help="the files themselves are not touched")
     remove.add_argument("--undo", action="store_true", help="let the next ingest read them again")
 
+    _add_local_only(command("mark", "mark a collection as local-only, or lift that"), required=True)
     command("status", "list the collections and their problems")
     command("reindex", "rebuild the index, or switch to another --preset")
     command("fetch", "download and convert the models, for use offline")
+
+    run = command("run", "give a task to an agent")
+    run.add_argument("query", nargs="+", metavar="TASK", help="or - to read one a line and print JSON lines")
+    run.add_argument("--id", help="your own id for the run; giving it again goes on with the same run")
+    _add_conversation(run)
+    _add_agent(run, "default: the built-in assistant")
+    for each in (run, chat):
+        each.add_argument("--context", metavar="JSON", help="for the agent's tools; the model never sees it")
+    _add_runs(_commands_of(command("runs", "look at runs, decide on them, and go on with them"), "action"))
     return parser.parse_args(words or ["--help"])
+
+
+def _commands_of(parser: argparse.ArgumentParser, kind: str) -> _AddCommand:
+    commands = parser.add_subparsers(dest=kind, metavar=kind.upper(), required=True, title=f"{kind}s")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        _add_common(added)
+        return added
+
+    return command
+
+
+def _add_runs(action: _AddCommand) -> None:
+    def on_a_run(name: str, summary: str, *, goes_on: bool = True) -> argparse.ArgumentParser:
+        added = action(name, summary)
+        added.add_argument("run", metavar="RUN")
+        if goes_on:
+            _add_agent(added, "default: the file that the run recorded")
+        return added
+
+    listing = action("list", "list the runs, newest first")
+    listing.add_argument("--status", choices=["running", "waiting", "completed", "failed", "cancelled", "limit"])
+    listing.add_argument("--user", help="default: everyone")
+    listing.add_argument("--thread")
+    listing.add_argument("-n", type=int, help="how many (default: 30, or all with --json)")
+
+    show = on_a_run("show", "print a run's timeline and cost", goes_on=False)
+    show.add_argument("--full", action="store_true", help="shorten no text")
+    on_a_run("resume", "go on after a crash, a failure or a limit")
+
+    approve = on_a_run("approve", "approve the waiting calls, and go on")
+    approve.add_argument("--edit", metavar="JSON", help="""arguments to change, as in '{"quantity": 1}'""")
+    reject = on_a_run("reject", "reject the waiting calls, and go on")
+    reject.add_argument("--reason", default="", help="for the model")
+    settle = on_a_run("settle", "say what became of a call in doubt, and go on")
+    settle.add_argument("outcome", choices=["done", "failed", "retry"], help="it took effect; it did not; run it again")
+    settle.add_argument("--result", default="", help="what the model is told")
+    for each in (approve, reject, settle):
+        each.add_argument("--call", metavar="KEY", help="only this call, such as 3.1")
+
+    send = on_a_run("send", "send a message into a run, for the model's next turn", goes_on=False)
+    send.add_argument("text", nargs="+", metavar="TEXT")
+    on_a_run("cancel", "end a run for good", goes_on=False)
+    fork = on_a_run("fork", "go on from any step, as a new run")
+    fork.add_argument("--at", type=int, metavar="N", help="the last step to keep (default: the last)")
+    fork.add_argument("--message", metavar="TEXT", help="something to tell the model there")
+
+    prune = action("prune", "delete old runs that have ended")
+    prune.add_argument("--older-than", type=float, default=30, metavar="DAYS", help="default: 30")
+
+
+def _add_conversation(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--user", default="default", help="who asks")
+    parser.add_argument("--thread", help="the conversation to continue (default: a new one)")
+    _add_filters(parser)
+
+
+def _add_agent(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument("--agent", metavar="FILE.py", help=f"a file that defines `agent` ({default})")
+    group = parser.add_argument_group("limits, in place of the agent's")
+    for name, kind, unit in (
+        ("turns", int, "N"),
+        ("tokens", int, "N"),
+        ("cost", float, "USD"),
+        ("seconds", float, "S"),
+    ):
+        group.add_argument(f"--max-{name}", type=kind, metavar=unit, dest=f"limit_{name}")
+
+
+def _add_local_only(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    parser.add_argument(
+        "--local-only",
+        action=argparse.BooleanOptionalAction,
+        required=required,
+        help="whether the collection's text is kept from remote models; it stays as it is set",
+    )
 
 
 def _add_common(parser: argparse.ArgumentParser) -> None:
@@ -74,7 +162,9 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--collection", metavar="NAME", help="which set of documents (default: default)")
     group.add_argument("--preset", choices=["english", "multilingual"], help="the models of a new collection")
     group.add_argument("--jobs", type=int, metavar="N", help="how many cores to use (default: all)")
-    group.add_argument("--model", metavar="PROVIDER:MODEL", help="accepted; this release answers by quoting")
+    group.add_argument(
+        "--model", metavar="PROVIDER:MODEL", help="a language model; without one, answers are quotations"
+    )
     group.add_argument("--json", action="store_true", help="print JSON alone on standard output")
     group.add_argument("--debug", action="store_true", help="show tracebacks and detailed logs")
 
@@ -86,3 +176,12 @@ def _add_filters(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--tag", action="append", default=[], help="a front-matter tag; repeat to require several")
     group.add_argument("--since", metavar="DATE", help="dated on or after YYYY-MM-DD")
     group.add_argument("--until", metavar="DATE", help="dated on or before YYYY-MM-DD")
+
+
+def setting_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = ("home", "collection", "preset", "jobs", "model")
+    return {name: value for name, value in vars(arguments).items() if name in names}
+
+
+def filter_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("path", "type", "tag", "since", "until")}

@@ -3,10 +3,12 @@
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any, TypeVar
 
+from wellread.cli.arguments import filter_flags, setting_flags
 from wellread.cli.progress import progress_display
-from wellread.cli.streams import input_lines, note, print_json
+from wellread.cli.streams import Streamer, input_lines, note, print_json
 from wellread.errors import UsageError
 from wellread.library import Library
 from wellread.paths import identify
@@ -17,11 +19,9 @@ from wellread.retrieval.filters import Filter, tests_of
 from wellread.retrieval.presets import chosen_models
 from wellread.settings import load_settings, positive_number
 
-_SETTING_FLAGS = ("home", "collection", "preset", "jobs", "model")
-
 
 def run(arguments: Namespace) -> int:
-    settings = {name: value for name, value in vars(arguments).items() if name in _SETTING_FLAGS}
+    settings = setting_flags(arguments)
     if arguments.command == "fetch":
         return _fetch(arguments, settings)
     with Library(**settings) as library:
@@ -42,7 +42,8 @@ def _print(arguments: Namespace, result: dict[str, Any]) -> int:
 
 def _ingest(library: Library, arguments: Namespace) -> int:
     with progress_display() as progress:
-        report = library.ingest(*arguments.paths, allow_mass_delete=arguments.allow_mass_delete, progress=progress)
+        options = {name: getattr(arguments, name) for name in ("allow_mass_delete", "local_only")}
+        report = library.ingest(*arguments.paths, **options, progress=progress)
     return _print(arguments, asdict(report))
 
 
@@ -56,10 +57,14 @@ def _search(library: Library, arguments: Namespace) -> int:
 
 
 def _ask(library: Library, arguments: Namespace) -> int:
-    where = _filter(arguments)
+    ask = partial(library.ask, where=_filter(arguments), user=arguments.user, thread=arguments.thread)
+    if load_settings(**setting_flags(arguments)).model and "json" not in arguments and arguments.query != ["-"]:
+        with Streamer() as streamer:
+            answer = ask(" ".join(arguments.query), on_text=streamer.write)
+        return _print(arguments, asdict(answer) | {"answer": None})
     return _query(
         arguments,
-        lambda question: library.ask(question, where=where),
+        ask,
         lambda question: Answer(
             question=question, answer="", answered=False, citations=[], nearest=[], unfinished=False, notices=[]
         ),
@@ -67,7 +72,7 @@ def _ask(library: Library, arguments: Namespace) -> int:
 
 
 def _filter(arguments: Namespace) -> Filter:
-    where = Filter(**{name: getattr(arguments, name) for name in ("path", "type", "tag", "since", "until")})
+    where = Filter(**filter_flags(arguments))
     tests_of(where)  # a wrong filter ends the command, and is not blamed on each line of input
     return where
 
@@ -97,6 +102,13 @@ def _remove(library: Library, arguments: Namespace) -> int:
     return _print(arguments, asdict(library.remove(*arguments.paths, undo=arguments.undo)))
 
 
+def _mark(library: Library, arguments: Namespace) -> int:
+    name = load_settings(**setting_flags(arguments)).collection
+    library.status(collection=name)  # a misspelt name must not pass for a protected collection
+    library.mark(local_only=arguments.local_only)
+    return _print(arguments, {"collection": name, "local_only": arguments.local_only})
+
+
 def _status(library: Library, arguments: Namespace) -> int:
     return _print(arguments, asdict(library.status(collection=vars(arguments).get("collection"))))
 
@@ -121,6 +133,7 @@ _COMMANDS = {
     "ask": _ask,
     "show": _show,
     "remove": _remove,
+    "mark": _mark,
     "status": _status,
     "reindex": _reindex,
 }

@@ -3,9 +3,12 @@
 import codecs
 import json
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
 
 _ESCAPE_SEQUENCE = r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|(?:\x1b\]|\x9d)[^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"  # with text-direction overrides
@@ -14,6 +17,11 @@ _UNSAFE = re.compile(f"{_ESCAPE_SEQUENCE}|{_CONTROL}")
 
 def printable(text: str) -> str:
     return _UNSAFE.sub("", text)
+
+
+def visible(text: str) -> str:
+    """For what must be judged exactly: characters that do not show are written as escapes, not dropped."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def note(message: str) -> None:
@@ -37,6 +45,43 @@ def input_lines() -> Iterator[str]:
         yield pending.strip()
 
 
+class Streamer:
+    """Prints text as it arrives, and ends the line."""
+
+    def __init__(self) -> None:
+        self.text = ""
+
+    def write(self, text: str) -> None:
+        self.text += text
+        print(printable(text), end="", flush=True)
+
+    def end_line(self) -> None:
+        if self.text and not self.text.endswith("\n"):
+            print(flush=True)
+        self.text = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.end_line()
+
+
+@contextmanager
+def output_diverted() -> Iterator[None]:
+    """What an agent's file, its tools or their programs print goes to standard error, apart from the result."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
 class NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(self.format(record))
+        is_debugging = logging.getLogger("wellread").isEnabledFor(logging.DEBUG)
+        note(self.format(record) if is_debugging else record.getMessage())  # no traceback without --debug

@@ -59,6 +59,7 @@ def describe(bench: Workbench, collection: Collection) -> CollectionStatus:
         chunks=sum(counts.values()),
         roots=sorted(root.path for root in roots if not root.link and root.path not in removed),
         removed=sorted(removed),
+        local_only=collection.local_only,
         unfinished=unfinished is not None,
         problems=sorted(problem for problems, _ in remarks for problem in problems),
         warnings=sorted(warning for _, warnings in remarks for warning in warnings),

@@ -26,6 +26,7 @@ def sync(
     name: str,
     paths: Sequence[str],
     allow_mass_delete: bool,
+    local_only: bool | None,
     progress: Callable[[Progress], None] | None,
 ) -> IngestReport:
     """With no paths, sync all that were ingested before."""
@@ -34,7 +35,7 @@ def sync(
             is_new = collections.find(connection, name) is None
         if is_new and not any(map(os.path.lexists, paths)):
             return _nothing_to_read(paths)
-        collection = bench.open_for_writing(name)
+        collection = bench.open_for_writing(name, local_only)
         bench.follower.drop_outdated(collection)
         return _Sync(bench, collection).run(paths, allow_mass_delete, progress)
 

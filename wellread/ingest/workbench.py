@@ -34,7 +34,7 @@ class Workbench:
         """Held for a whole ingest or reindex of one collection."""
         return Lock(self.database.home, f"ingest-{name}")
 
-    def open_for_writing(self, name: str) -> Collection:
+    def open_for_writing(self, name: str, local_only: bool | None = None) -> Collection:
         """The collection, made if it is new, with its index up to date."""
         with self.database.reading() as connection:
             collection = collections.find(connection, name)
@@ -47,6 +47,9 @@ class Workbench:
                 log.warning("%s\nThe ingest goes on, but `ask` and the default search need this model.", error)
             with self.database.writing() as connection:
                 collection = collections.find_or_create(connection, name, models)
+        if local_only is not None:  # before any text is stored
+            with self.database.writing() as connection:
+                collections.mark(connection, collection, local_only=bool(local_only))
         if conflict := embedder_conflict(self.settings, collection):
             raise UsageError(conflict)
         self.follower.catch_up(collection)

@@ -1,0 +1,90 @@
+"""The numbered passages that a model has been shown. The log keeps them, so citations outlive a changed file."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wellread.agent.context import RunContext, step_of
+from wellread.assistant.excerpts import lines_of
+from wellread.decoding import clean
+from wellread.ingest.overview import stale_notices
+from wellread.llm.messages import Json
+from wellread.llm.tokens import estimate
+from wellread.results import Citation
+from wellread.retrieval.context import trail
+from wellread.retrieval.search import passage_fields
+from wellread.store.chunks import StoredChunk
+from wellread.store.collections import Collection
+
+
+@dataclass(frozen=True)
+class Numbered:
+    n: int
+    chunk: int
+    document: int
+    kind: str
+    label: str  # the file's name, the title and the headings
+    place: Json  # the fields of a Passage
+    notices: list[str]  # for whoever is given a citation of it
+
+    @classmethod
+    def of(cls, n: int, stored: StoredChunk) -> "Numbered":
+        document, chunk = stored.document, stored.chunk
+        name = clean(os.path.basename(document.path)) + (f", page {chunk.page}" if chunk.page else "")
+        label = " > ".join([name, *trail(document.title, chunk.heading)])
+        return cls(n, stored.id, document.id, chunk.kind, label, passage_fields(stored), stale_notices([document]))
+
+    @property
+    def text(self) -> str:
+        return str(self.place["text"])
+
+    def __str__(self) -> str:
+        return f"[{self.n}] {self.label}\n{self.text}"
+
+    def citation(self, n: int, start: int, end: int) -> Citation:
+        place = as_fields(self.place)
+        return Citation(
+            **place, n=n, quote=self.text[start:end], quote_lines=lines_of(self.text, place["lines"], start, end)
+        )
+
+
+def as_fields(stored: Json) -> Json:
+    """JSON has turned the pairs of line numbers into lists."""
+    return stored | {name: tuple(stored[name]) for name in ("lines", "quote_lines") if stored.get(name)}
+
+
+def known(run: RunContext[Any]) -> list[Numbered]:
+    return [Numbered(**each) for each in run.notes("passages")]
+
+
+def add(
+    run: RunContext[Any], collection: Collection, offered: Iterable[StoredChunk], tokens: float | None = None
+) -> list[Numbered]:
+    """Number as many as fit in `tokens`, and at least one. A passage that has a number keeps it."""
+    numbered, taken, used = {each.chunk: each for each in known(run)}, list[Numbered](), 0
+    for stored in offered:
+        passage = numbered.get(stored.id) or Numbered.of(len(numbered) + 1, stored)
+        used += estimate(str(passage))
+        if taken and tokens is not None and used > tokens:
+            break
+        if stored.id not in numbered:
+            numbered[stored.id] = passage
+            run.note("passages", vars(passage))
+        taken.append(passage)
+    draw_on(run, collection, (each.document for each in taken))
+    return taken
+
+
+def draw_on(run: RunContext[Any], collection: Collection, documents: Iterable[int]) -> None:
+    """Record whose text the run now holds, which decides where it may be sent."""
+    step = step_of(run)
+    if sources := {f"document:{id_}" for id_ in documents}:
+        step.sources |= sources | {f"collection:{collection.key}"}
+        step.marks.add("untrusted")
+        if collection.local_only:
+            run.keep_local()
+
+
+def written_out(passages: Sequence[Numbered]) -> str:
+    return "\n\n".join(map(str, passages))

@@ -1,0 +1,32 @@
+"""Which documents a run of the assistant reads. This is the run's stored context."""
+
+import datetime
+import os
+from typing import Any
+
+from wellread.agent.context import RunContext
+from wellread.assistant.shelf import Found, Shelf
+from wellread.llm.messages import Json
+from wellread.retrieval.filters import Filter, tests_of
+from wellread.retrieval.ranking import RERANKED
+
+
+def as_context(collection: str, where: Filter | None) -> Json:
+    def plain(value: Any) -> Any:
+        if isinstance(value, str | os.PathLike | datetime.date):
+            return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+        return [plain(each) for each in value]
+
+    where = where or Filter()
+    tests_of(where)  # a wrong filter is the caller's error, not a failed run
+    return {"collection": collection, "where": {k: plain(v) for k, v in vars(where).items() if v is not None}}
+
+
+class Scope:
+    def __init__(self, run: RunContext[Json]) -> None:
+        self.shelf: Shelf = run.resources
+        self.name: str = run.context["collection"]
+        self.where = Filter(**run.context["where"])
+
+    def find(self, query: str, where: Filter | None = None) -> Found:
+        return self.shelf.find(query, RERANKED, "rerank", self.name, where or self.where)

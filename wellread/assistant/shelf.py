@@ -1,0 +1,91 @@
+"""The documents, as the assistant and `Library.search` reach them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from wellread.assistant import quoting
+from wellread.decoding import clean
+from wellread.errors import UsageError, WellreadError
+from wellread.ingest import overview
+from wellread.ingest.workbench import Workbench
+from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.filters import Filter, passing, tests_of
+from wellread.retrieval.presets import PRESETS, embedder_conflict
+from wellread.retrieval.search import Ranked, Searcher
+from wellread.store import chunks, collections, documents
+from wellread.store.chunks import StoredChunk
+from wellread.store.collections import Collection
+from wellread.store.documents import DocumentRow
+
+LONGEST_QUERY = 100_000  # characters
+
+
+@dataclass(frozen=True)
+class Found:
+    query: str
+    collection: Collection | None
+    ranked: list[Ranked]
+    unfinished: bool
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Shelf:
+    bench: Workbench
+    searcher: Searcher
+
+    def look_up(self, name: str) -> tuple[Collection | None, str]:
+        """The collection, and what to say if there is none."""
+        with self.bench.database.reading() as connection:
+            every = {collection.name: collection for collection in collections.every(connection)}
+        if not every:
+            home = self.bench.database.home
+            return None, f"Nothing has been ingested into {home}. Start with: wellread ingest FOLDER"
+        return every.get(name), f"There is no collection {name}. Name one with --collection: {', '.join(every)}."
+
+    def to_search(self, name: str) -> tuple[Collection | None, str]:
+        """Only the default collection may be absent: any other name is taken for a mistake."""
+        collection, absence = self.look_up(name)
+        if not collection and name != "default":
+            raise WellreadError(absence)
+        return collection, absence
+
+    def find(self, query: str, k: int, mode: str, name: str, where: Filter) -> Found:
+        query, tests = checked_query(query), tests_of(where)
+        collection, absence = self.to_search(name)
+        if not collection:
+            return Found(query, None, [], False, [absence])
+        unfinished = overview.unfinished_notice(self.bench, collection)  # asked first, so that it errs toward warning
+        ranked, notices = self.searcher.search(collection, query, k, mode, tests)
+        notices += filter(None, [unfinished, embedder_conflict(self.bench.settings, collection)])
+        return Found(query, collection, ranked, unfinished is not None, notices)
+
+    def quotes(self, found: Found) -> list[quoting.Quote]:
+        if not found.collection:
+            return []
+        score = partial(self.searcher.rerank, found.collection, found.query)
+        return quoting.choose_quotes(found.ranked, score, PRESETS[found.collection.preset])
+
+    def documents(self, collection: Collection, where: Filter) -> list[DocumentRow]:
+        with self.bench.database.reading() as connection:
+            every = [each for each in documents.every(connection, collection) if each.digest]
+            tests = tests_of(where)
+            ids = passing(every, collections.roots_of(connection, collection), tests) if tests else None
+        return [each for each in every if ids is None or each.id in ids]
+
+    def whole(self, collection: Collection, document_id: int) -> Sequence[StoredChunk]:
+        with self.bench.database.reading() as connection:
+            return chunks.of_documents(connection, [document_id], collection.embedder)
+
+    def embedder(self, name: str) -> Embedder | None:
+        collection, _ = self.look_up(name)
+        return Embedder(collection.embedder, self.bench.settings.device) if collection else None
+
+
+def checked_query(query: str) -> str:
+    if not isinstance(query, str) or not (text := clean(query).strip()):
+        raise UsageError("The query is empty, or is not text. Give some words to look for.")
+    if len(text) > LONGEST_QUERY:
+        raise UsageError(f"The query has {len(text):,} characters. Shorten it to {LONGEST_QUERY:,} at most.")
+    return text

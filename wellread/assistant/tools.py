@@ -1,0 +1,71 @@
+"""The assistant's two tools, and search as a tool for any agent."""
+
+from typing import Any
+
+from wellread.agent.context import RunContext, step_of
+from wellread.agent.middleware.budget import room_of
+from wellread.agent.tools import AnyTool, Tool
+from wellread.assistant import passages, prompts
+from wellread.assistant.briefing import worth_reading
+from wellread.assistant.scope import Scope
+from wellread.assistant.shelf import Shelf
+from wellread.ingest.overview import stale_notices
+from wellread.results import Passage
+from wellread.retrieval.filters import Filter
+
+RESULT_SHARE = 0.25  # of the prompt's room
+NEIGHBOURS = (1, -1, 2, -2)  # the nearest first, in case not all fit
+
+
+def search(run: RunContext[Any], query: str) -> str:
+    """Search the documents with other words."""
+    found = Scope(run).find(query)
+    step_of(run).notices += found.notices
+    if not found.collection or not found.ranked:
+        return prompts.NOTHING_FOUND
+    return passages.written_out(passages.add(run, found.collection, worth_reading(found), RESULT_SHARE * room_of(run)))
+
+
+def read_around(run: RunContext[Any], passage: int) -> str:
+    """Read the text before and after a numbered passage."""
+    scope, known = Scope(run), {each.n: each for each in passages.known(run)}
+    if passage not in known:
+        raise LookupError(f"there is no passage {passage}")
+    collection, _ = scope.shelf.look_up(scope.name)
+    whole = scope.shelf.whole(collection, known[passage].document) if collection else []
+    places = {stored.id: place for place, stored in enumerate(whole)}
+    if not collection or (place := places.get(known[passage].chunk)) is None:
+        return "That file has changed since. Search again."
+    near = [whole[place + step] for step in NEIGHBOURS if 0 <= place + step < len(whole)]
+    taken = passages.add(run, collection, near, RESULT_SHARE * room_of(run))
+    return passages.written_out(sorted(taken, key=lambda each: places[each.chunk])) or "That is the whole file."
+
+
+def own_tools() -> list[AnyTool]:
+    """They run one at a time, because each numbers its passages after those of the one before."""
+    return [Tool(function, effects="none", untrusted=True, parallel=False) for function in (search, read_around)]
+
+
+def search_tool(shelf: Shelf, collection: str, where: Filter, k: int, name: str, description: str | None) -> AnyTool:
+    def search_documents(run: RunContext[Any], query: str) -> str:
+        """Search the user's documents, and get the best passages with their places.
+
+        Args:
+            query: A question, or some words.
+        """
+        found = shelf.find(query, k, "rerank", collection, where)
+        documents = [each.stored.document for each in found.ranked]
+        if found.collection:
+            passages.draw_on(run, found.collection, (each.id for each in documents))
+        notices = found.notices + stale_notices(documents)
+        step_of(run).notices += notices
+        hits = [f"{_place(hit)}\n{hit.text}" for hit in (each.hit() for each in found.ranked)]
+        return "\n\n".join([*(hits or [prompts.NOTHING_FOUND]), *(f"Note: {notice}" for notice in notices)])
+
+    return Tool(search_documents, name=name, description=description or "", effects="none", untrusted=True)
+
+
+def _place(passage: Passage) -> str:
+    lines = f":{passage.lines[0]}-{passage.lines[1]}" if passage.lines else ""
+    page = f", page {passage.page}" if passage.page else ""
+    return " > ".join([f"{passage.path}{lines}{page}", *passage.heading])
