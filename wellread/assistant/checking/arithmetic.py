@@ -51,7 +51,7 @@ def outcomes(result: Figure, operands: Sequence[Operand], wording: str, words: S
         found += _shares(amounts, cues)
     alike = [each for each in amounts if each.unit == result.unit or "" in (each.unit, result.unit)]
     found += _of_like_things(alike, cues)
-    found += _products(alike, amounts + [*_as_years(operands)], cues, words)
+    found += _products(alike, [*amounts, *_as_years(operands)], cues, words)
     if "quotient" in cues:
         found += (
             Outcome(a.value / b.value, (a, b))

@@ -1,34 +1,36 @@
 """What needs no citation: pleasantries, refusals, talk about the conversation, and layout."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import regex
 
 from wellread.assistant.checking.claims import is_general
 from wellread.assistant.checking.lexicon import grammar, replies
 from wellread.assistant.checking.verdicts import Kind
-from wellread.assistant.checking.words import Word, content, keys_of, language_of, read, stems_of
+from wellread.assistant.checking.words import Word, content, keys_of, language_of, read, stems_of, wording_of
 
 _PLEASANTRIES, _ABOUT_TALK = stems_of(replies.PLEASANTRIES), stems_of(replies.ABOUT_TALK)
 _HEADINGS = stems_of(replies.HEADINGS)
 # Where a sentence may turn from an aside to a claim. A plain comma or "and" does so only before a subject and verb.
 _TURN = regex.compile(
-    r"(?i)[;:!—–，；]|[.?] | - |\(|\b(?=(?:but|however|although|though|because|since|yet|so|ale|aber|але|probably|likely"
-    r"|presumably|typically|usually|perhaps|other than|apart from|except|beyond|only that)\b)|但"
+    r"(?i)[;:!—–，；]|[.?] | - |\(|\b(?=(?:but|however|although|though|because|since|yet|so|ale|aber|але|probably"
+    r"|likely|presumably|typically|usually|perhaps|other than|apart from|except|beyond|only that)\b)|但"
     r"|(?:,|\band\b)(?= (?:and )?(?:(?:[\w']+ ){1,4}(?:is|are|was|were|has|will|must)\b|(?:which|it|i|you|please|just|feel|let)\b|the \w+ \w+s\b))"  # noqa: E501
 )
 _ASSERTS = regex.compile(r"(?i)\b(?:that|know|saying) (?:the|your|a|an|it|there)\b")
+_PERSONAL, _THIRD_PERSON = ("i", "me", "my", "you"), ("it", "there", "they", "he", "she", "the")
 _PLACES = {"first": 0, "second": 1, "last": -1, "previous": -1, "latest": -1}
 LONGEST_HEADING = 8  # content words
 
 
 def stretches(text: str) -> list[tuple[int, int]]:
     cuts = [0, *(found.end() for found in _TURN.finditer(text)), len(text)]
-    return [(start, end) for start, end in zip(cuts, cuts[1:], strict=False) if start < end]
+    return [(start, end) for start, end in pairwise(cuts) if start < end]
 
 
 def aside(text: str, words: Sequence[Word], heard: Sequence[Word], known: set[str]) -> Kind | None:
-    """Whether a stretch declines or is social. Its figures and names must be the user's own, or the documents' names."""
+    """Whether a stretch declines or is social. Its figures must be the user's; its names may be the sources'."""
     is_strange = any(
         not any(map(word.matches, heard)) and not (word.keys & (known | _PLEASANTRIES))
         for word in words
@@ -37,7 +39,8 @@ def aside(text: str, words: Sequence[Word], heard: Sequence[Word], known: set[st
     is_question = text.rstrip(" *_").endswith(("?", "？"))
     if replies.DECLINE.search(text):
         return None if is_strange else "declined"
-    if all(
+    is_impersonal = words[0].plain in _THIRD_PERSON and not any(word.plain in _PERSONAL for word in words)
+    if not is_impersonal and all(
         word.stems & _PLEASANTRIES or (word.is_name and not is_strange and word.follows in ",hi hello")
         for word in content(words)
     ):
@@ -49,19 +52,15 @@ def aside(text: str, words: Sequence[Word], heard: Sequence[Word], known: set[st
 
 def is_small_talk(words: Sequence[Word], known: set[str]) -> bool:
     """In reply to a greeting: the assistant or the user is the subject, and there is no figure or name."""
-    is_personal = any(word.plain in ("i", "me", "my", "you") for word in words)
-    is_plain = not any(word.figure or (word.is_name and not word.stems & _PLEASANTRIES) for word in words)
-    speaks_of_itself = (
-        bool(words)
-        and words[0].plain in ("i", "my")
-        and not any(word.plain in ("think", "believe", "that", "know", "guess") for word in words)
-    )
-    is_foreign = language_of(" ".join(word.text for word in words)) != "en"
-    return is_plain and (
-        speaks_of_itself
-        or (is_foreign and not known)
-        or (is_personal and all(is_general(word) or word.stems & _PLEASANTRIES for word in content(words)))
-    )
+    if any(word.figure or (word.is_name and not word.stems & _PLEASANTRIES) for word in words):
+        return False
+    tells_of_more = any(word.plain in ("is", "are", "was", "were", "that") for word in words[3:])
+    if words[0].plain in ("i", "my") and not tells_of_more:
+        return True
+    if language_of(wording_of(words)) != "en":
+        return not known
+    is_personal = any(word.plain in _PERSONAL for word in words)
+    return is_personal and all(is_general(word) or word.stems & _PLEASANTRIES for word in content(words))
 
 
 def misremembered(text: str, words: Sequence[Word], conversation: Sequence[tuple[str, str]]) -> str | None:
@@ -108,7 +107,9 @@ def is_label(words: Sequence[Word], heard: Sequence[Word], known: set[str], is_l
     if any(not any(map(word.matches, heard)) for word in figures) or any(word.is_denied for word in words):
         return False
     if is_announcement:
-        return not any(word.is_name for word in new) and not any(word.plain == "why" for word in words)
+        return not any(word.is_name or word.part > words[0].part for word in new) and not any(
+            word.plain == "why" for word in words
+        )
     if is_lead_in:
         is_open = words[-1].plain in grammar.FUNCTION_WORDS["en"] or any(word.stems & _HEADINGS for word in words)
         return not figures and len(new) <= 1 and (is_open or len(telling) <= 3)
@@ -117,5 +118,13 @@ def is_label(words: Sequence[Word], heard: Sequence[Word], known: set[str], is_l
         "who",
         "how",
         "when",
+    )
+    has_verb |= bool(new) and any(
+        is_general(word)
+        and word.plain.endswith("s")
+        and word.follows != ","
+        and after.is_content
+        and after.part == word.part
+        for word, after in pairwise(words[1:])
     )
     return not has_verb and not figures and len(telling) <= LONGEST_HEADING

@@ -2,22 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from operator import eq
 
 from wellread.assistant.checking import conflicts
 from wellread.assistant.checking.claims import Claim, is_general
 from wellread.assistant.checking.evidence import Passage, Statement
 from wellread.assistant.checking.lexicon import grammar
 from wellread.assistant.checking.likeness import Likeness
-from wellread.assistant.checking.words import Word, content, keys_of
+from wellread.assistant.checking.words import Word, content, keys_of, wording_of
 
 # What a word costs that the statement lacks. A new noun is usually a new fact, and a new verb a new wording.
 NOUN, OTHER_WORD, GENERAL_WORD, FOREIGN_WORD, IDEOGRAPH = 1.0, 0.6, 0.15, 0.5, 0.4
+NEW_SUBJECT = 1.5
 # The share of that which is left if the word is in the same passage, in the question, or close to an unused word.
 NEARBY, ASKED, SIMILAR = 0.35, 0.7, 0.3
 ALLOWANCE = 0.3  # for each word that the statement has
 SUMMARY_ALLOWANCE = 0.6
-SIMILAR_WORDS = 0.6  # cosine
-CLOSE_SECOND = 0.8  # of the best statement's score: a weaker one must not excuse what the best contradicts
+MOST_REWORDED = 3.0  # the cost up to which the embedder may vouch for a clause
+SIMILAR_WORDS, SIMILAR_CLAUSES = 0.6, 0.6  # cosines
+SIMILAR_REMAINDERS = {False: 0.38, True: 0.55}  # a multilingual embedder finds any two phrases closer
+CLOSE_SECOND = 0.7  # of the best statement's score, below which another is not tried
+TIE = 0.1
 STATEMENTS_TRIED = 6
 
 
@@ -41,20 +47,28 @@ class Judge:
         if best <= 0:
             return self._unsaid(claim, cited)
         close = [statement for statement in statements if scores[statement] >= CLOSE_SECOND * best]
-        close.sort(key=lambda statement: (statement.passage.source.n not in cited, -scores[statement]))
-        objections = []
+        close.sort(key=lambda statement: (-scores[statement], statement.passage.source.n not in cited))
+        objection, uncited, floor = None, None, 0.0
         for statement in close[:STATEMENTS_TRIED]:
+            is_cited = statement.passage.source.n in cited or not cited
+            if scores[statement] < floor or (uncited and not is_cited):
+                continue
             backing = self._weigh(claim, statement, statements)
-            if not isinstance(backing, Objection):
+            if isinstance(backing, Objection):
+                objection = objection or backing
+                # A weaker statement must not excuse what a better one contradicts.
+                floor = max(floor, scores[statement] - TIE) if backing.contradicts else floor
+            elif is_cited:
                 return backing
-            objections.append(backing)
-        return objections[0]
+            else:
+                uncited = backing
+        return uncited or objection or self._unsaid(claim, cited)
 
     def _unsaid(self, claim: Claim, cited: Sequence[int]) -> Objection:
         place = f"passage [{cited[0]}]" if cited else "the passages"
         if claim.figures:
             return Objection(f"The figure {claim.figures[0].text} is not in {place}.")
-        return Objection(f"Nothing in {place} says “{claim.wording[:80]}”.")
+        return Objection(f"Nothing in {place} says “{wording_of(claim.words)[:80]}”.")
 
     def _weigh(self, claim: Claim, statement: Statement, others: Sequence[Statement]) -> list[Statement] | Objection:
         n, backing = statement.passage.source.n, [statement]
@@ -76,6 +90,7 @@ class Judge:
             or conflicts.reversal(claim, statement)
             or conflicts.exchanged_roles(claim, statement)
             or conflicts.crossed_wires(claim, statement)
+            or conflicts.other_name(claim, statement)
         )
         if conflict:
             return Objection(conflict, statement)
@@ -95,6 +110,12 @@ class Judge:
             return None
         for other in others:
             if other.has(word) and not (other.cells and other.passage is statement.passage):
+                if (
+                    not (word.figure and word.figure.is_year)
+                    and not self._is_summary
+                    and conflicts.other_subject(claim, other, others)
+                ):
+                    continue
                 shared = [
                     each for each in claim.content if other.has(each) and not each.figure and not is_general(each)
                 ]
@@ -104,7 +125,11 @@ class Judge:
         return None
 
     def _knows_name(self, word: Word, statement: Statement, others: Sequence[Statement]) -> bool:
-        if statement.passage.has(word):
+        if statement.passage.has(word) or any(
+            word.plain.startswith(other.plain[:-1]) and len(other.plain) > 3
+            for other in statement.words
+            if other.is_name
+        ):
             return True
         if self._is_summary or statement.leans_on or not any(other.is_name for other in statement.words):
             return any(other.has(word) or other.implies(word) for other in others)
@@ -112,10 +137,8 @@ class Judge:
 
     def _replaced(self, claim: Claim, statement: Statement) -> str | None:
         for word, rival, is_framed in conflicts.replacements(claim, statement):
-            if statement.implies(word) and not (word.is_name and rival.is_name) or is_general(word):
-                continue
-            is_name = word.text[0].isupper() and rival.text[0].isupper() and (word.is_name or rival.is_name)
-            if is_name or (is_framed and not is_general(rival) and not self._is_like(word, [rival])):
+            is_free = statement.implies(word) or is_general(word) or is_general(rival) or _are_kin(word, rival)
+            if is_framed and not is_free and not self._is_like(word, [rival]):
                 return f"Passage [{statement.passage.source.n}] says “{rival.text}”, not “{word.text}”."
         return None
 
@@ -131,7 +154,9 @@ class Judge:
                 word: cost * (SIMILAR if cost > GENERAL_WORD and self._is_like(word, unused) else 1)
                 for word, cost in costs.items()
             }
-        if sum(costs.values()) <= allowed:
+        if sum(costs.values()) <= allowed or (
+            sum(costs.values()) <= MOST_REWORDED and self._rewords(claim, new, statement)
+        ):
             return None
         worst = sorted(sorted(new, key=lambda word: -costs[word])[:3], key=lambda word: word.start)
         return f"Passage [{statement.passage.source.n}] does not say this: {', '.join(f'“{word.text}”' for word in worst)}."
@@ -146,9 +171,27 @@ class Judge:
             cost = IDEOGRAPH if language == "han" else FOREIGN_WORD
         if statement.passage.has(word) or (self._is_summary and any(other.has(word) for other in others)):
             return cost * NEARBY
+        if word in claim.subject and cost == NOUN:
+            return NEW_SUBJECT  # the question's own subject is what a model likes to attach a passage's facts to
         return cost * (ASKED if word.keys & self._asked else 1)
 
+    def _rewords(self, claim: Claim, new: Sequence[Word], statement: Statement) -> bool:
+        """Whether the new words together mean what the unused ones do, and are no mere swap of a noun."""
+        used = [word for word in content(statement.words) if any(own.matches(word) for own in claim.content)]
+        near = [word for word in statement.words if word.part in {each.part for each in used}]
+        unused = [word for word in content(near) if word not in used]
+        if not unused or any(
+            _is_noun(word, claim) for word, _, _ in conflicts.replacements(claim, statement) if word in new
+        ):
+            return False
+        whole, rest = (
+            self._likeness.between(wording_of(a), [wording_of(b)])[0] for a, b in [(claim.words, near), (new, unused)]
+        )
+        return whole >= SIMILAR_CLAUSES and rest >= SIMILAR_REMAINDERS[self._likeness.is_multilingual]
+
     def _is_like(self, word: Word, others: Sequence[Word]) -> bool:
+        if any(_are_kin(word, other) for other in others):
+            return True
         plain = [other.text.lower() for other in others if not other.figure and not other.is_name]
         return max(self._likeness.between(word.text.lower(), plain[:30]), default=0) >= SIMILAR_WORDS
 
@@ -156,12 +199,18 @@ class Judge:
 def _score(claim: Claim, statement: Statement, last: Statement | None) -> float:
     def worth(word: Word) -> float:
         weight = 1.5 if word.figure else 0.3 if is_general(word) else 1
-        return weight * (1 if statement.has(word) else 0.6 if statement.implies(word) else 0)
+        return weight * (1 if statement.has(word) else 0.4 if statement.implies(word) else 0)
 
     own = sum(map(worth, claim.content))
     if statement is last:
         own += 0.2
     return own and own + 0.3 * sum(worth(word) for word in claim.subject if word not in claim.words)
+
+
+def _are_kin(word: Word, other: Word) -> bool:
+    """Such as "student" and "studied", which no stemmer joins."""
+    shared = sum(1 for _ in takewhile(bool, map(eq, word.plain, other.plain)))
+    return shared >= max(4, 0.55 * min(len(word.plain), len(other.plain))) and not other.figure
 
 
 def _is_rival(word: Word, other: Word) -> bool:

@@ -18,6 +18,7 @@ from wellread.assistant.checking.words import Word, content, language_of, read
 from wellread.retrieval.encoders import Embedder
 
 LONGEST_SENTENCE = 3000  # characters outside code; the work grows faster than the length
+MOST_WORDS = 200
 _HEADING = regex.compile(r"\s*+(?:#{1,6} .*|(?:\d{1,2}\. )?(\*\*|__)[^*_.!]++\1:?)\s*+")
 _NOT_PLAIN = regex.compile(r"[*_`]")
 
@@ -70,6 +71,8 @@ class Checker:
         words = read(text, language)
         if not words and not quotations and not verdict:
             return "layout"
+        if len(words) > MOST_WORDS and not quotations:
+            return Objection("The sentence is too long to check.")
         if self._is_recollection(text):
             if not (wrong := asides.misremembered(text, words, self._conversation)):
                 return "conversation"
@@ -89,9 +92,7 @@ class Checker:
         is_heading = bool(_HEADING.fullmatch(bare)) or (bare.lstrip().startswith("|") and not self._is_in_table)
         is_label = words and (is_lead_in or is_heading) and not cited
         if is_label and asides.is_label(words, self._heard, self._grounds.keys, is_lead_in and not is_heading):
-            self._grounds.introduce(
-                subject_of(words) if is_lead_in or is_heading else [], words if bare.lstrip().startswith("|") else []
-            )
+            self._grounds.introduce(subject_of(words))
             return "layout"
         says_yes = bool(verdict["yes"]) if verdict else None
         return self._grounds.back(text, words, language, quotations, cited, says_yes, is_item=bool(mark))
@@ -107,7 +108,9 @@ class Checker:
         claimed: list[Word] = []
         for start, end in asides.stretches(text):
             stretch = [word for word in words if start <= word.start < end]
-            kind = asides.aside(text[start:end], stretch, self._heard, self._grounds.keys) if stretch else None
+            if not stretch:
+                continue
+            kind = asides.aside(text[start:end], stretch, self._heard, self._grounds.keys)
             if not kind and self._intent == "social" and asides.is_small_talk(stretch, self._grounds.keys):
                 kind = "social"
             if kind:
@@ -134,11 +137,12 @@ def _cited(bare: str, places: Places, backed: Backed) -> Checked:
     """Each marker keeps its place, and names the sources of the claims that lead up to it."""
     mended: Places = {}
     used: dict[int, list[Statement]] = {}
+    spoken = max((at for at in places if is_spoken(bare, at)), default=0)
     for start, statement in sorted(backed.statements, key=lambda each: each[0]):
         n = statement.passage.source.n
         at = min((at for at in places if at > start), default=None)
         if at is None:
-            at = max((at for at in places if n in mended.get(at, places[at])), default=closing_place(bare))
+            at = max((at for at in places if n in mended.get(at, places[at])), default=spoken or closing_place(bare))
         mended.setdefault(at, []).append(n)
         used.setdefault(n, []).append(statement)
     for at, numbers in places.items():

@@ -13,6 +13,7 @@ class Claim:
     words: list[Word]
     subject: list[Word] = field(default_factory=list)  # its own, or that of the clause which it continues
     asked: list[Word] = field(default_factory=list)  # the question, where the claim is a bare answer to it
+    predicate: list[Word] = field(default_factory=list)  # the rest of the sentence, where this is one of its subjects
 
     @property
     def content(self) -> list[Word]:
@@ -21,10 +22,6 @@ class Claim:
     @property
     def figures(self) -> list[Word]:
         return [word for word in self.words if word.figure]
-
-    @property
-    def wording(self) -> str:
-        return " ".join(word.text for word in self.words)
 
     def without(self, dropped: Sequence[Word]) -> "Claim":
         return replace(self, words=[word for word in self.words if word not in dropped])
@@ -41,16 +38,25 @@ def claims_in(words: Sequence[Word], subject: list[Word]) -> list[Claim]:
     parts = [part for part in parts_of(words) if content(part) or _is_denial(part)]
     for part, following in zip(parts, [*parts[1:], []], strict=False):
         is_opening = not claims and following
+        rest = [word for word in words if word.part > part[0].part]
         if is_opening and following[0].plain in grammar.JOINERS and len(content(waiting + part)) == 1:
             shared = following[following.index(content(following)[0]) + 1 :] if content(following) else []
-            claims += [Claim(waiting + part), Claim(waiting + part + shared, content(part))]  # "A and B do X"
+            claims += [
+                Claim(waiting + part, predicate=rest),
+                Claim(waiting + part + shared, content(part)),
+            ]  # "A and B do X"
             waiting = []
-        elif is_opening and _is_preamble(part, following):
+        elif (
+            is_opening
+            and _is_preamble(part, following)
+            and not (len(content(following)) == 1 and following[0].follows == "," and len(parts) > 2)
+        ):
             waiting += part
         else:
             if _has_subject(waiting + part, is_first=len(claims) == 0 or not subject):
                 subject = subject_of(waiting + part)
-            claims.append(Claim(waiting + part, subject))
+            is_listed = all(claim.predicate for claim in claims[:1]) and len(content(part)) <= LONGEST_ITEM
+            claims.append(Claim(waiting + part, subject, predicate=rest if is_listed else []))
             waiting = []
     return claims
 
@@ -70,7 +76,14 @@ def _has_subject(part: Sequence[Word], is_first: bool) -> bool:
     own = [word for word in part if word.plain not in grammar.JOINERS | grammar.CLAUSE_OPENERS]
     if not own or own[0].plain in grammar.AUXILIARIES or own[0].plain in ("it", "they", "he", "she"):
         return False
-    if any(word.plain in grammar.AUXILIARIES for word in own):
+    if part[0].plain in ("while", "whereas") or any(word.plain in grammar.AUXILIARIES for word in own):
         return True
+    if (
+        len(own) > LONGEST_ITEM
+        and own[1].plain.endswith("s")
+        and own[1].is_content
+        and not own[0].plain.endswith(("s", "ed", "ing"))
+    ):
+        return own[0].is_content and not own[0].figure  # "and flour comes on Tuesdays"
     opens_like_a_noun = is_first or own[0].plain in grammar.ARTICLES or own[0].is_name
     return opens_like_a_noun and len(content(own)) > LONGEST_ITEM - any(word.figure for word in own)

@@ -7,7 +7,7 @@ from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.claims import Claim
 from wellread.assistant.checking.evidence import Passage, Statement
 from wellread.assistant.checking.likeness import Likeness
-from wellread.assistant.checking.words import DENYING, Word
+from wellread.assistant.checking.words import DENYING, Word, wording_of
 
 SAME_MEANING, SAME_MEANING_WITH_FIGURES = 0.6, 0.35  # cosines
 SAME_NAME = 0.7  # of their letters: Warszawa, Warsaw
@@ -27,8 +27,8 @@ def back_across(claim: Claim, passages: Sequence[Passage], likeness: Likeness) -
             return [max(holding, key=lambda each: sum(map(each.has, claim.content)))]
         return Objection("This cannot be checked in another language than its passage's: quote the passage.")
     read = list(dict.fromkeys([*holding[:STATEMENTS_EMBEDDED], *statements[:STATEMENTS_EMBEDDED]]))
-    wordings = [" ".join(word.text for word in each.words) if each.cells else each.text for each in read]
-    cosines = dict(zip(read, likeness.between(claim.wording, wordings), strict=True))
+    wordings = [wording_of(each.words) if each.cells else each.text for each in read]
+    cosines = dict(zip(read, likeness.between(wording_of(claim.words), wordings), strict=True))
     best = max(holding[:STATEMENTS_EMBEDDED], key=lambda each: cosines[each], default=None)
     needed = SAME_MEANING_WITH_FIGURES if claim.figures else SAME_MEANING
     if not best or cosines[best] < max(needed, max(cosines.values()) - 0.1):

@@ -8,7 +8,7 @@ import regex
 
 from wellread.assistant.checking.lexicon import grammar, measures
 from wellread.assistant.checking.verdicts import Source
-from wellread.assistant.checking.words import STAND_INS, Word, content, keys_in, keys_of, language_of, read
+from wellread.assistant.checking.words import STAND_INS, Word, content, keys_in, keys_of, language_of, parts_of, read
 from wellread.ingest import packing
 from wellread.ingest.blocks import TABLE_HEADER_LINES, table_cells
 from wellread.ingest.sentences import sentence_spans, trimmed
@@ -61,7 +61,10 @@ class Statement:
         return subject_of(self.words)
 
     def has(self, word: Word) -> bool:
-        return any(map(word.matches, self.figures)) if word.figure else not word.keys.isdisjoint(self.keys)
+        if not word.figure:
+            return not word.keys.isdisjoint(self.keys)
+        is_one = word.figure.values == (1,) and any(each.plain == word.figure.unit for each in self.words)  # "an hour"
+        return is_one or any(map(word.matches, self.figures))
 
     def implies(self, word: Word) -> bool:
         return any(map(word.matches, self.setting)) if word.figure else not word.keys.isdisjoint(self.setting_keys)
@@ -92,6 +95,9 @@ class Passage:
     @cached_property
     def statements(self) -> list[Statement]:
         found = list({"table": self._rows, "code": self._blocks}.get(self.source.kind, self._sentences)())
+        names = {word.plain for statement in found for word in statement.words if word.is_name}
+        for word in (word for statement in found for word in statement.words[:1]):
+            word.is_name = word.plain in names  # its capital alone says nothing
         note = _SCALE_NOTE.search(f"{self.source.context}\n{self.source.text}")
         for word in (word for statement in found for word in statement.figures):
             if (figure := word.figure) and figure.is_quantity and figure.unit != "percent":
@@ -140,10 +146,10 @@ class Passage:
         heading, words = read(name, self.language), read(value, self.language)
         unit = next(filter(None, map(measures.UNITS.get, _UNIT_NAME.findall(fold(name)))), "")
         for word in heading:
-            word.is_denied, word.is_name, word.follows = fold(value) in _ABSENT, False, "heading"
+            word.is_denied, word.is_name, word.follows = fold(value) in _ABSENT and word is heading[0], False, "heading"
         for word in words:
             if word.figure and not word.figure.unit and not (word.figure.is_year and unit == "year"):
-                word.figure = replace(word.figure, unit=unit)
+                word.figure = replace(word.figure, unit=unit, is_year=word.figure.is_year and not unit)
         return heading + words
 
 
@@ -155,11 +161,16 @@ def subject_of(words: Sequence[Word]) -> list[Word]:
     for word in words:
         if word.is_content and not word.figure and word.follows != "heading":
             run.append(word)
-        elif run or word.plain in grammar.AUXILIARIES:
+        elif (run and word.plain not in grammar.JOINERS) or word.plain in grammar.AUXILIARIES:
             break
     return run[:SUBJECT_WORDS]
 
 
 def refers_back(words: Sequence[Word]) -> bool:
-    has_pronoun = any(word.plain in grammar.PRONOUNS and (word.plain != "that" or not word.follows) for word in words)
+    opening = [
+        word
+        for part in parts_of(words)[: 1 + (bool(words) and words[0].plain in grammar.PREPOSITIONS)]
+        for word in part
+    ]
+    has_pronoun = any(word.plain in grammar.PRONOUNS and (word.plain != "that" or not word.follows) for word in opening)
     return has_pronoun or any(word.stems & STAND_INS for word in subject_of(words)[:1])

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
 
 import regex
 
@@ -23,10 +25,7 @@ class Figure:
     bound: int = 0  # 1 for "at least", -1 for "at most"
     is_rough: bool = False
     dates: tuple[Date, ...] = ()
-
-    @property
-    def is_year(self) -> bool:
-        return not self.unit and self.step >= 1 and bool(self.values) and 1000 <= self.values[0] <= 2100
+    is_year: bool = False
 
     @property
     def is_quantity(self) -> bool:
@@ -72,9 +71,10 @@ _DAY = r"(?P<day>[0-3]?\d)(?!\d|[.,:]\d)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>[12]\d{3})(?!\d)"
 _CARDINAL, _SCALE = _any_of(measures.CARDINALS), _any_of(measures.SCALES)
 _HAN_NUMERALS = "".join([*measures.HAN_DIGITS, *measures.HAN_SCALES])
-_DIGITS = r"\d{1,3}(?:(?P<gap>[,. '])\d{3}(?!\d))(?:(?P=gap)\d{3}(?!\d)){0,5}(?:[.,]\d{1,9})?|\d{1,18}(?:[.,]\d{1,9})?"
+_DIGITS = r"(?:\d{1,3}(?P<gap>[,. '])\d{3}(?!\d)(?:(?P=gap)\d{3}(?!\d)){0,5}|\d{1,18})(?:[.,]\d{1,9})?"
 _DATE = regex.compile(
-    rf"(?<![\d.,])(?:{_YEAR}-(?P<month>[01]\d)-{_DAY}|(?P<either>[0-3]?\d)[./](?P<day>[0-3]?\d)[./]{_YEAR}"
+    rf"(?<![\d.,])(?:{_YEAR}-(?P<month>[01]\d)-{_DAY}"
+    rf"|(?P<either>[0-3]?\d)[./](?P<day>[0-3]?\d)[./]{_YEAR}"
     rf"|(?:{_YEAR} ?年 ?)?(?P<month>1?\d) ?月(?: ?{_DAY} ?[日号])?"
     rf"|(?:{_DAY}\.? (?:of |de )?{_MONTH}|{_MONTH}(?:\.? (?:the )?{_DAY}(?! ?%))?)(?:,? (?:of |de )?{_YEAR})?)",
     months=list(measures.MONTHS),
@@ -87,7 +87,7 @@ _NUMBER = regex.compile(
     rf"|(?:(?P<tens>{_CARDINAL})-)?(?P<ordinal>\L<ordinals>){_END}|(?P<ordinal>\d{{1,4}})(?:st|nd|rd|th){_END}"
     rf"|(?P<spelt>(?:half an?(?= )|a(?= {_SCALE})|{_CARDINAL}{_END})"
     rf"(?:(?:[ -]|(?<=hundred|thousand) and )(?:{_CARDINAL}|{_SCALE}){_END}){{0,8}}(?: and a half)?)"
-    rf"|(?:(?P<currency>[$€£]|usd|eur|gbp|pln|chf) ?)?(?<!\d|{_LETTER}[\d.]{{0,9}})(?P<minus>(?<![\w%)] ?|^\s*)[-−])?"
+    rf"|(?:(?P<currency>[$€£]|usd|eur|gbp|pln|chf) ?)?(?<!\d|{_LETTER}[\d.]{{0,9}})(?P<minus>(?<![\w%)]|\d )[-−])?"
     rf"(?P<digits>{_DIGITS})(?:[ -]?(?P<scale>{_SCALE}{_END}|[万萬亿億])|(?(currency)(?P<scale>[kmb])|(?P<scale>k)){_END})?)"
     rf"|(?P<han>[{_HAN_NUMERALS}]{{1,12}})(?=[{measures.HAN_COUNTERS}])",
     weekdays=list(measures.WEEKDAYS),
@@ -96,29 +96,37 @@ _NUMBER = regex.compile(
     ordinals=list(measures.ORDINALS),
 )
 _UNIT = regex.compile(
-    rf"[*_]{{0,2}}[ -]?(?:(?:working|business|calendar|full|more|extra|us) |degrees? |° (?=[cf]))?(?P<unit>\L<units>|per cent)(?:(?<!{_LETTER})|{_END})",  # noqa: E501
+    rf"[*_]{{0,2}}[ -]?(?:(?:working|business|calendar|full|more|extra|us) |degrees? |° (?=[cf]))?"
+    rf"(?P<unit>\L<units>|per cent)(?:(?<!{_LETTER})|{_END})",
     units=list(measures.UNITS),
 )
 _TIME_OF_DAY = regex.compile(
-    r" ?(?:o'clock ?)?(?:(?P<early>a\.m\.|am\b|in the morning)|(?P<late>p\.m\.|pm\b|in the (?:afternoon|evening)|at night))"  # noqa: E501
+    r" ?(?:o'clock ?)?(?:(?P<early>a\.m\.|am\b|in the morning)"
+    r"|(?P<late>p\.m\.|pm\b|in the (?:afternoon|evening)|at night))"
     r"| o'clock"
 )
 _QUALIFIER = regex.compile(
-    rf"(?r){_START}(?:(?P<most>{measures.AT_MOST})|(?P<least>{measures.AT_LEAST})|{fold(measures.ROUGHLY)}) ?[*_]{{0,2}}$"
+    rf"(?r){_START}(?:(?P<most>{measures.AT_MOST})|(?P<least>{measures.AT_LEAST})"
+    rf"|{fold(measures.ROUGHLY)}) ?[*_]{{0,2}}$"
 )
 _DENIED = regex.compile(r"(?r)\b(?:no|not|cannot|never)(?: be)? $")
 _RANGE = regex.compile(r" ?(?:[-–]|to|and|or) ?")
 _AS_TYPED = {"’": "'", "ʼ": "'", "\n": " ", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "％": "%", "‑": "-"}
 
 
+@lru_cache(maxsize=10_000)
+def _plain_character(character: str) -> str:
+    return _AS_TYPED.get(character) or fold(character)[:1] or character
+
+
 def figures_in(text: str) -> list[Figure]:
     # One character for each, so that the offsets hold.
-    plain = "".join(_AS_TYPED.get(each) or fold(each)[:1] or each for each in text).replace("℃", "°")
+    plain = text.lower().replace("\n", " ") if text.isascii() else "".join(map(_plain_character, text))
     found = list(_dates(text, plain))
     for date in found:
         plain = plain[: date.start] + "\0" * (date.end - date.start) + plain[date.end :]
     numbers = [figure for match in _NUMBER.finditer(plain) if (figure := _number(match, plain))]
-    for place, (first, last) in enumerate(zip(numbers, numbers[1:], strict=False)):
+    for place, (first, last) in enumerate(pairwise(numbers)):
         if not first.unit and not first.is_year and last.is_quantity and _RANGE.fullmatch(plain, first.end, last.start):
             numbers[place] = replace(first, unit=last.unit)  # "5 to 10 days"
     return sorted((_qualified(figure, plain) for figure in found + numbers), key=lambda figure: figure.start)
@@ -170,7 +178,8 @@ def _number(found: regex.Match[str], plain: str) -> Figure | None:
         unit = ""
     if found[0] in ("one", "一") and not unit:
         return None  # more often "one of", "no one"
-    return Figure(start, end, values, unit, step, is_rough=is_rough)
+    is_year = not unit and found[0].isdigit() and 1000 <= values[0] <= 2100
+    return Figure(start, end, values, unit, step, is_rough=is_rough, is_year=is_year)
 
 
 def _values(found: regex.Match[str]) -> tuple[tuple[float, ...], float]:

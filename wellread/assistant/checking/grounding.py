@@ -1,13 +1,14 @@
 """Backs a whole sentence, by whichever of the ways suits it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from wellread.assistant.checking.answers import back_short_answer, is_short_answer
 from wellread.assistant.checking.arithmetic import Operand
 from wellread.assistant.checking.backing import Judge, Objection
 from wellread.assistant.checking.claims import Claim, claims_in, is_general
+from wellread.assistant.checking.conflicts import counted
 from wellread.assistant.checking.crossing import back_across
 from wellread.assistant.checking.evidence import Passage, Statement, subject_of
 from wellread.assistant.checking.lexicon import replies
@@ -20,6 +21,7 @@ from wellread.assistant.checking.working import Working, compare, is_working_wor
 PASSAGES_READ = 10  # for one sentence, beside those that it cites
 LONGEST_QUESTION = 1000  # characters
 EARLIER_FIGURES = 8
+MOST_FIGURES = 14  # among which arithmetic is sought
 
 
 @dataclass
@@ -45,7 +47,7 @@ class Grounds:
     def keys(self) -> set[str]:
         return {key for passage in self._passages for key in passage.keys}
 
-    def introduce(self, subject: list[Word], columns: list[Word]) -> None:
+    def introduce(self, subject: list[Word]) -> None:
         self._lead_in = subject
 
     def back(
@@ -80,7 +82,9 @@ class Grounds:
             backed: Backed | Objection = Backed(quoted)
         else:
             subject = self._lead_in if is_item and self._lead_in is not None else self._subject
-            backed = self._claimed(text, self._without_givens(words, passages), subject, language, passages, cited)
+            backed = self._claimed(
+                text, self._without_givens(words, passages, says_yes), subject, language, passages, cited
+            )
         if isinstance(backed, Backed):
             backed.statements += quoted
             self._remember(words, backed, text.rstrip().endswith(":"), is_item)
@@ -97,14 +101,25 @@ class Grounds:
         )
         return ranked[: len(set(cited)) + PASSAGES_READ]
 
-    def _without_givens(self, words: list[Word], passages: Sequence[Passage]) -> list[Word]:
-        """Drops a figure of the question that the sentence denies: "it is 1,450, not 900"."""
-        return [
+    def _without_givens(self, words: list[Word], passages: Sequence[Passage], says_yes: bool | None) -> list[Word]:
+        """Drops a figure of the question that is denied ("not 900") or only sets the case ("for 50 loaves, ...")."""
+        said, is_open = keys_of(words), not replies.YES_OR_NO_QUESTION.match(self._question_text)
+        nearby = [each for passage in passages for each in passage.statements if each.keys & said]
+        figures = [word for word in words if word.figure]
+        givens = [
             word
-            for word in words
-            if not (word.figure and word.is_denied and any(map(word.matches, self._question)))
-            or any(each.has(word) and each.keys & keys_of(words) for passage in passages for each in passage.statements)
+            for word in figures
+            if any(map(word.matches, self._question)) and not any(each.has(word) for each in nearby)
         ]
+        is_answered = len(givens) < len(figures)
+        dropped = [
+            word
+            for word in givens
+            if word.is_denied
+            or (is_answered and says_yes is False)
+            or (is_answered and is_open and counted(word, words) and word.follows in ("for", "with", "order", "buy"))
+        ]
+        return [word for word in words if word not in dropped]
 
     def _claimed(
         self,
@@ -149,6 +164,8 @@ class Grounds:
     def _worked_out(
         self, text: str, words: list[Word], claims: Sequence[Claim], passages: Sequence[Passage], cited: Sequence[int]
     ) -> Backed | Objection | None:
+        if sum(bool(word.figure) for word in [*words, *self._question]) > MOST_FIGURES:
+            return None
         statements = [statement for passage in passages for statement in passage.statements]
         comparison = compare(words, statements)
         if isinstance(comparison, Objection):

@@ -23,10 +23,10 @@ def intent(question: str) -> Intent:
     for request in map(_request, _SENTENCE_END.split(question[:LONGEST_READ])):
         if requests.TRANSLATION.match(request):
             return "translation"
-        if requests.DRAFT.match(request):
-            return "draft"
         if requests.SUMMARY.match(request):
             return "summary"
+        if requests.DRAFT.match(request):
+            return "draft"
     return "question"
 
 

@@ -1,8 +1,7 @@
 """Text as a row of words, each knowing what it may match, which clause it is in, and whether it is denied."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
 
@@ -19,6 +18,7 @@ _TOKEN = regex.compile(
     r"|(?P<pause>[,;:()|—，；：、（）]|\s[-–]\s)"
 )
 _HAN, _CYRILLIC = regex.compile(rf"[{_UNSPACED}]"), regex.compile(r"\p{Cyrillic}")
+_BY_THE_CLOCK = ("", "at", "by", "before", "after", "until", "from", "to", "o", "um", "о")
 LONGEST_ITEM = 2  # content words; a longer part of a sentence is a clause and no item of a list
 
 
@@ -42,6 +42,13 @@ class Word:
 
     def matches(self, source: "Word") -> bool:
         if self.figure or source.figure:
+            if (
+                source.figure
+                and source.figure.unit == "clock"
+                and self.text.isdigit()
+                and self.follows not in _BY_THE_CLOCK
+            ):
+                return False
             return bool(self.figure and source.figure and self.figure.restates(source.figure))
         return not self.keys.isdisjoint(source.keys) if self.is_content else self.plain == source.plain
 
@@ -80,6 +87,10 @@ def content(words: Iterable[Word]) -> list[Word]:
     return [word for word in words if word.is_content]
 
 
+def wording_of(words: Iterable[Word]) -> str:
+    return " ".join(word.text for word in words)
+
+
 def parts_of(words: Sequence[Word]) -> list[list[Word]]:
     return [list(part) for _, part in groupby(words, key=lambda word: word.part)]
 
@@ -92,8 +103,8 @@ def language_of(text: str, otherwise: str = "en") -> str:
     if len(_CYRILLIC.findall(sample)) > letters / 3:
         return "cyrillic"
     tokens = regex.findall(r"\p{L}+", fold(sample))
-    votes = Counter({name: sum(token in listed for token in tokens) for name, listed in grammar.FUNCTION_WORDS.items()})
-    for name, telling in grammar.TELLING_LETTERS.items():
+    votes = {name: sum(map(listed.__contains__, tokens)) for name, listed in grammar.FUNCTION_WORDS.items()}
+    for name, telling in () if sample.isascii() else grammar.TELLING_LETTERS.items():
         votes[name] += sum(word[0].islower() and any(each in word for each in telling) for word in sample.split())
     return max(votes, key=lambda name: (votes[name], name == otherwise, name == "en"))
 
@@ -149,3 +160,8 @@ def _mark_denials(words: list[Word]) -> None:
             elif word.plain in grammar.CONDITIONS:
                 is_denied = False
             word.is_denied = is_denied
+        for word in part:
+            if word.figure and word.figure.bound and word.is_denied:  # "do not take more than 5" sets a limit
+                word.figure, is_denied = replace(word.figure, bound=-word.figure.bound), False
+                for other in part:
+                    other.is_denied = False

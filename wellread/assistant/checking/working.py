@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from wellread.assistant.checking.arithmetic import MOST_OPERANDS, Operand, Outcome, counts, outcomes
 from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.claims import is_general
+from wellread.assistant.checking.conflicts import counted
 from wellread.assistant.checking.evidence import Statement
 from wellread.assistant.checking.lexicon import measures, sums
 from wellread.assistant.checking.words import Word, content, keys_of, stems_of
@@ -53,11 +54,16 @@ def recompute(
     if not unknown:
         return None
     given = [Operand(word.figure) for word in question if word.figure]
-    implied = _implied([*words, *question], statements)
+    units = {word.figure.unit for word in unknown if word.figure}
+    fitting = {
+        each.passage for each in statements for word in each.figures if word.figure and word.figure.unit in units
+    }
+    nearest = [each for each in statements if each.passage in fitting or each.passage is statements[0].passage]
+    implied = _implied([*words, *question], nearest)
     for _ in range(len(unknown)):  # one result may be an operand of another, in either order
         for word in [word for word in unknown if word not in working.settled]:
             tried = _tried(word, [*shown, *working.results], given, [implied, earlier], wording, [*words, *question])
-            if word.figure and not word.figure.unit and word.figure.values[0] <= LARGEST_COUNT and not tried:
+            if word.figure and counted(word, words) and word.figure.values[0] <= LARGEST_COUNT and not tried:
                 tried = list(counts(words, statements))
             right = next((outcome for outcome in tried if word.figure and outcome.gives(word.figure)), None)
             if right and word.figure:

@@ -1,5 +1,7 @@
 """Words that hold a sentence together and claim nothing."""
 
+# ruff: noqa: E501  (a line break would end an entry)
+
 from wellread.assistant.checking.lexicon import words
 from wellread.retrieval.stopwords import ENGLISH
 
@@ -39,13 +41,13 @@ FUNCTION_WORDS = {
 TELLING_LETTERS = {"pl": "ąęłńśźż", "de": "äöüß", "fr": "èêç", "es": "ñ¿"}
 
 NEGATORS = words(
-    """not no never none neither nor cannot without except excluding nothing nobody nie bez oprócz nicht kein keine
+    """not no never none neither nor cannot without except apart excluding nothing nobody nie bez oprócz nicht kein keine
     keinen keiner ohne ausser pas sans sauf sin не ні без крім немає нет 不 没 无 未"""
 )
 # Words that deny without a negator, so that "pets are banned" can back "no pets".
 DENYING = words(
     """prohibit forbid ban bar refuse reject deny exclude fail lack unable avoid prevent free only stop absent closed
-    optional exempt waive void instead rather unless impossible unchanged same ineligible disable off apart other
+    optional exempt waive void instead rather unless impossible unchanged same ineligible disable off other
     decline contraindicated insufficient zakaz zabronione verboten заборонено 禁"""
 )
 NEGATIVE_PREFIXES = ("un", "non", "in", "im", "ir", "il", "dis", "nie", "не")

@@ -1,5 +1,7 @@
 """English words by meaning: which may stand for which, which exclude each other, and which say little."""
 
+# ruff: noqa: E501  (a line break would end an entry)
+
 from wellread.assistant.checking.lexicon import entries, words
 
 IRREGULAR = {
@@ -25,13 +27,13 @@ IRREGULAR = {
 OPPOSITES = [
     [words(side) for side in entry.split("|")]
     for entry in entries(
-        """before prior earlier ahead preceding przed vor перед 前 | after later afterwards subsequently nach після 后
+        """before prior earlier ahead preceding przed vor перед 前 | after later behind afterwards subsequently nach після 后
         more higher greater larger bigger above exceed high large big więcej mehr більше | less fewer lower smaller below low small mniej weniger менше
         most highest largest biggest greatest maximum max top cap | least lowest smallest minimum fewest bottom
-        increase rise grow gain raise climb boost growth jump wzrósł wzrosły stieg зріс зросла 增 升 | decrease fall drop decline reduce reduction shrink cut lower spadł spadły sank впав 减 降
+        increase rise grow gain raise climb boost growth jump wzrósł wzrosły stieg зріс зросла 增 升 | decrease fall drop decline reduce reduction shrink cut lower spadł spadły sank впав 减 降 | remain unchanged steady flat
         start begin commence launch open | end finish expire terminate close stop cease conclude shut
         first initial earliest | second | last final latest
-        allow permit accept approve may welcome grant dozwolone erlaubt | prohibit forbid ban refuse reject deny bar zabronione verboten
+        allow permit accept approve may welcome grant dozwolone erlaubt | prohibit forbid ban avoid refuse reject deny bar zabronione verboten
         require mandatory must compulsory obligatory necessary need | optional voluntary
         include cover | exclude omit; enable | disable; add | remove delete; always | sometimes occasionally | rarely seldom
         win victory beat | lose loss; profit surplus | loss deficit; succeed success successful pass | fail failure
@@ -41,7 +43,7 @@ OPPOSITES = [
         old older oldest | new newer newest young younger youngest; early | late; heavy heavier | light lighter
         cheap cheaper cheapest | expensive costly dearer; good better best improve | bad worse worst worsen
         strong stronger strengthen | weak weaker weaken; wide wider | narrow narrower; deep | shallow; thick | thin
-        easy easier simple | hard harder difficult; safe | dangerous; full | empty; true correct | false wrong
+        easy easier simple | hard harder difficult; safe | dangerous; full | empty | part; true correct | false wrong
         positive | negative; public | private; internal inside indoor | external outside outdoor; upper | lower
         same equal identical | different differ; majority | minority; common frequent | rare; present | absent
         permanent | temporary; automatic automatically | manual manually; support | oppose; promote | inhibit suppress
@@ -52,7 +54,7 @@ OPPOSITES = [
         born birth | die death; north northern | south southern | east eastern | west western
         morning | afternoon | evening | night; spring | summer | autumn | winter; weekday working business | weekend calendar
         hour hourly | day daily dziennie täglich | week weekly tygodniowo | month monthly miesięcznie monatlich щомісяця | quarter quarterly | year yearly annual annually annum rocznie jährlich щороку
-        red | blue | green | yellow | black | white | grey gray | brown | orange; gold | silver | bronze"""  # noqa: E501
+        red | blue | green | yellow | black | white | grey gray | brown | orange; gold | silver | bronze"""
     )
 ]
 SYNONYMS = [
@@ -74,7 +76,8 @@ SYNONYMS = [
         log record; delete erase purge remove; copy backup; aim goal purpose objective target; part component section
         big large major; main primary chief principal; near close nearby; whole entire full complete; study trial research
         job role position post; mix combine stir blend; cut slice score; hire recruit employ; talk discuss; worth value
-        warranty guarantee; replace replacement swap; hand give; ticket fare; trip travel journey; study learn"""
+        warranty guarantee; cover protect insure; steal theft; report notify inform tell; expire lapse stop void invalid
+        empty vacant unoccupied; live lifespan life; come arrive; replace replacement swap; hand give; ticket fare; trip travel journey; study learn"""
     )
 ]
 # A paraphrase brings these in freely. Judgements and frequencies ("dangerous", "always") are left out on purpose.
@@ -94,7 +97,10 @@ GENERAL = words(
     something soon specific specifically specify stand start state stay step still subject such sum supposed sure take
     tell term therefore thing thus time timing together too total turn type typically use used usually value various
     very want way well whole wish work worth yes overview cover focus explain outline discuss topic section
-    document file passage text notes also additionally plan serve act place perform conduct complete"""
+    document file passage text notes plan serve act perform conduct complete against apart away down many
+    thanks largely mainly mostly primarily sole solely capable each out along whenever wait try attempt little bit lot
+    kindly clearly directly fully entirely approximately normally possibly feature function role experience undergo
+    suffer face pass push drive achieve produce generate create represent reflect consider treat apply able"""
 )
 # Like a pronoun, these can stand for whatever the passage is about.
 STAND_INS = words(

@@ -1,5 +1,7 @@
 """Numbers in words, units and the calendar."""
 
+# ruff: noqa: E501  (a line break would end an entry)
+
 from wellread.assistant.checking.lexicon import either, entries, words
 
 
@@ -53,7 +55,7 @@ MONTHS = _numbered(
     september sep sept wrzesień września wrześniu septembre septiembre вересень вересня вересні
     october oct październik października październiku oktober octobre octubre жовтень жовтня жовтні
     november nov listopad listopada listopadzie novembre noviembre листопад листопада листопаді
-    december dec grudzień grudnia grudniu dezember décembre diciembre грудень грудня грудні"""  # noqa: E501
+    december dec grudzień grudnia grudniu dezember décembre diciembre грудень грудня грудні"""
 )
 DOUBTFUL_MONTHS = words("may march jan mar maja mai mayo julio sep dec jun")  # ordinary words and names too
 WEEKDAYS = _numbered(
@@ -89,7 +91,7 @@ _UNITS = [
         percent 1 percent % pct procent proc prozent відсотків відсотки
         money 0 euro euros eur € євро 欧元; money 0 dollar dollars usd $ dolarów доларів 美元; money 0 pound pounds gbp £
         money 0 zł zloty złotych złote pln злотих; money 0 yen jpy; money 0 yuan 元 rmb cny; money 0 franc francs chf
-        money 0 грн гривень uah hryvnias; money 0 cent cents"""  # noqa: E501
+        money 0 грн гривень uah hryvnias; money 0 cent cents"""
     )
 ]
 UNITS = {spelling: listed.split()[0] for _, _, listed in _UNITS for spelling in words(listed)}

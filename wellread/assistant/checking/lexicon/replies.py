@@ -1,15 +1,17 @@
 """How a model phrases what is no claim about the documents."""
 
+# ruff: noqa: E501  (a line break would end an entry)
+
 import regex
 
 from wellread.assistant.checking.lexicon import either, words
 
 _DOCUMENT = either(
-    r"""documents?; documentation; passages?; sources?; texts?; context; excerpts?; files?; notes?; information
+    r"""documents?; docs; documentation; passages?; sources?; texts?; context; excerpts?; files?; notes?; information
     materials?; records?; table; code; docstring; lease; contract; agreement; policy; report; manual; handbook; guide
     article; paper; section; page; label; leaflet; minutes; recipe; memo; \w+\.(?:md|txt|pdf|docx|html|py)"""
 )
-_THE_DOCUMENT = rf"(?:(?:the|this|these|your|that|both) )?(?:[\w'’-]+ ){{0,2}}?{_DOCUMENT}(?: \d{{1,3}})?(?: (?:you )?(?:provided|given|available|shared|above|i have))?"  # noqa: E501
+_THE_DOCUMENT = rf"(?:(?:the|this|these|your|that|both) )?(?:[\w'’-]+ ){{0,2}}?{_DOCUMENT}(?: \d{{1,3}})?(?: (?:you )?(?:provided|given|available|shared|above|i have))?"
 _SAYS = "(?:state|say|note|mention|specifie|specify|indicate|explain|read|confirm|stipulate|suggest|show|add)s?"
 _OPENING = either(
     r"""sure(?: thing)?; certainly; of course; okay; ok; well; actually; in fact; in (?:short|summary|brief|other words)
@@ -17,7 +19,7 @@ _OPENING = either(
     unfortunately; good news; (?:good|great) question; hello; hi; (?:short )?answer; note; summary; sources?; sorry"""
 )
 FRAMING = regex.compile(
-    rf"(?i)(?<![\w])(?:(?:according to|based on|as per|(?:as )?(?:\w+ed|shown|set out|written) in|in|per|from|see) {_THE_DOCUMENT}(?=[,.:)]|$),?"  # noqa: E501
+    rf"(?i)(?<![\w])(?:(?:according to|based on|as per|(?:as )?(?:\w+ed|shown|set out|written) in|in|per|from|see) {_THE_DOCUMENT}(?=[,.:)]|$),?"
     rf"|according to(?: (?:[\w'’.-]+ ){{0,4}}[\w'’.-]+,|,| {_THE_DOCUMENT})"
     rf"|(?:{_THE_DOCUMENT}|it) (?:also |clearly |only )?{_SAYS}(?: that\b|[:,]| (?=the |you |[\"“]))"
     rf"|(?:the answer is|(?:please )?(?:note|keep in mind)(?= that)|i (?:found|can see|can confirm)(?= that))(?: that)?"
@@ -26,7 +28,7 @@ FRAMING = regex.compile(
     r"|(?:według|zgodnie z|laut|gemäß|selon|según|згідно з|відповідно до) (?:\w+ ){0,2}\w+,)"
     r"|根据[^，,]{0,12}[，,]"
 )
-_VERDICT_ENDS = r"[*_]*(?: ?[,.!:;—–，。]| - |\s*$)(?:\s*(?:it|they|you|he|she|there) (?:is|are|was|do|does|did|can|may|will)(?: ?not|n['’]t)?(?:\.|$))?"  # noqa: E501
+_VERDICT_ENDS = r"[*_]*(?: ?[,.!:;—–，。]| - |\s*$)(?:\s*(?:it|they|you|he|she|there) (?:is|are|was|do|does|did|can|may|will)(?: ?not|n['’]t)?(?:\.|$))?"
 VERDICT = regex.compile(
     rf"(?i)[\s*_]*(?:(?P<yes>yes|correct|that['’]s right|tak|ja|oui|sí|так|是的)|no|nie|nein|non|ні|不是){_VERDICT_ENDS}"
 )
@@ -39,28 +41,30 @@ _KNOWLEDGE = r"(?:information|details?|mention|answer|data|indication|reference|
 DECLINE = regex.compile(
     "(?i)"
     + either(
-        rf"""{_NOT} (?:say|mention|specify|state|indicate|discuss|describe|address|explain|tell|answer|talk about)\b
+        rf"""\b(?:{_DOCUMENT}|it|they|but|and|provided|available|have)(?: \d+| also)? do(?:es)?{_NOT} (?:say|state|indicate|discuss|describe|address|explain|tell|answer|talk about)\b
+        \bdo(?:es)?{_NOT} (?:mention|specify)\b
         \b(?:documents?|passages?|sources?|texts?|context|excerpts?|files?|notes|information)(?: \w+){{0,2}}? do(?:es)?{_NOT} (?:contain|include|provide|give|hold|have|cover|list|show|name|offer)\b
         {_NOT} (?:contain|include|provide|give|hold|have|offer) (?:\w+ ){{0,2}}{_KNOWLEDGE}; \bno (?:\w+ )?(?:information|mention|details)\b
         \bi(?: am|['’]m| do| did| can| could| was| have)?(?:{_NOT}|['’]t| unable)(?: able)?(?: to)? (?:know|find|found|see|tell|say|answer|determine|confirm|locate|sure|certain|help)\b
         {_NOT} (?:mentioned|specified|stated|described|discussed|addressed)\b; \bnot enough {_KNOWLEDGE}
         {_NOT} (?:\w+ )?(?:in|from) (?:the|these|your) (?:\w+ )?(?:documents?|passages?|sources?|context|notes|files)\b
+        \b(?:documents|passages|sources|excerpts)(?: \w+)? (?:only (?:cover|discuss|describe|concern)|are (?:only )?about)\b
         \b(?:none of|nothing in|neither of) {_THE_DOCUMENT}; \b(?:says?|found) nothing\b; \b(?:is|are) silent (?:on|about)
         ^\W*(?:unknown|not (?:found|known)|no answer)\W*$; \bnie wiem\b; \bbrak informacji; \bnie (?:ma|zawiera\w*|znalaz\w+|mam) (?:\w+ )?(?:informacj|odpowiedz)
         \bdokument\w* nie (?:mówi|poda|wspomina); \bich weiß (?:es )?nicht; \bkeine (?:information|angabe|antwort)
         \bje ne sais pas; \bne (?:précise|mentionne)\w* pas; \bno (?:lo )?sé\b; \bno (?:menciona|especifica); не знаю
-        (?:немає|не містять|не містить|нет) (?:інформації|відповіді|информации); 不知道; (?:没有|未)(?:提到|提及|说明|找到|相关)"""  # noqa: E501
+        (?:немає|не містять|не містить|нет) (?:інформації|відповіді|информации); 不知道; (?:没有|未)(?:提到|提及|说明|找到|相关)"""
     )
 )
 # What follows one of these is a topic or a condition, and asserts nothing.
 OFFER = regex.compile(
     r"(?i)\W*(?:please |just |and |but |so |or )?"
     + either(
-        r"""let me know; feel free; (?:don['’]t|do not) hesitate; if you(?: have| need| want| would|['’]d| can| share| tell| like| give| add)
+        r"""let me (?:know|check|look|search|see|explain|help); feel free; (?:don['’]t|do not) hesitate; if you(?: have| need| want| would|['’]d| can| share| tell| like| give| add)
         i(?: can| could|['’]d be| would be|['’]m| am|['’]ll| will)(?: also| only)? (?:happy|glad|here|help|assist|answer|search|look|summari[sz]e|draft|translate|try|check|cite|quote)
         (?:you can|you could) (?:also )?ask me; ask me; tell me (?:which|what|more); (?:i )?hope (?:this|that) helps
         you (?:may|might|could) (?:want to |wish to |need to )?(?:check|ask|consult|contact|try|rephras)\w*; try (?:rephrasing|asking|adding)
-        i(?: would|['’]d)? (?:recommend|suggest) (?:check|ask|consult|contact)ing; daj (?:mi )?znać; mogę (?:ci )?pomóc"""  # noqa: E501
+        i(?: would|['’]d)? (?:recommend|suggest) (?:check|ask|consult|contact)ing; daj (?:mi )?znać; mogę (?:ci )?pomóc"""
     )
 )
 ASKS_THE_USER = regex.compile(
@@ -80,14 +84,14 @@ PLEASANTRIES = words(
     comment puis je vous aider hola gracias nada cómo puedo ayudarte ayudar привіт вітаю добрий день дякую будь ласка
     чим можу я вам допомогти 你 您 好 谢 不 客 气 我 可 能 帮 助 什 么 再 见 请 问 需 很 高 兴"""
 )
-_TOLD = "(?:asked|asking|said|told|mentioned|wrote|answered|replied|explained|discussed|discussing|talked|talking|wanted to know|gave|covered)"  # noqa: E501
+_TOLD = "(?:asked|asking|said|told|mentioned|wrote|answered|replied|explained|discussed|discussing|talked|talking|wanted to know|gave|covered)"
 RECOLLECTION = regex.compile(
     "(?i)"
     + either(
         rf"""\b(?P<who>you|i|we)(?:['’]ve| have| had| were| was| are)?(?: \w+ly| just| first| then| also| last| been)? {_TOLD}\b
         \b(?P<who>your|my) (?:very )?(?:first|second|third|last|previous|earlier|original|initial|next|latest) (?:question|message|answer|reply|response)
         \b(?P<who>you)(?: have not| haven['’]t| did not| didn['’]t) ask(?:ed)?; \b(?P<who>our) conversation
-        \b(?:za)?pyta[łl][ae]ś; \b(?:du hast|sie haben)(?= .*gefragt); \b(?:ви|ти) (?:за)?пита\w+; [你您](?:刚才|之前)?问"""  # noqa: E501
+        \b(?:za)?pyta[łl][ae]ś; \b(?:du hast|sie haben)(?= .*gefragt); \b(?:ви|ти) (?:за)?пита\w+; [你您](?:刚才|之前)?问"""
     )
 )
 ABOUT_TALK = words(

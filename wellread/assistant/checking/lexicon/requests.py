@@ -1,5 +1,7 @@
 """How people phrase each kind of request. The patterns read folded text with no punctuation."""
 
+# ruff: noqa: E501  (a line break would end an entry)
+
 import regex
 
 from wellread.assistant.checking.lexicon import either
@@ -44,7 +46,7 @@ CONVERSATION = regex.compile(
         repeat (?:that|what you(?: just)? said); say that again; what was my question{_WHEN}
         o co (?:cie )?(?:za)?pytal[ae]m(?: najpierw| wczesniej)?; jakie bylo moje (?:pierwsze|ostatnie) pytanie
         o czym rozmawialismy; was habe ich(?: dich)?(?: zuerst| gerade| vorhin)? gefragt; про що ми говорили
-        was war meine (?:erste|letzte) frage; що я (?:за)?пита(?:в|ла)(?: спочатку| раніше)?; 我(?:刚才|之前)问了什么"""  # noqa: E501
+        was war meine (?:erste|letzte) frage; що я (?:за)?пита(?:в|ла)(?: спочатку| раніше)?; 我(?:刚才|之前)问了什么"""
     )
 )
 
@@ -66,22 +68,22 @@ _WRITING = either(
 )
 DRAFT = regex.compile(
     either(
-        rf"""(?:write|compose|prepare|create|make|generate|i need)(?: me| us| up)? (?:an?|some) (?:(?!summary|list|of|the|to)[\w']+ ){{0,3}}{_WRITING}s?\b(?! period)
+        rf"""(?:write|compose|prepare|create|make|generate)(?: me| us| up)? (?:an?|some) (?:(?!summary|list|of|the|to)[\w']+ ){{0,3}}{_WRITING}s?\b(?! period| of)
         draft (?:me|us|an?|the|my|some\w*)\b; write (?:back )?to (?:the|my|our|him|her|them)\b
         (?:rewrite|rephrase|reword|paraphrase|proofread)\b; turn (?:it|this|that) into an? (?:\w+ )?{_WRITING}\b
         (?:napisz|napisac|przygotuj) (?:\w+ ){{0,2}}(?:e ?mail|mail|list(?:u)?\b|wiadomosc|pismo|wiersz|odpowiedz na)
         (?:schreibe?|verfasse) (?:\w+ ){{0,3}}(?:mail|brief|nachricht|gedicht); (?:ecris|redige) (?:moi )?une? (?!resume)
         (?:escribe|redacta) (?:un correo|una carta|un mensaje); напиши (?:\w+ ){{0,2}}(?:лист|повідомлення|письмо|вірш)
-        (?:写|起草)一?[封首篇]"""  # noqa: E501
+        (?:写|起草)一?[封首篇]"""
     )
 )
 SUMMARY = regex.compile(
     either(
         r"""summari[sz]e\b; sum up\b; recap\b; tl ?dr\b; briefly summari[sz]e\b; (?:an? )?(?:summary|overview) of\b
-        (?:give|write|provide|make|show|i need|i want|i'd like|can i (?:get|have))(?: me| us)? (?:an?|the) (?:\w+ ){0,3}(?:summary|overview|gist|rundown|recap)\b(?! judg)
+        (?:give|write|draft|provide|make|show|i need|i want|i'd like|can i (?:get|have))(?: me| us)? (?:an?|the) (?:\w+ ){0,3}(?:summary|overview|gist|rundown|recap)\b(?! judg)
         (?:what are|give me|list) the (?:main|key) (?:points|takeaways|ideas)\b; what(?:'s| is) the gist\b
         what(?:'s| is) (?:(?:this|that|the) (?:\w+ )?(?:file|document|paper|report|article)|\w+ (?:md|txt|pdf|docx|html)) about$
-        stresc; podsumuj; fasse? .*zusammen$; resumez? (?:le|la|les|moi|el|este|ce)\b; підсумуи; стисло перекажи; 总结; 概括"""  # noqa: E501
+        stresc; podsumuj; fasse? .*zusammen$; resumez? (?:le|la|les|moi|el|este|ce)\b; підсумуи; стисло перекажи; 总结; 概括"""
     )
 )
 _MANNER = either(
@@ -93,6 +95,6 @@ REVISION = regex.compile(
         rf"""(?:make|keep) (?:it|that|this|the (?:tone|{_WRITING})) .*; (?:a (?:bit|little) |much |even )?{_MANNER}(?: and {_MANNER})?
         (?:shorten|lengthen|expand|simplify|soften|polish|redo|sign|address|end|start) (?:it|that|this)\b.*; try again
         (?:add|remove|drop|mention|leave out|take out|replace|change) .*; (?:another|one more) (?:version|one)
-        (?:(?:the )?same )?(?:in|into|to) {_LANGUAGE}(?: too| as well)?; krocej; skroc.*; kurzer; коротше; 短一点"""  # noqa: E501
+        (?:(?:the )?same )?(?:in|into|to) {_LANGUAGE}(?: too| as well)?; krocej; skroc.*; kurzer; коротше; 短一点"""
     )
 )

@@ -1,5 +1,7 @@
 """The words and signs by which a sentence, or its question, announces arithmetic or a comparison."""
 
+# ruff: noqa: E501  (a line break would end an entry)
+
 import regex
 
 from wellread.assistant.checking.lexicon import either, words
@@ -29,7 +31,7 @@ WORKING = words(
     """total sum together altogether combined plus minus add difference more less fewer longer shorter higher lower left
     remain gap increase decrease rose fell grew drop exceed save apart change times multiply divide ratio equal equivalent
     worth split average mean x annual annually year yearly month monthly week weekly day daily quarter whole entire
-    cost pay share percentage represent hotter colder cooler larger smaller bigger greater cheaper expensive spend"""  # noqa: E501
+    cost pay share percentage represent hotter colder cooler larger smaller bigger greater cheaper expensive spend"""
 )
 # 1 for the greater figure and -1 for the lesser, with what is measured where the word implies it.
 COMPARISONS = {
