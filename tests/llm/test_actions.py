@@ -41,11 +41,11 @@ def test_a_refusal_of_tools_is_remembered(refusal):
 
 
 def test_the_history_is_retold_as_actions():
-    _, [sent] = acted("Cold.", messages=HISTORY)
-    assert sent["messages"][2:] == [
-        {"role": "assistant", "content": '{"action": "get_weather", "args": {"city": "Gdansk"}}'},
-        {"role": "user", "content": "Result of get_weather: 7 degrees"},
-    ]
+    _, [sent] = acted("Cold.", messages=[*HISTORY, HISTORY[2]])
+    action, results = sent["messages"][2:]
+    assert action == {"role": "assistant", "content": '{"action": "get_weather", "args": {"city": "Gdansk"}}'}
+    assert results["role"] == "user"
+    assert results["content"].startswith("Result of get_weather: 7 degrees\n\n" * 2 + "Answer the user now")
 
 
 @given(st.text(), st.booleans())

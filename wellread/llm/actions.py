@@ -19,6 +19,8 @@ _ANSWER = {
     "additionalProperties": False,
 }
 _WHEN_FINAL = "reply to the user, when no tool is needed or a tool result already gives the answer"
+# Without this a small model keeps calling tools; told outright to choose "final", it stops halfway through a task.
+_AFTER_RESULTS = "\n\nAnswer the user now, or call another tool if the request needs one."
 _OPENING = regex.compile(r"\s*(?:```(?:json)?\s*)?\{")
 # The whole characters of a JSON string. Half of a surrogate pair waits for what follows it.
 _CHARACTERS = re.compile(
@@ -48,7 +50,7 @@ def as_actions(request: Request) -> Request:
         return dump({"action": final.name, "args": {"answer": message.text}})
 
     instructions = f"{request.instructions}\n\n{rules}".lstrip()
-    messages = retold(request.messages, tell)
+    messages = retold(request.messages, tell, _AFTER_RESULTS)
     return replace(request, instructions=instructions, messages=messages, tools=(), schema=_one_of(actions))
 
 
