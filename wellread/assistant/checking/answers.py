@@ -32,7 +32,8 @@ def back_short_answer(
     holding = [
         statement
         for statement in statements
-        if all(map(statement.has, told)) and (len(content(words)) < 3 or surface(wording_of(words)) in surface(statement.text))
+        if all(map(statement.has, told))
+        and (len(content(words)) < 3 or surface(wording_of(words)) in surface(statement.text))
     ]
     if not holding:
         return None

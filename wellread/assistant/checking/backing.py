@@ -159,7 +159,8 @@ class Judge:
         ):
             return None
         worst = sorted(sorted(new, key=lambda word: -costs[word])[:3], key=lambda word: word.start)
-        return f"Passage [{statement.passage.source.n}] does not say this: {', '.join(f'“{word.text}”' for word in worst)}."
+        named = ", ".join(f"“{word.text}”" for word in worst)
+        return f"Passage [{statement.passage.source.n}] does not say this: {named}."
 
     def _cost(self, word: Word, claim: Claim, statement: Statement, others: Sequence[Statement]) -> float:
         language = statement.passage.language

@@ -88,7 +88,8 @@ _NUMBER = regex.compile(
     rf"|(?P<spelt>(?:half an?(?= )|a(?= {_SCALE})|{_CARDINAL}{_END})"
     rf"(?:(?:[ -]|(?<=hundred|thousand) and )(?:{_CARDINAL}|{_SCALE}){_END}){{0,8}}(?: and a half)?)"
     rf"|(?:(?P<currency>[$€£]|usd|eur|gbp|pln|chf) ?)?(?<!\d|{_LETTER}[\d.]{{0,9}})(?P<minus>(?<![\w%)]|\d )[-−])?"
-    rf"(?P<digits>{_DIGITS})(?:[ -]?(?P<scale>{_SCALE}{_END}|[万萬亿億])|(?(currency)(?P<scale>[kmb])|(?P<scale>k)){_END})?)"
+    rf"(?P<digits>{_DIGITS})(?:[ -]?(?P<scale>{_SCALE}{_END}|[万萬亿億])"
+    rf"|(?(currency)(?P<scale>[kmb])|(?P<scale>k)){_END})?)"
     rf"|(?P<han>[{_HAN_NUMERALS}]{{1,12}})(?=[{measures.HAN_COUNTERS}])",
     weekdays=list(measures.WEEKDAYS),
     named=list(measures.NAMED_FIGURES),
