@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import docstring_parser
 import pydantic
 import pydantic_core
-from pydantic.fields import FieldInfo
 
 from wellread.agent.context import RunContext
 from wellread.errors import UsageError
@@ -97,8 +96,6 @@ def _field(parameter: inspect.Parameter, description: str | None) -> tuple[Any, 
     type_ = Any if parameter.annotation is parameter.empty else parameter.annotation
     extras: Json = {"description": description} if description else {}
     annotated: Any = Annotated[type_, pydantic.Field(alias=parameter.name, **extras)]
-    if isinstance(parameter.default, FieldInfo):
-        return Annotated[annotated, parameter.default], ...
     return annotated, ... if parameter.default is parameter.empty else parameter.default
 
 
