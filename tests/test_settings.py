@@ -67,3 +67,13 @@ def test_lists_and_switches_may_come_from_variables(monkeypatch):
 
 def test_secrets_are_not_shown():
     assert "hunter2" not in repr(load_settings(api_key="hunter2", base_url="http://me:hunter2@localhost"))
+
+
+def test_a_model_of_another_provider_does_not_get_the_key_that_was_set_for_the_first(home, monkeypatch):
+    write(home / "wellread.toml", 'model = "openai:one"\napi_key = "for-openai"\ntimeout = 7')
+    monkeypatch.setenv("WELLREAD_BASE_URL", "http://127.0.0.1:1/v1")
+    same, other = (load_settings(model=model) for model in ("openai:two", "anthropic:three"))
+    assert (same.api_key, same.base_url) == ("for-openai", "http://127.0.0.1:1/v1")
+    assert (other.api_key, other.base_url, other.timeout) == (None, None, 7)
+    monkeypatch.setenv("WELLREAD_MODEL", "anthropic:three")
+    assert (load_settings().api_key, load_settings().base_url) == (None, "http://127.0.0.1:1/v1")

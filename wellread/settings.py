@@ -18,6 +18,8 @@ from wellread.paths import PathLike
 
 TIMEOUT = 300.0  # a small model on a processor can take minutes to read a full window
 RETRIES = 3
+# These belong to the model that is set beside them, so that one provider's key never goes to another.
+OF_A_PROVIDER = ("base_url", "base_url_is_local", "api_key", "window", "max_tokens", "price", "tool_mode")
 
 
 def _cores() -> int:
@@ -62,19 +64,28 @@ def load_settings(home: PathLike | None = None, **arguments: object) -> Settings
     folder = Path(named or platformdirs.user_data_dir("wellread", appauthor=False)).expanduser().resolve()
     file = folder / "wellread.toml"
     written = _read_file(file)
-    values: dict[str, Any] = {}
-    for name, check in _CHECKS.items():
+
+    def sources(name: str) -> dict[str, object]:
         variable = f"WELLREAD_{name.upper()}"
-        sources = {
+        return {
             name: arguments.get(name),
             variable: os.environ.get(variable) or None,
             f"{name} in {file}": written.get(name),
         }
-        for source, value in sources.items():
-            if value is not None:
+
+    models = list(sources("model").values())
+    providers = [next((provider_of(str(model)) for model in models[rank:] if model), None) for rank in range(3)]
+    values: dict[str, Any] = {}
+    for name, check in _CHECKS.items():
+        for (source, value), provider in zip(sources(name).items(), providers, strict=True):
+            if value is not None and (name not in OF_A_PROVIDER or provider in (None, providers[0])):
                 values[name] = check(source, value)
                 break
     return Settings(folder, **values)
+
+
+def provider_of(model: str) -> str:
+    return model.partition(":")[0].strip().lower()
 
 
 def _read_file(file: Path) -> dict[str, object]:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import pdf, write
+from tests.support import NOTES, pdf, posix_only, write
 from wellread import Library
 
 
@@ -108,3 +108,28 @@ def test_the_multilingual_preset_answers_and_declines(home):
         assert "шостій" in library.ask("Коли відпливає пором?").answer
         assert "九点" in library.ask("图书馆几点开门？").answer
         assert not library.ask("Kto napisał Pana Tadeusza?").answered
+
+
+@pytest.mark.parametrize(
+    ("first", "follow_up", "expected"),
+    [
+        ("How large is the deposit?", "When is it returned?", "within 30 days"),
+        ("At what temperature is brioche baked?", "And baguette?", "250 °C"),
+        ("On which days does the mill deliver flour?", "What is their smallest order?", "eight sacks"),
+        ("How large is the deposit?", "How long does the sourdough proof?", "14 hours"),
+    ],
+)
+def test_a_follow_up_is_read_with_the_question_before_it(notes, first, follow_up, expected):
+    assert expected in notes.ask(follow_up, thread=notes.ask(first).thread).answer
+
+
+@posix_only
+def test_a_full_disk_does_not_stop_a_quotation(cli, library):
+    import resource
+
+    library.ingest(NOTES)  # and stays open, so that its write-ahead log is past the limit
+    answer = cli.json(
+        "ask", "How much is the rent?", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+    )
+    assert "1,850" in answer["answer"] and answer["run"] is None
+    assert "not saved" in answer["notices"][0] and "disk" in answer["notices"][0]

@@ -15,6 +15,7 @@ from wellread.agent.results import Run, snapshot
 from wellread.agent.runs import record_of
 from wellread.agent.state import State
 from wellread.assistant import outcome, prompts
+from wellread.assistant.scope import Scope
 from wellread.assistant.shelf import Shelf
 from wellread.events import RunStopped, TextDelta
 from wellread.llm.messages import Json, LanguageModel
@@ -49,8 +50,19 @@ class Assistant(Agent):
         self._settings = shelf.bench.settings
 
     def ask(self, question: str, on_text: Callable[[str], object] | None, **options: Any) -> Answer:
-        if not on_text:
-            return self.answer_of(self.run(question, **options))
+        if on_text and self._model:
+            return self._ask_aloud(question, on_text, options)
+        try:
+            answer = self.answer_of(self.run(question, **options))
+        except errors.StoreError as error:
+            if self._model:
+                raise
+            answer = outcome.unrecorded(Scope(self._resources, options["context"]), question, error)
+        if on_text:
+            on_text(answer.answer)
+        return answer
+
+    def _ask_aloud(self, question: str, on_text: Callable[[str], object], options: Json) -> Answer:
         streamed = ""
         with closing(self.stream(question, **options)) as events:
             for event in events:

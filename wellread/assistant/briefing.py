@@ -29,7 +29,7 @@ SUMMARY_SENTENCES = 12  # over all the parts of a file
 
 def brief(run: RunContext[Json]) -> str:
     """The first prompt."""
-    question, scope, exchanges = checked_query(run.task), Scope(run), step_of(run).state.past.exchanges
+    question, scope, exchanges = checked_query(run.task), Scope.of(run), step_of(run).state.past.exchanges
     wish = intent_in(exchanges, question)
     if wish in ("social", "conversation"):
         return question

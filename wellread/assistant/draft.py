@@ -55,7 +55,7 @@ class Draft:
 
     def _check(self, sentence: str) -> Checked:
         if not self._checker:
-            run, scope = self._run, Scope(self._run)
+            run, scope = self._run, Scope.of(self._run)
             sources = [Source(each.n, each.text, each.label, each.kind) for each in self._passages.values()]
             said = [piece["own_words"] for piece in run.notes("pieces") if piece["own_words"]]
             exchanges = step_of(run).state.past.exchanges

@@ -48,7 +48,7 @@ def note_citation(run: RunContext[Any], passage: Numbered, start: int, end: int)
 
 def note_quotes(run: RunContext[Json], why: str = "") -> str:
     """Quote the documents after whatever has been said, and give the text that this adds."""
-    scope = Scope(run)
+    scope = Scope.of(run)
     found = scope.find(standalone(run.task, step_of(run).state.past.exchanges))
     quotes, has_begun = scope.shelf.quotes(found), bool(run.notes("pieces"))
     note_search(run, found)
@@ -63,6 +63,23 @@ def note_quotes(run: RunContext[Json], why: str = "") -> str:
     elif why:
         text = f"{why}." if has_begun else f"{why}, and no passage was found to quote."
     return note_piece(run, "\n\n" + (text or quoting.DECLINED), "quoted" if quotes else "no quotation")
+
+
+def unrecorded(scope: Scope, question: str, cause: Exception) -> Answer:
+    """A quotation needs no log, so a full disk does not stop it."""
+    found = scope.find(question)
+    quotes = scope.shelf.quotes(found)
+    text, citations = quoting.compose(quotes)
+    stale = stale_notices(quote.source.document for quote in quotes)
+    return Answer(
+        question=question,
+        answer=text or quoting.DECLINED,
+        answered=bool(quotes),
+        citations=citations,
+        nearest=[] if quotes else [each.hit() for each in found.ranked[:NEAREST]],
+        unfinished=found.unfinished,
+        notices=[*found.notices, *stale, f"The question was answered outside its thread, and not saved. {cause}"],
+    )
 
 
 def answer_of(run: Run, notes: Mapping[str, Sequence[Any]]) -> Answer:

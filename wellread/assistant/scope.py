@@ -23,10 +23,14 @@ def as_context(collection: str, where: Filter | None) -> Json:
 
 
 class Scope:
-    def __init__(self, run: RunContext[Json]) -> None:
-        self.shelf: Shelf = run.resources
-        self.name: str = run.context["collection"]
-        self.where = Filter(**run.context["where"])
+    def __init__(self, shelf: Shelf, context: Json) -> None:
+        self.shelf = shelf
+        self.name: str = context["collection"]
+        self.where = Filter(**context["where"])
+
+    @classmethod
+    def of(cls, run: RunContext[Json]) -> "Scope":
+        return cls(run.resources, run.context)
 
     def find(self, query: str, where: Filter | None = None) -> Found:
         return self.shelf.find(query, RERANKED, "rerank", self.name, where or self.where)

@@ -19,7 +19,7 @@ NEIGHBOURS = (1, -1, 2, -2)  # the nearest first, in case not all fit
 
 def search(run: RunContext[Any], query: str) -> str:
     """Search the documents with other words."""
-    found = Scope(run).find(query)
+    found = Scope.of(run).find(query)
     step_of(run).notices += found.notices
     if not found.collection or not found.ranked:
         return prompts.NOTHING_FOUND
@@ -28,7 +28,7 @@ def search(run: RunContext[Any], query: str) -> str:
 
 def read_around(run: RunContext[Any], passage: int) -> str:
     """Read the text before and after a numbered passage."""
-    scope, known = Scope(run), {each.n: each for each in passages.known(run)}
+    scope, known = Scope.of(run), {each.n: each for each in passages.known(run)}
     if passage not in known:
         raise LookupError(f"there is no passage {passage}")
     collection, _ = scope.shelf.look_up(scope.name)

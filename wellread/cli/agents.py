@@ -15,7 +15,7 @@ from wellread.cli.arguments import filter_flags, setting_flags
 from wellread.cli.streams import output_diverted
 from wellread.errors import UsageError
 from wellread.llm.messages import Json
-from wellread.settings import load_settings
+from wellread.settings import OF_A_PROVIDER, Settings, load_settings
 
 
 @contextmanager
@@ -59,6 +59,9 @@ def from_file(arguments: Namespace, file: str, variable: str | None = None, name
     # So that a Library which the file opens follows the flags too.
     os.environ.update({f"WELLREAD_{flag.upper()}": str(value) for flag, value in flags.items()})
     os.environ["WELLREAD_HOME"] = str(settings.home)
+    for setting in OF_A_PROVIDER:
+        if getattr(settings, setting) == getattr(Settings, setting):  # unset, or meant for another provider's model
+            os.environ.pop(f"WELLREAD_{setting.upper()}", None)
     with output_diverted():
         module = loading.load(file)
     named = (key for key, value in module.items() if isinstance(value, Agent) and value.name == name)

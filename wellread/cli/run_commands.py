@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from wellread import events
 from wellread.agent.api import Agent, StartOptions, check_resumable
 from wellread.agent.middleware.limits import Limits
-from wellread.agent.results import Run
+from wellread.agent.results import Run, snapshot
 from wellread.agent.runs import Runs, record_of
 from wellread.agent.state import FINAL
 from wellread.agent.timeline import written
@@ -170,7 +170,13 @@ def _list(runs: Runs, arguments: Namespace) -> Json:
 
 
 def _show(runs: Runs, arguments: Namespace) -> Json:
-    return as_json(runs.get(arguments.run)) | {"timeline": [asdict(step) for step in runs.timeline(arguments.run)]}
+    row, state = record_of(runs).read(arguments.run)
+    result = snapshot(row, state)
+    if state.start.envelope["built_in"]:
+        from wellread.assistant.outcome import answer_of
+
+        result = replace(result, output=answer_of(result, state.notes))
+    return as_json(result) | {"timeline": [asdict(step) for step in runs.timeline(arguments.run)]}
 
 
 _WITHOUT_AGENT: dict[str, Callable[[Runs, Namespace], Json]] = {

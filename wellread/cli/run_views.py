@@ -84,6 +84,7 @@ def _show(run: Json) -> Iterator[Text]:
         if step["text"]:
             yield styled(wrapped(step["text"] if run["full"] else _preview(step["text"], PREVIEW_CHARACTERS), INDENT))
     yield styled()
+    yield from (views.place(f"[{citation['n']}]", citation) for citation in run.get("citations", ()))
     yield from (styled(("Note: ", "yellow"), notice) for notice in run["notices"])
     yield from _state(run)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from wellread.errors import UsageError
+from wellread.settings import provider_of
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,6 @@ class Address:
             pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<![\w.]){re.escape(secret)}(?!\w)"
             text = re.sub(pattern, "[hidden]", text)
         return text
-
-
-def provider_of(name: str) -> str:
-    return name.partition(":")[0].strip().lower()
 
 
 def locate(name: str, base_url: str | None = None, api_key: str | None = None, local: bool | None = None) -> Address:

@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions, which Ollama and most other servers also speak."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from wellread.llm.address import Address
@@ -30,10 +31,19 @@ def body(request: Request, address: Address, refused: frozenset[str], *, must_ca
     return {
         "model": address.model,
         **({"tools": tools} if tools else {}),
-        "messages": system + [_message(message, address.name) for message in request.messages],
+        "messages": system + [_message(message, address.name) for message in _alternating(request.messages)],
         "max_completion_tokens" if new_name or "max_tokens" in refused else "max_tokens": request.max_tokens,
         **{name: value for name, value in optional.items() if value is not None and name not in refused},
     }
+
+
+def _alternating(messages: Sequence[Message]) -> list[Message]:
+    """Many chat templates refuse two user messages in a row, as after a summary."""
+    joined: list[Message] = []
+    for message in messages:
+        follows_one = joined and message.role == joined[-1].role == "user"
+        joined.append(Message("user", f"{joined.pop().text}\n\n{message.text}") if follows_one else message)
+    return joined
 
 
 def _response_format(schema: Json) -> Json:

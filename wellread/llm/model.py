@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from wellread.errors import UsageError
-from wellread.llm.address import Address, locate, provider_of
+from wellread.llm.address import Address, locate
 from wellread.llm.endpoint import Endpoint, Options
 from wellread.llm.fallbacks import first_reply, is_local
 from wellread.llm.messages import Effort, LanguageModel, Reply, Request
-from wellread.settings import RETRIES, TIMEOUT, Settings, checked
+from wellread.settings import RETRIES, TIMEOUT, Settings, checked, provider_of
 
 
 class Model:
@@ -57,6 +57,7 @@ class Model:
         if isinstance(fallbacks, str) or not isinstance(fallbacks, Sequence):
             raise UsageError('fallbacks must be a list, as in fallbacks=["ollama:llama3.2"].')
         self._chain: list[LanguageModel] = [Endpoint(address, own)]
+        self._identity = [address.name, address.server, own.effort, own.temperature, own.max_tokens, own.tools]
         for fallback in fallbacks:
             if isinstance(fallback, Model):
                 self._chain += fallback._chain
@@ -119,6 +120,11 @@ def from_settings(settings: Settings, name: str | None = None) -> Model | None:
         temperature=settings.temperature,
         **options,
     )
+
+
+def identity_of(model: LanguageModel) -> list[Any]:
+    """What decides a reply, besides the request."""
+    return model._identity if isinstance(model, Model) else [type(model).__qualname__, model.name]
 
 
 def _same_provider(name: str, configured: str | None) -> bool:

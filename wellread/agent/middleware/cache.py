@@ -18,9 +18,11 @@ class ReplyCache(Middleware):
     async def wrap_model_call(
         self, run: RunContext[Any], request: Request, proceed: Callable[[Request], Awaitable[Reply]]
     ) -> Reply:
+        from wellread.llm.model import identity_of
+
         step = step_of(run)
         journal, model = step.session.journal, step.session.blueprint.model
-        key = digest([run.user, repr(model) if model else None, _essence(request)])
+        key = digest([run.user, model and identity_of(model), _essence(request)])
 
         def look() -> Json | None:
             with journal.database.reading() as connection:
