@@ -7,10 +7,17 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tests.support import searchable, write
-from wellread import Filter, Library, WellreadError
+from wellread import Agent, Filter, Library, ScriptedModel, WellreadError, tool
 from wellread.store import schema
 from wellread.store.database import Database
 from wellread.store.tables import metadata
+
+
+def restore(home, version):
+    """Each dump was written by the release of its format. Never edit one: add the next."""
+    home.mkdir()
+    with closing(sqlite3.connect(home / "wellread.db")) as connection:
+        connection.executescript(Path(__file__).with_name(f"format_{version}.sql").read_text("utf-8"))
 
 
 def test_the_migrations_give_the_tables_that_the_code_uses(home):
@@ -22,10 +29,7 @@ def test_the_migrations_give_the_tables_that_the_code_uses(home):
 
 @pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))
 def test_a_home_of_each_released_format_opens_whole(home, version):
-    """Each dump was written by the release of its format. Never edit one: add the next."""
-    home.mkdir()
-    with closing(sqlite3.connect(home / "wellread.db")) as connection:
-        connection.executescript(Path(__file__).with_name(f"format_{version}.sql").read_text("utf-8"))
+    restore(home, version)
     with Library(home) as library:
         (collection,) = library.status().collections
         assert (collection.documents, collection.roots, collection.removed) == (3, ["/notes"], ["/notes/old.md"])
@@ -60,3 +64,22 @@ def test_a_home_that_is_a_file_is_named(home):
     write(home, "a file")
     with pytest.raises(WellreadError, match="home is a folder"):
         Library(home)
+
+
+@pytest.mark.parametrize("version", range(2, schema.FORMAT + 1))
+def test_the_runs_of_each_released_format_go_on(home, version):
+    @tool(approval=True)
+    def buy_ticket(seats: int) -> str:
+        """Buy ferry tickets."""
+        return f"Bought {seats}."
+
+    restore(home, version)
+    model = ScriptedModel(lambda request: " / ".join(message.text for message in request.messages if message.text))
+    model.local = True
+    agent = Agent(tools=[buy_ticket], model=model)
+    assert [(run.id, run.status) for run in agent.runs.list(user="ada")] == [("two", "waiting"), ("one", "completed")]
+    agent.runs.approve("two")
+    assert agent.resume("two").answer == "Hello / Hello, Ada. / Buy two tickets / Bought 2."
+    with Library(home) as library:
+        assert library.status().collections[0].local_only
+        assert "six" in library.ask("And when does it leave?", user="bob", thread="ferry").answer
