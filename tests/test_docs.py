@@ -11,7 +11,8 @@ from tests.support import PROJECT
 from wellread.assistant.quoting import DECLINED
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-SNIPPETS = {page.name: re.findall(r"(?s)```python\n(.*?)```", page.read_text("utf-8")) for page in PAGES}
+SNIPPET = re.compile(r"(?s)```python\n(.*?)```(?:\s*```text\n(.*?)```)?")  # and its output, where … is any text
+SNIPPETS = {page.name: SNIPPET.findall(page.read_text("utf-8")) for page in PAGES}
 
 
 def test_the_demo_answers_two_questions_and_declines_the_third(home):
@@ -26,11 +27,13 @@ def test_the_demo_answers_two_questions_and_declines_the_third(home):
 
 
 @pytest.mark.parametrize("page", [name for name, snippets in SNIPPETS.items() if snippets])
-def test_the_python_in_a_page_runs(page, tmp_path, monkeypatch, capsys):
+def test_the_python_in_a_page_prints_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(PROJECT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(SNIPPETS[page]), {})
-    assert "lease.txt" in capsys.readouterr().out
+    names = {}
+    for code, shown in SNIPPETS[page]:
+        exec(code, names)
+        assert re.fullmatch("(?s)" + ".*".join(map(re.escape, shown.split("…"))), capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
