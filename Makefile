@@ -5,7 +5,7 @@ else
 BIN := .venv/bin
 endif
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-live lint
 
 setup: .venv/ready
 
@@ -17,6 +17,9 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m pytest
+
+test-live: setup
+	$(BIN)/python scripts/live_model.py $(BIN)/python -m pytest tests/live
 
 lint: setup
 	$(BIN)/ruff check .
