@@ -1,7 +1,9 @@
 import asyncio
 import logging
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
@@ -14,6 +16,7 @@ from wellread import (
     Reply,
     RunContext,
     RunError,
+    Runs,
     ScriptedModel,
     ToolCall,
     Usage,
@@ -251,3 +254,22 @@ def test_a_run_does_not_complete_over_a_message_that_the_model_has_not_read():
 def test_wrong_usage_names_its_cause(attempt, said):
     with pytest.raises(UsageError, match=said):
         attempt()
+
+
+def test_a_run_that_waits_for_another_writer_holds_up_no_other_run(home, tmp_path):
+    locked = threading.Event()
+    Runs(home).close()
+    with closing(sqlite3.connect(home / "wellread.db", check_same_thread=False)) as writer:
+
+        def take_the_write_lock(request):
+            writer.execute("BEGIN IMMEDIATE")
+            locked.set()
+            return "Late."
+
+        with ThreadPoolExecutor() as pool:
+            waiting = pool.submit(scripted(take_the_write_lock)[0].run, "Hi")
+            assert locked.wait(60)
+            assert scripted(["Free."], home=tmp_path / "other")[0].run("Hi").answer == "Free."
+            assert not waiting.done()
+            writer.rollback()
+            assert waiting.result().answer == "Late."

@@ -35,6 +35,11 @@ def _loop() -> asyncio.AbstractEventLoop:
         return _loops[depth]
 
 
+def is_own_loop() -> bool:
+    """Whether this is one of the loops above, and no loop of the user's."""
+    return hasattr(_this_thread, "depth")
+
+
 def _serve(loop: asyncio.AbstractEventLoop, depth: int) -> None:
     _this_thread.depth = depth
     while True:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wellread.agent.calls import Call
@@ -117,7 +117,7 @@ class Step:
         envelope, payload = {**(envelope or {})}, {**(payload or {})}
         for step in self.lineage:
             if step.usage:
-                envelope["usage"] = asdict(step.usage)
+                envelope["usage"] = dict(vars(step.usage))
             notices = [notice for notice in dict.fromkeys(step.notices) if notice not in self.state.notices]
             for target, name, values in (
                 (envelope, "marks", sorted(step.marks)),

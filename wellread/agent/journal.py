@@ -4,13 +4,19 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
+import sqlalchemy as sa
+
+from wellread.agent.blocking import is_own_loop
 from wellread.agent.state import State
 from wellread.errors import RunError, StoreError
 from wellread.store import runs
-from wellread.store.database import Database
+from wellread.store.database import Busy, Database
 from wellread.store.runs import Event, RunRow
+
+Transaction = Callable[[], AbstractContextManager[sa.Connection]]
 
 
 class Overtaken(BaseException):
@@ -35,11 +41,19 @@ class Journal:
 
     async def append(self, event: Event, only_if: Callable[[State], bool] | None = None) -> None:
         """Commit the event. What has happened is always recorded; what is about to happen takes `only_if`."""
-        if not await asyncio.to_thread(self._append, event, only_if):
+        allowed = None
+        # Waking a thread costs about as much as the commit, which may hold up a loop of our own for that long.
+        if is_own_loop() and not self._writing.locked():
+            with suppress(Busy):
+                allowed = self._append(self.database.writing_at_once, event, only_if)
+                await asyncio.sleep(0)  # so that listeners hear of it before the next step
+        if allowed is None:
+            allowed = await asyncio.to_thread(self._append, self.database.writing, event, only_if)
+        if not allowed:
             raise Overtaken
 
     async def refresh(self) -> None:
-        await asyncio.to_thread(self._append, None, None)
+        await asyncio.to_thread(self._append, self.database.reading, None, None)
 
     async def was_cancelled(self) -> bool:
         def look() -> bool:
@@ -55,12 +69,12 @@ class Journal:
             was_open, self._is_open = self._is_open, False
         return was_open
 
-    def _append(self, event: Event | None, only_if: Callable[[State], bool] | None) -> bool:
+    def _append(self, transaction: Transaction, event: Event | None, only_if: Callable[[State], bool] | None) -> bool:
         with self._writing:
             if not self._is_open:
                 raise StoreError(f"Run {self.row.name} could not be saved. Resume it when the cause is mended.")
-            self._is_open = False  # and stays so if the commit fails, which leaves the state ahead of the log
-            with (self.database.writing if event else self.database.reading)() as connection:
+            with transaction() as connection:
+                self._is_open = False  # and stays so if the commit fails, which leaves the state ahead of the log
                 row = runs.by_id(connection, self.row.id)
                 if row is None or row.lease != self._lease:
                     raise LeaseLost(f"Run {self.row.name} was taken over by another process, or deleted.")
@@ -71,7 +85,8 @@ class Journal:
                 if event and allowed:
                     news.append(self._stamped(event))
                     self.state.apply(news[-1])
-                    runs.append(connection, row.id, news[-1:], self.state.status)
+                    status = self.state.status
+                    runs.append(connection, row.id, news[-1:], None if status == row.status else status)
             self._is_open = True
             for each in news:
                 self._on_event(each)

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from wellread.errors import UsageError
 from wellread.settings import Settings
 from wellread.store import schema
-from wellread.store.failures import explained
+from wellread.store.failures import code_of, explained
 from wellread.store.locks import Lock
 
 T = TypeVar("T")
@@ -24,9 +24,13 @@ _IF_DAMAGED = "If it is damaged, restore it from a backup, or move it away and i
 _upgrading = threading.Lock()  # Alembic keeps its context in module globals
 
 
-def connect_sqlite(file: Path) -> sqlite3.Connection:
+class Busy(Exception):
+    """Someone else is writing, and the caller would not wait. Nothing was begun."""
+
+
+def connect_sqlite(file: Path, patience: float = BUSY_SECONDS) -> sqlite3.Connection:
     """A connection whose owner begins each transaction by hand."""
-    connection = sqlite3.connect(file, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(file, timeout=patience, isolation_level=None, check_same_thread=False)
     try:
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA secure_delete = ON")
@@ -46,12 +50,15 @@ def slices(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
 class Database:
     def __init__(self, home: Path) -> None:
         self.home, self.file = home, home / "wellread.db"
-        self._engine = sa.create_engine(
-            "sqlite://",
-            creator=partial(connect_sqlite, self.file),
-            poolclass=sa.QueuePool,
-            max_overflow=-1,
-            json_serializer=partial(json.dumps, ensure_ascii=False),
+        self._engine, self._impatient = (
+            sa.create_engine(
+                "sqlite://",
+                creator=partial(connect_sqlite, self.file, patience),
+                poolclass=sa.QueuePool,
+                max_overflow=-1,
+                json_serializer=partial(json.dumps, ensure_ascii=False),
+            )
+            for patience in (BUSY_SECONDS, 0)
         )
         with explained(home):
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -91,6 +98,20 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    @contextmanager
+    def writing_at_once(self) -> Iterator[sa.Connection]:
+        """As `writing`, but it raises Busy where that would wait."""
+        with explained(self.file, _IF_DAMAGED), ExitStack() as stack:
+            try:
+                connection = stack.enter_context(self._impatient.connect())
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            except sa.exc.OperationalError as error:
+                if code_of(error) == sqlite3.SQLITE_BUSY:
+                    raise Busy from error
+                raise
+            yield connection
+            connection.commit()
+
     def shrink(self) -> int:
         """Give unused pages back to the disk, and tell how many bytes that was."""
         with explained(self.file, _IF_DAMAGED), self._engine.connect() as connection:
@@ -105,3 +126,4 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._impatient.dispose()

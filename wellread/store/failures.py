@@ -20,14 +20,18 @@ _REMEDIES = {
 }
 
 
+def code_of(error: Exception) -> int:
+    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF  # the high bytes only add detail
+
+
 @contextmanager
 def explained(file: Path, if_damaged: str = "") -> Iterator[None]:
     try:
         yield
     except (DBAPIError, sqlite3.Error) as error:
         cause = error.orig if isinstance(error, DBAPIError) else error
-        code = getattr(cause, "sqlite_errorcode", 0) & 0xFF  # the high bytes only add detail
-        raise StoreError(f"{file} cannot be used: {cause}. {_REMEDIES.get(code, if_damaged)}".strip()) from error
+        remedy = _REMEDIES.get(code_of(error), if_damaged)
+        raise StoreError(f"{file} cannot be used: {cause}. {remedy}".strip()) from error
     except OSError as error:
         raise StoreError(
             f"{file} cannot be written: {error.strerror or error}. "

@@ -81,9 +81,11 @@ def take_lease(connection: sa.Connection, id_: int) -> int | None:
     return connection.execute(taken).scalar()
 
 
-def append(connection: sa.Connection, id_: int, added: Sequence[Event], status: str) -> None:
+def append(connection: sa.Connection, id_: int, added: Sequence[Event], status: str | None) -> None:
+    """None keeps the status, which spares a write to its index."""
     connection.execute(_INSERT, [{"run_id": id_, **vars(event)} for event in added])
-    connection.execute(_UPDATE, {"run": id_, "status": status, "last_seq": added[-1].seq, "updated": added[-1].at})
+    values = {"run": id_, "last_seq": added[-1].seq, "updated": added[-1].at}
+    connection.execute(_UPDATE, values | {"status": status} if status else values)
 
 
 def events(connection: sa.Connection, id_: int, after: int = 0, through: int = 2**31 - 1) -> list[Event]:
