@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.agent.support import kinds
+from tests.standin import HttpError, StandIn
 from tests.support import names, prose, write
-from wellread import Filter, OutageError, ProviderError, Reply, Runs, ToolCall
+from wellread import Filter, Model, OutageError, ProviderError, Reply, Runs, ToolCall
 from wellread.assistant.quoting import DECLINED
 from wellread.library import assistant_of, context_of
 
@@ -158,6 +159,15 @@ def test_a_model_that_only_searches_loses_its_tools_and_answers(assistant):
     library, model = assistant(lambda request: ToolCall("search", {"query": "rent"}) if request.tools else RENT)
     assert library.ask("How much is the rent?").answer == RENT
     assert len(model.requests) == 3
+    (last,) = model.requests[-1].messages  # with no calls to imitate
+    assert last.text.endswith("Question: How much is the rent?")
+
+
+def test_a_model_that_refuses_tools_answers_from_the_first_passages(assistant):
+    with StandIn([HttpError(400, "tiny does not support tools"), RENT]) as server:
+        answer = assistant(Model("openai:tiny", base_url=server.url))[0].ask("How much is the rent?")
+    assert answer.answer == RENT and not any("schema" in notice for notice in answer.notices)
+    assert not {"tools", "response_format"} & server.requests[-1].keys()
 
 
 def test_filters_bind_the_models_searches_too(assistant):

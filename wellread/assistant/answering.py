@@ -11,6 +11,7 @@ from wellread.assistant import briefing, outcome, prompts
 from wellread.assistant.draft import Draft
 from wellread.assistant.quoting import DECLINED
 from wellread.errors import LocalOnlyError, OutageError
+from wellread.llm.history import retold
 from wellread.llm.messages import Message, Reply, Request
 
 MOST_DRAFTS = 3
@@ -35,10 +36,13 @@ class CheckedAnswers(Middleware):
             reminders += [lap.results[0] for lap in laps[-1:]]
         looks = [lap.calls for lap in laps if lap.calls]
         if len(looks) >= MOST_LOOKS or len(set(looks)) < len(looks):
-            tools, reminders = (), [*reminders, prompts.ANSWER_NOW]
+            messages, tools, reminders = _without_calls(messages), (), [*reminders, prompts.answer_now(run.task)]
+        elif laps and not laps[-1].calls and not run.notes("parts"):  # or a small model answers the rebuke
+            reminders.append(prompts.answer_now(run.task))
         if said := "".join(piece["own_words"] for piece in _pieces_of_this_part(run)).strip():
             reminders.append(prompts.go_on(said))
-        return replace(request, messages=_with_reminders(messages, reminders), tools=tools)
+        # A model too small for tools wanders off when it is made to choose among actions.
+        return replace(request, messages=_with_reminders(messages, reminders), tools=tools, tools_optional=True)
 
     async def wrap_model_call(
         self, run: RunContext[Any], request: Request, proceed: Callable[[Request], Awaitable[Reply]]
@@ -92,6 +96,13 @@ def _next_part(run: RunContext[Any]) -> GoOn:
 
 def _pieces_of_this_part(run: RunContext[Any]) -> list[Any]:
     return run.notes("pieces")[(run.notes("parts done") or [0])[-1] :]
+
+
+def _without_calls(messages: list[Message]) -> list[Message]:
+    """Results stay, once each. A model that still saw its calls would write more of them as text."""
+    results = {message.text: message for message in messages if message.role == "tool"}
+    kept = (each for each in messages if not each.calls and (each.role != "tool" or results[each.text] is each))
+    return retold([Message("user", each.text) if each.role == "tool" else each for each in kept])
 
 
 def _with_reminders(messages: list[Message], reminders: list[str]) -> list[Message]:

@@ -81,11 +81,14 @@ class Endpoint:
                 retries_made += 1
             else:
                 self._quirks = self._quirks.merged(quirks)  # only now is it known that they were the cause
-                return replace(reply, model=self.name, notices=(*self._warnings(), *quirks.notices(self.name)))
+                adaptations = quirks.notices(self.name, tools_optional=request.tools_optional or not request.tools)
+                return replace(reply, model=self.name, notices=(*self._warnings(), *adaptations))
 
     def _fit(self, request: Request, quirks: Quirks) -> Plan:
         options = self._options
         native_tools = options.tools != "schema" and "tools" not in quirks.refused
+        if request.tools_optional and "tools" in quirks.refused:
+            request = replace(request, tools=())
         planned = plan(request, self._address, quirks.refused, native_tools=native_tools)
         wanted = request.max_tokens or self.max_tokens
         shortest, room = min(wanted, _SHORTEST_REPLY), self.window - planned.tokens

@@ -59,6 +59,7 @@ class Request:
     instructions: str = ""
     messages: Sequence[Message] = ()
     tools: Sequence[ToolSpec] = ()
+    tools_optional: bool = False  # True leaves the tools out if the server refuses them, in place of a JSON schema
     schema: Json | None = None
     effort: Effort | None = None
     temperature: float | None = None

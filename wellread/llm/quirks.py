@@ -60,9 +60,9 @@ class Quirks:
     def merged(self, other: "Quirks") -> "Quirks":
         return Quirks((self.refused | other.refused) - {OLD_THINKING, SCHEMA}, other.reply_limit or self.reply_limit)
 
-    def notices(self, model: str) -> list[str]:
+    def notices(self, model: str, *, tools_optional: bool) -> list[str]:
         instead = {
-            "tools": "it acts through a JSON schema",
+            "tools": "it is asked without" if tools_optional else "it acts through a JSON schema",
             "max_tokens": "it is sent max_completion_tokens",
             "max_completion_tokens": "it is sent max_tokens",
             **dict.fromkeys(("response_format", "output_config.format", SCHEMA), "it is asked for JSON in words"),
