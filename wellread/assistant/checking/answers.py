@@ -1,4 +1,4 @@
-"""Answers that mean nothing without their question: "Six months.", "Warsaw.", "Yes."."""
+"""Answers that are no whole claim: "Six months.", "Warsaw.", or the topics that a document covers."""
 
 from collections.abc import Sequence
 
@@ -6,18 +6,20 @@ from wellread.assistant.checking import conflicts
 from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.claims import Claim, is_general
 from wellread.assistant.checking.evidence import Passage, Statement
-from wellread.assistant.checking.lexicon import grammar
-from wellread.assistant.checking.words import DENYING, Word, content, wording_of
+from wellread.assistant.checking.lexicon import grammar, replies
+from wellread.assistant.checking.words import DENYING, Word, content, is_verb, parts_of, stems_of, wording_of
 from wellread.retrieval.analyzer import surface
 
 LONGEST_SHORT_ANSWER = 4  # content words
 AS_RELEVANT = 0.7  # of the best statement's fit to the question
 LEAST_RELEVANT = 0.25  # of the question's words
+_ABSTRACT = stems_of(replies.HEADINGS)
 
 
 def is_short_answer(words: Sequence[Word], question: Sequence[Word]) -> bool:
     told = content(words)
     has_verb = any(word.plain in grammar.AUXILIARIES for word in words[2:]) or any(word.is_denied for word in words)
+    has_verb |= len(told) > 2 and any(is_verb(word, words) for word in told[1:-1])
     echoes = any(word.matches(asked) for word in told if not word.figure for asked in content(question))
     return 0 < len(told) <= LONGEST_SHORT_ANSWER and not has_verb and not echoes and bool(content(question))
 
@@ -54,17 +56,22 @@ def back_short_answer(
             word.is_denied or word.stems & DENYING for word in question
         ):
             continue
-        if fit(statement) >= needed and not (
-            is_other_row or conflicts.misplaced_figure(claim, statement) or _has_nearer_name(told[0], asked, statement)
-        ):
+        if fit(statement) >= needed and not is_other_row and not conflicts.misplaced_figure(claim, statement):
             return [statement]
     return Objection(objection)
 
 
-def _has_nearer_name(answer: Word, asked: Sequence[Word], statement: Statement) -> bool:
-    """Whether the answer's part of the statement has none of the question's words, and another name's part has."""
-    homes = {word.part for word in statement.words if answer.matches(word) and word.is_name}
-    fitting = {word.part for word in statement.words if not word.is_name and any(each.matches(word) for each in asked)}
-    rivals = {word.part for word in statement.words if word.is_name and not any(each.matches(word) for each in asked)}
-    is_near = any(abs(home - part) < 2 for home in homes for part in fitting)
-    return bool(homes and fitting & rivals) and not is_near
+def back_topics(words: Sequence[Word], passages: Sequence[Passage]) -> list[tuple[int, Statement]]:
+    """A statement for each topic, or none at all. At least half of a topic's words must be the passages' own."""
+    statements, backing = [statement for passage in passages for statement in passage.statements], []
+    for part in parts_of(words):
+        topic = [word for word in content(part) if not is_general(word) and not word.stems & _ABSTRACT]
+        new = [word for word in topic if not any(passage.has(word) for passage in passages)]
+        if 2 * len(new) > len(topic) or any(word.is_name or word.is_denied for word in new):
+            return []
+        if any(word.figure and (word in new or not word.figure.is_year) for word in topic):
+            return []
+        if topic:
+            best = max(statements, key=lambda each: sum(2 * each.has(word) + each.implies(word) for word in topic))
+            backing.append((part[0].start, best))
+    return backing

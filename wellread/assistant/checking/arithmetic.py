@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from itertools import combinations, permutations
+from itertools import combinations, pairwise, permutations
+
+import regex
 
 from wellread.assistant.checking.evidence import LIST_MARK, Statement
 from wellread.assistant.checking.figures import Figure
@@ -11,6 +13,7 @@ from wellread.assistant.checking.lexicon import measures, sums
 from wellread.assistant.checking.words import LONGEST_ITEM, Word, content, keys_of, parts_of
 
 MOST_OPERANDS = 4  # that a sentence may leave unsaid
+_SIGN = regex.compile(r"[\p{L} ]{0,30}?(?:(?P<plus>\+)|(?P<minus> [-−] )|(?P<times>[×*]| x )|(?P<by>÷| / )) ?")
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def outcomes(result: Figure, operands: Sequence[Operand], wording: str, words: S
         found += _shares(amounts, cues)
     alike = [each for each in amounts if each.unit == result.unit or "" in (each.unit, result.unit)]
     found += _of_like_things(alike, cues)
-    found += _products(alike, [*amounts, *_as_years(operands)], cues, words)
+    found += _products(alike, amounts, cues, words)
     if "quotient" in cues:
         found += (
             Outcome(a.value / b.value, (a, b))
@@ -59,6 +62,23 @@ def outcomes(result: Figure, operands: Sequence[Operand], wording: str, words: S
             if b.value and a.value > b.value and (a.unit == b.unit) != (a.unit == result.unit)
         )
     return [outcome for outcome in found if outcome.statements]
+
+
+def written_out(text: str, words: Sequence[Word]) -> list[float]:
+    """The value of each formula of several steps, such as "12 × £42 + £60"."""
+    formulas: list[list[float]] = [[]]  # the terms of each
+    figures = [word.figure for word in words if word.figure and word.figure.values]
+    for left, right in pairwise(figures):
+        sign, value = _SIGN.fullmatch(text, left.end, right.start), right.values[0]
+        if not sign or not value:
+            formulas.append([])
+            continue
+        terms = formulas[-1] = formulas[-1] or [left.values[0]]
+        if sign["plus"] or sign["minus"]:
+            terms.append(value if sign["plus"] else -value)
+        else:
+            terms[-1] *= value if sign["times"] else 1 / value
+    return [sum(terms) for terms in formulas if terms]
 
 
 def _of_like_things(alike: Sequence[Operand], cues: set[str]) -> Iterator[Outcome]:
@@ -133,11 +153,6 @@ def _durations(result: Figure, operands: Sequence[Operand]) -> Iterator[Outcome]
         yield Outcome(abs(last - first) / (days or 1), (a, b))
 
 
-def _as_years(operands: Sequence[Operand]) -> Iterator[Operand]:
-    for span in _durations(Figure(0, 0, unit="year"), operands):
-        yield Operand(Figure(0, 0, (round(span.value),), "year"), span.statements)
-
-
 def _day_of(figure: Figure) -> int:
     year, month, day = figure.dates[0] if figure.dates else (int(figure.values[0]) if figure.is_year else 0, 0, 0)
     return date(year, month or 1, 1).toordinal() + max(day - 1, 0) if year and month <= 12 else 0
@@ -154,8 +169,9 @@ def counts(words: Sequence[Word], statements: Sequence[Statement]) -> Iterator[O
     if opening:
         items, count = [best], sum(bool(content(part)) for part in parts_of(words[words.index(opening) :]))
     elif best.cells:
-        named = [word for word in content(words) if 0 < sum(_affirms(row, word) for row in siblings) < len(siblings)]
-        items = [row for row in siblings if all(_affirms(row, word) != word.is_denied for word in named)]
+        named = [word for word in content(words) if not word.figure]
+        named = [word for word in named if 0 < sum(affirms(row, word) for row in siblings) < len(siblings)]
+        items = [row for row in siblings if all(affirms(row, word) != word.is_denied for word in named)]
         count = len(items)
     elif items := [each for each in siblings if LIST_MARK.match(each.text) and each.leans_on in (best, best.leans_on)]:
         count = len(items)
@@ -165,5 +181,5 @@ def counts(words: Sequence[Word], statements: Sequence[Statement]) -> Iterator[O
     yield Outcome(count, (Operand(Figure(0, 0, (count,)), tuple(items)),))
 
 
-def _affirms(row: Statement, word: Word) -> bool:
+def affirms(row: Statement, word: Word) -> bool:
     return any(word.matches(other) and not other.is_denied for other in row.words)

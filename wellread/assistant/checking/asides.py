@@ -1,7 +1,7 @@
 """What needs no citation: pleasantries, refusals, talk about the conversation, and layout."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import regex
 
@@ -18,14 +18,20 @@ _TURN = regex.compile(
     r"|likely|presumably|typically|usually|perhaps|other than|apart from|except|beyond|only that)\b)|但"
     r"|(?:,|\band\b)(?= (?:and )?(?:(?:[\w']+ ){1,4}(?:is|are|was|were|has|will|must)\b|(?:which|it|i|you|please|just|feel|let)\b|the \w+ \w+s\b))"  # noqa: E501
 )
-_ASSERTS = regex.compile(r"(?i)\b(?:that|know|saying) (?:the|your|a|an|it|there)\b")
+_ASSERTS = regex.compile(
+    r"(?i)\b(?:(?:that|know|saying) (?:the|your|a|an|it|there)|(?:aware|know|realis\w+|realiz\w+|given|mind) that)\b"
+)
+_DIRECTS = regex.compile(r"(?i)\byou (?:ll|can|may|must|need|will|should|have to|get)\b")
+_OPEN = ("if", "whether", "what", "which", "how", "when", "where", "who", "whatever", "hope", "hear")
 _PERSONAL, _THIRD_PERSON = ("i", "me", "my", "you"), ("it", "there", "they", "he", "she", "the")
 _PLACES = {"first": 0, "second": 1, "last": -1, "previous": -1, "latest": -1}
-LONGEST_HEADING = 8  # content words
+LONGEST_HEADING, LONGEST_WISH = 8, 5  # content words
 
 
 def stretches(text: str) -> list[tuple[int, int]]:
     cuts = [0, *(found.end() for found in _TURN.finditer(text)), len(text)]
+    # A wish ends at a comma, whatever follows.
+    cuts = sorted([*cuts, *(text.find(",", *at) + 1 for at in pairwise(cuts) if replies.WISH.match(text, *at))])
     return [(start, end) for start, end in pairwise(cuts) if start < end]
 
 
@@ -34,20 +40,33 @@ def aside(text: str, words: Sequence[Word], heard: Sequence[Word], known: set[st
     is_strange = any(
         not any(map(word.matches, heard)) and not (word.keys & (known | _PLEASANTRIES))
         for word in words
-        if word.figure or word.is_name
+        if word.is_name or (word.figure and not (word.figure.is_year and word.plain in known and "?" in text))
     )
     is_question = text.rstrip(" *_").endswith(("?", "？"))
     if replies.DECLINE.search(text):
         return None if is_strange else "declined"
-    is_impersonal = words[0].plain in _THIRD_PERSON and not any(word.plain in _PERSONAL for word in words)
-    if not is_impersonal and all(
+    if not _states(words) and all(
         word.stems & _PLEASANTRIES or (word.is_name and not is_strange and word.follows in ",hi hello")
         for word in content(words)
     ):
         return "social"
+    if replies.WISH.match(text) and not _states(words) and len(content(words)) <= LONGEST_WISH:
+        return None if is_strange else "social"
     if replies.OFFER.match(text) or (is_question and (replies.ASKS_THE_USER.match(text) or language_of(text) != "en")):
         return None if is_strange or _ASSERTS.search(text) else "social"
     return None
+
+
+def _states(words: Sequence[Word]) -> bool:
+    """Whether something is said of a thing, or the user is told what to do: polite words can make a claim too."""
+    plain = list(takewhile(lambda word: word.plain not in _OPEN, words))
+    if words[0].plain in _THIRD_PERSON and not any(word.plain in _PERSONAL for word in words):
+        return True
+    return bool(_DIRECTS.match(wording_of(plain))) or any(
+        word.is_content and not word.stems & _ABOUT_TALK and after.plain in grammar.AUXILIARIES
+        for word, after in pairwise(plain)
+        if word.part == after.part
+    )
 
 
 def is_small_talk(words: Sequence[Word], known: set[str]) -> bool:
@@ -60,7 +79,11 @@ def is_small_talk(words: Sequence[Word], known: set[str]) -> bool:
     if language_of(wording_of(words)) != "en":
         return not known
     is_personal = any(word.plain in _PERSONAL for word in words)
-    return is_personal and all(is_general(word) or word.stems & _PLEASANTRIES for word in content(words))
+    return (
+        is_personal
+        and not _states(words)
+        and all(is_general(word) or word.stems & _PLEASANTRIES for word in content(words))
+    )
 
 
 def misremembered(text: str, words: Sequence[Word], conversation: Sequence[tuple[str, str]]) -> str | None:
@@ -82,16 +105,13 @@ def misremembered(text: str, words: Sequence[Word], conversation: Sequence[tuple
     telling = [
         word for word in content(words) if not (word.stems & _ABOUT_TALK or is_general(word) or word.start in framed)
     ]
-    new = [word for word in telling if not any(map(word.matches, said)) and not _counts(word, turns)]
+    counts = [word for word in words if word.figure and word.figure.values in ((len(turns),), (len(turns) + 1,))]
+    new = [word for word in telling if not any(map(word.matches, said)) and word not in counts]
     if any(word.is_denied for word in words[:4]):
         return "The conversation did mention this." if telling and not new else None
     if any(word.figure or word.is_name for word in new) or len(new) > len(telling) / 3:
         return f"The conversation does not say this: “{new[0].text}”."
     return None
-
-
-def _counts(word: Word, turns: Sequence[Sequence[Word]]) -> bool:
-    return bool(word.figure and not word.figure.unit and word.figure.values[0] in (len(turns), len(turns) + 1))
 
 
 def is_label(words: Sequence[Word], heard: Sequence[Word], known: set[str], is_lead_in: bool) -> bool:

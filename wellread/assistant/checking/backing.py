@@ -10,18 +10,22 @@ from wellread.assistant.checking.claims import Claim, is_general
 from wellread.assistant.checking.evidence import Passage, Statement
 from wellread.assistant.checking.lexicon import grammar
 from wellread.assistant.checking.likeness import Likeness
-from wellread.assistant.checking.words import Word, content, keys_of, wording_of
+from wellread.assistant.checking.roles import miscast
+from wellread.assistant.checking.words import STAND_INS, Word, content, is_verb, keys_of, wording_of
 
 # What a word costs that the statement lacks. A new noun is usually a new fact, and a new verb a new wording.
 NOUN, OTHER_WORD, GENERAL_WORD, FOREIGN_WORD, IDEOGRAPH = 1.0, 0.6, 0.15, 0.5, 0.4
 NEW_SUBJECT = 1.5
 # The share of that which is left if the word is in the same passage, in the question, or close to an unused word.
 NEARBY, ASKED, SIMILAR = 0.35, 0.7, 0.3
-ALLOWANCE = 0.3  # for each word that the statement has
+ALLOWANCE = 0.4  # for each word that the statement has
+MOST_INSERTED = 0.9  # less than a noun: the limit where the new words take the place of none
 SUMMARY_ALLOWANCE = 0.6
 MOST_REWORDED = 3.0  # the cost up to which the embedder may vouch for a clause
-SIMILAR_WORDS, SIMILAR_CLAUSES = 0.6, 0.6  # cosines
-SIMILAR_REMAINDERS = {False: 0.38, True: 0.55}  # a multilingual embedder finds any two phrases closer
+SAME_WORDS, SIMILAR_CLAUSES = 0.7, 0.6  # cosines
+FURTHEST_SWAP = 0.7  # the distance up to which a verb or adjective may stand in the very place of another
+# By whether the embedder is multilingual, since such a one finds any two phrases closer.
+UNRELATED_WORDS, SIMILAR_REMAINDERS = {False: 0.3, True: 0.5}, {False: 0.38, True: 0.55}
 CLOSE_SECOND = 0.7  # of the best statement's score, below which another is not tried
 TIE = 0.1
 STATEMENTS_TRIED = 6
@@ -88,9 +92,7 @@ class Judge:
         conflict = (
             conflicts.misplaced_figure(claim, statement)
             or conflicts.reversal(claim, statement)
-            or conflicts.exchanged_roles(claim, statement)
-            or conflicts.crossed_wires(claim, statement)
-            or conflicts.other_name(claim, statement)
+            or miscast(claim, statement)
         )
         if conflict:
             return Objection(conflict, statement)
@@ -103,42 +105,40 @@ class Judge:
 
     def _lender(self, word: Word, claim: Claim, statement: Statement, others: Sequence[Statement]) -> Statement | None:
         """Another statement for a figure that this one has no rival to, where the claim merges the two."""
-        if any(
-            _is_rival(word, other) and not any(own.matches(other) for own in claim.figures)
-            for other in statement.figures
-        ):
+        spare = [other for other in statement.figures if not any(own.matches(other) for own in claim.figures)]
+        if any(_is_rival(word, other) for other in spare):
             return None
-        for other in others:
-            if other.has(word) and not (other.cells and other.passage is statement.passage):
-                if (
-                    not (word.figure and word.figure.is_year)
-                    and not self._is_summary
-                    and conflicts.other_subject(claim, other, others)
-                ):
-                    continue
-                shared = [
-                    each for each in claim.content if other.has(each) and not each.figure and not is_general(each)
-                ]
-                is_setting = other.passage is statement.passage and word.figure and word.figure.is_year
-                if is_setting or any(not statement.has(each) for each in shared):
-                    return other
+        unbacked = [each for each in claim.content if not (each.figure or is_general(each) or statement.has(each))]
+        for other in (each for each in others if each.has(word)):
+            is_near, is_year = other.passage is statement.passage, word.figure and word.figure.is_year
+            is_apt = is_year or self._is_summary or not conflicts.other_subject(claim, other, others)
+            if is_apt and not (is_near and other.cells) and ((is_near and is_year) or any(map(other.has, unbacked))):
+                return other
         return None
 
     def _knows_name(self, word: Word, statement: Statement, others: Sequence[Statement]) -> bool:
-        if statement.passage.has(word) or any(
-            word.plain.startswith(other.plain[:-1]) and len(other.plain) > 3
-            for other in statement.words
-            if other.is_name
-        ):
+        if statement.passage.has(word) or any(other.is_name and _are_kin(word, other) for other in statement.words):
             return True
         if self._is_summary or statement.leans_on or not any(other.is_name for other in statement.words):
             return any(other.has(word) or other.implies(word) for other in others)
         return False
 
     def _replaced(self, claim: Claim, statement: Statement) -> str | None:
+        """A noun in the very place of another is another thing, however close the embedder finds "tea" and "coffee"."""
+        new = [word for word in claim.content if not statement.has(word) and not is_general(word)]
         for word, rival, is_framed in conflicts.replacements(claim, statement):
-            is_free = statement.implies(word) or is_general(word) or is_general(rival) or _are_kin(word, rival)
-            if is_framed and not is_free and not self._is_like(word, [rival]):
+            if statement.implies(word) or (word.is_name and not rival.text[0].isupper()):
+                continue
+            if word.stems & STAND_INS or is_general(word) or _are_kin(word, rival):
+                continue
+            if word.is_name or (_is_noun(word, claim) and statement.passage.language == "en" and not self._is_summary):
+                is_sole_change = (
+                    new[:1] == [word] and new[-1].follows in (word.follows, word.plain) and len(claim.content) > 3
+                )
+                is_wrong = is_sole_change or (not is_general(rival) and (is_framed or statement.passage.has(word)))
+            else:
+                is_wrong = is_framed and not is_general(rival) and self._distance(word, [rival]) > FURTHEST_SWAP
+            if is_wrong:
                 return f"Passage [{statement.passage.source.n}] says “{rival.text}”, not “{word.text}”."
         return None
 
@@ -148,10 +148,12 @@ class Judge:
         found = sum(1.5 if word.figure else 0.5 if is_general(word) else 1 for word in claim.content if word not in new)
         allowed = (SUMMARY_ALLOWANCE if self._is_summary else ALLOWANCE) * max(found, 1)
         costs = {word: self._cost(word, claim, statement, others) for word in new}
+        unused = [word for word in content(statement.words) if not any(own.matches(word) for own in claim.words)]
+        if not unused and not self._is_summary:
+            allowed = min(allowed, MOST_INSERTED)
         if sum(costs.values()) > allowed:
-            unused = [word for word in content(statement.words) if not any(own.matches(word) for own in claim.words)]
             costs = {
-                word: cost * (SIMILAR if cost > GENERAL_WORD and self._is_like(word, unused) else 1)
+                word: cost * (max(SIMILAR, self._distance(word, unused)) if cost > GENERAL_WORD else 1)
                 for word, cost in costs.items()
             }
         if sum(costs.values()) <= allowed or (
@@ -190,11 +192,14 @@ class Judge:
         )
         return whole >= SIMILAR_CLAUSES and rest >= SIMILAR_REMAINDERS[self._likeness.is_multilingual]
 
-    def _is_like(self, word: Word, others: Sequence[Word]) -> bool:
+    def _distance(self, word: Word, others: Sequence[Word]) -> float:
+        """From 0, if one of the others means the same, to 1, if none is related."""
         if any(_are_kin(word, other) for other in others):
-            return True
+            return 0
         plain = [other.text.lower() for other in others if not other.figure and not other.is_name]
-        return max(self._likeness.between(word.text.lower(), plain[:30]), default=0) >= SIMILAR_WORDS
+        cosine = max(self._likeness.between(word.text.lower(), plain[:30]), default=0)
+        low = UNRELATED_WORDS[self._likeness.is_multilingual]
+        return min(1, max(0, (SAME_WORDS - cosine) / (SAME_WORDS - low)))
 
 
 def _score(claim: Claim, statement: Statement, last: Statement | None) -> float:
@@ -226,7 +231,7 @@ def _is_rival(word: Word, other: Word) -> bool:
 def _is_noun(word: Word, claim: Claim) -> bool:
     at = claim.words.index(word)
     is_last = not any(other.is_content for other in claim.words[at + 1 : at + 2])
-    if word.plain.endswith(("ly", "ed")):
+    if word.plain.endswith(("ly", "ed")) or is_verb(word, claim.words):
         return False
     is_introduced = word.follows in grammar.ARTICLES | grammar.PREPOSITIONS | grammar.JOINERS and word.follows != "to"
     return is_introduced or at == 0 or (is_last and claim.words[at - 1].is_content and at > 1)

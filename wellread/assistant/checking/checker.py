@@ -100,6 +100,8 @@ class Checker:
     def _is_recollection(self, text: str) -> bool:
         if replies.DECLINE.search(text) and "ask" not in text:
             return False
+        if text.rstrip().endswith("?") and replies.ASKS_THE_USER.match(text):
+            return False
         is_about_talk = self._intent == "conversation" and not replies.OFFER.match(text) and "?" not in text[-2:]
         return bool(replies.RECOLLECTION.search(text)) or is_about_talk
 

@@ -46,6 +46,9 @@ def claims_in(words: Sequence[Word], subject: list[Word]) -> list[Claim]:
                 Claim(waiting + part + shared, content(part)),
             ]  # "A and B do X"
             waiting = []
+        elif claims and part[0].follows == "(" and len(part) == 1 and part[0].figure:  # "the workshop (€90)"
+            last = claims.pop()
+            claims.append(Claim(last.words + part, last.subject if last.figures else content(last.words)))
         elif (
             is_opening
             and _is_preamble(part, following)
@@ -69,7 +72,7 @@ def _is_preamble(part: Sequence[Word], following: Sequence[Word]) -> bool:
     """Such as "In 2019," or the label in "Rent: 900"."""
     is_short = len(content(part)) <= LONGEST_ITEM and not any(word.figure for word in part)
     is_phrase = part[0].plain in grammar.PREPOSITIONS and len(content(part)) <= 2 * LONGEST_ITEM
-    return following[0].plain not in grammar.JOINERS and (is_phrase or is_short)
+    return following[0].plain not in grammar.JOINERS | {"because"} and (is_phrase or is_short)
 
 
 def _has_subject(part: Sequence[Word], is_first: bool) -> bool:

@@ -6,7 +6,7 @@ from itertools import takewhile
 from wellread.assistant.checking.claims import Claim, is_general
 from wellread.assistant.checking.evidence import Statement
 from wellread.assistant.checking.lexicon import grammar, meanings, measures
-from wellread.assistant.checking.words import DENYING, Word, content, keys_of, parts_of, stems_of
+from wellread.assistant.checking.words import DENYING, STAND_INS, Word, content, keys_of, stems_of
 
 _OPPOSITES = [[stems_of(side) for side in sides] for sides in meanings.OPPOSITES]
 _SIDES = {
@@ -31,7 +31,7 @@ def misplaced_figure(claim: Claim, statement: Statement) -> str | None:
 def _is_misplaced(word: Word, twin: Word, claim: Claim, statement: Statement) -> bool:
     assert word.figure and twin.figure
     if word.figure.bound * twin.figure.bound < 0 and word.is_denied == twin.is_denied:
-        return True
+        return not any(other.is_denied for other in statement.words if other.part == twin.part)
     said = keys_of([*claim.words, *claim.asked])
     if {other.follows in _FROM for other in statement.figures if other.follows in _FROM + _TO} == {True, False}:
         starts, ends = word.follows in _FROM, word.follows in _TO
@@ -113,7 +113,8 @@ def _compares_backwards(claim: Claim, statement: Statement) -> bool:
     """The claim's subject is what follows "than" in the statement."""
     mine, theirs = (_after_than(words) for words in (claim.words, statement.words))
     is_subject = any(word.matches(other) for word in claim.subject[:1] for other in theirs)
-    return bool(mine) and is_subject and not any(mine[0].matches(other) for other in theirs)
+    unmatched = [word for word in mine if not any(map(word.matches, theirs))]
+    return is_subject and any(word is mine[0] or statement.has(word) for word in unmatched)
 
 
 def _after_than(words: Sequence[Word]) -> list[Word]:
@@ -122,7 +123,12 @@ def _after_than(words: Sequence[Word]) -> list[Word]:
 
 
 def _denies(words: Sequence[Word], others: Sequence[Word]) -> bool:
-    return any(word.stems & DENYING and not any(word.stems & other.stems for other in others) for word in words)
+    """An "unless" denies only where the other side speaks of its exception."""
+    return any(
+        word.stems & DENYING and not any(word.stems & other.stems for other in others)
+        for at, word in enumerate(words)
+        if word.plain != "unless" or keys_of(words[at + 1 :]) & keys_of(others) - keys_of(words[:at])
+    )
 
 
 def _opposites(claim: Claim, statement: Statement) -> Iterator[tuple[Word, Word]]:
@@ -149,31 +155,6 @@ def _are_opposite(word: Word, other: Word, stated: set[str], said: set[str]) -> 
     return False
 
 
-def exchanged_roles(claim: Claim, statement: Statement) -> str | None:
-    """The claim has "A verb B" where the statement has "B verb A", with the very same words between."""
-    mine, theirs = _skeleton(claim.words), _skeleton(statement.words)
-    for left in range(len(mine) - 2):
-        for other_left in range(len(theirs) - 2):
-            width = _common_run(mine[left + 1 : -1], theirs[other_left + 1 : -1])
-            between = mine[left + 1 : left + 1 + width]
-            if not content(between) or not all(word.part == mine[left].part for word in between):
-                continue
-            first, last, other_right = mine[left], mine[left + 1 + width], other_left + 1 + width
-            before, after = theirs[max(0, other_left - 2) : other_left + 1], theirs[other_right : other_right + 3]
-            crossed = any(map(first.matches, after)) and any(map(last.matches, before))
-            straight = any(map(first.matches, before)) or any(map(last.matches, after))
-            if len(content([first, last, theirs[other_left], theirs[other_right]])) == 4 and crossed and not straight:
-                return (
-                    f"Passage [{statement.passage.source.n}] has “{first.text}” and “{last.text}” the other way round."
-                )
-    return None
-
-
-def _common_run(mine: Sequence[Word], theirs: Sequence[Word]) -> int:
-    pairs = zip(mine, theirs, strict=False)
-    return next((at for at, (one, other) in enumerate(pairs) if not one.matches(other)), min(len(mine), len(theirs)))
-
-
 def _skeleton(words: Sequence[Word]) -> list[Word]:
     return [word for word in words if word.is_content or word.plain not in grammar.ARTICLES]
 
@@ -182,7 +163,7 @@ def replacements(claim: Claim, statement: Statement) -> Iterator[tuple[Word, Wor
     """Each word of the claim that stands where the statement has another, and whether both neighbours agree."""
     mine, theirs = _skeleton(claim.words), _skeleton(statement.words)
     for at, word in enumerate(mine):
-        if not word.is_content or word.figure:
+        if not word.is_content or word.figure or statement.has(word):
             continue
         for place, rival in enumerate(theirs):
             if not rival.is_content or rival.figure or any(other.matches(rival) for other in mine):
@@ -193,83 +174,8 @@ def replacements(claim: Claim, statement: Statement) -> Iterator[tuple[Word, Wor
             edges = (left or (_at_edge(mine, at, -1) and _at_edge(theirs, place, -1))) and (
                 right or (_at_edge(mine, at, 1) and _at_edge(theirs, place, 1))
             )
-            is_moved = (
-                rival.text[0].isupper()
-                and any(twin.is_name and word.matches(twin) for twin in theirs)
-                and not _is_beside(word, rival, theirs)
-                and left + right > _own_agreement(mine, at, theirs)
-            )
-            if (is_moved or not statement.has(word)) and word.is_denied == rival.is_denied:
+            if word.is_denied == rival.is_denied:
                 yield word, rival, bool(edges)
-
-
-def other_name(claim: Claim, statement: Statement) -> str | None:
-    for word, rival, _ in replacements(claim, statement):
-        are_names = (
-            word.text[0].isupper()
-            and rival.text[0].isupper()
-            and (word.is_name or rival.is_name or statement.has(word))
-        )
-        is_variant = word.plain.startswith(rival.plain[:-1]) or _is_beside(word, rival, statement.words)
-        if are_names and not is_variant and not is_general(word) and not statement.implies(word):
-            return f"Passage [{statement.passage.source.n}] says “{rival.text}”, not “{word.text}”."
-    return None
-
-
-def _own_agreement(mine: Sequence[Word], at: int, theirs: Sequence[Word]) -> int:
-    places = [place for place, twin in enumerate(theirs) if mine[at].matches(twin)]
-    return max((sum(_agreement(mine, at, theirs, place, step) for step in (-1, 1)) for place in places), default=0)
-
-
-def _is_beside(word: Word, rival: Word, words: Sequence[Word]) -> bool:
-    """Whether nothing but names and joiners part the two, as within one name or one list."""
-    at = words.index(rival)
-    spans = (words[min(at, place) : max(at, place)] for place, twin in enumerate(words) if word.matches(twin))
-    return any(
-        all(each.is_name or each.plain in grammar.JOINERS or each.plain == "of" for each in span) for span in spans
-    )
-
-
-def crossed_wires(claim: Claim, statement: Statement) -> str | None:
-    """The passage says "A does X" and "B does Y", and the claim "A does Y"."""
-    if statement.passage.source.kind == "code":
-        return None
-    mine, theirs = _skeleton(claim.words), _skeleton(statement.words)
-    for at, word in enumerate(mine):
-        if not word.is_content or word.figure or is_general(word) or not statement.passage.has(word):
-            continue
-        own = [
-            (row, place)
-            for other in statement.passage.statements
-            if other.has(word)
-            for row in [_skeleton(other.words)]
-            for place, twin in enumerate(row)
-            if word.matches(twin)
-        ]
-        for step in (-1, 1):
-            best = max((_agreement(mine, at, row, place, step) for row, place in own), default=0)
-            for place, rival in enumerate(theirs):
-                if not best or not rival.is_content or rival.figure or any(other.matches(rival) for other in mine):
-                    continue
-                part = [other for other in theirs if other.part == rival.part]
-                if any(map(word.matches, part)) or not _agreement(mine, at, theirs, place, step):
-                    continue
-                rest = [other for other in claim.content if other is not word]
-                here = sum(any(map(other.matches, _onward(theirs, place))) for other in rest)
-                there = max(sum(any(map(other.matches, _onward(row, spot))) for other in rest) for row, spot in own)
-                if here > there:
-                    return f"Passage [{statement.passage.source.n}] says this of “{rival.text}”, not “{word.text}”."
-    return None
-
-
-def _onward(words: Sequence[Word], at: int) -> list[Word]:
-    """The part that holds this word, and the list items that continue it."""
-    first, *later = parts_of([word for word in words if word.part >= words[at].part])
-    for part in later:
-        if len(content(part)) > 2:
-            break
-        first += part
-    return first
 
 
 def _agreement(mine: Sequence[Word], at: int, theirs: Sequence[Word], place: int, step: int) -> int:
@@ -298,7 +204,8 @@ def other_subject(claim: Claim, statement: Statement, others: Sequence[Statement
     else:
         mine = [word for word in takewhile(lambda word: not statement.has(word), claim.subject) if not is_general(word)]
         is_set = any(map(statement.implies, mine))
-        if is_set or (any(word.is_name for word in mine) and not any(word.is_name for word in theirs)):
+        stands_in = any(word.stems & STAND_INS for word in mine) and any(word.text.istitle() for word in theirs)
+        if is_set or stands_in or (any(word.is_name for word in mine) and not any(word.is_name for word in theirs)):
             return None
     for word in mine:
         if any(word.matches(twin) for other in others for twin in other.subject):

@@ -79,6 +79,11 @@ _DATE = regex.compile(
     rf"|(?:{_DAY}\.? (?:of |de )?{_MONTH}|{_MONTH}(?:\.? (?:the )?{_DAY}(?! ?%))?)(?:,? (?:of |de )?{_YEAR})?)",
     months=list(measures.MONTHS),
 )
+_THROUGH = r"\.? ?(?:[-–]|to|until|through|and|bis|do) ?(?:the )?"
+_FIRST_DAY = regex.compile(rf"(?<![\w.,:$€£-])(?P<whole>{_DAY}){_THROUGH}$")
+_LAST_DAY = regex.compile(
+    rf"{_THROUGH}(?P<whole>{_DAY}(?:,? {_YEAR})?)(?! ?%| \L<units>\b)", units=list(measures.UNITS)
+)
 _NUMBER = regex.compile(
     rf"{_START}(?:(?P<weekday>\L<weekdays>){_END}|(?P<named>\L<named>){_END}(?! an? (?:hour|year|day))"
     rf"|v?(?P<label>\d{{1,4}}(?:\.\d{{1,4}}){{2,5}})(?<!\.\d{{3}})"
@@ -146,7 +151,15 @@ def _dates(text: str, plain: str) -> Iterator[Figure]:
             is_named = month in ("may", "march") and is_capital and not plain.startswith((" i ", " be "), found.end())
             if not (is_named or year or (day and month != "may")):
                 continue
-        yield Figure(*found.span(), (), "date", dates=((year, measures.MONTHS.get(month) or int(month), day),))
+        days = [(*found.span(), day)]
+        if day and found.start("day") == found.start():  # "12 to 14 September"
+            other = _FIRST_DAY.search(plain, max(0, found.start() - 20), found.start())
+            days += [(*other.span("whole"), int(other["day"]))] if other and int(other["day"]) < day else []
+        elif day and (other := _LAST_DAY.match(plain, found.end())) and int(other["day"]) > day:
+            year = year or int(other["year"] or 0)
+            days.append((*other.span("whole"), int(other["day"])))
+        for start, end, each in days:
+            yield Figure(start, end, (), "date", dates=((year, measures.MONTHS.get(month) or int(month), each),))
 
 
 def _number(found: regex.Match[str], plain: str) -> Figure | None:

@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from wellread.assistant.checking.answers import back_short_answer, is_short_answer
+from wellread.assistant.checking.answers import back_short_answer, back_topics, is_short_answer
 from wellread.assistant.checking.arithmetic import Operand
 from wellread.assistant.checking.backing import Judge, Objection
 from wellread.assistant.checking.claims import Claim, claims_in, is_general
+from wellread.assistant.checking.comparing import compare
 from wellread.assistant.checking.conflicts import counted
 from wellread.assistant.checking.crossing import back_across
 from wellread.assistant.checking.evidence import Passage, Statement, subject_of
 from wellread.assistant.checking.lexicon import replies
 from wellread.assistant.checking.likeness import Likeness
 from wellread.assistant.checking.quotations import Quotation, located
+from wellread.assistant.checking.roles import false_cause
 from wellread.assistant.checking.verdicts import Kind
 from wellread.assistant.checking.words import Word, content, keys_of, language_of, read
-from wellread.assistant.checking.working import Working, compare, is_working_word, recompute
+from wellread.assistant.checking.working import Working, is_working_word, recompute
 
 PASSAGES_READ = 10  # for one sentence, beside those that it cites
 LONGEST_QUESTION = 1000  # characters
@@ -136,10 +138,13 @@ class Grounds:
                 return found
             if isinstance(found, list):
                 return Backed([(words[0].start, statement) for statement in found])
+        opening = replies.DESCRIBES.match(text) if self._is_summary else None
+        if opening and (topics := back_topics([word for word in words if word.start >= opening.end()], passages)):
+            return Backed(topics)
         claims = [Claim(words, subject_of(words))] if text.lstrip().startswith("|") else claims_in(words, subject)
         backed = self._each(claims, passages, cited)
         if isinstance(backed, Backed):
-            return backed
+            return _overreach(words, language, backed.statements) or backed
         worked = self._worked_out(text, words, claims, passages, cited)
         if worked:
             return worked
@@ -170,16 +175,13 @@ class Grounds:
         comparison = compare(words, statements)
         if isinstance(comparison, Objection):
             return comparison
-        wording = f"{text} {self._question_text}"
-        working = recompute(words, self._question, wording, statements, self._operands)
-        if (
-            working is None
-            and comparison
-            and all(any(each.has(word) for each in comparison.statements) for word in words if word.figure)
-        ):
-            working = comparison
+        working = recompute(words, self._question, text, statements, self._operands)
+        if working is None and comparison:
+            rows = [word for word in words if word.figure and word.figure.values == (len(comparison),)]
+            if all(word in rows or any(each.has(word) for each in comparison) for word in words if word.figure):
+                working = Working(comparison, rows)
         for suspect in [word for word in words if word.figure] if working is None else ():
-            found = recompute(words, self._question, wording, statements, self._operands, suspect)
+            found = recompute(words, self._question, text, statements, self._operands, suspect)
             working = found if isinstance(found, Working) else working
         if not isinstance(working, Working):
             return working
@@ -243,3 +245,17 @@ class Grounds:
             ):
                 self._operands.append(Operand(word.figure, (home,)))
         self._operands = [*self._operands, *backed.results][-EARLIER_FIGURES:]
+
+
+def _overreach(words: Sequence[Word], language: str, backing: Sequence[tuple[int, Statement]]) -> Objection | None:
+    """What is wrong with a sentence as a whole, although each of its clauses found backing."""
+    statements = [statement for _, statement in backing]
+    comparison = all(each.cells for each in statements) and compare(words, statements[0].passage.statements)
+    if isinstance(comparison, Objection):
+        return comparison
+    shared = [word for word in content(words) if any(each.has(word) for each in statements)]
+    new = [word for word in content(words) if word not in shared and not any(each.implies(word) for each in statements)]
+    is_thin = len(shared) < 2 and not any(word.figure or word.is_name for word in shared)
+    if new and is_thin and language == statements[0].passage.language:
+        return Objection(f"Passage [{statements[0].passage.source.n}] does not say this: “{new[0].text}”.")
+    return Objection(wrong) if (wrong := false_cause(words, backing)) else None

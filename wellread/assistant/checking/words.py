@@ -87,6 +87,26 @@ def content(words: Iterable[Word]) -> list[Word]:
     return [word for word in words if word.is_content]
 
 
+def is_verb(word: Word, words: Sequence[Word]) -> bool:
+    """A guess from English endings and neighbours, since no tagger is at hand."""
+    at = words.index(word)
+    if word.figure or word.is_name or word.follows in grammar.ARTICLES | grammar.PREPOSITIONS:
+        return False
+    before = [other for other in words[:at] if other.part == word.part]
+    after = next((other.plain for other in words[at + 1 : at + 2] if other.part == word.part), "")
+    if after in grammar.ARTICLES or word.follows in grammar.BEFORE_A_VERB or (at and _is_past(word)):
+        return True
+    if not before or not before[-1].is_content or before[-1].figure or after in grammar.AUXILIARIES | {"", "of"}:
+        return False
+    has_verb = any(other.plain in grammar.AUXILIARIES or _is_past(other) for other in before[1:])
+    agrees = before[-1].plain.endswith("s") != word.plain.endswith("s")
+    return agrees and not has_verb and not is_verb(before[-1], words)
+
+
+def _is_past(word: Word) -> bool:
+    return word.plain.endswith("ed") or word.plain in meanings.IRREGULAR
+
+
 def wording_of(words: Iterable[Word]) -> str:
     return " ".join(word.text for word in words)
 
@@ -159,7 +179,7 @@ def _mark_denials(words: list[Word]) -> None:
                         earlier.is_denied = True
             elif word.plain in grammar.CONDITIONS:
                 is_denied = False
-            word.is_denied = is_denied
+            word.is_denied = is_denied != (word.follows == "non")
         for word in part:
             if word.figure and word.figure.bound and word.is_denied:  # "do not take more than 5" sets a limit
                 word.figure, is_denied = replace(word.figure, bound=-word.figure.bound), False

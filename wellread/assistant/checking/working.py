@@ -1,18 +1,18 @@
-"""Checks a sentence that works something out: a sum, a count, a conversion or a comparison."""
+"""Checks a sentence that works something out: a sum, a count or a conversion."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from wellread.assistant.checking.arithmetic import MOST_OPERANDS, Operand, Outcome, counts, outcomes
+from wellread.assistant.checking.arithmetic import MOST_OPERANDS, Operand, Outcome, counts, outcomes, written_out
 from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.claims import is_general
 from wellread.assistant.checking.conflicts import counted
 from wellread.assistant.checking.evidence import Statement
 from wellread.assistant.checking.lexicon import measures, sums
-from wellread.assistant.checking.words import Word, content, keys_of, stems_of
+from wellread.assistant.checking.words import Word, content, keys_of, stems_of, wording_of
 
 _WORKING = stems_of(sums.WORKING)
-LARGEST_COUNT = 50
+LARGEST_COUNT, LARGEST_FACTOR = 50, 366
 
 
 @dataclass
@@ -23,28 +23,30 @@ class Working:
 
 
 def is_working_word(word: Word) -> bool:
-    return not word.is_name and not word.stems.isdisjoint(_WORKING)
+    return not word.is_name and (word.plain in sums.COMPARISONS or not word.stems.isdisjoint(_WORKING))
 
 
 def recompute(
     words: Sequence[Word],
     question: Sequence[Word],
-    wording: str,
+    text: str,
     statements: Sequence[Statement],
     earlier: Sequence[Operand],
     suspect: Word | None = None,
 ) -> Working | Objection | None:
     """None if the sentence works nothing out. `suspect` may be a result although a passage happens to have it."""
     working, shown, unknown = Working(), [], []
-    said = keys_of([*words, *question])
+    said, wording = keys_of([*words, *question]), f"{text} {wording_of(question)}"
     for word in words:
         if not word.figure:
             continue
         homes = [each for each in statements if each.has(word) and word is not suspect]
+        if not word.figure.unit and word.figure.values[0] <= LARGEST_COUNT:  # such a number is anywhere by chance
+            homes = [each for each in homes if each.keys & said]
         known = next((each for each in earlier if word.figure.restates(each.figure) and word is not suspect), None)
         if homes:
             shown.append(Operand(word.figure, (max(homes, key=lambda each: len(each.keys & said)),)))
-        elif known or any(map(word.matches, question)) or _is_calendar_constant(word, words):
+        elif known or any(map(word.matches, question)):
             shown.append(known or Operand(word.figure))
             working.settled.append(word)
         elif word.figure.is_quantity:
@@ -54,26 +56,55 @@ def recompute(
     if not unknown:
         return None
     given = [Operand(word.figure) for word in question if word.figure]
-    units = {word.figure.unit for word in unknown if word.figure}
-    fitting = {
-        each.passage for each in statements for word in each.figures if word.figure and word.figure.unit in units
+    formulas = written_out(text, words)
+    premises = {
+        word: Operand(word.figure) for word in unknown if word.figure and _is_premise(word, words, bool(formulas))
     }
-    nearest = [each for each in statements if each.passage in fitting or each.passage is statements[0].passage]
-    implied = _implied([*words, *question], nearest)
-    for _ in range(len(unknown)):  # one result may be an operand of another, in either order
-        for word in [word for word in unknown if word not in working.settled]:
-            tried = _tried(word, [*shown, *working.results], given, [implied, earlier], wording, [*words, *question])
-            if word.figure and counted(word, words) and word.figure.values[0] <= LARGEST_COUNT and not tried:
-                tried = list(counts(words, statements))
-            right = next((outcome for outcome in tried if word.figure and outcome.gives(word.figure)), None)
-            if right and word.figure:
-                working.settled.append(word)
-                working.results.append(Operand(word.figure, right.statements))
-                working.statements += right.statements
-            elif len(unknown) == 1 and len({round(outcome.value, 2) for outcome in tried}) == 1:
-                value = f"{tried[0].value:,.2f}".rstrip("0").rstrip(".")
-                return Objection(f"The figure {word.text} is not in the passages, whose figures come to {value}.")
+    for word in [*reversed(unknown), *unknown]:  # one result may be an operand of another, in either order
+        if word in working.settled or not word.figure:
+            continue
+        pools = [*_implied(word.figure.unit, words, question, statements), earlier]
+        own, context = [*shown, *working.results], [*words, *question]
+        is_sourced = any(each.statements for each in own)
+        tried = [Outcome(value, (*own, *premises.values())) for value in formulas if is_sourced]
+        if supposed := [each for other, each in premises.items() if other.start < word.start]:
+            tried += _tried(word, own, [*given, *supposed], pools, wording, context)
+        tried += _tried(word, own, given, pools, wording, context)
+        if counted(word, words) and word.figure.values[0] <= LARGEST_COUNT:
+            tried += counts(words, statements)
+        if right := next((outcome for outcome in tried if outcome.gives(word.figure)), None):
+            working.settled += [word, *(other for other, each in premises.items() if each in right.operands)]
+            working.settled += [other for other in unknown if _counts_operands(other, right)]
+            working.results.append(Operand(word.figure, right.statements))
+            working.statements += right.statements
+        elif len(unknown) == 1 and tried and len(tried[0].operands) > 1:
+            return _miscalculated(word, tried, [*shown, *earlier])
     return working if all(word in working.settled for word in unknown) else None
+
+
+def _is_premise(word: Word, words: Sequence[Word], has_formula: bool) -> bool:
+    """The case that is worked out, as in "Four nights would cost" or "for 3 people". It claims nothing itself."""
+    assert word.figure
+    is_count = word.figure.values[0] % 1 == 0 and measures.SIZES.get(word.figure.unit, ("",))[0] != "money"
+    is_factor = has_formula and word.follows in ("#", "(", "x") and word.figure.values[0] <= LARGEST_FACTOR
+    is_supposed = any(other.plain in ("would", "d", "if") for other in words) and word is not words[-1]
+    return is_count and (is_factor or is_supposed or word.follows in ("", "for", "with", "over", "a"))
+
+
+def _counts_operands(word: Word, outcome: Outcome) -> bool:
+    """As in "the two budgets"."""
+    is_definite = word.follows in ("the", "all", "these")
+    return is_definite and bool(word.figure and word.figure.values == (len(outcome.operands),))
+
+
+def _miscalculated(word: Word, tried: Sequence[Outcome], shown: Sequence[Operand]) -> Objection:
+    """A value is suggested only from operands that the answer has shown, since others are a guess."""
+    sure = [each for each in tried if all(operand in shown for operand in each.operands)]
+    if len({round(each.value, 2) for each in sure}) != 1:
+        return Objection(f"The figure {word.text} is not in the passages. If it is worked out, show from what.")
+    values = [*(each.value for each in sure[0].operands), sure[0].value]
+    *operands, value = (f"{each:,.2f}".rstrip("0").rstrip(".") for each in values)
+    return Objection(f"The figure {word.text} is not in the passages: {' and '.join(operands)} come to {value}.")
 
 
 def _tried(
@@ -98,84 +129,47 @@ def _tried(
     return tried
 
 
-def _is_calendar_constant(word: Word, words: Sequence[Word]) -> bool:
-    """The 12 of "1,850 × 12 months", which needs a result beside it."""
-    assert word.figure
-    is_constant = any(
-        count in word.figure.values and word.figure.unit in ("", shorter)
-        for (_, shorter), count in measures.PERIODS.items()
-        if count > 7
-    )
-    return is_constant and sum(bool(other.figure) for other in words) > 2
+def _implied(
+    unit: str, words: Sequence[Word], question: Sequence[Word], statements: Sequence[Statement]
+) -> list[list[Operand]]:
+    """The sets of operands that a sentence may mean without showing them."""
+    figures = [(word, each) for each in statements for word in each.figures if word.follows != "heading"]
+    alike = [(word, each) for word, each in figures if word.figure and word.figure.unit == unit] or figures
+    telling = [word for word in content([*words, *question]) if not word.figure and not is_general(word)]
+    own = [word for word in telling if word in words]
+    pools = [_named([word for word in own if not is_working_word(word)], alike), _named(own, alike)]
+    asked = _named(telling, alike)
+    for first, home in asked[:1] or [each for each in alike if any(map(each[1].implies, telling))][:1]:
+        if home.cells and not any(word.matches(label) for word in telling for label in home.subject):
+            pools = [[(word, row) for word, row in alike if row.passage is home.passage and word.part == first.part]]
+        elif len(pools[0]) < 2:
+            pools += [asked, [(word, each) for word, each in figures if each is home]]
+    nearest = [(word, each) for word, each in alike if each.passage is statements[0].passage and not each.cells]
+    if all(len(pool) < 2 for pool in pools) and len(nearest) <= MOST_OPERANDS:
+        pools.append(nearest)
+    unlike = _named(telling, [each for each in figures if each not in alike])  # factors, or the terms of a ratio
+    pools += [unlike[:1] + asked[:1], unlike[:2]]
+    return [[Operand(word.figure, (each,)) for word, each in pool if word.figure] for pool in pools]
 
 
-def _implied(words: Sequence[Word], statements: Sequence[Statement]) -> list[Operand]:
-    """The figures of the statements that the sentence and its question name."""
-    telling = [word for word in content(words) if not is_general(word)]
-    chosen: list[Statement] = []
-    while len(chosen) < MOST_OPERANDS:
-        best = max(
-            (each for each in statements if each.figures), key=lambda each: sum(map(each.has, telling)), default=None
-        )
-        if not best or not any(map(best.has, telling)):
+def _named(telling: Sequence[Word], figures: Sequence[tuple[Word, Statement]]) -> list[tuple[Word, Statement]]:
+    """Picks figures by the words beside them, each word naming one figure at most."""
+    labels = {
+        (figure, home): [
+            word for word in content(home.words) if word.part == figure.part or (home.cells and word in home.subject)
+        ]
+        for figure, home in figures
+    }
+    chosen: list[tuple[Word, Statement]] = []
+    left = list(telling)
+    while labels and len(chosen) < MOST_OPERANDS:
+        best = max(labels, key=lambda each: (_fit(left, labels[each]), _fit(telling, labels[each])))
+        if not _fit(left, label := labels.pop(best)):
             break
         chosen.append(best)
-        telling = [word for word in telling if not best.has(word)]
-    if chosen and chosen[0].cells and not any(word.matches(label) for word in words for label in chosen[0].subject):
-        chosen = chosen[0].passage.statements  # no row is named, so the whole column is meant
-    elif not chosen:
-        chosen = next((each.passage.statements for each in statements if any(map(each.implies, telling))), [])
-    return [Operand(word.figure, (each,)) for each in chosen for word in _named_figures(each, words) if word.figure]
+        left = [word for word in left if not _fit([word], label)]
+    return chosen
 
 
-def _named_figures(statement: Statement, words: Sequence[Word]) -> list[Word]:
-    """Of a row, the figures in the columns that are named, if any is. Of a sentence, likewise by its parts."""
-    named = {
-        other.part
-        for other in content(statement.words)
-        if (other.follows == "heading" or not statement.cells) and any(word.matches(other) for word in words)
-    }
-    figures = [word for word in statement.figures if word.follows != "heading"]
-    return [word for word in figures if word.part in named] or figures
-
-
-def compare(words: Sequence[Word], statements: Sequence[Statement]) -> Working | Objection | None:
-    """Settles "A is higher than B" and "A is the highest" by the figures of two statements, or of a table."""
-    word = next((word for word in words if word.plain in sums.COMPARISONS), None)
-    if not word or any(other.is_denied for other in words):
-        return None
-    direction, measured = sums.COMPARISONS[word.plain]
-    than = next((at for at, other in enumerate(words) if other.plain == "than"), len(words))
-    first, second = (_named(side, statements) for side in (words[:than], words[than:]))
-    if not first or first is second or not (second or (first.cells and word.plain.endswith("st"))):
-        return None
-    others = [second] if second else [row for row in first.passage.statements if row is not first]
-    verdicts = []
-    for mine in _named_figures(first, words):
-        assert mine.figure
-        kind = measures.SIZES.get(mine.figure.unit, ("",))[0]
-        if not mine.figure.is_quantity or (measured and kind and kind not in measured.split()):
-            continue
-        theirs = [
-            each.figure.values[0]
-            for other in others
-            for each in other.figures
-            if each.figure and each.figure.values and each.figure.unit == mine.figure.unit and each.follows != "heading"
-            if not first.cells or each.part == mine.part
-        ]
-        verdicts += [all((mine.figure.values[0] - value) * direction > 0 for value in theirs)] if theirs else []
-    if not verdicts:
-        return None
-    if any(verdicts):
-        return Working([first, *others])
-    return Objection(f"The figures in passage [{first.passage.source.n}] do not bear out “{word.text}”.")
-
-
-def _named(words: Sequence[Word], statements: Sequence[Statement]) -> Statement | None:
-    def fit(statement: Statement) -> int:
-        return sum(
-            word.matches(label) for word in content(words) if not is_general(word) for label in statement.subject
-        )
-
-    best = max((each for each in statements if each.figures), key=fit, default=None)
-    return best if best and fit(best) else None
+def _fit(words: Sequence[Word], label: Sequence[Word]) -> int:
+    return sum(any(word.stems & other.stems for other in label) for word in words)

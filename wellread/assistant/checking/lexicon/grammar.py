@@ -7,6 +7,10 @@ from wellread.retrieval.stopwords import ENGLISH
 
 ARTICLES = words("a an the its their his her your our my this these those any each every")
 AUXILIARIES = words("is are was were has have had will would can could may might must shall should does do did")
+BE = words("is are was were be been being")
+SUBJECT_PRONOUNS = words("i you we it they he she this that these those there")
+BEFORE_A_VERB = words("will would can cannot could may might must shall should do does did not you we they who which")
+CONSEQUENCES = words("so therefore thus hence result reason consequently why because since")
 PRONOUNS = words("it its they their them he his him she her this these those that there both")
 PREPOSITIONS = words(
     """in on at by for from with of to under during after before since until upon within through between across per
@@ -17,7 +21,9 @@ FUNCTION_WORDS = {
     | ARTICLES
     | AUXILIARIES
     | (PREPOSITIONS - words("before after w na im у в"))
-    | words("s t d m ll re ve us up out off both either whether though although whereas because yet itself themselves"),
+    | words(
+        "s t d m ll re ve non us up out off both either whether though although whereas because yet itself themselves"
+    ),
     "pl": words(
         """w we z ze na się jest są czy jak który która które którym kto gdzie kiedy ile oraz przez dla od do po za
         był była było i a o u to ten ta te tego tej że by aby lub albo ale przy jego jej ich być także też co"""

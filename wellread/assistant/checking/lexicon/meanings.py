@@ -17,7 +17,7 @@ IRREGULAR = {
             break broke broken; drive drove driven; eat ate eaten; fly flew flown; freeze froze frozen; wear wore worn
             forbid forbade forbidden; draw drew drawn; stand stood; strike struck; fight fought; catch caught; sit sat
             sink sank sunk; shrink shrank; steal stole stolen; lend lent; mean meant; child children; person people
-            man men; woman women; loaf loaves; shelf shelves; life lives; die died dying; mouse mice; tooth teeth"""
+            man men; woman women; loaf loaves; shelf shelves; life lives; die died dying; bus buses; mouse mice; tooth teeth"""
         ),
     )
     for form in forms
@@ -99,7 +99,7 @@ GENERAL = words(
     very want way well whole wish work worth yes overview cover focus explain outline discuss topic section
     document file passage text notes plan serve act perform conduct complete against apart away down many
     thanks largely mainly mostly primarily sole solely capable each out along whenever wait try attempt little bit lot
-    kindly clearly directly fully entirely approximately normally possibly feature function role experience undergo
+    please kindly clearly directly fully entirely approximately normally possibly feature function role experience undergo
     suffer face pass push drive achieve produce generate create represent reflect consider treat apply able"""
 )
 # Like a pronoun, these can stand for whatever the passage is about.

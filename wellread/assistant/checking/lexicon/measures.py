@@ -103,7 +103,9 @@ PERIOD_WORDS = {"annual": "year", "annually": "year", "yearly": "year", "annum":
 PERIOD_WORDS |= {"weekly": "week", "daily": "day", "hourly": "hour", "quarterly": "quarter"}
 PERIOD_WORDS |= {period: period for period in PERIOD_WORDS.values()}
 
-AT_MOST = either("at most; up to; maximum of; within; (?:less|fewer|lower|shorter|earlier) than; under; below")
+AT_MOST = either(
+    "at most; (?<!(?:add|adds|added|adding|sums?|goes|went) )up to; maximum of; within; (?:less|fewer|lower|shorter|earlier) than; under; below"
+)
 AT_LEAST = either("at least; minimum of; (?:more|greater|higher|longer|later) than; exceed(?:s|ing)?; over; above")
 ROUGHLY = either(
     "about; around; roughly; approximately; nearly; almost; some; circa; około; etwa; rund; близько; ~; 约"

@@ -9,24 +9,32 @@ from wellread.assistant.checking.lexicon import either, words
 _DOCUMENT = either(
     r"""documents?; docs; documentation; passages?; sources?; texts?; context; excerpts?; files?; notes?; information
     materials?; records?; table; code; docstring; lease; contract; agreement; policy; report; manual; handbook; guide
-    article; paper; section; page; label; leaflet; minutes; recipe; memo; \w+\.(?:md|txt|pdf|docx|html|py)"""
+    article; paper; section; page; label; leaflet; minutes; recipe; memo; rules; terms; guidelines; study; authors?; \w+\.(?:md|txt|pdf|docx|html|py)"""
 )
 _THE_DOCUMENT = rf"(?:(?:the|this|these|your|that|both) )?(?:[\w'’-]+ ){{0,2}}?{_DOCUMENT}(?: \d{{1,3}})?(?: (?:you )?(?:provided|given|available|shared|above|i have))?"
-_SAYS = "(?:state|say|note|mention|specifie|specify|indicate|explain|read|confirm|stipulate|suggest|show|add)s?"
+_SAYS = "(?:(?:state|say|note|mention|specifie|specify|indicate|explain|read|confirm|stipulate|suggest|show|add|warn|stress|stresse|emphasi[sz]e|report|advise|caution|conclude|tell)s?(?: us)?|points? out|makes? (?:it )?clear|(?:is|are) (?:quite |very )?(?:clear|explicit)|puts it(?: this way)?)"
 _OPENING = either(
     r"""sure(?: thing)?; certainly; of course; okay; ok; well; actually; in fact; in (?:short|summary|brief|other words)
     to (?:sum up|summari[sz]e|answer your question|clarify); overall; however; also; first; second; third; finally
-    unfortunately; good news; (?:good|great) question; hello; hi; (?:short )?answer; note; summary; sources?; sorry"""
+    (?:un)?fortunately; importantly; notably; interestingly; crucially; basically; luckily; sadly; put simply; simply put
+    in (?:a nutshell|plain \w+|practice|essence); on top of that; that said; by the way; for (?:context|reference|what it['’]s worth)
+    as far as i can (?:tell|see); from what i (?:can see|can tell|found); to be (?:clear|precise); just so you know; good news; (?:good|great) question; hello; hi; (?:short )?answer; note; summary; sources?; sorry"""
 )
 FRAMING = regex.compile(
-    rf"(?i)(?<![\w])(?:(?:according to|based on|as per|(?:as )?(?:\w+ed|shown|set out|written) in|in|per|from|see) {_THE_DOCUMENT}(?=[,.:)]|$),?"
+    rf"(?i)(?<![\w])(?:(?:according to|based on|as per|(?:as )?(?:\w+ed|shown|set out|written) in|in|per|from|see|looking at|going by|under) {_THE_DOCUMENT}(?=[,.:)]|$),?"
     rf"|according to(?: (?:[\w'’.-]+ ){{0,4}}[\w'’.-]+,|,| {_THE_DOCUMENT})"
     rf"|(?:{_THE_DOCUMENT}|it) (?:also |clearly |only )?{_SAYS}(?: that\b|[:,]| (?=the |you |[\"“]))"
-    rf"|(?:the answer is|(?:please )?(?:note|keep in mind)(?= that)|i (?:found|can see|can confirm)(?= that))(?: that)?"
-    rf"|it(?: is|['’]s) (?:worth noting|important to note) that|as (?:i )?(?:said|mentioned|noted)(?: earlier| before)?,"
+    rf"|(?:the answer is|(?:please )?(?:note|(?:keep|bear) in mind|remember|be aware|it (?:turns out|appears|seems))(?= that)|it looks like|the (?:\w+ ){{1,2}}(?:news|point|thing|takeaway|answer|version)(?: here| to \w+)? is(?= that)|i (?:found|can see|can confirm)(?= that))(?: that)?"
+    rf"|it(?: is|['’]s) (?:also )?(?:worth \w+ing(?: out)?|(?:important|good|useful) to \w+) that|as (?:i )?(?:said|mentioned|noted)(?: earlier| before)?,"
     rf"|(?<=^[\W\d]*){_OPENING}[*_]*[,:!]"
     r"|(?:według|zgodnie z|laut|gemäß|selon|según|згідно з|відповідно до) (?:\w+ ){0,2}\w+,)"
     r"|根据[^，,]{0,12}[，,]"
+)
+# What follows one of these in a summary are the document's topics.
+DESCRIBES = regex.compile(
+    rf"(?i)[\W\d]*(?:(?:\w+ )?\w+, )?(?:{_THE_DOCUMENT}|it|this|the (?:\w+ )?(?:part|chapter|rest))(?: also| then| \w+ly)? "
+    r"(?:(?:cover|describe|discusse|outline|list|explain|summari[sz]e|detail|trace|addresse|present|introduce|concern|give|provide|record|document)s"
+    r"|(?:sets|lays|walks|goes|deals|focuses|looks|touches|ends|opens|closes|begins) (?:out|through|over|with|on|at)|is (?:about|an?))\b(?!.* that )"
 )
 _VERDICT_ENDS = r"[*_]*(?: ?[,.!:;—–，。]| - |\s*$)(?:\s*(?:it|they|you|he|she|there) (?:is|are|was|do|does|did|can|may|will)(?: ?not|n['’]t)?(?:\.|$))?"
 VERDICT = regex.compile(
@@ -60,16 +68,28 @@ DECLINE = regex.compile(
 OFFER = regex.compile(
     r"(?i)\W*(?:please |just |and |but |so |or )?"
     + either(
-        r"""let me (?:know|check|look|search|see|explain|help); feel free; (?:don['’]t|do not) hesitate; if you(?: have| need| want| would|['’]d| can| share| tell| like| give| add)
+        r"""let me (?:know|check|look|search|see|explain|help); feel free(?= to (?:ask|reach|let|get|contact|come back|send|share|tell|follow|add|upload|paste|rephrase|say|drop|message|give)\b); (?:don['’]t|do not) hesitate; if you(?: have| need| want| would|['’]d| can| share| tell| like| give| add \w+ (?:file|doc))
         i(?: can| could|['’]d be| would be|['’]m| am|['’]ll| will)(?: also| only)? (?:happy|glad|here|help|assist|answer|search|look|summari[sz]e|draft|translate|try|check|cite|quote)
+        i(?: can| could|['’]d be (?:happy|glad) to)(?: also)? (?!also|confirm|assure|tell|say|see|guarantee|promise|report|offer)\w+\b
+        if (?:it|that|this|so)(?: would|['’]d| is|['’]s)?(?: be)? (?:help|useful); just (?:ask|say|tell me); (?:that|this) (?:will|would) help me
         (?:you can|you could) (?:also )?ask me; ask me; tell me (?:which|what|more); (?:i )?hope (?:this|that) helps
         you (?:may|might|could) (?:want to |wish to |need to )?(?:check|ask|consult|contact|try|rephras)\w*; try (?:rephrasing|asking|adding)
         i(?: would|['’]d)? (?:recommend|suggest) (?:check|ask|consult|contact)ing; daj (?:mi )?znać; mogę (?:ci )?pomóc"""
     )
 )
+WISH = regex.compile(
+    r"(?i)\W*(?:and |so )?"
+    + either(
+        r"""happy \w+ing; (?:good|best of) luck; have (?:fun|an? \w+ \w+\W*$); safe \w+\W*$; all the best; congratulations
+        (?:i )?(?:hope|wish)\w*; (?:many )?thanks?(?: you)?(?: so much)? for; (?:i['’]m |i am )?(?:glad|sorry|pleased) (?:to|for|about|i|it|you)\b
+        (?:that['’]s|that is|what) an? (?:\w+ ){1,3}(?:question|point|idea|thought|thing to \w+)\W*$
+        (?:my )?apologies for; enjoy(?: the rest of)?(?: the| your)? \w+(?= (?:in|on|at|with|there)\b|\W*$)"""
+    )
+)
 ASKS_THE_USER = regex.compile(
-    r"(?i)\W*(?:(?:so|and|or|but) )?(?:do you (?:mean|want|need|have)|did you mean|would you|are you|could you|can you"
-    r"|shall i|should i|is there|which|what|how|who|where|when|anything|want me|need|does (?:that|this))\b"
+    r"(?i)\W*(?:(?:so|and|or|but) )?(?:(?:just|to|if|before|so|for|when you say|by|sorry) [^,]{0,60}, )?"
+    r"(?:(?:do|did|would|are|were|could|can|will|have) you|(?:may|can|could) i|is (?:this|it|that|your question) (?:about|for)"
+    r"|would (?:it|that|an? \w+)(?: \w+)? (?:help|be)|(?:is|are|was|does|do|has|will)(?= .*\b(?:your?|or)\b)|shall i|should i|is there|which|what|how|who|where|when|anything|want me|need|does (?:that|this))\b"
 )
 PLEASANTRIES = words(
     """hello hi hey greetings good morning afternoon evening day night thanks thank welcome glad happy pleasure nice
@@ -102,5 +122,6 @@ ABOUT_TALK = words(
 HEADINGS = words(
     """summary overview key main point detail answer source reference note conclusion background item description value
     following follows below breakdown brief quick short found relevant say thing step term condition fact topic aspect
-    responsibility option category feature comparison calculation takeaway highlight important useful setting"""
+    responsibility option category feature comparison calculation takeaway highlight important useful setting
+    guide guideline guidance rule requirement arrangement procedure instruction history advice practical basic policy"""
 )
