@@ -1,7 +1,7 @@
 """Measure the sentence checker: planted false sentences caught, and true ones wrongly stopped, by kind.
 
 Prints one JSON line for each kind, then the totals. The cases are model-labelled. The rules were tuned on the
-development set; the held-out set was written afterwards, over other passages.
+development set; the held-out set was written separately, over other passages.
 """
 
 import argparse
