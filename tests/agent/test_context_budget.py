@@ -43,7 +43,7 @@ def test_old_results_become_placeholders_that_can_be_read_back():
     assert results(model.requests[-2])[-1] == prose(11, 25)
     assert [spec.name for spec in model.requests[0].tools] == ["page"]
     assert 1 <= kinds(agent, run).count("shortened") <= 4  # seldom, for the sake of the provider's cache
-    assert [step.text for step in agent.runs.timeline(run.id) if step.kind == "returned"][0] == prose(0, 25)
+    assert next(step.text for step in agent.runs.timeline(run.id) if step.kind == "returned") == prose(0, 25)
 
 
 def test_a_result_larger_than_the_window_can_be_read_whole_in_portions():

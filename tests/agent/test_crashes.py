@@ -155,16 +155,16 @@ def test_a_holder_whose_lease_was_taken_appends_nothing_more(home):
 
 
 def test_a_write_that_fails_stops_the_run_and_leaves_it_resumable(monkeypatch):
-    append, ran = stored_runs.append, []
+    insert, ran = stored_runs.insert, []
 
-    def full(connection, id_, added, status):
+    def full(connection, id_, added):
         if added[0].kind == "called":
             raise OSError(28, "No space left on device")
-        append(connection, id_, added, status)
+        insert(connection, id_, added)
 
     agent, _ = scripted([ToolCall("pay"), "Done."], [tool(lambda: ran.append(1), name="pay")])
     with monkeypatch.context() as patch:
-        patch.setattr(stored_runs, "append", full)
+        patch.setattr(stored_runs, "insert", full)
         with pytest.raises(WellreadError, match="No space"):
             agent.run("Go", id="r")
     assert ran == []

@@ -61,7 +61,7 @@ def test_an_approval_covers_one_call_and_not_the_same_call_again(order, placed):
 def test_edited_arguments_are_checked_and_the_model_hears_of_them(order, placed):
     agent, model = scripted([SOUP, "Done."], [order])
     run = agent.run("Go")
-    with pytest.raises(UsageError, match="no argument quantty. It has: dish, quantity"):
+    with pytest.raises(UsageError, match=r"no argument quantty\. It has: dish, quantity"):
         agent.runs.approve(run.id, edit={"quantty": 2})
     agent.runs.approve(run.id, edit={"quantity": "many"})
     assert "not valid: quantity" in agent.resume(run.id).reason

@@ -53,12 +53,13 @@ def test_a_failed_draft_is_retried_with_the_reason(assistant):
     assert "2,100" in model.requests[1].messages[-1].text and "failed the check" in model.requests[1].messages[-1].text
 
 
-def test_after_three_failed_drafts_it_quotes_and_says_so(assistant):
-    library, model = assistant(lambda request: FALSE)
+@pytest.mark.parametrize("amounts", [["2,100", "2,200", "2,300"], ["2,100", "2,100"]])
+def test_after_three_failed_drafts_or_two_alike_it_quotes_and_says_so(assistant, amounts):
+    library, model = assistant([FALSE.replace("2,100", amount) for amount in amounts])
     answer = library.ask("How much is the rent?")
     assert answer.answer.startswith("The model's answer could not be verified, so here is a quotation:")
     assert "1,850" in answer.answer and "2,100" not in answer.answer
-    assert (answer.method, names(answer.citations), len(model.requests)) == ("quoted", ["lease.txt"], 3)
+    assert (answer.method, names(answer.citations), len(model.requests)) == ("quoted", ["lease.txt"], len(amounts))
     assert f"runs show {answer.run}" in answer.notices[0]
 
 

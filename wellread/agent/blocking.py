@@ -15,11 +15,15 @@ from typing import Any, ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 CLEAN_UP_SECONDS = 5
+MOST_IDLE_THREADS = 4
+_Jobs = queue.SimpleQueue[Callable[[], None]]
+_idle: list[_Jobs] = []
 _loops: list[asyncio.AbstractEventLoop] = []
 _starting = threading.Lock()
 _this_thread = threading.local()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_loops.clear)
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def _loop() -> asyncio.AbstractEventLoop:
@@ -113,11 +117,24 @@ async def off_the_loop(function: Callable[..., Any], /, *arguments: Any, **optio
         except BaseException as error:  # noqa: BLE001  raised again below; a future cannot carry StopIteration
             future.set_result((None, error))
 
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), name="wellread-call", daemon=True).start()
+    try:
+        jobs = _idle.pop()
+    except IndexError:
+        jobs = queue.SimpleQueue()
+        threading.Thread(target=_do_jobs, args=(jobs,), name="wellread-call", daemon=True).start()
+    jobs.put(functools.partial(contextvars.copy_context().run, work))
     result, error = await asyncio.wrap_future(future)
     if error:
         raise error
     return await settled(result)
+
+
+def _do_jobs(jobs: _Jobs) -> None:
+    """Some threads stay for the next call, since starting one costs more than most of a step."""
+    jobs.get()()
+    while len(_idle) < MOST_IDLE_THREADS:
+        _idle.append(jobs)
+        jobs.get()()
 
 
 async def settled(value: T | Awaitable[T]) -> T:

@@ -70,27 +70,40 @@ class Journal:
         return was_open
 
     def _append(self, transaction: Transaction, event: Event | None, only_if: Callable[[State], bool] | None) -> bool:
+        def is_allowed() -> bool:
+            return only_if is None or only_if(self.state)
+
         with self._writing:
             if not self._is_open:
                 raise StoreError(f"Run {self.row.name} could not be saved. Resume it when the cause is mended.")
             with transaction() as connection:
                 self._is_open = False  # and stays so if the commit fails, which leaves the state ahead of the log
-                row = runs.by_id(connection, self.row.id)
-                if row is None or row.lease != self._lease:
-                    raise LeaseLost(f"Run {self.row.name} was taken over by another process, or deleted.")
-                news = runs.events(connection, row.id, self.state.seq) if row.last_seq > self.state.seq else []
-                for each in news:
-                    self.state.apply(each)
-                allowed = only_if is None or only_if(self.state)
+                # Mostly no one else has written, and then one statement both checks that and makes room.
+                is_next = event and is_allowed() and runs.advance(connection, self.row.id, self._lease, self.state.seq)
+                news = [] if is_next else self._fold_news(connection)
+                allowed = bool(is_next) or is_allowed()
                 if event and allowed:
+                    if not is_next:
+                        runs.advance(connection, self.row.id, self._lease, self.state.seq)
+                    status = self.state.status
                     news.append(self._stamped(event))
                     self.state.apply(news[-1])
-                    status = self.state.status
-                    runs.append(connection, row.id, news[-1:], None if status == row.status else status)
+                    runs.insert(connection, self.row.id, news[-1:])
+                    if self.state.status != status:
+                        runs.set_status(connection, self.row.id, self.state.status)
             self._is_open = True
             for each in news:
                 self._on_event(each)
             return allowed
+
+    def _fold_news(self, connection: sa.Connection) -> list[Event]:
+        row = runs.by_id(connection, self.row.id)
+        if row is None or row.lease != self._lease:
+            raise LeaseLost(f"Run {self.row.name} was taken over by another process, or deleted.")
+        news = runs.events(connection, row.id, self.state.seq)
+        for each in news:
+            self.state.apply(each)
+        return news
 
     def _stamped(self, event: Event) -> Event:
         now = time.monotonic()

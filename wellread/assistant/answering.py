@@ -27,8 +27,10 @@ class CheckedAnswers(Middleware):
 
     async def before_model(self, run: RunContext[Any], request: Request) -> Request | End:
         laps = step_of(run).state.laps
-        if sum(lap.failed for lap in laps) >= MOST_DRAFTS:
-            notice = f"The model failed the check {MOST_DRAFTS} times. `wellread runs show {run.id}` says how."
+        failures = [lap for lap in laps if lap.failed]
+        repeats_itself = len(set(failures)) < len(failures) and not run.notes("parts")
+        if len(failures) >= MOST_DRAFTS or repeats_itself:
+            notice = f"The model failed the check {len(failures)} times. `wellread runs show {run.id}` says how."
             return await _fall_back(run, UNVERIFIED, notice)
         messages, tools, reminders = list(request.messages), request.tools, []
         if run.notes("parts"):

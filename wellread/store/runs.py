@@ -1,5 +1,6 @@
 """Runs, their append-only logs, and cached replies."""
 
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -43,6 +44,7 @@ class RunRow:
 _ROWS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
 _BY_ID = _ROWS.where(runs.c.id == sa.bindparam("run"))
 _UPDATE = sa.update(runs).where(runs.c.id == sa.bindparam("run"))
+_ADVANCE = _UPDATE.where(runs.c.lease == sa.bindparam("holder"), runs.c.last_seq == sa.bindparam("seen"))
 _INSERT = sa.insert(run_events)
 _EVENTS = (
     sa.select(*(run_events.c[column.name] for column in fields(Event)))
@@ -81,11 +83,23 @@ def take_lease(connection: sa.Connection, id_: int) -> int | None:
     return connection.execute(taken).scalar()
 
 
-def append(connection: sa.Connection, id_: int, added: Sequence[Event], status: str | None) -> None:
-    """None keeps the status, which spares a write to its index."""
+def append(connection: sa.Connection, id_: int, added: Sequence[Event], status: str) -> None:
+    insert(connection, id_, added)
+    connection.execute(_UPDATE, {"run": id_, "status": status, "last_seq": added[-1].seq, "updated": added[-1].at})
+
+
+def advance(connection: sa.Connection, id_: int, lease: int, seq: int) -> bool:
+    """Count one more event, if the run still has this lease and ends at this event."""
+    values = {"run": id_, "holder": lease, "seen": seq, "last_seq": seq + 1, "updated": time.time()}
+    return bool(connection.execute(_ADVANCE, values).rowcount)
+
+
+def insert(connection: sa.Connection, id_: int, added: Sequence[Event]) -> None:
     connection.execute(_INSERT, [{"run_id": id_, **vars(event)} for event in added])
-    values = {"run": id_, "last_seq": added[-1].seq, "updated": added[-1].at}
-    connection.execute(_UPDATE, values | {"status": status} if status else values)
+
+
+def set_status(connection: sa.Connection, id_: int, status: str) -> None:
+    connection.execute(_UPDATE, {"run": id_, "status": status})
 
 
 def events(connection: sa.Connection, id_: int, after: int = 0, through: int = 2**31 - 1) -> list[Event]:
