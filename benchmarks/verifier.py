@@ -18,7 +18,7 @@ from statistics import median
 from typing import Any
 
 from wellread.assistant.checking import Checked, Checker, Source, Splitter
-from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.encoders import Embedder, Entailer
 from wellread.retrieval.presets import PRESETS
 
 Row = dict[str, Any]
@@ -81,23 +81,26 @@ def short_answers(folder: Path) -> Iterator[Case]:
             yield Case("other span of the passage", False, sources, row["question"], f"{chance.choice(others)} [1].")
 
 
-def checked(case: Case, embedder: Embedder | None, times: list[float]) -> list[Checked]:
+def checked(case: Case, embedder: Embedder | None, entailer: Entailer | None, times: list[float]) -> list[Checked]:
     splitter, verdicts = Splitter(), []
     started = time.perf_counter()
-    checker = Checker(case.sources, case.question, case.conversation, embedder)
+    checker = Checker(case.sources, case.question, case.conversation, embedder, entailer=entailer)
     for sentence in splitter.feed(case.answer) + splitter.finish():
         verdicts.append(checker.check(sentence))
+    if checker.notice:
+        sys.exit(checker.notice)
     times.append((time.perf_counter() - started) / len(verdicts))
     return verdicts
 
 
-def measure(name: str, cases: Iterable[Case], embeds: bool, shows_errors: bool) -> Iterator[Row]:
+def measure(name: str, cases: Iterable[Case], embeds: bool, infers: bool, shows_errors: bool) -> Iterator[Row]:
     embedders = {preset: Embedder(models.embedder) for preset, models in PRESETS.items()} if embeds else {}
+    entailers = {preset: Entailer(models.entailer) for preset, models in PRESETS.items() if infers and models.entailer}
     totals: Counter[tuple[bool, str]] = Counter()
     stopped: Counter[tuple[bool, str]] = Counter()
     times: list[float] = []
     for case in cases:
-        verdicts = checked(case, embedders.get(case.preset), times)
+        verdicts = checked(case, embedders.get(case.preset), entailers.get(case.preset), times)
         failure = next((verdict.failure for verdict in verdicts if verdict.failure), None)
         cited = sorted({support.n for verdict in verdicts for support in verdict.supports})
         if not failure and case.cites not in (None, cited):
@@ -118,6 +121,7 @@ def main() -> None:
     parser.add_argument("--set", choices=SETS, action="append", help="only this set of written cases")
     parser.add_argument("--xquad", type=Path, help="a folder with corpus.jsonl and questions.jsonl, for short answers")
     parser.add_argument("--no-embedder", action="store_true")
+    parser.add_argument("--no-entailer", action="store_true")
     parser.add_argument("--errors", action="store_true", help="list the misjudged cases on stderr")
     options = parser.parse_args()
     runs: dict[str, Iterable[Case]] = {}
@@ -126,7 +130,7 @@ def main() -> None:
     if options.xquad:
         runs["xquad"] = short_answers(options.xquad)
     for name, cases in runs.items():
-        for row in measure(name, cases, not options.no_embedder, options.errors):
+        for row in measure(name, cases, not options.no_embedder, not options.no_entailer, options.errors):
             print(json.dumps(row), flush=True)
 
 

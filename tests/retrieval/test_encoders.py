@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from tests.support import NOTES, linux_only, prose, write
-from wellread.retrieval.encoders import Embedder, Reranker, convert
+from wellread.retrieval.encoders import Embedder, Entailer, Reranker, convert
 from wellread.retrieval.encoders.backends import OnnxBackend, ReferenceBackend, load_backend
 from wellread.retrieval.encoders.cache import MANIFEST_FILE, Manifest, ensure_converted, model_folder
-from wellread.retrieval.encoders.probes import PROBES, disagreement
+from wellread.retrieval.encoders.probes import PROBES, disagreement, probabilities
 from wellread.retrieval.encoders.reference import Reference
 from wellread.retrieval.presets import PRESETS
 
@@ -57,8 +57,17 @@ def test_int8_scores_agree_with_sentence_transformers(preset):
     assert np.abs(scores - expected).mean() < 0.4
 
 
+def test_int8_inferences_agree_with_sentence_transformers():
+    assert isinstance(load_backend(ENGLISH.entailer, "entailer", "cpu"), OnnxBackend)
+    claims = ["No rent is due.", "The rent is paid every month.", "The tenant pays the rent monthly by cheque."]
+    pairs = [("The tenant pays the rent monthly.", claim) for claim in claims]
+    inferences = np.array([Entailer(ENGLISH.entailer, "cpu").infer(*pair) for pair in pairs])
+    assert inferences.argmax(axis=1).tolist() == [0, 1, 2]
+    assert np.abs(inferences - probabilities(Reference(ENGLISH.entailer, "entailer", "cpu").run(pairs))).max() < 0.15
+
+
 def test_the_check_tells_a_wrong_model_from_a_right_one():
-    for role, name in (("embedder", ENGLISH.embedder), ("reranker", ENGLISH.reranker)):
+    for role, name in (("embedder", ENGLISH.embedder), ("reranker", ENGLISH.reranker), ("entailer", ENGLISH.entailer)):
         outputs = load_backend(name, role, "cpu").run(PROBES[role])
         assert disagreement(role, outputs * 1.001, outputs) is None
         assert disagreement(role, outputs[::-1], outputs)
@@ -98,6 +107,7 @@ def test_a_model_that_cannot_be_fetched_says_how_to_go_on(cli, own_cache, tmp_pa
 
     copy = own_cache()  # the first remedy
     assert cli.json("ingest", NOTES, env=offline)["added"] == 4
+    assert not list(copy.parent.glob("nli-*")), "ingest must not try for the entailment model"
 
     (copy / MANIFEST_FILE).unlink()
     assert "offline" in cli.json("search", "rent", env=offline, status=1)["error"]
@@ -119,7 +129,7 @@ def test_a_model_in_a_folder_works_offline_with_its_own_prefixes(cli, own_cache,
 
 
 def test_once_cached_nothing_opens_a_socket_or_imports_torch(cli, tmp_path):
-    cli.json("fetch")
+    assert cli.json("fetch")["entailer"] == ENGLISH.entailer
     guard = write(
         tmp_path / "guard" / "sitecustomize.py",
         "import os, sys\n"

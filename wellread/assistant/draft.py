@@ -46,6 +46,8 @@ class Draft:
             self._ignored += 1
         elif sentence.strip() and (_gist(sentence) not in self._shown or not _gist(sentence).strip()):
             checked = await asyncio.to_thread(self._check, sentence)
+            if self._checker and self._checker.notice:
+                step_of(self._run).notices.append(self._checker.notice)
             if checked.failure:
                 self.failure = prompts.failed(sentence.strip(), checked.failure)
                 return
@@ -59,7 +61,8 @@ class Draft:
             sources = [Source(each.n, each.text, each.label, each.kind) for each in self._passages.values()]
             said = [piece["own_words"] for piece in run.notes("pieces") if piece["own_words"]]
             exchanges = step_of(run).state.past.exchanges
-            self._checker = Checker(sources, run.task, exchanges, scope.shelf.embedder(scope.name), said)
+            embedder, entailer = scope.shelf.embedder(scope.name), scope.shelf.entailer(scope.name)
+            self._checker = Checker(sources, run.task, exchanges, embedder, said, entailer)
         return self._checker.check(sentence)
 
     async def _release(self, *, is_last: bool) -> None:

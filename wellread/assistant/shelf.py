@@ -9,7 +9,7 @@ from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.ingest import overview
 from wellread.ingest.workbench import Workbench
-from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.encoders import Embedder, Entailer
 from wellread.retrieval.filters import Filter, passing, tests_of
 from wellread.retrieval.presets import PRESETS, embedder_conflict
 from wellread.retrieval.search import Ranked, Searcher
@@ -81,6 +81,11 @@ class Shelf:
     def embedder(self, name: str) -> Embedder | None:
         collection, _ = self.look_up(name)
         return Embedder(collection.embedder, self.bench.settings.device) if collection else None
+
+    def entailer(self, name: str) -> Entailer | None:
+        collection, _ = self.look_up(name)
+        model = PRESETS[collection.preset].entailer if collection else None
+        return Entailer(model, self.bench.settings.device) if model else None
 
 
 def checked_query(query: str) -> str:

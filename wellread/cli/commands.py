@@ -13,10 +13,10 @@ from wellread.errors import UsageError
 from wellread.library import Library
 from wellread.paths import identify
 from wellread.results import Answer, SearchResult
-from wellread.retrieval.encoders import Embedder, Reranker
+from wellread.retrieval.encoders import Embedder, Entailer, Reranker
 from wellread.retrieval.encoders.cache import cache_folder
 from wellread.retrieval.filters import Filter, tests_of
-from wellread.retrieval.presets import chosen_models
+from wellread.retrieval.presets import PRESETS, chosen_models
 from wellread.settings import load_settings, positive_number
 
 
@@ -124,7 +124,9 @@ def _fetch(arguments: Namespace, flags: dict[str, Any]) -> int:
     models = chosen_models(settings)
     Embedder(models.embedder, settings.device)
     Reranker(models.reranker, settings.device)
-    return _print(arguments, asdict(models) | {"model_cache": str(cache_folder())})
+    if entailer := PRESETS[models.preset].entailer:
+        Entailer(entailer, settings.device).load()
+    return _print(arguments, asdict(models) | {"entailer": entailer, "model_cache": str(cache_folder())})
 
 
 _COMMANDS = {

@@ -1,4 +1,4 @@
-"""Presets: a pair of models, and the weights that suit them. docs/benchmarks.md says how these were chosen."""
+"""Presets: models, and the weights that suit them. docs/benchmarks.md says how these were chosen."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ class Preset:
     rerank_weight: float  # what one logit of the reranker adds to a fused score between 0 and 1
     answer_threshold: float  # the reranker's logit below which `ask` declines
     cosine_weight: float  # logits for each unit of cosine: a second opinion on whether to decline
+    entailer: str | None = None  # a second opinion for the sentence checker
 
 
 PRESETS = {
@@ -24,6 +25,7 @@ PRESETS = {
         rerank_weight=0.05,
         answer_threshold=-3.5,
         cosine_weight=5,
+        entailer="cross-encoder/nli-deberta-v3-xsmall",
     ),
     "multilingual": Preset(
         embedder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",

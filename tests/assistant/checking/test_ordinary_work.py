@@ -55,3 +55,45 @@ def test_a_value_is_suggested_only_from_operands_that_were_shown():
 def test_a_summary_may_name_only_topics_that_the_file_has():
     assert check("It walks through storage, electricity and the pontoons.", "Summarise marina.md").supports
     assert check("It walks through storage and parking.", "Summarise marina.md").failure
+
+
+def test_a_total_needs_no_word_to_announce_it():
+    assert check("Storage is €540 and a crane lift is €90, so you'd pay €630.").kind == "computed"
+    assert check("Storage is €540 and a crane lift is €90, so you'd pay €640.").failure
+
+
+def test_a_refusal_may_say_whom_to_ask():
+    def after_refusal(sentence):
+        return Checker(SOURCES, "Is there a sauna?", said=["The documents do not say."]).check(sentence)
+
+    assert after_refusal("Please ask the harbour office.").kind == "social"
+    assert after_refusal("Call 555 0100.").failure
+    assert check("Please ask the harbour office.").failure
+
+
+def test_items_under_a_denying_heading_are_denied():
+    sources = [Source(1, "Do not feed the gulls. Wear a life jacket.", "rules.md")]
+    checker = Checker(sources, "What are the rules?", said=["## Don't"])
+    assert checker.check("\n- Feed the gulls").supports
+    assert checker.check("\n- Wear a life jacket").failure
+
+
+def test_two_verbs_of_one_subject_may_cite_two_passages():
+    sources = [Source(1, "The mill opened in 1820.", ""), Source(2, "Trade fell. The mill closed in 1911.", "")]
+    sentence = "The mill opened in 1820 [1] and closed in 1911 [2]."
+    assert Checker(sources, "When did it run?").check(sentence).text == sentence
+
+
+def test_a_sentence_of_a_passage_passes_whatever_the_question():
+    sources = [Source(1, "The rent is due in May. Pets welcome.", "")]
+    assert Checker(sources, "When is the rent due?").check("Pets welcome [1].").supports
+
+
+def test_prose_may_explain_code():
+    code = (
+        "MAX_TRIES = 4\n\n\ndef send(mail, urgent=False):\n    if mail.tries > MAX_TRIES:\n        raise GaveUp(mail)"
+    )
+    checker = Checker([Source(1, code, "mail.py", "code")], "How is mail sent?")
+    assert checker.check("The `urgent` parameter defaults to `False`.").supports
+    assert checker.check("`send` raises `GaveUp` after more than 4 tries.").supports
+    assert checker.check("`send` raises `GaveUp` after more than 5 tries.").failure

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from wellread.assistant.checking import conflicts
 from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.claims import Claim, is_general
+from wellread.assistant.checking.crossing import STATEMENTS_EMBEDDED
 from wellread.assistant.checking.evidence import Passage, Statement
 from wellread.assistant.checking.lexicon import grammar, replies
+from wellread.assistant.checking.likeness import Likeness
 from wellread.assistant.checking.words import DENYING, Word, content, is_verb, parts_of, stems_of, wording_of
 from wellread.retrieval.analyzer import surface
 
 LONGEST_SHORT_ANSWER = 4  # content words
 AS_RELEVANT = 0.7  # of the best statement's fit to the question
 LEAST_RELEVANT = 0.25  # of the question's words
+SAME_TOPIC = 0.3  # a cosine
 _ABSTRACT = stems_of(replies.HEADINGS)
 
 
@@ -25,7 +28,11 @@ def is_short_answer(words: Sequence[Word], question: Sequence[Word]) -> bool:
 
 
 def back_short_answer(
-    words: Sequence[Word], question: Sequence[Word], passages: Sequence[Passage], cited: Sequence[int]
+    words: Sequence[Word],
+    question: Sequence[Word],
+    passages: Sequence[Passage],
+    cited: Sequence[int],
+    likeness: Likeness,
 ) -> list[Statement] | Objection | None:
     """The answer must stand in a statement that fits the question about as well as any. None if it stands in none."""
     statements = [statement for passage in passages for statement in passage.statements]
@@ -56,18 +63,35 @@ def back_short_answer(
             word.is_denied or word.stems & DENYING for word in question
         ):
             continue
-        if fit(statement) >= needed and not is_other_row and not conflicts.misplaced_figure(claim, statement):
+        if is_other_row or conflicts.misplaced_figure(claim, statement):
+            continue
+        if fit(statement) >= needed or _is_closest(statement, question, max(statements, key=fit), likeness):
             return [statement]
     return Objection(objection)
 
 
-def back_topics(words: Sequence[Word], passages: Sequence[Passage]) -> list[tuple[int, Statement]]:
+def _is_closest(statement: Statement, question: Sequence[Word], rival: Statement, likeness: Likeness) -> bool:
+    """A question in other words than the passage's is matched by its meaning."""
+    texts = [each.text for each in dict.fromkeys([statement, rival, *statement.passage.statements])]
+    own, *others = likeness.between(wording_of(question), texts)
+    return own >= max([SAME_TOPIC, *others])
+
+
+def _is_touched_on(topic: Sequence[Word], statements: Sequence[Statement], likeness: Likeness) -> bool:
+    """Such as "pets", where a passage speaks of cats and dogs."""
+    cosines = likeness.between(wording_of(topic), [each.text for each in statements[:STATEMENTS_EMBEDDED]])
+    return max(cosines, default=0) >= SAME_TOPIC
+
+
+def back_topics(words: Sequence[Word], passages: Sequence[Passage], likeness: Likeness) -> list[tuple[int, Statement]]:
     """A statement for each topic, or none at all. At least half of a topic's words must be the passages' own."""
     statements, backing = [statement for passage in passages for statement in passage.statements], []
     for part in parts_of(words):
         topic = [word for word in content(part) if not is_general(word) and not word.stems & _ABSTRACT]
         new = [word for word in topic if not any(passage.has(word) for passage in passages)]
-        if 2 * len(new) > len(topic) or any(word.is_name or word.is_denied for word in new):
+        if any(word.is_name or word.is_denied for word in new):
+            return []
+        if 2 * len(new) > len(topic) and not _is_touched_on(topic, statements, likeness):
             return []
         if any(word.figure and (word in new or not word.figure.is_year) for word in topic):
             return []

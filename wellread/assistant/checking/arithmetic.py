@@ -40,9 +40,10 @@ class Outcome:
         return tuple(statement for operand in self.operands for statement in operand.statements)
 
     def gives(self, result: Figure) -> bool:
-        return (result if result.is_rough else replace(result, is_rough=True, step=min(result.step, 1))).rounds(
-            self.value
-        )
+        rough = result if result.is_rough else replace(result, is_rough=True, step=min(result.step, 1))
+        # A table "in thousands" gives each operand a second reading.
+        scales = {each.figure.values[-1] / each.value for each in self.operands if any(each.figure.values[:1])}
+        return rough.rounds(self.value) or (len(scales) == 1 and rough.rounds(self.value * scales.pop()))
 
 
 def outcomes(result: Figure, operands: Sequence[Operand], wording: str, words: Sequence[Word]) -> list[Outcome]:
@@ -54,6 +55,7 @@ def outcomes(result: Figure, operands: Sequence[Operand], wording: str, words: S
         found += _shares(amounts, cues)
     alike = [each for each in amounts if each.unit == result.unit or "" in (each.unit, result.unit)]
     found += _of_like_things(alike, cues)
+    found += _priced(alike, amounts) if "sum" in cues else ()
     found += _products(alike, amounts, cues, words)
     if "quotient" in cues:
         found += (
@@ -91,6 +93,19 @@ def _of_like_things(alike: Sequence[Operand], cues: set[str]) -> Iterator[Outcom
             yield from (Outcome(sum(each.value for each in group) / len(group), group) for group in groups)
         if "difference" in cues and len(same) <= MOST_OPERANDS:
             yield from (Outcome(abs(a.value - b.value), (a, b)) for a, b in combinations(same, 2))
+
+
+def _priced(alike: Sequence[Operand], amounts: Sequence[Operand]) -> Iterator[Outcome]:
+    """Prices added up, where a count may stand before each: "two tickets at £12 and a programme at £5"."""
+    prices = [each for each in alike if each.unit and each.statements]
+    total, count = 0.0, 1.0
+    for each in amounts:
+        if each in prices:
+            total, count = total + count * each.value, 1
+        elif each.figure.is_quantity and each.value % 1 == 0:
+            count = each.value
+    if 1 < len(prices) < len(amounts) <= 2 * len(prices) and amounts[-1] in prices:
+        yield Outcome(total, tuple(amounts))
 
 
 def _products(
@@ -168,6 +183,8 @@ def counts(words: Sequence[Word], statements: Sequence[Statement]) -> Iterator[O
     siblings = best.passage.statements
     if opening:
         items, count = [best], sum(bool(content(part)) for part in parts_of(words[words.index(opening) :]))
+    elif best.passage.source.kind == "code":
+        return  # its commas part no list
     elif best.cells:
         named = [word for word in content(words) if not word.figure]
         named = [word for word in named if 0 < sum(affirms(row, word) for row in siblings) < len(siblings)]

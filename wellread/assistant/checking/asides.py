@@ -14,10 +14,12 @@ _PLEASANTRIES, _ABOUT_TALK = stems_of(replies.PLEASANTRIES), stems_of(replies.AB
 _HEADINGS = stems_of(replies.HEADINGS)
 # Where a sentence may turn from an aside to a claim. A plain comma or "and" does so only before a subject and verb.
 _TURN = regex.compile(
-    r"(?i)[;:!—–，；]|[.?] | - |\(|\b(?=(?:but|however|although|though|because|since|yet|so|ale|aber|але|probably"
+    r"(?i)[;!，；]|[:—–](?![^.?!,]* or [^.?!,]*\?)|[.?] | - |\("
+    r"|\b(?=(?:but|however|although|though|because|since|yet|so|ale|aber|але|probably"
     r"|likely|presumably|typically|usually|perhaps|other than|apart from|except|beyond|only that)\b)|但"
     r"|(?:,|\band\b)(?= (?:and )?(?:(?:[\w']+ ){1,4}(?:is|are|was|were|has|will|must)\b|(?:which|it|i|you|please|just|feel|let)\b|the \w+ \w+s\b))"  # noqa: E501
 )
+_PAUSE = regex.compile(r",| (?=and )")
 _ASSERTS = regex.compile(
     r"(?i)\b(?:(?:that|know|saying) (?:the|your|a|an|it|there)|(?:aware|know|realis\w+|realiz\w+|given|mind) that)\b"
 )
@@ -25,13 +27,14 @@ _DIRECTS = regex.compile(r"(?i)\byou (?:ll|can|may|must|need|will|should|have to
 _OPEN = ("if", "whether", "what", "which", "how", "when", "where", "who", "whatever", "hope", "hear")
 _PERSONAL, _THIRD_PERSON = ("i", "me", "my", "you"), ("it", "there", "they", "he", "she", "the")
 _PLACES = {"first": 0, "second": 1, "last": -1, "previous": -1, "latest": -1}
-LONGEST_HEADING, LONGEST_WISH = 8, 5  # content words
+LONGEST_HEADING, LONGEST_WISH, LONGEST_REFERRAL = 8, 5, 10  # content words
 
 
 def stretches(text: str) -> list[tuple[int, int]]:
     cuts = [0, *(found.end() for found in _TURN.finditer(text)), len(text)]
     # A wish ends at a comma, whatever follows.
     cuts = sorted([*cuts, *(text.find(",", *at) + 1 for at in pairwise(cuts) if replies.WISH.match(text, *at))])
+    cuts = sorted([*cuts, *(found.end() for found in _PAUSE.finditer(text) if replies.WISH.match(text, found.end()))])
     return [(start, end) for start, end in pairwise(cuts) if start < end]
 
 
@@ -67,6 +70,14 @@ def _states(words: Sequence[Word]) -> bool:
         for word, after in pairwise(plain)
         if word.part == after.part
     )
+
+
+def is_referral(text: str, words: Sequence[Word], known: set[str]) -> bool:
+    """After a refusal: whom to ask or where to look, with no figure and no name that the sources lack."""
+    found = replies.REFERRAL.match(text)
+    if not found or any(word.figure or (word.is_name and not word.keys & known) for word in words):
+        return False
+    return not _ASSERTS.search(text) and len(content(words)) <= LONGEST_REFERRAL
 
 
 def is_small_talk(words: Sequence[Word], known: set[str]) -> bool:

@@ -8,10 +8,10 @@ from operator import eq
 from wellread.assistant.checking import conflicts
 from wellread.assistant.checking.claims import Claim, is_general
 from wellread.assistant.checking.evidence import Passage, Statement
-from wellread.assistant.checking.lexicon import grammar
+from wellread.assistant.checking.lexicon import grammar, meanings
 from wellread.assistant.checking.likeness import Likeness
 from wellread.assistant.checking.roles import miscast
-from wellread.assistant.checking.words import STAND_INS, Word, content, is_verb, keys_of, wording_of
+from wellread.assistant.checking.words import STAND_INS, Word, content, is_verb, keys_of, stems_of, wording_of
 
 # What a word costs that the statement lacks. A new noun is usually a new fact, and a new verb a new wording.
 NOUN, OTHER_WORD, GENERAL_WORD, FOREIGN_WORD, IDEOGRAPH = 1.0, 0.6, 0.15, 0.5, 0.4
@@ -29,12 +29,14 @@ UNRELATED_WORDS, SIMILAR_REMAINDERS = {False: 0.3, True: 0.5}, {False: 0.38, Tru
 CLOSE_SECOND = 0.7  # of the best statement's score, below which another is not tried
 TIE = 0.1
 STATEMENTS_TRIED = 6
+_ABOUT_CODE = stems_of(meanings.ABOUT_CODE)
 
 
 @dataclass(frozen=True)
 class Objection:
     reason: str
     contradicts: Statement | None = None  # where it is not merely unsaid
+    is_firm: bool = False  # about roles, causes or compared figures, which the entailment model gets wrong
 
 
 class Judge:
@@ -46,7 +48,7 @@ class Judge:
     ) -> list[Statement] | Objection:
         """The statements that back the claim, from the cited passages where they do."""
         statements = [statement for passage in passages for statement in passage.statements]
-        scores = {statement: _score(claim, statement, last) for statement in statements}
+        scores = {statement: fit(claim, statement, last) for statement in statements}
         best = max(scores.values(), default=0)
         if best <= 0:
             return self._unsaid(claim, cited)
@@ -89,22 +91,21 @@ class Judge:
                 return Objection(f"The figure {word.text} is not in passage [{n}].", contradicts)
             if word.is_name and not self._knows_name(word, statement, others):
                 return Objection(f"The name {word.text} is not in passage [{n}].")
-        conflict = (
-            conflicts.misplaced_figure(claim, statement)
-            or conflicts.reversal(claim, statement)
-            or miscast(claim, statement)
-        )
-        if conflict:
+        if conflict := conflicts.misplaced_figure(claim, statement) or conflicts.reversal(claim, statement):
             return Objection(conflict, statement)
-        doubt = (
-            (None if self._is_summary else conflicts.other_subject(claim, statement, others))
-            or self._replaced(claim, statement)
-            or self._added(claim, backing, others)
-        )
+        if conflict := miscast(claim, statement):
+            return Objection(conflict, statement, is_firm=True)
+        if not self._is_summary and (conflict := conflicts.other_subject(claim, statement, others)):
+            return Objection(conflict, is_firm=statement.passage.source.kind != "code")
+        if statement.passage.source.kind == "code":
+            claim = claim.without([word for word in claim.content if word.stems & _ABOUT_CODE and not word.is_name])
+        doubt = self._replaced(claim, statement) or self._added(claim, backing, others)
         return Objection(doubt) if doubt else backing
 
     def _lender(self, word: Word, claim: Claim, statement: Statement, others: Sequence[Statement]) -> Statement | None:
         """Another statement for a figure that this one has no rival to, where the claim merges the two."""
+        if statement.passage.source.kind == "code" and (constant := _definition(word, statement)):
+            return constant
         spare = [other for other in statement.figures if not any(own.matches(other) for own in claim.figures)]
         if any(_is_rival(word, other) for other in spare):
             return None
@@ -117,7 +118,7 @@ class Judge:
         return None
 
     def _knows_name(self, word: Word, statement: Statement, others: Sequence[Statement]) -> bool:
-        if statement.passage.has(word) or any(other.is_name and _are_kin(word, other) for other in statement.words):
+        if has_name(statement, word):
             return True
         if self._is_summary or statement.leans_on or not any(other.is_name for other in statement.words):
             return any(other.has(word) or other.implies(word) for other in others)
@@ -202,7 +203,7 @@ class Judge:
         return min(1, max(0, (SAME_WORDS - cosine) / (SAME_WORDS - low)))
 
 
-def _score(claim: Claim, statement: Statement, last: Statement | None) -> float:
+def fit(claim: Claim, statement: Statement, last: Statement | None = None) -> float:
     def worth(word: Word) -> float:
         weight = 1.5 if word.figure else 0.3 if is_general(word) else 1
         return weight * (1 if statement.has(word) else 0.4 if statement.implies(word) else 0)
@@ -211,6 +212,20 @@ def _score(claim: Claim, statement: Statement, last: Statement | None) -> float:
     if statement is last:
         own += 0.2
     return own and own + 0.3 * sum(worth(word) for word in claim.subject if word not in claim.words)
+
+
+def has_name(statement: Statement, name: Word) -> bool:
+    return statement.passage.has(name) or any(other.is_name and _are_kin(name, other) for other in statement.words)
+
+
+def _definition(figure: Word, code: Statement) -> Statement | None:
+    """The block that gives this value to a constant which the code uses."""
+    for block in code.passage.statements:
+        for twin in filter(figure.matches, block.figures):
+            name = [word for word in content(block.words) if word.part == twin.part and not word.figure]
+            if name and all(map(code.has, name)):
+                return block
+    return None
 
 
 def _are_kin(word: Word, other: Word) -> bool:

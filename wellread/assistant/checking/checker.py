@@ -8,6 +8,7 @@ from wellread.assistant.checking import asides
 from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.evidence import LIST_MARK, Passage, Statement, subject_of
 from wellread.assistant.checking.grounding import Backed, Grounds
+from wellread.assistant.checking.inferring import Infers, SecondOpinion
 from wellread.assistant.checking.intents import intent_in
 from wellread.assistant.checking.lexicon import replies
 from wellread.assistant.checking.likeness import Likeness
@@ -31,16 +32,23 @@ class Checker:
         conversation: Sequence[tuple[str, str]] = (),
         embedder: Embedder | None = None,
         said: Sequence[str] = (),
+        entailer: Infers | None = None,
     ) -> None:
         self._passages = {source.n: Passage(source) for source in sources}
         self._conversation, self._intent = conversation, intent_in(conversation, question)
         self._language = language_of(question)
-        self._grounds = Grounds(list(self._passages.values()), question, Likeness(embedder), self._intent == "summary")
+        self._opinion, passages = SecondOpinion(entailer), list(self._passages.values())
+        self._grounds = Grounds(passages, question, Likeness(embedder), self._opinion, self._intent == "summary")
         told = [question, *(text for role, text in conversation[-6:] if role == "user")]
         self._heard = [word for text in told for word in read(text[:LONGEST_SENTENCE], self._language)]
-        self._is_in_table = False
+        self._is_in_table = self._has_declined = self._is_forbidding = False
         for sentence in said:
             self.check(sentence)
+
+    @property
+    def notice(self) -> str | None:
+        """Why the entailment model could not be asked, if a sentence needed it."""
+        return self._opinion.notice
 
     def check(self, sentence: str) -> Checked:
         bare, places = parted(sentence, lambda own: any(own in each.source.text for each in self._passages.values()))
@@ -69,6 +77,7 @@ class Checker:
         text = _NOT_PLAIN.sub(" ", text)
         language = language_of(text, self._language)
         words = read(text, language)
+        self._follow_list(bare, words, is_item=bool(mark) and not _HEADING.fullmatch(bare))
         if not words and not quotations and not verdict:
             return "layout"
         if len(words) > MOST_WORDS and not quotations:
@@ -97,6 +106,15 @@ class Checker:
         says_yes = bool(verdict["yes"]) if verdict else None
         return self._grounds.back(text, words, language, quotations, cited, says_yes, is_item=bool(mark))
 
+    def _follow_list(self, bare: str, words: Sequence[Word], is_item: bool) -> None:
+        """The items under "Don't" or "You may not:" are denied."""
+        if is_item and self._is_forbidding:
+            for word in words:
+                word.is_denied = True
+        elif words:
+            introduces = bool(_HEADING.fullmatch(bare)) or bare.rstrip(" *").endswith(":")
+            self._is_forbidding = introduces and bool(replies.FORBIDS.search(bare))
+
     def _is_recollection(self, text: str) -> bool:
         if replies.DECLINE.search(text) and "ask" not in text:
             return False
@@ -115,6 +133,9 @@ class Checker:
             kind = asides.aside(text[start:end], stretch, self._heard, self._grounds.keys)
             if not kind and self._intent == "social" and asides.is_small_talk(stretch, self._grounds.keys):
                 kind = "social"
+            if not kind and self._has_declined and asides.is_referral(text[start:end], stretch, self._grounds.keys):
+                kind = "social"
+            self._has_declined |= kind == "declined"
             if kind:
                 kinds.add(kind)
             else:

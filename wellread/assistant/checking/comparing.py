@@ -35,7 +35,9 @@ def compare(words: Sequence[Word], statements: Sequence[Statement]) -> list[Stat
         ]
         verdicts += [min(gaps) > 0 or (is_superlative and min(gaps) == 0)] if gaps else []
     if verdicts and not any(verdicts):
-        return Objection(f"The figures in passage [{first.passage.source.n}] do not bear out “{word.text}”.")
+        return Objection(
+            f"The figures in passage [{first.passage.source.n}] do not bear out “{word.text}”.", is_firm=True
+        )
     return [first, *others] if verdicts else None
 
 

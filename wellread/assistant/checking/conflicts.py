@@ -16,6 +16,7 @@ _SIDES = {
     for stem in side
 }
 _STARTING, _ENDING = stems_of(["start", "begin", "commence"]), stems_of(["end", "expire", "finish"])
+NEAR = 25  # characters
 _FROM, _TO = ("from", "since", "od", "vom", "від"), ("to", "until", "till", "do", "bis", "до")
 
 
@@ -40,8 +41,12 @@ def _is_misplaced(word: Word, twin: Word, claim: Claim, statement: Statement) ->
         if starts != ends and twin.follows in (_TO if starts else _FROM):
             return True
     own = [other for other in content(statement.words) if other.part == twin.part and not other.figure]
+    units_beside = {measures.UNITS.get(each.plain) for each in own if abs(each.start - twin.start) < NEAR}
+    if not twin.figure.unit and not statement.cells and word.figure.unit in units_beside:
+        return False  # "8 unused days", MAX_WEIGHT_KG = 30
     if word.figure.unit and not twin.figure.unit and counted(twin, statement.words) and word.figure.is_quantity:
-        return statement.passage.language == "en" and not twin.figure.is_year  # eight sacks are not eight kilos
+        is_prose = statement.passage.language == "en" and statement.passage.source.kind != "code"
+        return is_prose and not twin.figure.is_year and word.figure.unit != "times"  # eight sacks are not eight kilos
     noun = counted(word, claim.words)
     if noun and twin.figure.unit in measures.SIZES and noun.plain.endswith("s") and not statement.has(noun):
         return statement.passage.language == "en"  # nor are four loaves 4 °C

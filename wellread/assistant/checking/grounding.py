@@ -12,13 +12,15 @@ from wellread.assistant.checking.comparing import compare
 from wellread.assistant.checking.conflicts import counted
 from wellread.assistant.checking.crossing import back_across
 from wellread.assistant.checking.evidence import Passage, Statement, subject_of
-from wellread.assistant.checking.lexicon import replies
+from wellread.assistant.checking.inferring import SecondOpinion
+from wellread.assistant.checking.lexicon import grammar, replies
 from wellread.assistant.checking.likeness import Likeness
 from wellread.assistant.checking.quotations import Quotation, located
 from wellread.assistant.checking.roles import false_cause
 from wellread.assistant.checking.verdicts import Kind
 from wellread.assistant.checking.words import Word, content, keys_of, language_of, read
 from wellread.assistant.checking.working import Working, is_working_word, recompute
+from wellread.retrieval.analyzer import surface
 
 PASSAGES_READ = 10  # for one sentence, beside those that it cites
 LONGEST_QUESTION = 1000  # characters
@@ -34,8 +36,10 @@ class Backed:
 
 
 class Grounds:
-    def __init__(self, passages: Sequence[Passage], question: str, likeness: Likeness, is_summary: bool) -> None:
-        self._passages, self._likeness = passages, likeness
+    def __init__(
+        self, passages: Sequence[Passage], question: str, likeness: Likeness, opinion: SecondOpinion, is_summary: bool
+    ) -> None:
+        self._passages, self._likeness, self._opinion = passages, likeness, opinion
         self._question_text = question[-LONGEST_QUESTION:]
         self._question = read(self._question_text, language_of(self._question_text))
         self._judge = Judge(self._question, likeness, is_summary)
@@ -132,27 +136,82 @@ class Grounds:
         passages: Sequence[Passage],
         cited: Sequence[int],
     ) -> Backed | Objection:
+        if verbatim := self._verbatim(text, words, passages):
+            return verbatim
         if not self._has_begun and not self._is_summary and is_short_answer(words, self._question):
-            found = back_short_answer(words, self._question, passages, cited)
+            found = back_short_answer(words, self._question, passages, cited, self._likeness)
             if isinstance(found, Objection) and passages[0].language == language:
                 return found
             if isinstance(found, list):
                 return Backed([(words[0].start, statement) for statement in found])
         opening = replies.DESCRIBES.match(text) if self._is_summary else None
-        if opening and (topics := back_topics([word for word in words if word.start >= opening.end()], passages)):
+        if opening and (
+            topics := back_topics([word for word in words if word.start >= opening.end()], passages, self._likeness)
+        ):
             return Backed(topics)
         claims = [Claim(words, subject_of(words))] if text.lstrip().startswith("|") else claims_in(words, subject)
         backed = self._each(claims, passages, cited)
-        if isinstance(backed, Backed):
-            return _overreach(words, language, backed.statements) or backed
-        worked = self._worked_out(text, words, claims, passages, cited)
-        if worked:
+        if isinstance(backed, Objection) and (worked := self._worked_out(text, words, claims, passages, cited)):
             return worked
+        if isinstance(backed, Backed):
+            backed = _overreach(words, language, backed.statements) or backed
+        if language == "en" and not (isinstance(backed, Backed) and replies.DESCRIBES.match(text)):
+            backed = self._reviewed(text, words, claims, passages, cited, backed, is_item=subject is self._lead_in)
+        if isinstance(backed, Backed):
+            return backed
         foreign = [passage for passage in passages if passage.language != language]
         if foreign and not backed.contradicts and (passages[0] in foreign or not cited) and len(words) > 2:
-            across = back_across(Claim(words), foreign, self._likeness)
-            return across if isinstance(across, Objection) else Backed([(words[0].start, each) for each in across])
+            return self._across(words, claims, foreign)
         return backed
+
+    def _across(self, words: list[Word], claims: Sequence[Claim], foreign: Sequence[Passage]) -> Backed | Objection:
+        """The sentence as a whole, or else clause by clause, since it may join two of the source's."""
+        whole = back_across(Claim(words), foreign, self._likeness)
+        if not isinstance(whole, Objection):
+            return Backed([(words[0].start, each) for each in whole])
+        backed = Backed()
+        for claim in claims:
+            found = back_across(claim, foreign, self._likeness)
+            if isinstance(found, Objection):
+                return whole
+            backed.statements += [(claim.words[0].start, each) for each in found]
+        return backed if backed.statements else whole
+
+    def _reviewed(
+        self,
+        text: str,
+        words: list[Word],
+        claims: Sequence[Claim],
+        passages: Sequence[Passage],
+        cited: Sequence[int],
+        found: Backed | Objection,
+        is_item: bool,
+    ) -> Backed | Objection:
+        sentence = _as_sentence(text, words)
+        if isinstance(found, Backed):
+            # An item under a lead-in does not read as a statement by itself, and the model cannot compare figures.
+            is_whole = not is_item and len(content(words)) > 2 and not text.lstrip().startswith("|")
+            is_whole &= not compare(words, [each for passage in passages for each in passage.statements])
+            return (is_whole and self._opinion.object_to(sentence, found.statements)) or found
+        if all(word.is_denied for word in words) and not any(word.plain in grammar.NEGATORS for word in words):
+            return found  # its heading denies it, which the model would not see
+        claims = [claim for claim in claims if claim.content]
+        named = [passage for passage in passages if passage.source.n in cited]
+        nearest = [passage for passage in self._nearest(words, ())[:1] if passage not in named]
+        for tried in (named, nearest) if claims else ():
+            if backing := self._opinion.overrule(sentence, claims, tried, found):
+                return Backed(backing)
+        return found
+
+    def _verbatim(self, text: str, words: list[Word], passages: Sequence[Passage]) -> Backed | None:
+        """A whole sentence of a passage. A part of one may have lost its condition or its negation."""
+        said = surface(text)
+        for passage in (each for each in passages if words and said in each.surface):
+            for statement in passage.statements:
+                is_same = surface(statement.text) == said and all(map(statement.has, Claim(words).figures))
+                if is_same and words[0].is_denied == statement.words[0].is_denied and not statement.leans_on:
+                    return Backed([(words[0].start, statement)])
+        return None
 
     def _each(self, claims: Sequence[Claim], passages: Sequence[Passage], cited: Sequence[int]) -> Backed | Objection:
         backed, last = Backed(), None
@@ -224,7 +283,10 @@ class Grounds:
             holds, statements = False, [found.contradicts]
         else:
             holds, statements = True, found
-            if not all(is_general(word) or found[0].has(word) or found[0].implies(word) for word in claim.content):
+            if not all(
+                (is_alone and is_general(word)) or found[0].has(word) or found[0].implies(word)
+                for word in claim.content
+            ):
                 return unsettled
         if holds != says_yes:
             return Objection(f"By passage [{statements[0].passage.source.n}] the answer is {'yes' if holds else 'no'}.")
@@ -247,6 +309,12 @@ class Grounds:
         self._operands = [*self._operands, *backed.results][-EARLIER_FIGURES:]
 
 
+def _as_sentence(text: str, words: Sequence[Word]) -> str:
+    """The text from its first word that claims something to its last."""
+    sentence = " ".join(text[words[0].start : words[-1].end].split()) if words else ""
+    return f"{sentence[:1].upper()}{sentence[1:]}."
+
+
 def _overreach(words: Sequence[Word], language: str, backing: Sequence[tuple[int, Statement]]) -> Objection | None:
     """What is wrong with a sentence as a whole, although each of its clauses found backing."""
     statements = [statement for _, statement in backing]
@@ -258,4 +326,4 @@ def _overreach(words: Sequence[Word], language: str, backing: Sequence[tuple[int
     is_thin = len(shared) < 2 and not any(word.figure or word.is_name for word in shared)
     if new and is_thin and language == statements[0].passage.language:
         return Objection(f"Passage [{statements[0].passage.source.n}] does not say this: “{new[0].text}”.")
-    return Objection(wrong) if (wrong := false_cause(words, backing)) else None
+    return Objection(wrong, is_firm=True) if (wrong := false_cause(words, backing)) else None

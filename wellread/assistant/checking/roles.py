@@ -13,10 +13,8 @@ def miscast(claim: Claim, statement: Statement) -> str | None:
     if statement.passage.source.kind != "text" or statement.passage.language != "en":
         return None
     for verb in (word for word in claim.content if is_verb(word, claim.words)):
-        # A verb that the statement lacks must not be borrowed from a neighbour that says it of something else.
-        homes = [statement] if statement.has(verb) or is_general(verb) else statement.passage.statements
-        twins = [(twin, home) for home in homes for twin in content(home.words) if verb.stems & twin.stems]
-        errors = [is_verb(twin, home.words) and _error(verb, twin, claim, home) for twin, home in twins]
+        twins = [twin for twin in content(statement.words) if verb.stems & twin.stems]
+        errors = [is_verb(twin, statement.words) and _error(verb, twin, claim, statement) for twin in twins]
         if errors and all(errors):
             return f"Passage [{statement.passage.source.n}] {errors[0]}."
     return None
@@ -57,7 +55,7 @@ def _sides(verb: Word, words: Sequence[Word]) -> tuple[list[Word], list[Word], l
         before = list(words[: words.index(before[0])]) if is_resumed and words[0].plain not in grammar.PRONOUNS else []
     elif before and before[0].plain in grammar.JOINERS:  # the end of a joint subject, or a second verb of the first
         is_own = content(before) and any(is_verb(word, words) for word in words[: words.index(before[0])])
-        before = before if is_own else [*subject_of(words), *words[:at]]
+        before = before if is_own else [*subject_of(words[:at]), *words[:at]]
     agent = next((place for place, word in enumerate(after) if word.plain == "by"), len(after))
     is_passive = any(word.plain in grammar.BE for word in words[max(0, at - 3) : at]) or (after and agent == 0)
     if is_passive and not verb.plain.endswith("ing"):

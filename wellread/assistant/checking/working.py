@@ -72,7 +72,9 @@ def recompute(
         tried += _tried(word, own, given, pools, wording, context)
         if counted(word, words) and word.figure.values[0] <= LARGEST_COUNT:
             tried += counts(words, statements)
-        if right := next((outcome for outcome in tried if outcome.gives(word.figure)), None):
+        # A sum needs no word to announce it. It is only a guess, so no failure is explained by it.
+        unannounced = _tried(word, own, given, pools, "total", context)
+        if right := next((outcome for outcome in [*tried, *unannounced] if outcome.gives(word.figure)), None):
             working.settled += [word, *(other for other, each in premises.items() if each in right.operands)]
             working.settled += [other for other in unknown if _counts_operands(other, right)]
             working.results.append(Operand(word.figure, right.statements))

@@ -30,7 +30,7 @@ class Backend(Protocol):
     batch_size: int
 
     def run(self, inputs: Sequence[Input]) -> Floats:
-        """One row for each input: a vector, or a single score."""
+        """One row for each input: a vector, a single score, or one logit for each label."""
 
 
 class OnnxBackend:
@@ -83,7 +83,13 @@ def load_backend(name: str, role: Role, device: str) -> Backend:
         raise
     except Exception as error:  # noqa: BLE001  onnxruntime and tokenizers raise bare Exceptions
         log.warning("The cached copy of %s does not load (%s), so it is made again.", name, error)
-    return _open(ensure_converted(name, role, again=True), device)
+    folder = ensure_converted(name, role, again=True)
+    try:
+        return _open(folder, device)
+    except ModelError:
+        raise
+    except Exception as error:
+        raise ModelError(f"{name} does not load: {error}. Check free memory, then run `wellread fetch`.") from error
 
 
 def _open(folder: Path, device: str) -> Backend:

@@ -18,7 +18,7 @@ from filelock import FileLock
 from wellread.errors import ModelError
 
 log = logging.getLogger(__name__)
-Role = Literal["embedder", "reranker"]
+Role = Literal["embedder", "reranker", "entailer"]
 FORMAT = 1  # part of each folder's name: raise it when conversion changes
 NETWORK_FILE, TOKENIZER_FILE, MANIFEST_FILE, FAILURE_FILE = "model.onnx", "tokenizer.json", "manifest.json", "failure"
 

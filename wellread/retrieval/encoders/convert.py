@@ -6,7 +6,7 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from wellread.errors import ModelError
 from wellread.retrieval.encoders.backends import OnnxBackend
@@ -16,12 +16,13 @@ from wellread.retrieval.encoders.reference import Reference
 from wellread.retrieval.encoders.tokens import Tokens
 
 LONGEST_WINDOW = 512  # attention's cost grows with the square, and longer chunks make vague citations
+INFERENCE_LABELS = ("contradiction", "entailment", "neutral")
 
 
 def main() -> None:
     name, role, folder = sys.argv[1:]
     try:
-        convert(name, "embedder" if role == "embedder" else "reranker", Path(folder))
+        convert(name, cast(Role, role), Path(folder))
     except ModelError as error:
         Path(folder, FAILURE_FILE).write_text(str(error), "utf-8")
         raise
@@ -33,6 +34,8 @@ def convert(name: str, role: Role, folder: Path) -> None:
     model, expected = reference.model, reference.run(PROBES[role])
     if role == "reranker" and not _is_cross_encoder(model, outputs=expected.shape[1]):
         raise ModelError(f"{name} is not a cross-encoder with one score. Name another reranker.")
+    if role == "entailer" and tuple(label for _, label in sorted(model.config.id2label.items())) != INFERENCE_LABELS:
+        raise ModelError(f"{name} does not have the labels {', '.join(INFERENCE_LABELS)}. Name another model.")
     prompts = model.prompts if role == "embedder" else {}
     manifest = Manifest(
         name=name,

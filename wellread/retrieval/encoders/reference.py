@@ -57,8 +57,14 @@ def _fetch(name: str, role: Role, options: dict[str, object]) -> Any:
         huggingface_hub.get_hf_file_metadata(address, timeout=huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT)
         return _load(name, role, options, offline=False)
     except Exception as error:
+        failure = f"The model {name} cannot be fetched: {_first_line(error)}."
+        if role == "entailer":  # no setting names a folder for it
+            raise ModelError(
+                f"{failure} Run `wellread fetch` once connected, or run it elsewhere and copy its model cache to "
+                f"{cache_folder()}"
+            ) from error
         raise ModelError(
-            f"The model {name} cannot be fetched: {_first_line(error)}.\n"
+            f"{failure}\n"
             "Check its name and your connection. To go on offline, do one of these:\n"
             f"- Run `wellread fetch` on a connected machine, and copy its model cache to {cache_folder()}\n"
             "- Set WELLREAD_EMBEDDER and WELLREAD_RERANKER to folders that hold the models."

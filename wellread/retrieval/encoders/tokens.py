@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 
 from wellread.retrieval.encoders.cache import TOKENIZER_FILE, Manifest
 
-Input = tuple[str, ...]  # one text, or a query and a text
+Input = tuple[str, ...]  # one text, or a pair such as a query and a text
 
 # A preset's two models share a vocabulary, and the multilingual one takes 300 MB.
 _by_digest: dict[str, Tokenizer] = {}

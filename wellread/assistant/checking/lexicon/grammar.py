@@ -30,7 +30,8 @@ FUNCTION_WORDS = {
     ),
     "de": words(
         """der die das den dem des ein eine einen einem einer eines und oder ist sind war waren wird werden wurde
-        wurden hat haben in im am an auf aus bei für mit von vom zu zum zur es sie er sich dass als auch wie um"""
+        wurden hat haben in im am an auf aus bei für mit von vom zu zum zur es sie er sich dass als auch wie um
+        wenn ich du dich dir wir ihr ihnen noch nach"""
     ),
     "fr": words(
         "le la les un une des du de d l et ou est sont a à au aux en dans par pour sur avec que qui il elle se"

@@ -102,6 +102,13 @@ GENERAL = words(
     please kindly clearly directly fully entirely approximately normally possibly feature function role experience undergo
     suffer face pass push drive achieve produce generate create represent reflect consider treat apply able"""
 )
+# Prose needs these to say what code says by its syntax.
+ABOUT_CODE = words(
+    """function method class parameter argument variable constant field attribute property key value default optional
+    return raise throw error exception branch condition check test compare loop iterate call invoke accept input output
+    compute calculate convert assign store define declare import string integer boolean flag list dictionary array
+    object character line snippet code true false otherwise exceed greater less equal empty missing unset omit"""
+)
 # Like a pronoun, these can stand for whatever the passage is about.
 STAND_INS = words(
     "building company firm city town country group team project system device product site organization species study"

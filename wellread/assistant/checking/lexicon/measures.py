@@ -101,6 +101,8 @@ PERIODS = {("year", "month"): 12, ("year", "week"): 52, ("year", "day"): 365, ("
 PERIODS |= {("quarter", "month"): 3, ("week", "day"): 7, ("day", "hour"): 24}
 PERIOD_WORDS = {"annual": "year", "annually": "year", "yearly": "year", "annum": "year", "monthly": "month"}
 PERIOD_WORDS |= {"weekly": "week", "daily": "day", "hourly": "hour", "quarterly": "quarter"}
+PERIOD_WORDS |= dict.fromkeys(words("jahr jährlich année annuel año anual rocznie рік щороку"), "year")
+PERIOD_WORDS |= dict.fromkeys(words("monat monatlich mois mensuel mes mensual miesięcznie місяць щомісяця"), "month")
 PERIOD_WORDS |= {period: period for period in PERIOD_WORDS.values()}
 
 AT_MOST = either(

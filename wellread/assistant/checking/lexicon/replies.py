@@ -26,20 +26,22 @@ FRAMING = regex.compile(
     rf"|(?:{_THE_DOCUMENT}|it) (?:also |clearly |only )?{_SAYS}(?: that\b|[:,]| (?=the |you |[\"“]))"
     rf"|(?:the answer is|(?:please )?(?:note|(?:keep|bear) in mind|remember|be aware|it (?:turns out|appears|seems))(?= that)|it looks like|the (?:\w+ ){{1,2}}(?:news|point|thing|takeaway|answer|version)(?: here| to \w+)? is(?= that)|i (?:found|can see|can confirm)(?= that))(?: that)?"
     rf"|it(?: is|['’]s) (?:also )?(?:worth \w+ing(?: out)?|(?:important|good|useful) to \w+) that|as (?:i )?(?:said|mentioned|noted)(?: earlier| before)?,"
-    rf"|(?<=^[\W\d]*){_OPENING}[*_]*[,:!]"
+    rf"|(?<=^[\W\d]*)(?:{_OPENING}[*_]*[,:!]|not (?:quite|exactly|really)[.,:!])"
     r"|(?:według|zgodnie z|laut|gemäß|selon|según|згідно з|відповідно до) (?:\w+ ){0,2}\w+,)"
     r"|根据[^，,]{0,12}[，,]"
 )
 # What follows one of these in a summary are the document's topics.
 DESCRIBES = regex.compile(
     rf"(?i)[\W\d]*(?:(?:\w+ )?\w+, )?(?:{_THE_DOCUMENT}|it|this|the (?:\w+ )?(?:part|chapter|rest))(?: also| then| \w+ly)? "
-    r"(?:(?:cover|describe|discusse|outline|list|explain|summari[sz]e|detail|trace|addresse|present|introduce|concern|give|provide|record|document)s"
-    r"|(?:sets|lays|walks|goes|deals|focuses|looks|touches|ends|opens|closes|begins) (?:out|through|over|with|on|at)|is (?:about|an?))\b(?!.* that )"
+    r"(?:(?:cover|describe|discusse?|outline|list|explain|summari[sz]e|detail|trace|addresse?|present|introduce|concern|give|provide|record|document)s?"
+    r"|(?:sets?|lays?|walks?|goes|deals?|focus(?:es)?|looks?|touch(?:es)?|ends|opens|closes|begins) (?:out|through|over|with|on|at)|is (?:about|an?))\b(?!.* that )"
 )
 _VERDICT_ENDS = r"[*_]*(?: ?[,.!:;—–，。]| - |\s*$)(?:\s*(?:it|they|you|he|she|there) (?:is|are|was|do|does|did|can|may|will)(?: ?not|n['’]t)?(?:\.|$))?"
 VERDICT = regex.compile(
     rf"(?i)[\s*_]*(?:(?P<yes>yes|correct|that['’]s right|tak|ja|oui|sí|так|是的)|no|nie|nein|non|ні|不是){_VERDICT_ENDS}"
 )
+# A heading or lead-in that denies each item of its list.
+FORBIDS = regex.compile(r"(?i)(?:\b(?:not|never|cannot|avoid)|n['’]ts?)(?: to)?(?: do)?\W*$")
 YES_OR_NO_QUESTION = regex.compile(
     r"(?i)\W*(?:(?P<be>is|are|was|were)|do|does|did|can|could|may|must|will|should|has|have|czy|чи)\b"
 )
@@ -60,6 +62,8 @@ DECLINE = regex.compile(
         \b(?:none of|nothing in|neither of) {_THE_DOCUMENT}; \b(?:says?|found) nothing\b; \b(?:is|are) silent (?:on|about)
         ^\W*(?:unknown|not (?:found|known)|no answer)\W*$; \bnie wiem\b; \bbrak informacji; \bnie (?:ma|zawiera\w*|znalaz\w+|mam) (?:\w+ )?(?:informacj|odpowiedz)
         \bdokument\w* nie (?:mówi|poda|wspomina); \bich weiß (?:es )?nicht; \bkeine (?:information|angabe|antwort)
+        \bno (?:he |se )?(?:encontr|encuentr|tengo|hay|contiene)\w* (?:\w+ )?(?:informaci|dato|nada); \bnon (?:ho trovato|trovo|lo so)\b
+        \b(?:ne|n['’]ai) (?:pas |rien )?trouv\w+; \baucune (?:information|mention); \b(?:steht|finde ich|sagen|sagt) (?:\w+ ){{0,4}}nichts\b
         \bje ne sais pas; \bne (?:précise|mentionne)\w* pas; \bno (?:lo )?sé\b; \bno (?:menciona|especifica); не знаю
         (?:немає|не містять|не містить|нет) (?:інформації|відповіді|информации); 不知道; (?:没有|未)(?:提到|提及|说明|找到|相关)"""
     )
@@ -74,7 +78,16 @@ OFFER = regex.compile(
         if (?:it|that|this|so)(?: would|['’]d| is|['’]s)?(?: be)? (?:help|useful); just (?:ask|say|tell me); (?:that|this) (?:will|would) help me
         (?:you can|you could) (?:also )?ask me; ask me; tell me (?:which|what|more); (?:i )?hope (?:this|that) helps
         you (?:may|might|could) (?:want to |wish to |need to )?(?:check|ask|consult|contact|try|rephras)\w*; try (?:rephrasing|asking|adding)
-        i(?: would|['’]d)? (?:recommend|suggest) (?:check|ask|consult|contact)ing; daj (?:mi )?znać; mogę (?:ci )?pomóc"""
+        i(?: would|['’]d)? (?:recommend|suggest) (?:check|ask|consult|contact)ing; melden? (?:dich|sie sich); sag(?:en sie)? (?:mir )?bescheid; n['’]hésite[sz]? pas; no dudes? en; avísame
+        (?:wenn|falls) (?:du|sie) (?:\w+ ){0,2}fragen; si (?:vous avez|tu as) (?:\S+ )?\S*(?:autres )?questions; si tienes? (?:\w+ ){0,2}(?:preguntas?|dudas?)
+        daj (?:mi )?znać; mogę (?:ci )?pomóc"""
+    )
+)
+REFERRAL = regex.compile(
+    r"(?i)\W*(?:(?:and|but|so|please|for \w+(?: \w+){0,3},) )*"
+    + either(
+        r"""(?:(?:you|it|i|your best \w+|the \w+ (?:way|thing|option))(?:['’]\w+)? (?:(?:may|might|could|can|should|would|will|is|be|have|need|want|wish|to|best|better|worth|wise|a good idea|recommend|suggest|advise|you|try|also|\w+ly) )*|try |consider |best to )?(?:ask|check|double-check|consult|contact|call|phone|email|speak|talk|refer|confirm|look|reach(?:ing)? out|get(?:ting)? in touch)(?:ing)?\b
+        (?:[\w'’-]+ ){1,7}(?:can|could|may|might|should|would|will) (?:\w+ly )?(?:be able to )?(?:tell|help|advise|know|confirm|answer|clarify|be the (?:best|right)|have (?:that|this|more|the answer))\b"""
     )
 )
 WISH = regex.compile(

@@ -52,12 +52,14 @@ CONVERSATION = regex.compile(
 
 _LANGUAGE = either(
     """english; polish; german; french; spanish; italian; portuguese; dutch; ukrainian; russian; czech; swedish
-    chinese; japanese; korean; arabic; hindi; turkish; greek"""
+    chinese; japanese; korean; arabic; hindi; turkish; greek; danish; norwegian; finnish; hungarian; romanian; hebrew
+    vietnamese; thai; indonesian; mandarin; welsh"""
 )
 TRANSLATION = regex.compile(
     either(
         rf"""translate\b; how (?:do|would) (?:you|i) say .* in {_LANGUAGE}$; (?:give me|i need) an? (?:\w+ )?translation
-        (?:say|put|write|render) (?:it|that|this) in(?:to)? {_LANGUAGE}$; przetlumacz; ubersetze?\b; tradui[st]
+        (?:say|put|render|convert|turn|rewrite|write(?= (?:it|that|this|the|out)\b)) .* (?:in|into|to) {_LANGUAGE}(?: for .*)?$
+        (?:give me|i need|can i (?:get|have)) (?:an?|the) {_LANGUAGE} version\b; przetlumacz; ubersetze?\b; tradui[st]
         traduce\b; traduci\b; переклади\b; переведи; 翻译(?!.*[什吗谁]); 把.*翻译成"""
     )
 )
@@ -66,9 +68,11 @@ _WRITING = either(
     announcement; invitation; reminder; complaint; notice; template; proposal; advert(?:isement)?; ad; slogan; joke
     apology; request; script; agenda; limerick; song; bio; newsletter; text; sign"""
 )
+_FACTUAL = "summary|overview|list|table|answer|explanation|comparison|breakdown|timeline|total|account|report"
 DRAFT = regex.compile(
     either(
         rf"""(?:write|compose|prepare|create|make|generate)(?: me| us| up)? (?:an?|some) (?:(?!summary|list|of|the|to)[\w']+ ){{0,3}}{_WRITING}s?\b(?! period| of)
+        (?:write|compose|come up with)(?: me| us| up)? (?:an?|some|two|three) (?!(?:[\w']+ ){{0,3}}(?:{_FACTUAL})s?\b)
         draft (?:me|us|an?|the|my|some\w*)\b; write (?:back )?to (?:the|my|our|him|her|them)\b
         (?:rewrite|rephrase|reword|paraphrase|proofread)\b; turn (?:it|this|that) into an? (?:\w+ )?{_WRITING}\b
         (?:napisz|napisac|przygotuj) (?:\w+ ){{0,2}}(?:e ?mail|mail|list(?:u)?\b|wiadomosc|pismo|wiersz|odpowiedz na)
