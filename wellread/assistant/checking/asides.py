@@ -19,6 +19,7 @@ _TURN = regex.compile(
     r"|likely|presumably|typically|usually|perhaps|other than|apart from|except|beyond|only that)\b)|但"
     r"|(?:,|\band\b)(?= (?:and )?(?:(?:[\w']+ ){1,4}(?:is|are|was|were|has|will|must)\b|(?:which|it|i|you|please|just|feel|let)\b|the \w+ \w+s\b))"  # noqa: E501
 )
+_OPEN_QUESTION = regex.compile(r"(?i)\W*(?:how|what|which)\b[^,;:.!]*(?:, (?:and|or) (?:how|wh\w+)\b[^,;:.!]*)?\?\s*")
 _PAUSE = regex.compile(r",| (?=and )")
 _ASSERTS = regex.compile(
     r"(?i)\b(?:(?:that|know|saying) (?:the|your|a|an|it|there)|(?:aware|know|realis\w+|realiz\w+|given|mind) that)\b"
@@ -31,6 +32,8 @@ LONGEST_HEADING, LONGEST_WISH, LONGEST_REFERRAL = 8, 5, 10  # content words
 
 
 def stretches(text: str) -> list[tuple[int, int]]:
+    if _OPEN_QUESTION.fullmatch(text):
+        return [(0, len(text))]
     cuts = [0, *(found.end() for found in _TURN.finditer(text)), len(text)]
     # A wish ends at a comma, whatever follows.
     cuts = sorted([*cuts, *(text.find(",", *at) + 1 for at in pairwise(cuts) if replies.WISH.match(text, *at))])
@@ -88,7 +91,7 @@ def is_small_talk(words: Sequence[Word], known: set[str]) -> bool:
     if words[0].plain in ("i", "my") and not tells_of_more:
         return True
     if language_of(wording_of(words)) != "en":
-        return not known
+        return not any(word.keys & known for word in content(words))
     is_personal = any(word.plain in _PERSONAL for word in words)
     return (
         is_personal

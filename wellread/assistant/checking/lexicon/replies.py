@@ -52,7 +52,7 @@ DECLINE = regex.compile(
     "(?i)"
     + either(
         rf"""\b(?:{_DOCUMENT}|it|they|but|and|provided|available|have)(?: \d+| also)? do(?:es)?{_NOT} (?:say|state|indicate|discuss|describe|address|explain|tell|answer|talk about)\b
-        \bdo(?:es)?{_NOT} (?:mention|specify)\b
+        \bdo(?:es)?{_NOT} (?:mention|specify|(?:say|state) (?:whether|if|how|wh\w+))\b
         \b(?:documents?|passages?|sources?|texts?|context|excerpts?|files?|notes|information)(?: \w+){{0,2}}? do(?:es)?{_NOT} (?:contain|include|provide|give|hold|have|cover|list|show|name|offer)\b
         {_NOT} (?:contain|include|provide|give|hold|have|offer) (?:\w+ ){{0,2}}{_KNOWLEDGE}; \bno (?:\w+ )?(?:information|mention|details)\b
         \bi(?: am|['’]m| do| did| can| could| was| have)?(?:{_NOT}|['’]t| unable)(?: able)?(?: to)? (?:know|find|found|see|tell|say|answer|determine|confirm|locate|sure|certain|help)\b
@@ -75,7 +75,7 @@ OFFER = regex.compile(
         r"""let me (?:know|check|look|search|see|explain|help); feel free(?= to (?:ask|reach|let|get|contact|come back|send|share|tell|follow|add|upload|paste|rephrase|say|drop|message|give)\b); (?:don['’]t|do not) hesitate; if you(?: have| need| want| would|['’]d| can| share| tell| like| give| add \w+ (?:file|doc))
         i(?: can| could|['’]d be| would be|['’]m| am|['’]ll| will)(?: also| only)? (?:happy|glad|here|help|assist|answer|search|look|summari[sz]e|draft|translate|try|check|cite|quote)
         i(?: can| could|['’]d be (?:happy|glad) to)(?: also)? (?!also|confirm|assure|tell|say|see|guarantee|promise|report|offer)\w+\b
-        if (?:it|that|this|so)(?: would|['’]d| is|['’]s)?(?: be)? (?:help|useful); just (?:ask|say|tell me); (?:that|this) (?:will|would) help me
+        if (?:it|that|this|so)(?: would|['’]d| is|['’]s)?(?: be)? (?:help|useful); (?:just|go ahead and) (?:ask|say|tell me); (?:that|this) (?:will|would) help me
         (?:you can|you could) (?:also )?ask me; ask me; tell me (?:which|what|more); (?:i )?hope (?:this|that) helps
         you (?:may|might|could) (?:want to |wish to |need to )?(?:check|ask|consult|contact|try|rephras)\w*; try (?:rephrasing|asking|adding)
         i(?: would|['’]d)? (?:recommend|suggest) (?:check|ask|consult|contact)ing; melden? (?:dich|sie sich); sag(?:en sie)? (?:mir )?bescheid; n['’]hésite[sz]? pas; no dudes? en; avísame

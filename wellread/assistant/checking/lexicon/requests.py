@@ -16,11 +16,12 @@ _PLEASANTRY = either(
     (?:good ?)?bye; see you(?: later| soon| tomorrow)?; have a (?:good|nice|great) (?:day|evening|weekend|one)
     czesc; hej; witaj; dzien dobry; dziekuje(?: bardzo)?; dzieki; do widzenia; hallo; guten (?:tag|morgen|abend)
     danke(?: schon| sehr)?; vielen dank; tschuss; bonjour; salut; merci(?: beaucoup)?; au revoir; hola; buenos dias
-    (?:muchas )?gracias; adios; ciao; grazie; ola; obrigad[oa]; привіт; вітаю; добрии день; (?:дуже )?дякую; буваи
+    (?:muchas )?gracias; adios; ciao; buongiorno; buonasera; grazie(?: mille)?; ola; bom dia; (?:muito )?obrigad[oa](?: pela ajuda)?
+    привіт; вітаю; добрии день; (?:дуже )?дякую; буваи
     до побачення; привет; здравствуите; спасибо; 你好; 您好; 谢谢你?; 再见; こんにちは; ありがとう(?:ございます)?"""
 )
 _SMALL_TALK = either(
-    """how are you(?: doing)?(?: today)?; how's it going; what's up; (?:who|what) are you; are you there; there; again
+    """how are you(?: doing)?(?: today)?; how's it going; what's up; (?:who|what) are you; (?:are )?you there; there; again
     what(?: else)? can you (?:do|help(?: me)? with)(?: for me)?; what do you do; what(?:'s| is) your name; help
     how (?:can|do) you help(?: me)?; how do you work; (?:can|could) you help(?: me)?; i have a question
     are you (?:a bot|a robot|an ai|human); you(?:'ve| have) been (?:very |really )?helpful; jak sie masz; kim jestes
@@ -66,12 +67,12 @@ TRANSLATION = regex.compile(
 _WRITING = either(
     """e ?mail; letter; message; note; memo; reply; response; draft; post; tweet; poem; haiku; story; speech; essay
     announcement; invitation; reminder; complaint; notice; template; proposal; advert(?:isement)?; ad; slogan; joke
-    apology; request; script; agenda; limerick; song; bio; newsletter; text; sign"""
+    apology; request; script; agenda; follow up; limerick; song; bio; newsletter; text; sign"""
 )
 _FACTUAL = "summary|overview|list|table|answer|explanation|comparison|breakdown|timeline|total|account|report"
 DRAFT = regex.compile(
     either(
-        rf"""(?:write|compose|prepare|create|make|generate)(?: me| us| up)? (?:an?|some) (?:(?!summary|list|of|the|to)[\w']+ ){{0,3}}{_WRITING}s?\b(?! period| of)
+        rf"""(?:write(?: \w+)??|compose|prepare|create|make|generate)(?: me| us| up)? (?:an?|some) (?:(?!summary|list|of|the|to)[\w']+ ){{0,3}}{_WRITING}s?\b(?! period| of)
         (?:write|compose|come up with)(?: me| us| up)? (?:an?|some|two|three) (?!(?:[\w']+ ){{0,3}}(?:{_FACTUAL})s?\b)
         draft (?:me|us|an?|the|my|some\w*)\b; write (?:back )?to (?:the|my|our|him|her|them)\b
         (?:rewrite|rephrase|reword|paraphrase|proofread)\b; turn (?:it|this|that) into an? (?:\w+ )?{_WRITING}\b
