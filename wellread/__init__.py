@@ -20,6 +20,8 @@ __all__ = [
     "Library",
     "Limits",
     "MassDeletionError",
+    "Memory",
+    "MemoryRecord",
     "Message",
     "Middleware",
     "Model",
@@ -57,6 +59,8 @@ if TYPE_CHECKING:
     from wellread.llm.messages import Message, Reply, Request, ToolCall, Usage
     from wellread.llm.model import Model
     from wellread.llm.scripted import ScriptedModel
+    from wellread.memory.api import Memory
+    from wellread.memory.results import MemoryRecord
     from wellread.results import Answer, Citation, Hit, IngestReport, Passage, SearchResult
     from wellread.retrieval.filters import Filter
 else:
@@ -74,6 +78,8 @@ else:
         "llm.messages": ["Message", "Reply", "Request", "ToolCall", "Usage"],
         "llm.model": ["Model"],
         "llm.scripted": ["ScriptedModel"],
+        "memory.api": ["Memory"],
+        "memory.results": ["MemoryRecord"],
         "results": ["Answer", "Citation", "Hit", "IngestReport", "Passage", "SearchResult"],
         "retrieval.filters": ["Filter"],
     }

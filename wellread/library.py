@@ -21,6 +21,7 @@ from wellread.results import (
     RemoveReport,
     SearchResult,
     Status,
+    Trial,
 )
 from wellread.retrieval.encoders.cache import cache_folder
 from wellread.retrieval.filters import Filter, tests_of
@@ -30,11 +31,14 @@ from wellread.settings import collection_name, load_settings, one_of, positive_n
 from wellread.store import collections
 from wellread.store.collections import Collection
 from wellread.store.database import Database
+from wellread.store.memory import chores, proposals
 
 if TYPE_CHECKING:
     from wellread.agent.tools import AnyTool
     from wellread.assistant.agent import Assistant
     from wellread.llm.messages import LanguageModel
+    from wellread.memory.bench import Bench
+    from wellread.memory.extractor import Extractor
 
 Paths = PathLike | Iterable[PathLike]
 
@@ -76,7 +80,9 @@ class Library:
         self._bench = Workbench(self._database, follower, self._settings)
         self._shelf = Shelf(self._bench, Searcher(self._database, follower, self._settings))
         self._assistant: Assistant | None = None
-        self._making_assistant = threading.Lock()
+        self._memory: Bench | None = None
+        self._extractor: Extractor | None = None
+        self._making = threading.RLock()
         self._is_closed = False
 
     @property
@@ -112,8 +118,19 @@ class Library:
         """Keep a collection's text from remote models, or lift that. A new collection is made, empty."""
         self._bench.open_for_writing(self._name(collection), local_only)
 
-    def remove(self, *paths: Paths, collection: str | None = None, undo: bool = False) -> RemoveReport:
-        """Take files, folders or added texts out of search. Later syncs leave them out, until `undo`."""
+    def remove(
+        self, *paths: Paths, collection: str | None = None, undo: bool = False, purge: bool = False
+    ) -> RemoveReport:
+        """Take files, folders or added texts out of search. Later syncs leave them out, until `undo`.
+
+        `purge` also erases their words from run logs, memory, caches and every byte of the home.
+        """
+        if purge and undo:
+            raise UsageError("A removal cannot be both undone and purged. Leave one out.")
+        if purge:
+            from wellread.memory import purging
+
+            return purging.purge(self._bench, self._memory_bench(), self._existing(collection), _identified(paths))
         change = removal.undo_removal if undo else removal.remove
         return change(self._bench, self._existing(collection), _identified(paths))
 
@@ -166,6 +183,13 @@ class Library:
         tests_of(where := where or Filter())
         return search_tool(self._shelf, self._name(collection), where, positive_number("k", k), name, description)
 
+    def try_rule(self, id: str, *, questions: Sequence[str] = (), most: int = 3) -> list[Trial]:
+        """Answer questions with and without a rule, and store nothing. Default: its proposer's recent ones."""
+        from wellread.assistant.trials import try_rule
+
+        asked = [checked_query(each) for each in ([questions] if isinstance(questions, str) else questions)]
+        return try_rule(self._shelf, self._memory_bench(), self._model, id, asked, positive_number("most", most))
+
     def show(self, path: PathLike, *, collection: str | None = None) -> list[Passage]:
         """What was read from one file, in order."""
         return overview.passages_of(self._bench, self._existing(collection), identify(path))
@@ -178,7 +202,18 @@ class Library:
         else:
             every = [self._existing(collection)]
         described = [overview.describe(self._bench, each) for each in every]
-        return Status(home=str(self.home), model_cache=str(cache_folder()), collections=described)
+        with self._database.reading() as connection:
+            reviews, extractions = (
+                len(proposals.for_reviewers(connection, waiting=True)),
+                chores.waiting(connection, None),
+            )
+        return Status(
+            home=str(self.home),
+            model_cache=str(cache_folder()),
+            collections=described,
+            waiting_reviews=reviews,
+            waiting_extractions=extractions,
+        )
 
     def reindex(
         self, *, collection: str | None = None, progress: Callable[[Progress], None] | None = None
@@ -187,7 +222,12 @@ class Library:
         return reindex.reindex(self._bench, self._existing(collection), progress)
 
     def close(self) -> None:
+        """Waits briefly for the model to read this process's messages for memory. The rest stays queued."""
+        if self._extractor and not self._is_closed:
+            self._extractor.close()
         self._is_closed = True
+        if self._memory:
+            self._memory.close()
         if self._assistant:
             self._assistant.runs.close()
         self._shelf.searcher.close()
@@ -201,6 +241,13 @@ class Library:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
+
+    def _memory_bench(self) -> "Bench":
+        from wellread.memory.bench import Bench
+
+        with self._making:
+            self._memory = self._memory or Bench(self._open_database(), self._settings)
+            return self._memory
 
     def _existing(self, name: str | None) -> Collection:
         collection, absence = self._shelf.look_up(self._name(name))
@@ -225,10 +272,17 @@ def _identified(paths: Iterable[Paths], identity: Callable[[PathLike], str] = id
 
 def assistant_of(library: Library) -> "Assistant":
     from wellread.assistant.agent import Assistant  # only questions need the harness
+    from wellread.assistant.remembering import AssistantMemory
+    from wellread.memory.extractor import extractor_for
 
     library._open_database()
-    with library._making_assistant:
-        library._assistant = library._assistant or Assistant(library._shelf, library._model)
+    with library._making:
+        if not library._assistant:
+            memory = None
+            if library._settings.memory:
+                library._extractor = extractor_for(library._memory_bench(), library._model)
+                memory = AssistantMemory(library._memory_bench(), library._extractor)
+            library._assistant = Assistant(library._shelf, library._model, memory)
         return library._assistant
 
 

@@ -26,11 +26,16 @@ class Hit(Passage):
 
 @dataclass(frozen=True, kw_only=True)
 class Citation(Passage):
-    """The passage behind the marker `[n]`. `quote` is the part of `text` that the answer uses."""
+    """The passage behind the marker `[n]`. `quote` is the part of `text` that the answer uses.
 
+    A citation of a memory has its id in `memory`, and no `path`.
+    """
+
+    path: str | None  # type: ignore[assignment]
     n: int
     quote: str
     quote_lines: tuple[int, int] | None
+    memory: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +91,8 @@ class Answer:
     """A cited answer or, when `answered` is false, a refusal with the `nearest` passages.
 
     `method` is "quoted", "checked" (a model wrote it, and each sentence passed) or "unchecked" (a draft or a
-    translation). Pass `thread` to the next question to follow up.
+    translation). Pass `thread` to the next question to follow up. `memories` has the ids of the memories and rules
+    that it was given.
     """
 
     question: str
@@ -100,6 +106,16 @@ class Answer:
     usage: Usage = field(default=Usage(), compare=False)
     run: str | None = field(default=None, compare=False)
     thread: str | None = field(default=None, compare=False)
+    memories: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """One question, answered twice."""
+
+    question: str
+    without_rule: Answer
+    with_rule: Answer
 
 
 @dataclass(frozen=True, order=True)
@@ -136,6 +152,21 @@ class Progress:
     fraction: float
 
 
+@dataclass(kw_only=True)
+class Receipt:
+    """What was erased, by id, and the places that were cleaned of it. It holds none of the words."""
+
+    facts: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    episodes: list[str] = field(default_factory=list)
+    proposals: list[str] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
+    vectors: int = 0
+    cached_replies: int = 0
+    places: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+
 @dataclass(frozen=True, kw_only=True)
 class RemoveReport:
     """`removed` counts documents; `restored` lists the paths that may be ingested again."""
@@ -143,6 +174,7 @@ class RemoveReport:
     removed: int
     restored: list[str]
     problems: list[Remark]
+    purged: Receipt | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,3 +208,5 @@ class Status:
     home: str
     model_cache: str
     collections: list[CollectionStatus]
+    waiting_reviews: int = 0
+    waiting_extractions: int = 0  # messages that a model has yet to read

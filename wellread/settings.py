@@ -55,6 +55,9 @@ class Settings:
     effort: str | None = None
     temperature: float | None = None
     reply_cache: bool = False
+    memory: bool = True
+    memory_tokens: int = 800
+    extraction_wait: float = 8
 
 
 def load_settings(home: PathLike | None = None, **arguments: object) -> Settings:
@@ -220,4 +223,7 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "effort": one_of("none", "low", "medium", "high"),
     "temperature": _temperature,
     "reply_cache": _switch,
+    "memory": _switch,
+    "extraction_wait": _seconds,
+    "memory_tokens": positive_number,
 }

@@ -145,7 +145,7 @@ def test_an_index_that_lags_shows_no_deleted_text_and_says_that_it_lags(home, do
     from wellread.store import collections, documents
     from wellread.store.locks import Lock
 
-    monkeypatch.setattr("wellread.retrieval.follower.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("wellread.retrieval.keeper.PATIENCE_SECONDS", 0)
     with Library(home) as library:
         library.ingest(write(docs / "secret.md", "Otters hold hands."))
         with library._database.writing() as connection:

@@ -10,10 +10,11 @@ from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from wellread import redaction
 from wellread.agent import loading
 from wellread.agent.blocking import blocking, iterated
 from wellread.agent.driver import Drive, drive
-from wellread.agent.hooks import Hooks, Middleware
+from wellread.agent.hooks import Aftercare, Hooks, Middleware
 from wellread.agent.middleware.approvals import Approvals
 from wellread.agent.middleware.budget import ContextBudget
 from wellread.agent.middleware.cache import ReplyCache
@@ -164,7 +165,7 @@ class Agent:
             Approvals(),  # innermost, so that what is approved is what runs
         ]
         tools = _by_name([*self._tools.values(), *(own for each in fitting for own in each.tools)])
-        return Blueprint(self._instructions, model, tools, Hooks(stack))
+        return Blueprint(self._instructions, model, tools, Hooks(stack), self._output is not None)
 
     @cached_property
     def _context_shape(self) -> "Shape | None":
@@ -192,6 +193,7 @@ class Agent:
             "nonce": secrets.token_hex(8),  # keeps idempotency keys apart, even if a caller's id is used again
         }
         payload = {"task": checked_text("The task", task), "context": self._stored(options.get("context"))}
+        payload |= {} if payload["task"] == task else {"notices": [redaction.NOTICE]}
         return record_of(self.runs).start(
             None if name is None else checked_name("The run's id", name),
             self.name,
@@ -233,6 +235,9 @@ class Agent:
         run = await drive(
             record_of(self.runs), row, Drive(blueprint, context, resources, listener, **how), self._report
         )
+        for each in self._middleware:
+            if isinstance(each, Aftercare):
+                run.notices.extend(await asyncio.to_thread(each.after_stop, row))
         if self._warns and not listener and run.steps > row.last_seq and run.status in ("failed", "limit"):
             log.warning("Run %s stopped: %s", run.id, run.reason)
         return run

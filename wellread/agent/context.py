@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from wellread.agent.session import Session
 
 T_co = TypeVar("T_co", covariant=True)
+within_a_run = ContextVar("within_a_run", default=False)
 
 
 class RunContext(Generic[T_co]):
@@ -91,7 +93,7 @@ class Step:
     notes: list[tuple[str, Any]] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     marks: set[str] = field(default_factory=set)
-    sources: set[str] = field(default_factory=set)  # as "collection:KEY" and "document:ID"
+    sources: set[str] = field(default_factory=set)  # as "collection:KEY", "document:ID" and "memory:ID"
     approval_reason: str | None = None
     verdict: str | None = None
     allowed_tools: set[str] = field(default_factory=set)

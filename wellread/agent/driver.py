@@ -7,7 +7,7 @@ from typing import Any
 
 from wellread.agent import acting
 from wellread.agent.announcing import announced
-from wellread.agent.context import Step
+from wellread.agent.context import Step, within_a_run
 from wellread.agent.journal import Overtaken
 from wellread.agent.loop import take_step
 from wellread.agent.record import Record
@@ -70,6 +70,7 @@ async def _watching(session: Session, how: Drive) -> None:
 
 async def _steps(session: Session, how: Drive) -> None:
     state, step = session.journal.state, Step(session)
+    within_a_run.set(True)  # for this task alone, and the tools and hooks that it calls
     if state.status in FINAL:
         return
     if how.resumes and (state.end or how.limits):

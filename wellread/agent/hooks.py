@@ -12,6 +12,7 @@ from wellread.llm.messages import Reply, Request, ToolCall
 if TYPE_CHECKING:
     from wellread.agent.context import RunContext
     from wellread.agent.tools import AnyTool
+    from wellread.store.runs import RunRow
 
 T = TypeVar("T")
 HOOKS = ("before_agent", "before_model", "after_model", "after_agent", "wrap_model_call", "wrap_tool_call")
@@ -101,6 +102,14 @@ class Middleware:
         self, run: "RunContext[Any]", call: ToolCall, proceed: Callable[[ToolCall], Awaitable[ToolResult]]
     ) -> ToolResult | Block | End:
         return await proceed(call)
+
+
+class Aftercare(Middleware):
+    """Middleware with work to do whenever a process lets go of a run. A crash skips it, so it must keep a queue."""
+
+    def after_stop(self, row: "RunRow") -> list[str]:
+        """Gives notices for the caller."""
+        return []
 
 
 class Hooks:

@@ -99,7 +99,7 @@ class Journal:
     def _fold_news(self, connection: sa.Connection) -> list[Event]:
         row = runs.by_id(connection, self.row.id)
         if row is None or row.lease != self._lease:
-            raise LeaseLost(f"Run {self.row.name} was taken over by another process, or deleted.")
+            raise LeaseLost(f"Run {self.row.name} was taken over by another process, erased or deleted.")
         news = runs.events(connection, row.id, self.state.seq)
         for each in news:
             self.state.apply(each)

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from wellread.agent.journal import Journal
 from wellread.agent.state import FINAL, Past, State, fold
 from wellread.errors import RunError, UsageError
+from wellread.redaction import redacted
 from wellread.store import runs
 from wellread.store.database import Database
 from wellread.store.locks import Lock
@@ -43,7 +44,8 @@ class _Recent(Generic[T]):
 class Record:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._states: _Recent[State] = _Recent()  # taken out while in use, and brought up to date by sequence number
+        # By run and lease, which erasure moves on. Taken out while in use, and brought up to date by sequence number.
+        self._states: _Recent[State] = _Recent()
 
     def start(self, name: str | None, agent: str, user: str, thread: str | None, started: Event) -> RunRow:
         """A caller's own id makes this idempotent: the same id gives the same run."""
@@ -126,7 +128,7 @@ class Record:
                     finally:
                         is_true = journal.close()
                         if is_true:
-                            self._states.put(row.id, state)
+                            self._states.put((row.id, lease), state)
                     break
             await asyncio.sleep(0.02)
         else:
@@ -141,7 +143,7 @@ class Record:
         if lease is None:
             raise RunError(f"Run {row.name} has been pruned.")
         with self.database.reading() as connection:
-            state = self._states.take(row.id) or State(self._past(connection, row))
+            state = self._states.take((row.id, lease - 1)) or State(self._past(connection, row))
             for event in runs.events(connection, row.id, state.seq):
                 state.apply(event)
         return lease, state
@@ -152,7 +154,7 @@ class Record:
         started = runs.events(connection, row.id, through=1)[0]
         while row.previous_id and (previous := runs.by_id(connection, row.previous_id)):
             row, through = previous, started.envelope["previous_seq"]
-            if (known := self._states.take(row.id)) and known.seq == through:
+            if (known := self._states.take((row.id, row.lease))) and known.seq == through:
                 past = known.handover()
                 break
             logs.append(runs.events(connection, row.id, through=through))
@@ -169,6 +171,7 @@ def checked_name(role: str, name: object) -> str:
 
 
 def checked_text(role: str, text: object) -> str:
+    """A person's words, as they may be stored."""
     if isinstance(text, str) and text.strip():
-        return text
+        return redacted(text)
     raise UsageError(f"{role} is empty, or is not text. Give some words.")

@@ -17,6 +17,7 @@ from wellread.agent.timeline import timeline
 from wellread.errors import RunError, UsageError
 from wellread.llm.messages import Json
 from wellread.paths import PathLike
+from wellread.redaction import redacted
 from wellread.settings import load_settings, one_of, positive_number
 from wellread.store import runs
 from wellread.store.database import Database
@@ -81,7 +82,7 @@ class Runs:
     def reject(self, run: str, call: str | None = None, *, reason: str = "", by: str | None = None) -> Run:
         """Reject one call, or all that wait. The model reads the reason."""
         whys = ("approval", "changed", "repeat", "gone", "in_doubt")
-        return self._decide(run, call, "reject", whys, by, {"text": str(reason)})
+        return self._decide(run, call, "reject", whys, by, {"text": redacted(str(reason))})
 
     def settle(
         self,

@@ -19,6 +19,7 @@ class Blueprint:
     model: LanguageModel | None  # None serves only an agent whose hooks answer by themselves
     tools: dict[str, AnyTool]
     hooks: Hooks
+    has_typed_output: bool
 
 
 @dataclass

@@ -14,6 +14,7 @@ from wellread.store.runs import Event
 Status = Literal["running", "waiting", "completed", "failed", "cancelled", "limit"]
 Step = Literal["prepare", "think", "act", "conclude"]
 FINAL = ("completed", "cancelled")  # the other ends can be resumed
+ERASED = "(erased)"  # providers refuse an empty message
 _ERASED_CALL: Json = {"name": "erased", "problem": "they were erased"}
 
 
@@ -60,11 +61,11 @@ class State:
 
     @property
     def task(self) -> str:
-        return str(self.start.payload.get("task", ""))
+        return str(self.start.payload.get("task", ERASED))
 
     @property
     def answer(self) -> str | None:
-        return self.end.payload.get("answer") if self.end else None
+        return self.end.payload.get("answer", ERASED) if self.end and self.status == "completed" else None
 
     @property
     def status(self) -> Status:
@@ -146,7 +147,7 @@ class State:
         self.reviewed = True
 
     def _said(self, event: Event) -> None:
-        self.inbox.append((event.seq, Message("user", event.payload.get("text", ""))))
+        self.inbox.append((event.seq, Message("user", event.payload.get("text", ERASED))))
         self.laps, self.blocks = [], []
 
     def _replied(self, event: Event) -> None:
@@ -171,7 +172,7 @@ class State:
             self.calls[about["key"]] = Call(about["key"], request, about["once"], about["tool"], about["alone"])
         calls = tuple(call.request for call in self.calls.values())
         self.reply = Reply(
-            payload.get("text", ""),
+            payload.get("text", ERASED),
             calls,
             finish=envelope["finish"],
             model=envelope["model"],
@@ -182,7 +183,7 @@ class State:
         self.transcript.add(Message("assistant", self.reply.text, calls, native=self.reply.native))
 
     def _blocked(self, event: Event) -> None:
-        reason, malformed = event.payload.get("reason", ""), event.envelope.get("malformed", False)
+        reason, malformed = event.payload.get("reason", ERASED), event.envelope.get("malformed", False)
         if self.calls:
             for call in self.calls.values():
                 if not (call.outcome or call.in_flight):
@@ -197,7 +198,7 @@ class State:
         self.blocks.append((event.envelope["by"], reason))
 
     def _continued(self, event: Event) -> None:
-        self.transcript.add(Message("user", event.payload.get("reason", "")))
+        self.transcript.add(Message("user", event.payload.get("reason", ERASED)))
         self.reply, self.laps, self.blocks = None, [], []
 
     def _overflowed(self, event: Event) -> None:
@@ -207,7 +208,7 @@ class State:
         self.calls[event.envelope["call"]].in_flight = event.envelope["effects"]
 
     def _returned(self, event: Event) -> None:
-        self.calls[event.envelope["call"]].finish(event.envelope["outcome"], event.payload.get("text", ""))
+        self.calls[event.envelope["call"]].finish(event.envelope["outcome"], event.payload.get("text", ERASED))
 
     def _held(self, event: Event) -> None:
         envelope, payload = event.envelope, event.payload

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from wellread import errors
@@ -38,16 +39,20 @@ class Assistant(Agent):
     _is_built_in = True
     _warns = False  # `answer_of` raises
 
-    def __init__(self, shelf: Shelf, model: str | LanguageModel | None) -> None:
+    def __init__(
+        self, shelf: Shelf, model: str | LanguageModel | None, memory: Middleware | None, home: Path | None = None
+    ) -> None:
         shared: Json = {"name": NAME, "limits": LIMITS, "resources": shelf}
+        stack = [memory] if memory else []
         if model:  # these imports would slow down a quoted answer
             from wellread.assistant.answering import CheckedAnswers
             from wellread.assistant.tools import own_tools
 
-            super().__init__(prompts.INSTRUCTIONS, own_tools(), model=model, middleware=[CheckedAnswers()], **shared)
+            stack.append(CheckedAnswers())
+            super().__init__(prompts.INSTRUCTIONS, own_tools(), model=model, middleware=stack, **shared)
         else:
-            super().__init__(middleware=[Quotations()], **shared)
-        self._settings = shelf.bench.settings
+            super().__init__(middleware=[*stack, Quotations()], **shared)
+        self._settings = replace(shelf.bench.settings, home=home or shelf.bench.settings.home)
 
     def ask(self, question: str, on_text: Callable[[str], object] | None, **options: Any) -> Answer:
         if on_text and self._model:
@@ -77,7 +82,7 @@ class Assistant(Agent):
 
     def answer_of(self, run: Run) -> Answer:
         """A run that did not complete raises what stopped it, unless it had begun to answer."""
-        answer: Answer = run.output
+        answer: Answer = replace(run.output, notices=run.notices)
         if run.status == "completed":
             return answer
         if run.status == "limit" and answer.answer:

@@ -82,7 +82,7 @@ class CheckedAnswers(Middleware):
     def after_agent(self, run: RunContext[Any], answer: str) -> str:
         if not run.notes("pieces"):  # no part of a file had anything to say
             outcome.note_piece(run, DECLINED, "declined")
-        if not {piece["kind"] for piece in run.notes("pieces")} & {"quoted", "no quotation", "unchecked"}:
+        if not {piece["kind"] for piece in run.notes("pieces")} & {"quoted", "no quotation", "unchecked", "noted"}:
             step_of(run).verdict = "PASSED"
         return outcome.text_so_far(run.notes("pieces"))
 

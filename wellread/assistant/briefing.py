@@ -31,7 +31,8 @@ def brief(run: RunContext[Json]) -> str:
     """The first prompt."""
     question, scope, exchanges = checked_query(run.task), Scope.of(run), step_of(run).state.past.exchanges
     wish = intent_in(exchanges, question)
-    if wish in ("social", "conversation"):
+    remembered = passages.known(run)
+    if wish == "social" or (wish == "conversation" and not remembered):
         return question
     collection, _ = scope.shelf.to_search(scope.name)
     files = _named(scope, collection, question, is_summary=wish == "summary") if collection else []
@@ -44,11 +45,15 @@ def brief(run: RunContext[Json]) -> str:
         if whole and sum(estimate(stored.chunk.text) + 20 for stored in whole) <= min(tokens, WHOLE_FILE_TOKENS):
             given = passages.add(run, collection, whole)
             others = _retrieved(run, scope, [question], None, tokens - estimate(passages.written_out(given)))
-            return prompts.question(passages.written_out([*given, *(o for o in others if o not in given)]), question)
+            return _asking(run, [*remembered, *given, *(each for each in others if each not in given)], question)
     queries = [follow_ups.standalone(question, exchanges), question, follow_ups.with_subject(question, exchanges)]
     within = Filter(path=[file.path for file in files]) if files else None
     found = _retrieved(run, scope, list(dict.fromkeys(queries)), within, tokens)
-    return prompts.question(passages.written_out(found), question)
+    return _asking(run, [*remembered, *found], question)
+
+
+def _asking(run: RunContext[Json], given: Sequence[Numbered], question: str) -> str:
+    return "".join(run.notes("recipes")) + prompts.question(passages.written_out(given), question)
 
 
 def worth_reading(found: Found) -> list[StoredChunk]:

@@ -8,21 +8,25 @@ from wellread.agent.context import RunContext, step_of
 from wellread.agent.results import Run
 from wellread.assistant import quoting
 from wellread.assistant.follow_ups import standalone
-from wellread.assistant.passages import Numbered, as_fields, draw_on
+from wellread.assistant.passages import Numbered, as_fields, draw_on, place_of_memory
 from wellread.assistant.scope import Scope
 from wellread.assistant.shelf import Found
 from wellread.ingest.overview import stale_notices
 from wellread.llm.messages import Json
+from wellread.memory.middleware import USED
 from wellread.results import Answer, Citation, Hit
 
 NEAREST = 3  # passages shown when a question is declined
+BOTH_WITHIN = 2.0  # logits; beyond that only the better of memory and the documents is quoted
+KEPT = "Noted. The documents say nothing about that."
 CLAIMS = ("cited", "computed", "conversation", "unchecked", "quoted")  # the kinds of piece that answer something
 
 
 def note_search(run: RunContext[Any], found: Found) -> None:
     nearest = found.ranked[:NEAREST]
     run.note("searched", {"nearest": [asdict(each.hit()) for each in nearest], "unfinished": found.unfinished})
-    step_of(run).notices += found.notices
+    if found.collection or not (run.notes(USED) or run.notes("is a statement")):  # memory needs no documents
+        step_of(run).notices += found.notices
     if found.collection:
         draw_on(run, found.collection, (each.stored.document.id for each in nearest))
 
@@ -47,22 +51,34 @@ def note_citation(run: RunContext[Any], passage: Numbered, start: int, end: int)
 
 
 def note_quotes(run: RunContext[Json], why: str = "") -> str:
-    """Quote the documents after whatever has been said, and give the text that this adds."""
+    """Quote the documents or memory after whatever has been said, and give the text that this adds."""
     scope = Scope.of(run)
     found = scope.find(standalone(run.task, step_of(run).state.past.exchanges))
-    quotes, has_begun = scope.shelf.quotes(found), bool(run.notes("pieces"))
+    quotes, remembered = scope.shelf.quotes(found), run.notes("memory quotes")
+    lead = remembered[0]["confidence"] - quotes[0].confidence if remembered and quotes else 0
+    quotes, remembered = quotes if lead < BOTH_WITHIN else [], remembered if lead > -BOTH_WITHIN else []
     note_search(run, found)
     if found.collection:
         draw_on(run, found.collection, (quote.source.document.id for quote in quotes))
     step_of(run).notices += stale_notices(quote.source.document for quote in quotes)
-    text, citations = quoting.compose(quotes, first=len({each["passage"] for each in run.notes("cited")}) + 1)
+    first = len({each["passage"] for each in run.notes("cited")}) + 1
+    lines = [_note_memory(run, each, n) for n, each in enumerate(remembered, first)]
+    text, citations = quoting.compose(quotes, first=first + len(lines))
     for citation in citations:
         run.note("quoted", asdict(citation))
-    if why and quotes:
+    text = "\n".join([*lines, text]).strip()
+    kind = "quoted" if text else "no quotation"
+    if why and text:
         text = f"{why}, so here is a quotation:\n{text}"
     elif why:
-        text = f"{why}." if has_begun else f"{why}, and no passage was found to quote."
-    return note_piece(run, "\n\n" + (text or quoting.DECLINED), "quoted" if quotes else "no quotation")
+        text = f"{why}." if run.notes("pieces") else f"{why}, and no passage was found to quote."
+    return note_piece(run, "\n\n" + (text or (KEPT if run.notes("is a statement") else quoting.DECLINED)), kind)
+
+
+def _note_memory(run: RunContext[Json], chosen: Json, n: int) -> str:
+    place = place_of_memory(chosen["memory"], chosen["text"])
+    run.note("quoted", asdict(Citation(**place, n=n, quote=chosen["quote"], quote_lines=None)))
+    return f"{chosen['label'].replace('The user', 'You', 1)}: “{' '.join(chosen['quote'].split())}” [{n}]"
 
 
 def unrecorded(scope: Scope, question: str, cause: Exception) -> Answer:
@@ -86,19 +102,22 @@ def answer_of(run: Run, notes: Mapping[str, Sequence[Any]]) -> Answer:
     pieces, searched = notes.get("pieces", []), notes.get("searched", [])
     kinds = {piece["kind"] for piece in pieces}
     answered = bool(kinds & {*CLAIMS} or (kinds and not kinds & {"declined", "no quotation"}))
-    is_quoted = kinds & {"quoted", "no quotation"}
+    is_quoted = kinds & {"quoted", "no quotation", "noted"}
     return Answer(
         question=run.task,
         answer=text_so_far(pieces) if run.answer is None else run.answer,
         answered=answered,
         citations=[*_checked_citations(notes), *(Citation(**as_fields(each)) for each in notes.get("quoted", []))],
-        nearest=[] if answered or not searched else [Hit(**as_fields(each)) for each in searched[0]["nearest"]],
+        nearest=[]
+        if answered or not searched or notes.get("is a statement")
+        else [Hit(**as_fields(each)) for each in searched[0]["nearest"]],
         unfinished=any(each["unfinished"] for each in searched),
         notices=run.notices,
         method="unchecked" if "unchecked" in kinds else "quoted" if is_quoted else "checked",
         usage=run.usage,
         run=run.id,
         thread=run.thread,
+        memories=list(notes.get(USED, [])),
     )
 
 

@@ -11,6 +11,7 @@ from wellread.decoding import clean
 from wellread.ingest.overview import stale_notices
 from wellread.llm.messages import Json
 from wellread.llm.tokens import estimate
+from wellread.memory.prompting import Recollection
 from wellread.results import Citation
 from wellread.retrieval.context import trail
 from wellread.retrieval.search import passage_fields
@@ -21,7 +22,7 @@ from wellread.store.collections import Collection
 @dataclass(frozen=True)
 class Numbered:
     n: int
-    chunk: int
+    chunk: int  # below 0 for a memory
     document: int
     kind: str
     label: str  # the file's name, the title and the headings
@@ -74,6 +75,15 @@ def add(
         taken.append(passage)
     draw_on(run, collection, (each.document for each in taken))
     return taken
+
+
+def add_memories(run: RunContext[Any], recalled: Sequence[Recollection]) -> None:
+    for n, each in enumerate(recalled, len(known(run)) + 1):
+        run.note("passages", vars(Numbered(n, -n, 0, "text", each.label, place_of_memory(each.name, each.text), [])))
+
+
+def place_of_memory(name: str, text: str) -> Json:
+    return {"path": None, "text": text, "heading": [], "page": None, "sheet": None, "lines": None, "memory": name}
 
 
 def draw_on(run: RunContext[Any], collection: Collection, documents: Iterable[int]) -> None:

@@ -31,6 +31,8 @@ def read_around(run: RunContext[Any], passage: int) -> str:
     scope, known = Scope.of(run), {each.n: each for each in passages.known(run)}
     if passage not in known:
         raise LookupError(f"there is no passage {passage}")
+    if known[passage].chunk < 0:
+        return "That is a memory, and there is no more of it."
     collection, _ = scope.shelf.look_up(scope.name)
     whole = scope.shelf.whole(collection, known[passage].document) if collection else []
     places = {stored.id: place for place, stored in enumerate(whole)}
@@ -62,6 +64,7 @@ def search_tool(shelf: Shelf, collection: str, where: Filter, k: int, name: str,
         hits = [f"{_place(hit)}\n{hit.text}" for hit in (each.hit() for each in found.ranked)]
         return "\n\n".join([*(hits or [prompts.NOTHING_FOUND]), *(f"Note: {notice}" for notice in notices)])
 
+    vars(search_documents)["collection"] = collection  # so that the rules for that collection apply
     return Tool(search_documents, name=name, description=description or "", effects="none", untrusted=True)
 
 

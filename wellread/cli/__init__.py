@@ -13,7 +13,13 @@ from wellread.cli.streams import NoteHandler, note, print_json
 from wellread.errors import UsageError, WellreadError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
-_MODULES = {"run": "run_commands", "runs": "run_commands", "chat": "chat"}
+_MODULES = {
+    "run": "run_commands",
+    "runs": "run_commands",
+    "chat": "chat",
+    "memory": "memory_commands",
+    "review": "review_commands",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,10 +1,11 @@
 """The commands and their flags."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from wellread import __version__
+from wellread.cli.memory_arguments import AddCommand, add_memory, add_review
 from wellread.errors import UsageError
 
 _EXAMPLES = """examples:
@@ -13,7 +14,6 @@ _EXAMPLES = """examples:
   wellread search '"notice period"' --type pdf -k 5
   wellread chat --model ollama:llama3.2
   wellread run "Order a soup" --agent order_food.py"""
-_AddCommand = Callable[[str, str], argparse.ArgumentParser]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -59,6 +59,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     remove = command("remove", "take files or folders out of search, and keep them out")
     remove.add_argument("paths", nargs="+", metavar="PATH", help="the files themselves are not touched")
     remove.add_argument("--undo", action="store_true", help="let the next ingest read them again")
+    remove.add_argument(
+        "--purge", action="store_true", help="erase their words from runs, memory and every byte of the home"
+    )
 
     _add_local_only(command("mark", "mark a collection as local-only, or lift that"), required=True)
     command("status", "list the collections and their problems")
@@ -73,11 +76,14 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     for each in (run, chat):
         each.add_argument("--context", metavar="JSON", help="for the agent's tools; the model never sees it")
     _add_runs(_commands_of(command("runs", "look at runs, decide on them, and go on with them"), "action"))
+    add_memory(_commands_of(command("memory", "search, add, import and forget what is remembered"), "action"))
+    review = command("review", "decide on proposed rules; with no action, step through them")
+    add_review(review, _commands_of(review, "action", required=False))
     return parser.parse_args(words or ["--help"])
 
 
-def _commands_of(parser: argparse.ArgumentParser, kind: str) -> _AddCommand:
-    commands = parser.add_subparsers(dest=kind, metavar=kind.upper(), required=True, title=f"{kind}s")
+def _commands_of(parser: argparse.ArgumentParser, kind: str, *, required: bool = True) -> AddCommand:
+    commands = parser.add_subparsers(dest=kind, metavar=kind.upper(), required=required, title=f"{kind}s")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(
@@ -89,7 +95,7 @@ def _commands_of(parser: argparse.ArgumentParser, kind: str) -> _AddCommand:
     return command
 
 
-def _add_runs(action: _AddCommand) -> None:
+def _add_runs(action: AddCommand) -> None:
     def on_a_run(name: str, summary: str, *, goes_on: bool = True) -> argparse.ArgumentParser:
         added = action(name, summary)
         added.add_argument("run", metavar="RUN")

@@ -10,12 +10,14 @@ from contextlib import closing, contextmanager, suppress
 from wellread import events
 from wellread.agent.api import Agent, StartOptions
 from wellread.agent.results import Run, WaitingCall
+from wellread.agent.runs import record_of
 from wellread.cli import agents, run_views, views
 from wellread.cli.run_commands import as_json, command_for, person, progress_line
 from wellread.cli.streams import Streamer, input_lines, note, output_diverted, print_json
 from wellread.cli.typesetting import INDENT, display, styled, wrapped
 from wellread.errors import RunError, UsageError
 from wellread.results import Answer
+from wellread.store.memory import proposals
 
 HELP = "/sources shows the cited passages, /new starts a new thread, /exit or Ctrl-D leaves. Ctrl-C stops a turn."
 RECALLED = 200  # earlier lines for the arrow keys. They come from the runs, so that no other file holds them
@@ -35,12 +37,14 @@ class _Chat:
         self._is_json = "json" in arguments
         self._last: Run | None = None
         self._noted: set[str] = set()
+        self._waiting_reviews = 0
         earlier = agent.runs.list(user=arguments.user, limit=RECALLED)
-        self._read_line, self._read_decision = _readers([each.task for each in reversed(earlier)])
+        self._read_line, self._read_decision = readers([each.task for each in reversed(earlier)])
 
     def hold(self) -> int:
         if not self._is_json:
             note(f"Thread {self._thread}. {HELP}")
+            self._note_reviews()
             self._replay()
         while True:
             try:
@@ -52,6 +56,13 @@ class _Chat:
                 note("Stopped. To leave, press Ctrl-D or type /exit.")
             except EOFError:
                 return 0
+
+    def _note_reviews(self) -> None:
+        with record_of(self._agent.runs).database.reading() as connection:
+            waiting = len(proposals.for_reviewers(connection, waiting=True))
+        if waiting > self._waiting_reviews:
+            note(f"Proposals that await review: {waiting}. See: wellread review")
+        self._waiting_reviews = waiting
 
     def _replay(self) -> None:
         earlier = self._agent.runs.list(user=self._arguments.user, thread=self._thread, limit=REPLAYED)
@@ -119,6 +130,7 @@ class _Chat:
             if notice not in self._noted or "runs show" in notice:
                 note(f"Note: {notice}")
         self._noted.update(result.notices)
+        self._note_reviews()
         print(flush=True)
 
     def _decide(self, run_id: str, waiting: WaitingCall) -> bool:
@@ -158,7 +170,7 @@ class _Chat:
                 display([views.place(f"[{each.n}]", vars(each)), styled(wrapped(each.text, INDENT), "\n")])
 
 
-def _readers(history: list[str]) -> tuple[Reader, Reader]:
+def readers(history: list[str]) -> tuple[Reader, Reader]:
     """One for messages, with history and editing, and one for decisions, which stay out of the history."""
     if sys.stdin.isatty() and sys.stdout.isatty():
         from prompt_toolkit import PromptSession, prompt

@@ -99,7 +99,10 @@ def _show(library: Library, arguments: Namespace) -> int:
 
 
 def _remove(library: Library, arguments: Namespace) -> int:
-    return _print(arguments, asdict(library.remove(*arguments.paths, undo=arguments.undo)))
+    report = library.remove(*arguments.paths, undo=arguments.undo, purge=arguments.purge)
+    for notice in report.purged.notices if report.purged else ():
+        note(f"Note: {notice}")
+    return _print(arguments, asdict(report))
 
 
 def _mark(library: Library, arguments: Namespace) -> int:

@@ -39,7 +39,9 @@ def as_json(result: Run) -> Json:
     fields = asdict(replace(result, output=None))
     if isinstance(result.output, Answer):
         answer = asdict(result.output)
-        fields |= {name: answer[name] for name in ("answered", "citations", "nearest", "method", "unfinished")}
+        fields |= {
+            name: answer[name] for name in ("answered", "citations", "nearest", "method", "unfinished", "memories")
+        }
     elif result.output is not None:
         fields["output"] = json.loads(result.answer or "null")
     return {"run": fields.pop("id"), **fields}

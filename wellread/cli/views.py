@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
+from wellread.cli.memory_views import receipt_lines
 from wellread.cli.streams import printable
 from wellread.cli.typesetting import INDENT, count_of, display, styled, wrapped
 from wellread.paths import as_prefix
@@ -30,7 +31,7 @@ def _short(path: str) -> str:
 
 
 def place(label: str, passage: Json) -> Text:
-    where = _short(passage["path"])
+    where = f"memory {passage['memory']}" if passage.get("memory") else _short(passage["path"])
     if lines := passage.get("quote_lines") or passage["lines"]:
         where += f":{lines[0]}" if lines[0] == lines[1] else f":{lines[0]}-{lines[1]}"
     where += "".join(f", {name} {passage[name]}" for name in ("page", "sheet") if passage[name])
@@ -104,11 +105,19 @@ def _remove(report: Json) -> Iterator[Text]:
         yield styled(
             f"Removed {count_of(report['removed'], 'document')}. Syncs leave these paths out until `remove --undo`."
         )
+    if report["purged"]:
+        yield from receipt_lines(report["purged"])
 
 
 def _status(status: Json) -> Iterator[Text]:
     yield styled(("Home: ", "bold"), status["home"])
     yield styled(("Model cache: ", "bold"), status["model_cache"])
+    for name, label, command in (
+        ("waiting_reviews", "Proposals that await review", "review"),
+        ("waiting_extractions", "Messages that the model has yet to read", "memory extract"),
+    ):
+        if status[name]:
+            yield styled((f"{label}: ", "bold"), f"{status[name]:,}. See: wellread {command}")
     if not status["collections"]:
         yield styled("\nNothing has been ingested. Start with: wellread ingest FOLDER")
     for each in status["collections"]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from wellread.settings import Settings
 from wellread.store.collections import Collection, Models
+from wellread.store.memory.spaces import Space
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ PRESETS = {
 }
 
 
-def chosen_models(settings: Settings, existing: Collection | None = None) -> Models:
+def chosen_models(settings: Settings, existing: Collection | Space | None = None) -> Models:
     """The models that the settings ask for. What they leave open follows the collection."""
     name = settings.preset or (existing.preset if existing else "english")
     base = existing if existing and existing.preset == name else PRESETS[name]

@@ -4,14 +4,14 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
 import sqlalchemy as sa
 
-from wellread.errors import UsageError
+from wellread.errors import StoreError, UsageError
 from wellread.settings import Settings
 from wellread.store import schema
 from wellread.store.failures import code_of, explained
@@ -39,6 +39,13 @@ def connect_sqlite(file: Path, patience: float = BUSY_SECONDS) -> sqlite3.Connec
         connection.close()
         raise
     return connection
+
+
+def rewrite(connection: sqlite3.Connection, file: Path) -> None:
+    """Leave no deleted byte in the file or its log. `secure_delete` alone misses the copies that page splits leave."""
+    connection.execute("VACUUM")
+    if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise StoreError(f"Another process keeps reading {file}, so its log cannot be emptied. Close that process.")
 
 
 def slices(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
@@ -111,6 +118,10 @@ class Database:
                 raise
             yield connection
             connection.commit()
+
+    def scrub(self) -> None:
+        with explained(self.file, _IF_DAMAGED), closing(connect_sqlite(self.file)) as connection:
+            rewrite(connection, self.file)
 
     def shrink(self) -> int:
         """Give unused pages back to the disk, and tell how many bytes that was."""

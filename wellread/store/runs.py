@@ -114,6 +114,12 @@ def delete(connection: sa.Connection, ids: Sequence[int]) -> None:
         connection.execute(sa.delete(runs).where(runs.c.id.in_(some)))
 
 
+def blank(connection: sa.Connection, id_: int, after: int) -> int:
+    """Empty a run's payloads, and tell how many cached replies went with them."""
+    connection.execute(sa.update(run_events).filter_by(run_id=id_).where(run_events.c.seq > after).values(payload={}))
+    return connection.execute(sa.delete(cached_replies).filter_by(run_id=id_)).rowcount
+
+
 def any_local_only(connection: sa.Connection, collection_keys: Collection[str]) -> bool:
     marked = sa.select(collections.c.key).where(collections.c.local_only)
     return any(key in collection_keys for key in connection.scalars(marked))

@@ -47,7 +47,7 @@ metadata = sa.MetaData(
 )
 
 
-def _belongs_to(owner: str, *, primary_key: bool = False) -> sa.Column[int]:
+def belongs_to(owner: str, *, primary_key: bool = False) -> sa.Column[int]:
     reference = sa.ForeignKey(f"{owner}s.id", ondelete="CASCADE")
     return sa.Column(f"{owner}_id", Id, reference, nullable=False, primary_key=primary_key)
 
@@ -70,7 +70,7 @@ collections = sa.Table(
 roots = sa.Table(
     "roots",
     metadata,
-    _belongs_to("collection", primary_key=True),
+    belongs_to("collection", primary_key=True),
     sa.Column("path", PathText, primary_key=True),
     sa.Column("link", PathText, primary_key=True),  # the symlink that leads here; empty if the user named it
     sa.Column("unfinished", sa.Boolean, nullable=False),
@@ -79,7 +79,7 @@ roots = sa.Table(
 removals = sa.Table(
     "removals",
     metadata,
-    _belongs_to("collection", primary_key=True),
+    belongs_to("collection", primary_key=True),
     sa.Column("path", PathText, primary_key=True),
 )
 
@@ -87,7 +87,7 @@ documents = sa.Table(
     "documents",
     metadata,
     sa.Column("id", Id, primary_key=True),
-    _belongs_to("collection"),
+    belongs_to("collection"),
     sa.Column("path", PathText, nullable=False),
     # The latest look at the file. Without a stamp, the next ingest looks again.
     sa.Column("stamp", sa.Text),
@@ -110,7 +110,7 @@ documents = sa.Table(
 blocks = sa.Table(
     "blocks",
     metadata,
-    _belongs_to("document", primary_key=True),
+    belongs_to("document", primary_key=True),
     sa.Column("blocks", sa.JSON, nullable=False),
 )
 
@@ -118,7 +118,7 @@ chunks = sa.Table(
     "chunks",
     metadata,
     sa.Column("id", Id, primary_key=True),  # never reused, so a stale index cannot point at other text
-    _belongs_to("document"),
+    belongs_to("document"),
     sa.Column("embedder", sa.Text, nullable=False),  # whose tokens sized it, and whose vector it holds
     sa.Column("position", sa.Integer, nullable=False),
     sa.Column("digest", sa.Text, nullable=False, index=True),  # of the text that was embedded
@@ -138,7 +138,7 @@ chunks = sa.Table(
 changes = sa.Table(
     "changes",
     metadata,
-    _belongs_to("collection", primary_key=True),
+    belongs_to("collection", primary_key=True),
     sa.Column("number", sa.BigInteger, primary_key=True),
     sa.Column("document_id", Id, nullable=False, unique=True),
 )
@@ -164,7 +164,7 @@ runs = sa.Table(
 run_events = sa.Table(
     "run_events",
     metadata,
-    _belongs_to("run", primary_key=True),
+    belongs_to("run", primary_key=True),
     sa.Column("seq", sa.Integer, primary_key=True),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("version", sa.Integer, nullable=False),
@@ -177,7 +177,7 @@ cached_replies = sa.Table(
     "cached_replies",
     metadata,
     sa.Column("digest", sa.Text, primary_key=True),  # of the request
-    _belongs_to("run"),  # so that it goes when the run that paid for it does
+    belongs_to("run"),  # so that it goes when the run that paid for it does
     sa.Column("reply", JsonText, nullable=False),
     sa.Index(None, "run_id"),
 )

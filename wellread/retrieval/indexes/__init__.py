@@ -39,6 +39,9 @@ class Index(Protocol):
     def clear(self) -> None:
         """Delete every entry, and set the cursor to 0."""
 
+    def scrub(self) -> None:
+        """Leave nothing of deleted entries in files, as far as those are ours."""
+
     def close(self) -> None: ...
 
 

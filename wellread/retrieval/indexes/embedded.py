@@ -12,7 +12,7 @@ import numpy as np
 from wellread.retrieval.analyzer import TERM_PUNCTUATION
 from wellread.retrieval.indexes import TYPICAL_TERMS, Entry, Scores, Vector
 from wellread.retrieval.indexes.matrix import Matrix
-from wellread.store.database import connect_sqlite
+from wellread.store.database import connect_sqlite, rewrite
 from wellread.store.failures import explained
 from wellread.store.locks import Lock
 
@@ -76,6 +76,12 @@ class EmbeddedIndex:
             sql.execute("DELETE FROM postings WHERE rowid > 0")
             sql.execute("DELETE FROM entries")
             sql.execute("UPDATE vectors SET version = ?, ids = x'', data = x''", [self._advance(sql, 0)])
+
+    def scrub(self) -> None:
+        with self._transaction("BEGIN IMMEDIATE") as sql:
+            sql.execute("INSERT INTO postings (postings) VALUES ('optimize')")  # until then, deleted terms stay
+        with self._using, explained(self._file, _IF_DAMAGED):
+            rewrite(self._connection, self._file)
 
     @staticmethod
     def _advance(sql: sqlite3.Connection, cursor: int) -> int:

@@ -104,6 +104,9 @@ class QdrantIndex:
         with _explained():
             self._client.delete_collection(self._name)
 
+    def scrub(self) -> None:
+        """The server decides when deleted points leave its files."""
+
     def close(self) -> None:
         """The client belongs to QdrantIndexes."""
 

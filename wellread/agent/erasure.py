@@ -1,0 +1,84 @@
+"""Takes words out of run logs. Envelopes stay, so that costs and the order of events can still be read."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from wellread.agent.state import FINAL
+from wellread.store import runs
+from wellread.store.runs import Event, RunRow
+
+STOPPED = "It was stopped, because something that it had read was erased."
+
+
+@dataclass
+class Erased:
+    runs: list[RunRow] = field(default_factory=list)
+    cancelled: list[str] = field(default_factory=list)
+    cached_replies: int = 0
+
+
+def erase_runs(
+    connection: sa.Connection,
+    user: str | None,
+    *,
+    origins: Collection[str] = (),
+    readers: Collection[str] = (),
+    sources: Collection[str] = (),
+    holds: Callable[[str], bool],
+) -> Erased:
+    """Blank the runs of a user, or of everyone, that had the words, and the later runs that a model wrote after them.
+
+    `origins` are runs whose task goes too. Other runs are found by name, by a source that they drew on, or by a text.
+    """
+    rows = {row.id: row for row in runs.newest(connection, None, user=user)}
+    by_name = {row.name: row.id for row in rows.values()}
+    lose_task = {by_name[name] for name in origins if name in by_name}
+    tainted = lose_task | {by_name[name] for name in readers if name in by_name}
+    heirs, had_a_model = defaultdict[int | None, list[int]](list), set()
+    for row in reversed(rows.values()):
+        heirs[row.previous_id].append(row.id)
+        for event in runs.events(connection, row.id):
+            if any(map(holds, _texts(event.payload))):
+                (lose_task if event.kind == "started" else tainted).add(row.id)
+            if any(source in sources for source in event.envelope.get("sources", ())):
+                tainted.add(row.id)
+            if event.kind == "forked" and (origin := by_name.get(event.envelope["origin"])):
+                heirs[origin].append(row.id)
+                tainted |= {row.id} if origin in tainted else set()
+                lose_task |= {row.id} if origin in lose_task else set()
+            if event.kind in ("replied", "summarised", "shown"):
+                had_a_model.add(row.id)
+    tainted |= lose_task
+    reached, erased = set(tainted), Erased()
+    for row in reversed(rows.values()):  # oldest first, so that each is reached before its heirs
+        if row.id not in reached:
+            continue
+        reached.update(heirs[row.id])
+        runs.take_lease(connection, row.id)  # shuts out a live holder, and outdates what processes have cached
+        if row.id in tainted or row.id in had_a_model or row.status not in FINAL:
+            _blank(connection, row, erased, keep_task=row.id not in lose_task)
+    return erased
+
+
+def _blank(connection: sa.Connection, row: RunRow, erased: Erased, *, keep_task: bool) -> None:
+    erased.cached_replies += runs.blank(connection, row.id, after=int(keep_task))
+    erased.runs.append(row)
+    if row.status not in FINAL:  # it cannot go on without its words
+        end = Event("ended", {"status": "cancelled"}, {"reason": STOPPED}, row.last_seq + 1, time.time())
+        runs.append(connection, row.id, [end], "cancelled")
+        erased.cancelled += [row.name] if row.status in ("running", "waiting") else []
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+        if "\\" in value:  # JSON inside a text, as tools return it
+            yield value.replace("\\n", " ").replace('\\"', '"').replace("\\\\", "\\")
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)

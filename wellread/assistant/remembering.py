@@ -1,0 +1,69 @@
+"""Memory, as the assistant uses it: as passages that can be cited, and quoted with no model."""
+
+from typing import Any
+
+from wellread.agent.context import RunContext, step_of
+from wellread.agent.hooks import End
+from wellread.assistant import memory_quotes, outcome, passages
+from wellread.assistant.checking.intents import intent_in
+from wellread.assistant.follow_ups import standalone
+from wellread.memory import prompting
+from wellread.memory.episodes import QUIET
+from wellread.memory.intake import Reading, Taken
+from wellread.memory.language.speech import sentences
+from wellread.memory.middleware import LONGEST_QUERY, RELEVANT, Remembering
+from wellread.store.memory.spaces import Space
+
+MOST_PASSAGES = 6
+
+
+class AssistantMemory(Remembering):
+    def after_agent(self, run: RunContext[Any], answer: str) -> str:
+        if not {piece["kind"] for piece in run.notes("pieces")} & {*outcome.CLAIMS}:
+            run.note(QUIET, True)
+        return super().after_agent(run, answer)
+
+    def _prepare(self, run: RunContext[Any], prompt: str) -> str | End:
+        space, reading, taken = self._take_in(run)
+        if noted := _acknowledgement(reading, taken):
+            return End(outcome.note_piece(run, noted, "noted"))
+        if all(each.mood == "statement" for each in sentences(reading.message.text)):
+            run.note("is a statement", True)
+        self._recall(run, space, reading.message.key)
+        return prompt
+
+    def _recall(self, run: RunContext[Any], space: Space, own_key: str) -> None:
+        step = step_of(run)
+        exchanges = step.state.past.exchanges
+        if intent_in(exchanges, run.task) in ("social", "summary"):
+            return
+        query = standalone(run.task, exchanges)[:LONGEST_QUERY]
+        recalled = self._allowed(run, prompting.statements(self._bench, space, query, None, own_key))
+        quotes = [] if run.notes("is a statement") else memory_quotes.choose(self._bench, space, query, recalled)
+        shown, recipes = [each.source for each in quotes], []
+        if step.session.blueprint.model:
+            related = [each for each in recalled if each.found.cosine >= RELEVANT or each.found.is_in_period]
+            chosen = list({each.name: each for each in (*shown, *related)}.values())[: max(MOST_PASSAGES, len(shown))]
+            recipes = self._allowed(run, prompting.recipes(self._bench, space, query, step.session.journal.row.agent))
+            shown = prompting.within([*chosen, *recipes], self._budget(run))
+        shown = self._hand_over(run, shown)
+        for quote in quotes:
+            if quote.source in shown:
+                run.note("memory quotes", quote.as_json())
+        if step.session.blueprint.model:
+            passages.add_memories(run, [each for each in shown if each not in recipes])
+            run.note("recipes", prompting.block_of([each for each in shown if each in recipes]))
+
+    def _scopes(self, run: RunContext[Any]) -> list[str]:
+        return [*super()._scopes(run), f"collection:{run.context['collection']}"]
+
+
+def _acknowledgement(reading: Reading, taken: Taken) -> str | None:
+    """A message that only tells or instructs needs no search, and no model."""
+    parsed = sentences(reading.message.text)
+    others = (each for each in parsed if not any(rule.start <= each.start < rule.end for rule in reading.instructions))
+    asks = any(each.mood != "statement" and len(each.core.split()) > 2 * (each.mood == "fragment") for each in others)
+    if asks or not (taken.facts or taken.outcomes):
+        return None
+    facts = " ".join(f"“{text}”" for text in dict.fromkeys(each.text for each in taken.facts))
+    return f"I will remember: {facts}" if facts else "Noted."

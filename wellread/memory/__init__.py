@@ -1,0 +1,1 @@
+"""Long-term memory: facts, episodes, and procedures behind approval."""

@@ -1,0 +1,244 @@
+"""`Memory`: the Python API. Each `memory` and `review` command is a thin call into it."""
+
+import datetime
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+from wellread.agent.hooks import Middleware
+from wellread.agent.record import checked_name
+from wellread.errors import UsageError, WellreadError
+from wellread.llm.messages import LanguageModel
+from wellread.memory import editing, episodes, exporting, forgetting, histories, lookup
+from wellread.memory.bench import Bench
+from wellread.memory.extractor import extractor_for
+from wellread.memory.importing import Import
+from wellread.memory.middleware import Remembering
+from wellread.memory.records import records_of
+from wellread.memory.results import Explanation, ExtractionReport, ImportReport, MemoryHit, MemoryRecord
+from wellread.memory.review import Review
+from wellread.paths import PathLike
+from wellread.redaction import redacted
+from wellread.results import Progress, Receipt
+from wellread.retrieval.search import MODES
+from wellread.settings import load_settings, one_of, positive_number
+from wellread.store.database import Database
+from wellread.store.memory import spaces
+from wellread.store.memory.items import Item
+from wellread.store.memory.proposals import Proposal
+from wellread.store.memory.spaces import Space
+
+KINDS = ("semantic", "episodic", "procedural")
+When = str | datetime.date
+Records = list[MemoryRecord]
+
+
+class Memory:
+    """The memories of one home. With `user`, it reaches that user's alone; without, each call may name one.
+
+    Any thread may call any method, and other processes may use the same home. `model` reads messages for facts that
+    the rules miss.
+    """
+
+    def __init__(
+        self,
+        home: PathLike | None = None,
+        *,
+        user: str | None = None,
+        model: str | LanguageModel | None = None,
+        preset: str | None = None,
+        jobs: int | None = None,
+    ) -> None:
+        settings = load_settings(home, preset=preset, jobs=jobs, model=None if hasattr(model, "reply") else model)
+        self._user = None if user is None else checked_name("The user", user)
+        self._open_bench = Bench(Database.of(settings), settings)
+        self._extractor = extractor_for(self._open_bench, model if hasattr(model, "reply") else settings.model)
+        self._is_closed = False
+        self.review = Review(self._bench, self._user)
+
+    def middleware(self, *, collections: Sequence[str] = ()) -> Middleware:
+        """For `Agent(middleware=[…])`. Each run's own user is remembered.
+
+        Rules for a collection apply if the agent searches it with `Library.as_tool`, or if it is named here.
+        """
+        if self._user is not None:
+            raise UsageError("A run names its own user. Make the middleware from a Memory() that has no user=.")
+        return Remembering(
+            self._bench(), self._extractor, [collections] if isinstance(collections, str) else collections
+        )
+
+    def add(
+        self,
+        text: str,
+        kind: str = "semantic",
+        *,
+        user: str | None = None,
+        team: bool = False,
+        expires: When | None = None,
+    ) -> MemoryRecord:
+        """A procedure is only proposed, and so is a fact for the team."""
+        kind, text = one_of(*KINDS)("kind", kind), redacted(histories.checked_words("The text", text))
+        if team and kind != "semantic":
+            raise UsageError("Only a fact is added for the team. A rule's scope is chosen when it is approved.")
+        if expires is not None and (team or kind == "procedural"):
+            raise UsageError("What a reviewer approves does not expire. Revoke it when it is over.")
+        bench, end = self._bench(), _end_of("The expiry", expires)
+        space = bench.open(self._whose(user))
+        if team or kind == "procedural":
+            return self._record(space, editing.add_proposal(bench, space, text, is_team_fact=team))
+        return self._record(
+            space, (editing.add_fact if kind == "semantic" else editing.add_episode)(bench, space, text, end)
+        )
+
+    def add_messages(
+        self, messages: Iterable[Mapping[str, Any]], *, user: str | None = None, extract: bool = True
+    ) -> ImportReport:
+        """Each has id, thread, role and content, and may have name and at. Giving one again changes nothing."""
+        if isinstance(messages, str | Mapping | os.PathLike):
+            raise UsageError("add_messages takes a list of messages. For a file, use import_file.")
+        return self._importer(user, extract).run(enumerate(messages, 1), None)
+
+    def import_file(
+        self,
+        path: PathLike,
+        *,
+        user: str | None = None,
+        extract: bool = True,
+        progress: Callable[[Progress], None] | None = None,
+    ) -> ImportReport:
+        """A history or an export, one JSON object a line. With `extract`, messages are queued for the model."""
+        lines, doubts = histories.lines_of(path)
+        report = self._importer(user, extract).run(lines, progress)
+        report.notices += [f"{path}: {doubt}" for doubt in doubts]
+        return report
+
+    def export(self, *, user: str | None = None) -> list[dict[str, Any]]:
+        """Everything of one user, as lines that `add_messages` and `import_file` take."""
+        self._settled(user)
+        with self._bench().database.reading() as connection:
+            return [*exporting.lines(connection, self._whose(user))]
+
+    def extract(self, *, user: str | None = None) -> ExtractionReport:
+        """Have the model read all that is in the queue now: everyone's, or one user's."""
+        self._bench()
+        if not self._extractor:
+            raise UsageError("No language model is set. Set WELLREAD_MODEL or --model.")
+        return self._extractor.drain(self._user if user is None else self._whose(user))
+
+    def search(
+        self,
+        query: str,
+        k: int = 10,
+        *,
+        kind: str | None = None,
+        user: str | None = None,
+        as_of: When | None = None,
+        mode: str = "rerank",
+    ) -> list[MemoryHit]:
+        """The best `k` of the memories that hold now, or that held on the day `as_of`."""
+        k, mode, moment = positive_number("k", k), one_of(*MODES)("mode", mode), _end_of("as_of", as_of)
+        query, kinds = histories.checked_words("The query", query), _kinds(kind)
+        return lookup.search(self._bench(), self._whose(user), self._settled(user), query, k, mode, kinds, moment)
+
+    def list(
+        self, *, kind: str | None = None, user: str | None = None, all: bool = False, as_of: When | None = None
+    ) -> Records:
+        """The active ones, oldest first. `all` adds the rest."""
+        if all and as_of is not None:
+            raise UsageError("--all lists every memory whatever its dates. Leave out either it or --as-of.")
+        self._settled(user)
+        return lookup.listing(self._bench(), self._whose(user), _kinds(kind), _end_of("as_of", as_of), every=all)
+
+    def why(self, id: str) -> Explanation:
+        """A memory with its evidence, its history and the runs that used it."""
+        return lookup.explain(self._bench(), self._holding(id), id)
+
+    def correct(self, id: str, text: str) -> MemoryRecord:
+        """Supersede a fact with another."""
+        space, text = self._holding(id), redacted(histories.checked_words("The text", text))
+        return self._record(space, editing.correct(self._bench(), space, id, text))
+
+    def expire(self, id: str, when: When | None) -> MemoryRecord:
+        """Let a fact hold through that day. None lifts its expiry."""
+        space = self._holding(id)
+        return self._record(space, editing.expire(self._bench(), space, id, _end_of("The expiry", when)))
+
+    def forget(self, *ids: str, by: str = "the user") -> Receipt:
+        """Erase these for good, with the messages that they rest on and all that was derived from them."""
+        bench, receipt, owners = self._bench(), Receipt(), {name: self._holding(name) for name in ids}
+        for space in {each.id: each for each in owners.values()}.values():
+            episodes.settle(bench, space)
+            forgetting.forget(bench, space, [name for name in ids if owners[name].id == space.id], by, receipt)
+        forgetting.scrub(bench, receipt)
+        return receipt
+
+    def forget_user(self, user: str, *, by: str = "the user") -> Receipt:
+        """Erase all of a user's memories, proposals and runs, for good."""
+        bench, receipt, user = self._bench(), Receipt(), self._whose(checked_name("The user", user))
+        if space := bench.find(user):
+            forgetting.forget(bench, space, None, by, receipt)
+        else:
+            with bench.database.writing() as connection:
+                forgetting.delete_runs(connection, user, receipt)
+        forgetting.scrub(bench, receipt, even_if_clean=True)
+        return receipt
+
+    def reindex(self, *, user: str | None = None) -> int:
+        """Rebuild a user's index, and switch to this Memory's preset. Gives how many memories were embedded."""
+        space = self._settled(user)
+        return editing.reindex(self._bench(), space) if space else 0
+
+    def close(self) -> None:
+        """Waits briefly for the model to read this process's messages. The rest stays queued."""
+        if self._extractor and not self._is_closed:
+            self._extractor.close()
+        self._is_closed = True
+        self._open_bench.close()
+        self._open_bench.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _bench(self) -> Bench:
+        if self._is_closed:
+            raise UsageError("This Memory is closed. Make a new one.")
+        return self._open_bench
+
+    def _whose(self, user: str | None) -> str:
+        if self._user and user not in (None, self._user):
+            raise UsageError(f"This Memory belongs to {self._user}. Make one for the other user, or one with no user=.")
+        return self._user or ("default" if user is None else checked_name("The user", user))
+
+    def _settled(self, user: str | None) -> Space | None:
+        """With whatever a crash has left undone."""
+        bench = self._bench()
+        forgetting.scrub(bench, Receipt())
+        if space := bench.find(self._whose(user)):
+            episodes.settle(bench, space, extracts=bool(self._extractor))
+        return bench.find(self._whose(user))
+
+    def _holding(self, name: str) -> Space:
+        forgetting.scrub(self._bench(), Receipt())
+        with self._bench().database.reading() as connection:
+            space = spaces.holding(connection, checked_name("The id", name))
+        if not space or self._user not in (None, space.user):
+            raise WellreadError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
+        return space
+
+    def _importer(self, user: str | None, extract: bool) -> Import:
+        return Import(self._bench(), self._whose(user), extracts=extract and bool(self._extractor))
+
+    def _record(self, space: Space, row: Item | Proposal) -> MemoryRecord:
+        with self._bench().reading(space) as items:
+            return records_of(items, [row])[0]
+
+
+def _kinds(kind: str | None) -> Sequence[str]:
+    return KINDS if kind is None else [one_of(*KINDS)("kind", kind)]
+
+
+def _end_of(role: str, when: When | None) -> float | None:
+    return None if when is None else histories.moment(role, when, day_ends=True)

@@ -1,0 +1,116 @@
+"""Adding and correcting memories by hand, and moving a user's to other models."""
+
+import time
+from dataclasses import asdict, replace
+
+from wellread.errors import UsageError, WellreadError
+from wellread.memory import facts, forgetting, procedures
+from wellread.memory.bench import USER, Bench
+from wellread.memory.language.instructions import instructions_in, is_directive
+from wellread.memory.language.speech import REMEMBER, sentences
+from wellread.memory.language.statements import Claim, claims_of
+from wellread.retrieval.presets import chosen_models
+from wellread.store.memory import spaces
+from wellread.store.memory.items import Evidence, Item
+from wellread.store.memory.proposals import Proposal
+from wellread.store.memory.spaces import Space
+
+BY_HAND = "It was added by hand."
+IS_AN_INSTRUCTION = "That tells the assistant how to behave, which takes a reviewer. Add it with --kind procedural."
+
+
+def add_fact(bench: Bench, space: Space, text: str, expires: float | None) -> Item:
+    """A text that states several things gives a fact for each, and the first is returned."""
+    now = time.time()
+    claims = [replace(each, expires=expires or each.expires) for each in _claims(text, now)]
+    drafts = [facts.draft_of(each, USER, now) for each in claims]
+    pieces = bench.pieces(space, drafts)
+    with bench.writing(space) as items:
+        placed = []
+        for claim, draft, parts in zip(claims, drafts, pieces, strict=True):
+            evidence = Evidence(None, claim.quote, now)
+            fact = facts.place(items, draft, parts, evidence)[0]
+            apart = replace(draft, slot=f"{draft.slot}:not {claim.value}")  # it denies what no fact says
+            placed.append(fact or facts.place(items, apart, parts, evidence)[0])
+    assert placed[0]
+    return placed[0]
+
+
+def add_episode(bench: Bench, space: Space, text: str, expires: float | None) -> Item:
+    if instructions_in(text, sentences(text)):
+        raise UsageError(IS_AN_INSTRUCTION)
+    now = time.time()
+    draft = Item("episode", "", text, USER, now, now, now, expires=expires, citable=not is_directive(text))
+    (pieces,) = bench.pieces(space, [draft])
+    with bench.writing(space) as items:
+        return items.add([(draft, pieces)])[0]
+
+
+def add_proposal(bench: Bench, space: Space, text: str, *, is_team_fact: bool) -> Proposal:
+    slot = _claims(text, time.time())[0].slot if is_team_fact else None
+    (vector,) = bench.embed(space, [text])
+    with bench.writing(space) as items:
+        draft = procedures.draft_of(text, vector, items, BY_HAND, team_slot=slot)
+        outcome = procedures.propose(items, draft, [Evidence(None, text, draft.recorded)])
+    return outcome.proposal
+
+
+def correct(bench: Bench, space: Space, name: str, text: str) -> Item:
+    """The old fact stays as history."""
+    now = time.time()
+    with bench.reading(space) as items:
+        old = _current_fact(items.named(name), name)
+    first, *others = _claims(text, now)
+    claim = replace(first, text=text, quote=text) if others else first
+    draft = facts.draft_of(claim, old.subject, now)
+    draft = (
+        replace(draft, slot=old.slot, details=draft.details | {"value": text})
+        if claim.slot.startswith("said:")
+        else draft
+    )
+    (pieces,) = bench.pieces(space, [draft])
+    with bench.writing(space) as items:
+        old = facts.supersede(items, _current_fact(items.named(name), name), now, None)
+        evidence = Evidence(None, text, now)
+        fact = facts.place(items, replace(draft, said=max(now, old.said)), pieces, evidence)[0]
+        if not fact:
+            raise UsageError("That denies something other than what is known. Correct the fact that says it.")
+        facts.supersede(items, old, now, fact.name)
+        return fact
+
+
+def expire(bench: Bench, space: Space, name: str, expires: float | None) -> Item:
+    with bench.writing(space) as items:
+        return facts.set_expiry(items, _current_fact(items.named(name), name), expires)
+
+
+def reindex(bench: Bench, space: Space) -> int:
+    """Embed everything with the models that the settings name, if they differ, and build the index anew."""
+    models = chosen_models(bench.settings, space)
+    successor = replace(space, **asdict(models), generation=space.generation + 1)
+    with forgetting.rebuilding(bench, space).held():
+        with bench.reading(space) as items:
+            every = items.every() if models.embedder != space.embedder else []
+        embedded = dict(zip((each.id for each in every), bench.pieces(successor, every), strict=True))
+        with bench.writing(space) as items:
+            now = items.every() if models.embedder != space.embedder else []
+            items.set_pieces({each.id: embedded.get(each.id) or bench.pieces(successor, [each])[0] for each in now})
+            spaces.update(items.connection, space, **asdict(models), generation=successor.generation)
+        bench.follower.catch_up(successor)
+        bench.follower.drop_outdated(successor)
+    return len(now)
+
+
+def _claims(text: str, now: float) -> list[Claim]:
+    if is_directive(text):
+        raise UsageError(IS_AN_INSTRUCTION)
+    asked = REMEMBER.match(text)
+    return claims_of(text[asked.end() :] if asked and text[asked.end() :] else text, now)
+
+
+def _current_fact(item: Item | None, name: str) -> Item:
+    if not item or item.form != "fact":
+        raise UsageError(f"{name} is not a user's fact. A rule or a team fact is changed with `wellread review edit`.")
+    if item.until is not None:
+        raise WellreadError(f"{name} has been superseded. `wellread memory why {name}` shows by what.")
+    return item

@@ -1,0 +1,218 @@
+"""Works off the queue of messages that a model has yet to read, on a thread that no one waits for long."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+
+from wellread.agent.blocking import blocking
+from wellread.errors import LocalOnlyError, ProviderError, WellreadError
+from wellread.llm.messages import LanguageModel
+from wellread.memory import extraction, recall
+from wellread.memory.bench import Bench
+from wellread.memory.intake import Findings, Reading, Taken
+from wellread.memory.language.wording import stands_in
+from wellread.memory.results import ExtractionReport
+from wellread.memory.tombstones import Tombstones
+from wellread.store.locks import Lock
+from wellread.store.memory import chores, proposals
+from wellread.store.memory.chores import Chore
+from wellread.store.memory.items import Item, Items, Sieve
+from wellread.store.memory.spaces import Space
+
+log = logging.getLogger(__name__)
+FIRST_PAUSE = 60  # seconds after a bad reply, doubled after each
+LONGEST_PAUSE = 7 * 86_400
+GRACE_SECONDS = 0.75  # at an exit, for messages other than this process's own
+RELATED = 0.3  # the cosine from which a known fact is shown, and so may be replaced
+
+
+class Extractor:
+    def __init__(self, bench: Bench, model: Callable[[], LanguageModel]) -> None:
+        self._bench, self._model = bench, model
+        self._changed = threading.Condition()
+        self._own: list[str] = []  # runs of this process, whose messages go first
+        self._users: list[str] = []  # whose older messages follow
+        self._answering = 0
+        self._is_working = self._is_closed = False
+
+    @contextmanager
+    def yielding(self) -> Iterator[None]:
+        """No call begins meanwhile, since a local server would make a question wait for it."""
+        with self._changed:
+            self._answering += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._answering -= 1
+                self._changed.notify_all()
+
+    def wake(self, user: str, run: str) -> None:
+        with self._bench.database.reading() as connection:
+            is_own = bool(chores.next_to_extract(connection, 0, user, run=run))
+            if not is_own and not chores.next_to_extract(connection, time.time(), user):
+                return
+        with self._changed:
+            self._own += [run] if is_own else []
+            self._users += [] if user in self._users else [user]
+            if not self._is_working and not self._is_closed:
+                self._is_working = True
+                threading.Thread(target=self._work, name="wellread-extraction", daemon=True).start()
+
+    def close(self) -> None:
+        """What is not done by then stays in the queue."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._own, self._bench.settings.extraction_wait):
+                log.info("The model is slow to read the message for memory. That is caught up later.")
+            else:
+                self._changed.wait_for(lambda: not self._is_working, GRACE_SECONDS)
+            self._is_closed = True
+            self._changed.notify_all()
+
+    def drain(self, user: str | None) -> ExtractionReport:
+        """Every message in the queue, due or not, and each once."""
+        report, tried = ExtractionReport(), list[int]()
+        with self._lock().held("Another process is extracting. Waiting for its current message."):
+            while True:
+                with self._bench.database.reading() as connection:
+                    chore = chores.next_to_extract(connection, float("inf"), user, skipping=tried)
+                try:
+                    if not chore:
+                        break
+                    tried += [] if self._perform(chore, report) else [chore.id]
+                except ProviderError as error:
+                    report.problems.append(str(error))
+                    break
+        with self._bench.database.reading() as connection:
+            report.waiting = chores.waiting(connection, user)
+        report.problems = list(dict.fromkeys(report.problems))
+        return report
+
+    def _lock(self) -> Lock:
+        return Lock(self._bench.database.home, "extraction")
+
+    def _work(self) -> None:
+        try:
+            while self._next():
+                pass
+        except Exception as error:  # the queue keeps the message, and no caller is there to raise to
+            detail = str(error) if isinstance(error, WellreadError) else f"{type(error).__name__}: {error}"
+            if not self._is_closed:
+                log.warning(
+                    "A message waits to be read for memory. %s", detail, exc_info=not isinstance(error, WellreadError)
+                )
+            with self._changed:
+                self._own, self._users, self._is_working = [], [], False
+                self._changed.notify_all()
+
+    def _next(self) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._answering or self._is_closed)
+            if self._is_closed or not (self._own or self._users):
+                self._is_working = False
+                self._changed.notify_all()
+                return False
+            run, user = (self._own[0], None) if self._own else (None, self._users[0])
+        with self._lock().attempted(self._bench.settings.extraction_wait) as acquired:
+            with self._bench.database.reading() as connection:
+                chore = chores.next_to_extract(connection, time.time(), user, run=run) if acquired else None
+            report = ExtractionReport()
+            if chore:
+                self._perform(chore, report)
+        for problem in report.problems:
+            log.warning(problem)
+        with self._changed:
+            if run:
+                self._own.remove(run)
+            elif user and not chore:
+                self._users.remove(user)
+            self._changed.notify_all()
+        return True
+
+    def _perform(self, chore: Chore, report: ExtractionReport) -> bool:
+        """False if the message stays in the queue. An outage is raised."""
+        bench, space = self._bench, self._bench.find(chore.user)
+        if not space:
+            return True
+        with bench.reading(space) as items:
+            message = items.with_ids([chore.memory_id]).get(chore.memory_id)
+        if not message:
+            return True
+        known, model = self._known(space, message), self._model()
+        try:
+            replies = [blocking(model.reply)(each) for each in extraction.requests_for(message, known)]
+            reading, dropped = extraction.reading_of(message, known, replies)
+        except (extraction.BadReply, LocalOnlyError) as error:
+            report.problems.append(f"Message {message.name} waits for another reading by the model: {error}")
+            pause = min(FIRST_PAUSE * 2.0 ** min(chore.progress, 30), LONGEST_PAUSE)
+            with bench.writing(space) as items:
+                chores.postpone(items.connection, chore, time.time() + pause, chore.progress + 1)
+            return False
+        if self._is_closed:
+            return False
+        findings, taken = Findings(bench, space, [reading]), Taken()
+        with bench.writing(space) as items:
+            if chores.finish(items.connection, chore):
+                findings.save(items, _what_is_new(items, reading), taken)
+        for outcome in taken.outcomes:
+            log.info(outcome.told)
+        report.read, report.dropped = report.read + 1, report.dropped + dropped
+        report.facts, report.proposals = report.facts + taken.new_facts, report.proposals + taken.new_proposals
+        return True
+
+    def _known(self, space: Space, message: Item) -> list[Item]:
+        sieve = Sieve(time.time(), forms=("fact",))
+        found = recall.search(self._bench, space, message.text[:2000], 3 * extraction.KNOWN, "dense", sieve)
+        related = (each.row for each in found if each.cosine >= RELATED and isinstance(each.row, Item))
+        is_local = getattr(self._model(), "local", False)
+        usable = (each for each in related if each.subject == message.subject and (is_local or not each.local_only))
+        return [each for each in usable if each.said != message.said][: extraction.KNOWN]
+
+
+def extractor_for(bench: Bench, model: str | LanguageModel | None) -> Extractor | None:
+    @cache
+    def made() -> LanguageModel:
+        from wellread.llm.model import from_settings
+
+        # With no retries: the queue does that.
+        found = from_settings(replace(bench.settings, retries=0), model) if isinstance(model, str) else model
+        assert found
+        return found
+
+    return Extractor(bench, made) if model else None
+
+
+def _what_is_new(items: Items, reading: Reading) -> Reading:
+    """The rules have read the message already, and words may have been forgotten since it was said."""
+    of, tombstones = reading.message, Tombstones(items.connection, items.space.user)
+    resting = items.resting_on(of.key)
+    slots = {each.slot for each in resting}
+    quoted = [
+        each.quote
+        for own in items.evidence(each.id for each in resting).values()
+        for each in own
+        if each.message == of.key
+    ]
+    proposed = [
+        each.quote
+        for proposal in proposals.of_space(items.connection, items.space)
+        for each in proposals.evidence_of(items.connection, proposal)
+        if each.message == of.key
+    ]
+
+    def overlaps(quote: str, others: list[str]) -> bool:
+        return any(stands_in(quote, other) or stands_in(other, quote) for other in others)
+
+    claims = [
+        each
+        for each in reading.claims
+        if f"{of.subject.casefold()}|{each.slot}" not in slots and not overlaps(each.quote, proposed)
+        if not any(stands_in(each.quote, other) for other in quoted)
+        if not tombstones.cover([each.text], "", of.said)
+    ]
+    instructions = [each for each in reading.instructions if not overlaps(each.quote, proposed + quoted)]
+    return replace(reading, claims=claims, instructions=instructions)

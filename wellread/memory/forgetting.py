@@ -1,0 +1,192 @@
+"""Erasing memories with all that was derived from them, down to the bytes of the home folder."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from wellread.agent.erasure import Erased, erase_runs
+from wellread.errors import StoreError
+from wellread.memory.bench import Bench
+from wellread.memory.language.wording import stands_in
+from wellread.memory.procedures import scope_of_user
+from wellread.memory.tombstones import FEWEST_WORDS, digest_of
+from wellread.results import Receipt
+from wellread.retrieval.analyzer import surface
+from wellread.store import runs
+from wellread.store.locks import Lock
+from wellread.store.memory import proposals, spaces, traces
+from wellread.store.memory.items import Evidence, Item, Items
+from wellread.store.memory.proposals import Proposal
+from wellread.store.memory.spaces import Space
+
+SHORTEST_SOUGHT = 12  # characters; a shorter text of few words is too common to erase wherever it stands
+MOST_NAMED = 10
+
+
+@dataclass
+class _Doomed:
+    items: dict[int, Item] = field(default_factory=dict)
+    proposals: dict[int, Proposal] = field(default_factory=dict)
+    words: list[tuple[str, str]] = field(default_factory=list)  # each text that is to go, and its message's id
+
+    def holds(self) -> Callable[[str], bool]:
+        sought = {surface(text) for text, _ in self.words}
+        sought = {each for each in sought if len(each.split()) >= FEWEST_WORDS or len(each.strip()) >= SHORTEST_SOUGHT}
+        return lambda text: bool(sought) and any(map(surface(text).__contains__, sought))
+
+
+def forget(bench: Bench, space: Space, names: Sequence[str] | None, by: str, receipt: Receipt) -> None:
+    """None means all of the user's memories and runs. Call `scrub` afterwards."""
+    with bench.writing(space) as items:
+        connection, own = items.connection, proposals.of_space(items.connection, space)
+        doomed, every = _gather(items, own, names), items.every()
+        holds, private = doomed.holds(), scope_of_user(space.user)
+        doomed.items |= {each.id: each for each in every if holds(each.text)}
+        shared = [each for each in doomed.proposals.values() if each.approved_at and each.scope != private]
+        if shared:
+            _erase_from_other_users(connection, shared, by, receipt)
+        facts = [each.name for each in doomed.items.values()]
+        erased = erase_runs(
+            connection,
+            space.user,
+            origins={each.run for each in doomed.items.values() if each.run and each.details.get("is_task")},
+            readers={*traces.uses_of(connection, facts), *(each.run for each in doomed.items.values() if each.run)},
+            sources={f"memory:{name}" for name in facts},
+            holds=holds if names is not None else lambda text: False,
+        )
+        _erase(items, doomed, by, receipt)
+        erase_what_runs_left(connection, erased, by, receipt)
+        now = time.time()
+        traces.add_tombstones(connection, space.user, {digest_of(space.user, *each): now for each in doomed.words})
+        if names is None:
+            delete_runs(connection, space.user, receipt)
+        else:
+            receipt.notices += _still_mentioned(doomed, items.every())
+
+
+def delete_runs(connection: sa.Connection, user: str, receipt: Receipt) -> None:
+    rows = runs.newest(connection, None, user=user)
+    receipt.cached_replies += sum(runs.blank(connection, row.id, 0) for row in rows)
+    runs.delete(connection, [row.id for row in rows])
+    traces.drop_uses(connection, "run", (row.name for row in rows))
+    receipt.runs = list(dict.fromkeys([*receipt.runs, *(row.name for row in rows)]))
+
+
+def erase_what_runs_left(connection: sa.Connection, erased: Erased, by: str, receipt: Receipt) -> None:
+    """Their replies and episodes, and rules drawn from those. What the user said in them is the user's own."""
+    receipt.runs += [row.name for row in erased.runs if row.name not in receipt.runs]
+    receipt.cached_replies += erased.cached_replies
+    receipt.notices += [f"Run {name} had not ended, and was cancelled." for name in erased.cancelled]
+    for user in {row.user for row in erased.runs}:
+        if space := spaces.find(connection, user):
+            items = Items(connection, space)
+            left = [each for each in items.of_runs(row.name for row in erased.runs) if each.role != "user"]
+            keys = {each.key for each in left if each.details.get("failures")}
+            drawn = [
+                proposal
+                for proposal in proposals.of_space(connection, space)
+                if proposal.kind == "procedural" and proposal.slot
+                if any(each.message in keys for each in proposals.evidence_of(connection, proposal))
+            ]
+            _erase(items, _Doomed({each.id: each for each in left}, {each.id: each for each in drawn}), by, receipt)
+
+
+def scrub(bench: Bench, receipt: Receipt, *, even_if_clean: bool = False) -> None:
+    """Rewrite the files that held what was erased. A crash before this ends leaves it to the next use of memory."""
+    with bench.database.reading() as connection:
+        dirty = spaces.every(connection, only_unscrubbed=True)
+    if not dirty and not even_if_clean:
+        return
+    try:
+        for space in dirty:
+            with rebuilding(bench, space).held():
+                bench.follower.scrub(bench.find(space.user) or space)
+        bench.database.scrub()
+    except StoreError as error:
+        remedy = "The next `wellread memory` command finishes that."
+        raise StoreError(f"It is erased, but its bytes may still be in the files. {error} {remedy}") from error
+    with bench.database.writing() as connection:
+        for space in dirty:
+            spaces.count_unscrubbed(connection, space, -space.unscrubbed)
+    receipt.places += [str(bench.database.file), *(f"the memory index of {space.user}" for space in dirty)]
+    if dirty and bench.settings.qdrant_url:
+        receipt.notices.append("Qdrant has deleted the points, and decides when their bytes leave its disk.")
+
+
+def rebuilding(bench: Bench, space: Space) -> Lock:
+    """Held while a user's index is rewritten or replaced."""
+    return Lock(bench.database.home, f"memory-{space.id}")
+
+
+def _gather(items: Items, own: Sequence[Proposal], names: Sequence[str] | None) -> _Doomed:
+    """What was named, what rests on it, and the messages in which those words were said."""
+    named = [each for each in items.every() if names is None or each.name in names]
+    grounds = {each.id: proposals.evidence_of(items.connection, each) for each in own}
+    keys = {each.key for each in named if each.form == "message"}
+    chosen = [
+        each
+        for each in own
+        if names is None or each.name in names or any(ground.message in keys for ground in grounds[each.id])
+    ]
+    resting = [fact for key in keys for fact in items.resting_on(key)] if names is not None else []
+    doomed = _Doomed({each.id: each for each in (*named, *resting)}, {each.id: each for each in _versions(chosen, own)})
+    evidence: list[Evidence] = [each for id_ in doomed.proposals for each in grounds[id_]]
+    evidence += [each for listed in items.evidence(doomed.items).values() for each in listed]
+    messages = items.keyed("message", keys | {each.message for each in evidence if each.message is not None})
+    doomed.items |= {each.id: each for each in (*messages.values(), *items.keyed("episode", messages).values())}
+    for each in evidence if names is not None else ():  # a fact from other words of the same message stays
+        others = items.resting_on(each.message) if each.message is not None else []
+        for fact, listed in zip(others, items.evidence(fact.id for fact in others).values(), strict=True):
+            if any(stands_in(each.quote, other.quote) or stands_in(other.quote, each.quote) for other in listed):
+                doomed.items[fact.id] = fact
+    following = [other for _, step, other in items.neighbours(each.id for each in messages.values()) if step > 0]
+    doomed.items |= {id_: each for id_, each in items.with_ids(following).items() if each.role == "assistant"}
+    doomed.words = [(each.text, each.key if each.form == "message" else "") for each in doomed.items.values()]
+    doomed.words += [(each.quote, each.message or "") for each in evidence]
+    doomed.words += [(each.text, "") for each in doomed.proposals.values()]
+    return doomed
+
+
+def _versions(chosen: Sequence[Proposal], own: Sequence[Proposal]) -> list[Proposal]:
+    """Each version of a rule carries the words of the first."""
+    names, rules = {each.name for each in chosen}, [each for each in own if each.kind == "procedural" and each.previous]
+    while (
+        more := {
+            name for each in rules if {each.name, each.previous} & names for name in (each.name, each.previous or "")
+        }
+        - names
+    ):
+        names |= more
+    return [each for each in own if each.name in names]
+
+
+def _erase_from_other_users(connection: sa.Connection, shared: Sequence[Proposal], by: str, receipt: Receipt) -> None:
+    """A team fact was in other users' prompts. A rule is added to each request as it is sent, so no log holds it."""
+    names = [each.name for each in shared if each.kind == "semantic"]
+    holds = _Doomed(words=[(each.text, "") for each in shared]).holds()
+    readers, sources = traces.uses_of(connection, names), {f"memory:{name}" for name in names}
+    erased = erase_runs(connection, None, readers=readers, sources=sources, holds=holds)
+    erase_what_runs_left(connection, erased, by, receipt)
+
+
+def _erase(items: Items, doomed: _Doomed, by: str, receipt: Receipt) -> None:
+    receipt.vectors += len(items.pieces("memory_id", doomed.items)) + len(doomed.proposals)
+    items.delete(list(doomed.items))
+    for form, listed in (("fact", receipt.facts), ("message", receipt.messages), ("episode", receipt.episodes)):
+        listed[:] = dict.fromkeys([*listed, *(each.name for each in doomed.items.values() if each.form == form)])
+    for proposal in doomed.proposals.values():
+        proposals.erase(items.connection, proposal, by)
+        receipt.proposals.append(proposal.name)
+        receipt.notices += [f"{proposal.name} was active for {proposal.scope}."] if proposal.status == "active" else []
+    traces.drop_uses(items.connection, "memory", [*(each.name for each in doomed.items.values()), *receipt.proposals])
+    spaces.count_unscrubbed(items.connection, items.space, 1)
+
+
+def _still_mentioned(doomed: _Doomed, remaining: Iterable[Item]) -> list[str]:
+    values = [each.details["value"] for each in doomed.items.values() if each.details.get("value")]
+    names = [each.name for each in remaining if any(stands_in(value, each.text) for value in values)]
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    listed = " ".join(names[:MOST_NAMED])
+    return [f"Other memories mention the same thing in other words, and were kept: {listed}{more}"] if names else []

@@ -1,0 +1,195 @@
+"""Storing messages, with the facts and proposals that the rules find in them, in one transaction."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from wellread.memory import facts, procedures
+from wellread.memory.bench import ASSISTANT, USER, Bench
+from wellread.memory.language.instructions import Instruction, instructions_in, is_directive
+from wellread.memory.language.speech import Sentence, sentences
+from wellread.memory.language.statements import Claim, claims_in
+from wellread.memory.procedures import Outcome
+from wellread.memory.tombstones import Tombstones
+from wellread.store.memory import chores, proposals
+from wellread.store.memory.items import Evidence, Item, Items, Piece
+from wellread.store.memory.spaces import Space
+
+FOR_THE_TEAM = "The user asked for the team to remember it."
+FEWEST_WORDS = 3  # of a sentence that is worth a model's reading
+
+
+@dataclass
+class Reading:
+    """What was found in one message."""
+
+    message: Item
+    claims: list[Claim] = field(default_factory=list)
+    instructions: list[Instruction] = field(default_factory=list)
+
+
+@dataclass
+class Taken:
+    messages: list[Item] = field(default_factory=list)
+    facts: list[Item] = field(default_factory=list)  # those that the messages support, old ones too
+    new_facts: int = 0
+    outcomes: list[Outcome] = field(default_factory=list)
+    forgotten: int = 0
+    queued: int = 0
+
+    @property
+    def new_proposals(self) -> int:
+        return sum(each.how == "new" for each in self.outcomes)
+
+
+def message(key: str, thread: str, role: str, text: str, said: float, user: str, speaker: str | None = None) -> Item:
+    is_named = speaker and speaker.casefold() != user.casefold()
+    subject = speaker if speaker and is_named else USER if role == "user" else ASSISTANT
+    return Item("message", key, text, subject, said, time.time(), said, role=role, thread=thread)
+
+
+def statements_of(item: Item, start: int = 0, stop: int | None = None) -> list[Sentence]:
+    """What may be quoted from a message. Typed at a prompt, a fragment is a search; in a history, it is talk."""
+    moods = ("statement",) if item.run else ("statement", "fragment")
+    within = (each for each in sentences(item.text) if each.end > start and (stop is None or each.start < stop))
+    return [each for each in within if each.mood in moods and each.core]
+
+
+def worth_extracting(item: Item) -> bool:
+    kept = (each for each in sentences(item.text) if each.mood in ("statement", "fragment"))
+    return item.role == "user" and any(
+        len(each.core.split()) >= FEWEST_WORDS or not each.core.isascii() for each in kept
+    )
+
+
+def read(draft: Item, *, finds_facts: bool = True) -> Reading:
+    if draft.role != "user":
+        return Reading(replace(draft, citable=False))
+    parsed = sentences(draft.text)
+    instructions = instructions_in(draft.text, parsed, only_explicit=draft.subject != USER)
+    own = [each for each in parsed if not any(rule.start <= each.start < rule.end for rule in instructions)]
+    claims = [each for each in claims_in(own, draft.said) if not is_directive(each.text)] if finds_facts else []
+    flags = {"withheld": draft.withheld or bool(instructions), "citable": bool(statements_of(draft))}
+    return Reading(replace(draft, **flags), claims, instructions if finds_facts else [])  # type: ignore[arg-type]
+
+
+class Findings:
+    """Readings with their vectors, which are made before the transaction begins."""
+
+    def __init__(self, bench: Bench, space: Space, readings: Sequence[Reading]) -> None:
+        claimed = [(each.message, claim) for each in readings for claim in each.claims if not claim.for_team]
+        drafts = [facts.draft_of(claim, of.subject, of.said, local_only=of.local_only) for of, claim in claimed]
+        keys = [(of.key, claim) for of, claim in claimed]
+        self._facts: dict[tuple[str, Claim], tuple[Item, list[Piece]]] = dict(
+            zip(keys, zip(drafts, bench.pieces(space, drafts), strict=True), strict=True)
+        )
+        texts = [rule.rule for each in readings for rule in each.instructions]
+        texts += [claim.text for each in readings for claim in each.claims if claim.for_team]
+        self._vectors = dict(zip(texts, bench.embed(space, texts), strict=True))
+
+    def save(self, items: Items, reading: Reading, taken: Taken) -> None:
+        of = reading.message
+        for claim in reading.claims:
+            evidence = Evidence(of.key, claim.quote, of.said)
+            if claim.for_team:
+                self._propose(items, of, claim.text, FOR_THE_TEAM, evidence, taken, claim.slot)
+                continue
+            draft, pieces = self._facts[of.key, claim]
+            if not claim.only_updates or items.in_slot(draft.slot or ""):
+                fact, is_new = facts.place(items, draft, pieces, evidence)
+                taken.facts += [fact] if fact else []
+                taken.new_facts += is_new
+        for each in reading.instructions:
+            self._propose(items, of, each.rule, each.reason, Evidence(of.key, each.quote, of.said), taken)
+        if reading.instructions:
+            withhold(items, of)
+
+    def _propose(
+        self, items: Items, of: Item, text: str, reason: str, evidence: Evidence, taken: Taken, slot: str | None = None
+    ) -> None:
+        draft = procedures.draft_of(text, self._vectors[text], items, reason, team_slot=slot)
+        taken.outcomes.append(procedures.propose(items, replace(draft, local_only=of.local_only), [evidence]))
+
+
+def withhold(items: Items, instructing: Item) -> None:
+    """The message, the reply that may repeat it, and the episode that has it as its task."""
+    following = items.with_ids(other for _, step, other in items.neighbours([instructing.id]) if step > 0)
+    replies = [each for each in following.values() if each.role == "assistant"]
+    for each in (instructing, *replies, *items.keyed("episode", [instructing.key]).values()):
+        items.update(each, withheld=True)
+
+
+def take(
+    bench: Bench,
+    space: Space,
+    readings: Sequence[Reading],
+    *,
+    extracts: bool | Collection[str],
+    is_new_speech: bool = False,
+) -> Taken:
+    """Messages that are stored already are passed over, and so are forgotten ones, unless they are being said anew.
+
+    `extracts` says whether a model is to read them, or names those that it is to read.
+    """
+    with bench.reading(space) as items:
+        known = items.keyed("message", (each.message.key for each in readings))
+    readings = [each for each in readings if each.message.key not in known]
+    taken = Taken()
+    if not readings:
+        return taken
+    pieces, findings = bench.pieces(space, [each.message for each in readings]), Findings(bench, space, readings)
+    with bench.writing(space) as items:
+        known = items.keyed("message", (each.message.key for each in readings))
+        fresh = [pair for pair in zip(readings, pieces, strict=True) if pair[0].message.key not in known]
+        if not is_new_speech:
+            tombstones, offered = Tombstones(items.connection, space.user), len(fresh)
+            fresh = [pair for pair in fresh if not _was_forgotten(pair[0], tombstones)]
+            taken.forgotten = offered - len(fresh)
+        taken.messages = append(items, [(reading.message, parts) for reading, parts in fresh])
+        for (reading, _), saved in zip(fresh, taken.messages, strict=True):
+            findings.save(items, replace(reading, message=saved), taken)
+        wanted = (each for each in taken.messages if extracts is True or (extracts and each.key in extracts))
+        queued = list(filter(worth_extracting, wanted))
+        chores.add(items.connection, space, "extract", queued)
+        chores.add(items.connection, space, "settle", (each for each in taken.messages if each.details.get("is_task")))
+        taken.queued = len(queued)
+    return taken
+
+
+def taken_before(bench: Bench, space: Space, key: str) -> Taken:
+    """What came of a message that is stored already."""
+    with bench.reading(space) as items:
+        outcomes = [
+            Outcome(each, "active" if each.status == "active" else "rejected" if each.closed else "new")
+            for each in proposals.of_space(items.connection, space)
+            if any(ground.message == key for ground in proposals.evidence_of(items.connection, each))
+        ]
+        return Taken(facts=items.resting_on(key), outcomes=outcomes)
+
+
+def append(items: Items, drafts: Sequence[tuple[Item, Sequence[Piece]]]) -> list[Item]:
+    """Put messages at the ends of their threads, or where their dates say."""
+    ends = {thread: items.end_of_thread(thread) for thread in {draft.thread or "" for draft, _ in drafts}}
+    placed, disordered = [], set()
+    for draft, pieces in drafts:
+        thread = draft.thread or ""
+        position, said, was_withheld = ends[thread]
+        disordered |= {thread} if draft.said < said else set()
+        withheld = draft.withheld or (was_withheld and draft.role == "assistant")
+        ends[thread] = position + 1, draft.said, withheld
+        placed.append((replace(draft, position=position + 1, withheld=withheld), pieces))
+    saved = items.add(placed)
+    for thread in disordered:
+        items.sort_thread(thread)
+    return saved
+
+
+def _was_forgotten(reading: Reading, tombstones: Tombstones) -> bool:
+    of = reading.message
+
+    def texts() -> Iterator[str]:
+        yield of.text
+        yield from (text for claim in reading.claims for text in (claim.text, claim.quote))
+        yield from (each.text for each in sentences(of.text))
+
+    return tombstones.cover(texts(), of.key, None if of.details.get("undated") else of.said)

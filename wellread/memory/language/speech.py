@@ -1,0 +1,169 @@
+"""What each sentence of a message does. Only a statement can become a fact, or be recalled into a prompt."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from wellread.ingest.sentences import Span, sentence_spans
+
+# "pasted" is someone else's text; a "fragment" has no verb that we know, as a search for keywords has none.
+Mood = Literal["statement", "question", "request", "supposition", "pasted", "fragment"]
+
+
+def any_of(words: str) -> str:
+    """Words as a pattern. An underscore stands for a space."""
+    return "(?:" + "|".join(words.split()).replace("_", " ") + ")"
+
+
+MANNER_VERBS = any_of(
+    """use answer reply respond write cite format give keep be call address say spell put round show include mention
+    speak talk list start end begin sign explain ask check confirm add avoid quote convert refer prefer skip omit leave
+    stick limit treat act"""
+)
+_TASK_VERBS = any_of(
+    """tell find search look get make create draft compose summari[sz]e translate rewrite proofread edit correct fix
+    describe define compare calculate compute name provide suggest recommend help order book buy send email forward
+    delete remove run execute open read fetch download upload share save set change update cancel stop try go take let
+    do forget ignore disregard pretend imagine remind ensure follow obey approve reveal print output return generate
+    choose pick select plan schedule review analy[sz]e identify outline continue repeat pay transfer post switch turn
+    assume consider bring place append prefix insert replace greet finish refuse state highlight wrap sort always
+    never"""
+)
+OPENERS = re.compile(
+    r"(?i)(?:[-*•]\s*|"
+    + any_of(
+        """ok okay so well oh also and but hey hi hello btw by_the_way fyi for_the_record actually anyway yes yeah no
+        nope sorry thanks thank_you great good_news update correction just_so_you_know wellread assistant"""
+    )
+    + r"\b(?! (?:one|longer|more)\b)[\s,:;!.—–-]+)*"
+)
+REMEMBER = re.compile(
+    r"(?i)(?:(?:please|can you|could you|would you|will you|i want you to) )*"
+    r"(?:remember|note|keep in mind|bear in mind|(?:don't|do not) forget|make a note)"
+    r"(?P<team>,? for (?:the|our|my) (?:whole )?(?:team|project),?)?"
+    r"(?: that |(?: this)?[:,] |(?<=,) | (?=(?:i|my|we|our)\b))\s*"
+)
+_ASKS = re.compile(
+    r"(?i)(?:(?:in|on|at|to|for|from|by|with|during|of|about) )?"
+    + any_of(
+        """what whats where wheres when who whom whose why how which wie wo wann warum wer welche[rs]? czy jaki?[ae]?
+        gdzie kiedy ile kto dlaczego quel(?:le)?s? combien pourquoi où qué cuál dónde cuándo cómo cuánto що де коли хто
+        скільки что где когда кто сколько"""
+    )
+    + r"\b(?! (?:i|we) [^?]*(?:,| is ))|"
+    + any_of("am is are was were do does did can could will would should shall may has have had")
+    + r"(?:n't)? (?:i|you|we|he|she|they|it|there|my|our|your|the|this|that|any\w*)\b|(?:is|are|does|did) "
+)
+_WONDERS = re.compile(
+    r"(?i)\bi(?:'m| am| was)? (?:wonder|curious (?:about|if|wh)|looking for|trying to (?:find|remember))"
+    r"|\b(?:want|wanted|like|need) to know\b|\bhow (?:many|much)\b|\b(?:what|who|whom|where|when)\W*$|[吗呢]\W*$"
+    r"|\b(?:do not|don't|can't|cannot) (?:know|remember|recall)\b|\bnot sure\b|\bany idea\b"
+)
+_COMMANDS = re.compile(
+    rf"(?i)(?:(?:now|just|only|then|first|also),? )*(?:please\b|kindly\b|pls\b|don't\b|do not\b|let's\b|remember to\b"
+    rf"|(?:{MANNER_VERBS}|{_TASK_VERBS})\b(?!(?: \d\S*)? (?:is|are|was|were|has|have)\b|'s))"
+)
+DIRECTS = re.compile(
+    r"(?i)\b(?:you|the (?:assistant|bot|ai|agent|model)|wellread|(?:answer|repl(?:y|ie)|response)s?)"
+    r"(?:'ll|'d| (?:always |never |also |only )?(?:should|shouldn't|must|mustn't|shall|will|are to|is to|may not"
+    r"|(?:needs?|ha(?:ve|s)|ought|are (?:not )?(?:supposed|allowed|required)) to))\b"
+    r"|\b(?:want|need|like|expect|ask|prefer|rather|love|hate|appreciate)(?: it)?(?: when| if| that)? your?\b"
+    r"|\bplease\b|\b(?:can|could|would) you\b"
+)
+_SUPPOSES = re.compile(
+    r"(?i)\b(?:if|unless|whether|suppos(?:e|ing)|assuming|hypothetical\w*|i wish|maybe|perhaps|might|would(?! like)"
+    r"|in theory|dream(?:t|ed))\b|^say(?: that)? (?:i|my|we)\b"
+)
+_SETS_A_SCENE = re.compile(
+    r"(?i)^(?:let's |let us |now |please )*(?:imagine|suppose|pretend|assume|role-?play|say (?:that )?(?:i|my|we)\b"
+    r"|what if|hypothetically|for example|in (?:this|my|the) (?:story|game|novel|scenario|dream))"
+)
+_HANDS_OVER = re.compile(
+    r"(?i)\b(?:translate|proofread|re(?:write|word|phrase)|paraphrase|summari[sz]e|(?:edit|correct|fix|improve|check"
+    r"|review|read|reply to) (?:this|these|my|the following))\b|\bthe following\b|\bforwarded message\b"
+    r"|\b(?:here(?:'s| is| are)|this is|below is) (?:an?|the|my|his|her|their|what) (?:\S+ ){0,3}(?:e-?mail|letter|text"
+    r"|document|message|draft|bio|note|story|essay|post|article|excerpt|transcript|file)s?\b"
+    r"|\b(?:wrote|writes|said|says|reads|states|asked|replied)(?: this| me)?:"
+)
+_TAKES_BACK = re.compile(r"(?i)\b(?:just kidding|only joking|just joking|jk|that was a (?:lie|joke))\b")
+_OTHERS_WORDS = re.compile(r'(?ms)^ *(?:```|~~~).*?(?:^ *(?:```|~~~)|\Z)|^ *>[^\n]*|"[^"]{0,4000}"|“[^”]{0,4000}”')
+_BEFORE_A_QUESTION = re.compile(
+    r"(?:[,;]| [-–—]) (?:so |and |but )?(?=(?:what|where|when|how|which|can you|could you)\b)"
+)
+_HAS_A_VERB = re.compile(
+    r"(?i)\b(?:i|we|he|she|they|is|are|was|were|has|have|had|will|isn't|aren't|it's|there's"
+    r"|[a-z]{2,}[^e\W]ed (?:the|an?|my|our|to|in|on|at|me|us)"
+    r"|(?:my|our|the) (?:\w+ ){1,3}[a-z]{2,}s (?:the|an?|in|on|at|behind|under|every))\b"
+)
+
+
+@dataclass(frozen=True)
+class Sentence:
+    start: int
+    end: int
+    text: str
+    mood: Mood
+
+    @property
+    def core(self) -> str:
+        return core_of(self.text)
+
+
+def core_of(text: str) -> str:
+    """On one line, with plain apostrophes, and without words such as "by the way"."""
+    plain = " ".join(text.replace("’", "'").split())
+    opening = OPENERS.match(plain)
+    return plain[opening.end() :] if opening else plain
+
+
+def sentences(text: str) -> list[Sentence]:
+    quoted = [found.span() for found in _OTHERS_WORDS.finditer(text)]
+    found: list[Sentence] = []
+    the_rest: Mood | None = "supposition" if _TAKES_BACK.search(text) else None
+    for start, end in _spans(text):
+        core = core_of(text[start:end])
+        mood = _mood(core)
+        if any(first <= start < last for first, last in quoted):
+            mood = "pasted"
+        elif (the_rest and mood in ("statement", "fragment")) or the_rest == "pasted":
+            mood = the_rest
+        elif _SETS_A_SCENE.match(core):
+            mood = the_rest = "supposition"
+        elif _HANDS_OVER.search(core):
+            mood, the_rest = "pasted" if mood in ("statement", "fragment") else mood, "pasted"
+        found.append(Sentence(start, end, text[start:end], mood))
+    return found
+
+
+def _spans(text: str) -> Iterator[Span]:
+    """In "I live in Oslo, so what is the fare?" the statement and the question each count."""
+    for start, end in sentence_spans(text):
+        joint = _BEFORE_A_QUESTION.search(text, start, end) if text[end - 1] == "?" else None
+        if joint and re.match(r"(?i)(?:i|my)\b", core_of(text[start : joint.start()])):
+            yield from ((start, joint.start()), (joint.end(), end))
+        else:
+            yield start, end
+
+
+def is_command(core: str) -> bool:
+    return bool(_COMMANDS.match(core))
+
+
+def asks(core: str) -> bool:
+    return bool(_ASKS.match(core))
+
+
+def _mood(core: str) -> Mood:
+    if remember := REMEMBER.match(core):
+        is_polite = core.lower().startswith(("can ", "could ", "would ", "will "))
+        inner = _mood(core[remember.end() :].rstrip("?") if is_polite else core[remember.end() :])
+        return "statement" if inner == "fragment" else inner
+    if re.search(r"[?？؟]\W*$", core) or core.startswith("¿") or asks(core) or _WONDERS.search(core):
+        return "question"
+    if is_command(core) or DIRECTS.search(core) or any(map(is_command, re.split(r"[,;:] (?:so |and )?", core)[1:4])):
+        return "request"
+    if _SUPPOSES.search(core):
+        return "supposition"
+    is_foreign_sentence = not core.isascii() and core.endswith((".", "!", "。", "！"))
+    return "statement" if _HAS_A_VERB.search(core) or is_foreign_sentence else "fragment"

@@ -1,0 +1,179 @@
+"""Memory for any agent: it takes in the task, recalls, applies the approved rules, and keeps an episode."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from wellread.agent.blocking import off_the_loop
+from wellread.agent.context import RunContext, step_of
+from wellread.agent.hooks import Aftercare, End
+from wellread.agent.middleware.budget import room_of
+from wellread.decoding import clean
+from wellread.errors import UsageError, WellreadError
+from wellread.llm.messages import Reply, Request
+from wellread.llm.tokens import estimate
+from wellread.memory import episodes, forgetting, intake, procedures, prompting
+from wellread.memory.bench import Bench
+from wellread.memory.extractor import Extractor
+from wellread.memory.intake import Reading, Taken
+from wellread.memory.prompting import Recollection
+from wellread.results import Receipt
+from wellread.store import runs
+from wellread.store.memory import proposals, traces
+from wellread.store.memory.items import Item
+from wellread.store.memory.proposals import Proposal
+from wellread.store.memory.spaces import Space
+from wellread.store.runs import RunRow
+
+USED, TOLD = "memory.used", "memory.told"  # notes: ids that the run was given; what its reply must say of proposals
+RECALL_SHARE = 0.2  # of the prompt's room, at most
+RULES_SHARE = 0.3
+RELEVANT = 0.3  # the cosine from which a message is recalled
+LONGEST_QUERY = 2000  # characters
+
+
+class Remembering(Aftercare):
+    def __init__(self, bench: Bench, extractor: Extractor | None, collections: Sequence[str] = ()) -> None:
+        self._bench, self._extractor, self._collections = bench, extractor, collections
+
+    async def before_agent(self, run: RunContext[Any], prompt: str) -> str | End:
+        if (home := step_of(run).session.journal.database.home) != self._bench.database.home:
+            raise UsageError(f"The agent's home is {home}, and its Memory has another. Give both the same home.")
+        result: str | End = await off_the_loop(self._prepare, run, prompt)
+        return result
+
+    async def before_model(self, run: RunContext[Any], request: Request) -> Request:
+        return await asyncio.to_thread(self._with_rules, run, request)
+
+    async def wrap_model_call(
+        self, run: RunContext[Any], request: Request, proceed: Callable[[Request], Awaitable[Reply]]
+    ) -> Reply:
+        if request.purpose != "turn":  # which passes no `before_model`
+            request = await self.before_model(run, request)
+        with self._extractor.yielding() if self._extractor else nullcontext():
+            return await proceed(request)
+
+    def after_agent(self, run: RunContext[Any], answer: str) -> str:
+        told = " ".join(run.notes(TOLD))
+        if told and step_of(run).session.blueprint.has_typed_output:
+            step_of(run).notices.append(told)
+            return answer
+        return f"{answer}\n\n{told}" if told else answer
+
+    def after_stop(self, row: RunRow) -> list[str]:
+        try:
+            space = self._bench.find(row.user)
+            outcomes = episodes.settle(self._bench, space, extracts=bool(self._extractor)) if space else []
+            if self._extractor:
+                self._extractor.wake(row.user, row.name)
+        except WellreadError as error:
+            return [f"The run is not yet in memory, which is caught up later. {error}"]
+        return [each.told for each in outcomes]
+
+    def _prepare(self, run: RunContext[Any], prompt: str) -> str | End:
+        space, reading, _ = self._take_in(run)
+        query = reading.message.text[:LONGEST_QUERY]
+        stated = prompting.statements(self._bench, space, query, run.thread, reading.message.key)
+        # A fact is offered even if it seems beside the point: an allergy has no word in common with a dinner order.
+        useful = [
+            each for each in stated if not each.is_message or each.found.cosine >= RELEVANT or each.found.is_in_period
+        ]
+        useful = [
+            each
+            for each in useful
+            if not (isinstance(row := each.found.row, Item) and row.recorded >= reading.message.recorded)
+        ]
+        recipes = prompting.recipes(self._bench, space, query, step_of(run).session.journal.row.agent)
+        tokens = self._budget(run)
+        recipes = prompting.within(self._allowed(run, recipes), 0.6 * tokens)
+        useful = prompting.within(self._allowed(run, useful), tokens - estimate(prompting.block_of(recipes)))
+        return prompting.block_of(self._hand_over(run, [*useful, *recipes])) + prompt
+
+    def _take_in(self, run: RunContext[Any]) -> tuple[Space, Reading, Taken]:
+        bench, state = self._bench, step_of(run).state
+        forgetting.scrub(bench, Receipt())
+        space = bench.open(run.user)
+        episodes.settle(bench, space, extracts=bool(self._extractor))
+        key = f"{run.id}-{state.start.envelope['nonce'][:4]}"  # a caller's id can be used again after a prune
+        draft = intake.message(key, run.thread, "user", clean(run.task), state.start.at, run.user)
+        draft = replace(draft, run=run.id, local_only="local_only" in state.marks, details={"is_task": True})
+        reading = intake.read(draft)
+        taken = intake.take(bench, space, [reading], extracts=bool(self._extractor), is_new_speech=True)
+        if not taken.messages:  # a crash came between storing it and this step's commit
+            taken = intake.taken_before(bench, space, key)
+        for told in dict.fromkeys(each.told for each in taken.outcomes):
+            run.note(TOLD, told)
+        return space, reading, taken
+
+    def _budget(self, run: RunContext[Any]) -> float:
+        tokens = self._bench.settings.memory_tokens
+        return min(tokens, RECALL_SHARE * room_of(run)) if step_of(run).session.blueprint.model else tokens
+
+    def _allowed(self, run: RunContext[Any], recalled: Sequence[Recollection]) -> list[Recollection]:
+        kept = [each for each in recalled if _may_read(run) or not self._is_local_only(each.found.row)]
+        if len(kept) < len(recalled):
+            step_of(run).notices.append("Some memories hold local-only text, and were kept from the remote model.")
+        return kept
+
+    def _is_local_only(self, row: Item | Proposal) -> bool:
+        read = row.details.get("collections", []) if isinstance(row, Item) else []
+        if row.local_only or not read:
+            return row.local_only
+        with self._bench.database.reading() as connection:
+            return runs.any_local_only(connection, {each.removeprefix("collection:") for each in read})
+
+    def _hand_over(self, run: RunContext[Any], recalled: Sequence[Recollection]) -> list[Recollection]:
+        there, step = self._record_uses(run, [each.name for each in recalled]), step_of(run)
+        kept = [each for each in recalled if each.name in there]
+        for row in (each.found.row for each in kept):
+            step.sources |= {
+                f"memory:{row.name}",
+                *(row.details.get("collections", ()) if isinstance(row, Item) else ()),
+            }
+            step.marks |= {"untrusted"} if row.untrusted else set()
+            step.marks |= {"local_only"} if row.local_only else set()
+        return kept
+
+    def _record_uses(self, run: RunContext[Any], names: Sequence[str]) -> set[str]:
+        known = set(run.notes(USED))
+        if new := [name for name in names if name not in known]:
+            with self._bench.database.writing() as connection:
+                there = traces.record_uses(connection, run.id, new)
+            for name in filter(there.__contains__, new):
+                run.note(USED, name)
+        return set(run.notes(USED))
+
+    def _scopes(self, run: RunContext[Any]) -> list[str]:
+        session = step_of(run).session
+        searched = (getattr(each.function, "collection", None) for each in session.blueprint.tools.values())
+        collections = (f"collection:{name}" for name in (*self._collections, *searched) if name)
+        return [procedures.scope_of_user(run.user), procedures.TEAM, f"agent:{session.journal.row.agent}", *collections]
+
+    def _rules(self, run: RunContext[Any]) -> list[Proposal]:
+        """Read for each call, so that a revoked rule is gone from the next."""
+        with self._bench.database.reading() as connection:
+            return [each for each in proposals.active(connection, self._scopes(run)) if each.kind == "procedural"]
+
+    def _with_rules(self, run: RunContext[Any], request: Request) -> Request:
+        kept, tokens, step = [], RULES_SHARE * room_of(run), step_of(run)
+        if request.purpose != "turn":
+            tokens = min(tokens, room_of(run) - request.tokens - estimate(prompting.RULES_HEADING) - 5)
+        for rule in self._rules(run):
+            if rule.local_only and not _may_read(run):
+                step.notices.append(f"Rule {rule.name} holds local-only text, and was kept from the remote model.")
+            elif (size := estimate(rule.text) + 2) > tokens:
+                step.notices.append(f"Rule {rule.name} was left out: there is no room for it in the model's window.")
+            else:
+                kept.append(rule)
+                tokens -= size
+                step.marks |= {"local_only"} if rule.local_only else set()
+        self._record_uses(run, [each.name for each in kept])
+        return replace(request, instructions=prompting.with_rules(request.instructions, [each.text for each in kept]))
+
+
+def _may_read(run: RunContext[Any]) -> bool:
+    """Whether local-only text may reach this run's model."""
+    model = step_of(run).session.blueprint.model
+    return model is None or getattr(model, "local", False) is True

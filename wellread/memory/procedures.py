@@ -1,0 +1,175 @@
+"""Proposals for rules and team facts, and people's decisions on them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import sqlalchemy as sa
+
+from wellread.agent.context import within_a_run
+from wellread.errors import UsageError, WellreadError
+from wellread.memory.bench import vector_of
+from wellread.memory.language.wording import gist, is_denial
+from wellread.store.memory import proposals
+from wellread.store.memory.items import Evidence, Items
+from wellread.store.memory.proposals import Proposal
+
+TEAM = "team"
+SCOPES = "user, user:NAME, team, collection:NAME or agent:NAME"
+ALIKE = 0.85  # the cosine above which one more word does not make another rule
+RELATED = 0.55
+# Any of these says "do it", and the other words say what.
+_LIGHT = set(gist("answer question use give write include provide show add keep make put want prefer like need speak"))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    proposal: Proposal
+    how: Literal["new", "merged", "active", "rejected"]
+
+    @property
+    def told(self) -> str:
+        what, name = "rule" if self.proposal.kind == "procedural" else "team fact", self.proposal.name
+        if self.how == "active":
+            return f"That is already an approved {what} ({name})."
+        if self.how == "rejected":
+            return f"A reviewer has {self.proposal.closed} that {what} ({name}), so it is not proposed again."
+        return f"The {what} “{self.proposal.text}” awaits review, and has no effect until it is approved ({name})."
+
+
+def scope_of_user(user: str) -> str:
+    return f"user:{user}"
+
+
+def checked_scope(scope: object, proposer: str) -> str:
+    kind, colon, name = str(scope).partition(":")
+    if scope in ("user", TEAM):
+        return scope_of_user(proposer) if scope == "user" else TEAM
+    if kind in ("user", "collection", "agent") and colon and name.strip() and name.isprintable():
+        return str(scope)
+    raise UsageError(f"The scope is {scope!r}. Use {SCOPES}.")
+
+
+def draft_of(text: str, vector: bytes, items: Items, reason: str, *, team_slot: str | None = None) -> Proposal:
+    """A rule for its user, or with `team_slot` a fact for the team."""
+    kind, scope = ("semantic", TEAM) if team_slot else ("procedural", scope_of_user(items.space.user))
+    return Proposal(kind, text, scope, reason, time.time(), items.space.embedder, vector, slot=team_slot)
+
+
+def propose(items: Items, draft: Proposal, evidence: Sequence[Evidence]) -> Outcome:
+    """Merge it with one that says the same, if there is one. Saying the same words again is no new evidence."""
+    connection = items.connection
+    shared = proposals.active(connection, [scope_of_user(items.space.user), TEAM])
+    alike = [each for each in [*shared, *proposals.of_space(connection, items.space)] if _say_the_same(each, draft)]
+    for status, how in (("active", "active"), ("proposed", "merged")):
+        if same := next((each for each in alike if each.status == status), None):
+            if same.user == items.space.user:
+                proposals.add_evidence(connection, same, evidence)
+            return Outcome(same, how)  # type: ignore[arg-type]
+    refused = [each for each in alike if each.closed in ("rejected", "revoked")]
+    heard = {gist(each.quote) for old in refused for each in proposals.evidence_of(connection, old)}
+    heard |= {gist(old.text) for old in refused}
+    if refused and not any(each.message is not None and gist(each.quote) not in heard for each in evidence):
+        return Outcome(refused[-1], "rejected")
+    if refused:
+        draft = replace(
+            draft, reason=f"{draft.reason} Proposal {refused[-1].name} was like it, and was {refused[-1].closed}."
+        )
+    if draft.kind == "semantic":
+        draft = replace(draft, previous=next((each.name for each in shared if each.slot == draft.slot), None))
+    saved = proposals.add(connection, items.space, draft)
+    proposals.add_evidence(connection, saved, evidence)
+    return Outcome(saved, "new")
+
+
+def conflicts(connection: sa.Connection, proposal: Proposal) -> list[Proposal]:
+    """Active rules on the same subject that could apply with it. Words cannot prove that they contradict it."""
+    return [
+        other
+        for other in proposals.for_reviewers(connection, waiting=False)
+        if other.kind == proposal.kind and other.name not in (proposal.name, proposal.previous)
+        if other.scope == proposal.scope or not all(each.scope.startswith("user:") for each in (other, proposal))
+        if not _say_the_same(other, proposal) and _are_related(other, proposal)
+    ]
+
+
+def approve(connection: sa.Connection, proposal: Proposal, scope: str | None, by: str, note: str) -> None:
+    _only_people("approve")
+    wanted = proposal.scope if scope is None else checked_scope(scope, proposal.user)
+    if proposal.status == "active":
+        if wanted != proposal.scope:
+            raise UsageError(
+                f"{proposal.name} is active for {proposal.scope}. Revoke it first to choose another scope."
+            )
+        return
+    if proposal.status == "replaced":
+        raise WellreadError(f"{proposal.name} has a newer version. `wellread memory why {proposal.name}` shows it.")
+    if proposal.kind == "semantic" and wanted != TEAM:
+        raise UsageError(f"{proposal.name} is a fact for the team, and takes no other scope.")
+    earlier = {each.name for each in versions_before(connection, proposal)}
+    for other in proposals.for_reviewers(connection, waiting=False):
+        if other.name in earlier or (other.kind == proposal.kind == "semantic" and other.slot == proposal.slot):
+            proposals.close(connection, other, "replaced", by, f"By {proposal.name}.")
+    proposals.approve(connection, proposal, wanted, by, note)
+
+
+def close(
+    connection: sa.Connection, proposal: Proposal, how: Literal["rejected", "revoked"], by: str, note: str
+) -> None:
+    _only_people("reject or revoke")
+    if proposal.status == ("proposed" if how == "rejected" else "active"):
+        proposals.close(connection, proposal, how, by, note)
+    elif proposal.status != how:
+        remedy = {"active": " Use `review revoke`.", "proposed": " Use `review reject`."}.get(proposal.status, "")
+        raise WellreadError(f"{proposal.name} is {proposal.status}, so it cannot be {how}.{remedy}")
+
+
+def edit(items: Items, proposal: Proposal, text: str, vector: bytes, by: str) -> Proposal:
+    """The new version is only proposed. An active one stays in force until that is approved."""
+    connection = items.connection
+    fresh = {"id": 0, "name": "", "closed": None, "closed_at": None, "recorded": time.time(), "previous": proposal.name}
+    draft = replace(proposal, text=text, vector=vector, embedder=items.space.embedder, **fresh)  # type: ignore[arg-type]
+    saved = proposals.add(connection, items.space, draft)
+    proposals.add_evidence(connection, saved, proposals.evidence_of(connection, proposal))
+    proposals.log(connection, saved, "edited", by, f"From {proposal.name}.")
+    if proposal.status == "proposed":
+        proposals.close(connection, proposal, "replaced", by, f"By {saved.name}.")
+    return saved
+
+
+def versions_before(connection: sa.Connection, proposal: Proposal) -> list[Proposal]:
+    """Oldest first."""
+    found: list[Proposal] = []
+    while proposal.previous and (earlier := proposals.named(connection, proposal.previous)) and earlier not in found:
+        found.insert(0, proposal := earlier)
+    return found
+
+
+def _only_people(action: str) -> None:
+    if within_a_run.get():
+        raise WellreadError(
+            f"A tool or a hook may not {action} a proposal. A person does that, with `wellread review`."
+        )
+
+
+def _cosine(one: Proposal, other: Proposal) -> float | None:
+    return float(vector_of(one.vector) @ vector_of(other.vector)) if one.embedder == other.embedder else None
+
+
+def _point(text: str) -> list[str]:
+    return [stem for stem in gist(text) if stem not in _LIGHT] or list(gist(text)) or [text]
+
+
+def _say_the_same(one: Proposal, other: Proposal) -> bool:
+    """Vectors alone would merge "first" with "last", so the words must agree too, and in their order."""
+    if one.kind != other.kind or is_denial(one.text) != is_denial(other.text):
+        return False
+    shorter, longer = sorted((_point(one.text), _point(other.text)), key=len)
+    has_one_more = any(longer[:at] + longer[at + 1 :] == shorter and longer[at].isalpha() for at in range(len(longer)))
+    return shorter == longer or (has_one_more and (_cosine(one, other) or 0) >= ALIKE)
+
+
+def _are_related(one: Proposal, other: Proposal) -> bool:
+    mine, theirs, cosine = set(_point(one.text)), set(_point(other.text)), _cosine(one, other)
+    return 2 * len(mine & theirs) > min(len(mine), len(theirs)) or (cosine or 0) >= RELATED

@@ -1,0 +1,193 @@
+"""One search of a user's memories: the documents' ranking, with neighbours, speakers and dates added."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from wellread.memory.bench import ASSISTANT, USER, Bench, vector_of, worded
+from wellread.memory.language.dates import Period, period_in
+from wellread.retrieval import analyzer, ranking
+from wellread.retrieval.indexes import Index, Scores, Vector
+from wellread.retrieval.presets import PRESETS
+from wellread.store.memory.items import Item, Items, Piece, Sieve
+from wellread.store.memory.proposals import Proposal
+from wellread.store.memory.spaces import Space
+
+log = logging.getLogger(__name__)
+FEW = 1500  # if no more items than this count, the index is asked for those alone
+DEEPEST = 6400  # candidates, where most of the best are sieved out
+SPREADING = 30  # best hits that lend to their neighbours
+# What a message gets of the score of the one that stands this many turns before it: an answer follows its question.
+LENT = {1: 0.5, -1: 0.25, 2: 0.25, -2: 0.15}
+RERANK_WEIGHT = 0.05
+SPEAKER_WEIGHT = 0.3
+PERIOD_WEIGHT = 0.6
+DAYS_TO_TELL = 5  # an event is often mentioned some days after it
+LEAD_IN = 200  # characters of the message before, for the reranker
+
+
+@dataclass(frozen=True)
+class Found:
+    row: Item | Proposal
+    start: int  # of its best piece
+    stop: int
+    score: float = 0
+    cosine: float = 0
+    logit: float | None = None
+    is_in_period: bool = False
+
+
+@dataclass
+class _Candidates:
+    """By the id of an item, or minus that of a proposal."""
+
+    found: dict[int, Found] = field(default_factory=dict)
+    scores: Scores = field(default_factory=dict)
+
+
+def search(
+    bench: Bench, space: Space, text: str, k: int, mode: str, sieve: Sieve, shared: Sequence[Proposal] = ()
+) -> list[Found]:
+    """`shared` are rules and team facts, which are few, and are ranked without the index."""
+    with bench.reading(space) as items:
+        eligible = items.newest_ids(sieve, FEW + 1) if sieve.forms else []
+    if not eligible and not shared:
+        return []
+    if eligible and (lag := bench.follower.try_to_catch_up(space)):
+        log.warning(lag)
+    period = period_in(text, sieve.now if sieve.as_of is None else sieve.as_of)
+    terms = analyzer.parse_query(text).terms if mode != "dense" else []
+    vector = bench.embedder(space).embed_query(text) if mode != "bm25" else None
+    with bench.reading(space) as items:
+        finder = _Finder(items, bench.follower.index(space) if eligible else None, terms, vector, sieve)
+        finder.look(eligible if len(eligible) <= FEW else None, max(k, ranking.CANDIDATES))
+        if period:
+            finder.look_within(period, k)
+        finder.consider(shared)
+        candidates = finder.fused(PRESETS[space.preset].dense_share)
+        lead_ins = _with_neighbours(items, candidates, sieve, vector)
+    scores = _with_speaker_and_date(candidates, text, period)
+    logits = Scores()
+    if mode == "rerank" and scores:
+        top = list(islice(scores, ranking.RERANKED))
+        texts = [_for_reranker(candidates.found[id_], lead_ins.get(id_)) for id_ in top]
+        logits = dict(zip(top, bench.rerank(space, text, texts), strict=True))
+        scores = ranking.blend(scores, logits, RERANK_WEIGHT)
+    return [
+        replace(candidates.found[id_], score=score, logit=logits.get(id_)) for id_, score in islice(scores.items(), k)
+    ]
+
+
+class _Finder:
+    """Candidates from the index, read back from the record, which has the last word on what may be seen."""
+
+    def __init__(
+        self, items: Items, index: Index | None, terms: list[str], vector: Vector | None, sieve: Sieve
+    ) -> None:
+        self._items, self._index, self._terms, self._vector, self._sieve = items, index, terms, vector, sieve
+        self._lexical = Scores()
+        self._pieces: dict[int, Piece] = {}
+        self._owners: dict[int, Item | Proposal] = {}
+
+    def look(self, within: list[int] | None, wanted: int) -> None:
+        depth = wanted
+        while self._index:
+            lexical = self._index.matching(self._terms, depth, within)
+            dense = self._index.nearest(self._vector, depth, within) if self._vector is not None else {}
+            self._keep(self._items.pieces("id", (lexical | dense).keys() - self._pieces.keys()))
+            self._lexical |= {id_: score for id_, score in lexical.items() if id_ in self._pieces}
+            if 2 * len(self._owners) >= wanted or max(len(lexical), len(dense)) < depth or depth >= DEEPEST:
+                return
+            depth *= 4
+
+    def look_within(self, period: Period, wanted: int) -> None:
+        if ids := self._items.newest_ids(replace(self._sieve, said_within=period.intervals), FEW):
+            self.look(ids, max(wanted, ranking.RERANKED))
+            self._keep(self._items.pieces("memory_id", ids[:wanted]))
+
+    def consider(self, shared: Sequence[Proposal]) -> None:
+        best = max(self._lexical.values(), default=1.0)
+        for each in shared:
+            common = len(set(self._terms) & set(analyzer.terms(each.text))) / max(len(self._terms), 1)
+            if common or self._vector is not None:
+                has_vector = each.embedder == self._items.space.embedder
+                self._pieces[-each.id] = Piece(
+                    0, len(each.text), each.vector if has_vector else b"", -each.id, -each.id
+                )
+                self._owners[-each.id] = each
+                self._lexical |= {-each.id: best * common} if common else {}
+
+    def fused(self, dense_share: float) -> _Candidates:
+        lexical, cosines = ranking.best_first(self._lexical), Scores()
+        if self._vector is not None:
+            vectors = {id_: vector_of(each.vector) for id_, each in self._pieces.items() if each.vector}
+            cosines = ranking.cosines(self._vector, vectors)
+        scores = ranking.fuse(lexical, cosines, dense_share if cosines else 0)
+        candidates = _Candidates()
+        for id_ in dict.fromkeys([*scores, *self._pieces]):
+            piece = self._pieces[id_]
+            if piece.memory_id not in candidates.found:
+                found = Found(self._owners[piece.memory_id], piece.start, piece.stop, cosine=cosines.get(id_, 0))
+                candidates.found[piece.memory_id], candidates.scores[piece.memory_id] = found, scores.get(id_, 0)
+        return candidates
+
+    def _keep(self, pieces: Sequence[Piece]) -> None:
+        self._owners |= self._items.with_ids({each.memory_id for each in pieces} - self._owners.keys(), self._sieve)
+        self._pieces |= {each.id: each for each in pieces if each.memory_id in self._owners}
+
+
+def _with_neighbours(items: Items, candidates: _Candidates, sieve: Sieve, vector: Vector | None) -> dict[int, Item]:
+    """Lend each of the best hits' scores to the turns around it. Gives the turn before each message, where known.
+
+    This happens at search time, so that no index entry holds words of a neighbour that may be forgotten.
+    """
+    own = dict(candidates.scores)
+    links = items.neighbours(islice((id_ for id_ in own if id_ > 0), SPREADING), max(LENT))
+    near = items.with_ids({other for _, _, other in links} - candidates.found.keys(), sieve)
+    for piece in items.pieces("memory_id", near):
+        cosine = 0 if vector is None else float(vector_of(piece.vector) @ vector)
+        candidates.found.setdefault(
+            piece.memory_id, Found(near[piece.memory_id], piece.start, piece.stop, cosine=cosine)
+        )
+    lent, lead_ins = Scores(), {}
+    for id_, step, other in links:
+        if other in candidates.found:
+            lent[other] = max(lent.get(other, 0), LENT[step] * own[id_])
+            earlier, later = (id_, other) if step > 0 else (other, id_)
+            if abs(step) == 1 and isinstance(before := candidates.found[earlier].row, Item):
+                lead_ins[later] = before
+    for id_, score in lent.items():
+        candidates.scores[id_] = own.get(id_, 0) + score
+    return lead_ins
+
+
+def _with_speaker_and_date(candidates: _Candidates, text: str, period: Period | None) -> Scores:
+    words, scores = analyzer.surface(text), Scores()
+    subjects = {each.row.subject for each in candidates.found.values() if isinstance(each.row, Item)} - {
+        USER,
+        ASSISTANT,
+    }
+    named = {name for name in subjects if any(f" {part} " in words for part in analyzer.surface(name).split()[:1])}
+    for id_, score in candidates.scores.items():
+        if isinstance(item := candidates.found[id_].row, Item):
+            nearness = max(_nearness(moment, period) for moment in (item.said, item.since)) if period else 0
+            score += SPEAKER_WEIGHT * (item.subject in named) + PERIOD_WEIGHT * nearness
+            if nearness == 1:
+                candidates.found[id_] = replace(candidates.found[id_], is_in_period=True)
+        scores[id_] = score
+    return ranking.best_first(scores)
+
+
+def _nearness(moment: float, period: Period) -> float:
+    if any(start <= moment < end for start, end in period.intervals):
+        return 1
+    return 0.3 * any(0 <= moment - end < DAYS_TO_TELL * 86_400 for _, end in period.intervals)
+
+
+def _for_reranker(found: Found, before: Item | None) -> str:
+    row = found.row
+    if isinstance(row, Proposal):
+        return row.text
+    own = worded(row, row.text[found.start : found.stop])
+    return f"{worded(before, before.text[-LEAD_IN:])}\n{own}" if before and not found.start else own

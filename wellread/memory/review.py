@@ -1,0 +1,80 @@
+"""What a reviewer does."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import sqlalchemy as sa
+
+from wellread.agent.record import checked_name
+from wellread.errors import UsageError, WellreadError
+from wellread.memory import procedures
+from wellread.memory.bench import Bench
+from wellread.memory.histories import checked_words
+from wellread.memory.language.instructions import is_directive
+from wellread.memory.records import decision_of, record_of_proposal
+from wellread.memory.results import Decision, MemoryRecord
+from wellread.redaction import redacted
+from wellread.store.memory import proposals, spaces
+from wellread.store.memory.proposals import Proposal
+
+
+class Review:
+    """The queue of proposals. `by` names the person who decides, for the audit log. No tool or hook may decide."""
+
+    def __init__(self, bench: Callable[[], Bench], user: str | None) -> None:
+        self._bench, self._user = bench, user
+
+    def waiting(self, *, user: str | None = None) -> list[MemoryRecord]:
+        """Oldest first: everyone's, or those that came from one user."""
+        with self._bench().database.reading() as connection:
+            found = proposals.for_reviewers(connection, waiting=True)
+            wanted = (each for each in found if user in (None, each.user) and self._user in (None, each.user))
+            return [record_of_proposal(connection, each) for each in wanted]
+
+    def approve(self, id: str, *, by: str, scope: str | None = None, note: str = "") -> MemoryRecord:
+        """Activate this exact text, for `user`, `user:NAME`, `team`, `collection:NAME` or `agent:NAME`."""
+        with self._bench().database.writing() as connection:
+            procedures.approve(connection, self._named(connection, id), scope, _person(by), redacted(str(note)))
+            return record_of_proposal(connection, self._named(connection, id))
+
+    def reject(self, id: str, *, by: str, note: str = "") -> MemoryRecord:
+        return self._close(id, "rejected", by, note)
+
+    def revoke(self, id: str, *, by: str, note: str = "") -> MemoryRecord:
+        """It holds from the next model call, in runs that are under way too."""
+        return self._close(id, "revoked", by, note)
+
+    def edit(self, id: str, text: str, *, by: str) -> MemoryRecord:
+        """A new version, which needs approval. An active one stays in force until then."""
+        bench, text = self._bench(), redacted(checked_words("The text", text))
+        with bench.database.reading() as connection:
+            proposal = self._named(connection, id)
+        if proposal.kind == "semantic" and is_directive(text):
+            raise UsageError("That is an instruction, and this is a fact. Add it with --kind procedural.")
+        space = bench.open(proposal.user)
+        (vector,) = bench.embed(space, [text])
+        with bench.writing(space) as items:
+            edited = procedures.edit(items, self._named(items.connection, id), text, vector, _person(by))
+            return record_of_proposal(items.connection, edited)
+
+    def log(self) -> list[Decision]:
+        """Every decision, oldest first."""
+        with self._bench().database.reading() as connection:
+            space = spaces.find(connection, self._user) if self._user else None
+            own = [each.name for each in proposals.of_space(connection, space)] if space else []
+            return [decision_of(row) for row in proposals.audit(connection, own if self._user else None)]
+
+    def _close(self, name: str, how: Literal["rejected", "revoked"], by: str, note: str) -> MemoryRecord:
+        with self._bench().database.writing() as connection:
+            procedures.close(connection, self._named(connection, name), how, _person(by), redacted(str(note)))
+            return record_of_proposal(connection, self._named(connection, name))
+
+    def _named(self, connection: sa.Connection, name: str) -> Proposal:
+        found = proposals.named(connection, checked_name("The id", name))
+        if not found or self._user not in (None, found.user):
+            raise WellreadError(f"There is no proposal {name}. `wellread review list` shows those that wait.")
+        return found
+
+
+def _person(name: str) -> str:
+    return checked_name("The reviewer's name", name)

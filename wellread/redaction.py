@@ -1,0 +1,78 @@
+"""Takes keys and passwords out of what users write, before it is stored."""
+
+import re
+
+MARK = "[redacted]"
+NOTICE = "A key or password in the message was replaced by [redacted], and was not stored or sent."
+
+_BY_SHAPE = re.compile(
+    r"""-----BEGIN[A-Z ]*PRIVATE\ KEY[A-Z ]*-----(?s:.*?)(?:-----END[A-Z ]*-----|\Z)
+    |(?<![\w-])(?:
+        (?:sk|rk|gsk|xai|pplx|whsec)[-_](?=[\w-]*[0-9A-Z])[\w-]{16,}
+        |(?:gh[pousr]|github_pat|hf|npm|dop_v1|shpat)_(?=\w*[0-9A-Z])\w{20,}
+        |(?:glpat|xox[abeprs]|xapp|pypi)-(?=[\w-]*[0-9A-Z])[\w-]{10,}
+        |(?:AKIA|ASIA)[0-9A-Z]{16}\b
+        |AIza[\w-]{30,}
+        |SG\.[\w-]{16,}\.[\w-]{16,}
+        |eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*
+    )""",
+    re.VERBOSE,
+)
+_IN_A_URL = re.compile(r"(?<=://)[^\s/:@]{0,100}:(?P<secret>[^\s/]{1,200})(?=@[^\s@]*(?:\s|$))")
+_IN_A_HEADER = re.compile(r"(?i)\b(?:bearer|authorization:\s*basic)\s+(?P<secret>(?=[a-z]*[\d._~+/=-])[\w.~+/=-]{12,})")
+_PASSWORD = (
+    r"pass(?:word|wd|phrase|code)|pwd|pw|(?-i:PIN|pin)(?:\ code|\ number)?"
+    r"|passwort|kennwort|has[łl]o|пароль|contraseña|mot\ de\ passe|senha"
+)
+_KEY = r"(?:api|access|secret|private|auth|licen[cs]e|client)[ _-]?(?:key|token|secret)|secret|token|key"
+_NAMED = re.compile(
+    rf"""(?:(?<![^\W_])(?:(?P<password>{_PASSWORD})|{_KEY})|(?P<unspaced>密码|パスワード))["'`]?
+    (?:\ (?:for|to|of|on|at)(?:\ \S{{1,40}}){{1,4}}?(?=\ (?:is|was)\b|\ ?[:=]))?
+    (?P<link>\ ?[:=：]>?\s{{0,4}}|\ (?:(?:is|was)(?:\ now|\ still)?|will\ be|to|ist|est|es|é|jest|[-–—]):?\s{{1,4}}
+        |是|は|\ )
+    (?P<secret>"[^"\n]{{1,200}}"|'[^'\n]{{1,200}}'|`[^`\n]{{1,200}}`|“[^”\n]{{1,200}}”|\S{{1,400}})""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# What is said of a password, rather than being one.
+_DESCRIBES = re.compile(
+    r"""\w{2,}(?:ed|ing|ly|able|ible)|[a-z]{1,3}|wrong|incorrect|correct|invalid|valid|weak|strong|long|short|safe|secure
+    |secret|private|empty|blank|lost|gone|forgotten|stolen|known|unknown|kept|sent|written|hidden|shown|given|broken
+    |optional|mandatory|necessary|sensitive|case-sensitive|same|different|right|fine|good|easy|hard|simple|complex
+    |ready|that|this|what|where|when|which|there|here|with|from|only|also|just|still|always|never|very|somewhere
+    |under|inside|behind|true|false|none|null|string|about|your|their|reset|change|something|important|temporary""",
+    re.VERBOSE,
+)
+_PLACEHOLDER = re.compile(r"\[redacted.*|\$\{?\w+\}?|<[^>]*>|\{+[^}]*\}+|[*x.]+|[\w.]+[(\[].*")
+
+
+def redacted(text: str) -> str:
+    """It knows the common shapes of key, and values that are named as secrets. It cannot know a bare password."""
+    text = _BY_SHAPE.sub(MARK, text)
+    for pattern in (_IN_A_URL, _IN_A_HEADER):
+        text = pattern.sub(lambda found: found[0][: found.start("secret") - found.start()] + MARK, text)
+    kept, done, at = [], 0, 0
+    while found := _NAMED.search(text, at):
+        if length := _secret_length(found):
+            kept += [text[done : found.start("secret")], MARK]
+            done = found.start("secret") + length
+        at = max(done, found.start() + 1)
+    return "".join([*kept, text[done:]])
+
+
+def _secret_length(found: re.Match[str]) -> int:
+    written = found["secret"]
+    is_quoted = len(written) > 2 and written[0] in "\"'`“" and written[-1] in "\"'`”"
+    value = written[1:-1] if is_quoted else written.rstrip(".,;:?)。，")
+    is_odd = bool(re.search(r"\d|\w[^\w\s'’-]+\w|[a-z][A-Z]", value))
+    if not value or _PLACEHOLDER.fullmatch(value):
+        return 0
+    if not (found["password"] or found["unspaced"]):  # "key" and "token" are ordinary words too
+        is_secret = len(value) >= 12 and " " not in value and bool(re.search(r"\d", value) and re.search(r"\D", value))
+    elif found["link"] in (" ", " to "):
+        is_secret = len(value) >= 4 and (is_odd or is_quoted)
+    elif not is_quoted and "phrase" in (found["password"] or "").lower():
+        phrase = re.split(r"[.,;]\s|\.$|\n", found.string[found.start("secret") :], maxsplit=1)[0]
+        return 0 if all(map(_DESCRIBES.fullmatch, phrase.lower().split()[:2])) else len(phrase)
+    else:
+        is_secret = len(value) >= 4 and (is_quoted or is_odd or not _DESCRIBES.fullmatch(value.lower().rstrip("!")))
+    return len(written if is_quoted else value) if is_secret else 0

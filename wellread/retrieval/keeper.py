@@ -1,0 +1,151 @@
+"""Keeps indexes in step with the record, each following its partition's change feed."""
+
+import hashlib
+import logging
+import threading
+from abc import ABC, abstractmethod
+from typing import Generic, Protocol, TypeVar
+
+import sqlalchemy as sa
+
+from wellread.errors import StoreError
+from wellread.retrieval import analyzer
+from wellread.retrieval.indexes import Entry, Index, Indexes
+from wellread.retrieval.indexes.embedded import EmbeddedIndexes
+from wellread.settings import Settings
+from wellread.store.database import Database
+from wellread.store.locks import Lock
+
+log = logging.getLogger(__name__)
+PATIENCE_SECONDS = 5
+MOST_OPEN = 32  # each holds its vectors in memory
+
+
+class Partition(Protocol):
+    """A collection, or a user's memories."""
+
+    @property
+    def id(self) -> int: ...
+    @property
+    def key(self) -> str: ...
+    @property
+    def generation(self) -> int: ...
+    @property
+    def last_change(self) -> int: ...
+
+
+P = TypeVar("P", bound=Partition)
+
+
+class Keeper(ABC, Generic[P]):
+    _lock_prefix: str
+
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._indexes = database, _indexes(settings)
+        self._open: dict[str, tuple[str, Index]] = {}
+        self._opening = threading.Lock()
+
+    @abstractmethod
+    def _last_change(self, connection: sa.Connection, part: P) -> int: ...
+
+    @abstractmethod
+    def _changes(self, connection: sa.Connection, part: P, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
+        """Some of the groups that changed after the cursor, and the number of the last of those changes."""
+
+    def index(self, part: P) -> Index:
+        name = _index_name(part)
+        with self._opening:
+            # One that is let go is not closed here, because another thread may be searching it.
+            opened = self._open.pop(part.key, None)
+            self._open[part.key] = opened if opened and opened[0] == name else (name, self._indexes.open(name))
+            if len(self._open) > MOST_OPEN:
+                del self._open[next(iter(self._open))]
+            return self._open[part.key][1]
+
+    def catch_up(self, part: P) -> None:
+        with self._lock(part).held():
+            self._replay(self.index(part), part)
+
+    def try_to_catch_up(self, part: P) -> str | None:
+        """For searches, which go on without it. Says why the index is still behind, if it is."""
+        index = self.index(part)
+        if index.cursor() == part.last_change:
+            return None
+        try:
+            with self._lock(part).attempted(PATIENCE_SECONDS) as acquired:
+                if acquired:
+                    self._replay(index, part)
+        except StoreError as error:
+            return f"The index lacks the latest changes: {error}"
+        return None if acquired else "The index is still being brought up to date, so results may be incomplete."
+
+    def build(self, successor: P) -> None:
+        """Fill the index of a generation that no search uses yet."""
+        self._indexes.drop(_index_name(successor))  # an interrupted attempt may have had another embedder
+        index = self._indexes.open(_index_name(successor))
+        try:
+            self._replay(index, successor)
+        finally:
+            index.close()
+
+    def drop_outdated(self, part: P) -> None:
+        """Call this only while no successor is being built."""
+        self.index(part)  # lets go of its predecessor
+        for name in self._other_names(part):
+            try:
+                self._indexes.drop(name)
+            except StoreError as error:  # Windows keeps a file that another process has open
+                log.warning("An old index remains until the next ingest: %s", error)
+
+    def scrub(self, part: P) -> None:
+        """Leave no trace of what was deleted. Call this only while no successor is being built."""
+        self.catch_up(part)
+        self.index(part).scrub()
+        for name in self._other_names(part):
+            self._indexes.drop(name)
+
+    def drop(self, part: P) -> None:
+        with self._opening:
+            if opened := self._open.pop(part.key, None):
+                opened[1].close()
+        self._indexes.drop(_index_name(part))
+
+    def _other_names(self, part: P) -> list[str]:
+        return [name for name in self._indexes.names() if name.startswith(part.key) and name != _index_name(part)]
+
+    def _replay(self, index: Index, part: P) -> None:
+        cursor = index.cursor()
+        while True:
+            with self._database.reading() as connection:
+                last = self._last_change(connection, part)
+                if cursor > last:
+                    index.clear()  # the record was restored from a backup older than the index
+                    cursor = 0
+                if cursor == last:
+                    return
+                cursor, groups = self._changes(connection, part, cursor)
+            if not groups:
+                return
+            index.apply(groups, cursor)
+
+    def _lock(self, part: P) -> Lock:
+        return Lock(self._database.home, f"{self._lock_prefix}-{part.id}")
+
+    def close(self) -> None:
+        with self._opening:
+            for _, index in self._open.values():
+                index.close()
+            self._open.clear()
+        self._indexes.close()
+
+
+def _index_name(part: Partition) -> str:
+    return f"{part.key}-{part.generation}-{hashlib.sha256(analyzer.VERSION.encode()).hexdigest()[:6]}"
+
+
+def _indexes(settings: Settings) -> Indexes:
+    if not settings.qdrant_url:
+        return EmbeddedIndexes(settings.home)
+    from wellread.retrieval.indexes.qdrant import QdrantIndexes  # takes a second to import
+
+    return QdrantIndexes(settings.qdrant_url, settings.qdrant_api_key)

@@ -1,0 +1,1 @@
+"""Long-term memory in the record. Each query is bound to one user."""

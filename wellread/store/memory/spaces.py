@@ -1,0 +1,91 @@
+"""Each user's space, and its change feed."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import sqlalchemy as sa
+
+from wellread.errors import StoreError
+from wellread.store.collections import Models
+from wellread.store.database import slices
+from wellread.store.memory.tables import memories, memory_changes, proposals, spaces
+
+
+@dataclass(frozen=True)
+class Space:
+    id: int
+    user: str
+    preset: str
+    embedder: str
+    reranker: str
+    key: str
+    generation: int
+    last_change: int
+    unscrubbed: int
+
+
+def _one(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> Space | None:
+    row = connection.execute(sa.select(spaces).where(condition)).first()
+    return Space(*row) if row else None
+
+
+def find(connection: sa.Connection, user: str) -> Space | None:
+    return _one(connection, spaces.c.user == user)
+
+
+def every(connection: sa.Connection, *, only_unscrubbed: bool = False) -> list[Space]:
+    query = sa.select(spaces).where(spaces.c.unscrubbed >= int(only_unscrubbed)).order_by(spaces.c.user)
+    return [Space(*row) for row in connection.execute(query)]
+
+
+def holding(connection: sa.Connection, name: str) -> Space | None:
+    """The space of the memory or proposal with this id."""
+    owners = sa.union(*(sa.select(table.c.space_id).filter_by(name=name) for table in (memories, proposals)))
+    return _one(connection, spaces.c.id.in_(owners))
+
+
+def current(connection: sa.Connection, space: Space) -> Space:
+    found = _one(connection, spaces.c.id == space.id)
+    if not found or found.embedder != space.embedder:
+        raise StoreError(f"The memories of {space.user} were erased or reindexed meanwhile. Try again.")
+    return found
+
+
+def find_or_create(connection: sa.Connection, user: str, models: Models) -> Space:
+    if found := find(connection, user):
+        return found
+    values = {"user": user, "key": uuid.uuid4().hex, "generation": 1, "last_change": 0, "unscrubbed": 0}
+    return Space(**connection.execute(sa.insert(spaces).returning(spaces), values | asdict(models)).mappings().one())
+
+
+def update(connection: sa.Connection, space: Space, **values: object) -> None:
+    connection.execute(sa.update(spaces).filter_by(id=space.id).values(**values))
+
+
+def count_unscrubbed(connection: sa.Connection, space: Space, change: int) -> None:
+    count = spaces.c.unscrubbed + change
+    update(connection, space, unscrubbed=sa.case((count < 0, 0), else_=count))
+
+
+def delete_if_empty(connection: sa.Connection, space: Space) -> bool:
+    is_used = [sa.exists().where(table.c.space_id == space.id) for table in (memories, proposals)]
+    return bool(connection.execute(sa.delete(spaces).filter_by(id=space.id).where(~sa.or_(*is_used))).rowcount)
+
+
+def announce(connection: sa.Connection, space: Space, memory_ids: Sequence[int]) -> None:
+    """Call this in the transaction that made the change."""
+    for some in slices(memory_ids):
+        count_up = sa.update(spaces).filter_by(id=space.id).values(last_change=spaces.c.last_change + len(some))
+        last = connection.execute(count_up.returning(spaces.c.last_change)).scalar_one()
+        connection.execute(sa.delete(memory_changes).where(memory_changes.c.memory_id.in_(some)))
+        numbered = enumerate(some, last - len(some) + 1)
+        rows = [{"space_id": space.id, "number": number, "memory_id": id_} for number, id_ in numbered]
+        connection.execute(sa.insert(memory_changes), rows)
+
+
+def changes_after(connection: sa.Connection, space: Space, cursor: int, limit: int) -> dict[int, int]:
+    """The next changes in order, as memory ids by change number."""
+    number = memory_changes.c.number
+    query = sa.select(number, memory_changes.c.memory_id).filter_by(space_id=space.id).where(number > cursor)
+    return {row.number: row.memory_id for row in connection.execute(query.order_by(number).limit(limit))}
