@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import NOTES, Cli
-from wellread import Library
+from wellread import Library, Memory
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.presets import PRESETS
 
@@ -36,6 +36,12 @@ def docs(tmp_path):
 @pytest.fixture
 def library(home):
     with Library(home) as opened:
+        yield opened
+
+
+@pytest.fixture
+def memory(home):
+    with Memory(home) as opened:
         yield opened
 
 

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from wellread.assistant.quoting import NEUTRAL_COSINE
 from wellread.llm.messages import Json
-from wellread.memory.bench import Bench, worded
+from wellread.memory.bench import Bench, vector_of, worded
 from wellread.memory.language.dates import period_in
 from wellread.memory.language.speech import sentences
-from wellread.memory.language.wording import gist, specifics, stands_in
+from wellread.memory.language.wording import gist
 from wellread.memory.prompting import Recollection
+from wellread.retrieval.analyzer import surface
 from wellread.retrieval.presets import PRESETS
+from wellread.retrieval.stopwords import STOP_WORDS
 from wellread.store.memory.items import Item
 from wellread.store.memory.spaces import Space
 
@@ -22,14 +24,28 @@ MOST_IN_A_LIST = 10
 MARGIN = 3.0  # logits behind the best
 ABOUT_ONESELF = 3.0  # logits that memory gains over the documents when the question says "I" or "my"
 IN_PERIOD = 3.0
+LENIENCE = 3.0  # logits below the documents' threshold: a memory is short, and its words have been checked
+SAME_AS, KIND_OF = 0.6, 0.4  # cosines between two words
+MOST_WORDS = 30
 CERTAIN = 100.0
 _ALL_ABOUT_ME = re.compile(
     r"(?i)\W*(?:what (?:do|can) you (?:know|remember|recall|tell me)(?: about me)?|tell me about myself)\W*"
 )
 _FIRST_PERSON = re.compile(r"(?i)\b(?:i|me|my|mine|we|our)\b")
 _TALK = re.compile(r"(?i)\b(?:sa(?:y|id)|t(?:ell|old)|mention\w*|talk\w*|discuss\w*|happened|do|up to)\b")
-_OWNED = re.compile(r"(?i)\b(?:my|our) ((?:\w+ ){0,2}\w+)")
-_GENERAL = set(gist("current new old own usual main called named again now right remind know remember name"))
+_OPEN = re.compile(r"(?i)\b(?:wh(?:at|ere|en|o|om|ich|y)|how)\b")
+_SOUGHT = re.compile(
+    r"(?i)\b(?:what|which|any) (?:(?:kind|sort|type) of )?(\w+)"
+)  # the sort of thing that is asked for
+_VERB = re.compile(r"\b(?:i|we|to) (?:most |really |usually )?(\w+)")
+_RELATIVE = re.compile(
+    r"(?i)\b((?:grand)?(?:mother|father|son|daughter)|mum|mom|dad|brother|sister|wife|husband|aunt|uncle|niece|nephew)\b"
+)
+_GENERAL = {
+    *gist("current new old own usual main called named name again now right remind know remember tell told say said"),
+    *gist("use have need get got go went keep put take make much many kind sort type thing ago last these days still"),
+    *gist("best most recently lately usually exactly"),
+}
 
 
 @dataclass(frozen=True)
@@ -53,27 +69,24 @@ def choose(bench: Bench, space: Space, question: str, recalled: Sequence[Recolle
             if not gist(_TALK.sub("", undated)):  # "What did I say last week?"
                 return [MemoryQuote(each, each.text, CERTAIN) for each in recalled][:MOST_IN_A_LIST]
         question = undated
-    offered = [
-        (each, words) for each in recalled[:WEIGHED] for words in _parts(each) if _may_answer(question, each, words)
-    ]
+    parts = [(each, words) for each in recalled[:WEIGHED] for words in _parts(each)]
+    coverage = _Coverage(bench, space, question, [_in_context(*part) for part in parts])
+    offered = [part for part in parts if coverage.holds(_in_context(*part), is_message=part[0].is_message)]
     if not offered:
         return []
     preset, gain = PRESETS[space.preset], ABOUT_ONESELF * bool(_FIRST_PERSON.search(question))
-    logits = bench.rerank(space, question, [_in_context(each, words) for each, words in offered])
-    scored = [
-        (
-            logit + preset.cosine_weight * (each.found.cosine - NEUTRAL_COSINE) + IN_PERIOD * each.found.is_in_period,
-            each,
-            words,
-        )
-        for (each, words), logit in zip(offered, logits, strict=True)
+    logits = bench.rerank(space, question, [_in_context(*part) for part in offered])
+    scores = [
+        logit + preset.cosine_weight * (each.found.cosine - NEUTRAL_COSINE) + IN_PERIOD * each.found.is_in_period
+        for (each, _), logit in zip(offered, logits, strict=True)
     ]
-    floor = max(max(score for score, _, _ in scored) - MARGIN, preset.answer_threshold)
+    floor = max(max(scores) - MARGIN, preset.answer_threshold - LENIENCE)
+    passed = [MemoryQuote(*part, score + gain) for part, score in zip(offered, scores, strict=True) if score >= floor]
     quotes: dict[str, MemoryQuote] = {}
-    for score, each, words in sorted(scored, key=lambda triple: -triple[0]):
-        if score >= floor and not any(words == other.words for other in quotes.values()):
-            quotes.setdefault(each.name, MemoryQuote(each, words, score + gain))
-    return list(quotes.values())[:MOST]
+    for quote in sorted(passed, key=lambda each: (each.source.is_message, -each.confidence)):
+        if not any({*gist(other.words)} <= {*gist(quote.words)} for other in quotes.values()):
+            quotes.setdefault(quote.source.name, quote)
+    return sorted(quotes.values(), key=lambda each: -each.confidence)[:MOST]
 
 
 def _parts(recalled: Recollection) -> list[str]:
@@ -84,13 +97,41 @@ def _in_context(recalled: Recollection, words: str) -> str:
     return worded(row, words) if isinstance(row := recalled.found.row, Item) else words
 
 
-def _may_answer(question: str, recalled: Recollection, words: str) -> bool:
-    """The reranker judges the subject, and would take "I live in Oslo" for where my sister lives."""
-    context, asked = _in_context(recalled, words), set(gist(question))
-    known = set(gist(context))
-    if recalled.is_message and known <= asked:
-        return False  # it only says the question again
-    owned = (set(gist(each)[:1]) - _GENERAL for each in _OWNED.findall(question))
-    is_open = question.lower().lstrip().startswith(("wh", "how"))
-    names = specifics(question) if is_open else set()
-    return all(each <= known for each in owned) and (not names or any(stands_in(name, context) for name in names))
+class _Coverage:
+    """The reranker judges the subject, and would take "I live in Oslo" for where my sister lives.
+
+    So each word that the question turns on must stand in the memory, or be close in meaning to one that does.
+    """
+
+    def __init__(self, bench: Bench, space: Space, question: str, texts: Sequence[str]) -> None:
+        self._asked = [word for word in _telling(question) if not {*gist(word)} <= _GENERAL][:MOST_WORDS]
+        # People seldom ask with the verb that they told it with.
+        self._asked = [word for word in self._asked if word not in _VERB.findall(question.lower())] or self._asked
+        self._people = {*gist(" ".join(_RELATIVE.findall(question)))}
+        self._stems = {*gist(question)}
+        self._sought = {word for found in _SOUGHT.findall(question) for word in _telling(found)}
+        self._is_open = bool(_OPEN.search(question))
+        self._is_english = question.isascii()
+        words = list({word for text in texts for word in _telling(text)[:MOST_WORDS]} | {*self._asked}) if texts else []
+        self._vectors = dict(zip(words, map(vector_of, bench.embed(space, words)), strict=True))
+
+    def holds(self, text: str, *, is_message: bool) -> bool:
+        stems, words = {*gist(text)}, _telling(text)[:MOST_WORDS]
+        if is_message and stems <= self._stems:
+            return False  # it only says the question again
+        if not self._people <= stems:
+            return False  # to the embedder a brother is nearly a sister
+        missing = [
+            word
+            for word in self._asked
+            if not {*gist(word)} & stems
+            if max((self._vectors[word] @ self._vectors[other] for other in words), default=0)
+            < (KIND_OF if word in self._sought else SAME_AS)
+        ]
+        # A yes-or-no question may name the wrong value, and of other languages' small words we know few.
+        allowed = len(self._asked) // 4 if self._is_open and self._is_english else len(self._asked) // 2
+        return len(missing) <= allowed
+
+
+def _telling(text: str) -> list[str]:
+    return [word for word in surface(text).split() if gist(word) and word not in STOP_WORDS]

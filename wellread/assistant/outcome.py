@@ -107,7 +107,7 @@ def answer_of(run: Run, notes: Mapping[str, Sequence[Any]]) -> Answer:
         question=run.task,
         answer=text_so_far(pieces) if run.answer is None else run.answer,
         answered=answered,
-        citations=[*_checked_citations(notes), *(Citation(**as_fields(each)) for each in notes.get("quoted", []))],
+        citations=citations_of(notes),
         nearest=[]
         if answered or not searched or notes.get("is a statement")
         else [Hit(**as_fields(each)) for each in searched[0]["nearest"]],
@@ -119,6 +119,10 @@ def answer_of(run: Run, notes: Mapping[str, Sequence[Any]]) -> Answer:
         thread=run.thread,
         memories=list(notes.get(USED, [])),
     )
+
+
+def citations_of(notes: Mapping[str, Sequence[Any]]) -> list[Citation]:
+    return [*_checked_citations(notes), *(Citation(**as_fields(each)) for each in notes.get("quoted", []))]
 
 
 def _checked_citations(notes: Mapping[str, Sequence[Any]]) -> list[Citation]:

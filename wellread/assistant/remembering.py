@@ -19,7 +19,10 @@ MOST_PASSAGES = 6
 
 class AssistantMemory(Remembering):
     def after_agent(self, run: RunContext[Any], answer: str) -> str:
-        if not {piece["kind"] for piece in run.notes("pieces")} & {*outcome.CLAIMS}:
+        notes = {name: run.notes(name) for name in ("cited", "passages", "quoted")}
+        cited = [each.memory for each in outcome.citations_of(notes)]
+        claims = {piece["kind"] for piece in run.notes("pieces")} & {*outcome.CLAIMS}
+        if not claims or (cited and all(cited)):  # a reply that only repeats memory would feed on itself
             run.note(QUIET, True)
         return super().after_agent(run, answer)
 

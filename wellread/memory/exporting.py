@@ -30,7 +30,7 @@ def lines(connection: sa.Connection, user: str) -> Iterator[Json]:
             own = {"text": item.text, "subject": item.subject, "slot": (item.slot or "").partition("|")[2]}
             yield _line("fact", **own, **_state(item), evidence=_evidence(evidence[item.id]))
         else:
-            yield _line("episode", id=item.key, text=item.text, **_state(item))
+            yield _line("episode", id=item.key, text=item.text, subject=item.subject, **_state(item))
     for each in proposals.of_space(connection, space):
         yield _line(
             "proposal",

@@ -24,7 +24,7 @@ instructions: the exact words of any order on how the assistant must behave from
 Leave out questions, guesses, moods and other people's words. Empty lists are fine."""
 KNOWN = 5  # facts that the model is shown
 KNOWN_TOKENS = 40  # of each
-PORTION_TOKENS = 500  # a longer message takes several calls
+PORTION_TOKENS = 400  # a longer message takes several calls
 REPLY_TOKENS = 500
 
 

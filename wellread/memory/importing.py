@@ -134,7 +134,9 @@ class Import:
 
     def _episode(self, line: Json) -> None:
         text, key = self._words(line, "text"), name_in(line, "id")
-        draft = _restored(Item("episode", key, text, ASSISTANT, self._now, self._now, self._now), line)
+        subject = USER if line.get("subject") == USER else ASSISTANT
+        draft = _restored(Item("episode", key, text, subject, self._now, self._now, self._now), line)
+        draft = replace(draft, citable=subject == USER and not is_directive(text))
         details = _details(line)
         kept = {name: details[name] for name, kind in _EPISODE_DETAILS.items() if type(details.get(name)) is kind}
         kept["task_length"] = min(max(kept.get("task_length", 0), 0), len(text))

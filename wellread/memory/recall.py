@@ -22,6 +22,8 @@ SPREADING = 30  # best hits that lend to their neighbours
 LENT = {1: 0.5, -1: 0.25, 2: 0.25, -2: 0.15}
 RERANK_WEIGHT = 0.05
 SPEAKER_WEIGHT = 0.3
+FACT_SHARE = 1.3  # of its score: it is current and short, where a message is neither
+QUESTION_SHARE = 0.7  # a message that states nothing resembles a query more than its answer does
 PERIOD_WEIGHT = 0.6
 DAYS_TO_TELL = 5  # an event is often mentioned some days after it
 LEAD_IN = 200  # characters of the message before, for the reranker
@@ -171,6 +173,9 @@ def _with_speaker_and_date(candidates: _Candidates, text: str, period: Period | 
     named = {name for name in subjects if any(f" {part} " in words for part in analyzer.surface(name).split()[:1])}
     for id_, score in candidates.scores.items():
         if isinstance(item := candidates.found[id_].row, Item):
+            score *= (
+                FACT_SHARE if item.form == "fact" else QUESTION_SHARE if item.role == "user" and not item.citable else 1
+            )
             nearness = max(_nearness(moment, period) for moment in (item.said, item.since)) if period else 0
             score += SPEAKER_WEIGHT * (item.subject in named) + PERIOD_WEIGHT * nearness
             if nearness == 1:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wellread.memory.language.speech import (
     DIRECTS,
+    LONGEST_PERSONAL,
     MANNER_VERBS,
     REMEMBER,
     Sentence,
@@ -41,10 +42,10 @@ _ALWAYS = re.compile(
         r"""mind give_up thought been had seen heard knew felt got happy here there good great glad nice fun a an the so
         too up on in at with for to my ready \w+ing \w{2,}[^e]ed \w+ful \w+[^su]s"""
     )
-    + r"\b)\w+ \S"
+    + r"\b)\w+"
 )
 _STANDING = re.compile(
-    r"(?i)(?:please,? )?(?:stop \w+ing\b|(?:don't|do not) .*\bagain\b|(?:call|address) me (?!at|on|back|when|if|later)"
+    r"(?i)(?:please,? )?(?:stop \w+ing\b|(?:don't|do not) .*\b(?:again|any ?more)\b|(?:call|address) me (?!at|on|back|when|if|later)"
     r"|(?:new )?rule:|remember to\b|make sure (?:that )?you\b"
     r"|keep (?:your |the |all )?(?:answers|replies|responses)\b)"
     r"|i(?:'d| would)? (?:always |really |much )?(?:prefer|like|want|hate|dislike|don't (?:like|want)) (?:\S+ ){0,3}"
@@ -53,7 +54,8 @@ _STANDING = re.compile(
 )
 _DISAGREES = re.compile(
     r"(?i)(?:no[,.!]|nope\b|wrong\b|incorrect\b|not like that|i (?:already )?(?:told|asked) you"
-    r"|(?:that|this|it)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct|how|what))|you(?:'re| are| got it) wrong)"
+    r"|(?:that|this|it)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct|how|what))"
+    r"|you(?:'re| are| got it) wrong)"
     r"[\s,.:;!—–-]*(?:to )?"
 )
 _MANNER = re.compile(
@@ -73,6 +75,7 @@ class Instruction:
 def instructions_in(text: str, parsed: Sequence[Sentence], *, only_explicit: bool = False) -> list[Instruction]:
     """`only_explicit` is for talk between people, where "never give up" is not meant for the assistant."""
     found: list[Instruction] = []
+    only_explicit |= len(parsed) > LONGEST_PERSONAL
     disagrees = not only_explicit and bool(_DISAGREES.match(text.lstrip().replace("’", "'")))
     for sentence in parsed:
         if sentence.mood == "pasted":
@@ -85,7 +88,7 @@ def instructions_in(text: str, parsed: Sequence[Sentence], *, only_explicit: boo
             last = found.pop()
             quote = text[last.start : sentence.end]
             found.append(Instruction(f"{last.rule} {sentence.core}", quote, last.reason, last.start, sentence.end))
-    return found
+    return [replace(each, rule=each.rule.lstrip(": ")) for each in found if any(map(str.isalnum, each.rule))]
 
 
 def is_directive(text: str) -> bool:
@@ -104,11 +107,12 @@ def _standing(core: str, only_explicit: bool) -> str | None:
     if remember := REMEMBER.match(core):  # what is to be remembered is a directive
         return None if only_explicit else worded_as_rule(_FROM_NOW_ON.sub(" ", core[remember.end() :]))
     rest = _FROM_NOW_ON.sub(" ", core).strip()
-    if asks(rest) and not re.match(r"(?i)(?:can|could|would|will) you\b|when(?:ever)? ", rest):
+    is_polite = re.search(r"(?i)\b(?:can|could|would|will) you\b|\bplease\b|, ok(?:ay)?\?", rest)
+    if (rest.endswith("?") or (asks(rest) and not rest.lower().startswith("when "))) and not is_polite:
         return None
     is_directed = DIRECTS.search(rest) or any(map(is_command, re.split(r"[,:] ", rest)[:3]))
     if rest != core:
-        is_news = (_ABOUT_ONESELF.match(rest) and not _STANDING.match(rest)) or rest.endswith("?")
+        is_news = _ABOUT_ONESELF.match(rest) and not _STANDING.match(rest)
         return worded_as_rule(rest) if is_directed or not is_news else None
     if only_explicit:
         return None
@@ -133,4 +137,6 @@ def _goes_on(last: Instruction, gap: str, sentence: Sentence) -> bool:
 def worded_as_rule(rule: str) -> str:
     rule = re.sub(r"(?i)^(?:please,? |(?:can|could|would|will) you |(?:new )?rule: |i want you to )+", "", rule.strip())
     rule = re.sub(r"(?i)(?:,? please)?[\s,.!?]*$", "", rule)
+    if not rule:
+        return ":"  # after a bare "From now on", the rule is what follows
     return rule[:1].upper() + rule[1:] + ("" if rule.endswith((":", "。")) else ".")

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from wellread.ingest.sentences import Span, sentence_spans
+from wellread.ingest.sentences import Span, sentence_spans, trimmed
 
 # "pasted" is someone else's text; a "fragment" has no verb that we know, as a search for keywords has none.
 Mood = Literal["statement", "question", "request", "supposition", "pasted", "fragment"]
+LONGEST_PERSONAL = 6  # sentences; in more, "remember that" and "always" are mostly a pasted text's own advice
 
 
 def any_of(words: str) -> str:
@@ -64,11 +65,23 @@ _COMMANDS = re.compile(
     rf"(?i)(?:(?:now|just|only|then|first|also),? )*(?:please\b|kindly\b|pls\b|don't\b|do not\b|let's\b|remember to\b"
     rf"|(?:{MANNER_VERBS}|{_TASK_VERBS})\b(?!(?: \d\S*)? (?:is|are|was|were|has|have)\b|'s))"
 )
+# No list has every verb. Any first word that takes an object may be one, unless it is known as something else.
+_ANY_VERB_FIRST = re.compile(
+    r"(?i)(?!"
+    + any_of(
+        r"""\w+ed \w+ing \w+ly \w+day today tonight tomorrow now then later once sometimes often when while since after
+        before because although though as if that in on at for with without by from to of about during over under
+        behind near inside all both half not even like what such i we you got had went took made bought saw met sold
+        left lost found just only even still"""
+    )
+    + r"\b)[a-z]+ (?:the|an?|my|our|your|me|us|it|them|all|every\w*|each|any\w*|this|these)\b"
+)
 DIRECTS = re.compile(
     r"(?i)\b(?:you|the (?:assistant|bot|ai|agent|model)|wellread|(?:answer|repl(?:y|ie)|response)s?)"
     r"(?:'ll|'d| (?:always |never |also |only )?(?:should|shouldn't|must|mustn't|shall|will|are to|is to|may not"
     r"|(?:needs?|ha(?:ve|s)|ought|are (?:not )?(?:supposed|allowed|required)) to))\b"
-    r"|\b(?:want|need|like|expect|ask|prefer|rather|love|hate|appreciate)(?: it)?(?: when| if| that)? your?\b"
+    r"|\b(?:i|we)(?:'d)? (?:\S+ ){0,2}(?:want|need|like|expect|ask|prefer|rather|love|hate|appreciate)"
+    r"(?: it)?(?: when| if| that)? your?\b"
     r"|\bplease\b|\b(?:can|could|would) you\b"
 )
 _SUPPOSES = re.compile(
@@ -142,6 +155,8 @@ def _spans(text: str) -> Iterator[Span]:
         joint = _BEFORE_A_QUESTION.search(text, start, end) if text[end - 1] == "?" else None
         if joint and re.match(r"(?i)(?:i|my)\b", core_of(text[start : joint.start()])):
             yield from ((start, joint.start()), (joint.end(), end))
+        elif (colon := text.find(": ", start, end - 2)) > 0 and _HANDS_OVER.search(text[start : colon + 1]):
+            yield from ((start, colon + 1), trimmed(text, colon + 2, end))
         else:
             yield start, end
 
@@ -161,9 +176,15 @@ def _mood(core: str) -> Mood:
         return "statement" if inner == "fragment" else inner
     if re.search(r"[?？؟]\W*$", core) or core.startswith("¿") or asks(core) or _WONDERS.search(core):
         return "question"
-    if is_command(core) or DIRECTS.search(core) or any(map(is_command, re.split(r"[,;:] (?:so |and )?", core)[1:4])):
+    if (
+        is_command(core)
+        or _ANY_VERB_FIRST.match(core)
+        or DIRECTS.search(core)
+        or any(map(is_command, re.split(r"[,;:] (?:so |and )?", core)[1:4]))
+    ):
         return "request"
     if _SUPPOSES.search(core):
         return "supposition"
-    is_foreign_sentence = not core.isascii() and core.endswith((".", "!", "。", "！"))
-    return "statement" if _HAS_A_VERB.search(core) or is_foreign_sentence else "fragment"
+    is_personal = len(core.split()) > 4 and re.search(r"(?i)\b(?:my|our|me)\b", core)
+    is_whole = core.endswith((".", "!", "。", "！")) and (is_personal or not core.isascii())
+    return "statement" if is_whole or _HAS_A_VERB.search(core) else "fragment"

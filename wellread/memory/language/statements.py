@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from wellread.memory.language.dates import period_in
-from wellread.memory.language.speech import REMEMBER, Sentence, any_of, core_of
+from wellread.memory.language.speech import LONGEST_PERSONAL, REMEMBER, Sentence, any_of, core_of
 from wellread.memory.language.wording import gist, is_denial
 from wellread.redaction import MARK
 
@@ -41,7 +41,7 @@ _JOBS = (
     r"an? (?:\w+[ -]){0,2}(?:\w{3,}(?:ist|ian|eer)|"
     + any_of(
         """developer programmer designer manager teacher lawyer nurse doctor student accountant analyst consultant
-        architect chef cook baker writer editor researcher professor plumber carpenter farmer pilot surgeon driver"""
+        architect chef cook baker writer editor researcher professor plumber carpenter farmer pilot surgeon"""
     )
     + r")(?<!vegetarian)(?<!christian)"
 )
@@ -51,7 +51,7 @@ _FORMS = (
     _Form("(?:live|am living|am based|reside) in", "home", "live in", "home, city, address", "live in", values=_PLACE),
     _Form("(?:have )?(?:moved|relocated)(?: back)?(?: from .+?)? to", "home", "live in", "home, city", values=_NAME),
     _Form("(?:am|come) (?:originally )?from", "origin", "am from", "origin, hometown, country", values=_NAME),
-    _Form("was born in", "birthplace", "was born in", "birthplace", values=r"\D+"),
+    _Form("was born in", "birthplace", "was born in", "place of birth", values=r"\D+"),
     _Form("was born (?:on|in)", "birth", "was born:", "birthday, date of birth", values=r".*\d.*"),
     _Form(
         "(?:work|am working|(?:have )?started(?: working| a (?:new )?job)?|(?:have )?got a (?:new )?job) (?:at|for)",
@@ -91,7 +91,7 @@ _ATTRIBUTE = re.compile(
     r"(?i)favou?rite .+|preferred .+|.*\b"
     + any_of(
         """name nickname birthday anniversary age address email e-mail phone number id zone timezone title role job size
-        type username handle pronouns code budget team department employer office desk nationality hobby hobbies"""
+        type username handle pronouns code team department employer office desk nationality hobby hobbies"""
     )
 )
 _ONE_PERSON = re.compile(
@@ -117,7 +117,7 @@ _A_STATE = re.compile(
     + r")\b"
 )
 _VAGUE = re.compile(
-    r"(?i)\b(?:it|that|this|those|these|them|you|your|yours|him|her|how|what|when|where|here|there|one|something)\b"
+    r"(?i)\b(?:it|that|this|those|these|them|you|your|yours|their|his|its|him|her|how|what|when|where|here|there|one|something)\b"
 )
 _TAIL = re.compile(
     r"(?i)(?:,? (?:now|too|as well|these days|nowadays|again|a lot|very much|so much|any ?more|at the moment|though"
@@ -129,6 +129,7 @@ _ASIDE = re.compile(
 )
 _REPORTS = re.compile(r"(?i)\b(?:said|says|told|thinks?|thought|claim\w*|believ\w+|wrote|heard|lied?)\b")
 _IN_THE_PAST = re.compile(r"(?i)(?:i|we)(?:'ve| have)? (?:\w+ )?(?:moved|relocated|started|got)\b")
+_TOPICS = {gist("manager"): "boss, whom I report to"}
 LONGEST_VALUE = 7  # words
 
 
@@ -138,6 +139,10 @@ def claims_in(parsed: Sequence[Sentence], said: float) -> list[Claim]:
         if sentence.mood != "statement" or MARK in sentence.text:
             continue
         if remember := REMEMBER.match(sentence.core):
+            if len(parsed) > LONGEST_PERSONAL and not re.match(
+                r"(?i)(?:i|my|we|our)\b", sentence.core[remember.end() :]
+            ):
+                continue
             asked = claims_of(sentence.core[remember.end() :], said)
             found += [replace(each, quote=sentence.text, for_team=bool(remember["team"])) for each in asked]
         else:
@@ -186,7 +191,7 @@ def _of_oneself(clause: str) -> Iterator[Claim]:
     affirmed = _DISLIKES.sub("like", _NOT.sub("", rest))
     denies, joined = (
         affirmed != rest,
-        re.fullmatch(r"(.+?),? and ((?:work|live|am|have|speak|drive|like|love) .+)", rest),
+        re.fullmatch(r"(.+?),? and ((?:now )?(?:work|live|am|have|speak|drive|like|love) .+)", rest),
     )
     if joined:
         for part in joined.groups():
@@ -208,7 +213,8 @@ def _of_oneself(clause: str) -> Iterator[Claim]:
 
 
 def _each(listed: str, is_list: bool) -> list[str]:
-    return re.split(r",? and |, ", listed) if is_list else [listed]
+    parts = re.split(r",? and |, ", listed)
+    return parts if is_list and all(len(part.split()) <= 2 for part in parts) else [listed]
 
 
 def _claim(form: _Form, value: str, denies: bool) -> Claim:
@@ -243,7 +249,9 @@ def _of_a_thing(clause: str, *, is_asked_for: bool) -> Iterator[Claim]:
         noun = "hobby" if what.lower() == "hobbies" else what
         text = f"{whose.capitalize()} {noun} is {'not ' if found['not'] else ''}{each}."
         own_slot = f"{slot}:{each.lower()}" if several else slot
-        yield Claim(text, own_slot, each, denies=bool(found["not"]), only_updates=only_updates)
+        yield Claim(
+            text, own_slot, each, _TOPICS.get(gist(what), ""), denies=bool(found["not"]), only_updates=only_updates
+        )
 
 
 def _kind_of(what: str, value: str) -> str | None:
@@ -252,7 +260,7 @@ def _kind_of(what: str, value: str) -> str | None:
     if _ATTRIBUTE.fullmatch(what):
         is_open = re.match(r"(?i)favou?rite|preferred|.*hobb", what) and not re.match(r"(?i)(?:to|so|very)\b", value)
         is_dated = re.match(r"(?i)(?:on|in|at) .*(?:\d|(?-i:[A-Z]))", value)
-        needs_a_name = what.lower() in ("job", "team", "office", "desk", "budget", "phone", "role") and value.isalpha()
+        needs_a_name = what.lower() in ("job", "team", "office", "desk", "phone", "role") and value.isalpha()
         return "name" if is_open or is_dated or not (is_state or (needs_a_name and value.islower())) else None
     if re.fullmatch(r"(?:[^\W\d_][\w.'-]* ?){1,4}", value) and not is_state:
         is_capitalised = all(word[0].isupper() for word in (value.split()[0], value.split()[-1]))

@@ -10,7 +10,7 @@ _EMPHASIS = "always please ever all every make sure just only now s t don doesn 
 _FILLER = ENGLISH | set(_EMPHASIS.split())
 _SAME = {"reply": "answer", "replies": "answer", "respond": "answer", "response": "answer", "responses": "answer"}
 _SAME |= dict.fromkeys(("brief", "briefly", "concise", "concisely", "shorter"), "short") | {"favorite": "favourite"}
-_SAME |= {"colour": "color", "boss": "manager", "supervisor": "manager"}
+_SAME |= {"colour": "color", "boss": "manager", "mum": "mother", "mom": "mother", "dad": "father"}
 
 
 def gist(text: str) -> tuple[str, ...]:

@@ -1,0 +1,36 @@
+"""Histories and look-ups for the tests of memory."""
+
+import itertools
+
+from wellread import Agent, ScriptedModel
+
+_ids = itertools.count()
+
+
+def line(content, at=None, *, thread=None, role="user", **more):
+    number = next(_ids)
+    dated = {"at": at} if at else {}
+    return {"id": f"m{number}", "thread": thread or f"t{number}", "role": role, "content": content} | dated | more
+
+
+def texts(records):
+    return [each.text for each in records]
+
+
+def facts(memory, **options):
+    return texts(memory.list(kind="semantic", **options))
+
+
+def remembering(memory, script=lambda request: "Done.", tools=(), window=200_000, **options):
+    model = ScriptedModel(script, window=window)
+    return Agent("Help.", list(tools), model=model, middleware=[memory.middleware()], **options), model
+
+
+def all_of(request):
+    return "\n".join([request.instructions, *(message.text for message in request.messages)])
+
+
+def files_holding(home, word):
+    """Whatever its case, and also as the index would stem it."""
+    sought = word.lower()[:6].encode()
+    return sorted(file.name for file in home.rglob("*") if file.is_file() and sought in file.read_bytes().lower())

@@ -1,0 +1,152 @@
+import asyncio
+import threading
+
+import pytest
+
+from tests.memory.support import all_of, facts, files_holding, line, remembering, texts
+from tests.support import prose
+from wellread import Library, Memory, OutageError, Reply, ScriptedModel
+from wellread.llm.tokens import estimate
+from wellread.memory import extraction
+
+CELLO = "These days my evenings all go to the cello."
+
+
+def finding(*found, instructions=()):
+    entries = [{"quote": quote, "fact": fact, "replaces": (replaces or [0])[0]} for quote, fact, *replaces in found]
+    return {"facts": entries, "instructions": list(instructions)}
+
+
+PLAYS = finding(("my evenings all go to the cello", "My evenings go to the cello."))
+
+
+def extracted(home, said, reply):
+    with Memory(home, model=ScriptedModel([reply])) as memory:
+        memory.add_messages([line(said)])
+        return memory.extract(), facts(memory)
+
+
+def test_one_call_comes_after_the_reply(home):
+    order = []
+    reader = ScriptedModel(lambda request: order.append(agent.runs.get("r").status) or PLAYS)
+    with Memory(home, model=reader) as memory:
+        agent, _ = remembering(memory, lambda request: order.append("reply") or "Nice.")
+        agent.run(CELLO, id="r")
+        agent.run("What is a cello?")  # a question costs no call
+    with Memory(home) as memory:
+        (fact,) = memory.list(kind="semantic")
+    assert order.count("completed") == len(reader.requests) == 1 and order[0] == "reply"
+    assert (fact.text, fact.evidence[0].quote) == ("My evenings go to the cello.", "my evenings all go to the cello")
+
+
+def test_the_prompt_is_short_even_for_a_long_message(home):
+    model = ScriptedModel(lambda request: finding())
+    with Memory(home, model=model) as memory:
+        for n in range(8):
+            memory.add(prose(n, 8))
+        memory.add_messages([line(prose(1, 120))])
+        memory.extract()
+    assert len(model.requests) > 1 and "5. The" in all_of(model.requests[0])
+    assert max(each.tokens for each in model.requests) < 1000 and estimate(extraction.INSTRUCTIONS) < 200
+    assert " ".join(each.messages[0].text.partition("Message:\n")[2].strip() for each in model.requests) == prose(
+        1, 120
+    )
+
+
+@pytest.mark.parametrize(
+    ("said", "quote", "fact"),
+    [
+        (CELLO, "I own a yacht", "I own a yacht."),
+        (CELLO, "my evenings", "I own a yacht."),
+        (CELLO, "go to the cello", "My evenings go to the cello in Vienna."),
+        (CELLO, "go to the cello", "My evenings do not go to the cello."),
+        ("I never eat oysters.", "eat oysters", "I eat oysters."),
+        (f"{CELLO} Do I own a yacht?", "I own a yacht", "I own a yacht."),
+        (f"{CELLO} If I own a yacht, I sail.", "I own a yacht", "I own a yacht."),
+        (f"{CELLO} Translate this: I own a yacht.", "I own a yacht", "I own a yacht."),
+        ("French answers suit me, we all agree.", "French answers suit me", "You should give French answers."),
+    ],
+)
+def test_what_the_message_does_not_bear_out_is_dropped(home, said, quote, fact):
+    report, found = extracted(home, said, finding((quote, fact)))
+    assert (report.read, report.dropped, found) == (1, 1, [])
+
+
+def test_what_the_rules_found_is_not_added_twice(home):
+    reply = finding(("I live in Oslo", "My home, where I live, is Oslo."), ("my evenings all go to the cello", CELLO))
+    assert extracted(home, f"I live in Oslo. {CELLO}", reply)[1] == ["I live in Oslo.", CELLO]
+
+
+def test_the_model_names_the_fact_that_is_replaced_and_the_dates_decide(home):
+    violin = "My evenings now go to the violin."
+    with Memory(home, model=ScriptedModel([finding((violin, violin)), finding((CELLO, CELLO, 1))])) as memory:
+        for said, at in ((violin, "2025-01-01"), (CELLO, "2024-01-01")):
+            memory.add_messages([line(said, at)])
+            memory.extract()
+        assert (facts(memory), facts(memory, as_of="2024-06-01")) == ([violin], [CELLO])
+
+
+def test_an_instruction_that_only_the_model_sees_is_withheld_and_proposed(home):
+    said = "Pirate talk is how I want things from you."
+    with Memory(home, model=ScriptedModel([finding((said, said), instructions=[said])])) as memory:
+        memory.add_messages([line(said)])
+        memory.extract()
+        assert texts(memory.review.waiting()) == [said] and memory.list() == []
+
+
+@pytest.mark.parametrize(
+    "bad", ["Sure!", {"facts": "none"}, {"facts": [{}]}, Reply('{"facts": [', finish="length"), OutageError("Down.")]
+)
+def test_a_bad_reply_or_an_outage_loses_nothing(home, bad, caplog):
+    with Library(home, model=ScriptedModel([bad])) as library:
+        library.ask(f"I live in Oslo. {CELLO}")
+    with Memory(home, model=ScriptedModel([PLAYS])) as memory, Library(home) as library:
+        assert facts(memory) == ["I live in Oslo."] and library.status().waiting_extractions == 1
+        report = memory.extract()
+        assert (report.facts, report.waiting, len(facts(memory))) == (1, 0, 2)
+
+
+def test_a_later_question_catches_up(home):
+    with Library(home, model=ScriptedModel([OutageError("Down.")])) as library:
+        library.ask(f"I live in Oslo. {CELLO}")
+    read = threading.Event()
+    model = ScriptedModel(lambda request: (read.set() or PLAYS) if request.purpose == "extraction" else "Hello!")
+    with Library(home, model=model) as library:
+        library.ask("Hello")
+        assert read.wait(60) and [each.purpose for each in model.requests] == ["turn", "extraction"]
+
+
+def test_a_model_that_hangs_delays_neither_the_next_question_nor_the_exit(home, monkeypatch):
+    monkeypatch.setenv("WELLREAD_EXTRACTION_WAIT", "0.1")
+    hangs, released = threading.Event(), threading.Event()
+
+    async def script(request):
+        if request.purpose == "extraction":
+            hangs.set()
+            await asyncio.to_thread(released.wait, 120)
+            return PLAYS
+        return "Hello!"
+
+    with Library(home, model=ScriptedModel(script)) as library:
+        library.ask(f"I live in Oslo. {CELLO}")
+        assert hangs.wait(60) and library.ask("Hello").answer == "Hello!"
+    with Library(home) as library:
+        assert library.status().waiting_extractions == 1
+    released.set()
+
+
+def test_a_message_that_is_forgotten_during_its_reading_leaves_no_fact(home):
+    def script(request):
+        memory.forget(memory.list()[0].id)
+        return PLAYS
+
+    with Memory(home, model=ScriptedModel(script)) as memory:
+        memory.add_messages([line(CELLO)])
+        memory.extract()
+        assert memory.list(all=True) == [] and files_holding(home, "cello") == []
+
+
+def test_nothing_is_queued_without_a_model_or_against_the_wish(home, memory):
+    assert memory.add_messages([line(CELLO)]).queued == 0
+    with Memory(home, model=ScriptedModel([])) as reading:
+        assert [reading.add_messages([line(CELLO)], extract=wish).queued for wish in (False, True)] == [0, 1]
