@@ -64,7 +64,7 @@ def test_a_question_about_a_time_quotes_what_was_said_then(library, memory):
 
 def test_a_model_cites_memory_and_is_checked_against_it(assistant):
     replies = iter(["You live in Paris [1].", "You live in Lisbon [1]."])
-    library, model = assistant(lambda request: next(replies) if request.purpose == "turn" else {"facts": []})
+    library, _ = assistant(lambda request: next(replies) if request.purpose == "turn" else {"facts": []})
     library.ask("I live in Lisbon.")
     answer = library.ask("Where do I live?")
     assert (answer.answer, answer.method, answer.citations[0].text) == (

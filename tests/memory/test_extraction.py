@@ -150,3 +150,26 @@ def test_nothing_is_queued_without_a_model_or_against_the_wish(home, memory):
     assert memory.add_messages([line(CELLO)]).queued == 0
     with Memory(home, model=ScriptedModel([])) as reading:
         assert [reading.add_messages([line(CELLO)], extract=wish).queued for wish in (False, True)] == [0, 1]
+
+
+def test_a_call_to_a_local_model_gives_way_to_a_question(home):
+    began, dropped = threading.Event(), threading.Event()
+
+    async def script(request):
+        if request.purpose == "turn":
+            return "Hello!" if await asyncio.to_thread(dropped.wait, 60) else "Too late."
+        if not began.is_set():
+            began.set()
+            try:
+                await asyncio.sleep(120)
+            finally:
+                dropped.set()
+        return PLAYS
+
+    model = ScriptedModel(script)
+    model.local = True
+    with Library(home, model=model) as library:
+        library.ask(f"I live in Oslo. {CELLO}")
+        assert began.wait(60) and library.ask("Hello").answer == "Hello!"
+    with Memory(home) as memory:
+        assert len(facts(memory)) == 2

@@ -164,3 +164,14 @@ def test_a_purge_does_the_same_for_a_document(home, docs, library, memory, remov
     report = library.remove(docs / "trip.md", purge=True)
     assert (len(report.purged.runs), report.problems, files_holding(home, "Zanzibar")) == (3, [], [])
     assert library.ingest(docs).added == 0 and len(library.search("crate", 20)) == 20
+
+
+def test_a_stock_reply_elsewhere_and_a_successor_stay_but_keep_none_of_the_words(home, memory):
+    said = [(SECRET, "a"), ("I like tea.", "b")]
+    for text, thread in said:
+        memory.add_messages([line(text, thread=thread), line("That is good to know.", thread=thread, role="assistant")])
+    old = memory.add("The parcel goes to Timbuktu")
+    memory.correct(old.id, "Parcels are held here")
+    memory.forget(the_fact(memory).id, old.id)
+    assert texts(memory.list(kind="episodic")) == ["I like tea.", "That is good to know."]
+    assert facts(memory) == ["I like tea.", "Parcels are held here."] and files_holding(home, "Timbuktu") == []

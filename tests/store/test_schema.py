@@ -7,7 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tests.support import searchable, write
-from wellread import Agent, Filter, Library, ScriptedModel, WellreadError, tool
+from wellread import Agent, Filter, Library, Memory, ScriptedModel, WellreadError, tool
 from wellread.store import schema
 from wellread.store.database import Database
 from wellread.store.memory.tables import metadata
@@ -83,3 +83,20 @@ def test_the_runs_of_each_released_format_go_on(home, version):
     with Library(home) as library:
         assert library.status().collections[0].local_only
         assert "six" in library.ask("And when does it leave?", user="bob", thread="ferry").answer
+
+
+@pytest.mark.parametrize("version", range(3, schema.FORMAT + 1))
+def test_the_memories_of_each_released_format_open_whole(home, version):
+    restore(home, version)
+    with Memory(home, user="cy") as memory:
+        assert [(each.text, each.status) for each in memory.list(all=True) if each.kind != "episodic"] == [
+            ("I live in Oslo.", "superseded"),
+            ("I live in Rome.", "active"),
+            ("Answer in French.", "active"),
+            ("Be brief.", "proposed"),
+        ]
+        assert [(each.action, each.by) for each in memory.review.log()] == [("approved", "rita")]
+        assert memory.search("Where do I live?")[0].sources == ["2"]
+        resent = {"id": "4", "thread": "t", "role": "user", "content": "I like mead."}
+        report = memory.add_messages([resent, resent | {"id": "5", "content": "I moved to Bern."}])
+        assert (report.forgotten, [each.text for each in memory.list(kind="semantic")]) == (1, ["I live in Bern."])

@@ -10,7 +10,7 @@ from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import REMEMBER, sentences
 from wellread.memory.language.statements import Claim, claims_of
 from wellread.retrieval.presets import chosen_models
-from wellread.store.memory import spaces
+from wellread.store.memory import spaces, traces
 from wellread.store.memory.items import Evidence, Item
 from wellread.store.memory.proposals import Proposal
 from wellread.store.memory.spaces import Space
@@ -30,7 +30,7 @@ def add_fact(bench: Bench, space: Space, text: str, expires: float | None) -> It
         for claim, draft, parts in zip(claims, drafts, pieces, strict=True):
             evidence = Evidence(None, claim.quote, now)
             fact = facts.place(items, draft, parts, evidence)[0]
-            apart = replace(draft, slot=f"{draft.slot}:not {claim.value}")  # it denies what no fact says
+            apart = replace(draft, slot=f"{draft.slot}-{traces.digest(claim.value)}")  # it denies what no fact says
             placed.append(fact or facts.place(items, apart, parts, evidence)[0])
     assert placed[0]
     return placed[0]
@@ -47,7 +47,7 @@ def add_episode(bench: Bench, space: Space, text: str, expires: float | None) ->
 
 
 def add_proposal(bench: Bench, space: Space, text: str, *, is_team_fact: bool) -> Proposal:
-    slot = _claims(text, time.time())[0].slot if is_team_fact else None
+    slot = facts.slot_of(_claims(text, time.time())[0], procedures.TEAM) if is_team_fact else None
     (vector,) = bench.embed(space, [text])
     with bench.writing(space) as items:
         draft = procedures.draft_of(text, vector, items, BY_HAND, team_slot=slot)

@@ -27,7 +27,7 @@ def lines(connection: sa.Connection, user: str) -> Iterator[Json]:
             own = {"id": item.key, "thread": item.thread, "role": item.role, "content": item.text, "name": name}
             yield _line("message", **own, **_state(item), queued=item.id in queued)
         elif item.form == "fact":
-            own = {"text": item.text, "subject": item.subject, "slot": (item.slot or "").partition("|")[2]}
+            own = {"text": item.text, "subject": item.subject, "slot": (item.slot or "").rpartition("|")[2]}
             yield _line("fact", **own, **_state(item), evidence=_evidence(evidence[item.id]))
         else:
             yield _line("episode", id=item.key, text=item.text, subject=item.subject, **_state(item))

@@ -135,5 +135,5 @@ def _in_its_slot(claim: Claim, entry: Json, known: Sequence[Item]) -> Claim:
     if isinstance(number, int) and 1 <= number <= len(known) and claim.slot.startswith("said:"):
         old = known[number - 1]
         if gist(old.text) != gist(claim.text):
-            return replace(claim, slot=(old.slot or "").partition("|")[2], value=claim.text, denies=False)
+            return replace(claim, slot=(old.slot or "").rpartition("|")[2], value=claim.text, denies=False)
     return claim

@@ -1,5 +1,6 @@
 """Works off the queue of messages that a model has yet to read, on a thread that no one waits for long."""
 
+import asyncio
 import logging
 import threading
 import time
@@ -10,8 +11,8 @@ from functools import cache
 
 from wellread.agent.blocking import blocking
 from wellread.errors import LocalOnlyError, ProviderError, WellreadError
-from wellread.llm.messages import LanguageModel
-from wellread.memory import extraction, recall
+from wellread.llm.messages import LanguageModel, Reply, Request
+from wellread.memory import extraction, facts, recall
 from wellread.memory.bench import Bench
 from wellread.memory.intake import Findings, Reading, Taken
 from wellread.memory.language.wording import stands_in
@@ -30,6 +31,10 @@ GRACE_SECONDS = 0.75  # at an exit, for messages other than this process's own
 RELATED = 0.3  # the cosine from which a known fact is shown, and so may be replaced
 
 
+class _PutOff(Exception):
+    """The call was dropped, and its message stays in the queue."""
+
+
 class Extractor:
     def __init__(self, bench: Bench, model: Callable[[], LanguageModel]) -> None:
         self._bench, self._model = bench, model
@@ -41,7 +46,7 @@ class Extractor:
 
     @contextmanager
     def yielding(self) -> Iterator[None]:
-        """No call begins meanwhile, since a local server would make a question wait for it."""
+        """No call begins meanwhile, and one to a local server, which would make the question wait, is put off."""
         with self._changed:
             self._answering += 1
         try:
@@ -84,6 +89,11 @@ class Extractor:
                     if not chore:
                         break
                     tried += [] if self._perform(chore, report) else [chore.id]
+                except _PutOff:
+                    with self._changed:
+                        self._changed.wait_for(lambda: not self._answering)
+                    if self._is_closed:
+                        break
                 except ProviderError as error:
                     report.problems.append(str(error))
                     break
@@ -117,12 +127,15 @@ class Extractor:
                 self._changed.notify_all()
                 return False
             run, user = (self._own[0], None) if self._own else (None, self._users[0])
-        with self._lock().attempted(self._bench.settings.extraction_wait) as acquired:
+        with self._lock().attempted(GRACE_SECONDS) as acquired:
             with self._bench.database.reading() as connection:
                 chore = chores.next_to_extract(connection, time.time(), user, run=run) if acquired else None
             report = ExtractionReport()
-            if chore:
-                self._perform(chore, report)
+            try:
+                if chore:
+                    self._perform(chore, report)
+            except _PutOff:
+                return True
         for problem in report.problems:
             log.warning(problem)
         with self._changed:
@@ -144,7 +157,7 @@ class Extractor:
             return True
         known, model = self._known(space, message), self._model()
         try:
-            replies = [blocking(model.reply)(each) for each in extraction.requests_for(message, known)]
+            replies = [blocking(self._reply)(model, each) for each in extraction.requests_for(message, known)]
             reading, dropped = extraction.reading_of(message, known, replies)
         except (extraction.BadReply, LocalOnlyError) as error:
             report.problems.append(f"Message {message.name} waits for another reading by the model: {error}")
@@ -163,6 +176,16 @@ class Extractor:
         report.read, report.dropped = report.read + 1, report.dropped + dropped
         report.facts, report.proposals = report.facts + taken.new_facts, report.proposals + taken.new_proposals
         return True
+
+    async def _reply(self, model: LanguageModel, request: Request) -> Reply:
+        call = asyncio.ensure_future(model.reply(request))
+        try:
+            while not (await asyncio.wait([call], timeout=0.1))[0]:
+                if self._is_closed or (self._answering and getattr(model, "local", False)):
+                    raise _PutOff
+            return call.result()
+        finally:
+            call.cancel()
 
     def _known(self, space: Space, message: Item) -> list[Item]:
         sieve = Sieve(time.time(), forms=("fact",))
@@ -210,7 +233,7 @@ def _what_is_new(items: Items, reading: Reading) -> Reading:
     claims = [
         each
         for each in reading.claims
-        if f"{of.subject.casefold()}|{each.slot}" not in slots and not overlaps(each.quote, proposed)
+        if facts.slot_of(each, of.subject) not in slots and not overlaps(each.quote, proposed)
         if not any(stands_in(each.quote, other) for other in quoted)
         if not tombstones.cover([each.text], "", of.said)
     ]

@@ -22,9 +22,14 @@ def draft_of(claim: Claim, subject: str, said: float, *, local_only: bool = Fals
         expires=claim.expires,
         citable=True,
         local_only=local_only,
-        slot=f"{subject.casefold()}|{claim.slot}",
+        slot=slot_of(claim, subject),
         details={"value": claim.value, "denies": claim.denies, "topic": claim.topic},
     )
+
+
+def slot_of(claim: Claim, subject: str) -> str:
+    """A digest, because a successor inherits it, and must not keep the words of a fact that is forgotten."""
+    return f"{subject.casefold()}|{claim.slot if claim.slot.startswith('#') else '#' + traces.digest(claim.slot)}"
 
 
 def place(items: Items, draft: Item, pieces: Sequence[Piece], evidence: Evidence) -> tuple[Item | None, bool]:

@@ -30,6 +30,7 @@ class _Doomed:
     items: dict[int, Item] = field(default_factory=dict)
     proposals: dict[int, Proposal] = field(default_factory=dict)
     words: list[tuple[str, str]] = field(default_factory=list)  # each text that is to go, and its message's id
+    echoes: list[tuple[str, str]] = field(default_factory=list)  # likewise of replies, which may be stock phrases
 
     def holds(self) -> Callable[[str], bool]:
         sought = {surface(text) for text, _ in self.words}
@@ -41,9 +42,10 @@ def forget(bench: Bench, space: Space, names: Sequence[str] | None, by: str, rec
     """None means all of the user's memories and runs. Call `scrub` afterwards."""
     with bench.writing(space) as items:
         connection, own = items.connection, proposals.of_space(items.connection, space)
-        doomed, every = _gather(items, own, names), items.every()
+        doomed = _gather(items, own, names)
         holds, private = doomed.holds(), scope_of_user(space.user)
-        doomed.items |= {each.id: each for each in every if holds(each.text)}
+        if names is not None:
+            _add_whatever_holds(items, own, doomed, holds)
         shared = [each for each in doomed.proposals.values() if each.approved_at and each.scope != private]
         if shared:
             _erase_from_other_users(connection, shared, by, receipt)
@@ -59,7 +61,9 @@ def forget(bench: Bench, space: Space, names: Sequence[str] | None, by: str, rec
         _erase(items, doomed, by, receipt)
         erase_what_runs_left(connection, erased, by, receipt)
         now = time.time()
-        traces.add_tombstones(connection, space.user, {digest_of(space.user, *each): now for each in doomed.words})
+        traces.add_tombstones(
+            connection, space.user, {digest_of(space.user, *each): now for each in doomed.words + doomed.echoes}
+        )
         if names is None:
             delete_runs(connection, space.user, receipt)
         else:
@@ -143,10 +147,23 @@ def _gather(items: Items, own: Sequence[Proposal], names: Sequence[str] | None) 
                 doomed.items[fact.id] = fact
     following = [other for _, step, other in items.neighbours(each.id for each in messages.values()) if step > 0]
     doomed.items |= {id_: each for id_, each in items.with_ids(following).items() if each.role == "assistant"}
-    doomed.words = [(each.text, each.key if each.form == "message" else "") for each in doomed.items.values()]
+    for item in doomed.items.values():
+        is_echo = item.role == "assistant" and item.name not in (names or ())
+        (doomed.echoes if is_echo else doomed.words).append((item.text, item.key if item.form == "message" else ""))
     doomed.words += [(each.quote, each.message or "") for each in evidence]
     doomed.words += [(each.text, "") for each in doomed.proposals.values()]
     return doomed
+
+
+def _add_whatever_holds(items: Items, own: Sequence[Proposal], doomed: _Doomed, holds: Callable[[str], bool]) -> None:
+    every = items.every()
+    evidence = items.evidence(each.id for each in every if each.form == "fact")
+    for item in every:
+        if holds(item.text) or any(holds(each.quote) for each in evidence.get(item.id, ())):
+            doomed.items[item.id] = item
+    for proposal in own:
+        if holds(proposal.text) or any(holds(each.quote) for each in proposals.evidence_of(items.connection, proposal)):
+            doomed.proposals[proposal.id] = proposal
 
 
 def _versions(chosen: Sequence[Proposal], own: Sequence[Proposal]) -> list[Proposal]:

@@ -92,7 +92,9 @@ class Findings:
         for claim in reading.claims:
             evidence = Evidence(of.key, claim.quote, of.said)
             if claim.for_team:
-                self._propose(items, of, claim.text, FOR_THE_TEAM, evidence, taken, claim.slot)
+                self._propose(
+                    items, of, claim.text, FOR_THE_TEAM, evidence, taken, facts.slot_of(claim, procedures.TEAM)
+                )
                 continue
             draft, pieces = self._facts[of.key, claim]
             if not claim.only_updates or items.in_slot(draft.slot or ""):
@@ -190,6 +192,6 @@ def _was_forgotten(reading: Reading, tombstones: Tombstones) -> bool:
     def texts() -> Iterator[str]:
         yield of.text
         yield from (text for claim in reading.claims for text in (claim.text, claim.quote))
-        yield from (each.text for each in sentences(of.text))
+        yield from (each.text for each in sentences(of.text)) if of.role == "user" else ()
 
     return tombstones.cover(texts(), of.key, None if of.details.get("undated") else of.said)

@@ -104,12 +104,6 @@ class Keeper(ABC, Generic[P]):
         for name in self._other_names(part):
             self._indexes.drop(name)
 
-    def drop(self, part: P) -> None:
-        with self._opening:
-            if opened := self._open.pop(part.key, None):
-                opened[1].close()
-        self._indexes.drop(_index_name(part))
-
     def _other_names(self, part: P) -> list[str]:
         return [name for name in self._indexes.names() if name.startswith(part.key) and name != _index_name(part)]
 

@@ -45,7 +45,8 @@ _ALWAYS = re.compile(
     + r"\b)\w+"
 )
 _STANDING = re.compile(
-    r"(?i)(?:please,? )?(?:stop \w+ing\b|(?:don't|do not) .*\b(?:again|any ?more)\b|(?:call|address) me (?!at|on|back|when|if|later)"
+    r"(?i)(?:please,? )?(?:stop \w+ing\b|(?:don't|do not) .*\b(?:again|any ?more)\b"
+    r"|(?:call|address) me (?!at|on|back|when|if|later)"
     r"|(?:new )?rule:|remember to\b|make sure (?:that )?you\b"
     r"|keep (?:your |the |all )?(?:answers|replies|responses)\b)"
     r"|i(?:'d| would)? (?:always |really |much )?(?:prefer|like|want|hate|dislike|don't (?:like|want)) (?:\S+ ){0,3}"

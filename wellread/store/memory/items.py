@@ -137,10 +137,6 @@ class Items:
         query = sa.select(memories.c.id).where(self._mine, *sieve.conditions())
         return list(self.connection.scalars(query.order_by(memories.c.said.desc(), memories.c.id.desc()).limit(limit)))
 
-    def count(self, sieve: Sieve | None = None) -> int:
-        query = sa.select(sa.func.count()).where(self._mine, *(sieve.conditions() if sieve else ()))
-        return int(self.connection.execute(query).scalar_one())
-
     def neighbours(self, ids: Iterable[int], reach: int = 1) -> list[tuple[int, int, int]]:
         """For each message: its id, a distance along its thread, and the id of the message there."""
         own, other = memories.alias(), memories.alias()

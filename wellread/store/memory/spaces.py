@@ -68,11 +68,6 @@ def count_unscrubbed(connection: sa.Connection, space: Space, change: int) -> No
     update(connection, space, unscrubbed=sa.case((count < 0, 0), else_=count))
 
 
-def delete_if_empty(connection: sa.Connection, space: Space) -> bool:
-    is_used = [sa.exists().where(table.c.space_id == space.id) for table in (memories, proposals)]
-    return bool(connection.execute(sa.delete(spaces).filter_by(id=space.id).where(~sa.or_(*is_used))).rowcount)
-
-
 def announce(connection: sa.Connection, space: Space, memory_ids: Sequence[int]) -> None:
     """Call this in the transaction that made the change."""
     for some in slices(memory_ids):
