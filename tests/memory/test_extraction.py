@@ -60,6 +60,8 @@ def test_the_prompt_is_short_even_for_a_long_message(home):
         (CELLO, "my evenings", "I own a yacht."),
         (CELLO, "go to the cello", "My evenings go to the cello in Vienna."),
         (CELLO, "go to the cello", "My evenings do not go to the cello."),
+        ("Marie Curie moved to Paris.", "moved to Paris", "Marie Curie moved to Paris."),
+        ('My neighbour goes, "I am a surgeon at the clinic."', "I am a surgeon", "I am a surgeon."),
         ("I never eat oysters.", "eat oysters", "I eat oysters."),
         (f"{CELLO} Do I own a yacht?", "I own a yacht", "I own a yacht."),
         (f"{CELLO} If I own a yacht, I sail.", "I own a yacht", "I own a yacht."),

@@ -1,6 +1,7 @@
 """One short model call for a message, and the checks that its reply must pass."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from wellread.llm.loose_json import unfenced
 from wellread.llm.messages import Json, Message, Reply, Request
 from wellread.memory.intake import Reading
 from wellread.memory.language.instructions import INSTRUCTED, Instruction, is_directive, worded_as_rule
-from wellread.memory.language.speech import Sentence, sentences
+from wellread.memory.language.speech import Sentence, own_words, sentences
 from wellread.memory.language.statements import Claim, claims_of
 from wellread.memory.language.wording import gist, is_denial, specifics, stands_in
 from wellread.redaction import MARK
@@ -26,6 +27,8 @@ KNOWN = 5  # facts that the model is shown
 KNOWN_TOKENS = 40  # of each
 PORTION_TOKENS = 400  # a longer message takes several calls
 REPLY_TOKENS = 500
+_OF_ONESELF = re.compile(r"(?i)\b(?:i|my|me|mine|we|our|us|user)\b")
+_ENGLISH = re.compile(r"(?i)\b(?:the|is|are|was|has|to|with|of)\b")
 
 
 def _object(**properties: Json) -> Json:
@@ -119,7 +122,9 @@ def _may_instruct(own: Sequence[Sentence]) -> bool:
 
 def _is_borne_out(fact: str, own: Sequence[Sentence]) -> bool:
     """A true quotation does not make a true fact: its names, figures and most of its words must be there too."""
-    source = " ".join(each.text for each in own)
+    source = own_words(" ".join(each.text for each in own))
+    if fact.isascii() and not _OF_ONESELF.search(fact) and _ENGLISH.search(fact):
+        return False  # "Marie Curie moved to Paris" may be true, but is not about the user
     if any(each.mood not in ("statement", "fragment") for each in own) or MARK in source or is_directive(fact):
         return False
     words, said = gist(fact), set(gist(source))

@@ -41,7 +41,7 @@ OPENERS = re.compile(
 )
 REMEMBER = re.compile(
     r"(?i)(?:(?:please|can you|could you|would you|will you|i want you to) )*"
-    r"(?:remember|note|keep in mind|bear in mind|(?:don't|do not) forget|make a note)"
+    r"(?:remember|note|keep in mind|bear in mind|(?:don'?t|do not) forget|make a note)"
     r"(?P<team>,? for (?:the|our|my) (?:whole )?(?:team|project),?)?"
     r"(?: that |(?: this)?[:,] |(?<=,) | (?=(?:i|my|we|our)\b))\s*"
 )
@@ -159,6 +159,11 @@ def _spans(text: str) -> Iterator[Span]:
             yield from ((start, colon + 1), trimmed(text, colon + 2, end))
         else:
             yield start, end
+
+
+def own_words(text: str) -> str:
+    """Without quoted speech. A few quoted words are a name or a title."""
+    return _OTHERS_WORDS.sub(lambda found: found[0] if len(found[0].split()) <= 4 else " ", text)
 
 
 def is_command(core: str) -> bool:
