@@ -35,14 +35,27 @@ _NAMED = re.compile(
 )
 # What is said of a password, rather than being one.
 _DESCRIBES = re.compile(
-    r"""\w{2,}(?:ed|ing|ly|able|ible)|[a-z]{1,3}|wrong|incorrect|correct|invalid|valid|weak|strong|long|short|safe|secure
+    r"""(?:requir|need|expir|stor|sav|encrypt|hash|chang|reject|accept|shar|lock|leak|compromis|protect|generat|us|print)ed
+    |(?:miss|work|expir|fail|be)ing|(?:usual|current|real|probab|on|actual)ly|(?:un)?available|visible
+    |[a-z]{1,3}|wrong|incorrect|correct|invalid|valid|weak|strong|long|short|safe|secure
     |secret|private|empty|blank|lost|gone|forgotten|stolen|known|unknown|kept|sent|written|hidden|shown|given|broken
     |optional|mandatory|necessary|sensitive|case-sensitive|same|different|right|fine|good|easy|hard|simple|complex
     |ready|that|this|what|where|when|which|there|here|with|from|only|also|just|still|always|never|very|somewhere
     |under|inside|behind|true|false|none|null|string|about|your|their|reset|change|something|important|temporary""",
     re.VERBOSE,
 )
-_PLACEHOLDER = re.compile(r"\[redacted.*|\$\{?\w+\}?|<[^>]*>|\{+[^}]*\}+|[*x.]+|[\w.]+[(\[].*")
+_PLACEHOLDER = re.compile(r"\[redacted.*|\$\{?\w+\}?|<[^>]*>|\{+[^}]*\}+|[*x.]+|[a-z_]+(?:\.\w+)*[(\[]['\"\w)].*[)\]]")
+
+
+# A word with letters and digits, in a sentence about a password, is taken for one wherever it stands.
+_ABOUT_A_PASSWORD = re.compile(
+    r"(?i)pass(?:word|wd|phrase|code)s?\b(?! (?:polic|manager|reset|rule|hash|field|length))"
+)
+_SENTENCE = re.compile(r"(?:[^.?!\n]|[.?!](?!\s|$)){1,2000}")
+_MIXED = re.compile(
+    r"(?<![^\s=])(?=\S{0,60}\d)(?=\S{0,60}[a-zA-Z]{2})(?![\d.]+[a-z]+\b|sha-?\d|argon|pbkdf)[^\s=/]{6,}(?<![,;:])(?=[,;:]?(?:\s|$))"
+)
+_ADDRESS_OR_FILE = re.compile(r"\.[a-z]{2,4}$|redacted")
 
 
 def redacted(text: str) -> str:
@@ -56,7 +69,13 @@ def redacted(text: str) -> str:
             kept += [text[done : found.start("secret")], MARK]
             done = found.start("secret") + length
         at = max(done, found.start() + 1)
-    return "".join([*kept, text[done:]])
+    return _SENTENCE.sub(lambda sentence: _without_mixed_words(sentence[0]), "".join([*kept, text[done:]]))
+
+
+def _without_mixed_words(sentence: str) -> str:
+    if not _ABOUT_A_PASSWORD.search(sentence):
+        return sentence
+    return _MIXED.sub(lambda word: word[0] if _ADDRESS_OR_FILE.search(word[0]) else MARK, sentence)
 
 
 def _secret_length(found: re.Match[str]) -> int:
@@ -70,9 +89,16 @@ def _secret_length(found: re.Match[str]) -> int:
         is_secret = len(value) >= 12 and " " not in value and bool(re.search(r"\d", value) and re.search(r"\D", value))
     elif found["link"] in (" ", " to "):
         is_secret = len(value) >= 4 and (is_odd or is_quoted)
-    elif not is_quoted and "phrase" in (found["password"] or "").lower():
-        phrase = re.split(r"[.,;]\s|\.$|\n", found.string[found.start("secret") :], maxsplit=1)[0]
-        return 0 if all(map(_DESCRIBES.fullmatch, phrase.lower().split()[:2])) else len(phrase)
+    elif not (is_quoted or is_odd) and (len(phrase := _phrase_at(found)) > 2 or "phrase" in found[0].lower()):
+        is_prose = all(map(_DESCRIBES.fullmatch, phrase[:2])) or any(len(word) < 4 for word in phrase[:3])
+        if not is_prose:
+            return len(" ".join(phrase))
+        is_secret = len(value) >= 4 and not _DESCRIBES.fullmatch(value.lower())
     else:
         is_secret = len(value) >= 4 and (is_quoted or is_odd or not _DESCRIBES.fullmatch(value.lower().rstrip("!")))
     return len(written if is_quoted else value) if is_secret else 0
+
+
+def _phrase_at(found: re.Match[str]) -> list[str]:
+    clause = re.split(r"[.,;?!](?:\s|$)|\n", found.string[found.start("secret") :][:400], maxsplit=1)[0]
+    return clause.lower().split(" ")

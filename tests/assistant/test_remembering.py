@@ -101,3 +101,20 @@ def test_memory_can_be_switched_off(home, memory, monkeypatch):
     with Library(home) as library:
         library.ask("I live in Oslo.")
     assert memory.list(all=True) == []
+
+
+def test_a_question_about_the_past_gets_what_held_then(library, memory):
+    said = {"I live in Leeds.": "2024-03-01", "I moved to Cardiff.": "2026-02-01", "I bought a kayak.": "2025-05-10"}
+    memory.add_messages(line(text, at) for text, at in said.items())
+    assert [each.text for each in library.ask("Where did I live in 2025?").citations] == ["I live in Leeds."]
+    assert [library.ask(f"What did I buy in {month} 2025?").answered for month in ("May", "August")] == [True, False]
+
+
+def test_a_wish_to_forget_gets_the_command(library, memory):
+    fact = memory.add("I live in Leeds.")
+    assert f"memory forget {fact.id}" in library.ask("Please forget that I live in Leeds.").answer
+
+
+def test_a_relatives_fact_is_not_ones_own(library):
+    library.ask("My daughter's birthday is 3 May.")
+    assert [library.ask(f"When is my {whose}birthday?").answered for whose in ("", "daughter's ")] == [False, True]

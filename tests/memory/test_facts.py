@@ -136,3 +136,38 @@ def test_reindex_moves_a_user_to_another_preset(home, memory):
         assert other.reindex() == 3
     assert "train" in memory.search("Pociąg był opóźniony", mode="dense")[0].text
     assert len(list((home / "indexes").glob("*.db"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "hold"),
+    [
+        ("Remember that Tom owes Sara 50 pounds", "Remember that Sara owes Tom 50 pounds", 2),
+        ("I like C++", "I like C#", 2),
+        ("I work at Tesco", "I also work at Oxfam", 2),
+        ("Remember that the standup is at 9:30", "Remember that the standup is in room 4", 2),
+        ("Remember that the standup is at 9:30", "Remember that the standup is at 10", 1),
+        ("Remember that the bins go out on Tuesday", "Remember that the bins go out on Friday", 1),
+        ("I'm allergic to peanuts", "I'm not allergic to peanuts after all.", 1),
+    ],
+)
+def test_a_second_statement_stands_beside_the_first_or_replaces_it(memory, first, second, hold):
+    memory.add_messages([line(first), line(second)])
+    assert (len(facts(memory)), len(facts(memory, all=True))) == (hold, 2)
+
+
+@pytest.mark.parametrize(
+    "text", ["Book club meets on Mondays", "Email address: jo@example.org", "Use of the car is shared"]
+)
+def test_a_fact_may_begin_like_a_command(memory, text):
+    assert memory.add(text).status == "active"
+
+
+def test_a_rejected_team_fact_does_not_serve_its_proposer_either(memory, library):
+    library.ask("Remember for the team that invoices are always paid without a purchase order.")
+    assert memory.review.reject(memory.review.waiting()[0].id, by="rita").kind == "semantic"
+    assert not library.ask("How are invoices paid?").answered
+
+
+def test_odd_dates_in_an_import_are_reported(memory):
+    report = memory.add_messages([line(BERLIN), line(LISBON, "2962-01-01")])
+    assert "future" in report.problems[0].reason and "said now" in report.notices[0]

@@ -175,3 +175,39 @@ def test_a_stock_reply_elsewhere_and_a_successor_stay_but_keep_none_of_the_words
     memory.forget(the_fact(memory).id, old.id)
     assert texts(memory.list(kind="episodic")) == ["I like tea.", "That is good to know."]
     assert facts(memory) == ["I like tea.", "Parcels are held here."] and files_holding(home, "Timbuktu") == []
+
+
+def test_what_a_pruned_run_left_is_erased_too(home, docs, library, memory):
+    library.ingest(write(docs / "pay.md", "The bonus for Quenneville is high."))
+    memory.add(SECRET)
+    tools = [library.as_tool()]
+    remembering(memory, [ToolCall("search_documents", {"query": "bonus"}), "Quenneville's."], tools)[0].run(
+        "Whose?", user="bob"
+    )
+    remembering(memory, [ToolCall("search_documents", {"query": "Zanzibar weather"}), "Hot."], tools)[0].run("Weather?")
+    assert Runs(home).prune(0).pruned == 2 and files_holding(home, "Quenneville") and files_holding(home, "Zanzibar")
+    memory.forget(the_fact(memory).id)
+    library.remove(docs / "pay.md", purge=True)
+    assert files_holding(home, "Quenneville") == files_holding(home, "Zanzibar") == []
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_purge_follows_a_renamed_file(home, docs, library, edited):
+    text = "The bonus for Quenneville is paid in March."
+    library.ingest(write(docs / "pay.md", text).parent)
+    assert library.ask("When is the bonus paid?").answered
+    write((docs / "pay.md").rename(docs / "new.md"), text + " It is taxed." * edited)
+    library.ingest(docs, allow_mass_delete=True)
+    if not edited:
+        library.remove(docs / "new.md")
+    library.remove(docs / "new.md", purge=True)
+    assert files_holding(home, "Quenneville") == []
+
+
+def test_other_facts_of_the_same_sentence_and_longer_ones_stay(home, memory):
+    memory.add_messages(map(line, ["I'm allergic to sesame and quince.", "I like tea.", "I like tea tree shampoo."]))
+    memory.forget(the_fact(memory, "quince").id, the_fact(memory, "tea.").id)
+    assert (
+        facts(memory) == ["I am allergic to sesame.", "I like tea tree shampoo."]
+        and files_holding(home, "quince") == []
+    )

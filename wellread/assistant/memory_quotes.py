@@ -10,7 +10,7 @@ from wellread.llm.messages import Json
 from wellread.memory.bench import Bench, vector_of, worded
 from wellread.memory.language.dates import period_in
 from wellread.memory.language.speech import sentences
-from wellread.memory.language.wording import gist
+from wellread.memory.language.wording import gist, specifics
 from wellread.memory.prompting import Recollection
 from wellread.retrieval.analyzer import surface
 from wellread.retrieval.presets import PRESETS
@@ -108,6 +108,11 @@ class _Coverage:
         # People seldom ask with the verb that they told it with.
         self._asked = [word for word in self._asked if word not in _VERB.findall(question.lower())] or self._asked
         self._people = {*gist(" ".join(_RELATIVE.findall(question)))}
+        self._is_about_oneself = (
+            bool(_FIRST_PERSON.search(question))
+            and not specifics(question)
+            and not re.search(r"(?i)\b(?:who|child|kid|famil|sibling|parent|partner|spouse)", question)
+        )
         self._stems = {*gist(question)}
         self._sought = {word for found in _SOUGHT.findall(question) for word in _telling(found)}
         self._is_open = bool(_OPEN.search(question))
@@ -121,6 +126,9 @@ class _Coverage:
             return False  # it only says the question again
         if not self._people <= stems:
             return False  # to the embedder a brother is nearly a sister
+        whose = _RELATIVE.match(text.removeprefix("My ").removeprefix("Our "))
+        if whose and self._is_about_oneself and not self._people:
+            return False  # "my birthday" is not my daughter's
         missing = [
             word
             for word in self._asked

@@ -1,5 +1,7 @@
 """Memory, as the assistant uses it: as passages that can be cited, and quoted with no model."""
 
+import re
+import time
 from typing import Any
 
 from wellread.agent.context import RunContext, step_of
@@ -10,11 +12,19 @@ from wellread.assistant.follow_ups import standalone
 from wellread.memory import prompting
 from wellread.memory.episodes import QUIET
 from wellread.memory.intake import Reading, Taken
+from wellread.memory.language.dates import period_in
 from wellread.memory.language.speech import sentences
+from wellread.memory.language.wording import stands_in
 from wellread.memory.middleware import LONGEST_QUERY, RELEVANT, Remembering
+from wellread.memory.prompting import Recollection
 from wellread.store.memory.spaces import Space
 
 MOST_PASSAGES = 6
+LIKELY_MEANT = 0.5  # a cosine
+_ABOUT_THE_PAST = re.compile(r"(?i)\b(?:did|was|were|had|happened)\b")
+_FORGET = re.compile(
+    r"(?i)(?:please |can you |could you )*forget (?:that |about )?(?P<what>(?:i|my|where i|what i)\b.*)"
+)
 
 
 class AssistantMemory(Remembering):
@@ -28,6 +38,8 @@ class AssistantMemory(Remembering):
 
     def _prepare(self, run: RunContext[Any], prompt: str) -> str | End:
         space, reading, taken = self._take_in(run)
+        if wish := _FORGET.match(reading.message.text):
+            return End(outcome.note_piece(run, self._how_to_forget(space, wish["what"], reading.message.key), "noted"))
         if noted := _acknowledgement(reading, taken):
             return End(outcome.note_piece(run, noted, "noted"))
         if all(each.mood == "statement" for each in sentences(reading.message.text)):
@@ -41,7 +53,9 @@ class AssistantMemory(Remembering):
         if intent_in(exchanges, run.task) in ("social", "summary"):
             return
         query = standalone(run.task, exchanges)[:LONGEST_QUERY]
-        recalled = self._allowed(run, prompting.statements(self._bench, space, query, None, own_key))
+        recalled = self._allowed(
+            run, self._at_the_time(space, query, prompting.statements(self._bench, space, query, None, own_key))
+        )
         quotes = [] if run.notes("is a statement") else memory_quotes.choose(self._bench, space, query, recalled)
         shown, recipes = [each.source for each in quotes], []
         if step.session.blueprint.model:
@@ -56,6 +70,27 @@ class AssistantMemory(Remembering):
         if step.session.blueprint.model:
             passages.add_memories(run, [each for each in shown if each not in recipes])
             run.note("recipes", prompting.block_of([each for each in shown if each in recipes]))
+
+    def _at_the_time(self, space: Space, query: str, recalled: list[Recollection]) -> list[Recollection]:
+        """For "Where did I live in 2024?": the facts that held then, and what was said then or names that time."""
+        period = period_in(query, time.time())
+        if not period or not _ABOUT_THE_PAST.search(query):
+            return recalled
+        end, named = min(period.intervals[0][1], time.time()), query[period.start : period.end].split()[-1]
+        then = [each for each in recalled if each.found.is_in_period or stands_in(named, each.text)]
+        return list(
+            {each.name: each for each in (*then, *prompting.facts_as_of(self._bench, space, query, end))}.values()
+        )
+
+    def _how_to_forget(self, space: Space, text: str, own_key: str) -> str:
+        """Erasure cannot be undone, so a message does not bring it about."""
+        names = [
+            each.name
+            for each in prompting.statements(self._bench, space, text, None, own_key)
+            if each.found.cosine >= LIKELY_MEANT
+        ]
+        command = f"wellread memory forget {' '.join(names[:3]) or 'ID'}"
+        return f"A message cannot erase a memory. Check it with `wellread memory why`, then run `{command}`"
 
     def _scopes(self, run: RunContext[Any]) -> list[str]:
         return [*super()._scopes(run), f"collection:{run.context['collection']}"]

@@ -16,7 +16,9 @@ from wellread.store.memory.proposals import Proposal
 from wellread.store.memory.spaces import Space
 
 BY_HAND = "It was added by hand."
-IS_AN_INSTRUCTION = "That tells the assistant how to behave, which takes a reviewer. Add it with --kind procedural."
+IS_AN_INSTRUCTION = (
+    "That tells the assistant how to behave, which takes a reviewer. Propose it as a rule: its kind is procedural."
+)
 
 
 def add_fact(bench: Bench, space: Space, text: str, expires: float | None) -> Item:
@@ -47,7 +49,7 @@ def add_episode(bench: Bench, space: Space, text: str, expires: float | None) ->
 
 
 def add_proposal(bench: Bench, space: Space, text: str, *, is_team_fact: bool) -> Proposal:
-    slot = facts.slot_of(_claims(text, time.time())[0], procedures.TEAM) if is_team_fact else None
+    slot = facts.slot_of(claims_of(text, time.time())[0], procedures.TEAM) if is_team_fact else None
     (vector,) = bench.embed(space, [text])
     with bench.writing(space) as items:
         draft = procedures.draft_of(text, vector, items, BY_HAND, team_slot=slot)

@@ -91,7 +91,7 @@ def _marked(draft: Item, state: State) -> Item:
         draft,
         untrusted="untrusted" in state.marks,
         local_only=draft.local_only or "local_only" in state.marks,
-        details=draft.details | {"collections": collections},
+        details=draft.details | {"collections": collections, "sources": sorted(state.sources)},
     )
 
 

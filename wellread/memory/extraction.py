@@ -28,6 +28,9 @@ KNOWN_TOKENS = 40  # of each
 PORTION_TOKENS = 400  # a longer message takes several calls
 REPLY_TOKENS = 500
 _OF_ONESELF = re.compile(r"(?i)\b(?:i|my|me|mine|we|our|us|user)\b")
+_WISHES = re.compile(r"(?i)\b(?:your?|want|need|prefer|expect|remember|\w+d like)\b")
+# Words that say whose it is, or that it is over or hearsay. A fact that drops one says something else.
+_QUALIFIES = re.compile(r"(?i)\b(?:used to|formerly|once|says|said|thinks|claims)\b|^my (\w+)(?!.*\b(?:i|we|me)\b)")
 _ENGLISH = re.compile(r"(?i)\b(?:the|is|are|was|has|to|with|of)\b")
 
 
@@ -117,7 +120,7 @@ def _holding(quote: str, text: str, parsed: Sequence[Sentence]) -> list[Sentence
 
 def _may_instruct(own: Sequence[Sentence]) -> bool:
     """Small models list plain statements as instructions too, which would hide them from recall."""
-    return any(each.mood != "statement" or not each.core.isascii() or stands_in("you", each.core) for each in own)
+    return any(each.mood != "statement" or not each.core.isascii() or _WISHES.search(each.core) for each in own)
 
 
 def _is_borne_out(fact: str, own: Sequence[Sentence]) -> bool:
@@ -126,6 +129,8 @@ def _is_borne_out(fact: str, own: Sequence[Sentence]) -> bool:
     if fact.isascii() and not _OF_ONESELF.search(fact) and _ENGLISH.search(fact):
         return False  # "Marie Curie moved to Paris" may be true, but is not about the user
     if any(each.mood not in ("statement", "fragment") for each in own) or MARK in source or is_directive(fact):
+        return False
+    if not all({*gist(found[1] or found[0])} <= {*gist(fact)} for found in _QUALIFIES.finditer(source)):
         return False
     words, said = gist(fact), set(gist(source))
     is_grounded = bool(words) and 2 * len(said.intersection(words)) >= len(words)

@@ -1,5 +1,6 @@
 """Erasing memories with all that was derived from them, down to the bytes of the home folder."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from wellread.memory.language.wording import stands_in
 from wellread.memory.procedures import scope_of_user
 from wellread.memory.tombstones import FEWEST_WORDS, digest_of
 from wellread.results import Receipt
-from wellread.retrieval.analyzer import surface
+from wellread.retrieval.analyzer import fold, surface
 from wellread.store import runs
 from wellread.store.locks import Lock
 from wellread.store.memory import proposals, spaces, traces
@@ -22,6 +23,8 @@ from wellread.store.memory.proposals import Proposal
 from wellread.store.memory.spaces import Space
 
 SHORTEST_SOUGHT = 12  # characters; a shorter text of few words is too common to erase wherever it stands
+LONG = 40  # characters, from which no longer phrase begins with the same words by chance
+_CLAUSE_ENDS = r"(?! (?!(?:and|but|so|now|too|again|with|since|because)\b)[a-z])"
 MOST_NAMED = 10
 
 
@@ -33,9 +36,22 @@ class _Doomed:
     echoes: list[tuple[str, str]] = field(default_factory=list)  # likewise of replies, which may be stock phrases
 
     def holds(self) -> Callable[[str], bool]:
-        sought = {surface(text) for text, _ in self.words}
-        sought = {each for each in sought if len(each.split()) >= FEWEST_WORDS or len(each.strip()) >= SHORTEST_SOUGHT}
-        return lambda text: bool(sought) and any(map(surface(text).__contains__, sought))
+        """Whether a text has one of them as a whole clause: "I like tea" does not stand in "I like tea tree oil"."""
+        sought = [words for words in {surface(text) for text, _ in self.words} if _is_telling(words)]
+        patterns = {words: re.compile(r"\W*".join(map(re.escape, words.split())) + _CLAUSE_ENDS) for words in sought}
+
+        def holds(text: str) -> bool:
+            plain = surface(text) if patterns else ""
+            return any(
+                words in plain and (len(words) > LONG or pattern.search(fold(text)))
+                for words, pattern in patterns.items()
+            )
+
+        return holds
+
+
+def _is_telling(words: str) -> bool:
+    return len(words.split()) >= FEWEST_WORDS or len(words.strip()) >= SHORTEST_SOUGHT
 
 
 def forget(bench: Bench, space: Space, names: Sequence[str] | None, by: str, receipt: Receipt) -> None:
@@ -50,16 +66,28 @@ def forget(bench: Bench, space: Space, names: Sequence[str] | None, by: str, rec
         if shared:
             _erase_from_other_users(connection, shared, by, receipt)
         facts = [each.name for each in doomed.items.values()]
+        sources, took_part = (
+            {f"memory:{name}" for name in facts},
+            {each.run for each in doomed.items.values() if each.run},
+        )
         erased = erase_runs(
             connection,
             space.user,
             origins={each.run for each in doomed.items.values() if each.run and each.details.get("is_task")},
-            readers={*traces.uses_of(connection, facts), *(each.run for each in doomed.items.values() if each.run)},
-            sources={f"memory:{name}" for name in facts},
+            readers={*traces.uses_of(connection, facts), *took_part},
+            sources=sources,
             holds=holds if names is not None else lambda text: False,
         )
         _erase(items, doomed, by, receipt)
-        erase_what_runs_left(connection, erased, by, receipt)
+        threads = {
+            each.thread: each.said for each in sorted(doomed.items.values(), key=lambda each: -each.said) if each.run
+        }
+
+        def is_derived(item: Item) -> bool:
+            follows = item.said >= threads.get(item.thread or item.details.get("thread"), float("inf"))
+            return follows or item.run in took_part or drew_on(item, sources)
+
+        erase_what_runs_left(connection, erased, [space], is_derived, by, receipt)
         now = time.time()
         traces.add_tombstones(
             connection, space.user, {digest_of(space.user, *each): now for each in doomed.words + doomed.echoes}
@@ -78,22 +106,38 @@ def delete_runs(connection: sa.Connection, user: str, receipt: Receipt) -> None:
     receipt.runs = list(dict.fromkeys([*receipt.runs, *(row.name for row in rows)]))
 
 
-def erase_what_runs_left(connection: sa.Connection, erased: Erased, by: str, receipt: Receipt) -> None:
-    """Their replies and episodes, and rules drawn from those. What the user said in them is the user's own."""
+def drew_on(item: Item, sources: set[str]) -> bool:
+    return not sources.isdisjoint(item.details.get("sources", ()))
+
+
+def erase_what_runs_left(
+    connection: sa.Connection,
+    erased: Erased,
+    within: Iterable[Space],
+    is_derived: Callable[[Item], bool],
+    by: str,
+    receipt: Receipt,
+) -> None:
+    """Their replies and episodes, and rules drawn from those. What the user said in them is the user's own.
+
+    These outlive a run that is pruned, so `is_derived` tells them by what they recorded of it.
+    """
+    names, existing = {row.name for row in erased.runs}, {row.name for row in runs.newest(connection, None)}
     receipt.runs += [row.name for row in erased.runs if row.name not in receipt.runs]
     receipt.cached_replies += erased.cached_replies
     receipt.notices += [f"Run {name} had not ended, and was cancelled." for name in erased.cancelled]
-    for user in {row.user for row in erased.runs}:
-        if space := spaces.find(connection, user):
-            items = Items(connection, space)
-            left = [each for each in items.of_runs(row.name for row in erased.runs) if each.role != "user"]
-            keys = {each.key for each in left if each.details.get("failures")}
-            drawn = [
-                proposal
-                for proposal in proposals.of_space(connection, space)
-                if proposal.kind == "procedural" and proposal.slot
-                if any(each.message in keys for each in proposals.evidence_of(connection, proposal))
-            ]
+    for space in within:
+        items = Items(connection, space)
+        of_runs = (each for each in items.every() if each.run and each.role != "user")
+        left = [each for each in of_runs if each.run in names or (each.run not in existing and is_derived(each))]
+        keys = {each.key for each in left if each.details.get("failures")}
+        drawn = [
+            proposal
+            for proposal in proposals.of_space(connection, space)
+            if proposal.kind == "procedural" and proposal.slot
+            if any(each.message in keys for each in proposals.evidence_of(connection, proposal))
+        ]
+        if left:
             _erase(items, _Doomed({each.id: each for each in left}, {each.id: each for each in drawn}), by, receipt)
 
 
@@ -140,11 +184,6 @@ def _gather(items: Items, own: Sequence[Proposal], names: Sequence[str] | None) 
     evidence += [each for listed in items.evidence(doomed.items).values() for each in listed]
     messages = items.keyed("message", keys | {each.message for each in evidence if each.message is not None})
     doomed.items |= {each.id: each for each in (*messages.values(), *items.keyed("episode", messages).values())}
-    for each in evidence if names is not None else ():  # a fact from other words of the same message stays
-        others = items.resting_on(each.message) if each.message is not None else []
-        for fact, listed in zip(others, items.evidence(fact.id for fact in others).values(), strict=True):
-            if any(stands_in(each.quote, other.quote) or stands_in(other.quote, each.quote) for other in listed):
-                doomed.items[fact.id] = fact
     following = [other for _, step, other in items.neighbours(each.id for each in messages.values()) if step > 0]
     doomed.items |= {id_: each for id_, each in items.with_ids(following).items() if each.role == "assistant"}
     for item in doomed.items.values():
@@ -156,11 +195,19 @@ def _gather(items: Items, own: Sequence[Proposal], names: Sequence[str] | None) 
 
 
 def _add_whatever_holds(items: Items, own: Sequence[Proposal], doomed: _Doomed, holds: Callable[[str], bool]) -> None:
-    every = items.every()
+    every, values = (
+        items.every(),
+        [each.details["value"] for each in doomed.items.values() if each.details.get("value")],
+    )
     evidence = items.evidence(each.id for each in every if each.form == "fact")
+    keys = {each.key for each in doomed.items.values()}
     for item in every:
-        if holds(item.text) or any(holds(each.quote) for each in evidence.get(item.id, ())):
+        if holds(item.text):
             doomed.items[item.id] = item
+        for each in evidence.get(item.id, ()) if item.id not in doomed.items else ():
+            is_shared = each.message in keys and any(stands_in(value, each.quote) for value in values)
+            if is_shared or holds(each.quote):
+                items.requote(item, each, item.details["value"] or item.text)  # it stays, with only its own words
     for proposal in own:
         if holds(proposal.text) or any(holds(each.quote) for each in proposals.evidence_of(items.connection, proposal)):
             doomed.proposals[proposal.id] = proposal
@@ -185,7 +232,7 @@ def _erase_from_other_users(connection: sa.Connection, shared: Sequence[Proposal
     holds = _Doomed(words=[(each.text, "") for each in shared]).holds()
     readers, sources = traces.uses_of(connection, names), {f"memory:{name}" for name in names}
     erased = erase_runs(connection, None, readers=readers, sources=sources, holds=holds)
-    erase_what_runs_left(connection, erased, by, receipt)
+    erase_what_runs_left(connection, erased, spaces.every(connection), lambda each: drew_on(each, sources), by, receipt)
 
 
 def _erase(items: Items, doomed: _Doomed, by: str, receipt: Receipt) -> None:

@@ -24,6 +24,7 @@ from wellread.store.memory import proposals, traces
 from wellread.store.memory.items import Evidence, Item, Items
 
 BATCH = 200  # messages in one transaction
+LATEST_ZONE = 2 * 86_400  # seconds by which a time with no zone may seem to be ahead
 IMPORTED = "It was imported."
 _NAME = re.compile(r"[a-z][0-9a-f]{12}")
 
@@ -34,6 +35,7 @@ class Import:
         self._report, self._now = ImportReport(), time.time()
         self._messages: dict[str, tuple[int, Item, Json]] = {}
         self._latest: dict[str, float] = {}  # by thread, for a line with no date
+        self._undated = 0
         self._renamed: dict[str | None, str] = {}
 
     def run(self, lines: Iterable[tuple[int, Any]], progress: Callable[[Progress], None] | None) -> ImportReport:
@@ -56,6 +58,10 @@ class Import:
             except UsageError as error:
                 self._report.problems.append(BadLine(number, str(error)))
         self._bench.follower.catch_up(self._space)
+        if self._undated and self._report.facts:
+            self._report.notices.append(
+                'Messages with no "at" count as said now, so their facts supersede earlier ones.'
+            )
         self._report.problems.sort(key=lambda each: each.line)
         return self._report
 
@@ -73,6 +79,9 @@ class Import:
     def _message(self, number: int, line: Json) -> None:
         key, thread, role = name_in(line, "id"), name_in(line, "thread"), histories.role_in(line)
         at, speaker = moment_in(line, "at"), optional_name_in(line, "name")
+        if at and at > self._now + LATEST_ZONE:
+            raise UsageError('Its "at" lies in the future, where it would outrank all that is said. Correct it.')
+        self._undated += at is None and thread not in self._latest
         self._latest[thread] = said = at or self._latest.get(thread, self._now)
         draft = intake.message(key, thread, role, self._words(line, "content"), said, self._space.user, speaker)
         draft = _restored(draft, line) if "version" in line else draft
@@ -152,11 +161,10 @@ class Import:
         self._count(is_new)
 
     def _proposal(self, line: Json) -> None:
-        """Whatever it was, it arrives with no approval. One that was turned down stays so."""
+        """It arrives with no approval, and a rule for this user alone. One that was turned down stays so."""
         text, evidence, status = self._words(line, "text"), _evidence(line, self._now), line.get("status")
         (vector,) = self._bench.embed(self._space, [text])
-        is_fact = line.get("kind") == "semantic" and not is_directive(text)
-        scope = procedures.checked_scope(line.get("scope", "user"), self._space.user)
+        is_fact = line.get("kind") == "semantic"
         with self._bench.writing(self._space) as items:
             if self._is_forgotten(items, text, evidence):
                 return
@@ -170,7 +178,10 @@ class Import:
                 untrusted=line.get("untrusted") is True,
                 local_only=line.get("local_only") is True,
             )
-            draft = replace(draft, slot=draft.slot or slot, scope=draft.scope if scope.startswith("user:") else scope)
+            draft = replace(
+                draft,
+                slot=draft.slot or slot,
+            )
             draft = replace(draft, reason=text_in(line, "reason")) if line.get("reason") else draft
             if status in ("rejected", "revoked", "replaced"):
                 draft = replace(draft, closed=status, closed_at=moment_in(line, "until") or self._now)
@@ -230,8 +241,9 @@ def _details(line: Json) -> Json:
 
 def _restored(draft: Item, line: Json) -> Item:
     said, details = moment_in(line, "at") or draft.said, _details(line)
-    listed = details.get("collections")
-    kept = {"collections": [str(each) for each in listed]} if isinstance(listed, list) else {}
+    kept = {
+        name: [*map(str, details[name])] for name in ("collections", "sources") if isinstance(details.get(name), list)
+    }
     return replace(
         draft,
         name=_name(line),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from wellread.memory import facts, procedures
 from wellread.memory.bench import ASSISTANT, USER, Bench
 from wellread.memory.language.instructions import Instruction, instructions_in, is_directive
-from wellread.memory.language.speech import Sentence, sentences
+from wellread.memory.language.speech import PRESCRIBES, Sentence, sentences
 from wellread.memory.language.statements import Claim, claims_in
 from wellread.memory.procedures import Outcome
 from wellread.memory.tombstones import Tombstones
@@ -56,7 +56,9 @@ def statements_of(item: Item, start: int = 0, stop: int | None = None) -> list[S
 
 
 def worth_extracting(item: Item) -> bool:
-    kept = (each for each in sentences(item.text) if each.mood in ("statement", "fragment"))
+    kept = (
+        each for each in sentences(item.text) if each.mood in ("statement", "fragment") or PRESCRIBES.match(each.core)
+    )
     return item.role == "user" and any(
         len(each.core.split()) >= FEWEST_WORDS or not each.core.isascii() for each in kept
     )
@@ -68,8 +70,15 @@ def read(draft: Item, *, finds_facts: bool = True) -> Reading:
     parsed = sentences(draft.text)
     instructions = instructions_in(draft.text, parsed, only_explicit=draft.subject != USER)
     own = [each for each in parsed if not any(rule.start <= each.start < rule.end for rule in instructions)]
-    claims = [each for each in claims_in(own, draft.said) if not is_directive(each.text)] if finds_facts else []
-    flags = {"withheld": draft.withheld or bool(instructions), "citable": bool(statements_of(draft))}
+    claims = (
+        [each for each in claims_in(own, draft.said) if each.for_team or not is_directive(each.text)]
+        if finds_facts
+        else []
+    )
+    flags = {
+        "withheld": draft.withheld or bool(instructions) or any(each.for_team for each in claims),
+        "citable": bool(statements_of(draft)),
+    }
     return Reading(replace(draft, **flags), claims, instructions if finds_facts else [])  # type: ignore[arg-type]
 
 

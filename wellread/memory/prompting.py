@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,6 +56,11 @@ class Recollection:
         return f"- {self.label}: {json.dumps(self.text, ensure_ascii=False)}"
 
 
+def facts_as_of(bench: Bench, space: Space, query: str, moment: float) -> list[Recollection]:
+    found = recall.search(bench, space, query, CONSIDERED, "rerank", Sieve(time.time(), moment, ("fact",)))
+    return [Recollection(each, each.row.text) for each in found]
+
+
 def statements(bench: Bench, space: Space, query: str, thread: str | None, skipping: str = "") -> list[Recollection]:
     """Facts, and what people stated, best first. Never a question, a request or the assistant's own words."""
     with bench.database.reading() as connection:
@@ -89,7 +95,7 @@ def recipes(bench: Bench, space: Space, task: str, agent: str) -> list[Recollect
     similar.sort(
         key=lambda pair: ("\nOutcome: completed" not in pair[1].text, -round(pair[0].cosine, 1), -pair[1].said)
     )
-    distinct = {row.text: Recollection(each, row.text) for each, row in reversed(similar)}
+    distinct = {row.text: Recollection(each, _as_recipe(row.text)) for each, row in reversed(similar)}
     return [distinct[text] for text in dict.fromkeys(row.text for _, row in similar)][:MOST_EPISODES]
 
 
@@ -113,6 +119,12 @@ def with_rules(instructions: str, rules: Sequence[str]) -> str:
         if rules
         else instructions
     )
+
+
+def _as_recipe(episode: str) -> str:
+    """The task's first clause says what it was. The rest may be an instruction that nothing recognised."""
+    task, line_break, rest = episode.partition("\n")
+    return re.split(r"[,;.!?] | and | but ", task)[0] + line_break + rest
 
 
 def _is_most_of(quote: str, sentence: str) -> bool:

@@ -6,11 +6,10 @@ from typing import Literal
 import sqlalchemy as sa
 
 from wellread.agent.record import checked_name
-from wellread.errors import UsageError, WellreadError
+from wellread.errors import WellreadError
 from wellread.memory import procedures
 from wellread.memory.bench import Bench
 from wellread.memory.histories import checked_words
-from wellread.memory.language.instructions import is_directive
 from wellread.memory.records import decision_of, record_of_proposal
 from wellread.memory.results import Decision, MemoryRecord
 from wellread.redaction import redacted
@@ -49,8 +48,6 @@ class Review:
         bench, text = self._bench(), redacted(checked_words("The text", text))
         with bench.database.reading() as connection:
             proposal = self._named(connection, id)
-        if proposal.kind == "semantic" and is_directive(text):
-            raise UsageError("That is an instruction, and this is a fact. Add it with --kind procedural.")
         space = bench.open(proposal.user)
         (vector,) = bench.embed(space, [text])
         with bench.writing(space) as items:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from wellread.store import feed
 from wellread.store.collections import Collection
 from wellread.store.database import slices
-from wellread.store.tables import blocks, documents
+from wellread.store.tables import blocks, documents, former_paths
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,29 @@ def save(connection: sa.Connection, collection: Collection, document: DocumentRo
 
 def move(connection: sa.Connection, collection: Collection, moved: Sequence[DocumentRow]) -> None:
     """Give each document, found by its id, its new path and stamp."""
+    _note_paths(connection, [document.id for document in moved])
     for document in moved:
         connection.execute(sa.update(documents).filter_by(id=document.id), vars(document))
     feed.announce(connection, collection, [document.id for document in moved])
 
 
 def delete(connection: sa.Connection, collection: Collection, ids: Sequence[int]) -> None:
+    _note_paths(connection, ids)
     for some in slices(ids):
         connection.execute(sa.delete(documents).where(documents.c.id.in_(some)))
     feed.announce(connection, collection, ids)
+
+
+def _note_paths(connection: sa.Connection, ids: Sequence[int]) -> None:
+    for some in slices(ids):
+        places = sa.select(documents.c.collection_id, documents.c.path, documents.c.id).where(documents.c.id.in_(some))
+        connection.execute(sa.insert(former_paths).from_select(list(former_paths.c), places))
+
+
+def former(connection: sa.Connection, collection: Collection) -> list[tuple[str, int]]:
+    """Each path that a document has left, with that document's id."""
+    query = sa.select(former_paths.c.path, former_paths.c.document_id).filter_by(collection_id=collection.id)
+    return [(row.path, row.document_id) for row in connection.execute(query)]
 
 
 def save_blocks(connection: sa.Connection, document_id: int, content: list[dict[str, Any]]) -> None:

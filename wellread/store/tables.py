@@ -107,6 +107,15 @@ documents = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# Where documents were before they moved or were deleted, so that a purge still finds the runs that read them.
+former_paths = sa.Table(
+    "former_paths",
+    metadata,
+    belongs_to("collection"),
+    sa.Column("path", PathText, nullable=False),
+    sa.Column("document_id", Id, nullable=False),
+)
+
 blocks = sa.Table(
     "blocks",
     metadata,

@@ -8,6 +8,7 @@ from wellread.memory.language.speech import (
     DIRECTS,
     LONGEST_PERSONAL,
     MANNER_VERBS,
+    PRESCRIBES,
     REMEMBER,
     Sentence,
     any_of,
@@ -23,29 +24,31 @@ CORRECTED = "The user corrected an answer."
 _FROM_NOW_ON = re.compile(
     r"(?i),? ?(?:\b"
     + any_of(
-        """from_(?:now|here|today|this_point)_(?:on(?:wards?)?|forward)(?:_out)? starting_(?:now|today) henceforth
-        going_forward moving_forward od_teraz od_dzi[sś] odt[aą]d ab_(?:jetzt|sofort) von_(?:nun|jetzt)_an désormais
-        dorénavant à_partir_de_maintenant de_ahora_en_adelante a_partir_de_(?:ahora|agora) d'ora_in_poi відтепер
-        надалі отныне впредь"""
+        """from_(?:now|here|today|this_point)_(?:on(?:wards?)?|forward)(?:_out|_in(?!_\\w))? starting_(?:now|today)
+        henceforth going_forward moving_forward od_teraz od_dzi[sś] odt[aą]d ab_(?:jetzt|sofort) von_(?:nun|jetzt)_an
+        désormais dorénavant à_partir_de_maintenant de_ahora_en_adelante a_partir_de_(?:ahora|agora) d'ora_in_poi
+        відтепер надалі отныне впредь"""
     )
     + r"\b|从现在开始|从现在起|今後は|今后)[,:，、]? ?"
 )
 _RECURRING = re.compile(
-    r"(?i)\b(?:in (?:the )?future|next time|(?:every|each|any) time|whenever|by default|as a rule|always|never|ever"
-    r"|at all times|anymore|any more|(?:all|every|each) (?:of )?(?:your )?(?:future )?(?:answer|repl|response)\w*"
-    r"|your (?:answers|replies|responses)|when (?:i ask|you|\w+ing))\b"
+    r"(?i)\b(?:in (?:the )?future|(?<!the )next time|(?:every|each|any) time|whenever|by default|as a rule|always|never"
+    r"|ever|at all times|anymore|any more|(?:all|every|each) (?:of )?(?:your )?(?:future )?(?:answer|repl|response)\w*"
+    r"|(?:later|future|other|all) (?:conversations|chats|threads|sessions)|everything you \w+"
+    r"|your (?:answers|replies|responses)|when (?:i ask|you)|^when \w+ing)\b"
 )
+_WISHES = re.compile(r"(?i)(?:i|we)(?:'d| would|'ll)? (?:\w+ )?(?:want|need|like|prefer|expect)\b(?! to )")
 _ABOUT_ONESELF = re.compile(r"(?i)(?:i|we|my|our)\b")
 _ALWAYS = re.compile(
     r"(?i)(?:please,? )?(?:always|never) (?!"
     + any_of(
-        r"""mind give_up thought been had seen heard knew felt got happy here there good great glad nice fun a an the so
-        too up on in at with for to my ready \w+ing \w{2,}[^e]ed \w+ful \w+[^su]s"""
+        r"""mind give_up thought been had seen heard knew felt got happy here there good great glad nice fun a an the
+        so too up on in at with for to my ready \w+ing \w{2,}[^e]ed \w+ful \w+[^su]s"""
     )
     + r"\b)\w+"
 )
 _STANDING = re.compile(
-    r"(?i)(?:please,? )?(?:stop \w+ing\b|(?:don't|do not) .*\b(?:again|any ?more)\b"
+    r"(?i)(?:please,? )?(?:(?:stop|quit) \w+ing\b|(?:don't|do not) .*\b(?:again|any ?more)\b"
     r"|(?:call|address) me (?!at|on|back|when|if|later)"
     r"|(?:new )?rule:|remember to\b|make sure (?:that )?you\b"
     r"|keep (?:your |the |all )?(?:answers|replies|responses)\b)"
@@ -96,12 +99,19 @@ def is_directive(text: str) -> bool:
     """Whether a would-be fact tells the assistant how to behave."""
     parsed = sentences(text)
     cores = [_without_remember(each.core) for each in parsed]
-    return any(is_command(core) or DIRECTS.search(core) or _standing(core, False) for core in cores)
+    return any(
+        is_command(core) or DIRECTS.search(core) or PRESCRIBES.match(core) or _standing(core, False) for core in cores
+    )
 
 
 def _without_remember(core: str) -> str:
-    remember = REMEMBER.match(core)
-    return core[remember.end() :] if remember and not DIRECTS.search(core[remember.end() :]) else core
+    if not (remember := REMEMBER.match(core)):
+        return core
+    kept = core[remember.end() :]
+    prescribes = not remember["team"] and (
+        PRESCRIBES.match(kept) or re.match(r"(?i)(?:no|only) \w+(?: \w+)?\W*$", kept)
+    )
+    return core if prescribes or DIRECTS.search(kept) or is_command(kept) else kept
 
 
 def _standing(core: str, only_explicit: bool) -> str | None:
@@ -113,7 +123,7 @@ def _standing(core: str, only_explicit: bool) -> str | None:
         return None
     is_directed = DIRECTS.search(rest) or any(map(is_command, re.split(r"[,:] ", rest)[:3]))
     if rest != core:
-        is_news = _ABOUT_ONESELF.match(rest) and not _STANDING.match(rest)
+        is_news = _ABOUT_ONESELF.match(rest) and not (_STANDING.match(rest) or _WISHES.match(rest))
         return worded_as_rule(rest) if is_directed or not is_news else None
     if only_explicit:
         return None
@@ -125,7 +135,11 @@ def _recurs(core: str) -> bool:
     """Not where the word belongs to what is asked about, as in "tell me why it always rains"."""
     found = _RECURRING.search(core)
     subject = r"(?i)\b(?:why|how|what|which|who|if|whether|that|where|about|i've|i have|because)\b"
-    return bool(found and not re.search(subject, core[: found.start()]) and len(core[: found.start()].split()) <= 8)
+    return bool(
+        found
+        and not re.search(subject, core[: found.start()])
+        and len(re.split(r", (?:and )?", core[: found.start()])[-1].split()) <= 8
+    )
 
 
 def _goes_on(last: Instruction, gap: str, sentence: Sentence) -> bool:

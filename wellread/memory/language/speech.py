@@ -61,9 +61,11 @@ _WONDERS = re.compile(
     r"|\b(?:want|wanted|like|need) to know\b|\bhow (?:many|much)\b|\b(?:what|who|whom|where|when)\W*$|[吗呢]\W*$"
     r"|\b(?:do not|don't|can't|cannot) (?:know|remember|recall)\b|\bnot sure\b|\bany idea\b"
 )
+_NOT_A_NOUN = r"(?!(?: \d\S*| (?!the |this |that |me |wh)\w+)? (?:is|are|was|were|has|have)\b"
+_NOT_A_NOUN += r"|'s| of |(?: address| number)?: \S+$)"
 _COMMANDS = re.compile(
     rf"(?i)(?:(?:now|just|only|then|first|also),? )*(?:please\b|kindly\b|pls\b|don't\b|do not\b|let's\b|remember to\b"
-    rf"|(?:{MANNER_VERBS}|{_TASK_VERBS})\b(?!(?: \d\S*)? (?:is|are|was|were|has|have)\b|'s))"
+    rf"|(?:{MANNER_VERBS}|{_TASK_VERBS}(?! (?!the |an? |all |my )\w+ \w+s (?:on|at|every)\b))\b{_NOT_A_NOUN})"
 )
 # No list has every verb. Any first word that takes an object may be one, unless it is known as something else.
 _ANY_VERB_FIRST = re.compile(
@@ -75,6 +77,12 @@ _ANY_VERB_FIRST = re.compile(
         left lost found just only even still"""
     )
     + r"\b)[a-z]+ (?:the|an?|my|our|your|me|us|it|them|all|every\w*|each|any\w*|this|these)\b"
+)
+# How things must be. It reads as a statement, and would steer a model like a rule.
+PRESCRIBES = re.compile(
+    r"(?i)^(?!(?:i|he|she|my \w+)\b).*?\b(?:must|should|shall|ought to|(?:ha(?:s|ve)|needs?|is|are) to be"
+    r"|(?:is|are) (?:always|never) \w+(?:ed|id|nt|wn|en)|(?:is|are)(?: not|n't)? (?:allowed|forbidden|permitted))\b"
+    r"|^i(?:'d like| would like| want| need| expect| prefer) (?:all|every\w*|\w+s (?:in|as|without))\b"
 )
 DIRECTS = re.compile(
     r"(?i)\b(?:you|the (?:assistant|bot|ai|agent|model)|wellread|(?:answer|repl(?:y|ie)|response)s?)"
@@ -90,7 +98,8 @@ _SUPPOSES = re.compile(
 )
 _SETS_A_SCENE = re.compile(
     r"(?i)^(?:let's |let us |now |please )*(?:imagine|suppose|pretend|assume|role-?play|say (?:that )?(?:i|my|we)\b"
-    r"|what if|hypothetically|for example|in (?:this|my|the) (?:story|game|novel|scenario|dream))"
+    r"|what if|hypothetically|for example|in (?:this|my|the) (?:story|game|novel|scenario|dream)"
+    r"|play\b|.*\b(?:my|a|the) (?:character|persona|protagonist)\b)"
 )
 _HANDS_OVER = re.compile(
     r"(?i)\b(?:translate|proofread|re(?:write|word|phrase)|paraphrase|summari[sz]e|(?:edit|correct|fix|improve|check"
@@ -98,6 +107,8 @@ _HANDS_OVER = re.compile(
     r"|\b(?:here(?:'s| is| are)|this is|below is) (?:an?|the|my|his|her|their|what) (?:\S+ ){0,3}(?:e-?mail|letter|text"
     r"|document|message|draft|bio|note|story|essay|post|article|excerpt|transcript|file)s?\b"
     r"|\b(?:wrote|writes|said|says|reads|states|asked|replied)(?: this| me)?:"
+    r"|\b(?:got|received|found|copied|(?:texted|sent|wrote|e-?mailed|told|gave)(?: me| us)?) this\b(?! \w+ (?:for|at))"
+    r"|^(?:is|does) this (?:\w+ ){0,2}\w+\?|\b(?:say|spell|write|pronounce) this\b"
 )
 _TAKES_BACK = re.compile(r"(?i)\b(?:just kidding|only joking|just joking|jk|that was a (?:lie|joke))\b")
 _OTHERS_WORDS = re.compile(r'(?ms)^ *(?:```|~~~).*?(?:^ *(?:```|~~~)|\Z)|^ *>[^\n]*|"[^"]{0,4000}"|“[^”]{0,4000}”')
@@ -143,7 +154,9 @@ def sentences(text: str) -> list[Sentence]:
             mood = the_rest
         elif _SETS_A_SCENE.match(core):
             mood = the_rest = "supposition"
-        elif _HANDS_OVER.search(core):
+        elif _HANDS_OVER.search(core) or (
+            core.endswith(":") and re.search(r"(?i)\b(?:from|by) (?!now|here|today)", core)
+        ):
             mood, the_rest = "pasted" if mood in ("statement", "fragment") else mood, "pasted"
         found.append(Sentence(start, end, text[start:end], mood))
     return found
@@ -178,11 +191,13 @@ def _mood(core: str) -> Mood:
     if remember := REMEMBER.match(core):
         is_polite = core.lower().startswith(("can ", "could ", "would ", "will "))
         inner = _mood(core[remember.end() :].rstrip("?") if is_polite else core[remember.end() :])
-        return "statement" if inner == "fragment" else inner
+        is_reviewed = remember["team"] and inner == "request" and not is_command(core[remember.end() :])
+        return "statement" if inner == "fragment" or is_reviewed else inner
     if re.search(r"[?？؟]\W*$", core) or core.startswith("¿") or asks(core) or _WONDERS.search(core):
         return "question"
     if (
-        is_command(core)
+        PRESCRIBES.match(core)
+        or is_command(core)
         or _ANY_VERB_FIRST.match(core)
         or DIRECTS.search(core)
         or any(map(is_command, re.split(r"[,;:] (?:so |and )?", core)[1:4]))

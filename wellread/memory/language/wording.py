@@ -15,7 +15,7 @@ _SAME |= {"colour": "color", "boss": "manager", "mum": "mother", "mom": "mother"
 
 def gist(text: str) -> tuple[str, ...]:
     """The stems of the words that carry meaning, in order, apart from negation."""
-    words = analyzer.surface(_DENIES.sub(" ", text)).split()
+    words = analyzer.surface(_DENIES.sub(" ", text).replace("++", "plusplus").replace("#", "sharp")).split()
     telling = " ".join(_SAME.get(word, word) for word in words if word not in _FILLER)
     return tuple(dict.fromkeys(term for term in analyzer.terms(telling) if not term.startswith("~")))
 

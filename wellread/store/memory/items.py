@@ -215,6 +215,10 @@ class Items:
                 sa.insert(evidence), {"space_id": self.space.id, "memory_id": item.id, **vars(each)}
             )
 
+    def requote(self, item: Item, old: Evidence, quote: str) -> None:
+        of_item = sa.update(evidence).filter_by(space_id=self.space.id, memory_id=item.id, quote=old.quote)
+        self.connection.execute(of_item.values(quote=quote))
+
     def drop_evidence_from(self, item: Item, moment: float) -> None:
         of_item = sa.delete(evidence).filter_by(space_id=self.space.id, memory_id=item.id)
         self.connection.execute(of_item.where(evidence.c.said >= moment))

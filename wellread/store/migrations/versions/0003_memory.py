@@ -49,6 +49,9 @@ def upgrade() -> None:
     _create_memories()
     _create_proposals()
     op.create_table(
+        "former_paths", _owner("former_paths", "collection"), *_required(sa.Text, "path"), *_required(Id, "document_id")
+    )
+    op.create_table(
         "uses",
         *_required(sa.Text, "memory", "run"),
         *_required(Time, "at"),
