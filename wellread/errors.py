@@ -47,3 +47,11 @@ class WindowError(ProviderError):
 
 class RunError(WellreadError):
     """A run does not exist, or is not in a state that allows what was asked."""
+
+
+class NotFoundError(WellreadError):
+    """There is no such thing, or it is someone else's."""
+
+
+class BudgetError(WellreadError):
+    """A monthly budget is spent, so no model was called."""

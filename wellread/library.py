@@ -286,6 +286,12 @@ def assistant_of(library: Library) -> "Assistant":
         return library._assistant
 
 
+def parts_of(library: Library) -> "tuple[Shelf, Bench, Extractor | None, str | LanguageModel | None]":
+    """For the server, which has one of each for all its users."""
+    assistant_of(library)
+    return library._shelf, library._memory_bench(), library._extractor, library._model
+
+
 def context_of(library: Library, collection: str | None = None, where: Filter | None = None) -> dict[str, object]:
     """The context of a run of the assistant."""
     from wellread.assistant.scope import as_context

@@ -58,6 +58,17 @@ class Settings:
     memory: bool = True
     memory_tokens: int = 800
     extraction_wait: float = 8
+    monthly_budget: float | None = None
+    monthly_tokens: int | None = None
+    user_monthly_budget: float | None = None
+    user_monthly_tokens: int | None = None
+    public_url: str | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    webhook_url: str | None = field(default=None, repr=False)
+    link_hours: int = 168
+    max_body_mb: int = 2
+    max_upload_mb: int = 50
+    rate_limit: int = 600
 
 
 def load_settings(home: PathLike | None = None, **arguments: object) -> Settings:
@@ -157,6 +168,18 @@ def _temperature(source: str, value: object) -> float:
     raise UsageError(f"{source} is {value!r}. Use a number from 0 to 2.")
 
 
+def _dollars(source: str, value: object) -> float:
+    if 0 <= _number(value) < math.inf:
+        return _number(value)
+    raise UsageError(f"{source} is {value!r}. Use a number of US dollars, from 0 up.")
+
+
+def _url(source: str, value: object) -> str:
+    if re.fullmatch(r"https?://(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?(?:[/?]\S*)?", url := _text(source, value)):
+        return url
+    raise UsageError(f"{source} is not an address. Write it as https://wellread.example.org.")
+
+
 def _switch(source: str, value: object) -> bool:
     word = str(value).strip().lower()
     if word in ("true", "yes", "on", "1", "false", "no", "off", "0"):
@@ -224,6 +247,11 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "temperature": _temperature,
     "reply_cache": _switch,
     "memory": _switch,
+    **dict.fromkeys(("monthly_budget", "user_monthly_budget"), _dollars),
+    **dict.fromkeys(("monthly_tokens", "user_monthly_tokens"), positive_number),
+    **dict.fromkeys(("link_hours", "max_body_mb", "max_upload_mb", "rate_limit"), positive_number),
+    **dict.fromkeys(("public_url", "webhook_url"), _url),
+    "allowed_hosts": _names,
     "extraction_wait": _seconds,
     "memory_tokens": positive_number,
 }

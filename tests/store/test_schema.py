@@ -10,7 +10,7 @@ from tests.support import searchable, write
 from wellread import Agent, Filter, Library, Memory, ScriptedModel, WellreadError, tool
 from wellread.store import schema
 from wellread.store.database import Database
-from wellread.store.memory.tables import metadata
+from wellread.store.serving.tables import metadata
 
 
 def restore(home, version):

@@ -15,6 +15,7 @@ from wellread.agent import loading
 from wellread.agent.blocking import blocking, iterated
 from wellread.agent.driver import Drive, drive
 from wellread.agent.hooks import Aftercare, Hooks, Middleware
+from wellread.agent.ledger import Ledger
 from wellread.agent.middleware.approvals import Approvals
 from wellread.agent.middleware.budget import ContextBudget
 from wellread.agent.middleware.cache import ReplyCache
@@ -25,7 +26,7 @@ from wellread.agent.middleware.repairs import Repairs
 from wellread.agent.middleware.selection import ToolSelection
 from wellread.agent.middleware.stuck import StuckGuard
 from wellread.agent.middleware.verifier import Verification, Verifier
-from wellread.agent.record import checked_name, checked_text
+from wellread.agent.record import Resent, checked_name, checked_text
 from wellread.agent.results import Run, snapshot
 from wellread.agent.runs import Runs, record_of
 from wellread.agent.session import Blueprint, Listener
@@ -165,7 +166,10 @@ class Agent:
             Approvals(),  # innermost, so that what is approved is what runs
         ]
         tools = _by_name([*self._tools.values(), *(own for each in fitting for own in each.tools)])
-        return Blueprint(self._instructions, model, tools, Hooks(stack), self._output is not None)
+        return Blueprint(self._instructions, model, tools, Hooks(stack), self._output is not None, self._ledger())
+
+    def _ledger(self) -> Ledger:
+        return Ledger(record_of(self.runs).database, self._settings)
 
     @cached_property
     def _context_shape(self) -> "Shape | None":
@@ -175,7 +179,7 @@ class Agent:
 
         return Shape(self._context_type, "The context (pass what is live as resources)")
 
-    def _begin(self, task: str, options: StartOptions) -> RunRow:
+    def _begin(self, task: str, options: StartOptions, resent: Resent | None = None) -> RunRow:
         if file := loading.being_loaded.get():
             raise UsageError(f'{file} starts a run when it is loaded. Put that under `if __name__ == "__main__":`.')
         if unknown := sorted(options.keys() - StartOptions.__optional_keys__):
@@ -194,12 +198,16 @@ class Agent:
         }
         payload = {"task": checked_text("The task", task), "context": self._stored(options.get("context"))}
         payload |= {} if payload["task"] == task else {"notices": [redaction.NOTICE]}
+        if resent:
+            envelope |= {"message": resent.message}
+            payload |= {"history": [[role, redaction.redacted(text)] for role, text in resent.unseen]}
         return record_of(self.runs).start(
             None if name is None else checked_name("The run's id", name),
             self.name,
             user,
             None if thread is None else checked_name("The thread", thread),
             Event("started", envelope, payload),
+            resent,
         )
 
     def _stored(self, context: Any) -> Any:
@@ -272,6 +280,23 @@ def for_command_line(agent: Agent, settings: Settings, place: dict[str, str], mo
         vars(bound).pop(cached, None)
     bound._settings, bound._place, bound._model, bound._warns = settings, place, model or agent._model, False
     return bound
+
+
+def start_resent(agent: Agent, task: str, options: StartOptions, resent: Resent | None) -> RunRow:
+    return agent._begin(task, options, resent)
+
+
+def ledger_of(agent: Agent) -> Ledger | None:
+    """None for an agent that calls no model. A model that is wrongly named raises here."""
+    return agent._blueprint.ledger if agent._blueprint.model else None
+
+
+def tools_of(agent: Agent) -> list[AnyTool]:
+    return list(agent._tools.values())
+
+
+def report_of(agent: Agent, run: str) -> Run:
+    return agent._get(run)
 
 
 def check_resumable(agent: Agent, run: str) -> None:

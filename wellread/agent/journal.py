@@ -59,7 +59,8 @@ class Journal:
         def look() -> bool:
             with self.database.reading() as connection:
                 row = runs.by_id(connection, self.row.id)
-            return row is not None and row.status == "cancelled"
+            is_news = row is not None and row.last_seq > self.state.seq
+            return row is not None and (row.status == "cancelled" or (row.status == "failed" and is_news))
 
         return await asyncio.to_thread(look)
 

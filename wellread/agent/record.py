@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import sqlalchemy as sa
@@ -23,6 +23,16 @@ from wellread.store.runs import Event, RunRow
 T = TypeVar("T")
 LEASE_PATIENCE = 3.0  # seconds: enough for a holder that is just stopping, so that no wake-up is lost
 STATES_KEPT = 32
+
+
+@dataclass(frozen=True)
+class Resent:
+    """A conversation that a client keeps, and sends again with each message."""
+
+    after: int | None  # the run that gave the last reply that is known here
+    unseen: Sequence[tuple[str, str]]  # the roles and texts since
+    message: str  # the task's id in memory, which a regenerated turn shares
+    on_start: Callable[[sa.Connection, RunRow], None]  # in the same transaction
 
 
 class _Recent(Generic[T]):
@@ -47,7 +57,9 @@ class Record:
         # By run and lease, which erasure moves on. Taken out while in use, and brought up to date by sequence number.
         self._states: _Recent[State] = _Recent()
 
-    def start(self, name: str | None, agent: str, user: str, thread: str | None, started: Event) -> RunRow:
+    def start(
+        self, name: str | None, agent: str, user: str, thread: str | None, started: Event, resent: Resent | None = None
+    ) -> RunRow:
         """A caller's own id makes this idempotent: the same id gives the same run."""
         with self.database.writing() as connection:
             if name is not None and (row := runs.find(connection, name)):
@@ -56,10 +68,15 @@ class Record:
                     raise UsageError(f"The id {name} belongs to a run with another task, agent or user. Pick a new id.")
                 return row
             previous = next(iter(runs.newest(connection, 1, user=user, thread=thread)), None) if thread else None
+            if resent:
+                previous = runs.by_id(connection, resent.after) if resent.after else None
             if previous:  # pinned, so that resuming that run later does not change this one's past
                 started = replace(started, envelope=started.envelope | {"previous_seq": previous.last_seq})
             first = replace(started, seq=1, at=time.time())
-            return self.create(connection, name, agent, user, thread, previous.id if previous else None, [first])
+            row = self.create(connection, name, agent, user, thread, previous.id if previous else None, [first])
+            if resent:
+                resent.on_start(connection, row)
+            return row
 
     def create(
         self,

@@ -1,12 +1,14 @@
 """What the harness returns. The command line prints the same fields as JSON."""
 
 import datetime
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from wellread.agent.calls import Why
 from wellread.agent.state import State, Status
 from wellread.llm.messages import Json, Usage
+from wellread.results import Answer
 from wellread.store.runs import RunRow
 
 
@@ -98,6 +100,18 @@ def snapshot(row: RunRow, state: State) -> Run:
         notices=list(state.notices),
         updated=iso(state.updated),
     )
+
+
+def as_json(result: Run) -> Json:
+    fields = asdict(replace(result, output=None))
+    if isinstance(result.output, Answer):
+        answer = asdict(result.output)
+        fields |= {
+            name: answer[name] for name in ("answered", "citations", "nearest", "method", "unfinished", "memories")
+        }
+    elif result.output is not None:
+        fields["output"] = json.loads(result.answer or "null")
+    return {"run": fields.pop("id"), **fields}
 
 
 def iso(seconds: float) -> str:

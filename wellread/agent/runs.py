@@ -181,6 +181,13 @@ def record_of(of: Runs) -> Record:
     return of._record
 
 
+def interrupt(of: Runs, run: str, reason: str) -> None:
+    """As `cancel`, but the run can be resumed."""
+    with of._record.amending(run) as (_, state, append):
+        if state.status == "running":
+            append(Event("ended", {"status": "failed"}, {"reason": reason}))
+
+
 def _refuse_if_final(row: RunRow, state: State, remedy: str) -> None:
     if state.status in FINAL:
         raise RunError(f"Run {row.name} is {state.status}. {remedy}")

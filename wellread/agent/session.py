@@ -6,6 +6,7 @@ from typing import Any
 
 from wellread.agent.hooks import Hooks
 from wellread.agent.journal import Journal
+from wellread.agent.ledger import Ledger
 from wellread.agent.tools import AnyTool
 from wellread.events import RunEvent
 from wellread.llm.messages import LanguageModel
@@ -20,6 +21,7 @@ class Blueprint:
     tools: dict[str, AnyTool]
     hooks: Hooks
     has_typed_output: bool
+    ledger: Ledger
 
 
 @dataclass

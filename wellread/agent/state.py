@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from wellread.agent.calls import Call, Hold
@@ -134,6 +134,9 @@ class State:
 
     def _started(self, event: Event) -> None:
         self.start, self.limits = event, event.envelope.get("limits", {})
+        if unseen := tuple((role, text) for role, text in event.payload.get("history", ())):
+            self.transcript.add(*(Message(role, text) for role, text in unseen))
+            self.past = replace(self.past, exchanges=self.past.exchanges + unseen)
 
     def _prepared(self, event: Event) -> None:
         self.prepared = True

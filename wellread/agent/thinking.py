@@ -45,7 +45,8 @@ async def call_model(step: Step, request: Request) -> Reply:
             raise UsageError("No language model is set. Give the agent a model, or set WELLREAD_MODEL.")
         offered = final.tools
         local_only = request.local_only or "local_only" in step.marks  # no wrapper can lift it
-        reply = await blueprint.model.reply(replace(final, local_only=True) if local_only else final)
+        sent = replace(final, local_only=True) if local_only else final
+        reply = await blueprint.ledger.reply(blueprint.model, sent, step.run.user)
         step.usage = (step.usage or Usage()) + reply.usage
         step.notices += reply.notices
         return reply

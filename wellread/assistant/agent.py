@@ -11,6 +11,7 @@ from wellread.agent.api import Agent
 from wellread.agent.blocking import off_the_loop
 from wellread.agent.context import RunContext
 from wellread.agent.hooks import End, Middleware
+from wellread.agent.ledger import Ledger
 from wellread.agent.middleware.limits import Limits
 from wellread.agent.results import Run, snapshot
 from wellread.agent.runs import record_of
@@ -53,6 +54,11 @@ class Assistant(Agent):
         else:
             super().__init__(middleware=[*stack, Quotations()], **shared)
         self._settings = replace(shelf.bench.settings, home=home or shelf.bench.settings.home)
+
+    def _ledger(self) -> Ledger:
+        """In a home of its own, it is on trial, and what it spends counts in the real one."""
+        bench = self._resources.bench
+        return Ledger(bench.database, bench.settings, None if self._settings.home == bench.settings.home else "trial")
 
     def ask(self, question: str, on_text: Callable[[str], object] | None, **options: Any) -> Answer:
         if on_text and self._model:

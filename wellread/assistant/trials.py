@@ -13,7 +13,7 @@ from wellread.assistant.agent import NAME, Assistant
 from wellread.assistant.remembering import AssistantMemory
 from wellread.assistant.scope import as_context
 from wellread.assistant.shelf import Shelf
-from wellread.errors import UsageError, WellreadError
+from wellread.errors import NotFoundError, UsageError, WellreadError
 from wellread.llm.messages import LanguageModel
 from wellread.memory import procedures
 from wellread.memory.bench import Bench
@@ -46,19 +46,28 @@ class _Trying(AssistantMemory):
 
 
 def try_rule(
-    shelf: Shelf, bench: Bench, model: str | LanguageModel | None, name: str, questions: Sequence[str], most: int
+    shelf: Shelf,
+    bench: Bench,
+    model: str | LanguageModel | None,
+    name: str,
+    questions: Sequence[str],
+    most: int,
+    user: str | None = None,
+    collection: str | None = None,
 ) -> list[Trial]:
+    """With `user`, the questions and memories are theirs and not the proposer's. With `collection`, all go to that."""
     with bench.database.reading() as connection:
         rule = proposals.named(connection, name)
         if not rule or rule.kind != "procedural":
-            raise WellreadError(f"There is no rule {name}. `wellread review list` shows those that wait.")
+            raise NotFoundError(f"There is no rule {name}. `wellread review list` shows those that wait.")
         outdated = {each.name for each in procedures.versions_before(connection, rule)}
     if not model:
         raise UsageError("A rule only steers a language model, and none is set. Set WELLREAD_MODEL or --model.")
-    default = as_context(bench.settings.collection, None)
-    asked = [(question, default) for question in questions] or _recent(bench, rule.user, most, default)
+    user, default = user or rule.user, as_context(collection or bench.settings.collection, None)
+    asked = [(question, default) for question in questions] or _recent(bench, user, most, default)
+    asked = [(question, default if collection else context) for question, context in asked]
     if not asked:
-        raise WellreadError(f"{rule.user} has asked nothing yet. Give a question to try with --question.")
+        raise WellreadError(f"{user} has asked nothing yet. Give a question to try.")
     trials = []
     with tempfile.TemporaryDirectory() as home:
         without, with_it = (
@@ -67,9 +76,7 @@ def try_rule(
         )
         with closing(without.runs), closing(with_it.runs):
             for question, context in asked:
-                before, after = (
-                    each.ask(question, None, user=rule.user, context=context) for each in (without, with_it)
-                )
+                before, after = (each.ask(question, None, user=user, context=context) for each in (without, with_it))
                 before, after = (replace(each, run=None, thread=None) for each in (before, after))
                 trials.append(Trial(question=question, without_rule=before, with_rule=after))
     return trials

@@ -13,13 +13,11 @@ from wellread.cli.streams import NoteHandler, note, print_json
 from wellread.errors import UsageError, WellreadError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
-_MODULES = {
-    "run": "run_commands",
-    "runs": "run_commands",
-    "chat": "chat",
-    "memory": "memory_commands",
-    "review": "review_commands",
-}
+_MODULES = {"chat": "chat", "memory": "memory_commands", "review": "review_commands", "serve": "serve_commands"}
+_MODULES |= dict.fromkeys(("run", "runs"), "run_commands") | dict.fromkeys(
+    ("keys", "users", "usage"), "access_commands"
+)
+_MODULES |= {"mcp": "mcp_command"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from wellread import __version__
 from wellread.cli.memory_arguments import AddCommand, add_memory, add_review
+from wellread.cli.serve_arguments import add_serving
 from wellread.errors import UsageError
 
 _EXAMPLES = """examples:
@@ -19,6 +20,15 @@ _EXAMPLES = """examples:
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+class _Collection(argparse.Action):
+    """The last one counts, except for keys, which take them all."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, to: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        to.collection, to.collections = value, [*vars(to).get("collections", ()), value]
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
@@ -79,6 +89,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     add_memory(_commands_of(command("memory", "search, add, import and forget what is remembered"), "action"))
     review = command("review", "decide on proposed rules; with no action, step through them")
     add_review(review, _commands_of(review, "action", required=False))
+    add_serving(command, lambda added: _commands_of(added, "action"))
     return parser.parse_args(words or ["--help"])
 
 
@@ -165,7 +176,9 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     """These may stand before or after the command, so an absent one must leave no default behind."""
     group = parser.add_argument_group("for every command", argument_default=argparse.SUPPRESS)
     group.add_argument("--home", metavar="DIR", help="where the data lives (default: your user data folder)")
-    group.add_argument("--collection", metavar="NAME", help="which set of documents (default: default)")
+    group.add_argument(
+        "--collection", action=_Collection, metavar="NAME", help="which set of documents (default: default)"
+    )
     group.add_argument("--preset", choices=["english", "multilingual"], help="the models of a new collection")
     group.add_argument("--jobs", type=int, metavar="N", help="how many cores to use (default: all)")
     group.add_argument(

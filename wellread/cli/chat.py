@@ -9,10 +9,10 @@ from contextlib import closing, contextmanager, suppress
 
 from wellread import events
 from wellread.agent.api import Agent, StartOptions
-from wellread.agent.results import Run, WaitingCall
+from wellread.agent.results import Run, WaitingCall, as_json
 from wellread.agent.runs import record_of
 from wellread.cli import agents, run_views, views
-from wellread.cli.run_commands import as_json, command_for, person, progress_line
+from wellread.cli.run_commands import command_for, person, progress_line
 from wellread.cli.streams import Streamer, input_lines, note, output_diverted, print_json
 from wellread.cli.typesetting import INDENT, display, styled, wrapped
 from wellread.errors import RunError, UsageError

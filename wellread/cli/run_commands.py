@@ -1,7 +1,6 @@
 """`run` and `runs`."""
 
 import getpass
-import json
 import shlex
 from argparse import Namespace
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from dataclasses import asdict, replace
 from wellread import events
 from wellread.agent.api import Agent, StartOptions, check_resumable
 from wellread.agent.middleware.limits import Limits
-from wellread.agent.results import Run, snapshot
+from wellread.agent.results import Run, as_json, snapshot
 from wellread.agent.runs import Runs, record_of
 from wellread.agent.state import FINAL
 from wellread.agent.timeline import written
@@ -19,7 +18,6 @@ from wellread.cli import agents
 from wellread.cli.streams import input_lines, note, output_diverted, print_json
 from wellread.errors import RunError, UsageError
 from wellread.llm.messages import Json
-from wellread.results import Answer
 
 LISTED = 30
 STOPPED_SHORT = ("failed", "cancelled", "limit")
@@ -33,18 +31,6 @@ def run(arguments: Namespace) -> int:
             _print(arguments, arguments.action, _WITHOUT_AGENT[arguments.action](runs, arguments))
             return 0
         return _decide_and_go_on(runs, arguments)
-
-
-def as_json(result: Run) -> Json:
-    fields = asdict(replace(result, output=None))
-    if isinstance(result.output, Answer):
-        answer = asdict(result.output)
-        fields |= {
-            name: answer[name] for name in ("answered", "citations", "nearest", "method", "unfinished", "memories")
-        }
-    elif result.output is not None:
-        fields["output"] = json.loads(result.answer or "null")
-    return {"run": fields.pop("id"), **fields}
 
 
 def person() -> str | None:

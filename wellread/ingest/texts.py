@@ -9,7 +9,7 @@ from wellread.errors import UsageError
 from wellread.ingest.loading import Loaded, digest_of
 from wellread.ingest.pipeline import Task
 from wellread.ingest.prepare import Prepared
-from wellread.ingest.readers import READERS, reader_for_name
+from wellread.ingest.readers import READERS, Reader, reader_for_name
 from wellread.ingest.workbench import Workbench
 from wellread.paths import TEXT_PREFIX
 from wellread.store import documents
@@ -26,6 +26,22 @@ def add_text(bench: Workbench, collection_name: str, text: str, name: str | None
     reader = reader_for_name(path)
     if reader is None or reader.name in ("pdf", "docx"):  # text that was taken out of such a file
         reader = READERS["markdown"]
+    _add(bench, collection_name, path, loaded, reader, tags)
+    return path
+
+
+def add_file(bench: Workbench, collection_name: str, name: str, data: bytes) -> str:
+    """A file that is not on this machine. What was read from it is kept, and its bytes are not."""
+    path = TEXT_PREFIX + clean(name)
+    if not (reader := reader_for_name(path)):
+        raise UsageError("Files of this type are not read. Send Markdown, text, source code, HTML, PDF or DOCX.")
+    _add(bench, collection_name, path, Loaded(data, digest_of(data), time.time(), stamp=None), reader, ())
+    return path
+
+
+def _add(
+    bench: Workbench, collection_name: str, path: str, loaded: Loaded, reader: Reader, tags: Sequence[str]
+) -> None:
     collection = bench.open_for_writing(collection_name)
     with bench.database.reading() as connection:
         stored = documents.find(connection, collection, path)
@@ -41,4 +57,3 @@ def add_text(bench: Workbench, collection_name: str, text: str, name: str | None
 
     for batch in pipeline.run([Task(prepare, 1)], None):
         bench.save(collection, batch)
-    return path

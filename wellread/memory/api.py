@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from wellread.agent.hooks import Middleware
 from wellread.agent.record import checked_name
-from wellread.errors import UsageError, WellreadError
+from wellread.errors import NotFoundError, UsageError
 from wellread.llm.messages import LanguageModel
 from wellread.memory import editing, episodes, exporting, forgetting, histories, lookup
 from wellread.memory.bench import Bench
-from wellread.memory.extractor import extractor_for
+from wellread.memory.extractor import Extractor, extractor_for
 from wellread.memory.importing import Import
 from wellread.memory.middleware import Remembering
 from wellread.memory.records import records_of
@@ -50,10 +50,12 @@ class Memory:
         jobs: int | None = None,
     ) -> None:
         settings = load_settings(home, preset=preset, jobs=jobs, model=None if hasattr(model, "reply") else model)
-        self._user = None if user is None else checked_name("The user", user)
-        self._open_bench = Bench(Database.of(settings), settings)
-        self._extractor = extractor_for(self._open_bench, model if hasattr(model, "reply") else settings.model)
-        self._is_closed = False
+        user = None if user is None else checked_name("The user", user)
+        bench = Bench(Database.of(settings), settings)
+        self._attach(bench, extractor_for(bench, model if hasattr(model, "reply") else settings.model), user)
+
+    def _attach(self, bench: Bench, extractor: Extractor | None, user: str | None) -> None:
+        self._open_bench, self._extractor, self._user, self._is_closed = bench, extractor, user, False
         self.review = Review(self._bench, self._user)
 
     def middleware(self, *, collections: Sequence[str] = ()) -> Middleware:
@@ -225,7 +227,7 @@ class Memory:
         with self._bench().database.reading() as connection:
             space = spaces.holding(connection, checked_name("The id", name))
         if not space or self._user not in (None, space.user):
-            raise WellreadError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
+            raise NotFoundError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
         return space
 
     def _importer(self, user: str | None, extract: bool) -> Import:
@@ -234,6 +236,13 @@ class Memory:
     def _record(self, space: Space, row: Item | Proposal) -> MemoryRecord:
         with self._bench().reading(space) as items:
             return records_of(items, [row])[0]
+
+
+def memory_on(bench: Bench, extractor: Extractor | None, user: str | None) -> Memory:
+    """One that shares another's indexes, and is not to be closed."""
+    memory = Memory.__new__(Memory)
+    memory._attach(bench, extractor, user)
+    return memory
 
 
 def _kinds(kind: str | None) -> Sequence[str]:

@@ -10,7 +10,8 @@ from dataclasses import replace
 from functools import cache
 
 from wellread.agent.blocking import blocking
-from wellread.errors import LocalOnlyError, ProviderError, WellreadError
+from wellread.agent.ledger import Ledger
+from wellread.errors import BudgetError, LocalOnlyError, ProviderError, WellreadError
 from wellread.llm.messages import LanguageModel, Reply, Request
 from wellread.memory import extraction, facts, recall
 from wellread.memory.bench import Bench
@@ -46,7 +47,7 @@ class Extractor:
 
     @contextmanager
     def yielding(self) -> Iterator[None]:
-        """No call begins meanwhile, and one to a local server, which would make the question wait, is put off."""
+        """Calls to a local server, which would make the question wait, are put off meanwhile."""
         with self._changed:
             self._answering += 1
         try:
@@ -56,13 +57,13 @@ class Extractor:
                 self._answering -= 1
                 self._changed.notify_all()
 
-    def wake(self, user: str, run: str) -> None:
+    def wake(self, user: str, run: str | None) -> None:
         with self._bench.database.reading() as connection:
-            is_own = bool(chores.next_to_extract(connection, 0, user, run=run))
+            is_own = bool(run and chores.next_to_extract(connection, 0, user, run=run))
             if not is_own and not chores.next_to_extract(connection, time.time(), user):
                 return
         with self._changed:
-            self._own += [run] if is_own else []
+            self._own += [run] if run and is_own else []
             self._users += [] if user in self._users else [user]
             if not self._is_working and not self._is_closed:
                 self._is_working = True
@@ -120,8 +121,9 @@ class Extractor:
                 self._changed.notify_all()
 
     def _next(self) -> bool:
+        is_local = getattr(self._model(), "local", False)
         with self._changed:
-            self._changed.wait_for(lambda: not self._answering or self._is_closed)
+            self._changed.wait_for(lambda: not (self._answering and is_local) or self._is_closed)
             if self._is_closed or not (self._own or self._users):
                 self._is_working = False
                 self._changed.notify_all()
@@ -157,9 +159,11 @@ class Extractor:
             return True
         known, model = self._known(space, message), self._model()
         try:
-            replies = [blocking(self._reply)(model, each) for each in extraction.requests_for(message, known)]
+            replies = [
+                blocking(self._reply)(model, each, chore.user) for each in extraction.requests_for(message, known)
+            ]
             reading, dropped = extraction.reading_of(message, known, replies)
-        except (extraction.BadReply, LocalOnlyError) as error:
+        except (extraction.BadReply, BudgetError, LocalOnlyError) as error:
             report.problems.append(f"Message {message.name} waits for another reading by the model: {error}")
             pause = min(FIRST_PAUSE * 2.0 ** min(chore.progress, 30), LONGEST_PAUSE)
             with bench.writing(space) as items:
@@ -177,8 +181,8 @@ class Extractor:
         report.facts, report.proposals = report.facts + taken.new_facts, report.proposals + taken.new_proposals
         return True
 
-    async def _reply(self, model: LanguageModel, request: Request) -> Reply:
-        call = asyncio.ensure_future(model.reply(request))
+    async def _reply(self, model: LanguageModel, request: Request, user: str) -> Reply:
+        call = asyncio.ensure_future(Ledger(self._bench.database, self._bench.settings).reply(model, request, user))
         try:
             while not (await asyncio.wait([call], timeout=0.1))[0]:
                 if self._is_closed or (self._answering and getattr(model, "local", False)):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from wellread.agent.results import iso
-from wellread.errors import WellreadError
+from wellread.errors import NotFoundError
 from wellread.memory import procedures, recall
 from wellread.memory.bench import Bench
 from wellread.memory.records import decision_of, record_of_proposal, records_of
@@ -78,7 +78,7 @@ def explain(bench: Bench, space: Space, name: str) -> Explanation:
         connection, own = items.connection, proposals.of_space(items.connection, space)
         row = items.named(name) or next((each for each in own if each.name == name), None)
         if not row:
-            raise WellreadError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
+            raise NotFoundError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
         derived: list[Item | Proposal] = []
         if isinstance(row, Proposal):
             later = [each for each in own if row in procedures.versions_before(connection, each)]

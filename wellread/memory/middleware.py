@@ -97,11 +97,12 @@ class Remembering(Aftercare):
         space = bench.open(run.user)
         episodes.settle(bench, space, extracts=bool(self._extractor))
         key = f"{run.id}-{state.start.envelope['nonce'][:4]}"  # a caller's id can be used again after a prune
+        key = state.start.envelope.get("message", key)
         draft = intake.message(key, run.thread, "user", clean(run.task), state.start.at, run.user)
         draft = replace(draft, run=run.id, local_only="local_only" in state.marks, details={"is_task": True})
         reading = intake.read(draft)
         taken = intake.take(bench, space, [reading], extracts=bool(self._extractor), is_new_speech=True)
-        if not taken.messages:  # a crash came between storing it and this step's commit
+        if not taken.messages:  # the turn is regenerated, or a crash came before this step's commit
             taken = intake.taken_before(bench, space, key)
         for told in dict.fromkeys(each.told for each in taken.outcomes):
             run.note(TOLD, told)

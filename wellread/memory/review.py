@@ -6,7 +6,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from wellread.agent.record import checked_name
-from wellread.errors import WellreadError
+from wellread.errors import NotFoundError
 from wellread.memory import procedures
 from wellread.memory.bench import Bench
 from wellread.memory.histories import checked_words
@@ -69,7 +69,7 @@ class Review:
     def _named(self, connection: sa.Connection, name: str) -> Proposal:
         found = proposals.named(connection, checked_name("The id", name))
         if not found or self._user not in (None, found.user):
-            raise WellreadError(f"There is no proposal {name}. `wellread review list` shows those that wait.")
+            raise NotFoundError(f"There is no proposal {name}. `wellread review list` shows those that wait.")
         return found
 
 

@@ -1,0 +1,57 @@
+"""Counts every model call toward the monthly budgets."""
+
+import asyncio
+from dataclasses import dataclass
+
+from wellread.errors import BudgetError
+from wellread.llm.messages import LanguageModel, Reply, Request
+from wellread.llm.scripted import ScriptedModel
+from wellread.results import Usage
+from wellread.settings import Settings
+from wellread.store.database import Database
+from wellread.store.serving import spending
+
+
+@dataclass(frozen=True)
+class Ledger:
+    database: Database
+    settings: Settings
+    purpose: str | None = None  # in place of each request's own
+
+    @property
+    def budgets(self) -> dict[str, float]:
+        names = ("monthly_budget", "monthly_tokens", "user_monthly_budget", "user_monthly_tokens")
+        return {name: amount for name in names if (amount := getattr(self.settings, name)) is not None}
+
+    def check(self, user: str) -> None:
+        """Calls that are under way are not counted yet, so they can overshoot."""
+        if not (budgets := self.budgets):
+            return
+        with self.database.reading() as connection:
+            rows = spending.of_month(connection, spending.this_month())
+        for name, most in budgets.items():
+            own = [each for each in rows if each.user == user or not name.startswith("user_")]
+            spent = sum(
+                each.cost if name.endswith("budget") else each.input_tokens + each.output_tokens for each in own
+            )
+            if spent >= most:
+                whose = f"The monthly budget of {user}" if name.startswith("user_") else "The overall monthly budget"
+                raise BudgetError(
+                    f"{whose} is spent. It starts again next month, or when the setting {name} is raised."
+                )
+
+    async def reply(self, model: LanguageModel, request: Request, user: str) -> Reply:
+        if isinstance(model, ScriptedModel) and not self.budgets:
+            return await model.reply(request)  # a test's calls are no spending
+        await asyncio.to_thread(self.check, user)
+        try:
+            reply = await model.reply(request)
+        except asyncio.CancelledError:  # the provider charges for the prompt all the same
+            self._add(user, request, model.name, Usage(input_tokens=request.tokens, estimated=True))
+            raise
+        await asyncio.shield(asyncio.to_thread(self._add, user, request, reply.model or model.name, reply.usage))
+        return reply
+
+    def _add(self, user: str, request: Request, model: str, usage: Usage) -> None:
+        with self.database.writing() as connection:
+            spending.add(connection, user, self.purpose or request.purpose, model, usage)

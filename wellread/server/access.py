@@ -1,0 +1,84 @@
+"""Who is calling, and what they may reach."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from itsdangerous import BadData
+
+from wellread.agent.record import checked_name
+from wellread.errors import WellreadError
+from wellread.server.hub import Hub
+from wellread.store.serving import keys
+from wellread.store.serving.keys import Key
+
+ROLES = ("user", "reviewer", "admin")  # each may do what those before it may
+COOKIE = "wellread_session"
+SESSION_SECONDS = 30 * 86_400
+FORWARDED_USER = ("x-wellread-user", "x-openwebui-user-id")
+
+
+class Unknown(WellreadError):
+    """The request has no valid key."""
+
+
+class Forbidden(WellreadError):
+    """The caller's role does not allow it."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    user: str
+    role: str = "admin"
+    collections: tuple[str, ...] | None = None  # None means all
+    key: str | None = None  # its id; None on a server that has no keys
+    by_cookie: bool = False
+
+    def has(self, role: str) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def require(self, role: str) -> None:
+        if not self.has(role):
+            raise Forbidden(f"That takes the role {role}, and yours is {self.role}. Ask an admin for another key.")
+
+    def reads(self, collection: str) -> bool:
+        return self.collections is None or collection in self.collections
+
+
+def identify(hub: Hub, headers: Mapping[str, str], cookie: str | None) -> Caller:
+    """The record is asked each time, so a new or revoked key counts at once."""
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    with hub.database.reading() as connection:
+        if hub.is_loopback and not keys.any_exist(connection):
+            return Caller("default")
+        if scheme.lower() != "bearer":
+            key = keys.valid(connection, name=_in_cookie(hub, cookie)) if cookie else None
+            if not key:
+                raise Unknown("This server needs a key. Send it as `Authorization: Bearer KEY`.")
+            return _own(key, by_cookie=True)
+        if not (key := keys.valid(connection, secret=secret.strip())):
+            raise Unknown("That key is unknown or revoked. An admin makes one with `wellread keys create`.")
+        forwarded = next((headers[name] for name in FORWARDED_USER if headers.get(name)), None)
+        if not key.forwards or not forwarded:
+            return _own(key)
+        member = keys.member(connection, checked_name("The forwarded user", forwarded))
+    limits = [set(each) for each in (key.collections, member.collections) if each is not None]
+    return Caller(member.user, member.role, tuple(sorted(set.intersection(*limits))) if limits else None, key.name)
+
+
+def cookie_for(hub: Hub, secret: str) -> str:
+    """It names the key and does not hold it, so it ends when the key is revoked."""
+    with hub.database.reading() as connection:
+        if not (key := keys.valid(connection, secret=secret.strip())):
+            raise Unknown("That key is unknown or revoked. An admin makes one with `wellread keys create`.")
+    return hub.signer("session").dumps(key.name)
+
+
+def _in_cookie(hub: Hub, cookie: str) -> str:
+    try:
+        return str(hub.signer("session").loads(cookie, max_age=SESSION_SECONDS))
+    except BadData as error:
+        raise Unknown("The session has ended. Sign in again.") from error
+
+
+def _own(key: Key, *, by_cookie: bool = False) -> Caller:
+    return Caller(key.user, key.role, None if key.collections is None else tuple(key.collections), key.name, by_cookie)

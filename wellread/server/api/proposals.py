@@ -1,0 +1,80 @@
+"""The review queue. Every route takes a reviewer or an admin."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Response
+from pydantic import Field
+
+from wellread.memory.results import Decision, MemoryRecord
+from wellread.results import Trial
+from wellread.server.api.memories import Correction
+from wellread.server.api.shapes import Body, listing
+from wellread.server.doors import AtDesk, Paged
+from wellread.server.replies import reply
+
+
+async def _as_a_reviewer(desk: AtDesk) -> None:
+    desk.caller.require("reviewer")
+
+
+router = APIRouter(tags=["proposals"], dependencies=[Depends(_as_a_reviewer)])
+
+
+class Note(Body):
+    note: Annotated[str, Field(max_length=2000)] = ""
+
+
+class Approval(Note):
+    scope: Annotated[str | None, Field(max_length=220)] = None
+
+
+class Questions(Body):
+    questions: Annotated[list[str], Field(max_length=5)] = []
+    collection: str | None = None
+
+
+@router.get("/proposals", response_model=listing("proposals", MemoryRecord))
+def list_proposals(desk: AtDesk, page: Paged, status: Literal["proposed", "active"] = "proposed") -> Response:
+    """Everyone's, oldest first."""
+    return reply(page.of("proposals", desk.reviews.every(active=status == "active")))
+
+
+@router.get("/proposals/{id}", response_model=MemoryRecord)
+def get_proposal(desk: AtDesk, id: str) -> Response:
+    return reply(desk.reviews.get(id))
+
+
+@router.post("/proposals/{id}/approve", response_model=MemoryRecord)
+def approve_proposal(desk: AtDesk, id: str, body: Approval | None = None) -> Response:
+    """The id fixes the text. The scope is user, user:NAME, team, collection:NAME or agent:NAME."""
+    body = body or Approval()
+    return reply(desk.reviews.approve(id, body.scope, body.note))
+
+
+@router.post("/proposals/{id}/reject", response_model=MemoryRecord)
+def reject_proposal(desk: AtDesk, id: str, body: Note | None = None) -> Response:
+    return reply(desk.reviews.reject(id, (body or Note()).note))
+
+
+@router.post("/proposals/{id}/revoke", response_model=MemoryRecord)
+def revoke_proposal(desk: AtDesk, id: str, body: Note | None = None) -> Response:
+    return reply(desk.reviews.revoke(id, (body or Note()).note))
+
+
+@router.post("/proposals/{id}/edit", response_model=MemoryRecord, status_code=201)
+def edit_proposal(desk: AtDesk, id: str, body: Correction) -> Response:
+    """A new version, which needs approval."""
+    return reply(desk.reviews.edit(id, body.text), 201)
+
+
+@router.post("/proposals/{id}/try", response_model=listing("trials", Trial, paged=False))
+def try_proposal(desk: AtDesk, id: str, body: Questions | None = None) -> Response:
+    """Answer with and without the rule, as you. Default: your own recent questions."""
+    body = body or Questions()
+    return reply({"trials": desk.reviews.trial(id, body.questions, body.collection)})
+
+
+@router.get("/decisions", response_model=listing("decisions", Decision))
+def list_decisions(desk: AtDesk, page: Paged) -> Response:
+    """The audit log, newest first."""
+    return reply(page.of("decisions", desk.reviews.log()))

@@ -1,0 +1,73 @@
+"""The application: its routes, its errors, and its start and stop."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from wellread import __version__
+from wellread.errors import WellreadError
+from wellread.retrieval.encoders import Embedder, Reranker
+from wellread.retrieval.presets import chosen_models
+from wellread.server import api, mcp, pages
+from wellread.server.chat import routes as chat
+from wellread.server.gate import Gate
+from wellread.server.housekeeping import keep_house
+from wellread.server.hub import Hub
+from wellread.server.replies import Refused, failure, reply
+from wellread.store import collections
+
+DRAIN_SECONDS = 10  # for runs that no request is waiting on
+THREADS = 48  # most of them wait for the encoders, or for the record
+FOR_PROGRAMS = ("/api/", "/v1/", "/mcp", "/openapi.json")
+
+
+def make_app(hub: Hub, address: str) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "wellread-server"))
+        await asyncio.to_thread(_load_encoders, hub)
+        chores = asyncio.ensure_future(keep_house(hub, address))
+        async with mcp.mounted(app, hub):
+            yield
+        chores.cancel()
+        await hub.work.drain(DRAIN_SECONDS)
+
+    app = FastAPI(
+        title="Wellread", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None, redirect_slashes=False
+    )
+    app.state.hub = hub
+    app.add_api_route("/healthz", _health, tags=["health"], summary="200 once it can answer. It needs no key.")
+    for router in (chat.router, api.router):
+        app.include_router(router)
+    pages.mount(app)
+    for kind in (WellreadError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, refusal)
+    app.add_middleware(Gate, hub=hub, refusal=refusal)
+    return app
+
+
+def refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"][1:] or first["loc"]))
+        error = Refused(name, f"{name}: {first['msg']}. /api/docs describes each route.")
+    path = request.scope["path"]
+    return failure(error) if path.startswith(FOR_PROGRAMS) and path != "/api/docs" else pages.refusal(request, error)
+
+
+async def _health() -> Response:
+    return reply({"status": "ok"})
+
+
+def _load_encoders(hub: Hub) -> None:
+    with hub.database.reading() as connection:
+        used = {(each.embedder, each.reranker) for each in collections.every(connection)}
+    usual = chosen_models(hub.settings)
+    for embedder, reranker in used or {(usual.embedder, usual.reranker)}:
+        Embedder(embedder, hub.settings.device)
+        Reranker(hub.settings.reranker or reranker, hub.settings.device)

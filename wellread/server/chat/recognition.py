@@ -1,0 +1,141 @@
+"""Clients resend the whole conversation. Chained digests tell what is new in it, and where it branches."""
+
+import secrets
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from wellread.agent.record import Resent, checked_name
+from wellread.agent.state import ERASED
+from wellread.errors import UsageError, WellreadError
+from wellread.memory.language.speech import sentences
+from wellread.memory.tombstones import Tombstones
+from wellread.redaction import redacted
+from wellread.server.chat.requests import ChatRequest
+from wellread.server.chat.side_tasks import question_in
+from wellread.server.desk import Desk
+from wellread.server.desk.runs import Target
+from wellread.store import runs
+from wellread.store.memory.traces import digest
+from wellread.store.runs import RunRow
+from wellread.store.serving import turns
+from wellread.store.serving.turns import Turn
+
+THREAD_HEADERS = ("x-thread-id", "x-openwebui-chat-id")
+FOOTER = "\n\n---\n"  # before the sources and notes that this server adds to an answer
+RETRY_SECONDS = 3600  # for which the same messages may be a retry
+REPEATED = (
+    "This request was made before and had effects, so it was not carried out again. Send a new message to repeat it."
+)
+_deciding = [threading.Lock() for _ in range(64)]  # so that two copies of a request do not both start a run
+
+
+@dataclass(frozen=True)
+class Recognised:
+    run: RunRow
+    asked: str
+    notices: list[str]
+
+
+def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping[str, str]) -> Recognised:
+    """The run that answers this request: an earlier one for a retry, and else a new one."""
+    user, task = desk.caller.user, question_in(request.task)
+    named = next(
+        (checked_name(f"The header {name}", headers[name]) for name in THREAD_HEADERS if headers.get(name)), None
+    )
+    history = [
+        (role, question_in(text) if role == "user" else text.partition(FOOTER)[0]) for role, text in request.history
+    ]
+    chain = _chain(digest(user, named or ""), [*history, ("user", task)])
+    asked = digest(chain[-1], request.model)
+    key = digest(headers["idempotency-key"]) if headers.get("idempotency-key") else None
+    with _deciding[hash(user) % len(_deciding)]:
+        with desk.hub.database.reading() as connection:
+            earlier = next(reversed(turns.find(connection, user, "asked", [asked])), None)
+            if again := _retried(connection, user, asked, earlier, key, headers):
+                return Recognised(again[0], chain[-1], again[1])
+            known, after = _last_known(connection, user, chain[:-1])
+            if named and not history:  # the client sends no history, and leaves the thread to the server
+                after = next(iter(runs.newest(connection, 1, user=user, thread=named)), None)
+            is_regenerated = bool(earlier and (history or turns.is_newest(connection, earlier)))
+            if earlier and is_regenerated and after and after.id == earlier.run_id:
+                after = runs.by_id(connection, after.previous_id) if after.previous_id else None
+            thread = named or (after.thread if after and _ends_its_thread(connection, after) else None)
+            tombstones = Tombstones(connection, user)
+        if is_regenerated and history and _was_forgotten(tombstones, task):
+            raise WellreadError("That message was forgotten, so it cannot be answered again. Send it as a new one.")
+        unseen = _without_forgotten(history[known:], tombstones)
+        message = earlier.message if earlier and is_regenerated else secrets.token_hex(8)
+
+        def on_start(connection: sa.Connection, row: RunRow) -> None:
+            turns.add(connection, Turn(row.id, user, asked, None, key, message))
+
+        resent = Resent(after.id if after else None, unseen, message, on_start)
+        row = desk.hub.record.header(desk.runs.begin(target, task, thread, resent=resent))[0]
+    return Recognised(row, chain[-1], [])
+
+
+def note_reply(desk: Desk, recognised: Recognised, text: str) -> None:
+    """So that the next request, which has this reply in it, is known to follow this run."""
+    (answered,) = _chain(recognised.asked, [("assistant", text.partition(FOOTER)[0])])
+    with desk.hub.database.writing() as connection:
+        turns.set_answered(connection, recognised.run.id, answered)
+
+
+def _chain(start: str, said: Sequence[tuple[str, str]]) -> list[str]:
+    """Clients trim and rewrap, so white space does not count."""
+    links = [start]
+    for role, text in said:
+        links.append(digest(links[-1], role, "".join(text.replace("\u200b", "").split())))
+    return links[1:]
+
+
+def _retried(
+    connection: sa.Connection, user: str, asked: str, earlier: Turn | None, key: str | None, headers: Mapping[str, str]
+) -> tuple[RunRow, list[str]] | None:
+    """The same messages are a retry if the client says so, if the reply never arrived, or if they had an effect."""
+    if key:
+        earlier = next(iter(turns.find(connection, user, "request", [key])), None)
+        if earlier and earlier.asked != asked:
+            raise UsageError("That Idempotency-Key was used for other messages. Give each request its own.")
+    row = runs.by_id(connection, earlier.run_id) if earlier else None
+    if not earlier or not row:
+        return None
+    events = runs.events(connection, row.id)
+    if not key and ((time.time() - row.updated > RETRY_SECONDS and row.status != "waiting") or not events[0].payload):
+        return None
+    had_effects = any(each.envelope.get("effects") in ("external", "idempotent") for each in events)
+    is_open = row.status in ("running", "waiting") or (earlier.answered is None and row.status != "cancelled")
+    if key or is_open or headers.get("x-stainless-retry-count", "0") != "0":
+        return row, []
+    return (row, [REPEATED]) if had_effects else None
+
+
+def _last_known(connection: sa.Connection, user: str, chain: Sequence[str]) -> tuple[int, RunRow | None]:
+    """How many messages this server has seen, through the last reply that it gave, and that reply's run."""
+    places = {link: place for place, link in enumerate(chain, 1)}
+    found = turns.find(connection, user, "answered", chain)
+    last = max(found, key=lambda each: (places[each.answered or ""], each.run_id), default=None)
+    return (places[last.answered or ""], runs.by_id(connection, last.run_id)) if last else (0, None)
+
+
+def _ends_its_thread(connection: sa.Connection, row: RunRow) -> bool:
+    return runs.newest(connection, 1, user=row.user, thread=row.thread)[0].id == row.id
+
+
+def _without_forgotten(said: Sequence[tuple[str, str]], tombstones: Tombstones) -> list[tuple[str, str]]:
+    """What follows a forgotten message may repeat it, so no later reply is kept either."""
+    kept, is_tainted = [], False
+    for role, text in said:
+        is_forgotten = _was_forgotten(tombstones, text)
+        is_tainted |= is_forgotten
+        kept.append((role, ERASED if is_forgotten or (is_tainted and role == "assistant") else text))
+    return kept
+
+
+def _was_forgotten(tombstones: Tombstones, text: str) -> bool:
+    text = redacted(text)
+    return tombstones.cover([text, *(each.text for each in sentences(text))], "", None)

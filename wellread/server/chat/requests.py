@@ -1,0 +1,98 @@
+"""A request's body, checked. What would change the meaning of a reply, and cannot be honoured, is refused by name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from wellread.decoding import clean
+from wellread.errors import UsageError
+from wellread.llm.messages import Json
+from wellread.server.replies import Refused
+
+# Each with the values that ask for nothing, and why no other is served.
+_UNSUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
+    "n": ((1,), "Each request gets one answer."),
+    "logprobs": ((False, 0), "Answers are checked and mended, so they have no token probabilities."),
+    "top_logprobs": ((0,), "Answers are checked and mended, so they have no token probabilities."),
+    "logit_bias": (({},), "The tokens depend on the server's own model."),
+    "response_format": (({"type": "text"},), "Answers are text with citations."),
+    "modalities": ((["text"], []), "Answers are text."),
+    "audio": ((), "Answers are text."),
+    "web_search_options": ((), "It searches the documents, and not the web."),
+    "tool_choice": (("auto", "none"), "It runs its own tools, and never calls a client's."),
+    "function_call": (("auto", "none"), "It runs its own tools, and never calls a client's."),
+}
+_NOT_USED = ("system", "developer", "tool", "function")
+SYSTEM_IGNORED = "System messages are not used. How the assistant behaves is set by approved rules."
+
+
+@dataclass(frozen=True)
+class ChatRequest:
+    model: str
+    history: list[tuple[str, str]]  # roles and texts, before the task
+    task: str
+    stream: bool
+    wants_usage: bool
+    max_tokens: int | None
+    stop: list[str]
+    notices: list[str]
+
+
+def parsed(body: object) -> ChatRequest:
+    if not isinstance(body, dict):
+        raise UsageError("The body must be a JSON object with model and messages.")
+    for name, (harmless, reason) in _UNSUPPORTED.items():
+        if body.get(name) is not None and body[name] not in harmless:
+            raise Refused(name, f"The parameter {name} cannot be honoured. {reason} Leave it out.")
+    model, messages = _typed(body, "model", str, "a text"), _typed(body, "messages", list, "a list")
+    if not model or not messages:
+        missing = "messages" if model else "model"
+        raise Refused(missing, f"The parameter {missing} is missing or empty. /v1/models lists the models.")
+    said = [_message(each, is_last=place == len(messages)) for place, each in enumerate(messages, 1)]
+    talk = [(role, text) for role, text in said if role not in _NOT_USED]
+    if not talk or talk[-1][0] != "user" or not talk[-1][1]:
+        raise Refused("messages", "The last message must be the user's, and hold some text.")
+    return ChatRequest(
+        model=model,
+        history=[(role, text) for role, text in talk[:-1] if text],
+        task=talk[-1][1],
+        stream=bool(_typed(body, "stream", bool, "true or false")),
+        wants_usage=(_typed(body, "stream_options", dict, "an object") or {}).get("include_usage") is True,
+        max_tokens=_most_tokens(body),
+        stop=_stops(body.get("stop")),
+        notices=[SYSTEM_IGNORED] if any(role in ("system", "developer") and text for role, text in said) else [],
+    )
+
+
+def _typed(body: Json, name: str, kind: type, described: str) -> Any:
+    if body.get(name) is not None and type(body[name]) is not kind:
+        raise Refused(name, f"The parameter {name} must be {described}.")
+    return body.get(name)
+
+
+def _message(message: object, *, is_last: bool) -> tuple[str, str]:
+    if not isinstance(message, dict) or message.get("role") not in ("user", "assistant", *_NOT_USED):
+        raise Refused("messages", "Each message must be an object with a role such as user or assistant.")
+    content = message.get("content") or ""
+    if isinstance(content, list) and all(isinstance(part, dict) for part in content):
+        if is_last and (others := [part for part in content if part.get("type") != "text"]):
+            raise Refused("messages", f"A part of type {others[0].get('type')!r:.40} cannot be read. Send text.")
+        content = "\n".join(part["text"] for part in content if isinstance(part.get("text"), str))
+    if not isinstance(content, str):
+        raise Refused("messages", "A message's content must be a text, a list of parts, or null.")
+    return message["role"], clean(content).strip()
+
+
+def _most_tokens(body: Json) -> int | None:
+    for name in ("max_completion_tokens", "max_tokens"):
+        if (most := _typed(body, name, int, "a whole number")) not in (None, -1):  # some clients send -1 for no limit
+            if most < 1:
+                raise Refused(name, f"The parameter {name} must be 1 or more.")
+            return min(int(most), 10**6)
+    return None
+
+
+def _stops(given: object) -> list[str]:
+    listed = [] if given is None else [given] if isinstance(given, str) else given
+    if not isinstance(listed, list) or len(listed) > 16 or not all(isinstance(each, str) for each in listed):
+        raise Refused("stop", "The parameter stop must be a text, or a list of up to 16.")
+    return [each for each in listed if each]

@@ -1,0 +1,52 @@
+"""What chat front ends ask on their own account: titles, tags, follow-ups.
+
+These are answered in code. They repeat the conversation, which may quote local-only text, and are not worth a call.
+"""
+
+import json
+import re
+import textwrap
+from collections.abc import Mapping
+
+from wellread.server.chat.requests import ChatRequest
+
+TASK_HEADERS = ("x-wellread-task", "x-openwebui-task")
+_EMPTY = {
+    "tags": {"tags": ["General"]},
+    "follow": {"follow_ups": []},
+    "quer": {"queries": []},
+    "autocomplet": {"text": ""},
+}
+_TRANSCRIPT = re.compile(r"(?i)<chat_history>|\n(?:conversation|chat history):\s*\n|\n\W*(?:user|human): ")
+_ORDERS_ONE = re.compile(
+    r"(?is)(?:### Task:\s*)?[^\n]{0,200}?\b(?:generate|suggest|create|write|provide|analy[sz]e|you are an?)\b"
+    r"[^\n]{0,200}?\b(title|tags|follow-up|search quer|autocompletion)"
+)
+_TITLES_THE_ABOVE = re.compile(
+    r"(?is).{0,120}\b(?:title\b.{0,80}\b(?:for|of|summari[sz]ing) (?:this|the|our) (?:above )?(?:conversation|chat)\b"
+    r"|(?:conversation|chat)\b.{0,80}\b(?:words?|short|concise)\b.{0,40}\btitle\b)"
+)
+_OWN_QUERY = re.compile(r"(?s)### Task:.*<user_query>\s*(.+?)\s*</user_query>")
+
+
+def answer_to(request: ChatRequest, headers: Mapping[str, str]) -> str | None:
+    """None for a real question, which can also begin with "### Task:"."""
+    task, kind = request.task, next((headers[name].lower() for name in TASK_HEADERS if headers.get(name)), "")
+    if not re.search("title|tags|follow|quer|autocomplet|emoji", kind):
+        ordered = _ORDERS_ONE.match(task) if _TRANSCRIPT.search(task) and not _OWN_QUERY.match(task) else None
+        kind = ordered[1].lower() if ordered else "title" if request.history and _TITLES_THE_ABOVE.match(task) else ""
+    if "title" in kind:
+        return json.dumps({"title": _title(request)}) if "json" in task.lower() else _title(request)
+    return next((json.dumps(empty) for word, empty in _EMPTY.items() if word in kind), "💬" if kind else None)
+
+
+def question_in(task: str) -> str:
+    """The user's own words, where a front end has put them into a template of its own."""
+    found = _OWN_QUERY.match(task)
+    return found[1] if found else task
+
+
+def _title(request: ChatRequest) -> str:
+    spoken = re.findall(r"(?im)^\W*(?:user|human):\s*(.+)$", request.task)
+    first = next((text for role, text in request.history if role == "user"), spoken[0] if spoken else "New chat")
+    return textwrap.shorten(first.strip('"'), 50, placeholder="…").strip("…") or first[:50]

@@ -1,0 +1,52 @@
+"""One caller's view of the server. Whatever is not theirs does not exist. Methods block, unless they are async."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from wellread.memory.api import Memory, memory_on
+from wellread.memory.results import Explanation
+from wellread.results import Receipt
+from wellread.server.access import Caller
+from wellread.server.desk.documents import Documents
+from wellread.server.desk.reviews import Reviews
+from wellread.server.desk.runs import OwnRuns
+from wellread.server.hub import Hub
+from wellread.store import runs
+from wellread.store.serving import spending
+from wellread.store.serving.spending import Spending
+
+
+class Desk:
+    def __init__(self, hub: Hub, caller: Caller, address: str) -> None:
+        """`address` is the server's as this caller reached it. Links use it unless a public URL is set."""
+        self.hub, self.caller = hub, caller
+        self.address = (hub.settings.public_url or address).rstrip("/")
+        self.documents = Documents(hub, caller)
+        self.runs = OwnRuns(hub, caller, self.documents)
+        self.reviews = Reviews(hub, caller, self.documents)
+
+    @cached_property
+    def memory(self) -> Memory:
+        """Bound to the caller's user. Decide on proposals through `reviews`, which checks the role."""
+        return memory_on(self.hub.memory, self.hub.extractor, self.caller.user)
+
+    def why(self, name: str) -> Explanation:
+        """Other users' runs that used a shared rule are left out."""
+        about = self.memory.why(name)
+        with self.hub.database.reading() as connection:
+            own = {each.name for each in runs.newest(connection, None, user=self.caller.user)} if about.uses else set()
+        return replace(about, uses=[each for each in about.uses if each.run in own])
+
+    def forget(self, name: str) -> Receipt:
+        """Erasing what a reviewer has approved for others would revoke it."""
+        about = self.memory.why(name)
+        for each in (about.memory, *about.history, *about.derived):
+            if each.status == "active" and each.scope != f"user:{self.caller.user}":
+                self.caller.require("reviewer")
+        return replace(self.memory.forget(name, by=self.caller.user), places=["the record", "your memory index"])
+
+    def usage(self, month: str | None = None) -> list[Spending]:
+        """An admin sees everyone's."""
+        with self.hub.database.reading() as connection:
+            user = None if self.caller.has("admin") else self.caller.user
+            return spending.of_month(connection, month or spending.this_month(), user)

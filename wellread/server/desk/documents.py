@@ -1,0 +1,159 @@
+"""The collections and documents that one caller may reach. All text comes from the record, and none from a path."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import quote
+
+from wellread.decoding import clean
+from wellread.errors import NotFoundError, UsageError
+from wellread.ingest import overview, texts
+from wellread.ingest.reporting import remarks_on
+from wellread.paths import TEXT_PREFIX, identify_root
+from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResult
+from wellread.retrieval.filters import Filter
+from wellread.retrieval.search import passage_fields
+from wellread.server.access import Caller
+from wellread.server.hub import Hub
+from wellread.server.ingests import Ingest
+from wellread.settings import collection_name
+from wellread.store import chunks, collections, documents
+from wellread.store.collections import Collection
+from wellread.store.documents import DocumentRow
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    """A problem is something not read; a warning, something read with a doubt."""
+
+    id: int
+    collection: str
+    path: str
+    title: str | None
+    chunks: int
+    problems: list[str]
+    warnings: list[str]
+    removable: bool  # by this caller
+
+
+class Documents:
+    def __init__(self, hub: Hub, caller: Caller) -> None:
+        self._hub, self._caller = hub, caller
+        self._uploads = f"uploads/{quote(caller.user, safe='').replace('.', '%2E')}/"
+
+    def names(self) -> list[str]:
+        return [each.name for each in self._readable()]
+
+    def chosen(self, name: str | None) -> str:
+        """With no name: the server's own collection, even an absent one, or else the caller's first."""
+        names, usual = self.names(), self._hub.settings.collection
+        if name is None:
+            name = usual if usual in names or not names else names[0]
+        if name not in names and not (name == "default" and self._caller.reads(name)):
+            raise NotFoundError(f"There is no collection {name[:80]!r}. Yours are: {', '.join(names) or 'none'}.")
+        return name
+
+    def collections(self) -> list[CollectionStatus]:
+        return [overview.describe(self._hub.shelf.bench, each) for each in self._readable()]
+
+    def every(self, collection: str | None = None) -> list[Document]:
+        """By path."""
+        name = self.chosen(collection)
+        with self._hub.database.reading() as connection:
+            if not (found := collections.find(connection, name)):
+                return []
+            rows, counts = documents.every(connection, found), chunks.counts(connection, found, found.embedder)
+        return [self._described(found, row, counts.get(row.id, 0)) for row in sorted(rows, key=lambda row: row.path)]
+
+    def read(self, id_: int) -> tuple[Document, list[Passage]]:
+        collection, row = self._owned(id_)
+        stored = self._hub.shelf.whole(collection, row.id)
+        return self._described(collection, row, len(stored)), [Passage(**passage_fields(each)) for each in stored]
+
+    def id_of(self, path: str, collection: str | None = None) -> int:
+        name = self.chosen(collection)
+        with self._hub.database.reading() as connection:
+            found = collections.find(connection, name)
+            row = documents.find(connection, found, path) if found and _is_storable(path) else None
+        if not row:
+            raise NotFoundError("There is no such document. Give a path exactly as a search gave it.")
+        return row.id
+
+    def search(
+        self,
+        query: str,
+        k: int = 10,
+        *,
+        mode: str = "rerank",
+        collection: str | None = None,
+        where: Filter | None = None,
+    ) -> SearchResult:
+        return self._hub.library.search(query, k, mode=mode, collection=self.chosen(collection), where=where)
+
+    def upload(self, name: str, data: bytes, collection: str | None = None) -> Document:
+        """It replaces the caller's own upload of that name. Only an admin's upload can make a collection."""
+        name = re.split(r"[/\\]", clean(name))[-1].strip()
+        if not name.strip(".") or not name.isprintable() or len(name) > 200:
+            raise UsageError("The file needs a name of up to 200 printable characters, such as notes.md.")
+        target = self._for_writing(collection)
+        return self.read(self.id_of(texts.add_file(self._hub.shelf.bench, target, self._uploads + name, data), target))[
+            0
+        ]
+
+    def remove(self, id_: int, *, purge: bool = False) -> RemoveReport:
+        """Anyone may remove their own uploads. A purge reaches other users' runs, so it takes an admin."""
+        collection, row = self._owned(id_)
+        if purge or not self._is_own(row):
+            self._caller.require("admin")
+        report = self._hub.library.remove(row.path, collection=collection.name, purge=purge)
+        hidden: dict[str, list[str]] = {"runs": [], "messages": [], "episodes": [], "notices": []}  # they name what other users have
+        return replace(report, purged=report.purged and replace(report.purged, **hidden))  # type: ignore[arg-type]
+
+    def ingest(self, paths: Sequence[str], collection: str | None = None) -> Ingest:
+        """With no paths, sync those that were ingested before."""
+        self._caller.require("admin")
+        for path in paths:
+            if not _is_storable(path) or not os.path.isabs(path) or not os.path.lexists(identify_root(path)):
+                raise UsageError(f"{path[:200]!r} is not a file or folder of the server. Give an absolute path.")
+        return self._hub.ingests.start(self._for_writing(collection), paths)
+
+    def ingests(self) -> list[Ingest]:
+        """Those that this server began since its start, newest first."""
+        return [each for each in self._hub.ingests.every() if self._caller.reads(each.collection)]
+
+    def _readable(self) -> list[Collection]:
+        with self._hub.database.reading() as connection:
+            return [each for each in collections.every(connection) if self._caller.reads(each.name)]
+
+    def _for_writing(self, name: str | None) -> str:
+        may_make = name is not None and self._caller.has("admin") and self._caller.reads(name)
+        return collection_name("The collection", name) if may_make else self.chosen(name)
+
+    def _owned(self, id_: int) -> tuple[Collection, DocumentRow]:
+        with self._hub.database.reading() as connection:
+            row = documents.by_id(connection, [id_]).get(id_) if 0 < id_ < 2**63 else None
+            for each in self._readable() if row else ():
+                if row and documents.find(connection, each, row.path) == row:
+                    return each, row
+        raise NotFoundError(f"There is no document {id_}.")
+
+    def _is_own(self, row: DocumentRow) -> bool:
+        return row.path.startswith(TEXT_PREFIX + self._uploads)
+
+    def _described(self, collection: Collection, row: DocumentRow, count: int) -> Document:
+        problems, warnings = ([each.reason for each in remarks] for remarks in remarks_on(row))
+        return Document(
+            id=row.id,
+            collection=collection.name,
+            path=row.path,
+            title=row.title,
+            chunks=count,
+            problems=problems,
+            warnings=warnings,
+            removable=self._caller.has("admin") or self._is_own(row),
+        )
+
+
+def _is_storable(path: str) -> bool:
+    return not re.search("[\0\ud800-\udc7f\udd00-\udfff]", path)

@@ -1,0 +1,66 @@
+"""The review queue. A reviewer sees proposals with their quoted evidence, and nothing else of other users."""
+
+from collections.abc import Sequence
+
+from wellread.assistant.shelf import checked_query
+from wellread.assistant.trials import try_rule
+from wellread.errors import NotFoundError
+from wellread.memory.api import memory_on
+from wellread.memory.records import record_of_proposal
+from wellread.memory.results import Decision, MemoryRecord
+from wellread.results import Trial
+from wellread.server.access import Caller
+from wellread.server.desk.documents import Documents
+from wellread.server.hub import Hub
+from wellread.store.memory import proposals
+
+TRIED = 3  # recent questions
+
+
+class Reviews:
+    def __init__(self, hub: Hub, caller: Caller, documents: Documents) -> None:
+        self._hub, self._caller, self._documents = hub, caller, documents
+        self._review = memory_on(hub.memory, None, None).review
+
+    def count_waiting(self) -> int:
+        """0 for a caller who is no reviewer."""
+        with self._hub.database.reading() as connection:
+            return len(proposals.for_reviewers(connection, waiting=True)) if self._caller.has("reviewer") else 0
+
+    def every(self, *, active: bool = False) -> list[MemoryRecord]:
+        """Everyone's that wait, or that are active. Oldest first."""
+        self._caller.require("reviewer")
+        with self._hub.database.reading() as connection:
+            return [
+                record_of_proposal(connection, each) for each in proposals.for_reviewers(connection, waiting=not active)
+            ]
+
+    def get(self, name: str) -> MemoryRecord:
+        self._caller.require("reviewer")
+        with self._hub.database.reading() as connection:
+            if found := proposals.named(connection, name) if name.isprintable() else None:
+                return record_of_proposal(connection, found)
+        raise NotFoundError("There is no such proposal.")
+
+    def approve(self, name: str, scope: str | None = None, note: str = "") -> MemoryRecord:
+        return self._review.approve(self.get(name).id, by=self._caller.user, scope=scope, note=note)
+
+    def reject(self, name: str, note: str = "") -> MemoryRecord:
+        return self._review.reject(self.get(name).id, by=self._caller.user, note=note)
+
+    def revoke(self, name: str, note: str = "") -> MemoryRecord:
+        return self._review.revoke(self.get(name).id, by=self._caller.user, note=note)
+
+    def edit(self, name: str, text: str) -> MemoryRecord:
+        return self._review.edit(self.get(name).id, text, by=self._caller.user)
+
+    def trial(self, name: str, questions: Sequence[str] = (), collection: str | None = None) -> list[Trial]:
+        """With the reviewer's own questions, memories, collections and budget, since the proposer's are private."""
+        hub, rule, asked = self._hub, self.get(name), [checked_query(each) for each in questions]
+        chosen = self._documents.chosen(collection)
+        return try_rule(hub.shelf, hub.memory, hub.model, rule.id, asked, TRIED, self._caller.user, chosen)
+
+    def log(self) -> list[Decision]:
+        """Newest first."""
+        self._caller.require("reviewer")
+        return self._review.log()[::-1]

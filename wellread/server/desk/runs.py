@@ -1,0 +1,147 @@
+"""One caller's runs and threads. No role reaches another user's."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from wellread.agent.api import Agent, StartOptions, ledger_of, report_of, start_resent, tools_of
+from wellread.agent.record import Resent
+from wellread.agent.results import Run, RunSummary, TimelineStep
+from wellread.assistant.scope import as_context
+from wellread.assistant.shelf import checked_query
+from wellread.errors import NotFoundError, RunError
+from wellread.server.access import Caller
+from wellread.server.desk.documents import Documents
+from wellread.server.hub import Hub
+from wellread.server.replies import NoSuchModel
+from wellread.server.work import Job
+from wellread.store import runs
+from wellread.store.memory.traces import digest
+from wellread.store.runs import RunRow
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a model id stands for."""
+
+    agent: Agent
+    context: dict[str, Any] | None
+
+
+class OwnRuns:
+    def __init__(self, hub: Hub, caller: Caller, documents: Documents) -> None:
+        self._hub, self._caller, self._documents = hub, caller, documents
+
+    def models(self) -> list[str]:
+        """The assistant, the agents and the collections. An agent hides a collection of its name."""
+        agents = [name for name, agent in self._hub.agents.items() if self._may_use(agent)]
+        return [*agents, *(name for name in self._documents.names() if name not in self._hub.agents)]
+
+    def target(self, model: str) -> Target:
+        hub, models = self._hub, self.models()
+        if model not in models:
+            raise NoSuchModel(f"There is no model {model[:80]!r}. The models are: {', '.join(models)}.")
+        agent = hub.agents.get(model, hub.assistant)
+        collection = None if model == hub.assistant.name else model
+        return Target(agent, as_context(self._documents.chosen(collection), None) if agent is hub.assistant else None)
+
+    def begin(
+        self,
+        target: Target,
+        task: str,
+        thread: str | None = None,
+        *,
+        key: str | None = None,
+        resent: Resent | None = None,
+    ) -> str:
+        """Record a run, and give its id. The same idempotency `key` gives the same run."""
+        user = self._caller.user
+        if ledger := ledger_of(target.agent):
+            ledger.check(user)
+        name = None if key is None else digest(user, key)[:16]
+        options: StartOptions = {"user": user, "thread": thread, "context": target.context, "id": name}
+        return start_resent(target.agent, checked_query(task), options, resent).name
+
+    async def ask(
+        self, model: str, task: str, thread: str | None = None, *, key: str | None = None, needs_watcher: bool = False
+    ) -> Job:
+        """Start a run. With `needs_watcher`, it stops when no one iterates over `job.watch()` any more."""
+        self._hub.work.make_room()
+        target = await asyncio.to_thread(self.target, model)
+        run = await asyncio.to_thread(self.begin, target, task, thread, key=key)
+        return await self._hub.work.advance(target.agent, run, needs_watcher=needs_watcher)
+
+    def every(
+        self, *, status: str | None = None, thread: str | None = None, limit: int | None = None
+    ) -> list[RunSummary]:
+        """Newest first."""
+        if thread is not None and not thread.isprintable():
+            return []
+        return self._hub.runs.list(status=status, user=self._caller.user, thread=thread, limit=limit)
+
+    def thread(self, name: str) -> list[Run]:
+        """Oldest first."""
+        if found := [self.get(each.id) for each in reversed(self.every(thread=name))]:
+            return found
+        raise NotFoundError("There is no such thread.")
+
+    def get(self, run: str) -> Run:
+        """The `output` of a run of the assistant is its `Answer`."""
+        row = self._row(run)
+        return report_of(agent, row.name) if (agent := self._agent_of(row)) else self._hub.runs.get(row.name)
+
+    def timeline(self, run: str) -> list[TimelineStep]:
+        return self._hub.runs.timeline(self._row(run).name)
+
+    def cancel(self, run: str) -> Run:
+        return self.get(self._hub.runs.cancel(self._row(run).name).id)
+
+    def approve(self, run: str, call: str | None = None, edit: Mapping[str, Any] | None = None) -> Run:
+        """This and the next two record the decision. Follow each with `go_on`."""
+        return self._hub.runs.approve(self._row(run).name, call, edit=edit, by=self._caller.user)
+
+    def reject(self, run: str, call: str | None = None, reason: str = "") -> Run:
+        return self._hub.runs.reject(self._row(run).name, call, reason=reason, by=self._caller.user)
+
+    def settle(
+        self, run: str, outcome: Literal["done", "failed", "retry"], call: str | None = None, result: str = ""
+    ) -> Run:
+        return self._hub.runs.settle(self._row(run).name, outcome, call, result=result, by=self._caller.user)
+
+    async def go_on(self, run: str, *, wait: float | None = 0) -> Run:
+        """Resume it in the background, and give it as it stands after `wait` seconds, or with None when it stops."""
+        row = await asyncio.to_thread(self._row, run)
+        if not (agent := self._agent_of(row)):
+            remedy = "Serve its file with --agent, or use `wellread runs resume`."
+            raise RunError(f"This server does not run the agent {row.agent}. A decision stays on record. {remedy}")
+        await asyncio.to_thread(self._check_reach, row, agent)
+        job = await self._hub.work.advance(agent, row.name)
+        if wait != 0 and (await asyncio.wait([job.task], timeout=wait))[0]:
+            return await job.result()
+        stands = await asyncio.to_thread(self.get, row.name)
+        return (
+            replace(stands, status="running")
+            if stands.status in ("failed", "limit") and not job.task.done()
+            else stands
+        )
+
+    def _row(self, run: str) -> RunRow:
+        with self._hub.database.reading() as connection:
+            row = runs.find(connection, run) if run.isprintable() else None
+        if not row or row.user != self._caller.user:
+            raise NotFoundError("There is no such run.")
+        return row
+
+    def _agent_of(self, row: RunRow) -> Agent | None:
+        return self._hub.agents.get(row.agent)
+
+    def _check_reach(self, row: RunRow, agent: Agent) -> None:
+        """It may have begun under a wider key."""
+        context = self._hub.record.header(row.name)[1].payload.get("context") if agent is self._hub.assistant else None
+        if not self._may_use(agent) or (context and not self._caller.reads(context["collection"])):
+            raise NotFoundError("This run reads a collection that is not yours.")
+
+    def _may_use(self, agent: Agent) -> bool:
+        searched = (getattr(each.function, "collection", None) for each in tools_of(agent))
+        return all(self._caller.reads(name) for name in searched if name)

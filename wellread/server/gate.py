@@ -1,0 +1,157 @@
+"""What every request passes first: its Host and Origin, its size, its key and its rate."""
+
+import asyncio
+import ipaddress
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wellread.errors import WellreadError
+from wellread.server.access import COOKIE, Caller, Forbidden, Unknown, identify
+from wellread.server.hub import Hub
+from wellread.server.replies import TooLarge
+from wellread.server.work import Crowded
+
+# These carry their own proof or none is needed: a signed link, the form that takes a key, and its styles.
+OPEN_PREFIXES, OPEN_PATHS = ("/static/", "/cite/"), ("/sign-in",)
+HEADERS = {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+MOST_COUNTED = 10_000  # callers whose rate is kept
+
+
+def is_loopback(host: str) -> bool:
+    address = _as_address(host)
+    return host == "localhost" or bool(address and address.is_loopback)
+
+
+class Gate:
+    """`refusal` makes the response for an error, which is a page or JSON by the path."""
+
+    def __init__(self, app: ASGIApp, hub: Hub, refusal: Callable[[Request, Exception], Response]) -> None:
+        self._app, self._hub, self._refusal = app, hub, refusal
+        self._public = urlsplit((hub.settings.public_url or "").lower())
+        self._allowances: dict[tuple[str, str], tuple[float, float]] = {}
+        self._pool = ThreadPoolExecutor(2, "wellread-gate")  # its own, so that a refusal never queues behind work
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                for name, value in HEADERS.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
+            await send(message)
+
+        request = Request(scope)
+        try:
+            if scope["path"] != "/healthz":
+                receive = await self._admit(request, receive)
+        except WellreadError as error:
+            await self._refusal(request, error)(scope, receive, with_headers)
+        else:
+            await self._app(scope, receive, with_headers)
+
+    async def _admit(self, request: Request, receive: Receive) -> Receive:
+        path, address = request.scope["path"], request.client.host if request.client else ""
+        self._check_host(request)
+        self._check_origin(request)
+        if path.startswith(OPEN_PREFIXES) or path in OPEN_PATHS:
+            self._count(("address", address))
+        else:
+            try:
+                caller = await asyncio.get_running_loop().run_in_executor(
+                    self._pool, identify, self._hub, request.headers, request.cookies.get(COOKIE)
+                )
+            except Unknown:
+                self._count(("address", address))
+                raise
+            if caller.key is None and not is_loopback(_host_in(request.headers["host"]) or ""):  # through a proxy
+                raise Forbidden(
+                    "With no keys, this server answers only at a loopback address. Run `wellread keys create`."
+                )
+            self._count(("user", caller.user))
+            _check_cross_site(request, caller)
+            request.state.caller = caller
+        return await self._limited(request, receive)
+
+    def _check_host(self, request: Request) -> None:
+        """A page of another site can reach this server only under that site's name."""
+        host = _host_in(request.headers.get("host", ""))
+        named = {self._public.hostname, *(each.lower() for each in self._hub.settings.allowed_hosts)}
+        if host and (is_loopback(host) or (_as_address(host) and not self._hub.is_loopback)):
+            return
+        if not host or host not in named:
+            raise Forbidden("This server does not go by that name. Add it to the setting allowed_hosts or public_url.")
+
+    def _check_origin(self, request: Request) -> None:
+        origin, host = request.headers.get("origin"), request.headers.get("host", "").lower()
+        own = (f"http://{host}", f"https://{host}", f"{self._public.scheme}://{self._public.netloc}")
+        if origin is not None and origin.lower() not in own:
+            raise Forbidden("A page of another site may not call this server.")
+
+    def _count(self, who: tuple[str, str]) -> None:
+        most, now = self._hub.settings.rate_limit, time.monotonic()
+        left, then = self._allowances.pop(who, (most, now))
+        left = min(most, left + (now - then) * most / 60)
+        self._allowances[who] = left - (left >= 1), now
+        if len(self._allowances) > MOST_COUNTED:
+            del self._allowances[next(iter(self._allowances))]
+        if left < 1:
+            raise Crowded(f"That is more than {most:,} requests a minute. Slow down, or raise the setting rate_limit.")
+
+    async def _limited(self, request: Request, receive: Receive) -> Receive:
+        """The body is read here, so that one that is too large is refused before any route sees it."""
+        is_upload = request.headers.get("content-type", "").startswith("multipart/") and "caller" in request.scope.get(
+            "state", {}
+        )
+        setting = "max_upload_mb" if is_upload and request.scope["path"].endswith("/documents") else "max_body_mb"
+        megabytes, declared = getattr(self._hub.settings, setting), request.headers.get("content-length", "")
+        size, held = 0, list[Message]()
+        while not held or held[-1].get("more_body"):
+            if max(size, int(declared[:15]) if declared.isdecimal() else 0) > megabytes * 1_000_000:
+                break
+            held.append(await receive())
+            size += len(held[-1].get("body", b""))
+        if not held or size > megabytes * 1_000_000:
+            raise TooLarge(f"The request is larger than {megabytes} MB. Send less, or raise the setting {setting}.")
+        held.reverse()
+
+        async def replay() -> Message:
+            return held.pop() if held else await receive()
+
+        return replay
+
+
+def _check_cross_site(request: Request, caller: Caller) -> None:
+    """A browser sends the cookie by itself, so a change needs its word that our own page asked."""
+    site = request.headers.get("sec-fetch-site")
+    is_ours = site == "same-origin" or (site is None and ("origin" in request.headers or not caller.by_cookie))
+    if request.method not in ("GET", "HEAD") and not is_ours and (caller.by_cookie or caller.key is None):
+        raise Forbidden("A page of another site may not change anything here.")
+
+
+def _host_in(header: str) -> str | None:
+    try:
+        return None if any(mark in header for mark in "/@\\?#") else urlsplit(f"//{header}").hostname
+    except ValueError:
+        return None
+
+
+def _as_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

@@ -1,0 +1,38 @@
+"""What one server process shares among all its requests."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+
+from itsdangerous import URLSafeTimedSerializer
+
+from wellread.agent.api import Agent, ledger_of
+from wellread.agent.runs import record_of
+from wellread.errors import UsageError
+from wellread.library import Library, assistant_of, parts_of
+from wellread.server.ingests import Ingests
+from wellread.server.work import Work
+from wellread.store.serving import keys
+
+SECRET = "signing secret"
+
+
+class Hub:
+    def __init__(self, library: Library, agents: Sequence[Agent] = (), *, is_loopback: bool = True) -> None:
+        self.library, self.assistant, self.is_loopback = library, assistant_of(library), is_loopback
+        self.shelf, self.memory, self.extractor, self.model = parts_of(library)
+        self.settings, self.database = self.shelf.bench.settings, self.shelf.bench.database
+        self.runs, self.record = self.assistant.runs, record_of(self.assistant.runs)
+        self.agents: dict[str, Agent] = {self.assistant.name: self.assistant}
+        for agent in (self.assistant, *agents):
+            if self.agents.setdefault(agent.name, agent) is not agent:
+                raise UsageError(f"Two agents are named {agent.name}. Give each its own, with Agent(name=…).")
+            ledger_of(agent)  # a missing or misspelt model stops the start, and not the first request
+        self.work, self.ingests = Work(self.runs), Ingests(library)
+        with self.database.writing() as connection:
+            if not (secret := keys.value(connection, SECRET)):
+                keys.set_value(connection, SECRET, secret := secrets.token_hex(32))
+        self._secret = secret
+
+    def signer(self, purpose: str) -> URLSafeTimedSerializer:
+        return URLSafeTimedSerializer(self._secret, salt=purpose, signer_kwargs={"digest_method": hashlib.sha256})

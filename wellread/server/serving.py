@@ -1,0 +1,71 @@
+"""Listening, and draining at a signal."""
+
+import signal
+import socket
+from collections.abc import Callable, Sequence
+
+import uvicorn
+
+from wellread.agent.api import Agent
+from wellread.errors import UsageError, WellreadError
+from wellread.library import Library
+from wellread.server.app import make_app
+from wellread.server.gate import is_loopback
+from wellread.server.hub import Hub
+from wellread.store.serving import keys
+
+DRAIN_SECONDS = 20  # for requests that are under way
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, hub: Hub, on_ready: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._hub, self._on_ready = hub, on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            self._on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._hub.work.keep_all_going()
+        await super().shutdown(sockets)
+
+
+def serve(
+    library: Library, agents: Sequence[Agent], host: str, port: int, on_ready: Callable[[str, bool], None]
+) -> None:
+    """`on_ready` gets the address, and whether keys are needed."""
+    hub = Hub(library, agents, is_loopback=is_loopback(host))
+    with hub.database.reading() as connection:
+        has_keys = keys.any_exist(connection)
+    if not has_keys and not hub.is_loopback:
+        raise UsageError(
+            f"There are no keys, so anyone who reached {host} would have everything. "
+            "Run `wellread keys create --user NAME --role admin` first, or leave out --host."
+        )
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise WellreadError(
+            f"It cannot listen on {host}, port {port}: {error}. Choose another --host or --port."
+        ) from error
+    with listener:
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        config = uvicorn.Config(
+            make_app(hub, address),
+            log_level="warning",
+            access_log=False,  # a citation's address is its proof
+            server_header=False,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_keep_alive=75,
+            lifespan="on",
+            ws="none",
+        )
+        server = _Server(config, hub, lambda: on_ready(address, has_keys))
+        signal.signal(
+            signal.SIGTERM, lambda *_: None
+        )  # uvicorn raises it again after draining, and this is a clean stop
+        server.run([listener])
+    if not server.started:
+        raise WellreadError("The server could not start. The lines above say why.")

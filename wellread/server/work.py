@@ -1,0 +1,132 @@
+"""The runs that this server is advancing. Each is a task of its own, which requests only watch."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from wellread.agent.api import Agent, report_of
+from wellread.agent.middleware.limits import Limits
+from wellread.agent.results import Run
+from wellread.agent.runs import Runs, interrupt
+from wellread.errors import WellreadError
+from wellread.events import RunStopped, TextDelta
+from wellread.results import Answer
+
+log = logging.getLogger(__name__)
+MOST_AT_ONCE = 64
+LEFT = "The client disconnected, so the run was stopped. It can be resumed."
+
+
+class Crowded(WellreadError):
+    """Too much at once. A later try may work."""
+
+
+class Job:
+    """`text` is what is final so far: the assistant's checked sentences, and another agent's answer once it has one."""
+
+    def __init__(self, work: "Work", agent: Agent, run: str, limits: Limits | None, *, needs_watcher: bool) -> None:
+        self.run, self.text, self.needs_watcher = run, "", needs_watcher
+        self._work, self._changed, self._watchers = work, asyncio.Event(), 0
+        self.task = asyncio.ensure_future(self._advance(agent, limits))
+        self.task.add_done_callback(lambda _: self._changed.set())
+
+    async def watch(self, quiet_seconds: float = 10) -> AsyncGenerator[str, None]:
+        """The text, piece by piece, and "" after each quiet spell. When the last watcher leaves, the run stops."""
+        sent, self._watchers = 0, self._watchers + 1
+        try:
+            while not self.task.done() or sent < len(self.text):
+                if sent == len(self.text):
+                    self._changed.clear()
+                    try:
+                        await asyncio.wait_for(self._changed.wait(), quiet_seconds)
+                    except TimeoutError:
+                        yield ""
+                else:
+                    piece, sent = self.text[sent:], len(self.text)
+                    yield piece
+        finally:
+            self._watchers -= 1
+            if self.needs_watcher and not self._watchers and not self.task.done():
+                self._work.interrupt(self)
+
+    async def result(self) -> Run:
+        return await asyncio.shield(self.task)
+
+    async def _advance(self, agent: Agent, limits: Limits | None) -> Run:
+        before = await asyncio.to_thread(report_of, agent, self.run)
+        if is_checked := isinstance(before.output, Answer):
+            self._add(before.output.answer)
+        async with aclosing(agent.astream_resume(self.run, limits=limits)) as events:
+            async for event in events:
+                if isinstance(event, TextDelta) and is_checked:
+                    self._add(event.text)
+        assert isinstance(event, RunStopped)
+        result: Run = event.result
+        self._add((result.answer or self.text).removeprefix(self.text))
+        return result
+
+    def _add(self, text: str) -> None:
+        self.text += text
+        self._changed.set()
+
+
+class Work:
+    """Use it on the event loop only."""
+
+    def __init__(self, runs: Runs) -> None:
+        self._runs = runs
+        self._jobs: dict[str, Job] = {}
+        self._stopping: dict[str, asyncio.Future[None]] = {}
+
+    def make_room(self) -> None:
+        if len(self._jobs) >= MOST_AT_ONCE:
+            raise Crowded(f"The server is working on {MOST_AT_ONCE} runs already. Try again in a moment.")
+
+    def is_advancing(self, run: str) -> bool:
+        return run in self._jobs
+
+    async def advance(
+        self, agent: Agent, run: str, limits: Limits | None = None, *, needs_watcher: bool = False
+    ) -> Job:
+        """The job of this run, which is begun unless it is under way."""
+        if stopping := self._stopping.get(run):
+            await asyncio.shield(stopping)
+        if run not in self._jobs or self._jobs[run].task.done():
+            job = self._jobs[run] = Job(self, agent, run, limits, needs_watcher=needs_watcher)
+            job.task.add_done_callback(lambda _: self._forget(job))
+        self._jobs[run].needs_watcher &= needs_watcher
+        return self._jobs[run]
+
+    def interrupt(self, job: Job) -> None:
+        async def stop() -> None:
+            try:
+                await asyncio.to_thread(interrupt, self._runs, job.run, LEFT)
+                await asyncio.wait([job.task])
+            except WellreadError as error:
+                log.warning("Run %s could not be stopped: %s", job.run, error)
+            finally:
+                del self._stopping[job.run]
+
+        if job.run not in self._stopping:
+            self._stopping[job.run] = asyncio.ensure_future(stop())
+
+    async def drain(self, seconds: float) -> None:
+        """What has not ended by then stays as it is, for the next start."""
+        if tasks := [job.task for job in self._jobs.values()]:
+            for task in (await asyncio.wait(tasks, timeout=seconds))[1]:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=5)
+
+    def keep_all_going(self) -> None:
+        """At a stop, a connection that the server cuts is not a client that left."""
+        for job in self._jobs.values():
+            job.needs_watcher = False
+
+    def _forget(self, job: Job) -> None:
+        if self._jobs.get(job.run) is job:
+            del self._jobs[job.run]
+        if not job.task.cancelled() and (error := job.task.exception()):
+            log.warning(
+                "Run %s stopped: %s", job.run, error, exc_info=None if isinstance(error, WellreadError) else error
+            )

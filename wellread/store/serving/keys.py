@@ -1,0 +1,90 @@
+"""Keys, forwarded users, and the server's own values."""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import sqlalchemy as sa
+
+from wellread.store.serving.tables import keys, members, server_values
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    user: str
+    role: str
+    collections: list[str] | None
+    forwards: bool
+    created: float
+    revoked: float | None = None
+
+
+@dataclass(frozen=True)
+class Member:
+    user: str
+    role: str = "user"
+    collections: list[str] | None = None
+
+
+_KEYS = sa.select(*(keys.c[column.name] for column in fields(Key))).order_by(keys.c.created)
+
+
+def _digest(secret: str) -> str:
+    """A key is random and long, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode("utf-8", "replace")).hexdigest()
+
+
+def create(
+    connection: sa.Connection, user: str, role: str, collections: Sequence[str] | None, *, forwards: bool
+) -> tuple[Key, str]:
+    """Gives the secret too, which is not stored."""
+    key = Key("k" + secrets.token_hex(5), user, role, list(collections) if collections else None, forwards, time.time())
+    secret = f"sk-wellread-{key.name}-{secrets.token_hex(24)}"
+    connection.execute(sa.insert(keys), vars(key) | {"digest": _digest(secret)})
+    return key, secret
+
+
+def every(connection: sa.Connection) -> list[Key]:
+    return [Key(*row) for row in connection.execute(_KEYS)]
+
+
+def any_exist(connection: sa.Connection) -> bool:
+    """Revoked ones count, so that revoking the last key does not open the server."""
+    return connection.execute(sa.select(keys.c.name).limit(1)).first() is not None
+
+
+def valid(connection: sa.Connection, *, secret: str | None = None, name: str | None = None) -> Key | None:
+    wanted = keys.c.name == name if secret is None else keys.c.digest == _digest(secret)
+    row = connection.execute(_KEYS.where(wanted, keys.c.revoked.is_(None))).first()
+    return Key(*row) if row else None
+
+
+def revoke(connection: sa.Connection, name: str) -> None:
+    connection.execute(sa.update(keys).filter_by(name=name, revoked=None).values(revoked=time.time()))
+
+
+def member(connection: sa.Connection, user: str) -> Member:
+    row = connection.execute(sa.select(members).filter_by(user=user)).first()
+    return Member(*row) if row else Member(user)
+
+
+def every_member(connection: sa.Connection) -> list[Member]:
+    return [Member(*row) for row in connection.execute(sa.select(members).order_by(members.c.user))]
+
+
+def set_member(connection: sa.Connection, given: Member) -> None:
+    connection.execute(sa.delete(members).filter_by(user=given.user))
+    connection.execute(sa.insert(members), vars(given))
+
+
+def value(connection: sa.Connection, name: str) -> str | None:
+    found: str | None = connection.scalar(sa.select(server_values.c.value).filter_by(name=name))
+    return found
+
+
+def set_value(connection: sa.Connection, name: str, text: str) -> None:
+    connection.execute(sa.delete(server_values).filter_by(name=name))
+    connection.execute(sa.insert(server_values).values(name=name, value=text))

@@ -1,0 +1,42 @@
+"""What model calls have cost, by month, user, purpose and model."""
+
+import datetime
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from wellread.results import Usage
+from wellread.store.serving.tables import spending
+
+
+@dataclass(frozen=True)
+class Spending:
+    """`cost` is in US dollars, and leaves out the `unpriced_calls`."""
+
+    month: str
+    user: str
+    purpose: str
+    model: str
+    calls: int
+    unpriced_calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float
+
+
+def this_month() -> str:
+    return f"{datetime.datetime.now(datetime.UTC):%Y-%m}"
+
+
+def add(connection: sa.Connection, user: str, purpose: str, model: str, usage: Usage) -> None:
+    key = {"month": this_month(), "user": user, "purpose": purpose, "model": model}
+    amounts = {"calls": 1, "unpriced_calls": int(usage.cost is None), "cost": usage.cost or 0}
+    amounts |= {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+    more = {name: spending.c[name] + amount for name, amount in amounts.items()}
+    if not connection.execute(sa.update(spending).filter_by(**key).values(**more)).rowcount:
+        connection.execute(sa.insert(spending), key | amounts)
+
+
+def of_month(connection: sa.Connection, month: str, user: str | None = None) -> list[Spending]:
+    query = sa.select(spending).filter_by(month=month, **({} if user is None else {"user": user}))
+    return [Spending(*row) for row in connection.execute(query.order_by(*spending.primary_key))]
