@@ -38,7 +38,13 @@ def make_app(hub: Hub, address: str) -> FastAPI:
         await hub.work.drain(DRAIN_SECONDS)
 
     app = FastAPI(
-        title="Wellread", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None, redirect_slashes=False
+        title="Wellread",
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.hub = hub
     app.add_api_route("/healthz", _health, tags=["health"], summary="200 once it can answer. It needs no key.")

@@ -1,0 +1,100 @@
+"""A real server in a process of its own, and clients for it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+
+import httpx2
+import openai
+
+from wellread.settings import load_settings
+from wellread.store.database import Database
+from wellread.store.serving import keys
+
+RENT = "The rent is 1,850 euros a month [1]."
+# Its model is part of the file, so it needs no server. `pay` leaves a line in a file for each time that it ran.
+SHOP = '''
+import pathlib, time
+from wellread import Agent, ScriptedModel, ToolCall, tool
+
+HERE = pathlib.Path(__file__).parent
+
+def leave(name):
+    with open(HERE / name, "a") as file:
+        file.write("once\\n")
+
+@tool
+def pay(amount: int) -> str:
+    """Pay at once."""
+    leave("paid")
+    return f"Paid {amount}."
+
+@tool(approval=True)
+def order(dish: str) -> str:
+    """Order a dish."""
+    leave("ordered")
+    return f"Ordered {dish}."
+
+@tool(effects="none")
+def wait() -> str:
+    """Wait until a file named `go` exists."""
+    leave("waiting")
+    while not (HERE / "go").exists():
+        time.sleep(0.02)
+    return "Went."
+
+def script(request):
+    last = request.messages[-1]
+    calls = {"pay": ToolCall("pay", {"amount": 5}), "order": ToolCall("order", {"dish": "soup"}), "wait": ToolCall("wait")}
+    heard = " | ".join(each.text for each in request.messages if each.text)
+    return last.text if last.role == "tool" else calls.get(last.text, f"Heard: {heard}")
+
+agent = Agent("Help.", [pay, order, wait], model=ScriptedModel(script), name="shop")
+'''
+
+
+def new_key(user, role="user", collections=None, *, forwards=False):
+    """As `keys create`, in the home of WELLREAD_HOME, without the cost of a process."""
+    with closing(Database.of(load_settings())) as database, database.writing() as connection:
+        return keys.create(connection, user, role, collections, forwards=forwards)[1]
+
+
+def said(*texts):
+    """A conversation in which the user and the assistant take turns."""
+    return [{"role": ("user", "assistant")[place % 2], "content": text} for place, text in enumerate(texts)]
+
+
+class Server:
+    def __init__(self, *flags, **settings):
+        variables = os.environ | {f"WELLREAD_{name.upper()}": str(value) for name, value in settings.items()}
+        self._log = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
+        line = [sys.executable, "-m", "wellread", "serve", "--port", "0", "--json", *map(str, flags)]
+        self.process = subprocess.Popen(line, env=variables, stdout=subprocess.PIPE, stderr=self._log, text=True)
+        first = json.loads(self.process.stdout.readline())
+        assert "url" in first, first
+        self.url, self._clients = first["url"], []
+
+    @property
+    def log(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    def http(self, key=None, **headers):
+        headers |= {"authorization": f"Bearer {key}"} if key else {}
+        self._clients.append(httpx2.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False))
+        return self._clients[-1]
+
+    def openai(self, key="unused", **options):
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, http_client=self.http(), **options)
+
+    def close(self):
+        for client in self._clients:
+            client.close()
+        self.process.kill()
+        self.process.communicate()
+        log = self.log
+        self._log.close()
+        assert "Traceback" not in log, log

@@ -1,0 +1,201 @@
+"""The chat endpoint, through the real openai SDK."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+
+from tests.agent.support import wait_until
+from tests.memory.support import facts, files_holding
+from tests.server.support import RENT, said
+from tests.standin import Answer, HttpError
+from tests.support import NOTES
+from wellread import Runs
+from wellread.server.citations import WithoutImages
+
+ASKED = said("How much is the rent?")
+
+
+def content(completion):
+    return completion.choices[0].message.content
+
+
+def test_a_cited_answer_whole_and_streamed(served, serve, library, shop):
+    library.ingest(NOTES)
+    library.add_text("Refunds take ten days.", collection="legal")
+    served(lambda body: f"{RENT} The deposit is 5,550 euros [1].")
+    client = serve("--agent", shop).openai()
+    assert [each.id for each in client.models.list()] == ["wellread", "shop", "default", "legal"]
+    whole = client.chat.completions.create(model="wellread", messages=ASKED)
+    (citation,) = whole.citations
+    assert content(whole).startswith(RENT) and f"[lease.txt, line 3]({citation['url']})" in content(whole)
+    assert citation["path"].endswith("lease.txt") and (whole.usage.total_tokens, whole.choices[0].finish_reason) == (
+        15,
+        "stop",
+    )
+
+    parts = [
+        {"role": "developer", "content": "Be a pirate."},
+        {"role": "user", "content": [{"type": "text", "text": "What is the rent?"}]},
+    ]
+    *chunks, last = client.chat.completions.create(
+        model="default", messages=parts, stream=True, stream_options={"include_usage": True}
+    )
+    pieces = [each.choices[0].delta.content for each in chunks[:-1]]
+    assert (
+        "".join(pieces).split("\n")[0] == content(whole).split("\n")[0]
+        and chunks[0].choices[0].delta.role == "assistant"
+    )
+    assert (chunks[-1].choices[0].finish_reason, len(chunks[-1].citations)) == ("stop", 1) and "System" in chunks[
+        -1
+    ].notices[0]
+    assert (last.choices, last.usage.prompt_tokens) == ([], 10)
+
+    short = client.chat.completions.create(model="wellread", messages=said("Rent?"), max_completion_tokens=4)
+    assert RENT.startswith(content(short)) and content(short) and short.choices[0].finish_reason == "length"
+    assert (
+        content(client.chat.completions.create(model="wellread", messages=said("The rent?"), stop=" a month"))
+        == RENT[:23]
+    )
+
+
+def test_errors_are_openais_objects(served, serve):
+    model = served(lambda body: HttpError(401))
+    server = serve()
+    create = server.openai().chat.completions.create
+    image = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
+    for name, value in (
+        ("n", 2),
+        ("logprobs", True),
+        ("response_format", {"type": "json_object"}),
+        ("tool_choice", "required"),
+        ("max_tokens", 0),
+        ("messages", image),
+        ("messages", said("Hi", "Hello")),
+    ):
+        with pytest.raises(openai.BadRequestError) as refused:
+            create(**{"model": "wellread", "messages": ASKED, name: value})
+        assert refused.value.param == name
+    with pytest.raises(openai.NotFoundError, match="model_not_found"):
+        create(model="gpt-4o", messages=ASKED)
+    assert server.http().post("/v1/chat/completions", content=b"{").json()["error"]["type"] == "invalid_request_error"
+    tools = [{"type": "function", "function": {"name": "clock"}}]
+    for stream in (False, True):
+        with pytest.raises(openai.InternalServerError, match="model_failed"):
+            create(
+                model="wellread",
+                messages=said(f"Why {stream}?"),
+                stream=stream,
+                temperature=0.2,
+                seed=1,
+                tools=tools,
+                n=1,
+            )
+    assert len(model.requests) == 2  # the SDK was told not to retry
+
+
+def test_a_resent_history_is_remembered_once_and_an_edit_is_a_branch(serve, memory, home):
+    create = serve().openai().chat.completions.create
+
+    def ask(*texts, **options):
+        return create(model="wellread", messages=said(*texts), **options)
+
+    first = ask("I live in Oslo.")
+    opening = ("I live in Oslo.", f"  {content(first)}\n")
+    second = ask(*opening, "I like tea.")
+    third = ask(*opening, "I like tea.", content(second), "Where do I live?")
+    assert first.thread == second.thread == third.thread and third.citations[0]["memory"]
+    regenerated, edited = ask(*opening, "I like tea."), ask(*opening, "I like mead.")
+    assert len({first.thread, regenerated.thread, edited.thread}) == 3 and regenerated.run != second.run
+    assert [(each.text, len(each.evidence)) for each in memory.list(kind="semantic")] == [
+        ("I live in Oslo.", 1),
+        ("I like tea.", 1),
+        ("I like mead.", 1),
+    ]
+    ask("I live in Zanzibar.")
+    ask("I live in Oslo.")  # in a new conversation, so it is said anew
+    assert facts(memory)[-1] == "I live in Oslo."
+
+    reply = content(ask("I live in Zanzibar."))
+    memory.forget(*(each.id for each in memory.list(kind="semantic", all=True) if "Zanzibar" in each.text))
+    assert not ask("I live in Zanzibar.", reply, "Where do I live?").answered and files_holding(home, "Zanzibar") == []
+
+
+def test_the_model_sees_the_branch_that_the_client_sent(serve, shop):
+    create = serve("--agent", shop).openai().chat.completions.create
+
+    def heard(*texts, **headers):
+        return content(create(model="shop", messages=said(*texts), extra_headers=headers))
+
+    one = heard("one")
+    assert heard("one", one, "two") == f"Heard: one | {one} | two"
+    assert heard("one", one, "deux") == f"Heard: one | {one} | deux"
+    assert heard("from elsewhere", "Indeed.", "three") == "Heard: from elsewhere | Indeed. | three"
+    named = {"X-Thread-Id": "t"}
+    assert [heard("a", **named), heard("b", **named), heard("b", **named)] == [
+        "Heard: a",
+        *["Heard: a | Heard: a | b"] * 2,
+    ]
+
+
+def test_a_front_ends_own_requests_leave_no_trace(serve, library, memory, home):
+    library.ingest(NOTES)
+    create = serve().openai().chat.completions.create
+    history = "\nJSON format: {}\n### Chat History:\n<chat_history>\nUSER: I live in Oslo.\nASSISTANT: Noted.\n</chat_history>"
+    for task, expected in (
+        (
+            "Generate a concise, 3-5 word title with an emoji summarizing the chat history.",
+            {"title": "I live in Oslo."},
+        ),
+        ("Generate 1-3 broad tags categorizing the main themes of the chat history.", {"tags": ["General"]}),
+        ("Suggest 3-5 relevant follow-up questions that the user might ask next.", {"follow_ups": []}),
+    ):
+        assert json.loads(content(create(model="wellread", messages=said(f"### Task:\n{task}{history}")))) == expected
+    named = create(model="wellread", messages=said("Name it"), extra_headers={"X-Wellread-Task": "title_generation"})
+    assert content(named) == "New chat" and Runs(home).list() == [] and memory.list(all=True) == []
+    real = "### Task:\nRespond using the context.\n<context>I live in Rome.</context>\n<user_query>Who maintains the roof?</user_query>"
+    assert "landlord" in content(create(model="wellread", messages=said(real))) and facts(memory) == []
+
+
+def test_a_waiting_run_says_so_and_a_retry_repeats_no_effect(serve, shop):
+    server = serve("--agent", shop)
+    create = server.openai().chat.completions.create
+    waiting = create(model="shop", messages=said("order"))
+    assert waiting.status == "waiting" and f"({server.url}/runs/{waiting.run})" in content(waiting)
+    assert create(model="shop", messages=said("order")).run == waiting.run
+    assert server.http().post(f"/api/runs/{waiting.run}/approve").json()["answer"] == "Ordered soup."
+    assert "not carried out again" in content(create(model="shop", messages=said("order")))
+
+    with ThreadPoolExecutor() as pool:
+        copies = list(pool.map(lambda _: create(model="shop", messages=said("pay")), range(4)))
+    assert len({each.run for each in copies}) == 1
+    keyed = [create(model="shop", messages=said("pay"), extra_headers={"Idempotency-Key": key}).run for key in "aab"]
+    assert keyed[0] == keyed[1] != keyed[2]
+    assert [(shop.parent / name).read_text().count("once") for name in ("ordered", "paid")] == [1, 3]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_stops_the_spending_and_its_retry_goes_on(served, serve, library, home, stream):
+    library.ingest(NOTES)
+    model = served([Answer(f"{RENT} And", end="hang"), "The deposit is 5,550 euros [1]."])
+    server = serve()
+    if stream:
+        with server.openai().chat.completions.create(model="wellread", messages=ASKED, stream=True) as chunks:
+            assert RENT in next(chunks).choices[0].delta.content
+    else:
+        with pytest.raises(openai.APITimeoutError):
+            server.openai(timeout=6, max_retries=0).chat.completions.create(model="wellread", messages=ASKED)
+    assert model.hung_up.wait(60)
+    (run,) = wait_until(lambda: Runs(home).list(status="failed"))
+    again = server.openai().chat.completions.create(model="wellread", messages=ASKED)
+    assert again.run == run.id and content(again).startswith(f"{RENT} The deposit")
+
+
+def test_no_way_of_cutting_a_stream_lets_an_image_through():
+    text = 'See ![a](http://x/1) \\![b](http://x/2) <IMG src="http://x/3"> and 1 < 2! <imagine>'
+    for cut in range(len(text)):
+        safe = WithoutImages()
+        sent = safe.feed(text[:cut]) + safe.feed(text[cut:], is_last=True)
+        assert not re.search(r"(?i)!\[|<img", sent) and sent.replace("\u200b", "") == text
