@@ -91,6 +91,13 @@ class OwnRuns:
         row = self._row(run)
         return report_of(agent, row.name) if (agent := self._agent_of(row)) else self._hub.runs.get(row.name)
 
+    def model_of(self, run: str) -> str:
+        """The model id that asks the same agent, about the same collection."""
+        row = self._row(run)
+        is_assistant = row.agent == self._hub.assistant.name
+        context = self._hub.record.header(row.name)[1].payload.get("context") if is_assistant else None
+        return str(context["collection"]) if context else row.agent
+
     def timeline(self, run: str) -> list[TimelineStep]:
         return self._hub.runs.timeline(self._row(run).name)
 

@@ -1,13 +1,54 @@
 """The web pages."""
 
+from http import HTTPStatus
+from urllib.parse import quote, urlsplit
+
 from fastapi import FastAPI, Request, Response
 
-from wellread.server.replies import failure
+from wellread.server.access import Unknown
+from wellread.server.pages import assets, chat, cited, documents, memories, reference, review, runs, sessions
+from wellread.server.pages.addresses import address, local, see_other
+from wellread.server.pages.rendering import bare_page, load_templates
+from wellread.server.replies import described
+
+_TITLES = {
+    400: "That did not work",
+    401: "You are not signed in",
+    403: "That is not allowed",
+    404: "Nothing is here",
+    409: "That cannot be done now",
+    413: "That is too large",
+    429: "A limit has been reached",
+}
 
 
 def mount(app: FastAPI) -> None:
-    pass
+    load_templates()
+    for part in (assets, chat, cited, documents, memories, reference, review, runs, sessions):
+        app.include_router(part.router, include_in_schema=False)
 
 
 def refusal(request: Request, error: Exception) -> Response:
-    return failure(error)
+    """The gate calls this on the event loop, so it reads nothing."""
+    if isinstance(error, Unknown) and request.method in ("GET", "HEAD"):
+        path, query = quote(request.scope["path"], errors="replace"), request.scope["query_string"].decode("latin-1")
+        return see_other(address("/sign-in", next=f"{path}?{query}" if query else None if path == "/" else path))
+    status, body = described(error)
+    message = body["error"]["message"]
+    if isinstance(error, Unknown):
+        message = "Your session has ended, so nothing was changed."
+    elif status == HTTPStatus.NOT_FOUND and message == HTTPStatus.NOT_FOUND.phrase:
+        message = "There is no page at this address."
+    title = _TITLES.get(status, "Something went wrong")
+    caller = request.scope.get("state", {}).get("caller")
+    response = bare_page("error", status, caller, code=status, title=title, message=message, back=_came_from(request))
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response
+
+
+def _came_from(request: Request) -> str:
+    try:
+        referrer = urlsplit(request.headers.get("referer", ""))
+    except ValueError:
+        return "/"
+    return local(f"{referrer.path}?{referrer.query}".removesuffix("?"))

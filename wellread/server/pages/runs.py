@@ -1,0 +1,97 @@
+"""The caller's runs: timelines, costs, and decisions on calls that wait."""
+
+import asyncio
+import json
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Form, Response
+
+from wellread.agent.state import Status
+from wellread.errors import UsageError
+from wellread.server.desk import Desk
+from wellread.server.doors import AtDesk
+from wellread.server.pages import rendering
+from wellread.server.pages.addresses import address, see_other
+from wellread.server.pages.forms import LongText, Note, PageNumber
+from wellread.server.pages.paging import rows_needed, sheet_of
+from wellread.server.pages.turns import turn_of
+
+router = APIRouter(prefix="/runs")
+Call = Annotated[str, Form(min_length=1, max_length=100)]  # never optional, which would decide on calls unseen
+Back = Annotated[Literal["run", "chat", "review"], Form()]
+WAIT_SECONDS = 2  # for a run to stop, before the page shows it as running
+
+
+@router.get("")
+def show_runs(desk: AtDesk, status: Status | None = None, page: PageNumber = 1) -> Response:
+    sheet = sheet_of(desk.runs.every(status=status, limit=rows_needed(page)), page, "/runs", status=status)
+    usages = {each.id: desk.runs.get(each.id).usage for each in sheet.rows}
+    return rendering.page(desk, "runs", sheet=sheet, usages=usages, wanted=status, spending=desk.usage())
+
+
+@router.get("/{id}")
+def show_run(desk: AtDesk, id: str, page: PageNumber = 1, done: str = "") -> Response:
+    run = desk.runs.get(id)
+    unfinished = desk.runs.every(status="running", thread=run.thread) if run.status == "running" else []
+    is_interrupted = any(each.id == run.id and each.interrupted for each in unfinished)
+    return rendering.page(
+        desk,
+        "run",
+        run=run,
+        turn=turn_of(desk, run),
+        sheet=sheet_of(desk.runs.timeline(id), page, address("/runs", id)),
+        is_interrupted=is_interrupted,
+        done=done,
+    )
+
+
+@router.post("/{id}/approve")
+async def approve(desk: AtDesk, id: str, call: Call, arguments: LongText = "", back: Back = "run") -> Response:
+    await asyncio.to_thread(desk.runs.approve, id, call, _parsed(arguments) if arguments else None)
+    return await _go_on(desk, id, back, "decided")
+
+
+@router.post("/{id}/reject")
+async def reject(desk: AtDesk, id: str, call: Call, reason: Note = "", back: Back = "run") -> Response:
+    await asyncio.to_thread(desk.runs.reject, id, call, reason)
+    return await _go_on(desk, id, back, "decided")
+
+
+@router.post("/{id}/settle")
+async def settle(
+    desk: AtDesk,
+    id: str,
+    call: Call,
+    outcome: Annotated[Literal["done", "failed", "retry"], Form()],
+    result: Note = "",
+    back: Back = "run",
+) -> Response:
+    await asyncio.to_thread(desk.runs.settle, id, outcome, call, result)
+    return await _go_on(desk, id, back, "decided")
+
+
+@router.post("/{id}/resume")
+async def resume(desk: AtDesk, id: str, back: Back = "run") -> Response:
+    return await _go_on(desk, id, back)
+
+
+@router.post("/{id}/cancel")
+def cancel(desk: AtDesk, id: str) -> Response:
+    return see_other(address("/runs", desk.runs.cancel(id).id))
+
+
+async def _go_on(desk: Desk, name: str, back: str, done: str = "") -> Response:
+    run = await desk.runs.go_on(name, wait=WAIT_SECONDS)
+    if back == "chat":
+        return see_other(f"{address('/', thread=run.thread)}#latest")
+    return see_other(address("/review", done=done) if back == "review" else address("/runs", run.id, done=done))
+
+
+def _parsed(arguments: str) -> dict[str, Any]:
+    try:
+        value = json.loads(arguments)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The arguments are not JSON: {error}. The call still waits.") from error
+    if not isinstance(value, dict):
+        raise UsageError("The arguments must be a JSON object of names and values. The call still waits.")
+    return value

@@ -1,0 +1,103 @@
+// What every page gains from a script: local times, keys, and parts that follow work under way.
+"use strict";
+
+const LOOK_MILLISECONDS = 1500;
+const KEYS_OFF = "wellread-keys-off";
+const served = new Map([...document.querySelectorAll("[data-swap]")].map((part) => [part.id, part.outerHTML]));
+let nextLook;
+
+function showLocalTimes() {
+  for (const time of document.querySelectorAll("time[datetime]")) {
+    const style = "clock" in time.dataset ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" };
+    time.textContent = new Date(time.dateTime).toLocaleString([], style);
+  }
+}
+
+// Replaces the parts marked data-swap that the server now draws otherwise.
+async function refresh(address) {
+  const response = await fetch(address);
+  if (!response.ok || response.redirected) throw new Error("The page could not be updated. Reload it.");
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  for (const part of fresh.querySelectorAll("[data-swap]")) {
+    const old = document.getElementById(part.id);
+    if (old && served.get(part.id) !== part.outerHTML) {
+      served.set(part.id, part.outerHTML);
+      old.replaceWith(part);
+    }
+  }
+  showLocalTimes();
+  followLiveParts();
+}
+
+function followLiveParts() {
+  clearTimeout(nextLook);
+  const live = document.querySelector("[data-live]");
+  if (!live) return;
+  nextLook = setTimeout(() => {
+    const isTyping = document.activeElement.matches("[data-swap] :is(input, textarea)");
+    if (document.hidden || isTyping) followLiveParts();
+    else refresh(location.href).catch(() => live.before(problem("This no longer updates by itself. Reload the page.")));
+  }, LOOK_MILLISECONDS);
+}
+
+function problem(text) {
+  return Object.assign(document.createElement("p"), { className: "note bad", role: "alert", textContent: text });
+}
+
+function actOnKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || !document.getElementById("use-keys").checked) return;
+  if (event.target.matches("textarea, select, input:not([type=checkbox])")) {
+    if (event.key === "Escape") (event.target.closest("[data-row]") ?? document.getElementById("main")).focus();
+    return;
+  }
+  const rows = [...document.querySelectorAll("[data-row]")];
+  const row = event.target.closest("[data-row]");
+  const step = { j: 1, k: -1 }[event.key];
+  if (step && rows.length) {
+    rows[row ? rows.indexOf(row) + step : 0]?.focus();
+    return;
+  }
+  // In a list, a key acts only on the row in focus. One that is held down must not decide the next proposal too.
+  const controls = (rows.length ? row : document)?.querySelectorAll("[data-key]") ?? [];
+  const control = [...controls].find((each) => each.dataset.key === event.key);
+  if (!control || event.repeat) return;
+  event.preventDefault();
+  control.closest("details")?.setAttribute("open", "");
+  if (control.matches("textarea")) control.focus();
+  else control.click();
+}
+
+function offerKeys() {
+  const choice = document.getElementById("use-keys");
+  if (!choice) return;
+  choice.closest(".keys").hidden = false;
+  choice.checked = !localStorage.getItem(KEYS_OFF);
+  choice.addEventListener("change", () => localStorage.setItem(KEYS_OFF, choice.checked ? "" : "yes"));
+  document.addEventListener("keydown", actOnKey);
+}
+
+function pointAtSource(event) {
+  document.querySelector(".pointed")?.classList.remove("pointed");
+  const marker = event.target.closest("a.marker");
+  marker?.closest(".turn").querySelector(`.source[data-source="${marker.dataset.source}"]`)?.classList.add("pointed");
+}
+
+document.addEventListener("mouseover", pointAtSource);
+document.addEventListener("focusin", pointAtSource);
+document.addEventListener("submit", (event) => {
+  if (event.defaultPrevented || event.target.method !== "post") return;
+  if (event.target.ariaBusy === "true") event.preventDefault();
+  event.target.ariaBusy = "true";
+});
+addEventListener("pageshow", () => {
+  for (const form of document.forms) form.ariaBusy = null;
+});
+// The browser's own history still has what was typed.
+document.querySelector("[data-back]")?.addEventListener("click", (event) => {
+  if (history.length < 2) return;
+  event.preventDefault();
+  history.back();
+});
+showLocalTimes();
+followLiveParts();
+offerKeys();
