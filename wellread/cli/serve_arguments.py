@@ -15,8 +15,10 @@ def add_serving(command: AddCommand, actions_of: Callable[[argparse.ArgumentPars
     serve.add_argument(
         "--agent", action="append", default=[], metavar="FILE.py", help="also serve this agent; repeatable"
     )
-    command("mcp", "serve MCP on standard input and output").add_argument(
-        "--user", default="default", help="whose memory"
+    mcp = command("mcp", "serve MCP on standard input and output")
+    mcp.add_argument("--user", default="default", help="whose memory")
+    mcp.add_argument(
+        "--local-client", action="store_true", help="the client's model is local, so it may have local-only text"
     )
 
     key = actions_of(command("keys", "create, list and revoke the server's keys"))

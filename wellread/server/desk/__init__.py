@@ -3,7 +3,11 @@
 from dataclasses import replace
 from functools import cached_property
 
+from wellread.assistant.shelf import checked_query
+from wellread.memory import episodes, forgetting, procedures, prompting
 from wellread.memory.api import Memory, memory_on
+from wellread.memory.middleware import LONGEST_QUERY
+from wellread.memory.prompting import Recollection
 from wellread.memory.results import Explanation
 from wellread.results import Receipt
 from wellread.server.access import Caller
@@ -12,6 +16,8 @@ from wellread.server.desk.reviews import Reviews
 from wellread.server.desk.runs import OwnRuns
 from wellread.server.hub import Hub
 from wellread.store import runs
+from wellread.store.memory import proposals
+from wellread.store.memory.proposals import Proposal
 from wellread.store.serving import spending
 from wellread.store.serving.spending import Spending
 
@@ -29,6 +35,20 @@ class Desk:
     def memory(self) -> Memory:
         """Bound to the caller's user. Decide on proposals through `reviews`, which checks the role."""
         return memory_on(self.hub.memory, self.hub.extractor, self.caller.user)
+
+    def statements(self, query: str) -> list[Recollection]:
+        """What a prompt may be given: never a question, an instruction or a reply of the assistant. Best first."""
+        bench, query = self.hub.memory, checked_query(query)[:LONGEST_QUERY]
+        forgetting.scrub(bench, Receipt())
+        space = bench.open(self.caller.user)
+        episodes.settle(bench, space, extracts=bool(self.hub.extractor))
+        return prompting.statements(bench, space, query, None)
+
+    def rules(self) -> list[Proposal]:
+        """Those approved for the caller or the team."""
+        with self.hub.database.reading() as connection:
+            active = proposals.active(connection, [procedures.scope_of_user(self.caller.user), procedures.TEAM])
+        return [each for each in active if each.kind == "procedural"]
 
     def why(self, name: str) -> Explanation:
         """Other users' runs that used a shared rule are left out."""
