@@ -37,7 +37,7 @@ def _script(request):
         return {"facts": [], "instructions": []}
     last = next(each["content"] for each in reversed(request["messages"]) if each["role"] == "user")
     question = last.strip().rsplit("\n", 1)[-1]
-    if "roof" in question:
+    if "the roof" in question:
         return HttpError(401, "The model's key is wrong.")
     passages = re.findall(r"(?s)\[(\d+)\] (.*?)(?=\n\n\[\d+\] |\Z)", last)
     sentences = [
@@ -46,7 +46,7 @@ def _script(request):
         if word in question
         for sentence, words in answer
     ]
-    text = " ".join([GREETING] * ("greeting" in prompt.lower().partition("always")[2][:40]) + sentences)
+    text = " ".join([GREETING] * ("begin with a greeting" in prompt) + sentences)
     if "slowly" in question:
         return Answer(f"{text} The tenant maintains", end="hang")
     return Answer(text or "The documents do not say.", usage=(1200, 40))

@@ -212,3 +212,27 @@ def test_the_reference_has_every_route_of_the_api_and_no_page(site):
     assert texts(reference, ".method + code") and {*texts(reference, ".method + code")} == {*paths}
     assert all(path.startswith(("/api/", "/v1/", "/healthz")) for path in paths) and "/api/docs" not in paths
     assert not [link for link in links(reference, "a[href^='#']") if f'id="{link[1:]}"' not in reference.text]
+
+
+def test_a_first_visit_with_no_key_model_or_document_leads_to_a_cited_answer(serve):
+    client = serve().http()
+    client.follow_redirects = True
+    for path in ("/", "/review", "/review?show=active", "/review?show=log", "/memories", "/documents", "/runs"):
+        assert texts(client.get(path), ".empty p"), path
+    assert texts(client.post("/", data={"question": "When is tea?"}), ".reply .badge") == ["no answer found"]
+    client.post("/documents", files={"files": ("tea.md", b"Tea is served at four in the garden.")})
+    (link,) = links(client.post("/", data={"question": "When is tea served?"}), "a.marker")
+    assert texts(client.get(link), "mark") == ["Tea is served at four in the garden."]
+    client.post("/documents", files={"files": ("tea.md", b"Tea is served at five.")})
+    assert "has changed" in texts(client.get(link), ".note")[0]
+    rule = client.post("/memories", data={"text": "Always rhyme.", "what": "rule"}).url.path.rpartition("/")[2]
+    assert "none is set" in texts(client.post(f"/review/{rule}/try"), "#trial [role=alert]")[0]
+
+    client.post("/", data={"question": "I live in Lisbon."})
+    assert "You said" in " ".join(texts(client.get("/memories?kind=episodic"), ".rows .meta"))
+    recalled = client.post("/", data={"question": "Where do I live?"})
+    assert texts(client.get(links(recalled, "a.marker")[0]), "h1") == ["Your memory"]
+    (forget,) = links(client.get("/memories"), "a.danger")
+    assert "Lisbon" in client.get(forget).text
+    for reply in (client.post(forget), *map(client.get, [recalled.url, *links(client.get("/runs"), "a.lead")])):
+        assert reply.status_code == 200 and "Lisbon" not in reply.text, reply.url

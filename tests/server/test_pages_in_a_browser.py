@@ -106,7 +106,8 @@ def test_a_reviewer_tries_edits_approves_rejects_and_revokes_from_the_keyboard(s
     page.get_by_role("link", name="Revoke").click()
     page.get_by_role("button", name="Revoke").click()
     page.get_by_role("link", name="Audit log").click()
-    expect(page.locator(".rows .badge")).to_have_text(["revoked", "rejected", "approved", "replaced", "edited"])
+    newest = page.locator(".rows li", has_text=proposer).locator(".badge")
+    expect(newest).to_have_text(["revoked", "rejected", "approved", "replaced", "edited"])
 
 
 def test_a_waiting_call_is_edited_in_the_queue_and_the_timeline_shows_it(site, visit):

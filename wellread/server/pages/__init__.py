@@ -16,6 +16,7 @@ _TITLES = {
     401: "You are not signed in",
     403: "That is not allowed",
     404: "Nothing is here",
+    405: "Nothing is here",
     409: "That cannot be done now",
     413: "That is too large",
     429: "A limit has been reached",
@@ -37,7 +38,7 @@ def refusal(request: Request, error: Exception) -> Response:
     message = body["error"]["message"]
     if isinstance(error, Unknown):
         message = "Your session has ended, so nothing was changed."
-    elif status == HTTPStatus.NOT_FOUND and message == HTTPStatus.NOT_FOUND.phrase:
+    elif message in (HTTPStatus.NOT_FOUND.phrase, HTTPStatus.METHOD_NOT_ALLOWED.phrase):
         message = "There is no page at this address."
     title = _TITLES.get(status, "Something went wrong")
     caller = request.scope.get("state", {}).get("caller")

@@ -32,7 +32,7 @@ def cost_of(usage: Usage) -> str:
     """An unknown price must not read as free."""
     if usage.cost is None:
         return "no price known" if usage.tokens else "no model used"
-    return ("about " if usage.estimated else "") + dollars(usage.cost)
+    return ("about " if usage.estimated and usage.cost else "") + dollars(usage.cost)
 
 
 def file_name(path: str) -> str:
