@@ -30,7 +30,7 @@ def test_a_cited_answer_whole_and_streamed(served, serve, library, shop):
     assert [each.id for each in client.models.list()] == ["wellread", "shop", "default", "legal"]
     whole = client.chat.completions.create(model="wellread", messages=ASKED)
     (citation,) = whole.citations
-    assert content(whole).startswith(RENT) and f"[lease.txt, line 3]({citation['url']})" in content(whole)
+    assert content(whole).startswith(RENT) and f"[lease.txt, line 4]({citation['url']})" in content(whole)
     assert citation["path"].endswith("lease.txt") and (whole.usage.total_tokens, whole.choices[0].finish_reason) == (
         15,
         "stop",
@@ -78,12 +78,13 @@ def test_errors_are_openais_objects(served, serve):
         with pytest.raises(openai.BadRequestError) as refused:
             create(**{"model": "wellread", "messages": ASKED, name: value})
         assert refused.value.param == name
-    with pytest.raises(openai.NotFoundError, match="model_not_found"):
+    with pytest.raises(openai.NotFoundError, match="The models are: wellread") as missing:
         create(model="gpt-4o", messages=ASKED)
+    assert missing.value.code == "model_not_found"
     assert server.http().post("/v1/chat/completions", content=b"{").json()["error"]["type"] == "invalid_request_error"
     tools = [{"type": "function", "function": {"name": "clock"}}]
     for stream in (False, True):
-        with pytest.raises(openai.InternalServerError, match="model_failed"):
+        with pytest.raises(openai.InternalServerError, match="key"):
             create(
                 model="wellread",
                 messages=said(f"Why {stream}?"),
@@ -179,7 +180,7 @@ def test_a_waiting_run_says_so_and_a_retry_repeats_no_effect(serve, shop):
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_client_that_leaves_stops_the_spending_and_its_retry_goes_on(served, serve, library, home, stream):
     library.ingest(NOTES)
-    model = served([Answer(f"{RENT} And", end="hang"), "The deposit is 5,550 euros [1]."])
+    model = served([Answer(f"{RENT} The deposit is due when the keys are", end="hang"), "The deposit is 5,550 euros [1]."])
     server = serve()
     if stream:
         with server.openai().chat.completions.create(model="wellread", messages=ASKED, stream=True) as chunks:
