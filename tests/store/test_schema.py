@@ -10,6 +10,7 @@ from tests.support import searchable, write
 from wellread import Agent, Filter, Library, Memory, ScriptedModel, WellreadError, tool
 from wellread.store import schema
 from wellread.store.database import Database
+from wellread.store.serving import keys, spending
 from wellread.store.serving.tables import metadata
 
 
@@ -100,3 +101,15 @@ def test_the_memories_of_each_released_format_open_whole(home, version):
         resent = {"id": "4", "thread": "t", "role": "user", "content": "I like mead."}
         report = memory.add_messages([resent, resent | {"id": "5", "content": "I moved to Bern."}])
         assert (report.forgotten, [each.text for each in memory.list(kind="semantic")]) == (1, ["I live in Bern."])
+
+
+@pytest.mark.parametrize("version", range(4, schema.FORMAT + 1))
+def test_the_keys_and_spending_of_each_released_format_hold(home, version):
+    restore(home, version)
+    with closing(Database(home)) as database, database.reading() as connection:
+        key = keys.valid(connection, secret="an old key")
+        assert (key.user, key.role, key.collections) == ("rita", "reviewer", ["default"])
+        assert keys.member(connection, "u1").role == "admin"
+        assert [(each.user, each.calls, each.cost) for each in spending.of_month(connection, "2026-01")] == [
+            ("ada", 1, 0.5)
+        ]

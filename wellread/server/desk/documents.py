@@ -107,7 +107,12 @@ class Documents:
         if purge or not self._is_own(row):
             self._caller.require("admin")
         report = self._hub.library.remove(row.path, collection=collection.name, purge=purge)
-        hidden: dict[str, list[str]] = {"runs": [], "messages": [], "episodes": [], "notices": []}  # they name what other users have
+        hidden: dict[str, list[str]] = {
+            "runs": [],
+            "messages": [],
+            "episodes": [],
+            "notices": [],
+        }  # they name what other users have
         return replace(report, purged=report.purged and replace(report.purged, **hidden))  # type: ignore[arg-type]
 
     def ingest(self, paths: Sequence[str], collection: str | None = None) -> Ingest:
@@ -119,8 +124,9 @@ class Documents:
         return self._hub.ingests.start(self._for_writing(collection), paths)
 
     def ingests(self) -> list[Ingest]:
-        """Those that this server began since its start, newest first."""
-        return [each for each in self._hub.ingests.every() if self._caller.reads(each.collection)]
+        """Those that this server began since its start, newest first. Only an admin gets their reports."""
+        found = [each for each in self._hub.ingests.every() if self._caller.reads(each.collection)]
+        return found if self._caller.has("admin") else [replace(each, report=None, error=None) for each in found]
 
     def _readable(self) -> list[Collection]:
         with self._hub.database.reading() as connection:
