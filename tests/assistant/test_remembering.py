@@ -118,3 +118,9 @@ def test_a_wish_to_forget_gets_the_command(library, memory):
 def test_a_relatives_fact_is_not_ones_own(library):
     library.ask("My daughter's birthday is 3 May.")
     assert [library.ask(f"When is my {whose}birthday?").answered for whose in ("", "daughter's ")] == [False, True]
+
+
+def test_later_word_of_a_change_is_quoted_first(library):
+    library.ask("I bank with Monzo.")
+    library.ask("I closed my Monzo account and went over to Starling, where I bank now.")
+    assert "Starling" in library.ask("Which bank am I with?").citations[0].quote

@@ -48,7 +48,8 @@ def wait() -> str:
 
 def script(request):
     last = request.messages[-1]
-    calls = {"pay": ToolCall("pay", {"amount": 5}), "order": ToolCall("order", {"dish": "soup"}), "wait": ToolCall("wait")}
+    calls = {"pay": ToolCall("pay", {"amount": 5}), "order": ToolCall("order", {"dish": "soup"})}
+    calls["wait"] = ToolCall("wait")
     heard = " | ".join(each.text for each in request.messages if each.text)
     return last.text if last.role == "tool" else calls.get(last.text, f"Heard: {heard}")
 

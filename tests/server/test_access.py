@@ -86,6 +86,27 @@ def test_every_route_needs_a_key_and_hides_what_is_not_the_callers(serve, librar
     assert own.get(f"/api/runs/{run['run']}").json()["status"] == "waiting"
 
 
+def test_a_narrow_key_does_not_reach_a_collection_through_its_users_past(serve, library, memory):
+    library.ingest(NOTES)
+    library.add_text("The merger with Zanzibar Ltd closes in May.", "merger.md", collection="secret")
+    server = serve()
+    wide, narrow = server.http(new_key("ada")), server.http(new_key("ada", "reviewer", ["default"]))
+    run = wide.post("/api/runs", json={"task": "When does the merger close?", "model": "secret", "thread": "t"}).json()
+    reply = wide.get("/api/memories").json()["memories"][-1]
+    assert "Zanzibar" in run["answer"] and "Zanzibar" in reply["text"]
+    for path in (f"/api/runs/{run['run']}", f"/runs/{run['run']}", "/api/threads/t", f"/api/memories/{reply['id']}"):
+        assert narrow.get(path).status_code == 404, path
+    assert narrow.post("/api/runs", json={"task": "And then?", "thread": "t"}).status_code == 404
+    seen = [
+        narrow.get(path) for path in ("/api/runs", "/api/memories?all=true", "/?thread=t", "/memories?kind=episodic")
+    ]
+    assert not any(
+        "Zanzibar" in each.text for each in (*seen, narrow.post("/api/memories/search", json={"query": "merger"}))
+    )
+    rule = memory.add("Be brief.", "procedural").id
+    assert narrow.post(f"/api/proposals/{rule}/approve", json={"scope": "collection:secret"}).status_code == 404
+
+
 def test_roles(serve, library, memory, docs):
     library.ingest(NOTES)
     server = serve()

@@ -24,7 +24,12 @@ def test_documents(serve, docs, cli):
     ).json()
     assert guide["path"] == "text:uploads/ada/guide.pdf"
     assert bob.post("/api/search", json={"query": "lighthouse", "k": 1}).json()["hits"][0]["page"] == 2
-    for name, data, cause in (("a.exe", b"MZ", "not read"), ("b.pdf", b"%PDF", "damaged"), ("..", b"Hi", "name")):
+    for name, data, cause in (
+        ("a.exe", b"MZ", "not read"),
+        ("b.pdf", b"%PDF", "damaged"),
+        ("..", b"Hi", "name"),
+        ("guide.pdf", b"", "empty"),
+    ):
         assert cause in ada.post("/api/documents", files={"file": (name, data)}).json()["error"]["message"]
 
     write(docs / "broken.pdf", "x")

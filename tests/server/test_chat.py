@@ -124,6 +124,43 @@ def test_a_resent_history_is_remembered_once_and_an_edit_is_a_branch(serve, memo
     assert not ask("I live in Zanzibar.", reply, "Where do I live?").answered and files_holding(home, "Zanzibar") == []
 
 
+def test_a_history_from_elsewhere_is_remembered_once_even_after_a_prune(serve, memory, home):
+    create = serve().openai().chat.completions.create
+    opening = ("I live in Oslo.", "Fine.")
+    assert "Oslo" in content(create(model="wellread", messages=said(*opening, "Where do I live?")))
+    create(model="wellread", messages=said("I moved to Rome."))
+    Runs(home).prune(0)
+    assert "Rome" in content(create(model="wellread", messages=said(*opening, "Where do I live now?")))
+    assert [len(each.evidence) for each in memory.list(kind="semantic", all=True)] == [1, 1]
+
+
+def test_where_a_turn_stands_decides_whether_it_is_new(serve, memory, home, shop):
+    create = serve("--agent", shop).openai().chat.completions.create
+
+    def ask(*texts, model="wellread", **headers):
+        return content(create(model=model, messages=said(*texts), extra_headers=headers))
+
+    for city in ("Lisbon", "Porto", "Lisbon"):  # three chats that open alike
+        ask("Hello", ask("Hello"), f"I live in {city}.")
+    assert facts(memory) == ["I live in Lisbon."]
+    chat = {"X-OpenWebUI-Chat-Id": "c"}
+    first = ask("I live in Oslo.", **chat)
+    ask("I live in Oslo.", first, "I moved to Zanzibar.", **chat)
+    ask("I live in Oslo.", **chat)  # regenerated
+    assert facts(memory) == ["I live in Zanzibar."]
+    assert [ask(text, model="shop", **{"X-OpenWebUI-Chat-Id": "d"}) for text in "ab"] == ["Heard: a", "Heard: b"]
+    for text in ("pay", "and then", "pay"):
+        ask(text, model="shop", **{"X-Thread-Id": "t"})
+    assert (shop.parent / "paid").read_text().count("once") == 2
+
+    answer = ask("Where do I live?")
+    memory.forget(memory.list(kind="semantic")[0].id)
+    ask("Hi", "Hi.", "Where do I live?", answer, "And now?")  # a history that the client has trimmed
+    with pytest.raises(openai.ConflictError, match="forgotten"):
+        ask("I live in Oslo.", first, "I moved to Zanzibar.", **chat)
+    assert files_holding(home, "Zanzibar") == []
+
+
 def test_the_model_sees_the_branch_that_the_client_sent(serve, shop):
     create = serve("--agent", shop).openai().chat.completions.create
 
@@ -144,7 +181,8 @@ def test_the_model_sees_the_branch_that_the_client_sent(serve, shop):
 def test_a_front_ends_own_requests_leave_no_trace(serve, library, memory, home):
     library.ingest(NOTES)
     create = serve().openai().chat.completions.create
-    history = "\nJSON format: {}\n### Chat History:\n<chat_history>\nUSER: I live in Oslo.\nASSISTANT: Noted.\n</chat_history>"
+    history = "\nJSON format: {}\n### Chat History:\n"
+    history += "<chat_history>\nUSER: I live in Oslo.\nASSISTANT: Noted.\n</chat_history>"
     for task, expected in (
         (
             "Generate a concise, 3-5 word title with an emoji summarizing the chat history.",
@@ -154,10 +192,18 @@ def test_a_front_ends_own_requests_leave_no_trace(serve, library, memory, home):
         ("Suggest 3-5 relevant follow-up questions that the user might ask next.", {"follow_ups": []}),
     ):
         assert json.loads(content(create(model="wellread", messages=said(f"### Task:\n{task}{history}")))) == expected
+    predict = '### Task:\nPredict what comes next. Reply as { "follow_ups": ["…"] }'
+    assert content(create(model="wellread", messages=said(predict + history))) == '{"follow_ups": []}'
     named = create(model="wellread", messages=said("Name it"), extra_headers={"X-Wellread-Task": "title_generation"})
     assert content(named) == "New chat" and Runs(home).list() == [] and memory.list(all=True) == []
-    real = "### Task:\nRespond using the context.\n<context>I live in Rome.</context>\n<user_query>Who maintains the roof?</user_query>"
+    real = "### Task:\nRespond using the context.\n<context>I live in Rome.</context>\n"
+    real += "<user_query>Who maintains the roof?</user_query>"
     assert "landlord" in content(create(model="wellread", messages=said(real))) and facts(memory) == []
+    attached = real.partition("<user_query>")[0] + "<attached_files>a.txt</attached_files>\n\nWho maintains the drains?"
+    answer = create(model="wellread", messages=said(attached))
+    assert "landlord" in content(answer) and "not read" in answer.notices[0]
+    create(model="wellread", messages=said("I live in Oslo."), extra_headers={"X-OpenWebUI-Chat-Id": "temporary:1"})
+    assert not any(city in each.text for each in memory.list(all=True) for city in ("Oslo", "Rome"))
 
 
 def test_a_waiting_run_says_so_and_a_retry_repeats_no_effect(serve, shop):
@@ -180,7 +226,9 @@ def test_a_waiting_run_says_so_and_a_retry_repeats_no_effect(serve, shop):
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_client_that_leaves_stops_the_spending_and_its_retry_goes_on(served, serve, library, home, stream):
     library.ingest(NOTES)
-    model = served([Answer(f"{RENT} The deposit is due when the keys are", end="hang"), "The deposit is 5,550 euros [1]."])
+    model = served(
+        [Answer(f"{RENT} The deposit is due when the keys are", end="hang"), "The deposit is 5,550 euros [1]."]
+    )
     server = serve()
     if stream:
         with server.openai().chat.completions.create(model="wellread", messages=ASKED, stream=True) as chunks:

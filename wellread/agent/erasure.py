@@ -20,6 +20,7 @@ class Erased:
     runs: list[RunRow] = field(default_factory=list)
     cancelled: list[str] = field(default_factory=list)
     cached_replies: int = 0
+    answers: list[tuple[str, str]] = field(default_factory=list)  # each with its user, whose client may resend it
 
 
 def erase_runs(
@@ -66,6 +67,8 @@ def erase_runs(
 
 
 def _blank(connection: sa.Connection, row: RunRow, erased: Erased, *, keep_task: bool) -> None:
+    ends = runs.events(connection, row.id, after=row.last_seq - 1)
+    erased.answers += [(row.user, each.payload["answer"]) for each in ends if each.payload.get("answer")]
     erased.cached_replies += runs.blank(connection, row.id, after=int(keep_task))
     erased.runs.append(row)
     if row.status not in FINAL:  # it cannot go on without its words

@@ -47,7 +47,8 @@ class Ledger:
         try:
             reply = await model.reply(request)
         except asyncio.CancelledError:  # the provider charges for the prompt all the same
-            self._add(user, request, model.name, Usage(input_tokens=request.tokens, estimated=True))
+            sent = Usage(input_tokens=request.tokens, estimated=True)
+            await asyncio.shield(asyncio.to_thread(self._add, user, request, model.name, sent))
             raise
         await asyncio.shield(asyncio.to_thread(self._add, user, request, reply.model or model.name, reply.usage))
         return reply

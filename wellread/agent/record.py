@@ -31,7 +31,7 @@ class Resent:
 
     after: int | None  # the run that gave the last reply that is known here
     unseen: Sequence[tuple[str, str]]  # the roles and texts since
-    message: str  # the task's id in memory, which a regenerated turn shares
+    message: str | None  # the task's id in memory, which a regenerated turn shares; None keeps it out of memory
     on_start: Callable[[sa.Connection, RunRow], None]  # in the same transaction
 
 

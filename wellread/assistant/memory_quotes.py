@@ -41,10 +41,11 @@ _VERB = re.compile(r"\b(?:i|we|to) (?:most |really |usually )?(\w+)")
 _RELATIVE = re.compile(
     r"(?i)\b((?:grand)?(?:mother|father|son|daughter)|mum|mom|dad|brother|sister|wife|husband|aunt|uncle|niece|nephew)\b"
 )
+_CHANGE = re.compile(r"(?i)\b(?:now|switched|changed|replaced|stopped|quit|sold|no longer|these days|pushed back)\b")
 _GENERAL = {
     *gist("current new old own usual main called named name again now right remind know remember tell told say said"),
     *gist("use have need get got go went keep put take make much many kind sort type thing ago last these days still"),
-    *gist("best most recently lately usually exactly"),
+    *gist("up out supposed myself best most recently lately usually exactly"),
 }
 
 
@@ -86,7 +87,23 @@ def choose(bench: Bench, space: Space, question: str, recalled: Sequence[Recolle
     for quote in sorted(passed, key=lambda each: (each.source.is_message, -each.confidence)):
         if not any({*gist(other.words)} <= {*gist(quote.words)} for other in quotes.values()):
             quotes.setdefault(quote.source.name, quote)
-    return sorted(quotes.values(), key=lambda each: -each.confidence)[:MOST]
+    best = sorted(quotes.values(), key=lambda each: -each.confidence)[:MOST]
+    return [*_updates_of(best, recalled), *best]
+
+
+def _updates_of(quotes: Sequence[MemoryQuote], recalled: Sequence[Recollection]) -> list[MemoryQuote]:
+    """Later word of a change, in wording that the rules could not match to the old statement."""
+
+    def follows(later: Recollection, quote: MemoryQuote) -> bool:
+        new, old = later.found.row, quote.source.found.row
+        is_later = (
+            isinstance(new, Item) and isinstance(old, Item) and new.said > old.said and new.subject == old.subject
+        )
+        return is_later and 2 * len({*gist(later.text)} & {*gist(quote.words)}) >= max(len(gist(quote.words)) - 1, 1)
+
+    changes = (each for each in recalled if _CHANGE.search(each.text) and all(each != quote.source for quote in quotes))
+    updates = (each for each in changes if any(follows(each, quote) for quote in quotes))
+    return [MemoryQuote(each, each.text, quotes[0].confidence) for each in updates][:1]
 
 
 def _parts(recalled: Recollection) -> list[str]:

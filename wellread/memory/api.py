@@ -40,6 +40,8 @@ class Memory:
     the rules miss.
     """
 
+    _barred = frozenset[str]()
+
     def __init__(
         self,
         home: PathLike | None = None,
@@ -140,7 +142,9 @@ class Memory:
         """The best `k` of the memories that hold now, or that held on the day `as_of`."""
         k, mode, moment = positive_number("k", k), one_of(*MODES)("mode", mode), _end_of("as_of", as_of)
         query, kinds = histories.checked_words("The query", query), _kinds(kind)
-        return lookup.search(self._bench(), self._whose(user), self._settled(user), query, k, mode, kinds, moment)
+        return lookup.search(
+            self._bench(), self._whose(user), self._settled(user), query, k, mode, kinds, moment, self._barred
+        )
 
     def list(
         self, *, kind: str | None = None, user: str | None = None, all: bool = False, as_of: When | None = None
@@ -149,11 +153,13 @@ class Memory:
         if all and as_of is not None:
             raise UsageError("--all lists every memory whatever its dates. Leave out either it or --as-of.")
         self._settled(user)
-        return lookup.listing(self._bench(), self._whose(user), _kinds(kind), _end_of("as_of", as_of), every=all)
+        return lookup.listing(
+            self._bench(), self._whose(user), _kinds(kind), _end_of("as_of", as_of), self._barred, every=all
+        )
 
     def why(self, id: str) -> Explanation:
         """A memory with its evidence, its history and the runs that used it."""
-        return lookup.explain(self._bench(), self._holding(id), id)
+        return lookup.explain(self._bench(), self._holding(id), id, self._barred)
 
     def correct(self, id: str, text: str) -> MemoryRecord:
         """Supersede a fact with another."""
@@ -238,10 +244,13 @@ class Memory:
             return records_of(items, [row])[0]
 
 
-def memory_on(bench: Bench, extractor: Extractor | None, user: str | None) -> Memory:
-    """One that shares another's indexes, and is not to be closed."""
+def memory_on(
+    bench: Bench, extractor: Extractor | None, user: str | None, barred: frozenset[str] = frozenset()
+) -> Memory:
+    """One that shares another's indexes, and is not to be closed. It hides what drew on the `barred` sources."""
     memory = Memory.__new__(Memory)
     memory._attach(bench, extractor, user)
+    memory._barred = barred
     return memory
 
 

@@ -126,6 +126,9 @@ def erase_what_runs_left(
     receipt.runs += [row.name for row in erased.runs if row.name not in receipt.runs]
     receipt.cached_replies += erased.cached_replies
     receipt.notices += [f"Run {name} had not ended, and was cancelled." for name in erased.cancelled]
+    for user in {user for user, _ in erased.answers}:
+        said = (answer for whose, answer in erased.answers if whose == user)
+        traces.add_tombstones(connection, user, {digest_of(user, answer, ""): time.time() for answer in said})
     for space in within:
         items = Items(connection, space)
         of_runs = (each for each in items.every() if each.run and each.role != "user")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -29,8 +30,9 @@ def search(
     mode: str,
     kinds: Sequence[str],
     as_of: float | None,
+    barred: frozenset[str],
 ) -> list[MemoryHit]:
-    sieve = _sieve(kinds, as_of)
+    sieve = replace(_sieve(kinds, as_of), barred=barred)
     with bench.database.reading() as connection:
         shared = _approved(connection, user, space, kinds, as_of)
     if not space and not shared:
@@ -55,7 +57,9 @@ def search(
         ]
 
 
-def listing(bench: Bench, user: str, kinds: Sequence[str], as_of: float | None, *, every: bool) -> list[MemoryRecord]:
+def listing(
+    bench: Bench, user: str, kinds: Sequence[str], as_of: float | None, barred: frozenset[str], *, every: bool
+) -> list[MemoryRecord]:
     sieve = _sieve(kinds, as_of)
     with bench.database.reading() as connection:
         space = spaces.find(connection, user)
@@ -68,16 +72,23 @@ def listing(bench: Bench, user: str, kinds: Sequence[str], as_of: float | None, 
             return records
         items = Items(connection, space)
         return (
-            records_of(items, [each for each in items.every(None if every else sieve) if each.form in sieve.forms])
+            records_of(
+                items,
+                [
+                    each
+                    for each in items.every(None if every else sieve)
+                    if each.form in sieve.forms and _may_show(each, barred)
+                ],
+            )
             + records
         )
 
 
-def explain(bench: Bench, space: Space, name: str) -> Explanation:
+def explain(bench: Bench, space: Space, name: str, barred: frozenset[str]) -> Explanation:
     with bench.reading(space) as items:
         connection, own = items.connection, proposals.of_space(items.connection, space)
         row = items.named(name) or next((each for each in own if each.name == name), None)
-        if not row:
+        if not row or not _may_show(row, barred):
             raise NotFoundError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
         derived: list[Item | Proposal] = []
         if isinstance(row, Proposal):
@@ -95,10 +106,14 @@ def explain(bench: Bench, space: Space, name: str) -> Explanation:
         return Explanation(
             memory=records_of(items, [row])[0],
             history=records_of(items, history),
-            derived=records_of(items, derived),
+            derived=records_of(items, [each for each in derived if _may_show(each, barred)]),
             decisions=[decision_of(each) for each in proposals.audit(connection, [each.name for each in history])],
             uses=[Use(run=run, at=iso(at)) for run, at in traces.uses_of(connection, [name]).items()],
         )
+
+
+def _may_show(row: Item | Proposal, barred: frozenset[str]) -> bool:
+    return isinstance(row, Proposal) or barred.isdisjoint(row.details.get("collections", ()))
 
 
 def _history(items: Items, item: Item) -> list[Item]:

@@ -98,9 +98,11 @@ class Remembering(Aftercare):
         episodes.settle(bench, space, extracts=bool(self._extractor))
         key = f"{run.id}-{state.start.envelope['nonce'][:4]}"  # a caller's id can be used again after a prune
         key = state.start.envelope.get("message", key)
-        draft = intake.message(key, run.thread, "user", clean(run.task), state.start.at, run.user)
+        draft = intake.message(key or "", run.thread, "user", clean(run.task), state.start.at, run.user)
         draft = replace(draft, run=run.id, local_only="local_only" in state.marks, details={"is_task": True})
         reading = intake.read(draft)
+        if key is None:
+            return space, reading, Taken()
         taken = intake.take(bench, space, [reading], extracts=bool(self._extractor), is_new_speech=True)
         if not taken.messages:  # the turn is regenerated, or a crash came before this step's commit
             taken = intake.taken_before(bench, space, key)

@@ -47,10 +47,12 @@ def opened(hub: Hub, token: str) -> Cited:
         raise NotFoundError(f"This link {cause}. Ask the question again for a new one.") from error
     gone = NotFoundError("What this link led to has been removed.")
     with hub.database.reading() as connection:
-        if not runs.find(connection, name) or (
-            not keys.valid(connection, name=key) if key else keys.any_exist(connection)
-        ):
+        row, held = runs.find(connection, name), keys.valid(connection, name=key) if key else None
+        if not row or (not held and (key or keys.any_exist(connection))):
             raise gone
+        limits = (
+            [held.collections, keys.member(connection, row.user).collections if held.forwards else None] if held else []
+        )
     state = hub.record.read(name)[1]
     if not (citation := next((each for each in citations_of(state.notes) if each.n == n), None)):
         raise gone
@@ -59,7 +61,7 @@ def opened(hub: Hub, token: str) -> Cited:
     with hub.database.reading() as connection:
         collection = collections.find(connection, state.start.payload["context"]["collection"])
         document = documents.find(connection, collection, citation.path) if collection else None
-    if not collection or not document:
+    if not collection or not document or any(each is not None and collection.name not in each for each in limits):
         raise gone
     whole = [Passage(**passage_fields(each)) for each in hub.shelf.whole(collection, document.id)]
     place = next(

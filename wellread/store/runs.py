@@ -109,6 +109,16 @@ def events(connection: sa.Connection, id_: int, after: int = 0, through: int = 2
     return found
 
 
+def drawn_on(connection: sa.Connection, name: str, field: str) -> set[str]:
+    """The `sources` or the `marks` of a run, and of the runs that it continues."""
+    found, row = set[str](), find(connection, name)
+    while row:
+        envelopes = connection.scalars(sa.select(run_events.c.envelope).filter_by(run_id=row.id))
+        found.update(each for envelope in envelopes for each in envelope.get(field, ()))
+        row = by_id(connection, row.previous_id) if row.previous_id else None
+    return found
+
+
 def delete(connection: sa.Connection, ids: Sequence[int]) -> None:
     for some in slices(ids):
         connection.execute(sa.delete(runs).where(runs.c.id.in_(some)))

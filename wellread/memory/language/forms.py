@@ -68,7 +68,7 @@ NOT = re.compile(r"(?i)^(?:no longer|do not|don't) |(?<=^am )(?:no longer|not) "
 DISLIKES = re.compile(r"(?i)^(?:really )?(?:hate|dislike|can't stand|cannot stand)\b")
 MY = re.compile(
     r"(?i)(?P<whose>my|our|the) (?:new |current )?(?P<what>[\w' -]{2,50}?)"
-    r"(?: (?:is|are)|(?<=name)'s| (?:has )?changed to)"
+    r"(?: (?:is|are)|(?<=name)'s| (?:has |has been |was )?(?:changed|moved) to)"
     r" (?:now |still )?(?P<not>no longer |not )?(?:called |named )?(?P<value>.+)"
 )
 IS_MY = re.compile(r"(?P<value>[A-Z]\w+(?: [A-Z]\w+)?) is (?:now )?my (?:new )?(?P<what>\w+)")

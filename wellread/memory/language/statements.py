@@ -79,6 +79,7 @@ def _plain(core: str, said: float) -> Iterator[Claim]:
 
 
 def _of_oneself(clause: str) -> Iterator[Claim]:
+    clause = re.sub(r"(?i)^my home is (?:now )?in ", "I live in ", clause)
     opening = re.match(r"(?i)i(?P<short>'m|'ve|m)? |we(?:'ve)? (?=(?:\w+ )?(?:moved|live) )", clause)
     if not opening:
         return
@@ -180,7 +181,8 @@ def _kind_of(what: str, value: str) -> str | None:
         )
         is_value = not (is_state or (needs_a_name and not re.search(r"\d", value))) and re.search(shape, value)
         return "name" if is_open or is_dated or is_value else None
-    is_capitalised = all(word[0].isupper() for word in (value.split()[0], value.split()[-1]))
+    value = re.sub(r"^an? (?=[A-Za-z]?[A-Z])", "", value) if not forms.ONE_PERSON.fullmatch(what) else value  # a Dell
+    is_capitalised = all(not word.islower() for word in (value.split()[0], value.split()[-1]))
     is_a_name = re.fullmatch(r"(?:[^\W\d_][\w.'-]* ?){1,4}", value) and not forms.A_NATIONALITY.fullmatch(value)
     return "name" if is_capitalised and is_a_name else None
 

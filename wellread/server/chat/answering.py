@@ -85,8 +85,9 @@ class Answering:
         end = self._desk.hub.record.read(run.id)[1].end
         name = end.envelope.get("error", "RunError") if end else "RunError"
         known = getattr(errors, name, None)
-        # Another kind of error may show the agent's internals.
-        return known(run.reason) if known else errors.RunError(f"The agent failed. See {self._link(run)}")
+        cause = run.reason if known else "The agent failed."  # another kind of error may show the agent's internals
+        has_acted = any(step.kind == "called" for step in self._desk.runs.timeline(run.id))
+        return (known or errors.RunError)(f"{cause} {'A tool had already run. ' * has_acted}See {self._link(run)}")
 
     def _conclude(self, run: Run) -> str:
         """Set the fields, and give the footer for clients that show only text."""
@@ -104,7 +105,7 @@ class Answering:
         }
         if isinstance(run.output, Answer):
             self.extras |= {"answered": run.output.answered, "method": run.output.method}
-        lines = [f"- \\[{each['n']}\\] [{as_text(each['label'])}]({each['url']})" for each in cited]
+        lines = [f"- [{each['n']}] [{as_text(each['label'])}]({each['url']})" for each in cited]
         lines += [f"- {as_text(written(each.tool, each.arguments))}: {as_text(each.reason)}" for each in run.waiting]
         lines += [f"- [Decide here]({self._link(run)}), and then send another message."] if run.waiting else []
         lines += [f"- {as_text(run.reason or '')} [See the run]({self._link(run)})"] if run.status == "limit" else []
@@ -117,6 +118,8 @@ class Answering:
 
 
 def _instead(run: Run) -> str:
-    return {"waiting": "This waits for your approval.", "limit": "A limit stopped this before it had an answer."}.get(
+    if run.waiting and all(each.why == "approval" for each in run.waiting):
+        return "This waits for your approval."
+    return {"waiting": "This waits for your decision.", "limit": "A limit stopped this before it had an answer."}.get(
         run.status, ""
     )

@@ -3,19 +3,22 @@
 import secrets
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import sqlalchemy as sa
 
 from wellread.agent.record import Resent, checked_name
 from wellread.agent.state import ERASED
 from wellread.errors import UsageError, WellreadError
+from wellread.memory.histories import written
 from wellread.memory.language.speech import sentences
+from wellread.memory.language.statements import claims_in
 from wellread.memory.tombstones import Tombstones
 from wellread.redaction import redacted
 from wellread.server.chat.requests import ChatRequest
-from wellread.server.chat.side_tasks import question_in
+from wellread.server.chat.side_tasks import NOT_READ, question_in
 from wellread.server.desk import Desk
 from wellread.server.desk.runs import Target
 from wellread.store import runs
@@ -25,10 +28,12 @@ from wellread.store.serving import turns
 from wellread.store.serving.turns import Turn
 
 THREAD_HEADERS = ("x-thread-id", "x-openwebui-chat-id")
+TEMPORARY = ("temporary:", "local:")  # how Open WebUI names a chat that is not to be kept
 FOOTER = "\n\n---\n"  # before the sources and notes that this server adds to an answer
 RETRY_SECONDS = 3600  # for which the same messages may be a retry
+MOST_LOOKED_AT = 200  # recent runs
 REPEATED = (
-    "This request was made before and had effects, so it was not carried out again. Send a new message to repeat it."
+    "This request was made before and had effects, so it was not carried out again. To repeat it, ask in other words."
 )
 _deciding = [threading.Lock() for _ in range(64)]  # so that two copies of a request do not both start a run
 
@@ -52,30 +57,52 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
     chain = _chain(digest(user, named or ""), [*history, ("user", task)])
     asked = digest(chain[-1], request.model)
     key = digest(headers["idempotency-key"]) if headers.get("idempotency-key") else None
+    # The server keeps the history for a client that names its thread, and sends none.
+    keeps_history = not history and bool(headers.get(THREAD_HEADERS[0]))
+    is_remembered = not headers.get(THREAD_HEADERS[1], "").startswith(TEMPORARY)
     with _deciding[hash(user) % len(_deciding)]:
         with desk.hub.database.reading() as connection:
-            earlier = next(reversed(turns.find(connection, user, "asked", [asked])), None)
-            if again := _retried(connection, user, asked, earlier, key, headers):
-                return Recognised(again[0], chain[-1], again[1])
             known, after = _last_known(connection, user, chain[:-1])
-            if named and not history:  # the client sends no history, and leaves the thread to the server
+            if keeps_history:
                 after = next(iter(runs.newest(connection, 1, user=user, thread=named)), None)
-            is_regenerated = bool(earlier and (history or turns.is_newest(connection, earlier)))
-            if earlier and is_regenerated and after and after.id == earlier.run_id:
+            earlier = _at_this_place(connection, user, asked, after, keeps_history=keeps_history)
+            if named and not keeps_history:  # the name tells its chat from one that opens alike
+                earlier = next(reversed(turns.find(connection, user, "asked", [asked])), None)
+            if again := _retried(connection, user, asked, earlier, key, headers):
+                desk.runs.get(again[0].name)  # it may have begun under a wider key
+                return Recognised(again[0], chain[-1], again[1])
+            is_regenerated = bool(earlier and _is_regenerated(connection, earlier, is_placed=bool(history or named)))
+            if keeps_history and earlier and after:
                 after = runs.by_id(connection, after.previous_id) if after.previous_id else None
             thread = named or (after.thread if after and _ends_its_thread(connection, after) else None)
             tombstones = Tombstones(connection, user)
-        if is_regenerated and history and _was_forgotten(tombstones, task):
-            raise WellreadError("That message was forgotten, so it cannot be answered again. Send it as a new one.")
+        if is_regenerated and (history or named) and _was_forgotten(tombstones, task):
+            raise WellreadError(
+                "That message was forgotten, so it cannot be answered again. To have it remembered, say it in a new chat."
+            )
         unseen = _without_forgotten(history[known:], tombstones)
         message = earlier.message if earlier and is_regenerated else secrets.token_hex(8)
 
         def on_start(connection: sa.Connection, row: RunRow) -> None:
             turns.add(connection, Turn(row.id, user, asked, None, key, message))
 
-        resent = Resent(after.id if after else None, unseen, message, on_start)
+        resent = Resent(after.id if after else None, unseen, message if is_remembered else None, on_start)
         row = desk.hub.record.header(desk.runs.begin(target, task, thread, resent=resent))[0]
-    return Recognised(row, chain[-1], [])
+        if is_remembered and desk.hub.settings.memory:
+            _remember_unseen(desk, row, list(zip(chain[known:], unseen, strict=False)))
+    return Recognised(row, chain[-1], [] if task == request.task else [NOT_READ])
+
+
+def _remember_unseen(desk: Desk, row: RunRow, unseen: Sequence[tuple[str, tuple[str, str]]]) -> None:
+    """Words that memory has already are left out: their turn may be one of ours, altered or pruned."""
+    own = [(link, redacted(text)) for link, (role, text) in unseen if role == "user" and text != ERASED]
+    if own and (space := desk.hub.memory.find(row.user)):
+        with desk.hub.memory.reading(space) as items:
+            stored = items.texts_among(text for _, text in own)
+        own = [(link, text) for link, text in own if text not in stored]
+    if own:
+        shared = {"thread": row.thread, "role": "user", "at": written(row.updated - 0.001)}
+        desk.memory.add_messages({"id": link, "content": text} | shared for link, text in own)
 
 
 def note_reply(desk: Desk, recognised: Recognised, text: str) -> None:
@@ -91,6 +118,28 @@ def _chain(start: str, said: Sequence[tuple[str, str]]) -> list[str]:
     for role, text in said:
         links.append(digest(links[-1], role, "".join(text.replace("\u200b", "").split())))
     return links[1:]
+
+
+def _at_this_place(
+    connection: sa.Connection, user: str, asked: str, after: RunRow | None, *, keeps_history: bool
+) -> Turn | None:
+    """The latest turn that had these messages and followed the same run."""
+    for turn in reversed(turns.find(connection, user, "asked", [asked])):
+        row = runs.by_id(connection, turn.run_id)
+        if row and (row.id if keeps_history else row.previous_id) == (after and after.id):
+            return turn
+    return None
+
+
+def _is_regenerated(connection: sa.Connection, earlier: Turn, *, is_placed: bool) -> bool:
+    """Not if it was edited to something else in between. A lone message may as well open a new chat."""
+    row = runs.by_id(connection, earlier.run_id)
+    if not row or not is_placed:
+        return turns.is_newest(connection, earlier)
+    since = takewhile(lambda each: each.id > row.id, runs.newest(connection, MOST_LOOKED_AT, user=row.user))
+    return not any(
+        each.previous_id == row.previous_id and (row.previous_id or each.thread == row.thread) for each in since
+    )
 
 
 def _retried(
@@ -138,4 +187,9 @@ def _without_forgotten(said: Sequence[tuple[str, str]], tombstones: Tombstones) 
 
 def _was_forgotten(tombstones: Tombstones, text: str) -> bool:
     text = redacted(text)
-    return tombstones.cover([text, *(each.text for each in sentences(text))], "", None)
+
+    def wordings() -> Iterator[str]:
+        parsed = sentences(text)
+        yield from (text, *(each.text for each in parsed), *(each.text for each in claims_in(parsed, time.time())))
+
+    return tombstones.cover(wordings(), "", None)

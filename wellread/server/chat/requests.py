@@ -46,11 +46,11 @@ def parsed(body: object) -> ChatRequest:
     model, messages = _typed(body, "model", str, "a text"), _typed(body, "messages", list, "a list")
     if not model or not messages:
         missing = "messages" if model else "model"
-        raise Refused(missing, f"The parameter {missing} is missing or empty. /v1/models lists the models.")
+        raise Refused(missing, f"The parameter {missing} is missing or empty. Give it.")
     said = [_message(each, is_last=place == len(messages)) for place, each in enumerate(messages, 1)]
     talk = [(role, text) for role, text in said if role not in _NOT_USED]
     if not talk or talk[-1][0] != "user" or not talk[-1][1]:
-        raise Refused("messages", "The last message must be the user's, and hold some text.")
+        raise Refused("messages", "The last message must be the user's, and hold text. No answer is continued.")
     return ChatRequest(
         model=model,
         history=[(role, text) for role, text in talk[:-1] if text],

@@ -16,6 +16,7 @@ _EMPTY = {
     "follow": {"follow_ups": []},
     "quer": {"queries": []},
     "autocomplet": {"text": ""},
+    "text": {"text": ""},
 }
 _TRANSCRIPT = re.compile(r"(?i)<chat_history>|\n(?:conversation|chat history):\s*\n|\n\W*(?:user|human): ")
 _ORDERS_ONE = re.compile(
@@ -26,6 +27,12 @@ _TITLES_THE_ABOVE = re.compile(
     r"(?is).{0,120}\b(?:title\b.{0,80}\b(?:for|of|summari[sz]ing) (?:this|the|our) (?:above )?(?:conversation|chat)\b"
     r"|(?:conversation|chat)\b.{0,80}\b(?:words?|short|concise)\b.{0,40}\btitle\b)"
 )
+# Wordings change from release to release. The JSON that is asked for does not.
+_ASKS_FOR_A_KEY = re.compile(
+    r'(?s)### Task:(?:(?!<chat_history>|<context>).){0,6000}?\{\s*"(title|tags|follow_ups|queries|text)"\s*:'
+)
+_ATTACHMENTS = re.compile(r"(?s)(?:### Task:.*</context>\s*)?(?:<attached_files>.*?</attached_files>\s*)?")
+NOT_READ = "Files that are attached in the chat are not read. Upload them to Wellread."
 _OWN_QUERY = re.compile(r"(?s)### Task:.*<user_query>\s*(.+?)\s*</user_query>")
 
 
@@ -33,7 +40,9 @@ def answer_to(request: ChatRequest, headers: Mapping[str, str]) -> str | None:
     """None for a real question, which can also begin with "### Task:"."""
     task, kind = request.task, next((headers[name].lower() for name in TASK_HEADERS if headers.get(name)), "")
     if not re.search("title|tags|follow|quer|autocomplet|emoji", kind):
-        ordered = _ORDERS_ONE.match(task) if _TRANSCRIPT.search(task) and not _OWN_QUERY.match(task) else None
+        ordered = None
+        if _TRANSCRIPT.search(task) and not _OWN_QUERY.match(task):
+            ordered = _ASKS_FOR_A_KEY.match(task) or _ORDERS_ONE.match(task)
         kind = ordered[1].lower() if ordered else "title" if request.history and _TITLES_THE_ABOVE.match(task) else ""
     if "title" in kind:
         return json.dumps({"title": _title(request)}) if "json" in task.lower() else _title(request)
@@ -43,7 +52,7 @@ def answer_to(request: ChatRequest, headers: Mapping[str, str]) -> str | None:
 def question_in(task: str) -> str:
     """The user's own words, where a front end has put them into a template of its own."""
     found = _OWN_QUERY.match(task)
-    return found[1] if found else task
+    return found[1] if found else _ATTACHMENTS.sub("", task, count=1).strip() or task
 
 
 def _title(request: ChatRequest) -> str:

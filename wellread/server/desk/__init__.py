@@ -34,7 +34,7 @@ class Desk:
     @cached_property
     def memory(self) -> Memory:
         """Bound to the caller's user. Decide on proposals through `reviews`, which checks the role."""
-        return memory_on(self.hub.memory, self.hub.extractor, self.caller.user)
+        return memory_on(self.hub.memory, self.hub.extractor, self.caller.user, self.documents.barred)
 
     def statements(self, query: str) -> list[Recollection]:
         """What a prompt may be given: never a question, an instruction or a reply of the assistant. Best first."""

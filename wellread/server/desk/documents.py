@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from urllib.parse import quote
 
 from wellread.decoding import clean
@@ -44,6 +45,13 @@ class Documents:
 
     def names(self) -> list[str]:
         return [each.name for each in self._readable()]
+
+    @cached_property
+    def barred(self) -> frozenset[str]:
+        """The collections that are not the caller's, as runs and memories name their sources."""
+        with self._hub.database.reading() as connection:
+            every = collections.every(connection) if self._caller.collections is not None else []
+        return frozenset(f"collection:{each.key}" for each in every if not self._caller.reads(each.name))
 
     def chosen(self, name: str | None) -> str:
         """With no name: the server's own collection, even an absent one, or else the caller's first."""
@@ -96,10 +104,20 @@ class Documents:
         name = re.split(r"[/\\]", clean(name))[-1].strip()
         if not name.strip(".") or not name.isprintable() or len(name) > 200:
             raise UsageError("The file needs a name of up to 200 printable characters, such as notes.md.")
+        if not data.strip():
+            raise UsageError("The file is empty. Send one with some text.")
         target = self._for_writing(collection)
-        return self.read(self.id_of(texts.add_file(self._hub.shelf.bench, target, self._uploads + name, data), target))[
-            0
-        ]
+        with self._hub.database.reading() as connection:
+            there = collections.find(connection, target)
+            replaces = there and documents.find(connection, there, TEXT_PREFIX + self._uploads + name)
+        added = self.read(
+            self.id_of(texts.add_file(self._hub.shelf.bench, target, self._uploads + name, data), target)
+        )[0]
+        return (
+            replace(added, warnings=[*added.warnings, "it replaced your earlier upload of that name"])
+            if replaces
+            else added
+        )
 
     def remove(self, id_: int, *, purge: bool = False) -> RemoveReport:
         """Anyone may remove their own uploads. A purge reaches other users' runs, so it takes an admin."""

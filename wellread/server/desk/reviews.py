@@ -43,6 +43,9 @@ class Reviews:
         raise NotFoundError("There is no such proposal.")
 
     def approve(self, name: str, scope: str | None = None, note: str = "") -> MemoryRecord:
+        kind, _, collection = (scope or self.get(name).scope).partition(":")
+        if kind == "collection" and not self._caller.reads(collection):
+            raise NotFoundError("That collection is not yours.")
         return self._review.approve(self.get(name).id, by=self._caller.user, scope=scope, note=note)
 
     def reject(self, name: str, note: str = "") -> MemoryRecord:

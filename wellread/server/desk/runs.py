@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Literal
 
 from wellread.agent.api import Agent, StartOptions, ledger_of, report_of, start_resent, tools_of
@@ -59,6 +60,11 @@ class OwnRuns:
         user = self._caller.user
         if ledger := ledger_of(target.agent):
             ledger.check(user)
+        with self._hub.database.reading() as connection:
+            before = runs.newest(connection, 1, user=user, thread=thread) if thread and thread.isprintable() else []
+            before += filter(None, [runs.by_id(connection, resent.after)]) if resent and resent.after else ()
+        if any(self._has_read_too_much(each.name) for each in before):
+            raise NotFoundError("This thread has read a collection that is not yours. Start another.")
         name = None if key is None else digest(user, key)[:16]
         options: StartOptions = {"user": user, "thread": thread, "context": target.context, "id": name}
         return start_resent(target.agent, checked_query(task), options, resent).name
@@ -78,7 +84,11 @@ class OwnRuns:
         """Newest first."""
         if thread is not None and not thread.isprintable():
             return []
-        return self._hub.runs.list(status=status, user=self._caller.user, thread=thread, limit=limit)
+        is_narrowed = bool(self._documents.barred)
+        found = self._hub.runs.list(
+            status=status, user=self._caller.user, thread=thread, limit=None if is_narrowed else limit
+        )
+        return list(islice((each for each in found if not self._has_read_too_much(each.id)), limit))
 
     def thread(self, name: str) -> list[Run]:
         """Oldest first."""
@@ -136,9 +146,16 @@ class OwnRuns:
     def _row(self, run: str) -> RunRow:
         with self._hub.database.reading() as connection:
             row = runs.find(connection, run) if run.isprintable() else None
-        if not row or row.user != self._caller.user:
+        if not row or row.user != self._caller.user or self._has_read_too_much(row.name):
             raise NotFoundError("There is no such run.")
         return row
+
+    def _has_read_too_much(self, run: str) -> bool:
+        """It may have run under a wider key of the same user."""
+        if not self._documents.barred:
+            return False
+        with self._hub.database.reading() as connection:
+            return not self._documents.barred.isdisjoint(runs.drawn_on(connection, run, "sources"))
 
     def _agent_of(self, row: RunRow) -> Agent | None:
         return self._hub.agents.get(row.agent)

@@ -83,14 +83,8 @@ class Guard:
             )
 
     def _holds_local_text(self, name: str) -> bool:
-        marks, sources = set[str](), set[str]()
         with self._hub.database.reading() as connection:
-            row = runs.find(connection, name)
-            while row:
-                for event in runs.events(connection, row.id):
-                    marks.update(event.envelope.get("marks", ()))
-                    sources.update(event.envelope.get("sources", ()))
-                row = runs.by_id(connection, row.previous_id) if row.previous_id else None
+            marks, sources = (runs.drawn_on(connection, name, field) for field in ("marks", "sources"))
             keys = {each.removeprefix("collection:") for each in sources if each.startswith("collection:")}
             return "local_only" in marks or runs.any_local_only(connection, keys)
 

@@ -72,6 +72,7 @@ class Sieve:
     only_citable: bool = False
     outside_thread: str | None = None  # leaves out this thread's messages
     without_key: str = ""
+    barred: frozenset[str] = frozenset()  # sources that it may not have drawn on
     said_within: Sequence[Interval] = ()
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
@@ -85,6 +86,7 @@ class Sieve:
             found.append(of.citable.is_(True))
         if self.outside_thread is not None:
             found.append(sa.or_(of.form != "message", of.thread != self.outside_thread))
+        found += [~sa.type_coerce(of.details, sa.Text).contains(source) for source in self.barred]
         if self.without_key:
             found.append(of.key != self.without_key)
         if self.said_within:
@@ -126,6 +128,9 @@ class Items:
 
     def keyed(self, form: Form, keys: Iterable[str]) -> dict[str, Item]:
         return {each.key: each for each in self._among("key", keys, memories.c.form == form)}
+
+    def texts_among(self, texts: Iterable[str]) -> set[str]:
+        return {each.text for each in self._among("text", texts, memories.c.form == "message")}
 
     def of_runs(self, runs: Iterable[str]) -> list[Item]:
         return self._among("run", runs)
