@@ -78,7 +78,7 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
             tombstones = Tombstones(connection, user)
         if is_regenerated and (history or named) and _was_forgotten(tombstones, task):
             raise WellreadError(
-                "That message was forgotten, so it cannot be answered again. To have it remembered, say it in a new chat."
+                "That message was forgotten, and is not answered again. To say it anew, open a new chat."
             )
         unseen = _without_forgotten(history[known:], tombstones)
         message = earlier.message if earlier and is_regenerated else secrets.token_hex(8)
