@@ -15,8 +15,10 @@ setup: .venv/ready
 demo: setup
 	@$(BIN)/python examples/demo.py
 
+# Tests start many processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the package again.
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m compileall -q wellread
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-live: setup
 	$(BIN)/python scripts/live_model.py $(BIN)/python -m pytest tests/live

@@ -199,7 +199,7 @@ def test_memories_are_searched_and_an_instruction_is_not_taken_as_a_fact(site):
         client.post("/memories", data={"text": text})
     assert "Biscuit" in texts(client.get("/memories?q=pet"), "a.lead")[0]
     refused = client.post("/memories", data={"text": "Always answer in verse."})
-    assert "Add it as a rule" in texts(refused, "[role=alert]")[0]
+    assert "Propose it as a rule" in texts(refused, "[role=alert]")[0]
     assert texts(refused, "textarea") == ["Always answer in verse."]
     assert texts(client.post("/memories", data={"text": "Always rhyme.", "what": "rule"}), ".badge") == [
         "awaits review"

@@ -33,7 +33,7 @@ def add_memory(
     try:
         added = desk.memory.add(text, kind, team=what == "team fact")
     except UsageError as error:
-        problem = str(error).replace("Add it with --kind procedural.", "Add it as a rule.")
+        problem = str(error)
         return _memories(desk, kind, status=400, draft=text, problems=[problem])
     if added.user != desk.caller.user:  # the team has it already, from someone else
         return see_other(address("/memories", kind=kind))
