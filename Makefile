@@ -18,6 +18,7 @@ demo: setup
 # Tests start many processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the package again.
 test: setup
 	$(BIN)/python -m compileall -q wellread
+	$(BIN)/python -m wellread fetch
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-live: setup
