@@ -11,6 +11,7 @@ setup: .venv/ready
 
 .venv/ready: pyproject.toml scripts/setup_venv.py
 	$(PYTHON) scripts/setup_venv.py
+	$(BIN)/python -m compileall -q wellread
 
 demo: setup
 	@$(BIN)/python examples/demo.py
