@@ -24,6 +24,7 @@ test: setup
 
 test-live: setup
 	$(BIN)/python scripts/live_model.py $(BIN)/python -m pytest tests/live
+	$(BIN)/python scripts/live_model.py $(BIN)/python benchmarks/memory.py extraction --set heldout
 
 lint: setup
 	$(BIN)/ruff check .
