@@ -67,9 +67,10 @@ class Record:
                 if (row.agent, row.user, payload) != (agent, user, started.payload) or thread not in (None, row.thread):
                     raise UsageError(f"The id {name} belongs to a run with another task, agent or user. Pick a new id.")
                 return row
-            previous = next(iter(runs.newest(connection, 1, user=user, thread=thread)), None) if thread else None
             if resent:
                 previous = runs.by_id(connection, resent.after) if resent.after else None
+            else:
+                previous = next(iter(runs.newest(connection, 1, user=user, thread=thread)), None) if thread else None
             if previous:  # pinned, so that resuming that run later does not change this one's past
                 started = replace(started, envelope=started.envelope | {"previous_seq": previous.last_seq})
             first = replace(started, seq=1, at=time.time())

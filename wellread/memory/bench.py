@@ -43,7 +43,7 @@ class MemoryFollower(Keeper[Space]):
         return spaces.current(connection, part).last_change
 
     def _changes(self, connection: sa.Connection, part: Space, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
-        changed, items = spaces.changes_after(connection, part, cursor, CHANGES_PER_STEP), Items(connection, part)
+        changed, items = spaces.FEED.after(connection, part.id, cursor, CHANGES_PER_STEP), Items(connection, part)
         groups: dict[int, list[Entry]] = {id_: [] for id_ in changed.values()}
         owners = items.with_ids(groups)
         for piece in items.pieces("memory_id", owners):

@@ -108,8 +108,8 @@ def _spread(items: Items, fact: Item) -> Item:
         resting = items.resting_on(message.key)
         _lapse(items, message, (each.until for each in resting), (each.expires for each in resting))
     if fact.until is not None or fact.expires is not None:
-        following = [other for _, step, other in items.neighbours(each.id for each in messages) if step > 0]
-        replies = [*items.with_ids(following).values(), *items.of_runs(traces.uses_of(items.connection, [fact.name]))]
+        replies = items.replies_to(each.id for each in messages)
+        replies += items.of_runs(traces.uses_of(items.connection, [fact.name]))
         for reply in replies:
             if reply.role == "assistant" and stands_in(fact.details["value"] or fact.text, reply.text):
                 _lapse(items, reply, (reply.until, fact.until), (reply.expires, fact.expires))

@@ -35,6 +35,10 @@ class _Doomed:
     words: list[tuple[str, str]] = field(default_factory=list)  # each text that is to go, and its message's id
     echoes: list[tuple[str, str]] = field(default_factory=list)  # likewise of replies, which may be stock phrases
 
+    def values(self) -> list[str]:
+        """What the facts say, such as a city."""
+        return [each.details["value"] for each in self.items.values() if each.details.get("value")]
+
     def holds(self) -> Callable[[str], bool]:
         """Whether a text has one of them as a whole clause: "I like tea" does not stand in "I like tea tree oil"."""
         sought = [words for words in {surface(text) for text, _ in self.words} if _is_telling(words)]
@@ -187,8 +191,7 @@ def _gather(items: Items, own: Sequence[Proposal], names: Sequence[str] | None) 
     evidence += [each for listed in items.evidence(doomed.items).values() for each in listed]
     messages = items.keyed("message", keys | {each.message for each in evidence if each.message is not None})
     doomed.items |= {each.id: each for each in (*messages.values(), *items.keyed("episode", messages).values())}
-    following = [other for _, step, other in items.neighbours(each.id for each in messages.values()) if step > 0]
-    doomed.items |= {id_: each for id_, each in items.with_ids(following).items() if each.role == "assistant"}
+    doomed.items |= {each.id: each for each in items.replies_to(each.id for each in messages.values())}
     for item in doomed.items.values():
         is_echo = item.role == "assistant" and item.name not in (names or ())
         (doomed.echoes if is_echo else doomed.words).append((item.text, item.key if item.form == "message" else ""))
@@ -198,10 +201,7 @@ def _gather(items: Items, own: Sequence[Proposal], names: Sequence[str] | None) 
 
 
 def _add_whatever_holds(items: Items, own: Sequence[Proposal], doomed: _Doomed, holds: Callable[[str], bool]) -> None:
-    every, values = (
-        items.every(),
-        [each.details["value"] for each in doomed.items.values() if each.details.get("value")],
-    )
+    every, values = items.every(), doomed.values()
     evidence = items.evidence(each.id for each in every if each.form == "fact")
     keys = {each.key for each in doomed.items.values()}
     for item in every:
@@ -252,7 +252,7 @@ def _erase(items: Items, doomed: _Doomed, by: str, receipt: Receipt) -> None:
 
 
 def _still_mentioned(doomed: _Doomed, remaining: Iterable[Item]) -> list[str]:
-    values = [each.details["value"] for each in doomed.items.values() if each.details.get("value")]
+    values = doomed.values()
     names = [each.name for each in remaining if any(stands_in(value, each.text) for value in values)]
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
     listed = " ".join(names[:MOST_NAMED])

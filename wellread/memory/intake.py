@@ -124,8 +124,7 @@ class Findings:
 
 def withhold(items: Items, instructing: Item) -> None:
     """The message, the reply that may repeat it, and the episode that has it as its task."""
-    following = items.with_ids(other for _, step, other in items.neighbours([instructing.id]) if step > 0)
-    replies = [each for each in following.values() if each.role == "assistant"]
+    replies = items.replies_to([instructing.id])
     for each in (instructing, *replies, *items.keyed("episode", [instructing.key]).values()):
         items.update(each, withheld=True)
 

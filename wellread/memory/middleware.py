@@ -1,7 +1,7 @@
 """Memory for any agent: it takes in the task, recalls, applies the approved rules, and keeps an episode."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -10,6 +10,7 @@ from wellread.agent.blocking import off_the_loop
 from wellread.agent.context import RunContext, step_of
 from wellread.agent.hooks import Aftercare, End
 from wellread.agent.middleware.budget import room_of
+from wellread.agent.tools import AnyTool
 from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Reply, Request
@@ -150,7 +151,7 @@ class Remembering(Aftercare):
 
     def _scopes(self, run: RunContext[Any]) -> list[str]:
         session = step_of(run).session
-        searched = (getattr(each.function, "collection", None) for each in session.blueprint.tools.values())
+        searched = collections_searched_by(session.blueprint.tools.values())
         collections = (f"collection:{name}" for name in (*self._collections, *searched) if name)
         return [procedures.scope_of_user(run.user), procedures.TEAM, f"agent:{session.journal.row.agent}", *collections]
 
@@ -174,6 +175,11 @@ class Remembering(Aftercare):
                 step.marks |= {"local_only"} if rule.local_only else set()
         self._record_uses(run, [each.name for each in kept])
         return replace(request, instructions=prompting.with_rules(request.instructions, [each.text for each in kept]))
+
+
+def collections_searched_by(tools: Iterable[AnyTool]) -> list[str]:
+    """Those that `Library.as_tool` has named on its function."""
+    return [name for each in tools if (name := getattr(each.function, "collection", None))]
 
 
 def _may_read(run: RunContext[Any]) -> bool:

@@ -12,6 +12,7 @@ from wellread.agent.results import Run, RunSummary, TimelineStep
 from wellread.assistant.scope import as_context
 from wellread.assistant.shelf import checked_query
 from wellread.errors import NotFoundError, RunError
+from wellread.memory.middleware import collections_searched_by
 from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
 from wellread.server.hub import Hub
@@ -167,5 +168,4 @@ class OwnRuns:
             raise NotFoundError("This run reads a collection that is not yours.")
 
     def _may_use(self, agent: Agent) -> bool:
-        searched = (getattr(each.function, "collection", None) for each in tools_of(agent))
-        return all(self._caller.reads(name) for name in searched if name)
+        return all(map(self._caller.reads, collections_searched_by(tools_of(agent))))

@@ -155,6 +155,11 @@ class Items:
         queries = (query.where(own.c.space_id == self.space.id, own.c.id.in_(some)) for some in slices(list(ids)))
         return [(row[0], row[1], row[2]) for each in queries for row in self.connection.execute(each)]
 
+    def replies_to(self, ids: Iterable[int]) -> list[Item]:
+        """The assistant's messages that directly follow these."""
+        following = self.with_ids(other for _, step, other in self.neighbours(ids) if step > 0)
+        return [each for each in following.values() if each.role == "assistant"]
+
     def add(self, added: Sequence[tuple[Item, Sequence[Piece]]]) -> list[Item]:
         """A name that is taken is replaced."""
         saved = []
@@ -174,7 +179,7 @@ class Items:
     def delete(self, ids: Sequence[int]) -> None:
         for some in slices(ids):
             self.connection.execute(sa.delete(memories).where(self._mine, memories.c.id.in_(some)))
-        spaces.announce(self.connection, self.space, ids)
+        spaces.FEED.announce(self.connection, self.space.id, ids)
 
     def end_of_thread(self, thread: str) -> tuple[int, float, bool]:
         """The last message's position and time, and whether it is withheld."""
@@ -204,7 +209,7 @@ class Items:
         ]
         if rows:
             self.connection.execute(sa.insert(pieces), rows)
-        spaces.announce(self.connection, self.space, list(by_item))
+        spaces.FEED.announce(self.connection, self.space.id, list(by_item))
 
     def evidence(self, ids: Iterable[int]) -> dict[int, list[Evidence]]:
         found: dict[int, list[Evidence]] = {id_: [] for id_ in ids}

@@ -1,15 +1,16 @@
 """Each user's space, and its change feed."""
 
 import uuid
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
 from wellread.errors import StoreError
 from wellread.store.collections import Models
-from wellread.store.database import slices
+from wellread.store.feed import Feed
 from wellread.store.memory.tables import memories, memory_changes, proposals, spaces
+
+FEED = Feed(spaces, memory_changes.c.space_id, memory_changes.c.memory_id)
 
 
 @dataclass(frozen=True)
@@ -66,21 +67,3 @@ def update(connection: sa.Connection, space: Space, **values: object) -> None:
 def count_unscrubbed(connection: sa.Connection, space: Space, change: int) -> None:
     count = spaces.c.unscrubbed + change
     update(connection, space, unscrubbed=sa.case((count < 0, 0), else_=count))
-
-
-def announce(connection: sa.Connection, space: Space, memory_ids: Sequence[int]) -> None:
-    """Call this in the transaction that made the change."""
-    for some in slices(memory_ids):
-        count_up = sa.update(spaces).filter_by(id=space.id).values(last_change=spaces.c.last_change + len(some))
-        last = connection.execute(count_up.returning(spaces.c.last_change)).scalar_one()
-        connection.execute(sa.delete(memory_changes).where(memory_changes.c.memory_id.in_(some)))
-        numbered = enumerate(some, last - len(some) + 1)
-        rows = [{"space_id": space.id, "number": number, "memory_id": id_} for number, id_ in numbered]
-        connection.execute(sa.insert(memory_changes), rows)
-
-
-def changes_after(connection: sa.Connection, space: Space, cursor: int, limit: int) -> dict[int, int]:
-    """The next changes in order, as memory ids by change number."""
-    number = memory_changes.c.number
-    query = sa.select(number, memory_changes.c.memory_id).filter_by(space_id=space.id).where(number > cursor)
-    return {row.number: row.memory_id for row in connection.execute(query.order_by(number).limit(limit))}
