@@ -13,6 +13,11 @@ import pytest
 from fpdf import FPDF
 from PIL import Image
 
+from wellread.ingest.readers import suffix_of
+from wellread.ingest.readers.choosing import read_any
+from wellread.ingest.readers.source import Source
+from wellread.settings import Reading
+
 PROJECT = Path(__file__).parents[1]
 NOTES = PROJECT / "examples" / "notes"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processes and permissions")
@@ -57,6 +62,11 @@ def saved(word_document):
     buffer = io.BytesIO()
     word_document.save(buffer)
     return buffer.getvalue()
+
+
+def read_file(name, data, **settings):
+    """What the reader that this name and content call for makes of it, in this process."""
+    return read_any(Source(data if isinstance(data, bytes) else data.encode(), suffix_of(name), Reading(**settings)))
 
 
 def names(passages):

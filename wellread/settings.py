@@ -27,8 +27,23 @@ def _cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The settings that a reader sees. Each limit is for one file, with all the files inside it."""
+
+    max_file_mb: int = 500
+    max_pages: int = 20_000
+    max_rows: int = 2_000_000
+    max_nesting: int = 8
+    max_unpacked_mb: int = 2_000
+    max_read_seconds: float = 180  # for a page or a part, so that a long scan is not taken for a hang
+    max_read_mb: int = 3_000
+    ocr: bool = True
+    ocr_languages: tuple[str, ...] = ()  # none means those that are installed
+
+
 @dataclass(frozen=True)
-class Settings:
+class Settings(Reading):
     home: Path
     collection: str = "default"
     preset: str | None = None  # None follows the collection, and makes a new one English
@@ -36,7 +51,6 @@ class Settings:
     reranker: str | None = None
     device: str = "auto"
     jobs: int = field(default_factory=_cores)
-    max_file_mb: int = 500
     qdrant_url: str | None = None
     qdrant_api_key: str | None = field(default=None, repr=False)
     database_url: str | None = field(default=None, repr=False)
@@ -227,7 +241,11 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "reranker": _model,
     "device": one_of("auto", "cpu", "cuda", "mps"),
     "jobs": positive_number,
-    "max_file_mb": positive_number,
+    **dict.fromkeys(("max_file_mb", "max_pages", "max_rows", "max_nesting"), positive_number),
+    **dict.fromkeys(("max_unpacked_mb", "max_read_mb"), positive_number),
+    "max_read_seconds": _seconds,
+    "ocr": _switch,
+    "ocr_languages": _names,
     "qdrant_url": _text,
     "qdrant_api_key": _text,
     "database_url": _text,

@@ -11,10 +11,11 @@ from wellread.decoding import clean
 from wellread.ingest.blocks import Block
 from wellread.ingest.chunker import chunk_blocks
 from wellread.ingest.readers import READERS
+from wellread.ingest.readers.source import Source
 
 
 def drafts_of(text, embedder, reader="markdown"):
-    document = READERS[reader].read(text if isinstance(text, bytes) else text.encode(), ".py")
+    document = READERS[reader].read(Source(text if isinstance(text, bytes) else text.encode(), ".py"))
     drafts = chunk_blocks(document.blocks, document.title, embedder)
     assert all(embedder.count(draft.embedded_text) <= embedder.capacity for draft in drafts)
     return drafts

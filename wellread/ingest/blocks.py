@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal["heading", "text", "code", "table"]
+Lines = tuple[int, int]  # the first and the last
 TABLE_HEADER_LINES = 2
 
 
@@ -14,7 +15,8 @@ class Block:
     """A heading, a paragraph, a function or a table. These fields are stored, so they are part of the format.
 
     A heading's own text ends its `heading` path. With `line`, the text's lines are consecutive lines of the
-    file. A table is what `table_text` gives.
+    file. Where the text is not laid out as the file is, `origins` has the file's lines, or a sheet's rows, for each
+    line of the text. A table is what `table_text` gives.
     """
 
     kind: Kind
@@ -23,13 +25,15 @@ class Block:
     page: int | None = None
     sheet: str | None = None
     line: int | None = None
+    origins: tuple[Lines, ...] = ()
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value}
 
     @staticmethod
     def from_stored(values: dict[str, Any]) -> "Block":
-        return Block(**{"text": "", **values, "heading": tuple(values.get("heading", ()))})
+        heading, origins = tuple(values.get("heading", ())), tuple(map(tuple, values.get("origins", ())))
+        return Block(**{"text": "", **values, "heading": heading, "origins": origins})
 
 
 @dataclass
@@ -49,17 +53,47 @@ class Outline:
         self._open: dict[int, str] = {}
         self.title: str | None = None  # a top-level heading that opens the document
 
-    def heading(self, level: int, text: str, *, page: int | None = None, line: int | None = None) -> None:
+    def heading(
+        self, level: int, text: str, *, page: int | None = None, sheet: str | None = None, line: int | None = None
+    ) -> None:
         if not (text := " ".join(text.split())):
             return
         if level == 1 and not self._open:
             self.title = text
         self._open = {above: name for above, name in self._open.items() if above < level} | {level: text}
-        self.add("heading", text, page=page, line=line)
+        self.add("heading", text, page=page, sheet=sheet, line=line)
 
-    def add(self, kind: Kind, text: str, *, page: int | None = None, line: int | None = None) -> None:
-        if text.strip():
-            self.blocks.append(Block(kind, text.rstrip(), tuple(self._open.values()), page=page, line=line))
+    def close_headings(self, level: int = 1) -> None:
+        """What follows stands under no heading of this level or below."""
+        self._open = {above: name for above, name in self._open.items() if above < level}
+
+    def add(
+        self,
+        kind: Kind,
+        text: str,
+        *,
+        page: int | None = None,
+        sheet: str | None = None,
+        line: int | None = None,
+        lines: Lines | None = None,
+    ) -> None:
+        """Give `line` if the text is the file's own from that line on, and `lines` if it only comes from them."""
+        if (text := text.rstrip()).strip():
+            origins = (lines,) * (text.count("\n") + 1) if lines else ()
+            self.blocks.append(Block(kind, text, tuple(self._open.values()), page, sheet, line, origins))
+
+    def table(
+        self,
+        rows: Sequence[Sequence[str]],
+        *,
+        page: int | None = None,
+        sheet: str | None = None,
+        lines: Sequence[Lines] = (),
+    ) -> None:
+        """The first row is the header. `lines` has each row's lines in the file, or its row of the sheet twice."""
+        if any(cell.strip() for row in rows for cell in row):
+            origins = (lines[0], *lines) if lines else ()
+            self.blocks.append(Block("table", table_text(rows), tuple(self._open.values()), page, sheet, None, origins))
 
 
 def table_text(rows: Sequence[Sequence[str]]) -> str:

@@ -11,7 +11,9 @@ from wellread.ingest.blocks import Block, Document
 from wellread.ingest.chunker import Draft
 from wellread.ingest.loading import Loaded, load
 from wellread.ingest.plan import has_current_reader
-from wellread.ingest.readers import Reader, choose_reader, suffix_of
+from wellread.ingest.readers import Reader, suffix_of
+from wellread.ingest.readers.choosing import choose_reader, read_any
+from wellread.ingest.readers.source import Source
 from wellread.ingest.walk import Found, explain
 from wellread.retrieval.encoders import Embedder
 from wellread.store import documents
@@ -45,7 +47,7 @@ class Preparer:
                 head = file.read(SNIFF_BYTES)
                 if not found.is_named and skipping.holds_a_key(head):
                     return Prepared(last, skipped=skipping.SECRET)
-                if not (reader := choose_reader(found.path, head)):
+                if not (reader := choose_reader(suffix_of(found.path), head + file.read())):
                     if found.is_named or last.digest:
                         raise UnreadableError("it is binary data of no supported type; save it as PDF, DOCX or text")
                     return Prepared(last, skipped=skipping.NOT_A_DOCUMENT)
@@ -92,11 +94,4 @@ class Preparer:
 
 
 def _parse(reader: Reader, data: bytes, path: str) -> Document:
-    try:
-        return reader.read(data, suffix_of(path))
-    except (UnreadableError, ImportError):
-        raise
-    except Exception as error:  # a parser can fail in any way on a damaged file, and the other files must go on
-        log.debug("Reading %s failed", path, exc_info=True)
-        cause = f"{type(error).__name__}: {error}".encode(errors="replace").decode()[:200]
-        raise UnreadableError(f"it cannot be read as {reader.name} ({cause}); open it and save it again") from error
+    return read_any(Source(data, suffix_of(path)), reader) or Document([])

@@ -1,6 +1,7 @@
 import pytest
 
 from wellread.ingest.readers import READERS
+from wellread.ingest.readers.source import Source
 
 SOURCES = {
     ".py": (
@@ -35,6 +36,6 @@ SOURCES = {
 @pytest.mark.parametrize("suffix", SOURCES)
 def test_each_definition_is_a_block_under_its_name(suffix):
     source, expected = SOURCES[suffix]
-    blocks = READERS["code"].read(source.encode(), suffix).blocks
+    blocks = READERS["code"].read(Source(source.encode(), suffix)).blocks
     assert [(block.line, block.heading) for block in blocks] == expected
     assert "".join(block.text for block in blocks).replace("\n", "") == source.replace("\n", "")

@@ -4,6 +4,7 @@ import pytest
 from tests.support import saved
 from wellread.errors import UnreadableError
 from wellread.ingest.readers import READERS
+from wellread.ingest.readers.source import Source
 
 
 def body(document):
@@ -11,7 +12,7 @@ def body(document):
 
 
 def html(markup, encoding="utf-8"):
-    return READERS["html"].read(markup.encode(encoding), ".html")
+    return READERS["html"].read(Source(markup.encode(encoding), ".html"))
 
 
 def test_html_gives_what_a_visitor_reads():
@@ -65,7 +66,7 @@ def test_docx_gives_headings_lists_and_tables():
     source.add_paragraph("Parental", style="List Bullet")
     for cell, text in zip(source.add_table(2, 2)._cells, ["Kind", "Days", "Annual", "26"], strict=True):
         cell.text = text
-    document = READERS["docx"].read(saved(source), ".docx")
+    document = READERS["docx"].read(Source(saved(source), ".docx"))
     assert document.title == "Handbook"
     assert body(document) == [
         ("text", ("Handbook", "Leave"), "Ask <early> & often."),
@@ -80,4 +81,4 @@ def test_docx_gives_headings_lists_and_tables():
 )
 def test_a_bad_docx_is_named_with_its_cause(data, cause):
     with pytest.raises(UnreadableError, match=cause):
-        READERS["docx"].read(data, ".docx")
+        READERS["docx"].read(Source(data, ".docx"))

@@ -34,7 +34,7 @@ Costs
 
 
 def read(text, reader="markdown"):
-    return READERS[reader].read(text.encode(), "")
+    return READERS[reader].read(Source(text.encode()))
 
 
 def test_blocks_have_their_kind_headings_and_line():

@@ -5,10 +5,11 @@ import pytest
 from tests.support import pdf, prose
 from wellread.errors import UnreadableError
 from wellread.ingest.readers import READERS
+from wellread.ingest.readers.source import Source
 
 
 def read(data):
-    return READERS["pdf"].read(data, ".pdf")
+    return READERS["pdf"].read(Source(data, ".pdf"))
 
 
 def test_paragraphs_have_their_page_and_bookmarked_heading():

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from wellread.decoding import decode
 from wellread.ingest.blocks import Block, Document
+from wellread.ingest.readers.source import Source
 
 Start = tuple[int, tuple[str, ...]]  # from this line's index on, the code stands under these names
 
@@ -38,10 +39,10 @@ _parsing = threading.Lock()  # Python 3.11's parser shares its recursion counter
 warnings.filterwarnings("ignore", module=_PARSED_NAME)  # remarks on the user's code are not ours to print
 
 
-def read(data: bytes, suffix: str) -> Document:
-    text, doubts = decode(data)
+def read(source: Source) -> Document:
+    text, doubts = decode(source.data)
     lines = text.split("\n")
-    starts = [] if suffix in _DATA else _python_starts(text, lines) if suffix in (".py", ".pyi") else None
+    starts = [] if source.suffix in _DATA else _python_starts(text, lines) if source.suffix in (".py", ".pyi") else None
     ordered = sorted({0: (), **dict(_indented_starts(lines) if starts is None else starts)}.items())
     blocks = []
     for (start, names), (end, _) in zip(ordered, [*ordered[1:], (len(lines), ())], strict=True):

@@ -8,6 +8,7 @@ import mammoth
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers.html import read_markup
+from wellread.ingest.readers.source import Source
 
 _OLD_CONTAINER = b"\xd0\xcf\x11\xe0"  # holds both .doc files and encrypted .docx files
 # A title is the top of the outline, so the headings move down one level beneath it.
@@ -20,13 +21,13 @@ _STYLES = "\n".join(
 )
 
 
-def read(data: bytes, suffix: str) -> Document:
-    if data.startswith(_OLD_CONTAINER):
+def read(source: Source) -> Document:
+    if source.data.startswith(_OLD_CONTAINER):
         raise UnreadableError("it is password-protected, or in the old .doc format; save a plain .docx copy")
-    if not zipfile.is_zipfile(io.BytesIO(data)):
+    if not zipfile.is_zipfile(io.BytesIO(source.data)):
         raise UnreadableError("it is damaged, cut short, or not a Word document; open it in Word and save it again")
     converted = mammoth.convert_to_html(
-        io.BytesIO(data),
+        io.BytesIO(source.data),
         style_map=_STYLES,
         include_embedded_style_map=False,
         convert_image=mammoth.images.img_element(lambda image: {}),  # keeps the description, skips the pixels

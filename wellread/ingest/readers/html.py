@@ -7,6 +7,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from wellread.decoding import SNIFF_BYTES, clean, decode
 from wellread.ingest.blocks import Document, Outline, table_text
+from wellread.ingest.readers.source import Source
 
 _DECLARED = re.compile(rb"""(?i)<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)""")
 _UNSEEN = {"script", "style", "template", "head", "nav", "svg", "iframe", "select", "noscript", "rt", "rp"}
@@ -19,9 +20,9 @@ _LAYOUT = "table, h1, h2, h3, pre"  # a table that holds these arranges the page
 _WIDEST_SPAN = 100
 
 
-def read(data: bytes, suffix: str) -> Document:
-    declared = _DECLARED.search(data[:SNIFF_BYTES])
-    markup, warnings = decode(data, declared[1].decode() if declared else None)
+def read(source: Source) -> Document:
+    declared = _DECLARED.search(source.data[:SNIFF_BYTES])
+    markup, warnings = decode(source.data, declared[1].decode() if declared else None)
     document = read_markup(markup)
     document.warnings += warnings
     return document

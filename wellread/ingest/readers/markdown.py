@@ -8,6 +8,7 @@ from markdown_it.token import Token
 from wellread.decoding import decode
 from wellread.ingest.blocks import Document, Kind, Outline, table_cells, table_text
 from wellread.ingest.readers.front_matter import parse_front_matter
+from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.text import paragraphs
 
 _BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
@@ -15,8 +16,8 @@ _INLINE = MarkdownIt("commonmark")
 _KINDS: dict[str, Kind] = {"fence": "code", "code_block": "code", "table_open": "table", "heading_open": "heading"}
 
 
-def read(data: bytes, suffix: str) -> Document:
-    text, warnings = decode(data)
+def read(source: Source) -> Document:
+    text, warnings = decode(source.data)
     front, lines, outline = parse_front_matter(text), text.split("\n"), Outline()
     tokens = _BLOCKS.parse("\n" * front.lines + "\n".join(lines[front.lines :]))
     # Front matter stays searchable when it says more than the title, date and tags, or is all there is.

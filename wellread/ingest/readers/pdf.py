@@ -16,6 +16,7 @@ import pypdfium2.raw as pdfium
 from wellread.decoding import clean
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document, Outline
+from wellread.ingest.readers.source import Source
 
 Bookmark = tuple[int, str]  # level and title
 
@@ -35,9 +36,9 @@ class _Line:
     last_baseline: float  # lower than the first where pdfium joined a hyphenated word's lines
 
 
-def read(data: bytes, suffix: str) -> Document:
+def read(source: Source) -> Document:
     outline, textless, garbled = Outline(), list[int](), list[int]()
-    with _pdfium_in_use, closing(_open(data)) as pdf:
+    with _pdfium_in_use, closing(_open(source.data)) as pdf:
         bookmarks = _bookmarks(pdf)
         for number in range(1, len(pdf) + 1):
             lines = _page_lines(pdf, number - 1)

@@ -1,0 +1,127 @@
+"""Which reader a file needs. Its content counts before its name, which is often wrong."""
+
+import io
+import logging
+import re
+import zipfile
+
+from wellread.decoding import SNIFF_BYTES, is_binary
+from wellread.errors import UnreadableError
+from wellread.ingest.blocks import Document
+from wellread.ingest.readers import NOT_DOCUMENTS, READERS, Reader, reader_for_name
+from wellread.ingest.readers.containers import DAMAGED
+from wellread.ingest.readers.source import Source
+
+log = logging.getLogger(__name__)
+_ZIP, _OLE = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
+_PDF = re.compile(rb"(?:\xef\xbb\xbf)?\s*%PDF-")
+_RTF = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\\rtf")
+_IMAGE = re.compile(rb"(?s)\x89PNG\r\n|\xff\xd8\xff|II\*\0|MM\0\*|GIF8[79]a.{2,7}\0|RIFF....WEBP")
+_HTML = re.compile(rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--.{0,999}?-->\s*){0,5}(<!doctype html|<html[\s>])")
+_MARKUP = re.compile(rb"(?i)<(html|body|table|div|p)[\s>]")
+_MAIL = re.compile(rb"From \S+ .*\d{4}\r?\n[\w-]+: |(?i:(?:received|return-path|delivered-to|mime-version): )")
+_IN_A_ZIP = {"word/": "docx", "ppt/": "pptx", "xl/": "sheets", "META-INF/container.xml": "epub"}
+_IN_AN_OLE = {"WordDocument": "doc", "PowerPoint Document": "ppt", "Workbook": "sheets", "Book": "sheets"}
+_OF_BINARY_FILES = {"pdf", "docx", "pptx", "odf", "epub", "doc", "ppt", "sheets", "msg", "zip", "image"}
+# People expect these to be read, so each is named as a problem. Other binary files are only counted.
+_UNSUPPORTED = {".pages", ".numbers", ".one", ".pst", ".ost", ".wpd", ".wps", ".mobi", ".azw3", ".djvu", ".xps"}
+
+
+def may_be_a_document(suffix: str, head: bytes) -> bool:
+    """False for what need not even be loaded."""
+    if reader_for_name(f"a{suffix}") or suffix in _UNSUPPORTED or _PDF.match(head):
+        return True
+    return suffix not in NOT_DOCUMENTS and (not is_binary(head) or head.startswith((*_ZIP, _OLE)))
+
+
+def read_any(source: Source, reader: Reader | None = None) -> Document | None:
+    """None if it is not a document."""
+    if not (reader := reader or choose_reader(source.suffix, source.data)):
+        return None
+    source.relies_on(f"reader:{reader.name}")
+    try:
+        return reader.read(source)
+    except (UnreadableError, MemoryError):
+        raise
+    except Exception as error:  # a parser can fail in any way on a damaged file, and the other files must go on
+        log.debug("The %s reader failed", reader.name, exc_info=True)
+        cause = f"{type(error).__name__}: {error}".encode(errors="replace").decode()[:200]
+        raise UnreadableError(f"it cannot be read as {reader.name} ({cause}); open it and save it again") from error
+
+
+def choose_reader(suffix: str, data: bytes) -> Reader | None:
+    head, named = data[:SNIFF_BYTES], reader_for_name(f"a{suffix}")
+    if not may_be_a_document(suffix, head):
+        return None
+    if suffix in _UNSUPPORTED and not _PDF.match(head):
+        raise UnreadableError(f"{suffix} files are not supported; export it as PDF, or list it in .wellreadignore")
+    name = _by_content(data, named) or _for_text(head, suffix, named)
+    return READERS[name] if name else None
+
+
+def _by_content(data: bytes, named: Reader | None) -> str | None:
+    if _PDF.match(data):
+        return "pdf"
+    if _RTF.match(data):
+        return "rtf"
+    if data.startswith(_ZIP):
+        return _zip_kind(data, named)
+    if data.startswith(_OLE):
+        return _ole_kind(data, named)
+    return "image" if _IMAGE.match(data) else None
+
+
+def _zip_kind(data: bytes, named: Reader | None) -> str | None:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            names = archive.namelist()
+            declared = archive.open("mimetype").read(100) if "mimetype" in names else b""
+    except Exception as error:  # zipfile fails in many ways on a damaged directory
+        if named:
+            raise UnreadableError(DAMAGED) from error
+        return None
+    if b"opendocument" in declared:
+        return "sheets" if b"spreadsheet" in declared else "odf"
+    if "[Content_Types].xml" in names or "META-INF/container.xml" in names:
+        for start, kind in _IN_A_ZIP.items():
+            if any(name.startswith(start) for name in names):
+                return kind
+    # Many programs keep their own data in a ZIP under an extension of their own.
+    return named and (named.name if named.name in ("docx", "odf", "epub", "sheets", "pptx") else "zip")
+
+
+def _ole_kind(data: bytes, named: Reader | None) -> str | None:
+    import olefile
+
+    try:
+        with olefile.OleFileIO(io.BytesIO(data)) as container:
+            streams = {path[0] for path in container.listdir()}
+    except Exception as error:  # and so does olefile
+        if named:
+            raise UnreadableError(DAMAGED) from error
+        return None
+    if "EncryptedPackage" in streams:
+        raise UnreadableError("it is password-protected; save a copy without the password")
+    if "__properties_version1.0" in streams:
+        return "msg"
+    kinds = {stream.casefold(): kind for stream, kind in _IN_AN_OLE.items()}
+    return next((kinds[each] for each in map(str.casefold, sorted(streams)) if each in kinds), None)
+
+
+def _for_text(head: bytes, suffix: str, named: Reader | None) -> str | None:
+    """Programs export HTML as .doc and tab-separated text as .xls, which Office opens without a word."""
+    if named and named.name in ("image", "rtf") and not is_binary(head) and _HTML.match(head):
+        raise UnreadableError(f"it is a web page, not a {suffix} file, perhaps of a failed download; fetch it again")
+    if named and (named.name not in _OF_BINARY_FILES | {"rtf"} or is_binary(head) or suffix.startswith(".fod")):
+        return "html" if named.name == "text" and _HTML.match(head) else named.name
+    if is_binary(head):
+        return None
+    if named and (named.name in ("image", "zip") or b"%PDF-" in head[:1024]):
+        return named.name
+    if named and b"urn:schemas-microsoft-com:office:spreadsheet" in head and not _MARKUP.search(head):
+        return "sheets"
+    if _MAIL.match(head):
+        return "mail"
+    if _HTML.match(head) or (named and head.lstrip(b"\xef\xbb\xbf \r\n\t")[:1] == b"<" and _MARKUP.search(head)):
+        return "html"
+    return "csv" if named and named.name == "sheets" else "code" if head.startswith(b"#!") else "text"

@@ -1,0 +1,65 @@
+"""What a reader is given: a file's bytes, and the limits that it must keep."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from wellread.errors import UnreadableError
+from wellread.settings import Reading
+
+
+class OverLimit(UnreadableError):
+    """It ends the whole file, where another failure of an attachment costs only that attachment."""
+
+
+@dataclass
+class Tally:
+    """What one file has used so far, with all the files inside it."""
+
+    pages: int = 0
+    rows: int = 0
+    unpacked: int = 0
+    relied_on: set[str] = field(default_factory=set)
+    on_progress: Callable[[], None] | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """`suffix` is the extension in lower case, with its dot. Count pages, rows and bytes before reading them."""
+
+    data: bytes = field(repr=False)
+    suffix: str = ""
+    settings: Reading = field(default_factory=Reading)
+    depth: int = 0  # how many archives and messages it lies in
+    tally: Tally = field(default_factory=Tally)
+
+    def progress(self) -> None:
+        """A page or a part is done, so the time limit starts again."""
+        if self.tally.on_progress:
+            self.tally.on_progress()
+
+    def relies_on(self, name: str) -> None:
+        """The file is read again when this changes: "ocr", a setting's name, or "reader:NAME"."""
+        self.tally.relied_on.add(name)
+
+    def count_pages(self, pages: int) -> None:
+        self.tally.pages += pages
+        self._keep_within("max_pages", self.tally.pages, "it has more than {:,} pages")
+
+    def count_rows(self, rows: int) -> None:
+        """Rows of tables, and also records, messages and the members of archives."""
+        self.tally.rows += rows
+        self._keep_within("max_rows", self.tally.rows, "it has more than {:,} rows or records")
+
+    def count_unpacked(self, size: int) -> None:
+        self.tally.unpacked += size
+        self._keep_within("max_unpacked_mb", self.tally.unpacked / 1e6, "it unpacks to more than {:,} MB")
+
+    def inner(self, data: bytes, suffix: str) -> "Source":
+        self._keep_within("max_nesting", self.depth + 1, "it has files inside files more than {} deep")
+        return Source(data, suffix, self.settings, self.depth + 1, self.tally)
+
+    def _keep_within(self, setting: str, used: float, cause: str) -> None:
+        if used > (most := getattr(self.settings, setting)):
+            self.relies_on(setting)
+            raise OverLimit(f"{cause.format(most)}; raise WELLREAD_{setting.upper()} to read it")
+        self.progress()
