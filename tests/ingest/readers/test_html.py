@@ -1,8 +1,3 @@
-import docx
-import pytest
-
-from tests.support import saved
-from wellread.errors import UnreadableError
 from wellread.ingest.readers import READERS
 from wellread.ingest.readers.source import Source
 
@@ -55,30 +50,3 @@ def test_a_table_that_lays_out_the_page_is_read_as_the_page():
 def test_deep_nesting_and_a_declared_code_page_are_read():
     document = html('<meta charset="windows-1250">' + "<div>" * 3000 + "Łódź", "cp1250")
     assert (body(document), document.warnings) == ([("text", (), "Łódź")], [])
-
-
-def test_docx_gives_headings_lists_and_tables():
-    source = docx.Document()
-    source.add_heading("Handbook", 0)
-    source.add_heading("Leave", 1)
-    source.add_paragraph("Ask <early> & often.")
-    source.add_heading("Kinds", 2)
-    source.add_paragraph("Parental", style="List Bullet")
-    for cell, text in zip(source.add_table(2, 2)._cells, ["Kind", "Days", "Annual", "26"], strict=True):
-        cell.text = text
-    document = READERS["docx"].read(Source(saved(source), ".docx"))
-    assert document.title == "Handbook"
-    assert body(document) == [
-        ("text", ("Handbook", "Leave"), "Ask <early> & often."),
-        ("text", ("Handbook", "Leave", "Kinds"), "- Parental"),
-        ("table", ("Handbook", "Leave", "Kinds"), "| Kind | Days |\n| - | - |\n| Annual | 26 |"),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"),
-    [(b"", "damaged"), (saved(docx.Document())[:900], "cut short"), (b"\xd0\xcf\x11\xe0" * 9, "password")],
-)
-def test_a_bad_docx_is_named_with_its_cause(data, cause):
-    with pytest.raises(UnreadableError, match=cause):
-        READERS["docx"].read(Source(data, ".docx"))
