@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wellread.ingest.readers import READERS
+from wellread.ingest.readers.source import Source
 
 PAGE = """\
 # The *big* [plan](https://example.com)
