@@ -17,8 +17,6 @@ from wellread.agent.state import FINAL, State
 from wellread.llm.messages import Json
 from wellread.store.runs import Event, RunRow
 
-WATCH_SECONDS = 0.2  # between looks for a cancellation from elsewhere
-
 
 @dataclass(frozen=True)
 class Drive:
@@ -42,7 +40,7 @@ async def drive(record: Record, row: RunRow, how: Drive, report: Callable[[RunRo
 
     async with record.leased(row, on_event) as journal:
         if journal:
-            await _watching(Session(how.blueprint, journal, how.context, how.resources, how.listener), how)
+            await _watching(record, Session(how.blueprint, journal, how.context, how.resources, how.listener), how)
             return report(row, journal.state)
     run = report(*await asyncio.to_thread(record.read, row.name))
     if run.status == "running":
@@ -50,13 +48,16 @@ async def drive(record: Record, row: RunRow, how: Drive, report: Callable[[RunRo
     return run
 
 
-async def _watching(session: Session, how: Drive) -> None:
-    work = asyncio.ensure_future(_steps(session, how))
+async def _watching(record: Record, session: Session, how: Drive) -> None:
+    work, woken, loop = asyncio.ensure_future(_steps(session, how)), asyncio.Event(), asyncio.get_running_loop()
+    work.add_done_callback(lambda _: woken.set())
     try:
-        while not (await asyncio.wait([work], timeout=WATCH_SECONDS))[0]:
-            if not session.is_cancelled and await session.journal.was_cancelled():
-                session.is_cancelled = True
-                work.cancel()
+        with record.lookout.watching(session.journal.row.id, lambda: loop.call_soon_threadsafe(woken.set)):
+            while await woken.wait() and not work.done():
+                woken.clear()
+                if not session.is_cancelled and await session.journal.was_cancelled():
+                    session.is_cancelled = True
+                    work.cancel()
     except BaseException:  # the caller gave up, which leaves the run to be resumed
         session.is_cancelled = False
         work.cancel()

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import sqlalchemy as sa
 
 from wellread.agent.journal import Journal
+from wellread.agent.lookout import Lookout
 from wellread.agent.state import FINAL, Past, State, fold
 from wellread.errors import RunError, UsageError
 from wellread.redaction import redacted
@@ -53,7 +54,7 @@ class _Recent(Generic[T]):
 
 class Record:
     def __init__(self, database: Database) -> None:
-        self.database = database
+        self.database, self.lookout = database, Lookout(database)
         # By run and lease, which erasure moves on. Taken out while in use, and brought up to date by sequence number.
         self._states: _Recent[State] = _Recent()
 

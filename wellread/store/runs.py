@@ -67,6 +67,11 @@ def by_id(connection: sa.Connection, id_: int) -> RunRow | None:
     return _one(connection.execute(_BY_ID, {"run": id_}))
 
 
+def with_status(connection: sa.Connection, ids: Sequence[int], statuses: Sequence[str]) -> set[int]:
+    queries = (sa.select(runs.c.id, runs.c.status).where(runs.c.id.in_(some)) for some in slices(ids))
+    return {row.id for query in queries for row in connection.execute(query) if row.status in statuses}
+
+
 def newest(connection: sa.Connection, limit: int | None, **equal: str | None) -> list[RunRow]:
     query = _ROWS.filter_by(**{name: value for name, value in equal.items() if value is not None})
     return [RunRow(*row) for row in connection.execute(query.order_by(runs.c.id.desc()).limit(limit))]
