@@ -28,6 +28,7 @@ _TOKEN = regex.compile(rf"(?V1){_UNSPACED}+|{_LETTER}+(?:{_JOINER}{_LETTER}+)*(?
 _IS_UNSPACED = regex.compile(rf"(?V1){_UNSPACED}")
 _HAN = regex.compile(r"\p{Han}")
 _PART_BOUNDARY = regex.compile(r"[-‐_']+|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
+_JOINERS = regex.compile("[-‐_']+")
 _LETTERS_OR_NUMBER = regex.compile(r"\d+(?:[.,]\d+)*|[^\d.,]+")
 _THOUSANDS = regex.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _CLITIC = regex.compile(r"(?i)'(?:s|re|ve|ll|d|m)$|(?<=n)'(?=t$)|(?<=\p{Cyrillic})'")
@@ -101,7 +102,7 @@ def _certain_terms(phrase: str) -> list[str]:
 
 
 def _token_terms(token: str) -> tuple[str, ...]:
-    if not _IS_UNSPACED.match(token):
+    if token.isascii() or not _IS_UNSPACED.match(token):
         return _compound_terms(token)
     # No dictionary says where words end: pairs find them, and single ideographs are words too.
     pairs = [first + second for first, second in pairwise(token)]
@@ -111,16 +112,18 @@ def _token_terms(token: str) -> tuple[str, ...]:
 @lru_cache(maxsize=50_000)
 def _compound_terms(token: str) -> tuple[str, ...]:
     """Terms for the parts of a word and for the whole, so that `user_id`, `userId` and `user id` all meet."""
+    if token.isascii() and token.isalpha() and (token.islower() or token.istitle()):
+        return _word_terms(token.lower())  # most words, and the same result far sooner
     token = _CLITIC.sub("", token)
     words: list[str] = []
-    for piece in regex.split("[-‐_']+", token):
+    for piece in _JOINERS.split(token):
         humps = [fold(hump) for hump in _PART_BOUNDARY.split(piece)]
         for hump in humps:
             runs = _LETTERS_OR_NUMBER.findall(hump)
             words += [hump] if len(runs) == 1 else [hump, *(run for run in runs if len(run) > 1)]
         if len(humps) > 1:
             words.append("".join(humps))
-    if (whole := fold(regex.sub("[-‐_']+", "", token))) not in words and not whole.replace(".", "").isdigit():
+    if (whole := fold(_JOINERS.sub("", token))) not in words and not whole.replace(".", "").isdigit():
         words.append(whole)
     return tuple(term for word in words for term in _word_terms(word))
 
