@@ -1,35 +1,90 @@
 """HTML: the text that a reader of the page would see, without its menus."""
 
+import datetime
 import re
 from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from wellread.decoding import SNIFF_BYTES, clean, decode
+from wellread.decoding import clean
 from wellread.ingest.blocks import Document, Outline, table_text
+from wellread.ingest.readers.charsets import decode_markup
+from wellread.ingest.readers.furniture import remove_furniture
 from wellread.ingest.readers.source import Source
 
-_DECLARED = re.compile(rb"""(?i)<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)""")
-_UNSEEN = {"script", "style", "template", "head", "nav", "svg", "iframe", "select", "noscript", "rt", "rp"}
+_SELF_CLOSED = re.compile(r"""<(?!br\b)([a-zA-Z][\w:-]*+)((?:"[^"<]*"|'[^'<]*'|[^<>"'/]|/(?!>))*+)/>""")
+_IS_XHTML = re.compile(r"\s*<\?xml|.{0,500}http://www.w3.org/1999/xhtml", re.DOTALL)
+_UNSEEN = frozenset(
+    "script style template head title svg iframe select datalist noscript noframes rt rp annotation".split()  # noqa: SIM905
+)
 _BLOCK_TAGS = frozenset(
     """address article aside blockquote body button caption center dd details dialog div dl dt fieldset figcaption
-    figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main ol p pre section summary table tbody td tfoot th
-    thead tr ul""".split()  # noqa: SIM905
+    figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol p pre section summary table tbody td tfoot
+    th thead tr ul""".split()  # noqa: SIM905
 )
 _LAYOUT = "table, h1, h2, h3, pre"  # a table that holds these arranges the page, and is no table of data
-_WIDEST_SPAN = 100
+_WIDEST_SPAN, _PLACES_PER_CELL, _LONGEST_REPEATED = 1000, 50, 300
+_PUBLISHED = 'meta[property="article:published_time"], meta[itemprop="datePublished"], meta[name="date" i]'
 
 
 def read(source: Source) -> Document:
-    declared = _DECLARED.search(source.data[:SNIFF_BYTES])
-    markup, warnings = decode(source.data, declared[1].decode() if declared else None)
-    document = read_markup(markup)
+    markup, warnings = decode_markup(source.data)
+    document = read_page(source, markup)
     document.warnings += warnings
     return document
 
 
+def read_page(source: Source, markup: str) -> Document:
+    """A page of a site, without what surrounds its own text."""
+    page = LexborHTMLParser(closed_tags(markup) if _IS_XHTML.match(markup) else markup)
+    source.count_rows(len(page.css("tr")))
+    has_scripts = page.css_first("script") is not None
+    if page.body:
+        page.body.strip_tags(["script", "style"])
+        # Some sites send their text for browsers without scripts, and build the visible page from it.
+        spare = sum(len(node.text(strip=True)) for node in page.body.css("noscript"))
+        if spare > 200 and spare * 2 > len(page.body.text(strip=True)):
+            page.body.unwrap_tags(["noscript"])
+        remove_furniture(page.body)
+    document = _read_tree(page)
+    document.date = _published(page)
+    if has_scripts and all(block.text == document.title for block in document.blocks):
+        document.warnings.append("it has no text but what its scripts would fetch; print it to PDF from a browser")
+    return document
+
+
 def read_markup(markup: str) -> Document:
-    page, outline, pending = LexborHTMLParser(markup), Outline(), list[str]()
+    """All that is visible, for converted documents, books and mail."""
+    return _read_tree(LexborHTMLParser(markup))
+
+
+def closed_tags(xhtml: str) -> str:
+    """To an HTML parser `<title/>` only opens, and swallows the rest."""
+    return _SELF_CLOSED.sub(r"<\1\2></\1>", xhtml)
+
+
+def _published(page: LexborHTMLParser) -> datetime.date | None:
+    named = page.css_first(_PUBLISHED)
+    try:
+        return datetime.date.fromisoformat((named.attributes.get("content") or "")[:10]) if named else None
+    except ValueError:
+        return None  # other forms can be misread, and the file's own date serves
+
+
+def _read_tree(page: LexborHTMLParser) -> Document:
+    outline = Outline()
+    add_page(outline, page)
+    named = page.css_first("head > title")
+    title = " ".join(clean(named.text()).split()) if named else None
+    if title and not outline.blocks:
+        outline.add("text", title)
+    # A page's <title> is often its heading and the site's name; both would crowd each chunk.
+    repeats_heading = outline.title is not None and outline.title in (title or outline.title)
+    return Document(outline.blocks, outline.title if repeats_heading else title or None)
+
+
+def add_page(outline: Outline, page: LexborHTMLParser) -> None:
+    pending = list[str]()
     marker, numbers = "", list[int | None]()  # for each open list, its next number
 
     def end_paragraph() -> None:
@@ -53,13 +108,6 @@ def read_markup(markup: str) -> Document:
         elif entering and _is_read_whole(node):
             _add_whole(outline, node)
     end_paragraph()
-    named = page.css_first("head > title")
-    title = " ".join(clean(named.text()).split()) if named else None
-    if title and not outline.blocks:
-        outline.add("text", title)
-    # A page's <title> is often its heading and the site's name; both would crowd each chunk.
-    repeats_heading = outline.title is not None and outline.title in (title or outline.title)
-    return Document(outline.blocks, outline.title if repeats_heading else title or None)
 
 
 def _first_number(list_: LexborNode) -> int | None:
@@ -85,9 +133,9 @@ def _is_hidden(node: LexborNode) -> bool:
     if not node.is_element_node:
         return not node.is_text_node
     attributes = node.attributes
-    if node.tag in _UNSEEN or attributes.get("role") == "navigation":
+    if node.tag in _UNSEEN:
         return True
-    is_undisplayed = "display:none" in (attributes.get("style") or "").replace(" ", "")
+    is_undisplayed = "display:none" in (attributes.get("style") or "").replace(" ", "").lower()
     return node.tag != "body" and (is_undisplayed or attributes.get("hidden", "until-found") != "until-found")
 
 
@@ -127,15 +175,28 @@ def _grid(table: LexborNode) -> list[list[str]]:
     """Rows of cell texts. A merged cell's text stands in each place that it covers, so columns stay true."""
     rows = _rows(table)
     places: list[dict[int, str]] = [{} for _ in rows]
+    starts = set[int]()
+    spare = _WIDEST_SPAN * 10 + _PLACES_PER_CELL * sum(len(_cells(row)) for row in rows)  # bounds what spans can cost
     for number, row in enumerate(rows):
         column = 0
         for cell in _cells(row):
             while column in places[number]:
                 column += 1
-            text, width = _text_of(cell), _span(cell, "colspan")
-            for covered in places[number : number + _span(cell, "rowspan")]:
-                covered.update(dict.fromkeys(range(column, column + width), text))
-    return [[row.get(column, "") for column in range(max(row, default=-1) + 1)] for row in places]
+            text, width, height = (
+                _text_of(cell),
+                _span(cell, "colspan"),
+                min(_span(cell, "rowspan"), len(rows) - number),
+            )
+            if width * height > spare:
+                width = height = 1
+            spare -= width * height - 1
+            for covered in places[number : number + height]:
+                covered.update(dict.fromkeys(range(column, column + width), text * (len(text) <= _LONGEST_REPEATED)))
+            places[number][column] = text
+            starts.add(column)
+    # A column in which no cell starts comes from a span that is wider than the table.
+    columns = sorted(starts)
+    return [[row.get(column, "") for column in columns] for row in places]
 
 
 def _span(cell: LexborNode, name: str) -> int:

@@ -1,5 +1,6 @@
 """Markdown. Blocks keep the file's own text, so a citation's lines show exactly what was quoted."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from markdown_it import MarkdownIt
@@ -13,15 +14,23 @@ from wellread.ingest.readers.text import paragraphs
 
 _BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
 _INLINE = MarkdownIt("commonmark")
+_EMBEDDED_DATA = re.compile(r"(data:[\w/+.-]{1,100};base64,)[A-Za-z0-9+/=]{100,}")
 _KINDS: dict[str, Kind] = {"fence": "code", "code_block": "code", "table_open": "table", "heading_open": "heading"}
 
 
 def read(source: Source) -> Document:
     text, warnings = decode(source.data)
     front, lines, outline = parse_front_matter(text), text.split("\n"), Outline()
-    tokens = _BLOCKS.parse("\n" * front.lines + "\n".join(lines[front.lines :]))
     # Front matter stays searchable when it says more than the title, date and tags, or is all there is.
-    done = 0 if front.has_other_fields or not tokens else front.lines
+    if front.has_other_fields or not any(line.strip() for line in lines[front.lines :]):
+        _add_paragraphs(outline, lines, 0, front.lines)
+    add_markdown(outline, [""] * front.lines + lines[front.lines :])
+    return Document(outline.blocks, front.title or outline.title, front.date, front.tags, warnings + front.warnings)
+
+
+def add_markdown(outline: Outline, lines: Sequence[str]) -> None:
+    lines = [_EMBEDDED_DATA.sub(r"\1…", line) for line in lines]  # editors export pictures so
+    tokens, done = _BLOCKS.parse("\n".join(lines)), 0
     for token, following, start, end in _outer_blocks(tokens):
         _add_paragraphs(outline, lines, done, start)  # link definitions, which the parser gives no token
         kind, done = _KINDS.get(token.type, "text"), end
@@ -33,7 +42,6 @@ def read(source: Source) -> Document:
         elif token.type != "hr":
             outline.add(kind, "\n".join(lines[start:end]), line=start + 1)
     _add_paragraphs(outline, lines, done, len(lines))
-    return Document(outline.blocks, front.title or outline.title, front.date, front.tags, warnings + front.warnings)
 
 
 def _outer_blocks(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, int, int]]:

@@ -21,6 +21,14 @@ def read(source: Source) -> Document:
     return Document(outline.blocks, outline.title, warnings=warnings)
 
 
+def as_plain_text(text: str, warnings: list[str]) -> Document:
+    """For a file that is not in the format that its name promises."""
+    outline = Outline()
+    for number, lines in paragraphs(text.split("\n")):
+        outline.add("text", "\n".join(lines), line=number)
+    return Document(outline.blocks, warnings=warnings)
+
+
 def _is_underlined(line: str, below: str) -> bool:
     is_rule = _UNDERLINE.fullmatch(below) is not None
     return is_rule and any(map(str.isalnum, line)) and abs(len(line.strip()) - len(below.strip())) <= 3

@@ -1,0 +1,123 @@
+"""Scans, screenshots and photographs, through OCR."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import Image, ImageOps, ImageStat, TiffImagePlugin
+
+from wellread.errors import UnreadableError
+from wellread.ingest.blocks import Document, Outline
+from wellread.ingest.readers import ocr
+from wellread.ingest.readers.containers import DAMAGED
+from wellread.ingest.readers.source import Source
+
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM", "ICO")  # others would start Ghostscript
+_FAILURES = (OSError, SyntaxError, ValueError, EOFError, TypeError)  # Pillow's, on damaged data
+_BYTES_PER_PIXEL = 12  # with the copies that preparing it takes
+_MOST_PIXELS, _LONGEST_SIDE = 20_000_000, 32_000  # of what Tesseract is given
+_SCREEN_PIXELS, _SCREEN_WIDTH, _SCREEN_DPI = 2_500_000, 1_400, 96
+_ICON_SIDE, _LOWEST_LINE = 128, 10
+_LOGO_PIXELS = 160_000
+_SUBFILE_TYPE, _PREVIEW = 254, 1
+
+
+def read(source: Source) -> Document:
+    if not source.data:
+        raise UnreadableError("it is empty; fetch it again, or delete it")
+    outline, doubtful = Outline(), list[int]()
+    with _opened(source.data) as image:
+        frames = _frames(image)
+        if len(frames) == 1 and _is_icon(*image.size):
+            return Document([])
+        if obstacle := ocr.obstacle(source):
+            raise UnreadableError(f"it is a picture, and {obstacle}")
+        source.count_pages(len(frames))
+        for number, frame in enumerate(frames, 1):
+            image.seek(frame)
+            found = ocr.recognise(source, *_prepared(source, image))
+            for paragraph in found.paragraphs:
+                outline.add("text", paragraph, page=number if len(frames) > 1 else None)
+            doubtful += [number] * found.is_doubtful
+            source.progress()
+    where = f" on page {', '.join(map(str, doubtful[:10]))}{'…' * (len(doubtful) > 10)}" if len(frames) > 1 else ""
+    doubt = f"OCR is unsure of the text{where}; use a sharper scan, or install its language for Tesseract"
+    return Document(outline.blocks, warnings=[doubt] if doubtful else [])
+
+
+def is_decoration(data: bytes) -> bool:
+    """Whether a picture set in a message is of the size of a logo or a banner. A broken one counts too."""
+    try:
+        with _opened(data) as image:
+            return image.width * image.height < _LOGO_PIXELS
+    except UnreadableError:
+        return True
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[Image.Image]:
+    # Pillow's own bound refuses a modern phone's photographs. `_prepared` keeps one that follows the settings.
+    bound, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            yield image
+    except _FAILURES as error:
+        raise UnreadableError(DAMAGED) from error
+    finally:
+        Image.MAX_IMAGE_PIXELS = bound
+
+
+def _frames(image: Image.Image) -> list[int]:
+    """A TIFF's pages, without its previews. Further frames of other formats are an animation or a depth map."""
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+        return [0]
+    pages = []
+    for frame in range(image.n_frames):
+        image.seek(frame)
+        if not image.tag_v2.get(_SUBFILE_TYPE, 0) & _PREVIEW:
+            pages.append(frame)
+    image.seek(pages[0] if pages else 0)
+    return pages or [0]
+
+
+def _is_icon(width: int, height: int) -> bool:
+    shorter, longer = sorted((width, height))
+    return shorter < _LOWEST_LINE or (longer <= _ICON_SIDE and longer < 1.5 * shorter)
+
+
+def _prepared(source: Source, image: Image.Image) -> tuple[Image.Image, int]:
+    """Upright, dark on light, and of a size at which Tesseract reads best; and its resolution."""
+    pixels = image.width * image.height
+    if pixels * _BYTES_PER_PIXEL > source.settings.max_read_mb * 1e6:
+        source.relies_on("max_read_mb")
+        raise UnreadableError(f"it has {pixels:,} pixels; scale it down, or raise WELLREAD_MAX_READ_MB to read it")
+    across, down = (float(each) for each in image.info.get("dpi") or (0, 0))
+    stretch = across / down if 50 < down < across / 1.5 < 300 else 1  # a fax has half as many rows as it should
+    image.draft("L", image.size)
+    grey = _grey(ImageOps.exif_transpose(image))
+    if ImageStat.Stat(grey).median[0] < 80:
+        grey = ImageOps.invert(grey)
+    is_small = pixels <= _SCREEN_PIXELS or grey.width <= _SCREEN_WIDTH
+    wanted = 2 if is_small and not across >= 190 else 1
+    scale = min(wanted, math.sqrt(_MOST_PIXELS / pixels / stretch), _LONGEST_SIDE / max(grey.size) / stretch)
+    size = max(round(grey.width * scale), 1), max(round(grey.height * scale * stretch), 1)
+    dpi = across if 100 <= across <= 1200 else _SCREEN_DPI if is_small else 300  # a camera's 72 means nothing
+    return grey.resize(size, Image.Resampling.LANCZOS), round(dpi * scale)
+
+
+def _grey(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # converting would clip all but the darkest values to white
+        wide = image.convert("F")
+        values = wide.getextrema()
+        low, high = (each for each in values if not isinstance(each, tuple))
+        return wide.point(lambda value: (value - low) * (255 / ((high - low) or 1))).convert("L")
+    if image.mode == "LAB":
+        return image.getchannel("L")
+    if not image.has_transparency_data:
+        return image.convert("L")
+    grey, alpha = image.convert("RGBA").convert("LA").split()
+    darkest = next((value for value, count in enumerate(grey.histogram(alpha)) if count), 0)
+    ground = Image.new("L", image.size, 0 if darkest > 160 else 255)  # light writing needs a dark ground
+    ground.paste(grey, mask=alpha)
+    return ground
