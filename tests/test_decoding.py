@@ -1,8 +1,10 @@
 import unicodedata
 
 import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
 
-from wellread.decoding import decode
+from wellread.decoding import decode, is_binary
 from wellread.errors import UnreadableError
 
 TEXT = "Café crème costs 4 €.\nZażółć gęślą jaźń.\n"
@@ -45,3 +47,75 @@ def test_colour_codes_in_a_saved_log_are_dropped():
 def test_binary_data_is_refused():
     with pytest.raises(UnreadableError, match="binary"):
         decode(bytes(range(256)) * 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("It’s 4 °C outside.", "cp1252"),
+        ("Price: £25", "cp1252"),
+        ("Réunion à midi", "cp1252"),
+        ("Proszę zamknąć drzwi.", "cp1250"),
+        ("Příliš drahé zboží", "iso8859_2"),
+        ("Привет", "cp1251"),
+        ("Счёт оплачен", "koi8_r"),
+        ("Имя;Город;Сумма", "cp866"),
+        ("Καλημέρα", "cp1253"),
+        ("Toplantı yarın sabah", "cp1254"),
+        ("הפגישה נדחתה למחר", "cp1255"),
+        ("مرحبا", "cp1256"),
+        ("Ačiū už laišką", "cp1257"),
+        ("ประชุมวันพรุ่งนี้", "cp874"),
+        ("氏名,住所,電話", "cp932"),
+        ("会議は明日です", "euc_jp"),
+        ("姓名,地址,电话", "gb18030"),
+        ("會議改到明天", "cp950"),
+        ("이름,주소,전화", "cp949"),
+        ("Bitte die Tür schließen.", "mac_roman"),
+        ("会議は明日です。", "utf-16-le"),
+        ("会议改到明天下午三点", "utf-16-be"),
+        ("Привет", "utf-16-le"),
+    ],
+)
+def test_a_few_words_are_enough_for_a_guess(text, encoding):
+    decoded, (doubt,) = decode(text.encode(encoding))
+    assert decoded == text
+    assert "was read as" in doubt
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "iso2022_jp"])
+def test_east_asian_text_needs_no_mark(encoding):
+    text = "一月一日の会議は東京で行われます。\n資料を確認してください。\n" * 50
+    assert decode(text.encode(encoding)) == (text, [])
+
+
+def test_the_guess_rests_on_the_telling_bytes_however_far_down():
+    text = "plain words only\n" * 50_000 + "Договор аренды заключён на пять лет.\n"
+    assert decode(text.encode("cp1251"))[0] == text
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding", "text"),
+    [("GB2312", "gb18030", "朱镕基"), ("x-sjis", "cp932", "①番"), ("windows-874", "cp874", "สวัสดี")],
+)
+def test_a_label_means_the_code_page_that_extends_it(label, encoding, text):
+    assert decode(text.encode(encoding), label) == (text, [])
+
+
+def test_utf8_that_is_cut_inside_a_letter_stays_utf8():
+    decoded, (doubt,) = decode("We met at the café in Besanç".encode()[:-1])
+    assert decoded == "We met at the café in Besan\ufffd"
+    assert "damaged" in doubt
+
+
+@seed(1)
+@settings(max_examples=100, deadline=None, database=None)
+@given(st.binary(max_size=60))
+def test_any_bytes_give_clean_text_or_are_refused(data):
+    if is_binary(data):
+        with pytest.raises(UnreadableError):
+            decode(data)
+    else:
+        text, doubts = decode(data)
+        assert "\0" not in text and "\r" not in text
+        assert doubts or "\ufffd" not in text or "\ufffd".encode() in data or b"\xfd" in data
