@@ -1,0 +1,64 @@
+"""Right-to-left text. A PDF holds it as it is seen, and search needs it as it is typed."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from wellread.ingest.readers.pdf.shapes import Box
+
+_SCRIPTS = "\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"  # without their digits
+RIGHT_TO_LEFT = re.compile(f"[{_SCRIPTS}]")
+_RUN = re.compile(f"[{_SCRIPTS}]+|.", re.DOTALL)
+_LATIN = rf"[^\W\d_{_SCRIPTS}]"
+_LEFT_TO_RIGHT_RUN = re.compile(rf"{_LATIN}(?:[^{_SCRIPTS}]*[^\W_{_SCRIPTS}])?|\d+(?:[.,:/٫٬-]\d+)*%?")
+_RIGHT_TO_LEFT_RUN = re.compile(rf"[{_SCRIPTS}](?:(?:(?!{_LATIN}).)*[{_SCRIPTS}])?")
+_SHAPED = re.compile("[\ufb00-\ufdff\ufe70-\ufefc]+")
+_LAM = "\u0644"
+
+
+def as_seen(text: str, boxes: Sequence[Box]) -> str:
+    """A word's characters from the left. pdfium reorders some runs and not others, so their places decide."""
+    pieces = []
+    for run in _RUN.finditer(text):
+        characters, places = list(run[0]), boxes[run.start() : run.end()]
+        if places[0].right >= places[-1].right:
+            characters = _with_ligatures_mended(characters, places)[::-1]
+        pieces.append((min(place.left + place.right for place in places), "".join(characters)))
+    return "".join(piece for _, piece in sorted(pieces, key=lambda piece: piece[0]))
+
+
+def _with_ligatures_mended(characters: list[str], places: Sequence[Box]) -> list[str]:
+    """pdfium also reverses the letters inside one glyph. Those of the usual ligatures begin with lam."""
+    start = 0
+    for end in range(1, len(characters) + 1):
+        if end == len(characters) or places[end] != places[start]:
+            if characters[end - 1] == _LAM:
+                characters[start:end] = characters[start:end][::-1]
+            start = end
+    return characters
+
+
+def runs_leftwards(text: str) -> bool:
+    return 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text)) if RIGHT_TO_LEFT.search(text) else False
+
+
+def as_typed(seen: str) -> str:
+    if not RIGHT_TO_LEFT.search(seen):
+        return seen
+    if not runs_leftwards(seen):
+        return _RIGHT_TO_LEFT_RUN.sub(lambda run: _reversed(run[0]), seen)
+    return _reversed(seen)
+
+
+def _reversed(seen: str) -> str:
+    typed = _LEFT_TO_RIGHT_RUN.sub(lambda run: run[0][::-1], seen)[::-1]
+    for opening, closing in ("()", "[]", "«»"):
+        # Some producers name a mirrored bracket by its look, and others by its meaning.
+        if 0 <= typed.find(closing) < typed.find(opening) and typed.rfind(closing) < typed.rfind(opening):
+            typed = typed.translate(str.maketrans(opening + closing, closing + opening))
+    return typed
+
+
+def unshaped(text: str) -> str:
+    """Plain letters for ligatures, and for the forms that Arabic letters take in a word."""
+    return _SHAPED.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)

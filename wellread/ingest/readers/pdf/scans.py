@@ -1,0 +1,114 @@
+"""Pages whose text layer is missing or garbled, and so need OCR."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import pypdfium2
+
+from wellread.errors import UnreadableError
+from wellread.ingest.readers.pdf.drawings import Drawings
+from wellread.ingest.readers.pdf.words import TextLayer
+from wellread.ingest.readers.source import Source
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+LITTLE_TEXT = 150  # characters: a stamp, a page number, or the name of a scanner's app
+_DPI, _MOST_PIXELS, _LONGEST_SIDE = 300, 20_000_000, 20_000
+_OUTLINED_TEXT = 300  # segments of paths, which is a few words
+_NO_LETTER = re.compile("[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf8ff\ufffd]")
+_WRONG_CODE_PAGE = re.compile("[\xc0-\xff]{4,}")  # as Cyrillic looks through a Latin font
+_SPOKEN_WORD = re.compile(r"\W*[A-Z]?[a-z]*[aeiouy][a-z]*\W*")
+
+
+class Scanner:
+    """Reads such pages, and keeps what the user should know of them."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._doubts = defaultdict[str, list[int]](list)  # each has "{}" for its pages
+        self._obstacle: str | None = None
+
+    @staticmethod
+    def is_garbled(layer: TextLayer) -> bool:
+        return _garbled_share(layer) > 0.25
+
+    @staticmethod
+    def is_beyond_use(layer: TextLayer) -> bool:
+        return _garbled_share(layer) > 0.6
+
+    @staticmethod
+    def is_scan(page: pypdfium2.PdfPage, text: str, drawings: Drawings) -> bool:
+        characters, covered = len("".join(text.split())), drawings.picture_area / (math.prod(page.get_size()) or 1)
+        if not characters:
+            return covered > 0.002 or drawings.segments > _OUTLINED_TEXT
+        return (characters < LITTLE_TEXT and covered > 0.7) or (characters < 20 and covered > 0.3)
+
+    def recognise(self, page: pypdfium2.PdfPage, number: int, text: str, *, is_garbled: bool) -> list[str]:
+        from wellread.ingest.readers import ocr
+
+        if not is_garbled and _is_blank(page):
+            return []
+        fault = "the text on {} is garbled" if is_garbled else "no text on {}"
+        fault = "only a picture and a few words on {}" if text.strip() and not is_garbled else fault
+        if obstacle := ocr.obstacle(self._source):
+            self._obstacle = obstacle
+            self._doubts[f"{fault}; {obstacle}"].append(number)
+            return []
+        width, height = page.get_size()
+        scale = min(_DPI / 72, math.sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
+        found = ocr.recognise(self._source, _picture(page, scale), max(round(72 * scale), 1))
+        if found.paragraphs and found.is_doubtful:
+            self._doubts["OCR was unsure of {}; check the text, or scan it again more sharply"].append(number)
+        elif not found.paragraphs and (is_garbled or not text.strip()):
+            self._doubts[f"{fault}, and OCR found nothing to read there"].append(number)
+        return found.paragraphs
+
+    def warnings(self) -> list[str]:
+        return [doubt.replace("{}", named_pages(numbers), 1) for doubt, numbers in self._doubts.items()]
+
+    def refusal(self) -> UnreadableError:
+        """For a file in which nothing was read."""
+        if self._obstacle:
+            return UnreadableError(f"no page has any text that can be read; {self._obstacle}")
+        cause = "no page has any text, even to OCR" if self._doubts else "no page has any text"
+        return UnreadableError(f"{cause}; if it should have some, export or scan it again")
+
+
+def _garbled_share(layer: TextLayer) -> float:
+    words = layer.text.split()
+    if not (length := sum(map(len, words))):
+        return 0
+    if length > 20 and layer.unmapped_share() > 0.5:
+        # Old TeX fonts name no letters either, but their codes are ASCII, and so make words.
+        longer = [word for word in words if len(word) > 2 and not re.fullmatch(r"[\d.,]+", word)]
+        if sum(bool(_SPOKEN_WORD.fullmatch(word[:40])) for word in longer) < 0.3 * len(longer):
+            return 1
+    # A symbol that stands alone is a bullet or a tick.
+    text = " ".join(word for word in words if len(word) > 1) if any(map(str.isalpha, layer.text)) else layer.text
+    return (len(_NO_LETTER.findall(text)) + sum(map(len, _WRONG_CODE_PAGE.findall(text)))) / length
+
+
+def _picture(page: pypdfium2.PdfPage, scale: float) -> "Image":
+    with closing(page.render(scale=scale, grayscale=True, may_draw_forms=False)) as bitmap:
+        picture: Image = bitmap.to_pil().copy()
+        return picture
+
+
+def _is_blank(page: pypdfium2.PdfPage) -> bool:
+    """As the back of a sheet is, in a scan of both sides."""
+    shades = _picture(page, 600 / max(*page.get_size(), 1)).histogram()
+    paper = shades.index(max(shades))
+    return sum(count for shade, count in enumerate(shades) if abs(shade - paper) > 40) < 8
+
+
+def named_pages(numbers: Sequence[int]) -> str:
+    """As in "pages 2, 5-9"."""
+    present = set(numbers)
+    runs = zip((n for n in numbers if n - 1 not in present), (n for n in numbers if n + 1 not in present), strict=True)
+    listed = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+    return f"page {listed}" if len(numbers) == 1 else f"pages {listed}"
