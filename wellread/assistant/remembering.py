@@ -9,6 +9,7 @@ from wellread.agent.hooks import End
 from wellread.assistant import memory_quotes, outcome, passages
 from wellread.assistant.checking.intents import intent_in
 from wellread.assistant.follow_ups import standalone
+from wellread.assistant.scope import FOR_REMOTE_READER
 from wellread.memory import prompting
 from wellread.memory.episodes import QUIET
 from wellread.memory.intake import Reading, Taken
@@ -91,6 +92,10 @@ class AssistantMemory(Remembering):
         ]
         command = f"wellread memory forget {' '.join(names[:3]) or 'ID'}"
         return f"A message cannot erase a memory. Check it with `wellread memory why`, then run `{command}`"
+
+    def _may_read(self, run: RunContext[Any]) -> bool:
+        """A local model would repeat what it was given."""
+        return super()._may_read(run) and not run.context.get(FOR_REMOTE_READER)
 
     def _scopes(self, run: RunContext[Any]) -> list[str]:
         return [*super()._scopes(run), f"collection:{run.context['collection']}"]

@@ -10,6 +10,8 @@ from wellread.llm.messages import Json
 from wellread.retrieval.filters import Filter, tests_of
 from wellread.retrieval.ranking import RERANKED
 
+FOR_REMOTE_READER = "for_remote_reader"  # in a context: the answer goes on to a model that may be remote
+
 
 def as_context(collection: str, where: Filter | None) -> Json:
     def plain(value: Any) -> Any:

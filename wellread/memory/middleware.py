@@ -116,17 +116,15 @@ class Remembering(Aftercare):
         return min(tokens, RECALL_SHARE * room_of(run)) if step_of(run).session.blueprint.model else tokens
 
     def _allowed(self, run: RunContext[Any], recalled: Sequence[Recollection]) -> list[Recollection]:
-        kept = [each for each in recalled if _may_read(run) or not self._is_local_only(each.found.row)]
+        kept = [each for each in recalled if self._may_read(run) or not is_local_only(self._bench, each.found.row)]
         if len(kept) < len(recalled):
             step_of(run).notices.append("Some memories hold local-only text, and were kept from the remote model.")
         return kept
 
-    def _is_local_only(self, row: Item | Proposal) -> bool:
-        read = row.details.get("collections", []) if isinstance(row, Item) else []
-        if row.local_only or not read:
-            return row.local_only
-        with self._bench.database.reading() as connection:
-            return runs.any_local_only(connection, {each.removeprefix("collection:") for each in read})
+    def _may_read(self, run: RunContext[Any]) -> bool:
+        """Whether local-only text may enter this run."""
+        model = step_of(run).session.blueprint.model
+        return model is None or getattr(model, "local", False) is True
 
     def _hand_over(self, run: RunContext[Any], recalled: Sequence[Recollection]) -> list[Recollection]:
         there, step = self._record_uses(run, [each.name for each in recalled]), step_of(run)
@@ -165,7 +163,7 @@ class Remembering(Aftercare):
         if request.purpose != "turn":
             tokens = min(tokens, room_of(run) - request.tokens - estimate(prompting.RULES_HEADING) - 5)
         for rule in self._rules(run):
-            if rule.local_only and not _may_read(run):
+            if rule.local_only and not self._may_read(run):
                 step.notices.append(f"Rule {rule.name} holds local-only text, and was kept from the remote model.")
             elif (size := estimate(rule.text) + 2) > tokens:
                 step.notices.append(f"Rule {rule.name} was left out: there is no room for it in the model's window.")
@@ -182,7 +180,10 @@ def collections_searched_by(tools: Iterable[AnyTool]) -> list[str]:
     return [name for each in tools if (name := getattr(each.function, "collection", None))]
 
 
-def _may_read(run: RunContext[Any]) -> bool:
-    """Whether local-only text may reach this run's model."""
-    model = step_of(run).session.blueprint.model
-    return model is None or getattr(model, "local", False) is True
+def is_local_only(bench: Bench, row: Item | Proposal) -> bool:
+    """A collection may have been marked since the memory drew on it."""
+    read = row.details.get("collections", []) if isinstance(row, Item) else []
+    if row.local_only or not read:
+        return row.local_only
+    with bench.database.reading() as connection:
+        return runs.any_local_only(connection, {each.removeprefix("collection:") for each in read})

@@ -1,14 +1,13 @@
 """A tool's result goes to the client's model, which may be remote. This keeps local-only text out of it."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from wellread.agent.context import RunContext, step_of
-from wellread.assistant.agent import Assistant
-from wellread.assistant.remembering import AssistantMemory
+from wellread.assistant.scope import FOR_REMOTE_READER, as_context
 from wellread.errors import LocalOnlyError
+from wellread.memory.middleware import is_local_only
 from wellread.memory.prompting import Recollection
 from wellread.server.desk import Desk
+from wellread.server.desk.runs import Target
 from wellread.server.hub import Hub
 from wellread.store import collections, runs
 from wellread.store.memory.proposals import Proposal
@@ -16,39 +15,16 @@ from wellread.store.memory.proposals import Proposal
 LEFT_OUT = "Some memories or rules hold local-only text, and were left out."
 
 
-class _ShareableMemory(AssistantMemory):
-    """The assistant's own model may be local, and would then repeat what it was given."""
-
-    def shareable(self, recalled: Sequence[Recollection]) -> list[Recollection]:
-        return [each for each in recalled if not self._is_local_only(each.found.row)]
-
-    def _allowed(self, run: RunContext[Any], recalled: Sequence[Recollection]) -> list[Recollection]:
-        kept = self.shareable(recalled)
-        step_of(run).notices += [LEFT_OUT] if len(kept) < len(recalled) else []
-        return kept
-
-    def _rules(self, run: RunContext[Any]) -> list[Proposal]:
-        rules = super()._rules(run)
-        step_of(run).notices += [LEFT_OUT] if any(each.local_only for each in rules) else []
-        return [each for each in rules if not each.local_only]
-
-
-class _GuardedAssistant(Assistant):
-    """It shares the server's record and its model, and so that model's rate limit."""
-
-    def __init__(self, hub: Hub, memory: AssistantMemory | None) -> None:
-        super().__init__(hub.shelf, hub.assistant._blueprint.model, memory)
-        self.runs = hub.runs
-
-
 class Guard:
     """For a local client it holds nothing back. Methods block."""
 
     def __init__(self, hub: Hub, *, is_client_local: bool) -> None:
         self._hub, self._is_open = hub, is_client_local
-        self._memory = _ShareableMemory(hub.memory, hub.extractor)
-        remembers = self._memory if hub.settings.memory else None
-        self.assistant = hub.assistant if is_client_local else _GuardedAssistant(hub, remembers)
+
+    def target(self, desk: Desk, collection: str | None) -> Target:
+        """The run keeps the flag, so it holds for whichever process resumes it."""
+        context = as_context(self.chosen(desk, collection), None)
+        return Target(self._hub.assistant, context | {FOR_REMOTE_READER: not self._is_open})
 
     def collections(self, desk: Desk) -> list[str]:
         barred = self._barred()
@@ -64,7 +40,7 @@ class Guard:
         return name
 
     def memories(self, recalled: Sequence[Recollection]) -> list[Recollection]:
-        return list(recalled) if self._is_open else self._memory.shareable(recalled)
+        return [each for each in recalled if self._is_open or not is_local_only(self._hub.memory, each.found.row)]
 
     def rules(self, approved: Sequence[Proposal]) -> list[Proposal]:
         return [each for each in approved if self._is_open or not each.local_only]

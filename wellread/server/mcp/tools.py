@@ -14,12 +14,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from wellread.agent.results import Run
-from wellread.assistant.scope import as_context
 from wellread.errors import WellreadError
 from wellread.server import citations
 from wellread.server.access import Caller
 from wellread.server.desk import Desk
-from wellread.server.desk.runs import Target
 from wellread.server.doors import unless_gone
 from wellread.server.hub import Hub
 from wellread.server.mcp.local_only import LEFT_OUT, Guard
@@ -94,7 +92,7 @@ class Tools:
         with self._desk(call) as desk:
             self._hub.work.make_room()
             run = await asyncio.to_thread(self._begin, desk, question, thread, collection)
-            watched = _watched(await self._hub.work.advance(self._guard.assistant, run, needs_watcher=True))
+            watched = _watched(await self._hub.work.advance(self._hub.assistant, run, needs_watcher=True))
             request = call.request_context.request
             stopped = await (unless_gone(request, watched) if request is not None else watched)
             return await asyncio.to_thread(self._answered, desk, stopped)
@@ -152,13 +150,13 @@ class Tools:
             raise ToolError(escaped(str(error))) from error
 
     def _begin(self, desk: Desk, question: str, thread: str | None, collection: str | None) -> str:
-        context = as_context(self._guard.chosen(desk, collection), None)
+        target = self._guard.target(desk, collection)
         self._guard.check_thread(desk, thread)
-        return desk.runs.begin(Target(self._guard.assistant, context), question, thread)
+        return desk.runs.begin(target, question, thread)
 
     def _answered(self, desk: Desk, run: Run) -> Answered:
         self._guard.check_run(run.id)  # again, since a mark may have come meanwhile
-        answer = self._guard.assistant.answer_of(run)
+        answer = self._hub.assistant.answer_of(run)
         unlinked = {"url": None} if self._caller else {}  # no server stands behind the standard streams
         cited = [each | unlinked for each in citations.with_links(desk, run)]
         return Answered.model_validate(vars(answer) | {"citations": cited})
