@@ -4,6 +4,7 @@
 import json
 import os
 import re
+from types import SimpleNamespace
 
 import pytest
 from selectolax.lexbor import LexborHTMLParser
@@ -14,6 +15,7 @@ from wellread import Agent, Library, ScriptedModel, ToolCall, tool
 from wellread.server.pages.addresses import local
 from wellread.server.pages.marking import exact_json, with_markers
 from wellread.server.pages.paging import PAGE_SIZE
+from wellread.server.pages.rendering import _TEMPLATES
 
 
 def texts(reply, selector):
@@ -137,6 +139,45 @@ def test_arguments_are_shown_exactly_and_parse_back():
 def test_only_an_answers_own_markers_are_links():
     parts = list(with_markers("“See [1].” [1] and [7]", {1}))
     assert parts == [("“See [1].” ", 1), (" and [7]", None)]
+
+
+def drawn(answer, checked=None):
+    answers = _TEMPLATES.get_template("answers.html").module
+    html = answers.answer_text(answer, {1: "/cite/a"}, checked)
+    return re.sub(r'^<div[^>]*>|</div>$| (?:class|href|data-source|aria-label|dir)="[^"]*"', "", html)
+
+
+@pytest.mark.parametrize(
+    ("answer", "html"),
+    [
+        (
+            "# A\n- **b** [1]\n- `c[1]`",
+            "<h4>A</h4><ul><li><p><strong>b</strong> <a>1</a></p></li><li><p><code>c[1]</code></p></li></ul>",
+        ),
+        ("3. a\n7. b", '<ol><li value="3"><p>a</p></li><li value="7"><p>b</p></li></ol>'),
+        ("```sh\n<b> **a**\n  b\n```", "<p>sh</p><pre><code>&lt;b&gt; **a**\n  b</code></pre>"),
+        (
+            "a|b\n-|-\n<i>|2",
+            "<table><thead><tr><th>a</th><th>b</th></tr></thead>"
+            "<tbody><tr><td>&lt;i&gt;</td><td>2</td></tr></tbody></table>",
+        ),
+        ("- ![a](//b) [c](//d) <img src=e>", "<ul><li><p>![a](//b) [c](//d) &lt;img src=e&gt;</p></li></ul>"),
+    ],
+)
+def test_an_answer_has_lists_tables_and_code_but_no_markup_of_its_own(answer, html):
+    assert drawn(answer) == html
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["2*3*4, 2**3**4, __init__ and \\n", "“**a** `b`”", "“a\n\n- b [1]”", "a|b\n-|-\n1|2|3", "- " * 50 + "deep"],
+)
+def test_laying_out_an_answer_changes_no_figure_or_quotation_and_drops_no_word(answer):
+    assert drawn(answer) == f"<p>{answer}</p>"
+
+
+def test_a_quoted_answer_is_not_laid_out():
+    assert drawn("# **a**", SimpleNamespace(method="quoted")) == "<p># **a**</p>"
 
 
 def test_a_call_waits_through_a_bad_edit_and_is_rejected_or_cancelled(site):

@@ -8,7 +8,7 @@ from fastapi import Response
 from wellread.server.access import Caller
 from wellread.server.citations import label_of
 from wellread.server.desk import Desk
-from wellread.server.pages import marking, wording
+from wellread.server.pages import layout, marking, wording
 from wellread.server.pages.addresses import address
 from wellread.server.pages.assets import asset
 
@@ -40,6 +40,7 @@ _TEMPLATES.filters |= {
     each.__name__: each
     for each in (
         *(marking.exact_json, marking.with_escapes, marking.with_markers, marking.word_changes, label_of),
+        *(layout.as_written, layout.laid_out),
         *(wording.audience_of, wording.cost_of, wording.count_of, wording.dollars, wording.duration),
         *(wording.file_name, wording.in_utc, wording.origin_of, wording.place_of),
     )
