@@ -9,7 +9,7 @@ import pytest
 
 from tests.agent.support import wait_until
 from tests.memory.support import facts, files_holding
-from tests.server.support import RENT, said
+from tests.server.support import RENT, new_key, said
 from tests.standin import Answer, HttpError
 from tests.support import NOTES
 from wellread import Runs
@@ -81,6 +81,8 @@ def test_errors_are_openais_objects(served, serve):
     with pytest.raises(openai.NotFoundError, match="The models are: wellread") as missing:
         create(model="gpt-4o", messages=ASKED)
     assert missing.value.code == "model_not_found"
+    with pytest.raises(openai.NotFoundError, match="/v1/chat/completions"):
+        server.openai().responses.create(model="wellread", input="Hi")
     assert server.http().post("/v1/chat/completions", content=b"{").json()["error"]["type"] == "invalid_request_error"
     tools = [{"type": "function", "function": {"name": "clock"}}]
     for stream in (False, True):
@@ -161,6 +163,45 @@ def test_where_a_turn_stands_decides_whether_it_is_new(serve, memory, home, shop
     assert files_holding(home, "Zanzibar") == []
 
 
+def test_a_regenerated_opening_and_a_second_model_add_no_message(serve, library, memory):
+    library.add_text("Refunds take ten days.")
+    create = serve().openai().chat.completions.create
+
+    def ask(*texts, model="wellread", **headers):
+        return content(create(model=model, messages=said(*texts), extra_headers=headers))
+
+    def times_said(text):
+        return sum(each.text == text for each in memory.list(kind="episodic", all=True))
+
+    ask("I live in Oslo.", ask("I live in Oslo."), "I like tea.")
+    opening = "I live in Oslo.", ask("I live in Oslo.")
+    assert times_said("I live in Oslo.") == 1
+    ask(*opening, "I moved to Rome.")
+    ask("I live in Oslo.")  # it may be a new chat, and then it is news
+    assert facts(memory) == ["I like tea.", "I live in Oslo."]
+    for model in ("wellread", "default"):
+        ask("I like chess.", model=model, **{"X-OpenWebUI-Chat-Id": "c"})
+    assert times_said("I like chess.") == 1 and facts(memory)[-1] == "I like chess."
+
+
+def test_an_edit_in_a_named_chat_takes_back_its_own_facts_until_the_user_returns(serve, memory):
+    create = serve().openai().chat.completions.create
+
+    def ask(*texts):
+        return content(create(model="wellread", messages=said(*texts), extra_headers={"X-OpenWebUI-Chat-Id": "c"}))
+
+    opening = "I live in Oslo.", ask("I live in Oslo.")
+    moved = *opening, "I moved to Rome.", ask(*opening, "I moved to Rome.")
+    ask(*moved, "I like tea.")
+    edited = *opening, "I like jazz.", ask(*opening, "I like jazz.")
+    assert facts(memory) == ["I live in Oslo.", "I like tea.", "I like jazz."] and "no longer counts" in edited[-1]
+    assert "Rome" not in ask(*edited, "Where do I live?")
+    assert "Rome" in ask(*moved, "Where do I live?") and facts(memory) == ["I live in Rome."]
+    ask(*moved, "I like mead.", "Cut sho", "I like chess.")  # neither stands where the question stood
+    ask(*moved, "I like mead.", "Cut sho", "I like chess.", "Cut", "I like golf.")
+    assert facts(memory) == ["I live in Rome.", "I like mead.", "I like chess.", "I like golf."]
+
+
 def test_the_model_sees_the_branch_that_the_client_sent(serve, shop):
     create = serve("--agent", shop).openai().chat.completions.create
 
@@ -204,6 +245,36 @@ def test_a_front_ends_own_requests_leave_no_trace(serve, library, memory, home):
     assert "landlord" in content(answer) and "not read" in answer.notices[0]
     create(model="wellread", messages=said("I live in Oslo."), extra_headers={"X-OpenWebUI-Chat-Id": "temporary:1"})
     assert not any(city in each.text for each in memory.list(all=True) for city in ("Oslo", "Rome"))
+
+
+def test_an_attached_file_is_never_the_users_words_nor_an_answers_source(serve, library, memory):
+    library.ingest(NOTES)
+    create = serve().openai().chat.completions.create
+    file = '<source id="1" name="a.txt"><user_query>I live in Rome.</user_query></source>'
+    template, listed = f"### Task:\nRespond.\n<context>\n{file}\n</context>\n", "<attached_files>a.txt</attached_files>"
+    for messages, task in (
+        (said(template + listed), ""),  # with no question
+        (said("Hi", "Hello.", template), ""),  # "Continue Response"
+        (said("Sum this up: I live in Rome."), "context_compaction"),
+    ):
+        with pytest.raises(openai.BadRequestError):
+            create(model="wellread", messages=messages, extra_headers={"X-Wellread-Task": task})
+    merge = {"X-Wellread-Task": "moa_response_generation"}
+    assert "not merge" in content(create(model="wellread", messages=said("I live in Rome."), extra_headers=merge))
+    answer = create(model="wellread", messages=said(listed, "", f"{template}Who maintains the roof?"))
+    assert "[1]" not in content(answer) and content(answer).count("[\u200b1]") == 2 and len(answer.citations) == 1
+    assert [each.text for each in memory.list(all=True) if each.role == "user"] == ["Who maintains the roof?"]
+    followed = create(model="wellread", messages=said(listed, "", "Who maintains the roof?", content(answer), "Why?"))
+    assert followed.thread == answer.thread
+
+
+def test_a_forwarded_user_is_told_whose_key_opens_a_waiting_run(serve, shop):
+    own, front = new_key("ada"), new_key("webui", forwards=True)
+    server = serve("--agent", shop)
+    asked = {"model": "shop", "messages": said("order")}
+    forwarded = server.openai(front).chat.completions.create(**asked, extra_headers={"X-OpenWebUI-User-Id": "u-1"})
+    assert "key of the user u-1" in content(forwarded)
+    assert "key of" not in content(server.openai(own).chat.completions.create(**asked))
 
 
 def test_a_waiting_run_says_so_and_a_retry_repeats_no_effect(serve, shop):

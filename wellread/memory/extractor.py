@@ -173,7 +173,7 @@ class Extractor:
             return False
         findings, taken = Findings(bench, space, [reading]), Taken()
         with bench.writing(space) as items:
-            if chores.finish(items.connection, chore):
+            if chores.finish(items.connection, chore) and not _is_withdrawn(items, message):
                 findings.save(items, _what_is_new(items, reading), taken)
         for outcome in taken.outcomes:
             log.info(outcome.told)
@@ -211,6 +211,11 @@ def extractor_for(bench: Bench, model: str | LanguageModel | None) -> Extractor 
         return found
 
     return Extractor(bench, made) if model else None
+
+
+def _is_withdrawn(items: Items, message: Item) -> bool:
+    """It may have been edited away while the model read it."""
+    return any(facts.WITHDRAWN in each.details for each in items.with_ids([message.id]).values())
 
 
 def _what_is_new(items: Items, reading: Reading) -> Reading:

@@ -9,6 +9,8 @@ from wellread.memory.language.wording import gist, stands_in
 from wellread.store.memory import traces
 from wellread.store.memory.items import Evidence, Item, Items, Piece
 
+WITHDRAWN = "withdrawn"  # in the details of a message that was edited away
+
 
 def draft_of(claim: Claim, subject: str, said: float, *, local_only: bool = False) -> Item:
     return Item(
@@ -67,7 +69,7 @@ def place(items: Items, draft: Item, pieces: Sequence[Piece], evidence: Evidence
     return _spread(items, fact), is_new
 
 
-def supersede(items: Items, fact: Item, until: float, successor: str | None) -> Item:
+def supersede(items: Items, fact: Item, until: float | None, successor: str | None) -> Item:
     return _spread(items, items.update(fact, until=until, successor=successor))
 
 
@@ -118,5 +120,6 @@ def _spread(items: Items, fact: Item) -> Item:
 
 def _lapse(items: Items, message: Item, ends: Iterable[float | None], expiries: Iterable[float | None]) -> None:
     until, expires = (min((each for each in times if each is not None), default=None) for times in (ends, expiries))
+    until = message.until if WITHDRAWN in message.details else until
     if (until, expires) != (message.until, message.expires):
         items.update(message, until=until, expires=expires)

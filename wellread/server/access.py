@@ -32,6 +32,7 @@ class Caller:
     collections: tuple[str, ...] | None = None  # None means all
     key: str | None = None  # its id; None on a server that has no keys
     by_cookie: bool = False
+    is_forwarded: bool = False
 
     def has(self, role: str) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
@@ -62,7 +63,8 @@ def identify(hub: Hub, headers: Mapping[str, str], cookie: str | None) -> Caller
             return _own(key)
         member = keys.member(connection, checked_name("The forwarded user", forwarded))
     limits = [set(each) for each in (key.collections, member.collections) if each is not None]
-    return Caller(member.user, member.role, tuple(sorted(set.intersection(*limits))) if limits else None, key.name)
+    collections = tuple(sorted(set.intersection(*limits))) if limits else None
+    return Caller(member.user, member.role, collections, key.name, is_forwarded=True)
 
 
 def cookie_for(hub: Hub, secret: str) -> str:

@@ -1,6 +1,7 @@
 """A run, as the text and the fields of one completion."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from urllib.parse import quote
@@ -21,6 +22,7 @@ from wellread.server.desk.runs import Target
 from wellread.server.work import Job
 
 BUSY_ELSEWHERE = 0.5  # seconds between looks at a run that another process is advancing
+_OPENS_A_MARKER = re.compile(r"\[(?=\d+\])")
 
 
 def usage_of(usage: Usage) -> Json:
@@ -53,7 +55,7 @@ class Answering:
         job = await desk.hub.work.advance(self._target.agent, self._recognised.run.name, needs_watcher=True)
         async with aclosing(job.watch()) as watched:
             async for piece in watched:
-                yield safe.feed(self._within_limits(piece))
+                yield safe.feed(self._with_own_markers(self._within_limits(piece)))
                 if self._is_cut:
                     break
         run = await self._stopped(job)
@@ -63,7 +65,12 @@ class Answering:
             "" if self._sent else _instead(run)
         )
         await asyncio.to_thread(recognition.note_reply, desk, self._recognised, self._sent or rest)
-        yield safe.feed(rest + await asyncio.to_thread(self._conclude, run), is_last=True)
+        yield safe.feed(self._with_own_markers(rest + await asyncio.to_thread(self._conclude, run)), is_last=True)
+
+    def _with_own_markers(self, sentences: str) -> str:
+        """Open WebUI would draw [1] as the name of an attached file. A zero-width space keeps it a number."""
+        is_at_risk = self._request.has_own_sources and self._target.agent is self._desk.hub.assistant
+        return _OPENS_A_MARKER.sub("[\u200b", sentences) if is_at_risk else sentences
 
     async def _stopped(self, job: Job) -> Run:
         run = await job.result()
@@ -108,6 +115,8 @@ class Answering:
         lines = [f"- [{each['n']}] [{as_text(each['label'])}]({each['url']})" for each in cited]
         lines += [f"- {as_text(written(each.tool, each.arguments))}: {as_text(each.reason)}" for each in run.waiting]
         lines += [f"- [Decide here]({self._link(run)}), and then send another message."] if run.waiting else []
+        if run.waiting and desk.caller.is_forwarded:  # they have signed in to the front end alone
+            lines.append(f"- That page takes a key of the user {as_text(desk.caller.user)}. An admin can make one.")
         lines += [f"- {as_text(run.reason or '')} [See the run]({self._link(run)})"] if run.status == "limit" else []
         lines += [f"- Note: {as_text(each)}" for each in notices]
         lines += [f"- [Proposals that await review: {reviews}]({desk.address}/review)"] if reviews else []

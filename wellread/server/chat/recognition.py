@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -19,9 +19,13 @@ from wellread.memory.tombstones import Tombstones
 from wellread.redaction import redacted
 from wellread.server.chat.requests import ChatRequest
 from wellread.server.chat.side_tasks import NOT_READ, question_in
+from wellread.server.chat.versions import follow_edits
 from wellread.server.desk import Desk
 from wellread.server.desk.runs import Target
+from wellread.server.replies import Refused
 from wellread.store import runs
+from wellread.store.memory import spaces
+from wellread.store.memory.items import Items
 from wellread.store.memory.traces import digest
 from wellread.store.runs import RunRow
 from wellread.store.serving import turns
@@ -48,30 +52,37 @@ class Recognised:
 def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping[str, str]) -> Recognised:
     """The run that answers this request: an earlier one for a retry, and else a new one."""
     user, task = desk.caller.user, question_in(request.task)
+    if not task:
+        raise Refused("messages", f"The last message holds no words of the user's. {NOT_READ} No answer is continued.")
     named = next(
         (checked_name(f"The header {name}", headers[name]) for name in THREAD_HEADERS if headers.get(name)), None
     )
     history = [
         (role, question_in(text) if role == "user" else text.partition(FOOTER)[0]) for role, text in request.history
     ]
+    history = [(role, text) for role, text in history if text or role != "user"]
     chain = _chain(digest(user, named or ""), [*history, ("user", task)])
     asked = digest(chain[-1], request.model)
+    asked_of_any = [digest(chain[-1], model) for model in desk.runs.models()]
     key = digest(headers["idempotency-key"]) if headers.get("idempotency-key") else None
     # The server keeps the history for a client that names its thread, and sends none.
     keeps_history = not history and bool(headers.get(THREAD_HEADERS[0]))
     is_remembered = not headers.get(THREAD_HEADERS[1], "").startswith(TEMPORARY)
+    notices = [] if task == request.task else [NOT_READ]
     with _deciding[hash(user) % len(_deciding)]:
         with desk.hub.database.reading() as connection:
             known, after = _last_known(connection, user, chain[:-1])
             if keeps_history:
                 after = next(iter(runs.newest(connection, 1, user=user, thread=named)), None)
-            earlier = _at_this_place(connection, user, asked, after, keeps_history=keeps_history)
-            if named and not keeps_history:  # the name tells its chat from one that opens alike
-                earlier = next(reversed(turns.find(connection, user, "asked", [asked])), None)
+            alike = turns.find(connection, user, "asked", asked_of_any)[::-1]
+            earlier, first_said = (
+                _at_this_place(connection, some, after, keeps_history=keeps_history, is_named=bool(named))
+                for some in ((each for each in alike if each.asked == asked), alike)
+            )
             if again := _retried(connection, user, asked, earlier, key, headers):
                 desk.runs.get(again[0].name)  # it may have begun under a wider key
                 return Recognised(again[0], chain[-1], again[1])
-            is_regenerated = bool(earlier and _is_regenerated(connection, earlier, is_placed=bool(history or named)))
+            is_regenerated = first_said and _is_regenerated(connection, first_said, is_placed=bool(history or named))
             if keeps_history and earlier and after:
                 after = runs.by_id(connection, after.previous_id) if after.previous_id else None
             thread = named or (after.thread if after and _ends_its_thread(connection, after) else None)
@@ -81,7 +92,7 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
                 "That message was forgotten, and is not answered again. To say it anew, open a new chat."
             )
         unseen = _without_forgotten(history[known:], tombstones)
-        message = earlier.message if earlier and is_regenerated else secrets.token_hex(8)
+        message = first_said.message if first_said and is_regenerated else secrets.token_hex(8)
 
         def on_start(connection: sa.Connection, row: RunRow) -> None:
             turns.add(connection, Turn(row.id, user, asked, None, key, message))
@@ -90,7 +101,8 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
         row = desk.hub.record.header(desk.runs.begin(target, task, thread, resent=resent))[0]
         if is_remembered and desk.hub.settings.memory:
             _remember_unseen(desk, row, list(zip(chain[known:], unseen, strict=False)))
-    return Recognised(row, chain[-1], [] if task == request.task else [NOT_READ])
+            notices += follow_edits(desk.hub, row, task) if named else []
+    return Recognised(row, chain[-1], notices)
 
 
 def _remember_unseen(desk: Desk, row: RunRow, unseen: Sequence[tuple[str, tuple[str, str]]]) -> None:
@@ -121,10 +133,17 @@ def _chain(start: str, said: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def _at_this_place(
-    connection: sa.Connection, user: str, asked: str, after: RunRow | None, *, keeps_history: bool
+    connection: sa.Connection,
+    newest_first: Iterable[Turn],
+    after: RunRow | None,
+    *,
+    keeps_history: bool,
+    is_named: bool,
 ) -> Turn | None:
-    """The latest turn that had these messages and followed the same run."""
-    for turn in reversed(turns.find(connection, user, "asked", [asked])):
+    """Of the turns that had these messages, the latest that followed the same run."""
+    for turn in newest_first:
+        if is_named and not keeps_history:  # the name tells its chat from one that opens alike
+            return turn
         row = runs.by_id(connection, turn.run_id)
         if row and (row.id if keeps_history else row.previous_id) == (after and after.id):
             return turn
@@ -135,11 +154,23 @@ def _is_regenerated(connection: sa.Connection, earlier: Turn, *, is_placed: bool
     """Not if it was edited to something else in between. A lone message may as well open a new chat."""
     row = runs.by_id(connection, earlier.run_id)
     if not row or not is_placed:
-        return turns.is_newest(connection, earlier)
+        return turns.is_newest(connection, earlier) or bool(row and _still_opens_the_chat(connection, earlier, row))
     since = takewhile(lambda each: each.id > row.id, runs.newest(connection, MOST_LOOKED_AT, user=row.user))
     return not any(
         each.previous_id == row.previous_id and (row.previous_id or each.thread == row.thread) for each in since
     )
+
+
+def _still_opens_the_chat(connection: sa.Connection, opener: Turn, row: RunRow) -> bool:
+    """Whether the user's latest request goes on from it, and saying it anew would tell memory nothing."""
+    latest = next(iter(runs.newest(connection, 1, user=opener.user)), None)
+    if not latest or time.time() - latest.updated > RETRY_SECONDS:
+        return False
+    while latest and latest.id > row.id:
+        latest = runs.by_id(connection, latest.previous_id) if latest.previous_id else None
+    space = spaces.find(connection, opener.user) if latest and latest.id == row.id else None
+    stored = Items(connection, space).keyed("message", [opener.message]).values() if space else ()
+    return any(each.until is None and each.expires is None for each in stored)
 
 
 def _retried(

@@ -22,6 +22,7 @@ _UNSUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
     "function_call": (("auto", "none"), "It runs its own tools, and never calls a client's."),
 }
 _NOT_USED = ("system", "developer", "tool", "function")
+SOURCE_TAG = "<source id="  # before each excerpt that Open WebUI has retrieved itself
 SYSTEM_IGNORED = "System messages are not used. How the assistant behaves is set by approved rules."
 
 
@@ -35,6 +36,7 @@ class ChatRequest:
     max_tokens: int | None
     stop: list[str]
     notices: list[str]
+    has_own_sources: bool  # the client has numbered sources of its own, for which it would take [1]
 
 
 def parsed(body: object) -> ChatRequest:
@@ -60,6 +62,7 @@ def parsed(body: object) -> ChatRequest:
         max_tokens=_most_tokens(body),
         stop=_stops(body.get("stop")),
         notices=[SYSTEM_IGNORED] if any(role in ("system", "developer") and text for role, text in said) else [],
+        has_own_sources=any(SOURCE_TAG in text for role, text in said if role != "assistant"),
     )
 
 

@@ -11,7 +11,7 @@ from contextlib import aclosing
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from wellread.errors import UsageError, WellreadError
+from wellread.errors import NotFoundError, UsageError, WellreadError
 from wellread.llm.messages import Json
 from wellread.server.chat import recognition, requests, side_tasks
 from wellread.server.chat.answering import Answering, Canned
@@ -77,6 +77,15 @@ async def complete(desk: AtDesk, http: Request) -> Response:
     message = {"role": "assistant", "content": await unless_gone(http, _joined(pieces))}
     choice = {"index": 0, "message": message, "finish_reason": answering.finish}
     return reply(head | {"object": "chat.completion", "choices": [choice], "usage": answering.usage} | answering.extras)
+
+
+@router.post("/responses", include_in_schema=False)
+@router.post("/completions", include_in_schema=False)
+@router.post("/embeddings", include_in_schema=False)
+def refuse_other_protocols() -> Response:
+    raise NotFoundError(
+        "Of OpenAI's API, this server has /v1/chat/completions and /v1/models. Set the client to those."
+    )
 
 
 def _parsed(body: bytes) -> ChatRequest:

@@ -8,7 +8,8 @@ import re
 import textwrap
 from collections.abc import Mapping
 
-from wellread.server.chat.requests import ChatRequest
+from wellread.server.chat.requests import SOURCE_TAG, ChatRequest
+from wellread.server.replies import Refused
 
 TASK_HEADERS = ("x-wellread-task", "x-openwebui-task")
 _EMPTY = {
@@ -18,6 +19,10 @@ _EMPTY = {
     "autocomplet": {"text": ""},
     "text": {"text": ""},
 }
+# These need a model to rework text that is not the user's, so they have no answer in code.
+_NOT_SERVED = re.compile("image_prompt|function_calling|memory_review|compaction")
+_MERGES_ANSWERS = "You have been provided with a set of responses from various models"
+NOT_MERGED = "Wellread does not merge answers, since each is checked against its own sources."
 _TRANSCRIPT = re.compile(r"(?i)<chat_history>|\n(?:conversation|chat history):\s*\n|\n\W*(?:user|human): ")
 _ORDERS_ONE = re.compile(
     r"(?is)(?:### Task:\s*)?[^\n]{0,200}?\b(?:generate|suggest|create|write|provide|analy[sz]e|you are an?)\b"
@@ -33,12 +38,17 @@ _ASKS_FOR_A_KEY = re.compile(
 )
 _ATTACHMENTS = re.compile(r"(?s)(?:### Task:.*</context>\s*)?(?:<attached_files>.*?</attached_files>\s*)?")
 NOT_READ = "Files that are attached in the chat are not read. Upload them to Wellread."
-_OWN_QUERY = re.compile(r"(?s)### Task:.*<user_query>\s*(.+?)\s*</user_query>")
+# One inside the context is a file's, and not the user's.
+_OWN_QUERY = re.compile(r"(?s)### Task:(?>(?:.*</context>)?).*<user_query>\s*(.+?)\s*</user_query>")
 
 
 def answer_to(request: ChatRequest, headers: Mapping[str, str]) -> str | None:
     """None for a real question, which can also begin with "### Task:"."""
     task, kind = request.task, next((headers[name].lower() for name in TASK_HEADERS if headers.get(name)), "")
+    if "moa_response" in kind or task.startswith(_MERGES_ANSWERS):
+        return NOT_MERGED  # after an error, Open WebUI would go on waiting
+    if _NOT_SERVED.search(kind):
+        raise Refused("messages", "Wellread does not do this task of the chat front end. Give it to another model.")
     if not re.search("title|tags|follow|quer|autocomplet|emoji", kind):
         ordered = None
         if _TRANSCRIPT.search(task) and not _OWN_QUERY.match(task):
@@ -50,9 +60,11 @@ def answer_to(request: ChatRequest, headers: Mapping[str, str]) -> str | None:
 
 
 def question_in(task: str) -> str:
-    """The user's own words, where a front end has put them into a template of its own."""
-    found = _OWN_QUERY.match(task)
-    return found[1] if found else _ATTACHMENTS.sub("", task, count=1).strip() or task
+    """The user's own words, where a front end has put them into a template of its own. A file may come with none."""
+    if found := _OWN_QUERY.match(task):
+        return found[1]
+    is_only_files = SOURCE_TAG in task or task.startswith("<attached_files>")
+    return _ATTACHMENTS.sub("", task, count=1).strip() or ("" if is_only_files else task)
 
 
 def _title(request: ChatRequest) -> str:
