@@ -30,7 +30,7 @@ def table_of(rows: list[Row]) -> Table | None:
 
 def _header_depth(rows: list[Row]) -> tuple[int, bool]:
     """How many lines the header has, and whether more than their place says so."""
-    with_amounts = [any(cells.is_amount(span.text) for span in row[1:]) for row in rows]
+    with_amounts = [cells.has_amounts([span.text for span in row]) for row in rows]
     first_full = next(index for index, row in enumerate(rows) if len(row) > 1)
     data = with_amounts.index(True) if any(with_amounts) else len(rows)
     if data < len(rows) and data <= _DEEPEST_HEADER:
@@ -128,20 +128,39 @@ def _body(lines: list[Row], columns: list[Column]) -> list[list[str]]:
     drops = [below[0].baseline - above[0].baseline for above, below in pairwise(lines)]
     between_rows = sorted(drop for drop, line in zip(drops, lines[1:], strict=True) if len(line) == len(columns))
     pitch = between_rows[len(between_rows) // 2] if between_rows else 0
+    texts = [_cells(line, columns) for line in lines]
     rows: list[list[str]] = []
-    for index, line in enumerate(lines):
-        row = [""] * len(columns)
-        for span in line:
-            column = (
-                (_under(span, columns) or [_nearest(span, columns)])[0] if len(line) == 1 else _nearest(span, columns)
-            )
-            row[column] = f"{row[column]} {span.text}".lstrip()
-        drop, size = drops[index - 1] if index else 0, line[0].style.size
-        if rows and drop < 1.6 * size and _is_same_row(rows[-1], row, is_tight=drop < 0.85 * pitch):
+    is_begun = False
+    for index, (line, row) in enumerate(zip(lines, texts, strict=True)):
+        is_near = bool(index) and drops[index - 1] < 1.6 * line[0].style.size
+        begins = (
+            index + 1 < len(lines) and drops[index] < 1.6 * line[0].style.size and _begins_row(row, texts[index + 1])
+        )
+        if is_near and (
+            is_begun or (not begins and _is_same_row(rows[-1], row, is_tight=drops[index - 1] < 0.85 * pitch))
+        ):
             rows[-1] = [joined(pair) for pair in zip(rows[-1], row, strict=True)]
         else:
             rows.append(row)
+        is_begun = begins
     return rows
+
+
+def _begins_row(line: list[str], following: list[str]) -> bool:
+    """Where cells are aligned at the bottom, a long one begins above the line that holds the row's label."""
+    pairs = [(cell, below) for cell, below in zip(line, following, strict=True) if cell]
+    return (
+        not line[0] and bool(following[0]) and all(cell[0].isupper() and below[:1].islower() for cell, below in pairs)
+    )
+
+
+def _cells(line: Row, columns: list[Column]) -> list[str]:
+    row = [""] * len(columns)
+    for span in line:
+        under = _under(span, columns)
+        column = under[0] if under and len(line) == 1 else _nearest(span, columns)
+        row[column] = f"{row[column]} {span.text}".lstrip()
+    return row
 
 
 def _is_same_row(above: list[str], line: list[str], *, is_tight: bool) -> bool:

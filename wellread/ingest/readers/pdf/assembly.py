@@ -8,15 +8,15 @@ from typing import NamedTuple
 from wellread.decoding import clean
 from wellread.ingest.blocks import Document, Outline
 from wellread.ingest.readers.pdf import bidi, cells, headings
-from wellread.ingest.readers.pdf.headings import Bookmark, Heading, Rank
+from wellread.ingest.readers.pdf.headings import Bookmark, Heading
 from wellread.ingest.readers.pdf.hyphens import Speller
 from wellread.ingest.readers.pdf.layout import text_of
+from wellread.ingest.readers.pdf.nesting import Nesting
 from wellread.ingest.readers.pdf.paragraphs import ends_in_a_hyphen, joined
 from wellread.ingest.readers.pdf.shapes import Item, Paragraph, Style, Table, letters
 
 _BY_TYPE, _OF_A_TABLE = 100, 1000  # levels, below those of all bookmarks
-_DEEPEST, _LONGEST_CAPTION = 5, 200
-_WITHOUT_PARTS = {"abstract", "contents", "tableofcontents", "index"}  # whatever their type
+_LONGEST_CAPTION = 200
 _ACCENTS = dict(zip("¨´ˆ˜ˇ˘˚", "\u0308\u0301\u0302\u0303\u030c\u0306\u030a", strict=True))
 _LOOSE_ACCENT = re.compile("(?i)([¨´ˆ˚](?=[aeiouı])|˜(?=[ano])|ˇ(?=[cenrsz])|˘(?=[ag]))(.)")  # as old TeX prints them
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -39,13 +39,11 @@ def assemble(pages: Sequence[LaidOut], bookmarks: Mapping[int, list[Bookmark]], 
                 continued.add(id(other))
     items = [item for page in pages for item in page.items]
     body = headings.body_style(items)
-    writer = _Writer(Speller(map(text_of, items)), continued)
     marked = [list(_marked(page, bookmarks.get(page.number, []), body)) for page in pages]
-    later_sizes = {e.rank.size for page in marked[1:] for e in page if isinstance(e, Heading) and e.rank}
+    placed = ((n, e.rank) for n, page in enumerate(marked, 1) for e in page if isinstance(e, Heading) and e.rank)
+    writer = _Writer(Speller(map(text_of, items)), Nesting(placed, body.size if body else 0), continued)
     for page, entries in zip(pages, marked, strict=True):
         writer.add_page(page.number, entries)
-        if page is pages[0] and len(pages) > 3:
-            writer.leave_cover(max(later_sizes, default=0))
     title = _stated(stated_title, pages) or _largest(marked[0] if marked else [], body)
     return Document(writer.outline.blocks, title and writer.tidy(title))
 
@@ -92,22 +90,14 @@ def _largest(first_page: Sequence[Item | Heading], body: Style | None) -> str | 
 
 
 class _Writer:
-    def __init__(self, speller: Speller, continued: set[int]) -> None:
+    def __init__(self, speller: Speller, nesting: Nesting, continued: set[int]) -> None:
         self.outline = Outline()
-        self._speller, self._continued = speller, continued
-        self._ranks: list[Rank] = []  # of the open headings that their type marks
-        self._has_no_parts = False  # of the last heading
+        self._speller, self._nesting, self._continued = speller, nesting, continued
         self._caption = ""  # of the last table
 
     def tidy(self, text: str) -> str:
         text = _LOOSE_ACCENT.sub(lambda pair: pair[2].replace("ı", "i") + _ACCENTS[pair[1]], text)
         return clean(_CONTROLS.sub("", bidi.unshaped(self._speller.mended(text))))
-
-    def leave_cover(self, largest_later: int) -> None:
-        """Nothing would ever close a heading in type that only the first page has."""
-        if self._ranks and self._ranks[0].size > largest_later > 0:
-            self._ranks = []
-            self.outline.close_headings(_BY_TYPE)
 
     def add_page(self, page: int, entries: list[Item | Heading]) -> None:
         captions = _take_captions(entries)
@@ -119,19 +109,17 @@ class _Writer:
                 self._add_table(page, entry, captions.get(id(entry), ""))
             else:
                 self.outline.add("text", self.tidy(entry.text), page=page)
-            previous = entry
+            previous = previous if isinstance(entry, Paragraph) and entry.is_furniture else entry
 
     def _add_heading(self, page: int, heading: Heading, previous: Item | Heading | None) -> None:
-        if rank := heading.rank:
-            # Straight under its like it is a second line, as a statement's name is under the company's.
-            is_second_line = isinstance(previous, Heading) and previous.rank == rank
-            above = [each for each in self._ranks if each > rank or (is_second_line and each == rank)]
-            above = above[: len(self._ranks) - 1] if self._has_no_parts else above
-            self._ranks = [*above[: _DEEPEST - 1], rank]
+        level = heading.level
+        if heading.rank:
+            follows = previous.rank if isinstance(previous, Heading) else None
+            depth = self._nesting.depth_of(heading.text, heading.rank, page, opens_page=not previous, follows=follows)
+            level = _BY_TYPE + depth
         else:
-            self._ranks = []
-        self._has_no_parts = letters(heading.text) in _WITHOUT_PARTS
-        self.outline.heading(heading.level or _BY_TYPE + len(self._ranks), self.tidy(heading.text), page=page)
+            self._nesting.close_all()
+        self.outline.heading(level, self.tidy(heading.text), page=page)
 
     def _add_table(self, page: int, table: Table, caption: str) -> None:
         self._caption = self._caption if id(table) in self._continued else caption
@@ -148,7 +136,7 @@ def _take_captions(entries: list[Item | Heading]) -> dict[int, str]:
         if not isinstance(table, Table):
             continue
         before = entries[max(index - 2, 0) : index]
-        if before and isinstance(note := before[-1], Paragraph) and table.header and _is_note(note.text):
+        if before and isinstance(note := before[-1], Paragraph) and table.header and headings.is_note(note.text):
             table.header[0], note.text = f"{note.text} {table.header[0]}".strip(), ""
             before.pop()
         if before and isinstance(lead := before[-1], Paragraph) and (caption := _caption(lead)):
@@ -158,11 +146,6 @@ def _take_captions(entries: list[Item | Heading]) -> dict[int, str]:
             is_of_the_next = any(isinstance(entry, Table) for entry in entries[index + 2 : index + 3])
             captions[id(table)] = _caption(below) if headings.CAPTION.match(below.text) and not is_of_the_next else ""
     return captions
-
-
-def _is_note(text: str) -> bool:
-    """As in "(in millions, except per share amounts)"."""
-    return len(text) < 120 and text[:1] + text[-1:] == "()"
 
 
 def _caption(paragraph: Paragraph) -> str:

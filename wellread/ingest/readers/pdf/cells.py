@@ -7,7 +7,8 @@ from wellread.ingest.readers.pdf import bidi
 from wellread.ingest.readers.pdf.shapes import CURRENCIES, Table, is_figure
 
 _YEARS = re.compile(r"(?:(?:19|20)\d\d(?:\^\d)? ?(?:\(\w\))? ?)+")
-_LOOSE_SIGN = re.compile(rf"(?<=[({CURRENCIES}]) (?=[-−–—(.\d])|(?<=[\d)]) (?=[)%])")
+_FOOTNOTE = re.compile(r"\(\d\)")
+_LOOSE_SIGN = re.compile(rf"(?<=[({CURRENCIES}]) (?=[-−–—(.\d])|(?<=[\d)]) (?=\)|%$|%\))")
 
 
 def is_amount(text: str) -> bool:
@@ -16,7 +17,9 @@ def is_amount(text: str) -> bool:
 
 
 def has_amounts(row: Sequence[str]) -> bool:
-    return any(map(is_amount, row[1:]))
+    amounts = [cell for cell in row[1:] if is_amount(cell)]
+    among_words = sum(any(map(str.isalpha, cell)) for cell in row[1:]) > len(amounts)
+    return bool(amounts) and not (among_words and all(map(_FOOTNOTE.fullmatch, amounts)))
 
 
 def finished(table: Table) -> Table:

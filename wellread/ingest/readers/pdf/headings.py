@@ -11,6 +11,8 @@ from wellread.ingest.readers.pdf.shapes import Box, Item, Paragraph, Style, lett
 
 CAPTION = re.compile(r"(?i)(?:table|tab\.|tabelle|tableau|tabla|tabella|tabela|таблица|表|표) ?[A-Z]?[\dIVX]+\b")
 _FIGURE = re.compile(r"(?i)(?:figure|fig\.|abbildung|abb\.|figura|рис\.|图|図|그림) ?\d")
+_UNITS = re.compile(r"(?i)(?:\S+ ){0,3}in (?:thousands|millions|billions)\b")
+_CODE = re.compile(r"[_<{]|\w\(\w\w")
 _NUMBERED = re.compile(r"(\d{1,2}(?:\.\d{1,2})*)\.? +\w")
 _LARGER = 1.12  # times the size of the body's type
 _LONGEST = 160
@@ -36,7 +38,7 @@ class Rank(NamedTuple):
 @dataclass
 class Heading:
     text: str
-    level: int | None = None  # of its bookmark
+    level: int = 0  # of its bookmark
     rank: Rank | None = None
 
 
@@ -48,6 +50,11 @@ def body_style(items: Sequence[Item]) -> Style | None:
     return styles.most_common(1)[0][0] if styles else None
 
 
+def is_note(text: str) -> bool:
+    """Of a table, as "(unaudited)" and "$ in millions, except per share amounts" are."""
+    return len(text) < 120 and (text[:1] + text[-1:] == "()" or bool(_UNITS.match(text)))
+
+
 def rank_of(paragraph: Paragraph, body: Style | None) -> Rank | None:
     """None if it does not look like a heading."""
     text, style = paragraph.text, paragraph.style
@@ -56,11 +63,13 @@ def rank_of(paragraph: Paragraph, body: Style | None) -> Rank | None:
     spelt = letters(text)
     if len(spelt) < max(3 if spelt.isascii() else 2, 0.4 * len(text)) or text[0] in f"(*†‡{BULLETS}" or "=" in text:
         return None
-    if CAPTION.match(text) or _FIGURE.match(text) or "://" in text:
+    if CAPTION.match(text) or _FIGURE.match(text) or "://" in text or is_note(text):
         return None
     is_larger = style.size >= _LARGER * body.size
     is_sentence = text[-1] in ",;" or len(text.split()) > {".": 8, ":": 5}.get(text[-1], _LONGEST)
-    if is_sentence or (not is_larger and (text[0].islower() or style.size < 0.88 * body.size)):
+    if is_sentence or (not is_larger and (text[0].islower() or style.size < 0.82 * body.size)):
+        return None
+    if not is_larger and _CODE.search(text):
         return None
     is_short = paragraph.lines == 1 and len(text) < 70 and text[-1] != "."
     is_marked = (style.is_bold and not body.is_bold) or (is_short and style.is_italic and not body.is_italic)

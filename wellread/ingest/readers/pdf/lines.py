@@ -102,6 +102,8 @@ def _between(before: Word, word: Word) -> str:
     later = word if word.order > before.order else before
     is_mark = before.baseline < word.baseline - 0.2 * size and len(word.text) > 2
     # A slanted letter's box reaches over the gap, and in a text layer made by OCR words may overlap.
+    if word.text[0].isupper() and word.text[1:2].islower() and before.text[-1].isalnum():
+        return " "
     is_unsure = before.style.is_italic or word.style.is_italic or word.left - before.right < -0.3 * size
     return (
         " "

@@ -12,7 +12,7 @@ from wellread.ingest.readers.pdf.shapes import CURRENCIES, Item, Row, Span, is_f
 
 _MARKER = re.compile(r"[^\w\s]|\(?(?:\d{1,3}|[a-zA-Z]|[ivxIVX]{2,4})[.)]|\[\w{1,8}\]|\d{1,2}(?:\.\d{1,2})+\.?|o")
 _OPENERS, _CLOSERS = {*CURRENCIES, *BULLETS, "(", "$(", "$ ("}, re.compile(r"[)%]+|\) %|\([a-z]\)|\*+")
-_WIDEST_GAP = 3.6  # ems between two baselines
+_WIDEST_GAP, _WIDEST_GAP_AMONG_AMOUNTS = 3.6, 5  # ems between two baselines
 _MOST_LINES_BETWEEN = 8
 
 
@@ -71,7 +71,7 @@ def _drop(above: Row, below: Row) -> float:
 
 
 def _has_amounts(row: Row) -> bool:
-    return any(cells.is_amount(span.text) for span in row[1:])
+    return cells.has_amounts([span.text for span in row])
 
 
 def _end(rows: list[Row], start: int) -> int:
@@ -79,7 +79,7 @@ def _end(rows: list[Row], start: int) -> int:
     last, with_amounts = start, int(_has_amounts(rows[start]))
     for index in range(start + 1, len(rows)):
         row, above = rows[index], rows[last]
-        if _drop(rows[index - 1], row) > _WIDEST_GAP:
+        if _drop(rows[index - 1], row) > (_WIDEST_GAP_AMONG_AMOUNTS if with_amounts > 1 else _WIDEST_GAP):
             break
         if len(row) == 1:
             if _runs_across(row[0], above, is_in_header=not with_amounts):
