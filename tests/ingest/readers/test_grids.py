@@ -43,6 +43,8 @@ def found(grid):
             "Shop,North In,North Out,South In,South Out",
             2,
         ),
+        ("Shop,Sum,,Town / ,Net,Tax / Mill,1,2,Hull / Quay,5,6,York", "Shop,Sum Net,Sum Tax,Town", 2),
+        ("Name,Age,,Town,Mail / Ada,31,,Hull,post / Bo,45,,York,none / Cy,28", "Name,Age,Town,Mail", 3),
         ("Part,Mass,Length / ,kg,m / Beam,40,6 / Rod,2,1", "Part,Mass kg,Length m", 2),
         ("time,mass,length / s,kg,m / 1,40,6 / 2,2,1", "time s,mass kg,length m", 2),
         ("Item,Price / ,$ / Tea,4 / Rye,5", "Item,Price $", 2),

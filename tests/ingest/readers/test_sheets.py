@@ -144,6 +144,13 @@ def test_runs_escapes_threads_and_text_boxes():
     assert (texts, document.warnings) == (["東京 都 | 2024-03-04", "Comment on E9: Sure? / Yes", "Keep dry"], [])
 
 
+def test_a_comment_on_a_header_is_given_once():
+    book = workbook(["Item", "Sum"], ["Tea", 4])
+    book.active["B1"].comment = Comment("With tax", "Ada")
+    table, comment = read_file("a.xlsx", saved(book)).blocks
+    assert (rows_of(table)[0], comment.text) == ("Item | Sum", "Sum [comment: With tax]")
+
+
 def test_bold_tells_a_second_table_of_words_from_a_gap():
     book = workbook(["Name", "Town"], ["Ada", "Leeds"], [], ["Room", "Use"], ["Attic", "Store"], ["Hall", "Talks"])
     for cell in (*book.active[1], *book.active[4]):

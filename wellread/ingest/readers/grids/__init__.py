@@ -29,6 +29,9 @@ def add_sections(outline: Outline, sections: Iterable[Section], sheet: str | Non
                 outline.add("text", row.text, sheet=sheet, lines=row.lines)
         if section.body:
             _add_table(outline, section, sheet)
+        for row in section.header:  # in the header itself, a comment would fill every chunk
+            for column in sorted((row.comments or {}).keys() & row.cells.keys()):
+                outline.add("text", row.commented(column), sheet=sheet, lines=row.lines)
         for row in section.below:
             outline.add("text", row.text, sheet=sheet, lines=row.lines)
 

@@ -111,20 +111,21 @@ def _repeats(row: Row) -> bool:
     return len(set(row.cells.values())) < len(row.cells)
 
 
+def _names_groups(row: Row, lowest: Row) -> bool:
+    """An export has no merged cells. A group shows by names that repeat below it, or by others that stand alone."""
+    return row is not lowest and not row.spans and (_repeats(lowest) or not row.cells.keys() <= lowest.cells.keys())
+
+
 def column_names(header: Sequence[Row]) -> dict[int, str]:
     """Each column's names from top to bottom, as in "2024 Sales"."""
     columns = sorted({column for row in header for column in row.cells})
     names: dict[int, dict[str, None]] = {column: {} for column in columns}
     for row in header:
-        # With no merged cells, as in an export, names that repeat below show that a name stands for a group.
-        is_grouping = row is not header[-1] and not row.spans and _repeats(header[-1])
-        name, reach = "", -1
+        name, reach, has_groups = "", -1, _names_groups(row, header[-1])
         for column in columns:
             if column in row.cells:
-                name, reach = (
-                    row.commented(column),
-                    columns[-1] if is_grouping else (row.spans or {}).get(column, column),
-                )
+                name, reach = row.cells[column], (row.spans or {}).get(column, column)
+                reach = columns[-1] if column in header[-1].cells and has_groups else reach
             if column <= reach:
                 names[column][name] = None
     return {column: " ".join(parts) for column, parts in names.items()}

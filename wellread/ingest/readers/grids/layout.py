@@ -61,13 +61,15 @@ def _between(rows: Sequence[Row], start: int, end: int) -> list[Row]:
 
 def _are_apart(left: list[Row], right: list[Row]) -> bool:
     """An empty column may only be a spacer. A table of its own has a header, and its own labels or its own length."""
+    are_titled = all(side and side[0].is_lone and is_title(side[0]) for side in (left, right))
     left, right = ([row for row in side if not row.is_lone] for side in (left, right))
     if len(left) < 2 or len(right) < 2 or not is_header(right[0], right[1:]):
         return False
     if column_sorts(right[1:]).get(right[0].start, "label") == "value" or any(row.after_gap for row in right[1:3]):
         return False
     repeats_a_name = left[0].cells[left[0].start] == right[0].cells[right[0].start]
-    return repeats_a_name or left[0].first != right[0].first or left[-1].first != right[-1].first
+    differ = left[0].first != right[0].first or abs(left[-1].first - right[-1].first) > 1
+    return repeats_a_name or are_titled or (differ and not any(row.after_gap for row in right[1:]))
 
 
 def _stacked(rows: list[Row]) -> Iterator[list[Row]]:

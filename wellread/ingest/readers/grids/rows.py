@@ -20,7 +20,7 @@ _VALUE = re.compile(
 )
 _UNIT_ALONE = re.compile(r"[$€£¥%](?: ?(?:'?000s?|k|m|bn))?|\[[^\]]{1,12}\]|\([^\d()]{1,12}\)")
 _YEAR = re.compile(r"(?:19|20)\d\d")
-_BLANK = re.compile(r"(?i)[-–—?.*\s$€£]+|n/?a|n\.a\.|nan|null|none|tb[acd]|#[A-Z/0]+[!?]?")
+_BLANK = re.compile(r"(?i)[-–—?.*\s$€£]+|n/?a|n\.a\.|nan|null|none|tb[acd]|#[A-Z/0]+[!?]?|=.+")
 _SENTENCE = re.compile(r"(?s)(?:\S+\s+){4}.*[.!?]|.{12,}。|[#*].*")
 
 

@@ -13,39 +13,18 @@ from functools import lru_cache
 from wellread.ingest.readers.sheets import dates, numbers
 
 ISO_DAY, ISO_MINUTE = "yyyy-mm-dd", "yyyy-mm-dd hh:mm"
-FIRST_CUSTOM = 164
 LOCAL_FORMATS = {14: ISO_DAY, 22: ISO_MINUTE}
-_BUILT_IN = {
-    **dict.fromkeys([*range(27, 32), *range(34, 37), *range(50, 59), *range(71, 75), 81], ISO_DAY),  # Asian dates
-    **dict.fromkeys((5, 37), "#,##0;(#,##0)"),  # 5 to 8, 42 and 44 are in a currency that the file does not name
-    **dict.fromkeys((6, 38), "#,##0;(#,##0)"),
-    **dict.fromkeys((7, 8, 39, 40), "#,##0.00;(#,##0.00)"),
-    **dict.fromkeys((41, 42), '#,##0;(#,##0);"-"'),
-    **dict.fromkeys((43, 44), '#,##0.00;(#,##0.00);"-"'),
-    1: "0",
-    2: "0.00",
-    3: "#,##0",
-    4: "#,##0.00",
-    9: "0%",
-    10: "0.00%",
-    11: "0.00E+00",
-    12: "# ?/?",
-    13: "# ??/??",
-    15: "d-mmm-yy",
-    16: "d-mmm",
-    17: "mmm-yy",
-    18: "h:mm AM/PM",
-    19: "h:mm:ss AM/PM",
-    20: "h:mm",
-    21: "h:mm:ss",
-    32: "h:mm",
-    33: "h:mm:ss",
-    45: "mm:ss",
-    46: "[h]:mm:ss",
-    47: "mm:ss.0",
-    48: "##0.0E+0",
-    **LOCAL_FORMATS,
-}
+_ASIAN_DATES = (*range(27, 32), *range(34, 37), *range(50, 59), *range(71, 75), 81)
+_BUILT_IN: dict[int, str] = dict.fromkeys(_ASIAN_DATES, ISO_DAY) | LOCAL_FORMATS
+# Excel spells out its currency formats. Only libraries leave them to these numbers, and they mean dollars.
+_BUILT_IN |= {5: "$#,##0;($#,##0)", 6: "$#,##0;($#,##0)", 7: "$#,##0.00;($#,##0.00)", 8: "$#,##0.00;($#,##0.00)"}
+_BUILT_IN |= {42: '$#,##0;$(#,##0);$"-"', 44: '$#,##0.00;$(#,##0.00);$"-"'}
+_BUILT_IN |= {37: "#,##0;(#,##0)", 38: "#,##0;(#,##0)", 39: "#,##0.00;(#,##0.00)", 40: "#,##0.00;(#,##0.00)"}
+_BUILT_IN |= {41: '#,##0;(#,##0);"-"', 43: '#,##0.00;(#,##0.00);"-"'}
+_BUILT_IN |= {1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%", 11: "0.00E+00"}
+_BUILT_IN |= {12: "# ?/?", 13: "# ??/??", 48: "##0.0E+0"}
+_BUILT_IN |= {15: "d-mmm-yy", 16: "d-mmm", 17: "mmm-yy", 18: "h:mm AM/PM", 19: "h:mm:ss AM/PM"}
+_BUILT_IN |= {20: "h:mm", 21: "h:mm:ss", 32: "h:mm", 33: "h:mm:ss", 45: "mm:ss", 46: "[h]:mm:ss", 47: "mm:ss.0"}
 _TOKEN = re.compile(
     r'(?is)"[^"]*"?|\[[^\]]*\]|[\\_*].|general|am/pm|a/p|e[-+]|y+|m+|d+|h+|s+|a{3,4}|g+|e+|b[12]|b+|.',
 )

@@ -8,7 +8,7 @@ import xlrd
 
 from wellread.errors import UnreadableError
 from wellread.ingest.readers.containers import DAMAGED
-from wellread.ingest.readers.sheets.formats import FIRST_CUSTOM, LOCAL_FORMATS, built_in, shown, shown_text
+from wellread.ingest.readers.sheets.formats import LOCAL_FORMATS, built_in, shown, shown_text
 from wellread.ingest.readers.sheets.sheet import ERRORS, PROTECTED, Area, Sheet, Style
 from wellread.ingest.readers.source import OverLimit, Source
 
@@ -36,7 +36,7 @@ def sheets(source: Source) -> Iterator[Sheet]:
 def _style(book: Any, style: Any) -> Style:
     number, fonts = style.format_key, book.font_list
     written = book.format_map[number].format_str if number in book.format_map else None
-    is_local = book.biff_version >= 50 and number < FIRST_CUSTOM and number in LOCAL_FORMATS
+    is_local = book.biff_version >= 50 and number in LOCAL_FORMATS
     bold = style.font_index < len(fonts) and fonts[style.font_index].weight >= 700
     # xlrd fills in the American form of each format that the file leaves to the viewer.
     is_filled_in = written is xlrd.formatting.std_format_strings.get(number)
