@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -15,6 +16,8 @@ from wellread.paths import PathLike
 ROLES = {"user": "user", "human": "user", "assistant": "assistant", "ai": "assistant", "bot": "assistant"}
 ROLES |= {role: role for role in ("system", "developer", "tool")}
 LONGEST_TEXT = 1_000_000  # characters
+_FENCE = re.compile(r"(?m)^```\w*$")  # pasted from a chat
+_RECORD_END = re.compile(r"(?<=\n\})\n")  # only the outermost brace is not indented
 LATEST = datetime.datetime(2999, 1, 1, tzinfo=datetime.UTC).timestamp()
 
 
@@ -26,19 +29,25 @@ def lines_of(path: PathLike) -> tuple[list[tuple[int, Any]], list[str]]:
     except (OSError, UnreadableError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(f"{path} cannot be read: {cause}. Name a file with one JSON object on each line.") from error
-    return list(_values(text)), doubts
+    return list(_values(text)), doubts if text.strip() else ["it is empty, so nothing was imported"]
 
 
 def _values(text: str) -> Iterator[tuple[int, Any]]:
+    """One object a line, or else a list of them, or objects that each take several lines."""
+    text = _FENCE.sub("", text)
     if text.lstrip().startswith("[") and isinstance(listed := _value(text), list):
         yield from enumerate(listed, 1)
-    else:
-        yield from ((number, _value(line)) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+        return
+    number = 1
+    for piece in _RECORD_END.split(text) if text.lstrip().startswith("{\n") else text.split("\n"):
+        if piece.strip():
+            yield number + piece[: len(piece) - len(piece.lstrip())].count("\n"), _value(piece)
+        number += piece.count("\n") + 1
 
 
 def _value(line: str) -> Any:
     try:
-        return json.loads(line)
+        return json.loads(line, strict=False)
     except (ValueError, RecursionError) as error:
         return UsageError(f"It is not JSON ({getattr(error, 'msg', error)}). Write one whole object on each line.")
 
