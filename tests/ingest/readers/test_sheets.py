@@ -13,6 +13,7 @@ from openpyxl.utils.datetime import CALENDAR_MAC_1904
 from tests.ingest.readers import workbooks
 from tests.support import read_file, saved
 from wellread.errors import UnreadableError
+from wellread.ingest.chunker import chunk_blocks
 
 SAMPLES = Path(__file__).parent / "samples"
 EXCEL_XML = """<?xml version="1.0"?>
@@ -91,6 +92,17 @@ def test_every_format_gives_what_the_sheet_shows(kind, name):
     assert (orders.sheet, orders.heading) == ("Orders", ("Orders", "Harbour Café orders"))
     assert orders.origins == ((3, 4), (3, 4), (5, 5), (6, 6), (8, 8))
     assert (rates.sheet, rates.heading, document.warnings) == ("Rates", ("Rates (hidden sheet)",), [])
+
+
+def test_every_chunk_carries_its_header_its_titles_and_its_rows(embedder):
+    records = ([f"part{row}", row] for row in range(4, 400))
+    document = read_file("a.xlsx", saved(workbook(["Spare parts"], [], ["Part", "Count"], *records, title="Depot")))
+    drafts = chunk_blocks(document.blocks, document.title, embedder)
+    assert len(drafts) > 1
+    for draft in drafts:
+        assert draft.embedded_text.startswith("Depot > Spare parts\n| Part | Count |\n")
+        assert draft.chunk.sheet == "Depot"
+        assert draft.chunk.text.endswith(f"| {draft.chunk.last_line} |")
 
 
 def test_xlsb():
