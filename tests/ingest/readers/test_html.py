@@ -1,4 +1,11 @@
+import datetime
+
+import pytest
+
+from tests.ingest.readers.parts_support import texts
+from tests.support import prose
 from wellread.ingest.readers import READERS
+from wellread.ingest.readers.html import read_markup
 from wellread.ingest.readers.source import Source
 
 
@@ -50,3 +57,59 @@ def test_a_table_that_lays_out_the_page_is_read_as_the_page():
 def test_deep_nesting_and_a_declared_code_page_are_read():
     document = html('<meta charset="windows-1250">' + "<div>" * 3000 + "Łódź", "cp1250")
     assert (body(document), document.warnings) == ([("text", (), "Łódź")], [])
+
+
+STORY = prose(1, 8)
+LINKS = "<ul>" + "".join(f"<li><a href=/{name}>{name}</a>" for name in ("Home", "Shop", "About", "Jobs")) + "</ul>"
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "<header><h1>Site</h1>LINKS</header><main>TEXT</main><aside>Our other boats</aside><footer>Pier 4</footer>",
+        "<div class=mainNav>LINKS</div><div>TEXT</div><div id=footer>© 2024 Harbour</div>",
+        "<div role=navigation>Menu</div><article>TEXT<div class=share-buttons>LINKS</div></article>",
+        "<div>LINKS</div><div>TEXT</div><div>LINKS</div>",
+        "<table><tr><td>LINKS<td>TEXT</table>",
+        "<div id=cookie-banner>We use cookies to learn which of our pages you like best.<button>OK</button></div>TEXT",
+        "<div class='page has-sidebar'><div id=content>TEXT</div><div class=sidebar>About me</div></div>",
+        "<nav>TEXT",
+        "<div id=app></div><noscript>TEXT</noscript>",
+    ],
+)
+def test_what_surrounds_the_text_is_left_out(layout):
+    document = html(layout.replace("LINKS", LINKS).replace("TEXT", f"<h1>Tides</h1><p>{STORY}</p>"))
+    assert [block.text for block in document.blocks] == ["Tides", STORY]
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "<div class=menu><p>Soup 4<p>Shop special 9</div>",
+        "<section id=cookies><h2>Cookies</h2><p>The Shop sets one.<button>Copy</button></section>",
+        "<aside class=sidebar>The Shop is shut on Sundays.</aside>",
+        "<footer class=footnotes>1. Ask at the Shop. © Ann</footer>",
+        "<header><h2><a href=/a>Shop news</a></h2><a href=/b>Ann</a> <a href=/c>May</a></header>",
+        f"<h2>See also</h2>{LINKS}",
+        "<table><tr><th>Page<th>Use<tr><td class=nav><a href=a>Shop</a> <a href=b>Jobs</a><td>Much</table>",
+    ],
+)
+@pytest.mark.parametrize("around", ["{}", "<main>{}</main>"])
+def test_real_text_stays_whatever_it_is_called(part, around):
+    assert "Shop" in " ".join(block.text for block in html(around.format(f"<p>{STORY}</p>{part}")).blocks)
+
+
+def test_a_page_of_links_and_a_converted_document_keep_everything():
+    assert len(html(f"<nav>{LINKS}</nav>").blocks) == 4
+    assert texts(read_markup(f"<nav>Contents</nav><p>{STORY}<footer>© Ann</footer>")) == ["Contents", STORY, "© Ann"]
+
+
+def test_the_date_of_publication_is_used_and_an_empty_shell_is_named():
+    dated = html('<meta property="article:published_time" content="2024-03-04T10:00Z"><p>Text')
+    assert dated.date == datetime.date(2024, 3, 4)
+    assert "scripts" in html("<title>App</title><div id=root></div><script src=a.js></script>").warnings[0]
+
+
+def test_spans_add_no_columns_of_their_own():
+    table = "<table><tr><th>a<th>b" + "<tr><td>1<td colspan=999>2" * 2
+    assert texts(html(table)) == ["| a | b |\n| - | - |\n| 1 | 2 |\n| 1 | 2 |"]

@@ -18,15 +18,16 @@ _PHRASES = {"a", "b", "i", "u", "em", "strong", "span", "font", "code", "small",
 _MENU_NAME = re.compile(
     r"""(?x) \b( \w*nav | navbar | navbox | navigation | \w*menu | menubar | \w*sidebar | side\ bar | breadcrumbs? | toc
     | pagination | pager | share | sharing | social | related | skip | topbar | toolbar | widget | masthead | header
-    | footer | newsletter | subscribe | advert\w* | ads? | promo )\b"""
+    | footer | newsletter | subscribe | advert\w* | ads? | promo | popup )\b"""
 )
 _FOOTER_NAME = re.compile(r"\b(footer|copyright|colophon)\b")
 _COOKIE_NAME = re.compile(r"cookie|consent|gdpr|onetrust|didomi|\bcc (window|banner)\b")
 _NOTICE_NAME = re.compile(r"banner|notice|bar\b|popup|modal|dialog|overlay|window|cookie ?(consent|law)|sdk")
-_NOTES_NAME = re.compile(r"(foot|end|side) ?note|bibliograph|reference|abstract")
+_NOTES_NAME = re.compile(r"(foot|end|side) ?note|bibliograph|\breference|abstract")
 _MAIN_NAME = re.compile(r"(?i)main|content|main[-_]?content")
 _RIGHTS = re.compile(r"(?i)©|\(c\) ?\d{4}|copyright|all rights reserved|powered by")
-_CONTROLS = ".mw-editsection, .catlinks, .mw-portlet-lang, a.headerlink, a.hash-link, a.skip-link, a.mw-jump-link, button.copybtn"
+_CONTROLS = """.mw-editsection, .catlinks, .mw-portlet-lang, a.mw-jump-link, a.headerlink, a.hash-link, a.doc-anchor,
+    a[href^="#"][class*="skip"], button.copybtn"""
 _PARAGRAPH, _NOTICE = 80, 1500  # characters
 
 
@@ -51,7 +52,7 @@ class _Box:
 
 
 def remove_furniture(body: LexborNode) -> None:
-    for control in reversed(body.css(_CONTROLS)):
+    for control in reversed({node.mem_id: node for node in body.css(_CONTROLS)}.values()):  # each once, inner first
         control.decompose()
     boxes = _measure(body)
     page, found, done = _Page(boxes), [], 0

@@ -24,8 +24,6 @@ _SUBFILE_TYPE, _PREVIEW = 254, 1
 
 
 def read(source: Source) -> Document:
-    if not source.data:
-        raise UnreadableError("it is empty; fetch it again, or delete it")
     outline, doubtful = Outline(), list[int]()
     with _opened(source.data) as image:
         frames = _frames(image)

@@ -35,7 +35,8 @@ def read(source: Source) -> Document:
             return as_plain_text(text, [*warnings, doubt])
         listed = ", ".join(map(str, broken[:5])) + (f" and {len(broken) - 5:,} more" if broken[5:] else "")
         warnings.append(f"it is not valid JSON at line {listed}, which was read as plain text")
-    title = label_of(values[0], ["title"]) if len(values) == 1 else ""
+    records = [value for value in values if value.children]
+    title = label_of(records[0], ["title"]) if len(records) == 1 else ""
     return Document(record_blocks(values), title or None, warnings=warnings)
 
 

@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING
 from wellread.decoding import clean
 from wellread.errors import UnreadableError
 from wellread.ingest.readers import tesseract
-from wellread.ingest.readers.source import Source
+from wellread.ingest.readers.source import OCR, Source
 from wellread.ingest.readers.tesseract import Word
 from wellread.settings import Reading
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_GOOD, _DOUBTFUL, _NOISE = 80, 75, 45  # mean confidences, out of 100
+_GOOD, _DOUBTFUL, _POOR, _NOISE = 80, 75, 60, 45  # mean confidences, out of 100
+_FEW_WORDS = 100
 _MOST_AT_ONCE = 5  # each further language slows every page
 _NOT_LANGUAGES = {"osd", "equ", "snum"}
 # By the script that Tesseract reports: its model for the whole script, then languages, the most read first.
@@ -66,7 +67,7 @@ def languages(settings: Reading) -> tuple[str, ...]:
 
 def obstacle(source: Source) -> str | None:
     """Why OCR cannot run, and the remedy."""
-    source.relies_on("ocr")
+    source.relies_on(OCR)
     if not source.settings.ocr:
         return "OCR is switched off; set WELLREAD_OCR=true to read it"
     if not tesseract.program():
@@ -84,7 +85,7 @@ def obstacle(source: Source) -> str | None:
 
 def recognise(source: Source, image: "Image", dpi: int) -> Recognised:
     """Ask `obstacle` first. The image is opaque, with 8 bits a channel at most."""
-    source.relies_on("ocr")
+    source.relies_on(OCR)
     try:
         words = _best_reading(source, image.convert("L"), min(max(dpi, 70), 2400))
     except TimeoutError as error:
@@ -125,8 +126,9 @@ def _best_reading(source: Source, image: "Image", dpi: int) -> list[Word]:
     script = seen.script if seen and not takes_all else "Latin"
     tried = {0} if script == "Latin" else set()
     # With little text the orientation is often misjudged, so a reading that stays very poor tries every side.
-    for number, turn in enumerate([seen.turn if seen else 0, 0, 180, 90, 270]):
-        if turn not in tried and (number == 0 or _confidence(best) < _NOISE + 15):
+    others = [] if seen and len(best) > _FEW_WORDS else [0, 180, 90, 270]
+    for number, turn in enumerate([seen.turn if seen else 0, *others]):
+        if turn not in tried and (number == 0 or _confidence(best) < _POOR):
             tried.add(turn)
             best = max(best, attempt(turn, script), key=_sure_letters)
     return best
@@ -158,6 +160,9 @@ def _sure_letters(words: Sequence[Word]) -> int:
 
 def _legible(words: Sequence[Word]) -> list[list[Word]]:
     """Paragraphs, without what photographs, rules and specks were taken for."""
+    if _confidence(words) < _POOR:  # as in a script that is not installed, where only the odd line is real
+        lines = [list(each) for _, each in groupby(words, lambda word: (word.paragraph, word.line))]
+        words = [word for line in lines if _confidence(line) >= _DOUBTFUL and _sure_letters(line) for word in line]
     paragraphs = [list(each) for _, each in groupby(words, lambda word: word.paragraph)]
     # Among real text, a lone figure is a table's cell and an unsure word is still a word. In a photo, neither is.
     is_text = _sure_letters(words) >= 20

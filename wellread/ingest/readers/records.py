@@ -39,7 +39,7 @@ def record_blocks(values: Sequence[Value]) -> list[Block]:
 
 
 def label_of(record: Value, names: Sequence[str] = _LABELS) -> str:
-    texts = {child.name.lower(): child.text for child in reversed(record.children)}
+    texts = {child.name.lower(): child.text for child in reversed(record.children) if child.text != "null"}
     fitting = (text for name in names if 0 < len(text := texts.get(name, "")) <= _LONGEST_LABEL)
     return _one_line(next(fitting, ""))
 

@@ -42,9 +42,10 @@ def read(source: Source) -> Document:
             if not _NO_SPEECH.match(opening[0]):
                 outline.add("text", "\n".join(opening), line=number)
         cues = [cue for first, end in pairwise([*timings, len(lines)]) for cue in _timed_cues(lines, first, end)]
+    elif text.strip() in ("", "WEBVTT"):
+        return Document([])
     else:
-        doubt = "it has no subtitle timings, so it was read as plain text"
-        return as_plain_text(text, warnings + [doubt] * (text.strip() not in ("", "WEBVTT")))
+        return as_plain_text(text, [*warnings, "it has no subtitle timings, so it was read as plain text"])
     source.count_rows(len(cues))
     _drop_rolled(cues)
     _find_speakers(cues)

@@ -10,6 +10,7 @@ from wellread.ingest.readers.containers import DAMAGED
 from wellread.ingest.readers.mail import mbox, mime, saved_page
 from wellread.ingest.readers.mail.headers import parse
 from wellread.ingest.readers.source import Source
+from wellread.ingest.readers.text import as_plain_text
 
 _EMLX_LENGTH = re.compile(rb"(\d{1,12}) *\r?\n(?=[!-9;-~]+:)")
 
@@ -30,4 +31,6 @@ def read(source: Source) -> Document:
     message = parse(data.lstrip())
     if saved_page.is_one(message):
         return saved_page.read(source, message)
+    if not any(name in message for name in ("From", "To", "Subject", "Date", "Content-Type")):
+        return as_plain_text(*decode(data))
     return mime.read_message(source, message)

@@ -19,7 +19,7 @@ from wellread.ingest.readers.source import OverLimit, Source
 CUT_SHORT = "it is cut short, so its end may be missing; save it again from the program that it came from"
 _FIELDS = ("Subject", "From", "To", "Cc", "Bcc", "Date")
 _NO_TEXT = re.compile(r".*/((x-)?(pkcs7|pgp)-signature|pgp-keys|applefile|css|x-amp-html|watch-html)")
-_EVENT = {"SUMMARY": "Event", "DTSTART": "Starts", "DTEND": "Ends", "LOCATION": "Location"}
+_EVENT = {"SUMMARY": "Event", "DTSTART": "Starts", "DTEND": "Ends", "LOCATION": "Location", "DESCRIPTION": "Notes"}
 _EVENT_LINE = re.compile(rf'(?m)^({"|".join(_EVENT)})((?:;(?:"[^"\n]*"|[^:;"\n])*)*):(.+)')
 
 
@@ -105,7 +105,7 @@ def _collect_leaf(source: Source, part: Message, content: Content) -> None:
     elif data.startswith(wrappers.TNEF):
         content.files += wrappers.tnef_files(data)
     elif kind == "text/calendar":
-        content.blocks += _event(decode_labelled(data, label)[0])
+        content.blocks += _event(decode_labelled(data, label)[0], with_notes=is_attached or not content.blocks)
     elif kind == "text/html" and is_body:
         markup, doubts = decode_markup(data, label)
         content.blocks += read_markup(markup).blocks
@@ -146,7 +146,8 @@ def _unflowed(text: str, *, drops_space: bool) -> str:
     return "".join(pieces)
 
 
-def _event(calendar: str) -> list[Block]:
+def _event(calendar: str, *, with_notes: bool) -> list[Block]:
+    """An invitation's notes repeat the text of its message."""
     blocks = []
     for event in re.sub(r"\n[ \t]", "", calendar).split("BEGIN:VEVENT")[1:]:
         lines = []
@@ -156,6 +157,7 @@ def _event(calendar: str) -> list[Block]:
                 zone = re.search(r'TZID="?([^;"]+)', options)
                 written = re.sub(r"T(\d\d)(\d\d)\d\d", r" \1:\2", re.sub(r"^(\d{4})(\d\d)", r"\1-\2-", written))
                 written = written.replace("Z", " UTC") + (f" {zone[1]}" if zone else "")
-            lines.append(f"{_EVENT[name]}: {written}")
+            if with_notes or name != "DESCRIPTION":
+                lines.append(f"{_EVENT[name]}: {written}")
         blocks += [Block("text", "\n".join(lines))] if lines else []
     return blocks

@@ -1,0 +1,132 @@
+import io
+import random
+
+import pytest
+from PIL import Image, ImageFilter, ImageOps
+
+from tests.ingest.readers.ocr_support import needs_ocr, picture_of
+from tests.ingest.readers.parts_support import texts
+from tests.support import read_file
+from wellread.errors import UnreadableError
+from wellread.ingest.readers import ocr, tesseract
+from wellread.ingest.readers.source import Source
+from wellread.settings import Reading
+
+SENTENCE = "The ferry leaves the harbour at seven"
+
+
+def encoded(image, form="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, form, **options)
+    return buffer.getvalue()
+
+
+def seen(data, name="scan.png"):
+    return read_file(name, data, ocr_languages=("eng",))
+
+
+def turned_by_exif(image):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return encoded(image.rotate(90, expand=True), "JPEG", exif=exif)
+
+
+def white_on_nothing(image):
+    clear = Image.new("RGBA", image.size, "white")
+    clear.putalpha(ImageOps.invert(image))
+    return encoded(clear)
+
+
+@needs_ocr
+@pytest.mark.parametrize(
+    "save",
+    [
+        turned_by_exif,
+        white_on_nothing,
+        lambda image: encoded(image.convert("I").point(lambda value: value * 200 + 3000).convert("I;16")),
+        lambda image: encoded(image.rotate(180)),
+        lambda _: encoded(picture_of(SENTENCE, 11)),
+    ],
+    ids=["exif", "transparent", "16-bit", "upside down", "screenshot"],
+)
+def test_a_picture_is_read_however_it_was_saved(save):
+    document = seen(save(picture_of(SENTENCE, 24)))
+    assert (texts(document), document.warnings) == ([SENTENCE], [])
+
+
+@needs_ocr
+def test_a_tiff_has_pages_and_broken_words_are_joined():
+    first, second = picture_of("The keeper lights the lan-\ntern every single evening"), picture_of(SENTENCE)
+    document = seen(encoded(first, "TIFF", save_all=True, append_images=[second], dpi=(300, 300)), "fax.TIF")
+    assert [(block.page, block.text) for block in document.blocks] == [
+        (1, "The keeper lights the lantern every single evening"),
+        (2, SENTENCE),
+    ]
+
+
+@needs_ocr
+def test_a_picture_without_text_gives_nothing():
+    blots = Image.frombytes("L", (60, 40), random.Random(1).randbytes(2400)).resize((360, 240))
+    document = seen(encoded(blots.filter(ImageFilter.GaussianBlur(2))))
+    assert (document.blocks, document.warnings) == ([], [])
+
+
+def test_without_tesseract_a_picture_names_the_remedy_and_an_icon_does_not(monkeypatch):
+    monkeypatch.setattr(tesseract, "program", lambda: None)
+    with pytest.raises(UnreadableError, match="OCR needs Tesseract; install it with `"):
+        seen(encoded(picture_of(SENTENCE)))
+    icon = seen(encoded(Image.new("RGB", (48, 48))))
+    assert (icon.blocks, icon.warnings, ocr.languages(Reading())) == ([], [], ())
+
+
+@pytest.fixture
+def installed(monkeypatch):
+    models = ["deu", "eng", "osd"]
+    monkeypatch.setattr(tesseract, "program", lambda: "tesseract")
+    monkeypatch.setattr(tesseract, "models", lambda: tuple(models))
+    return models
+
+
+def test_the_obstacle_names_the_setting_or_the_language(installed):
+    source = Source(b"", settings=Reading(ocr_languages=("eng+fra",)))
+    assert "lacks fra" in ocr.obstacle(source) and "ocr" in source.tally.relied_on
+    assert "WELLREAD_OCR=true" in ocr.obstacle(Source(b"", settings=Reading(ocr=False)))
+    assert (ocr.languages(Reading()), ocr.languages(source.settings)) == (("deu", "eng"), ("eng",))
+    installed.append("fra")
+    assert (ocr.languages(source.settings), ocr.obstacle(source)) == (("eng", "fra"), None)
+
+
+def test_of_many_languages_only_those_of_the_script_are_used(installed, monkeypatch):
+    installed += ["afr", "amh", "ara", "jpn", "script/Japanese", "script/Latin"]
+    asked = []
+
+    def words(_picture, languages, *_, **__):
+        asked.append(list(languages))
+        text, confidence = ("東京 の 天気 は 晴れ", 95) if "script/Japanese" in languages else ("RR OD KK", 30)
+        return [tesseract.Word(("1", "1"), "1", 0, 9, confidence, word) for word in text.split()]
+
+    monkeypatch.setattr(tesseract, "words", words)
+    monkeypatch.setattr(tesseract, "orientation", lambda *_: tesseract.Orientation(0, "Japanese"))
+    assert ocr.recognise(Source(b""), picture_of("x"), 300) == ocr.Recognised(["東京の天気は晴れ"], False)
+    assert asked == [["script/Latin"], ["script/Japanese"]]
+
+
+def test_a_cut_or_a_huge_picture_is_refused(installed):
+    data = encoded(picture_of(SENTENCE * 3))
+    with pytest.raises(UnreadableError, match="cut short"):
+        seen(data[: len(data) // 2])
+    with pytest.raises(UnreadableError, match="WELLREAD_MAX_READ_MB"):
+        read_file("a.png", data, max_read_mb=1)
+
+
+def test_of_a_page_in_an_unknown_script_only_sure_lines_are_kept(installed, monkeypatch):
+    lines = [("Harbour Office", 95), *[("Wale AJA ols", 25)] * 9]
+    words = [
+        tesseract.Word(("1", "1"), str(number), 0, 9, confidence, word)
+        for number, (line, confidence) in enumerate(lines)
+        for word in line.split()
+    ]
+    monkeypatch.setattr(tesseract, "words", lambda *_, **__: words)
+    monkeypatch.setattr(tesseract, "orientation", lambda *_: None)
+    document = seen(encoded(picture_of(SENTENCE)))
+    assert texts(document) == ["Harbour Office"] and "unsure" in document.warnings[0]
