@@ -171,6 +171,9 @@ def _is_same_row(above: list[str], line: list[str], *, is_tight: bool) -> bool:
         return is_tight or not any(above[1:]) or not any(map(cells.is_amount, line))
     if above[0].endswith(":"):
         return False
+    filled = [(upper, lower) for upper, lower in zip(above, line, strict=True) if lower]
+    if any(above[1:]) and all(upper.count(" ") > 2 and lower[0].islower() for upper, lower in filled):
+        return True
     is_open = above[0].endswith((",", "-", " and", " of", " the", " for", " to", " in", " at"))
     if not any(above[1:]):
         return is_open or line[0][0].islower() or line[0][0] in "($"

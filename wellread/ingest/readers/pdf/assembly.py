@@ -19,7 +19,9 @@ _BY_TYPE, _OF_A_TABLE = 100, 1000  # levels, below those of all bookmarks
 _LONGEST_CAPTION = 200
 _ACCENTS = dict(zip("¨´ˆ˜ˇ˘˚", "\u0308\u0301\u0302\u0303\u030c\u0306\u030a", strict=True))
 _LOOSE_ACCENT = re.compile("(?i)([¨´ˆ˚](?=[aeiouı])|˜(?=[ano])|ˇ(?=[cenrsz])|˘(?=[ag]))(.)")  # as old TeX prints them
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROLS = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\uf8e5-\uf8fe]|(?<!\S)\ufffd(?!\S)"
+)  # and symbols that have no name
 _SENTENCE_START = re.compile(r"(?<=[a-z)][.!?])\s+(?=[A-Z])")
 
 
@@ -84,9 +86,9 @@ def _stated(title: str, pages: Sequence[LaidOut]) -> str | None:
 
 def _largest(first_page: Sequence[Item | Heading], body: Style | None) -> str | None:
     sized = sorted((e.rank.size, e.text) for e in first_page if isinstance(e, Heading) and e.rank)
-    if not sized or not body or sized[-1][0] < 1.3 * body.size or (len(sized) > 1 and sized[-2][0] == sized[-1][0]):
+    if not sized or not body or sized[-1][0] < 1.25 * body.size or (len(sized) > 1 and sized[-2][0] == sized[-1][0]):
         return None
-    return " ".join(sized[-1][1].split())
+    return None if re.match(r"[\d.]{1,3} ", sized[-1][1]) else " ".join(sized[-1][1].split())
 
 
 class _Writer:

@@ -13,6 +13,8 @@ _LATIN = rf"[^\W\d_{_SCRIPTS}]"
 _LEFT_TO_RIGHT_RUN = re.compile(rf"{_LATIN}(?:[^{_SCRIPTS}]*[^\W_{_SCRIPTS}])?|\d+(?:[.,:/٫٬-]\d+)*%?")
 _RIGHT_TO_LEFT_RUN = re.compile(rf"[{_SCRIPTS}](?:(?:(?!{_LATIN}).)*[{_SCRIPTS}])?")
 _SHAPED = re.compile("[\ufb00-\ufdff\ufe70-\ufefc]+")
+_BEFORE_A_WORD, _AFTER_A_WORD = re.compile(r"(?<!\S)[)\]](?=\w)"), re.compile(r"(?<=\S)[(\[](?!\w)")
+_TO_OPENING, _TO_CLOSING = str.maketrans(")]", "(["), str.maketrans("([", ")]")
 _LAM = "\u0644"
 
 
@@ -52,11 +54,9 @@ def as_typed(seen: str) -> str:
 
 def _reversed(seen: str) -> str:
     typed = _LEFT_TO_RIGHT_RUN.sub(lambda run: run[0][::-1], seen)[::-1]
-    for opening, closing in ("()", "[]", "«»"):
-        # Some producers name a mirrored bracket by its look, and others by its meaning.
-        if 0 <= typed.find(closing) < typed.find(opening) and typed.rfind(closing) < typed.rfind(opening):
-            typed = typed.translate(str.maketrans(opening + closing, closing + opening))
-    return typed
+    # Some producers name a mirrored bracket by its look and others by its meaning, so the spaces beside it decide.
+    typed = _BEFORE_A_WORD.sub(lambda bracket: bracket[0].translate(_TO_OPENING), typed)
+    return _AFTER_A_WORD.sub(lambda bracket: bracket[0].translate(_TO_CLOSING), typed)
 
 
 def unshaped(text: str) -> str:

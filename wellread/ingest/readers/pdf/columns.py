@@ -47,8 +47,8 @@ def _in_columns(rows: list[Row], x: float) -> Iterator[tuple[int, int]]:
         run = list(group)
         if not is_crossed and _is_two_sided(run, x):
             parts = [(a, b) for a, b in _drawn_together(run) if b - a > 1 and _is_two_sided(run[a:b], x)]
-            if len(parts) > 2 and all(b - a < 12 for a, b in parts):
-                parts = []  # drawn cell by cell, so a table
+            if _are_rows_of_a_table(run, parts, x):
+                parts = []
             elif not (parts := [(a, b) for a, b in parts if _are_columns(run[a:b], x)]) and _are_columns(run, x):
                 parts = [_without_strays(run, x)]
             for first, end in parts:
@@ -58,6 +58,12 @@ def _in_columns(rows: list[Row], x: float) -> Iterator[tuple[int, int]]:
                     end += 1
                 yield start + first, start + end
         start += len(run)
+
+
+def _are_rows_of_a_table(rows: list[Row], parts: list[tuple[int, int]], x: float) -> bool:
+    """Long cells wrap as columns do, but the stream draws them a few lines at a time."""
+    level = sum(_is_two_sided([list(filter(_is_wordy, rows[start])) or rows[start][:1]], x) for start, _ in parts)
+    return (level > 1 or len(parts) > 2) and all(end - start < 12 for start, end in parts)
 
 
 def _is_two_sided(rows: list[Row], x: float) -> bool:

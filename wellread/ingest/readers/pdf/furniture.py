@@ -4,9 +4,12 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from typing import NamedTuple
 
 from wellread.ingest.readers.pdf.pages import Page
-from wellread.ingest.readers.pdf.shapes import Row
+from wellread.ingest.readers.pdf.shapes import Row, Span
 
 _NEARBY = 6  # pages on either side; no more are held in memory
 _MOST_ROWS = 4
@@ -24,23 +27,35 @@ _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50}
 class _Edge:
     """A row near the top or the foot of a page."""
 
+    row: Row
     page: int
     pattern: str  # its text with "#" for each number
     numbers: tuple[int, ...]
+    folio: Span | None  # a number on its own at either end
     height: float
     is_in_margin: bool
+    is_set_off: bool
+
+    @property
+    def is_only_a_number(self) -> bool:
+        return bool(_ONLY_A_NUMBER.fullmatch(self.pattern))
 
 
-_Seen = tuple[Page, list[_Edge], list[_Edge]]
+_Said = dict[str, tuple[int, tuple[int, ...]]]  # by pattern, the page on which it was last kept, and its numbers there
+
+
+class _Seen(NamedTuple):
+    page: Page
+    sides: tuple[list[_Edge], list[_Edge]]  # the top and the foot, each from the outside in
 
 
 def without_furniture(pages: Iterable[Page], count: int) -> Iterator[Page]:
     """A repeated line stays where it first appears, since it may be the only place that names the author."""
     window: deque[_Seen] = deque(maxlen=2 * _NEARBY + 1)
     waiting: deque[_Seen] = deque()
-    said: set[str] = set()
+    said: _Said = {}
     for page in pages:
-        window.append((page, _edges(page, page.rows[:_MOST_ROWS]), _edges(page, page.rows[: -_MOST_ROWS - 1 : -1])))
+        window.append(_Seen(page, (_edges(page, page.rows), _edges(page, page.rows[::-1]))))
         waiting.append(window[-1])
         if len(waiting) > _NEARBY:
             yield _stripped(waiting.popleft(), window, said, count)
@@ -50,72 +65,84 @@ def without_furniture(pages: Iterable[Page], count: int) -> Iterator[Page]:
 
 def _edges(page: Page, rows: Sequence[Row]) -> list[_Edge]:
     edges, margin = [], _MARGIN * (page.box.bottom - page.box.top)
-    for row in rows:
+    for row, inner in zip(rows[:_MOST_ROWS], [*rows[1 : _MOST_ROWS + 1], []], strict=False):
         text, height = "\t".join(span.text for span in row).lower(), row[0].baseline - page.box.top
-        numbers = tuple(map(_value, _NUMBER.findall(text)))
+        pattern, numbers = _NUMBER.sub("#", text), tuple(map(_value, _NUMBER.findall(text)))
+        folio = next((span for span in (row[-1], row[0]) if span.text.isdecimal() and len(span.text) < 6), None)
         is_in_margin = min(height, page.box.bottom - row[0].baseline) < margin
-        edges.append(_Edge(page.number, _NUMBER.sub("#", text), numbers, height, is_in_margin))
+        gap = abs(inner[0].baseline - row[0].baseline) / row[0].style.size if inner else 0
+        if _ONLY_A_NUMBER.fullmatch(pattern):
+            is_set_off = gap > 1.5 or is_in_margin
+        else:  # slides repeat their titles, and tables their headers
+            is_small = row[0].style.size < 1.25 * page.usual_size
+            is_set_off = gap > 1.6 and is_small and not (gap < 3.6 and _share_columns(row, inner))
+        edges.append(_Edge(row, page.number, pattern, numbers, folio, height, is_in_margin, is_set_off))
     return edges
 
 
+def _share_columns(row: Row, other: Row) -> bool:
+    return len(row) == len(other) == 2 or min(len(row), len(other)) > 2
+
+
 def _value(number: str) -> int:
-    if number.isdigit():
+    if number.isdecimal():
         return int(number)
     values = [_ROMAN[letter] for letter in number]
     return sum(-value if value < after else value for value, after in zip(values, [*values[1:], 0], strict=True))
 
 
-def _stripped(seen: _Seen, window: Iterable[_Seen], said: set[str], count: int) -> Page:
-    page, tops, feet = seen
-    others = [other for other in window if other is not seen]
-    dropped: list[Row] = []
-    for edges, rows, nearby in (
-        (tops, page.rows, [edge for other in others for edge in other[1]]),
-        (feet, page.rows[::-1], [edge for other in others for edge in other[2]]),
-    ):
-        depth = 0
-        while depth < len(edges) and _is_furniture(edges[depth], nearby, count):
-            depth += 1
-        while depth and not _is_set_off(rows, depth, edges[depth - 1], page.usual_size):
-            depth -= 1
-        for edge, row in zip(edges[:depth], rows, strict=False):
-            if _ONLY_A_NUMBER.fullmatch(edge.pattern) or edge.pattern in said:
-                dropped.append(row)
-            else:
-                page.repeated += row
-                said.add(edge.pattern)
-    page.furniture = list({id(span): span for row in dropped for span in row}.values())
+def _stripped(seen: _Seen, window: Iterable[_Seen], said: _Said, count: int) -> Page:
+    page, found = seen.page, dict[float, _Edge]()
+    for side, edges in enumerate(seen.sides):
+        nearby = [edge for other in window if other is not seen for edge in other.sides[side]]
+        repeated = list(takewhile(partial(_is_furniture, nearby=nearby, count=count), edges))
+        while repeated and not _is_mostly_set_off(repeated[-1], nearby):
+            repeated.pop()
+        found |= {edge.height: edge for edge in repeated}
+    for edge in found.values():
+        if edge.is_only_a_number or _was_said(edge, said.get(edge.pattern)):
+            page.furniture += edge.row
+        else:
+            said[edge.pattern] = edge.page, edge.numbers
+            page.repeated += edge.row
     return page
+
+
+def _was_said(edge: _Edge, earlier: tuple[int, tuple[int, ...]] | None) -> bool:
+    if not earlier:
+        return False
+    page, numbers = earlier
+    return all(now - then in (0, edge.page - page) for now, then in zip(edge.numbers, numbers, strict=False))
+
+
+def _is_mostly_set_off(edge: _Edge, nearby: list[_Edge]) -> bool:
+    """On a full page the body may come up close."""
+    twins = [other for other in nearby if other.pattern == edge.pattern and abs(other.height - edge.height) < 4]
+    return edge.is_set_off or (bool(twins) and 3 * sum(other.is_set_off for other in twins) >= len(twins))
 
 
 def _is_furniture(edge: _Edge, nearby: list[_Edge], count: int) -> bool:
     alike = [other for other in nearby if other.pattern == edge.pattern]
     counting = [other for other in alike if _counts_pages(edge, other)]
-    if _ONLY_A_NUMBER.fullmatch(edge.pattern):
+    if edge.is_only_a_number:
         # A first page, or a chapter's, may be the only one with its number in this place.
-        return bool(counting) or (edge.is_in_margin and edge.numbers[0] == edge.page)
+        return bool(counting) or (edge.is_in_margin and edge.numbers[:1] == (edge.page,))
     if counting and _NAMES_A_PAGE.search(edge.pattern):
         return edge.is_in_margin or edge.pattern.count("\t") < 2
     same = [other for other in alike if other.numbers == edge.numbers]
     # "Invoice 12" and "Question 3" go up with the pages too, so other numbers count only in longer lines.
     same += counting if len(edge.pattern.split()) > 3 and edge.page in edge.numbers else []
+    # A book's header names the section, which changes, beside the page's number.
+    same += [other for other in nearby if len(edge.row) < 4 and _first_folio(edge) == _first_folio(other) is not None]
     pages = {other.page for other in same if abs(other.height - edge.height) < 4}
     return edge.is_in_margin and len(pages) >= (1 if count < 4 else 2)
+
+
+def _first_folio(edge: _Edge) -> int | None:
+    """What the first page's number would be, if this row holds its page's."""
+    return int(edge.folio.text) - edge.page + 1 if edge.folio else None
 
 
 def _counts_pages(edge: _Edge, other: _Edge) -> bool:
     steps = [one - another for one, another in zip(edge.numbers, other.numbers, strict=False) if one != another]
     return steps == [edge.page - other.page]
-
-
-def _is_set_off(rows: Sequence[Row], depth: int, edge: _Edge, usual_size: float) -> bool:
-    """Slides repeat their titles, and tables their headers, but those are large or close to what follows."""
-    row = rows[depth - 1]
-    if depth == len(rows):
-        return bool(_ONLY_A_NUMBER.fullmatch(edge.pattern))
-    size, inner = row[0].style.size, rows[depth]
-    gap = abs(inner[0].baseline - row[0].baseline) / size
-    if _ONLY_A_NUMBER.fullmatch(edge.pattern):
-        return gap > 1.5 or edge.is_in_margin
-    heads_a_table = len(row) > 1 and len(inner) >= len(row) and gap < 3.6
-    return size < 1.25 * usual_size and gap > 1.6 and not heads_a_table

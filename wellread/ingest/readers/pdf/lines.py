@@ -7,6 +7,7 @@ from itertools import pairwise
 from operator import attrgetter
 
 from wellread.ingest.readers.pdf import bidi
+from wellread.ingest.readers.pdf.justified import mark_stretched_spaces
 from wellread.ingest.readers.pdf.shapes import CURRENCIES, Row, Span, Style, Word, is_figure
 
 # In ems.
@@ -18,6 +19,7 @@ _SYMBOL_BULLETS = str.maketrans(dict.fromkeys("\uf0b7\uf0a7\uf0d8\uf076\uf06e\uf
 def rows_of(words: Sequence[Word]) -> list[Row]:
     """From the top. Words that follow each other in the stream stay on one line, even if it is askew."""
     runs: list[list[Word]] = []
+    mark_stretched_spaces(words)
     for word in _without_leaders(words):
         last = runs[-1][-1] if runs else None
         size = max(word.style.size, last.style.size) if last else 0
@@ -26,6 +28,18 @@ def rows_of(words: Sequence[Word]) -> list[Row]:
         else:
             runs.append([word])
     return [_spans([word for span in row for word in span.words]) for row in in_rows(map(_untexted, runs))]
+
+
+def runs_downwards(words: Sequence[Word]) -> bool:
+    """As Japanese and Chinese may: upright characters, each under the one before."""
+    under = sum(
+        len(word.text) == 1
+        and word.text > "\u2e7f"
+        and abs(word.left - before.left) < 0.5 * word.style.size
+        and 0 < word.baseline - before.baseline < 1.5 * word.style.size
+        for before, word in pairwise(words)
+    )
+    return 2 * under > len(words)
 
 
 def in_rows(spans: Iterable[Span]) -> list[Row]:
@@ -76,17 +90,21 @@ def _spans(words: list[Word]) -> Row:
 
 
 def _stand_apart(before: Word, word: Word) -> bool:
-    if len(word.text) == 1 and word.text in CURRENCIES and is_figure(before.text):
-        return True
+    if word.is_stretched:
+        return False
     gap = (word.left - before.right) / max(before.style.size, word.style.size)
+    if len(word.text) == 1 and word.text in CURRENCIES and is_figure(before.text):
+        # It opens the next cell, unless it closes this one, as in "12,50 €".
+        return gap > _GAP_BETWEEN_FIGURES or (word.text == "$" and before.text[-3:-2] != ",")
     return gap > _WIDE_GAP or (gap > _GAP_BETWEEN_FIGURES and is_figure(before.text) and is_figure(word.text))
 
 
 def span_of(words: list[Word]) -> Span:
     span = _untexted(words)
-    pieces = [words[0].text]
-    for before, word in pairwise(words):
+    pieces, before = [words[0].text], words[0]
+    for word in words[1:]:
         pieces += (_between(before, word), word.text)
+        before = before if word.right < before.right and len(word.text) == 1 else word  # an accent lies within its word
     span.text = "".join(pieces)
     if not span.text.isascii():
         span.text = bidi.as_typed(span.text).translate(_SYMBOL_BULLETS)
@@ -98,6 +116,8 @@ def _between(before: Word, word: Word) -> str:
     if word.left - before.right > _NO_GAP * size:
         return " "
     if before.text[-1].isdigit() and word.text[0].isdigit() and before.baseline - word.baseline > 0.2 * size:
+        if word.left < before.right - 0.2 * size:
+            return " "  # above it, as in a fraction
         return "^"  # a footnote's mark or a power must not become one more digit
     later = word if word.order > before.order else before
     is_mark = before.baseline < word.baseline - 0.2 * size and len(word.text) > 2

@@ -35,13 +35,9 @@ class Nesting:
         pages = defaultdict(set)
         for page, rank in placed:
             pages[rank.size].add(page)
-        self._firm_sizes = {
-            size
-            for size in pages
-            if size >= _CLEARLY_LARGER * body_size
-            and max(pages[size]) - min(pages[size]) > 0
-            and len(pages[size] - {1, 2}) > 1
-        }
+        cover = {1, 2} if any(max(each) > _REACH for each in pages.values()) else set()
+        recurring = (size for size, each in pages.items() if len(each) > 1 and each != cover)
+        self._firm_sizes = {size for size in recurring if size >= _CLEARLY_LARGER * body_size}
         self._open: list[_Open] = []
 
     def close_all(self) -> None:

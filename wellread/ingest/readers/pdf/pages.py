@@ -1,5 +1,6 @@
 """All that is needed of one page, taken from pdfium so that the page can be closed."""
 
+import re
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ import pypdfium2.raw as pdfium
 
 from wellread.ingest.readers.pdf import forms
 from wellread.ingest.readers.pdf.drawings import drawings_of
-from wellread.ingest.readers.pdf.lines import rows_of
+from wellread.ingest.readers.pdf.lines import rows_of, runs_downwards
 from wellread.ingest.readers.pdf.scans import LITTLE_TEXT, Scanner
 from wellread.ingest.readers.pdf.shapes import Box, Paragraph, Row, Span
 from wellread.ingest.readers.pdf.words import SLANTED, TextLayer
@@ -27,7 +28,7 @@ class Page:
     text: str = ""  # as pdfium reads it
     rows: list[Row] = field(default_factory=list)
     turned: dict[int, list[Row]] = field(default_factory=dict)  # by its further quarter turns, in places of its own
-    slanted: str = ""
+    slanted: str = ""  # or written downwards, so that only the stream has its order
     usual_size: float = 0
     is_hidden: bool = False  # behind a scan
     rules: list[Box] = field(default_factory=list)
@@ -41,11 +42,13 @@ def load_page(pdf: pypdfium2.PdfDocument, number: int, scanner: Scanner) -> Page
     with closing(pdf[number - 1]) as source, closing(source.get_textpage()) as text_page:
         layer, page = TextLayer(text_page), Page(number)
         is_garbled = scanner.is_garbled(layer)
-        drawings = drawings_of(source) if len(layer.text) < 2 * LITTLE_TEXT else None
-        if is_garbled or (drawings and scanner.is_scan(source, layer.text, drawings)):
+        drawings = drawings_of(source) if len(layer.text) < LITTLE_TEXT else None
+        if is_garbled or (drawings and scanner.is_scan(source, layer, drawings)):
             page.recognised = scanner.recognise(source, number, layer.text, is_garbled=is_garbled)
         if not is_garbled or not (page.recognised or scanner.is_beyond_use(layer)):
             _add_text(page, layer)
+        if not is_garbled:
+            scanner.note_unnamed_letters(number, layer.text)
         left, bottom, right, top = source.get_bbox()
         page.box = Box(left, -top, right, -bottom).turned(page.turns)
         may_have_a_table = sum(len(row) > 1 for row in page.rows) > 1
@@ -63,5 +66,8 @@ def _add_text(page: Page, layer: TextLayer) -> None:
         return
     page.turns = max(words, key=lambda turns: sum(len(word.text) for word in words[turns]))
     page.usual_size = Counter(word.style.size for word in words[page.turns]).most_common(1)[0][0]
+    if runs_downwards(words[page.turns]):
+        page.slanted = re.sub(r"(?<=[^\x00-\x7f])\s+(?=[^\x00-\x7f])", "", layer.text)
+        return
     page.rows = rows_of(words.pop(page.turns))
     page.turned = {turns - page.turns: rows_of(others) for turns, others in words.items()}

@@ -76,7 +76,8 @@ def _begins_anew(above: Span, line: Span, usual: float, left: float, right: floa
     size = max(above.style.size, line.style.size)
     drop = (line.baseline - above.baseline) / size
     is_mid_sentence = line.text[0].islower() and not _SENTENCE_END.search(above.text[-6:])
-    if drop > usual * (1.6 if is_mid_sentence else _PARAGRAPH_GAP):
+    is_double_spaced = is_mid_sentence and drop < 2.9 and len(above.words) > 7 and _is_full(above, line, left, right)
+    if drop > usual * (1.6 if is_mid_sentence else _PARAGRAPH_GAP) and not is_double_spaced:
         return True
     if is_mid_sentence and size < 1.3 * min(above.style.size, line.style.size):
         return False
@@ -92,9 +93,12 @@ def _begins_anew(above: Span, line: Span, usual: float, left: float, right: floa
 
 
 def _paragraph(lines: Sequence[Span], left: float, right: float) -> Paragraph:
-    groups = [[lines[0].text]]
+    groups, own = [[lines[0].text]], (min(line.left for line in lines), max(line.right for line in lines))
     for above, line in pairwise(lines):
-        is_wrapped = _is_full(above, line, left, right) or (ends_in_a_hyphen(above.text) and line.text[0].islower())
+        is_narrow = len(lines) > 3 and _is_full(above, line, *own)  # as beside a picture
+        is_wrapped = _is_full(above, line, left, right) or (
+            line.text[0].islower() and (is_narrow or ends_in_a_hyphen(above.text))
+        )
         is_item = _LIST_ITEM.match(line.text) and (line.text[0] in BULLETS or _SENTENCE_END.search(above.text[-6:]))
         if is_wrapped and not is_item:
             groups[-1].append(line.text)

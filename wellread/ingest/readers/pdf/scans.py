@@ -17,10 +17,11 @@ from wellread.ingest.readers.source import Source
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-LITTLE_TEXT = 150  # characters: a stamp, a page number, or the name of a scanner's app
+_PAGE_NUMBER, _STAMP, LITTLE_TEXT = 20, 80, 600  # characters; the last is as long as an archive's notice in the margin
 _DPI, _MOST_PIXELS, _LONGEST_SIDE = 300, 20_000_000, 20_000
 _OUTLINED_TEXT = 300  # segments of paths, which is a few words
 _NO_LETTER = re.compile("[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf8ff\ufffd]")
+_UNNAMED_IN_A_WORD = re.compile("[a-z]\ufffd[a-z]{2}")
 _WRONG_CODE_PAGE = re.compile("[\xc0-\xff]{4,}")  # as Cyrillic looks through a Latin font
 _SPOKEN_WORD = re.compile(r"\W*[A-Z]?[a-z]*[aeiouy][a-z]*\W*")
 
@@ -42,11 +43,16 @@ class Scanner:
         return _garbled_share(layer) > 0.6
 
     @staticmethod
-    def is_scan(page: pypdfium2.PdfPage, text: str, drawings: Drawings) -> bool:
-        characters, covered = len("".join(text.split())), drawings.picture_area / (math.prod(page.get_size()) or 1)
+    def is_scan(page: pypdfium2.PdfPage, layer: TextLayer, drawings: Drawings) -> bool:
+        characters, covered = (
+            len("".join(layer.text.split())),
+            drawings.picture_area / (math.prod(page.get_size()) or 1),
+        )
         if not characters:
             return covered > 0.002 or drawings.segments > _OUTLINED_TEXT
-        return (characters < LITTLE_TEXT and covered > 0.7) or (characters < 20 and covered > 0.3)
+        if characters < _PAGE_NUMBER:
+            return covered > 0.3
+        return covered > 0.6 and (layer.is_only_in_the_margins() or (characters < _STAMP and not layer.is_hidden()))
 
     def recognise(self, page: pypdfium2.PdfPage, number: int, text: str, *, is_garbled: bool) -> list[str]:
         from wellread.ingest.readers import ocr
@@ -67,6 +73,10 @@ class Scanner:
         elif not found.paragraphs and (is_garbled or not text.strip()):
             self._doubts[f"{fault}, and OCR found nothing to read there"].append(number)
         return found.paragraphs
+
+    def note_unnamed_letters(self, number: int, text: str) -> None:
+        if _UNNAMED_IN_A_WORD.search(text):
+            self._doubts["a font on {} does not name some letters, which were read as \ufffd"].append(number)
 
     def warnings(self) -> list[str]:
         return [doubt.replace("{}", named_pages(numbers), 1) for doubt, numbers in self._doubts.items()]

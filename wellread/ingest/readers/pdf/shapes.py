@@ -42,6 +42,7 @@ class Word:
     style: Style
     order: int  # its place in the content stream
     follows_space: bool = True
+    is_stretched: bool = False  # the space before it, to justify the line
 
 
 @dataclass(slots=True)

@@ -92,7 +92,8 @@ def _end(rows: list[Row], start: int) -> int:
             break
         if with_amounts and is_set_off and not _has_amounts(row) and _has_amounts(above) and _is_header(row, above):
             break
-        if not with_amounts and index > last + 1 and row[0].style.is_bold and not above[0].style.is_bold:
+        is_new_header = all(span.style.is_bold for span in row) and not any(span.style.is_bold for span in above)
+        if not with_amounts and is_new_header and (index > last + 1 or (last > start and len(row) > len(above))):
             break
         last, with_amounts = index, with_amounts + _has_amounts(row)
     end = last + 1

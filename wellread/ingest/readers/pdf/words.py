@@ -3,6 +3,7 @@
 import ctypes
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,12 +11,15 @@ import pypdfium2
 import pypdfium2.raw as pdfium
 
 from wellread.ingest.readers.pdf import bidi
-from wellread.ingest.readers.pdf.shapes import Box, Style, Word
+from wellread.ingest.readers.pdf.shapes import SPLIT, Box, Style, Word
 
 SLANTED = 4  # in place of a number of quarter turns
 _MOST_SKEW = 0.12  # of a quarter turn
-_TOKEN = re.compile(r"(?:\.{4,}|…{2,}|_{4,})|(?:(?!\.{4}|…{2}|_{4})[^\s\x02\ufffe])+[\x02\ufffe]?|[\x02\ufffe]")
-_HYPHENS = str.maketrans({"\x02": "-", "\ufffe": "-"})  # pdfium's marks for one that ends a line
+_TOKEN = re.compile(rf"\.{{4,}}|…{{2,}}|_{{4,}}|(?:(?!\.{{4}}|…{{2}}|_{{4}})[^\s{SPLIT}])+{SPLIT}?|{SPLIT}")
+_HYPHEN = re.compile("[\x02\ufffe]")
+# Old TeX fonts give only a ligature's place in the font, and macOS takes that of "ff" for an arrow.
+_TEX_LIGATURES = dict(zip("\x0b\x0c\x0e\x0f\x1b\x1c\x1d\x1e\x1f↵", "ﬀﬁﬃﬄﬀﬁﬂﬃﬄﬀ", strict=True))
+_TEX_LIGATURE = re.compile("[\x0b\x0c\x0e\x0f\x1b-\x1f](?=[a-z]{2})|(?<=[A-Za-z])↵|(?<=[a-z])[\x0b\x1b]")
 _BOLD = re.compile(rb"(?i)bold|black|heavy|demi|-medi(?:ital)?$|(?:cm|sf|ec)(?:ss)?bx|[-.,]bd?i?$")
 _ITALIC = re.compile(rb"(?i)ital|obli|cmti|-it$")
 _ITALIC_FLAG, _BOLD_FLAG = 1 << 6, 1 << 18
@@ -23,7 +27,7 @@ _ITALIC_FLAG, _BOLD_FLAG = 1 << 6, 1 << 18
 
 class TextLayer:
     def __init__(self, layer: pypdfium2.PdfTextPage) -> None:
-        self._layer = layer.raw
+        self._page_text, self._layer = layer, layer.raw
         self._rectangle, self._matrix = pdfium.FS_RECTF(), pdfium.FS_MATRIX()
         self._x, self._y = ctypes.c_double(), ctypes.c_double()
         self._name, self._flags = ctypes.create_string_buffer(256), ctypes.c_int()
@@ -33,12 +37,24 @@ class TextLayer:
         if len(self._characters) != count:  # pdfium left some out, so places in the text are not those of its glyphs
             codes = (pdfium.FPDFText_GetUnicode(self._layer, index) for index in range(count))
             self._characters = "".join(chr(code) if 0 < code <= 0x10FFFF else "\ufffd" for code in codes)
+        self._characters = _TEX_LIGATURE.sub(
+            lambda code: _TEX_LIGATURES[code[0]], _HYPHEN.sub(self._hyphen, self._characters)
+        )
         self.text = _paired(self._characters)
+
+    def _hyphen(self, mark: re.Match[str]) -> str:
+        """pdfium has one mark both for a hyphen that ends a line and for a glyph that has no letter."""
+        return SPLIT if pdfium.FPDFText_IsHyphen(self._layer, mark.start()) == 1 else "\ufffd"
 
     def unmapped_share(self) -> float:
         """Of the glyphs, those whose font does not say which letter they are. pdfium then gives the glyph's code."""
         sample = range(0, len(self._characters), len(self._characters) // 50 + 1)
         return sum(pdfium.FPDFText_HasUnicodeMapError(self._layer, index) == 1 for index in sample) / (len(sample) or 1)
+
+    def is_only_in_the_margins(self) -> bool:
+        left, bottom, right, top = self._page_text.page.get_bbox()
+        across, down = 0.1 * (right - left), 0.1 * (top - bottom)
+        return not self._page_text.get_text_bounded(left + across, bottom + down, right - across, top - down).strip()
 
     def is_hidden(self) -> bool:
         """As the text is that OCR puts behind a scan."""
@@ -54,7 +70,8 @@ class TextLayer:
             start, end = token.span()
             turns, style = self._setting(start)
             first, baseline = self._box(start, turns), self._baseline(start, turns)
-            follows_space = self._follows_space(start)
+            # pdfium moves spaces about when it reorders a right-to-left line.
+            follows_space = not has_right_to_left and self._follows_space(start)
             last = self._box(end - 1, turns) if end - start > 1 else first
             is_plain = (
                 abs(last.bottom - first.bottom) < 0.15 * style.size
@@ -83,7 +100,7 @@ class TextLayer:
                     box.left - max(each.right for each in boxes[-9:]), min(b.left for b in boxes[-9:]) - box.right
                 )
                 is_on_the_line = abs(self._baseline(index, turns) - baseline) < 0.2 * style.size
-                is_mark = bidi.RIGHT_TO_LEFT.match(self._characters[index]) and not self._characters[index].isalpha()
+                is_mark = unicodedata.category(self._characters[index])[0] == "M"
                 if not is_mark and (apart > 0.6 * style.size or not is_on_the_line):
                     break
                 boxes.append(box)
@@ -128,5 +145,5 @@ class TextLayer:
 
 def _paired(text: str) -> str:
     """pdfium gives a character beyond U+FFFF as two."""
-    text = text.translate(_HYPHENS) if "\x02" in text or "\ufffe" in text else text
+    text = text.replace(SPLIT, "-")
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
