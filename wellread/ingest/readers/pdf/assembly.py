@@ -19,9 +19,7 @@ _BY_TYPE, _OF_A_TABLE = 100, 1000  # levels, below those of all bookmarks
 _LONGEST_CAPTION = 200
 _ACCENTS = dict(zip("¨´ˆ˜ˇ˘˚", "\u0308\u0301\u0302\u0303\u030c\u0306\u030a", strict=True))
 _LOOSE_ACCENT = re.compile("(?i)([¨´ˆ˚](?=[aeiouı])|˜(?=[ano])|ˇ(?=[cenrsz])|˘(?=[ag]))(.)")  # as old TeX prints them
-_CONTROLS = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\uf8e5-\uf8fe]|(?<!\S)\ufffd(?!\S)"
-)  # and symbols that have no name
+_UNREADABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\uf8e5-\uf8fe]|(?<!\S)\ufffd(?!\S)")
 _SENTENCE_START = re.compile(r"(?<=[a-z)][.!?])\s+(?=[A-Z])")
 
 
@@ -99,7 +97,7 @@ class _Writer:
 
     def tidy(self, text: str) -> str:
         text = _LOOSE_ACCENT.sub(lambda pair: pair[2].replace("ı", "i") + _ACCENTS[pair[1]], text)
-        return clean(_CONTROLS.sub("", bidi.unshaped(self._speller.mended(text))))
+        return clean(_UNREADABLE.sub("", bidi.unshaped(self._speller.mended(text))))
 
     def add_page(self, page: int, entries: list[Item | Heading]) -> None:
         captions = _take_captions(entries)

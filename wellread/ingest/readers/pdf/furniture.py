@@ -81,7 +81,8 @@ def _edges(page: Page, rows: Sequence[Row]) -> list[_Edge]:
 
 
 def _share_columns(row: Row, other: Row) -> bool:
-    return len(row) == len(other) == 2 or min(len(row), len(other)) > 2
+    is_aligned = len(row) > 2 and any(abs(one.left - each.left) < 1 for one in row[1:] for each in other[1:])
+    return is_aligned or len(row) == len(other) == 2 or min(len(row), len(other)) > 2
 
 
 def _value(number: str) -> int:

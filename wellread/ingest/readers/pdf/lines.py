@@ -121,10 +121,11 @@ def _between(before: Word, word: Word) -> str:
         return "^"  # a footnote's mark or a power must not become one more digit
     later = word if word.order > before.order else before
     is_mark = before.baseline < word.baseline - 0.2 * size and len(word.text) > 2
-    # A slanted letter's box reaches over the gap, and in a text layer made by OCR words may overlap.
     if word.text[0].isupper() and word.text[1:2].islower() and before.text[-1].isalnum():
         return " "
-    is_unsure = before.style.is_italic or word.style.is_italic or word.left - before.right < -0.3 * size
+    # A slanted letter's box reaches over the gap, and in a text layer made by OCR words may overlap.
+    overhangs = before.style.is_italic or word.style.is_italic or before.text[-1] + word.text[0] == "fj"
+    is_unsure = overhangs or word.left - before.right < -0.3 * size
     return (
         " "
         if later.follows_space or is_mark or (is_unsure and word.text[0].isalnum() and before.text[-1] != "(")
