@@ -6,7 +6,16 @@ from dataclasses import dataclass
 
 from wellread.ingest.readers.docx.styles import RunLook, Styles, is_on
 from wellread.ingest.readers.office import drawingml
-from wellread.ingest.readers.office.content import Cell, Embedded, Item, Note, Runs, Table, is_page_field
+from wellread.ingest.readers.office.content import (
+    Cell,
+    Embedded,
+    Item,
+    Note,
+    Runs,
+    Table,
+    is_page_field,
+    symbol_of_field,
+)
 from wellread.ingest.readers.office.elements import Element, attribute, child, children, integer, name_of
 from wellread.ingest.readers.office.equations import office_math
 from wellread.ingest.readers.office.package import Part
@@ -128,8 +137,10 @@ class Story:
                 self._runs.add(_form_value(form))
         elif kind == "separate" and fields:
             fields[-1].is_shown = not is_page_field(fields[-1].instruction)
-        elif kind == "end" and fields and is_page_field(fields.pop().instruction):
-            self._runs.add_page_number()
+        elif kind == "end" and fields:
+            if is_page_field(instruction := fields.pop().instruction):
+                self._runs.add_page_number()
+            self._runs.add(symbol_of_field(instruction))
 
     def _drawn(self, parent: Element, described: Element | None) -> Iterator[Item]:
         for element in _unwrapped(parent):

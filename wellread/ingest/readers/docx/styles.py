@@ -1,20 +1,13 @@
 """What styles and numbering rules make of a paragraph or a run."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from wellread.ingest.readers.office.content import TITLE
 from wellread.ingest.readers.office.drawingml import TRUE
 from wellread.ingest.readers.office.elements import Element, attribute, child, children, integer, name_of, value
+from wellread.ingest.readers.office.headings import level_of_paragraph, level_of_style
 from wellread.ingest.readers.office.numbering import BULLET, Counters, Level
 
-# Word saves built-in styles under their English names in every language. Other programs do not.
-_HEADING = re.compile(
-    r"(?i)(?:heading|überschrift|titre|t[ií]tulo|titolo|kop|rubrik|overskrift|otsikko|nagłówek|nadpis|заголовок"
-    r"|标题|標題|見出し|제목) ?([1-9])"
-)
-_TITLE = re.compile("(?i)title|titel|titre|t[ií]tulo|titolo|tytuł|название|标题|表題")
 _FORMATS = {"bullet": BULLET, "none": "", "lowerLetter": "a", "upperLetter": "A", "decimalZero": "01"}
 _FORMATS |= {"lowerRoman": "i", "upperRoman": "I"}
 _LONGEST_CHAIN = 20  # of styles based on one another; a damaged file's may be a loop
@@ -63,16 +56,12 @@ class Styles:
         if (style := value(settings, "pStyle")) not in self._paragraph_looks:
             look = _ParagraphLook()
             for identifier, each in self._chain(style):
-                name = value(each, "name") or identifier
-                if heading := _HEADING.fullmatch(name):
-                    look = replace(look, level=int(heading[1]))
-                elif _TITLE.fullmatch(name) or look.level == TITLE:  # a subtitle is often based on the title
-                    look = replace(look, level=TITLE if _TITLE.fullmatch(name) else None)
-                named, look = look.level, _paragraph_look(look, child(each, "pPr"))
-                look = replace(look, level=TITLE) if named == TITLE else look
+                level = level_of_style(value(each, "name") or identifier, _outline(child(each, "pPr")), look.level)
+                look = _listed(replace(look, level=level), child(each, "pPr"))
             self._paragraph_looks[style] = look
-        look = _paragraph_look(self._paragraph_looks[style], settings)
-        return look.level, self._label(look.list_id, look.depth) if look.list_id in self._lists else ""
+        look = _listed(self._paragraph_looks[style], settings)
+        label = self._label(look.list_id, look.depth) if look.list_id in self._lists else ""
+        return level_of_paragraph(_outline(settings), look.level), label
 
     def _chain(self, identifier: str) -> Iterator[tuple[str, Element | None]]:
         """A style and those that it is based on, the furthest first."""
@@ -117,10 +106,12 @@ def _run_look(look: RunLook, settings: Element | None) -> RunLook:
     return RunLook(is_hidden, is_raised, font)
 
 
-def _paragraph_look(look: _ParagraphLook, settings: Element | None) -> _ParagraphLook:
-    if (outline := child(settings, "outlineLvl")) is not None:
-        level = integer(outline, "val", 9) + 1
-        look = replace(look, level=level if 1 <= level <= 9 else None)
+def _outline(settings: Element | None) -> int | None:
+    outline = child(settings, "outlineLvl")
+    return None if outline is None else integer(outline, "val", 9) + 1
+
+
+def _listed(look: _ParagraphLook, settings: Element | None) -> _ParagraphLook:
     if (numbered := child(settings, "numPr")) is not None:
         depth = min(max(integer(child(numbered, "ilvl"), "val", look.depth), 0), 8)
         look = replace(look, list_id=value(numbered, "numId") or look.list_id, depth=depth)

@@ -12,6 +12,7 @@ PASSWORD = "it is password-protected; save a copy without the password"
 EMPTY = "it is empty; save it again, or delete it"
 _UNSEEN = re.compile(f"[\0-\x08\x0b-\x1f\x7f\xad\u200b{PAGE_NUMBER}{NOTE_MARK}]")
 _PAGE_FIELD = re.compile(r"(?i)\s*(PAGE|NUMPAGES|SECTIONPAGES)\b")
+_SYMBOL_FIELD = re.compile(r'(?i)\s*SYMBOL +([0-9]{2,5})\b(?: +\\f +"([^"]*)")?')
 
 
 @dataclass
@@ -73,6 +74,12 @@ def is_page_field(instruction: str) -> bool:
     return bool(_PAGE_FIELD.match(instruction))
 
 
+def symbol_of_field(instruction: str) -> str:
+    """A SYMBOL field has no result."""
+    found = _SYMBOL_FIELD.match(instruction)
+    return in_unicode(chr(int(found[1])), found[2] or "") if found else ""
+
+
 def leaves(items: Iterable[Item]) -> Iterator[Item]:
     """Every item but tables, whose cells are entered."""
     for item in items:
@@ -120,6 +127,8 @@ class Runs:
         self._pieces, self._notes, self._anchored, self._was_raised = [], [], [], False
         if not text.strip():
             return anchored
+        # The binary formats and RTF give the halves of an emoji one at a time.
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         if label and not (label == "-" and level is not None):
             text = f"{seen(label)} {text}"
         return [Paragraph(text, level, notes), *anchored]
