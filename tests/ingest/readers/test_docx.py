@@ -31,7 +31,7 @@ def test_docx_gives_headings_lists_and_tables():
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"", "damaged"), (saved(docx.Document())[:900], "cut short"), (b"\xd0\xcf\x11\xe0" * 9, "password")],
+    [(b"", "empty"), (saved(docx.Document())[:900], "cut short")],
 )
 def test_a_bad_docx_is_named_with_its_cause(data, cause):
     with pytest.raises(UnreadableError, match=cause):

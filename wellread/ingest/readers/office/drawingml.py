@@ -68,7 +68,7 @@ def graphic(part: Part, data: Element | None) -> list[Item]:
         return chart(drawn.root)
     if diagram := part.named_by(child(data, "relIds"), "dm"):
         return _smart_art(diagram.root)
-    return [embedded(part, each) for each in descendants(data, "oleObj")][:1]
+    return [embedded(part, each) for each in list(descendants(data, "oleObj"))[:1]]
 
 
 def embedded(part: Part, reference: Element) -> Embedded:

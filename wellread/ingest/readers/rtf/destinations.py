@@ -61,7 +61,7 @@ class Destinations:
         elif name in ("mmath", "moMath") and group.equation is None:
             group.equation = equation = etree.Element("oMath")
             group.take_text = partial(_add_math_text, equation)
-            group.on_close = lambda: group.is_deleted or group.story.runs.add(office_math(equation))
+            group.on_close = lambda: group.story.runs.add("" if group.is_deleted else office_math(equation))
         elif name == "object" and not group.is_deleted:
             group.story.runs.anchor([Embedded()])
         elif name in ("fonttbl", "ud"):

@@ -104,7 +104,7 @@ class Group:
     depth: int = 0  # in tables
 
     def inner(self) -> "Group":
-        return Group(**{**vars(self), "on_close": None})
+        return Group(**(vars(self) | {"on_close": None}))
 
     def format(self, word: str, number: int | None) -> None:
         is_on = number != 0
