@@ -36,3 +36,18 @@ def test_docx_gives_headings_lists_and_tables():
 def test_a_bad_docx_is_named_with_its_cause(data, cause):
     with pytest.raises(UnreadableError, match=cause):
         READERS["docx"].read(Source(data, ".docx"))
+
+
+def test_moves_controls_fields_and_equations_read_as_word_shows_them():
+    source = docx.Document()
+    mark = '<w:r><w:fldChar w:fldCharType="{}"/></w:r>'.format
+    run = "<w:r><w:t>{}</w:t></w:r>".format
+    pieces = (
+        f"<w:moveFrom>{run('old')}</w:moveFrom><w:moveTo>{run('new,')}</w:moveTo>"
+        f"<w:sdt><w:sdtContent>{run('chosen,')}</w:sdtContent></w:sdt>"
+        f"{mark('begin')}<w:r><w:instrText>REF a</w:instrText></w:r>{mark('separate')}{run('result,')}{mark('end')}"
+        '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>'
+        "<m:oMath><m:f><m:num><m:r><m:t>a+b</m:t></m:r></m:num><m:den><m:r><m:t>2</m:t></m:r></m:den></m:f></m:oMath>"
+    )
+    source.element.body.insert(0, docx.oxml.parse_xml(f"<w:p {docx.oxml.ns.nsdecls('w', 'm')}>{pieces}</w:p>"))
+    assert body(READERS["docx"].read(Source(saved(source), ".docx"))) == [("text", (), "new,chosen,result,μ(a+b)/2")]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from wellread.ingest.readers.office.content import Item, Runs
@@ -104,7 +104,7 @@ class Group:
     depth: int = 0  # in tables
 
     def inner(self) -> "Group":
-        return Group(**(vars(self) | {"on_close": None}))
+        return replace(self, on_close=None)
 
     def format(self, word: str, number: int | None) -> None:
         is_on = number != 0
