@@ -1,7 +1,7 @@
 """Ask questions of your own documents and get answers with citations, on an agent harness that survives crashes.
 
-The names in `__all__`, and those in `wellread.events`, are the public API. They load on first use, which keeps
-start-up short.
+The names in `__all__`, and those in `wellread.events` and `wellread.readers`, are the public API. They load on first
+use, which keeps start-up short.
 """
 
 from importlib import import_module

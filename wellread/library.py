@@ -11,6 +11,7 @@ from wellread.assistant.shelf import Shelf, checked_query
 from wellread.errors import UsageError, WellreadError
 from wellread.ingest import overview, reindex, removal, sync, texts
 from wellread.ingest.workbench import Workbench
+from wellread.ingest.workers import Workers
 from wellread.paths import PathLike, identify, identify_root
 from wellread.results import (
     Answer,
@@ -77,7 +78,7 @@ class Library:
         self._model = model if hasattr(model, "reply") else self._settings.model
         self._database = Database.of(self._settings)
         follower = Follower(self._database, self._settings)
-        self._bench = Workbench(self._database, follower, self._settings)
+        self._bench = Workbench(self._database, follower, self._settings, Workers(self._settings))
         self._shelf = Shelf(self._bench, Searcher(self._database, follower, self._settings))
         self._assistant: Assistant | None = None
         self._memory: Bench | None = None
@@ -232,6 +233,7 @@ class Library:
             self._assistant.runs.close()
         self._shelf.searcher.close()
         self._bench.follower.close()
+        self._bench.workers.rest(keep=0)
         self._database.close()
 
     def __enter__(self) -> Self:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from wellread.ingest import packing
-from wellread.ingest.blocks import TABLE_HEADER_LINES, Block, labelled_cells
+from wellread.ingest.blocks import TABLE_HEADER_LINES, Block, Lines, labelled_cells
 from wellread.ingest.packing import Packer
 from wellread.retrieval.context import trail, with_context
 from wellread.retrieval.encoders import Embedder
@@ -65,10 +65,12 @@ class _Chunker:
         return self._cut_table(run[0]) if run[0].kind == "table" else self._cut_text(run)
 
     def _cut_text(self, run: list[Block]) -> Iterator[Draft]:
-        pieces, units, length = [], [], 0
+        pieces, units, length, origins = [], [], 0, list[Lines | None]()
         for previous, block in zip([None, *run], run, strict=False):
             # The file's own blank lines stay, so a place in the text gives its line by counting.
-            pieces.append("\n" * (_gap(previous, block) if previous else 0) + block.text)
+            gap = _gap(previous, block) if previous else 0
+            pieces.append("\n" * gap + block.text)
+            origins += [*[None] * (gap - 1), *_origins(block)]
             length += len(pieces[-1])
             units.append(((length - len(block.text), length), packing.CODE if block.kind == "code" else packing.PROSE))
         text, first = "".join(pieces), run[0]
@@ -78,41 +80,51 @@ class _Chunker:
             above = bisect_left(breaks, start)
             indent = text[breaks[above - 1] + 1 if above else 0 : start][:81]
             kept_indent = indent if indent.isspace() and len(indent) <= 80 and not indent.strip(" \t") else ""
-            yield self._draft(first, kind, kept_indent + text[start:end], above, bisect_left(breaks, end))
+            lines = origins[above : bisect_left(breaks, end) + 1]
+            yield self._draft(first, kind, kept_indent + text[start:end], lines)
 
     def _cut_table(self, table: Block) -> Iterator[Draft]:
         lines, budget = table.text.split("\n"), self._context(table.heading)[1]
         header, rows = "\n".join(lines[:TABLE_HEADER_LINES]), lines[TABLE_HEADER_LINES:]
-        room, header_shown = budget - self._count(header), False
+        room, header_shown, origins = budget - self._count(header), False, _origins(table)
+
+        def as_text(text: str, line: int) -> Iterator[Draft]:
+            place = tuple(filter(None, origins[line : line + 1]))
+            return self._cut_text([replace(table, kind="text", text=text, line=None, origins=place)])
+
         fits = [
             room > 0 and len(row) <= room * packing.CHARACTERS_PER_TOKEN and self._count(row) <= room for row in rows
         ]
         if not rows or not fits[0]:
-            yield from self._cut_text([replace(table, kind="text", text=lines[0])])
+            yield from as_text(lines[0], 0)
             header_shown = True
         start = 0
         for end in [*(number for number, fit in enumerate(fits) if not fit), len(rows)]:
             body, line = "\n".join(rows[start:end]), TABLE_HEADER_LINES + start
             for first, last in Packer(body, room, self._count).pack([((0, len(body)), [packing.lines])]):
                 last_line = line + body.count("\n", first, last)
-                yield self._draft(
-                    table, "table", f"{header}\n{body[first:last]}", line if header_shown else 0, last_line
-                )
+                places = origins[line if header_shown else 0 : last_line + 1]
+                yield self._draft(table, "table", f"{header}\n{body[first:last]}", places)
                 line, header_shown = last_line + 1, True
             if end < len(rows):  # too long to share a chunk with the header, so each value names its column
-                at = table.line and table.line + TABLE_HEADER_LINES + end
-                yield from self._cut_text(
-                    [replace(table, kind="text", text=labelled_cells(lines[0], rows[end]), line=at)]
-                )
+                yield from as_text(labelled_cells(lines[0], rows[end]), TABLE_HEADER_LINES + end)
             start = end + 1
 
-    def _draft(self, origin: Block, kind: str, text: str, first: int, last: int) -> Draft:
-        """`first` and `last` count lines from the start of `origin`."""
+    def _draft(self, origin: Block, kind: str, text: str, origins: Sequence[Lines | None]) -> Draft:
         embedded = with_context(self._context(origin.heading)[0], text.lstrip())
-        first_line, last_line = (origin.line + first, origin.line + last) if origin.line else (None, None)
+        known = [line for lines in origins if lines for line in lines]
+        first_line, last_line = min(known, default=None), max(known, default=None)
         digest = hashlib.sha256(embedded.encode()).hexdigest()[:32]
         chunk = Chunk(kind, text, list(origin.heading), origin.page, origin.sheet, first_line, last_line, digest)
         return Draft(chunk, embedded)
+
+
+def _origins(block: Block) -> Sequence[Lines | None]:
+    """The file's lines for each line of the block's text."""
+    count = block.text.count("\n") + 1
+    if block.origins:
+        return block.origins
+    return [(line, line) for line in range(block.line, block.line + count)] if block.line else [None] * count
 
 
 def _continues(previous: Block, block: Block) -> bool:

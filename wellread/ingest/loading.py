@@ -2,14 +2,21 @@
 
 import hashlib
 import os
+import stat
 import time
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from wellread.decoding import SNIFF_BYTES
 from wellread.errors import UnreadableError
-from wellread.ingest.walk import stamp_of
+from wellread.ingest import placeholders, skipping
+from wellread.ingest.readers import READERS, suffix_of
+from wellread.ingest.readers.choosing import may_be_a_document
+from wellread.ingest.walk import NO_FILE, Found, stamp_of
+from wellread.settings import Reading
 
 ATTEMPTS = 3
+NO_DOCUMENT = "it is binary data of no supported type; save it as PDF, DOCX or text"
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,32 @@ def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def load(file: BinaryIO, max_file_mb: int) -> Loaded:
+def load_document(found: Found, settings: Reading, *, was_read: bool) -> Loaded | str:
+    """The file, or the reason to skip it."""
+    suffix, is_expected = suffix_of(found.path), found.is_named or was_read
+    if not settings.ocr and not is_expected and suffix in READERS["image"].suffixes:
+        return skipping.NOT_A_DOCUMENT
+    with open(found.path, "rb", opener=_without_waiting) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise UnreadableError(NO_FILE)
+        head = file.read(SNIFF_BYTES)
+        if not found.is_named and skipping.holds_a_key(head):
+            return skipping.SECRET
+        if may_be_a_document(suffix, head):
+            if elsewhere := placeholders.reason_by_content(head):
+                raise UnreadableError(elsewhere)
+            return _load(file, settings.max_file_mb)
+    if is_expected:
+        raise UnreadableError(NO_DOCUMENT)
+    return skipping.NOT_A_DOCUMENT
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    """A pipe may have taken the file's place since the walk."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def _load(file: BinaryIO, max_file_mb: int) -> Loaded:
     for _ in range(ATTEMPTS):
         before, started = os.fstat(file.fileno()), time.time()
         if before.st_size > max_file_mb * 1_000_000:

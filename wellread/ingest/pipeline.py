@@ -1,9 +1,10 @@
 """Runs reading and embedding on a few threads, and hands finished documents back in batches."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,7 +34,7 @@ class Finished:
     vectors: list[bytes]
 
 
-@dataclass
+@dataclass(eq=False)
 class _InHand:
     cost: float
     reading: Future[Prepared]
@@ -46,9 +47,13 @@ class _InHand:
 
 
 class Pipeline:
-    """All heavy work runs on `jobs` threads. The caller's own thread only hands it out and saves the results."""
+    """All heavy work runs on `jobs` threads, or in the worker that one waits for. The caller hands it out and saves."""
 
-    def __init__(self, database: Database, embedder_name: str, embedder: Callable[[], Embedder], jobs: int) -> None:
+    def __init__(
+        self, database: Database, embedder_name: str, embedder: Callable[[], Embedder], jobs: int, stop: threading.Event
+    ) -> None:
+        """`stop` is set when the work is given up, so that no reading under way delays the end."""
+        self._stop = stop
         self._database, self._embedder_name, self._embedder, self._jobs = database, embedder_name, embedder, jobs
         # Vectors that the record does not show: those not saved yet, and those of text just replaced,
         # which may turn up in a later file.
@@ -64,11 +69,12 @@ class Pipeline:
                 while waiting and self._has_room(in_hand):
                     task = waiting.popleft()
                     in_hand.append(_InHand(task.cost, pool.submit(task.prepare)))
-                wait([in_hand[0].next_step()], POLL_SECONDS)
+                wait([file.next_step() for file in in_hand], POLL_SECONDS, FIRST_COMPLETED)
                 for file in in_hand:
                     self._advance(file, pool)
-                while in_hand and in_hand[0].awaited is not None and not in_hand[0].awaited:
-                    file = in_hand.popleft()
+                # In any order, so that a slow scan holds up no other file.
+                for file in [file for file in in_hand if file.awaited is not None and not file.awaited]:
+                    in_hand.remove(file)
                     prepared, done_cost = file.reading.result(), done_cost + file.cost
                     finished.append(Finished(prepared, [file.vectors[d.chunk.digest] for d in prepared.drafts or []]))
                 if finished and (time.monotonic() - saved_at > SAVE_SECONDS or not (waiting or in_hand)):
@@ -80,6 +86,9 @@ class Pipeline:
                     )
                     done = len(tasks) - len(waiting) - len(in_hand)
                     progress(Progress(done=done, total=len(tasks), fraction=min((done_cost + begun) / total_cost, 1)))
+        except BaseException:
+            self._stop.set()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from wellread.errors import MassDeletionError, UnreadableError
-from wellread.ingest import chunker
-from wellread.ingest.loading import load
-from wellread.ingest.readers import READERS, reader_for_name, suffix_of
+from wellread.ingest.currency import Currency
+from wellread.ingest.loading import load_document
+from wellread.ingest.readers import reader_for_name, suffix_of
 from wellread.ingest.walk import Found, Survey
 from wellread.paths import TEXT_PREFIX, Subtrees
 from wellread.store.collections import Root
@@ -28,14 +28,14 @@ class Plan:
     dead_roots: set[Root] = field(default_factory=set)
 
 
-def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, DocumentRow], max_file_mb: int) -> Plan:
+def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, DocumentRow], currency: Currency) -> Plan:
     walked, unknown = Subtrees(root.path for root in survey.roots), Subtrees(survey.unknown)
     unmet = {root for root in known_roots - survey.roots if root.link not in unknown}
     plan = Plan(dead_roots=links_within(walked, unmet, known_roots))
-    moves = _Moves(survey, stored, max_file_mb)
+    moves = _Moves(survey, stored, currency)
     for found in survey.files.values():
         document = stored.get(found.path)
-        if document and document.stamp == found.stamp and is_current(document):
+        if document and document.stamp == found.stamp and currency.is_current(document):
             plan.unchanged.append(document)
         elif not document and (moved := moves.origin_of(found)):
             plan.moved.append(moved)
@@ -53,18 +53,6 @@ def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, Document
         if path in walked or (path in unlinked and path not in still_rooted):
             (plan.vanished if _is_gone(path) else plan.withdrawn).append(document)
     return plan
-
-
-def is_current(document: DocumentRow) -> bool:
-    """Whether today's reader and chunker would give what is stored."""
-    return has_current_reader(document) and (
-        document.problem is not None or document.chunker_version == chunker.VERSION
-    )
-
-
-def has_current_reader(document: DocumentRow) -> bool:
-    reader = READERS.get(document.reader or "")
-    return reader is not None and reader.version == document.reader_version
 
 
 def refuse_mass_deletion(plan: Plan, roots: set[Root], stored: dict[str, DocumentRow]) -> None:
@@ -116,13 +104,13 @@ def links_within(area: Subtrees, candidates: set[Root], known: set[Root]) -> set
 class _Moves:
     """Finds the stored document that a new file used to be, anywhere in the collection."""
 
-    def __init__(self, survey: Survey, stored: dict[str, DocumentRow], max_file_mb: int) -> None:
-        self._max_file_mb = max_file_mb
+    def __init__(self, survey: Survey, stored: dict[str, DocumentRow], currency: Currency) -> None:
+        self._settings = currency.settings
         self._unseen: defaultdict[int | None, list[DocumentRow]] = defaultdict(list)
         self._gone: dict[int, dict[tuple[str | None, str], list[DocumentRow]]] = {}
         for path, document in stored.items():
             is_file = not path.startswith(TEXT_PREFIX)
-            if is_file and path not in survey.files and not document.problem and is_current(document):
+            if is_file and path not in survey.files and not document.problem and currency.is_current(document):
                 self._unseen[document.size].append(document)
 
     def origin_of(self, found: Found) -> DocumentRow | None:
@@ -134,9 +122,10 @@ class _Moves:
         if not self._gone[found.size]:
             return None
         try:
-            with open(found.path, "rb") as file:
-                loaded = load(file, self._max_file_mb)
+            loaded = load_document(found, self._settings, was_read=False)
         except (OSError, UnreadableError):
             return None  # it is then read as a new file, which reports the cause
+        if isinstance(loaded, str):
+            return None
         twins = self._gone[found.size].get((loaded.digest, suffix_of(found.path)))
         return replace(twins.pop(), path=found.path, stamp=loaded.stamp, modified=loaded.modified) if twins else None

@@ -1,26 +1,23 @@
 """One file's way from bytes to chunks, short of embedding and saving them."""
 
-import logging
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from wellread.decoding import SNIFF_BYTES
 from wellread.errors import UnreadableError
 from wellread.ingest import chunker, skipping
-from wellread.ingest.blocks import Block, Document
+from wellread.ingest.blocks import Block
 from wellread.ingest.chunker import Draft
-from wellread.ingest.loading import Loaded, load
-from wellread.ingest.plan import has_current_reader
-from wellread.ingest.readers import Reader, suffix_of
-from wellread.ingest.readers.choosing import choose_reader, read_any
-from wellread.ingest.readers.source import Source
+from wellread.ingest.currency import Currency
+from wellread.ingest.loading import NO_DOCUMENT, Loaded, load_document
+from wellread.ingest.readers import suffix_of
 from wellread.ingest.walk import Found, explain
+from wellread.ingest.workers import Workers
 from wellread.retrieval.encoders import Embedder
+from wellread.settings import Reading
 from wellread.store import documents
 from wellread.store.database import Database
 from wellread.store.documents import DocumentRow
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,40 +32,41 @@ class Prepared:
 
 
 class Preparer:
-    def __init__(self, database: Database, embedder: Callable[[], Embedder], max_file_mb: int) -> None:
-        self._database, self._embedder, self._max_file_mb = database, embedder, max_file_mb
+    def __init__(self, database: Database, embedder: Callable[[], Embedder], settings: Reading, workers: Workers):
+        self._database, self._embedder, self._settings, self._workers = database, embedder, settings, workers
+        self.currency, self.stop = Currency(settings), threading.Event()
 
     def file(self, found: Found, stored: DocumentRow | None) -> Prepared:
         last = stored or DocumentRow(found.path)
-        if last.stamp == found.stamp and has_current_reader(last) and not last.problem:
+        if last.stamp == found.stamp and self.currency.has_current_reader(last) and not last.problem:
             return self.again(last)  # only the chunker is new
         try:
-            with open(found.path, "rb") as file:
-                head = file.read(SNIFF_BYTES)
-                if not found.is_named and skipping.holds_a_key(head):
-                    return Prepared(last, skipped=skipping.SECRET)
-                if not (reader := choose_reader(suffix_of(found.path), head + file.read())):
-                    if found.is_named or last.digest:
-                        raise UnreadableError("it is binary data of no supported type; save it as PDF, DOCX or text")
-                    return Prepared(last, skipped=skipping.NOT_A_DOCUMENT)
-                loaded = load(file, self._max_file_mb)
+            loaded = load_document(found, self._settings, was_read=last.digest is not None)
         except PermissionError as error:
             return Prepared(DocumentRow(found.path, problem=explain(error)), is_withdrawn=True)
         except (OSError, UnreadableError) as error:
             cause = explain(error) if isinstance(error, OSError) else str(error)
             return Prepared(replace(last, stamp=None, problem=cause))
-        return self.content(last, loaded, reader)
+        if isinstance(loaded, str):
+            return Prepared(last, skipped=loaded)
+        return self.content(last, loaded, is_expected=found.is_named or last.digest is not None)
 
-    def content(self, last: DocumentRow, loaded: Loaded, reader: Reader) -> Prepared:
-        looked_at = replace(last, stamp=loaded.stamp, reader=reader.name, reader_version=reader.version)
-        if loaded.digest == last.digest and has_current_reader(last) and last.reader == reader.name:
-            same = replace(looked_at, modified=loaded.modified, problem=None)
+    def content(
+        self, last: DocumentRow, loaded: Loaded, reader: str | None = None, *, is_expected: bool = True
+    ) -> Prepared:
+        """`reader` overrules the choice by content. What is not expected to be a document may be skipped."""
+        if loaded.digest == last.digest and self.currency.has_current_reader(last) and not last.problem:
+            same = replace(last, stamp=loaded.stamp, modified=loaded.modified)
             return Prepared(same) if same.chunker_version == chunker.VERSION else self.again(same)
-        try:
-            parsed = _parse(reader, loaded.data, last.path)
-        except UnreadableError as error:
-            return Prepared(replace(looked_at, problem=str(error)))
-        is_blank = not parsed.blocks and reader.name != "code"  # an empty __init__.py is no news
+        outcome = self._workers.read(loaded.data, suffix_of(last.path), reader, self.stop)
+        stamp, how = None if outcome.may_pass else loaded.stamp, self.currency.described(outcome.relied_on)
+        looked_at = replace(last, stamp=stamp, **how)  # type: ignore[arg-type]
+        if not (parsed := outcome.document):
+            if outcome.problem or is_expected:
+                return Prepared(replace(looked_at, problem=outcome.problem or NO_DOCUMENT))
+            return Prepared(last, skipped=skipping.NOT_A_DOCUMENT)
+        # An empty __init__.py is no news, and nor is a photo.
+        is_blank = not parsed.blocks and not parsed.warnings and looked_at.reader not in ("code", "image")
         document = replace(
             looked_at,
             problem=None,
@@ -91,7 +89,3 @@ class Preparer:
     def _chunked(self, document: DocumentRow, blocks: list[Block]) -> Prepared:
         drafts = chunker.chunk_blocks(blocks, document.title, self._embedder()) if blocks else []
         return Prepared(replace(document, chunker_version=chunker.VERSION), drafts)
-
-
-def _parse(reader: Reader, data: bytes, path: str) -> Document:
-    return read_any(Source(data, suffix_of(path)), reader) or Document([])

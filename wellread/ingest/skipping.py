@@ -22,6 +22,8 @@ _SECRET_NAME = re.compile(
 _SECRET_CONTENT = re.compile(rb'^\W*-----BEGIN [A-Z ]*PRIVATE KEY|^PuTTY-User-Key-File|"private_key": *"-----BEGIN')
 _GENERATED_NAME = re.compile(
     r"""(?ix) node_modules | __pycache__ | __MACOSX | site-packages | thumbs\.db | desktop\.ini | ~\$.* | .*~
+    | ehthumbs\.db | \$recycle\.bin | system\ volume\ information | lost\+found | @eaDir | icon\r | \#.*\#
+    | .*\.(tmp|crdownload|part|partial|swp|lnk) | .*[:\uf03a]zone\.identifier
     | package-lock\.json | pnpm-lock\.yaml | .*\.(lock|min\.js|min\.css|js\.map|css\.map|egg-info)"""
 )
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from wellread.errors import UsageError
 from wellread.ingest import reporting, walk
+from wellread.ingest.currency import Currency
 from wellread.ingest.language import LanguageTally
 from wellread.ingest.pipeline import Task
 from wellread.ingest.plan import Plan, cost_of, make_plan, refuse_mass_deletion
@@ -62,7 +63,7 @@ class _Sync:
             return _nothing_to_read(paths)
         own_folders = {str(self._bench.database.home), os.path.realpath(cache_folder())}
         survey = walk.survey(named, self._roots, self._removed, own_folders)
-        plan = make_plan(survey, self._roots, self._stored, self._bench.settings.max_file_mb)
+        plan = make_plan(survey, self._roots, self._stored, Currency(self._bench.settings))
         if not allow_mass_delete:
             refuse_mass_deletion(plan, survey.roots, self._stored)
         report = reporting.report_on(survey, plan)
@@ -96,6 +97,7 @@ class _Sync:
                 reporting.count_saved(report, self._stored.get(finished.prepared.document.path), finished.prepared)
                 for draft in finished.prepared.drafts or []:
                     language.add(draft.chunk)
+        self._bench.workers.rest()
         report.embedded = pipeline.embedded
         if self._collection.embedder == PRESETS["english"].embedder and language.is_mostly_other():
             report.notices.append(

@@ -4,12 +4,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wellread.decoding import clean
+from wellread.decoding import SNIFF_BYTES, clean
 from wellread.errors import UsageError
 from wellread.ingest.loading import Loaded, digest_of
 from wellread.ingest.pipeline import Task
 from wellread.ingest.prepare import Prepared
-from wellread.ingest.readers import READERS, Reader, reader_for_name
+from wellread.ingest.readers import reader_for_name, suffix_of
+from wellread.ingest.readers.choosing import OF_BINARY_FILES, may_be_a_document
 from wellread.ingest.workbench import Workbench
 from wellread.paths import TEXT_PREFIX
 from wellread.store import documents
@@ -23,24 +24,25 @@ def add_text(bench: Workbench, collection_name: str, text: str, name: str | None
         raise UsageError("The name is empty. Give one such as 'meeting.md', or leave it out.")
     loaded = Loaded(data, digest_of(data), time.time(), stamp=None)
     path = TEXT_PREFIX + (clean(name).removeprefix(TEXT_PREFIX) if name else loaded.digest[:16])
-    reader = reader_for_name(path)
-    if reader is None or reader.name in ("pdf", "docx"):  # text that was taken out of such a file
-        reader = READERS["markdown"]
-    _add(bench, collection_name, path, loaded, reader, tags)
+    named = reader_for_name(path)
+    # Text under a name such as report.pdf was taken out of that file.
+    _add(
+        bench, collection_name, path, loaded, None if named and named.name not in OF_BINARY_FILES else "markdown", tags
+    )
     return path
 
 
 def add_file(bench: Workbench, collection_name: str, name: str, data: bytes) -> str:
     """A file that is not on this machine. What was read from it is kept, and its bytes are not."""
     path = TEXT_PREFIX + clean(name)
-    if not (reader := reader_for_name(path)):
-        raise UsageError("Files of this type are not read. Send Markdown, text, source code, HTML, PDF or DOCX.")
-    _add(bench, collection_name, path, Loaded(data, digest_of(data), time.time(), stamp=None), reader, ())
+    if not may_be_a_document(suffix_of(path), data[:SNIFF_BYTES]):
+        raise UsageError("Files of this type are not read. Send text, a PDF, an Office file, mail, an image or a ZIP.")
+    _add(bench, collection_name, path, Loaded(data, digest_of(data), time.time(), stamp=None), None, ())
     return path
 
 
 def _add(
-    bench: Workbench, collection_name: str, path: str, loaded: Loaded, reader: Reader, tags: Sequence[str]
+    bench: Workbench, collection_name: str, path: str, loaded: Loaded, reader: str | None, tags: Sequence[str]
 ) -> None:
     collection = bench.open_for_writing(collection_name)
     with bench.database.reading() as connection:

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from wellread.errors import UnreadableError
-from wellread.ingest import skipping
-from wellread.ingest.readers import NOT_DOCUMENTS, suffix_of
+from wellread.ingest import placeholders, skipping
+from wellread.ingest.readers import NOT_DOCUMENTS, reader_for_name, suffix_of
 from wellread.ingest.skipping import IgnoreRules
 from wellread.paths import Subtrees, ancestry
 from wellread.results import Remark
 from wellread.store.collections import Root
 
 log = logging.getLogger(__name__)
+NO_FILE = "it is a pipe, a socket or a device; save its text to a file"
 
 
 @dataclass(frozen=True)
@@ -122,9 +123,14 @@ class _Walker:
 
     def _visit(self, entry: os.DirEntry[str], rules: IgnoreRules) -> bool:
         """Deal with one entry, and tell whether it is a folder to enter."""
+        name = placeholders.stands_for(entry.name) or entry.name
+        path = entry.path.removesuffix(entry.name) + name
         try:
-            if reason := skipping.reason_by_name(entry.name) or self._reason(entry.path, entry.is_dir(), rules):
+            if reason := skipping.reason_by_name(name) or self._reason(path, entry.is_dir(), rules):
                 self._passed_over[entry.path] = reason
+            elif name != entry.name:
+                if not os.path.lexists(path):
+                    self._take_placeholder(path, placeholders.IN_THE_CLOUD)
             elif entry.is_symlink() or (os.name == "nt" and os.path.realpath(entry.path) != entry.path):  # junctions
                 self._follow(entry.path, rules)
             elif entry.is_dir():
@@ -160,12 +166,21 @@ class _Walker:
 
     def _take(self, path: str, status: os.stat_result) -> None:
         is_named = path in self._named
-        if stat.S_ISREG(status.st_mode) and (is_named or suffix_of(path) not in NOT_DOCUMENTS):
+        is_wanted = is_named or suffix_of(path) not in NOT_DOCUMENTS or reader_for_name(path)
+        if elsewhere := placeholders.reason_by_status(path, status):
+            self._take_placeholder(path, elsewhere)
+        elif stat.S_ISREG(status.st_mode) and is_wanted:
             self._survey.files[path] = Found(path, status.st_size, status.st_mtime, stamp_of(status), is_named)
-        elif is_named:
-            self._survey.problems.append(Remark(path, "it is a pipe, a socket or a device; save its text to a file"))
+        elif is_named or reader_for_name(path):
+            self._survey.problems.append(Remark(path, NO_FILE))
         else:
             self._passed_over[path] = skipping.NOT_A_DOCUMENT
+
+    def _take_placeholder(self, path: str, reason: str) -> None:
+        if suffix_of(path) in NOT_DOCUMENTS:
+            self._passed_over[path] = skipping.NOT_A_DOCUMENT
+        else:
+            self._fail(path, UnreadableError(reason))
 
     def _fail(self, path: str, error: OSError | UnreadableError) -> None:
         if isinstance(error, FileNotFoundError):

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from wellread.errors import ModelError, UsageError
 from wellread.ingest.pipeline import Finished, Pipeline
 from wellread.ingest.prepare import Preparer
+from wellread.ingest.workers import Workers
 from wellread.paths import Subtrees
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.encoders.cache import ensure_converted
@@ -29,6 +30,7 @@ class Workbench:
     database: Database
     follower: Follower
     settings: Settings
+    workers: Workers
 
     def ingest_lock(self, name: str) -> Lock:
         """Held for a whole ingest or reindex of one collection."""
@@ -57,10 +59,8 @@ class Workbench:
 
     def tools(self, embedder_name: str) -> tuple[Preparer, Pipeline]:
         embedder = partial(Embedder, embedder_name, self.settings.device)  # a sync with no changes never loads it
-        return (
-            Preparer(self.database, embedder, self.settings.max_file_mb),
-            Pipeline(self.database, embedder_name, embedder, self.settings.jobs),
-        )
+        preparer = Preparer(self.database, embedder, self.settings, self.workers)
+        return preparer, Pipeline(self.database, embedder_name, embedder, self.settings.jobs, preparer.stop)
 
     def save(self, collection: Collection, batch: Sequence[Finished]) -> list[Finished]:
         """Save in one transaction, so that each document is wholly old or wholly new. Gives those saved."""

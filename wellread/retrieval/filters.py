@@ -16,6 +16,7 @@ from wellread.store.collections import Root
 from wellread.store.documents import DocumentRow
 
 Test = Callable[[DocumentRow], bool]
+_KINDS = {"code": ("json", "xml"), "text": ("csv", "rst", "subtitles")}  # these types take in other readers' files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,7 @@ def _tests(where: Filter) -> Iterator[Test]:
     if paths := [_path_test(pattern) for pattern in _each(where.path)]:
         yield lambda document: any(test(document.path) for test in paths)
     if types := {name.lower().strip(". ") for names in _each(where.type) for name in names.split(",")}:
+        types |= {kind for name in types for kind in _KINDS.get(name, ())}
         yield lambda document: document.reader in types or os.path.splitext(document.path)[1][1:].lower() in types
     if tags := {_tag_key(tag) for tag in _each(where.tag)}:
         yield lambda document: tags <= set(map(_tag_key, document.tags))

@@ -22,6 +22,7 @@ class DocumentRow:
     stamp: str | None = None
     reader: str | None = None
     reader_version: int | None = None
+    relied_on: dict[str, str] = field(default_factory=dict)
     problem: str | None = None
     digest: str | None = None
     size: int | None = None

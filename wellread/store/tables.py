@@ -93,6 +93,8 @@ documents = sa.Table(
     sa.Column("stamp", sa.Text),
     sa.Column("reader", sa.Text),
     sa.Column("reader_version", sa.Integer),
+    # All else that, if it changes, has the file read again: OCR's languages, a limit that it met, its parts' readers.
+    sa.Column("relied_on", sa.JSON, nullable=False, server_default="{}"),
     sa.Column("problem", sa.Text),
     # The last good version. Without a digest, there is none.
     sa.Column("digest", sa.Text),

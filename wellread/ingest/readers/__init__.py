@@ -37,6 +37,7 @@ def _ours(name: str, version: int, suffixes: str, bytes_per_character: int = 1) 
     )
 
 
+CHOICE_VERSION = 1  # raise it when choosing.py would give some files another reader
 _CODE = """py pyi js jsx mjs cjs ts tsx java kt kts scala go rs c h cc cpp cxx hpp hh cs swift m mm rb php pl pm lua
     r jl dart ex exs erl hs ml clj sh bash zsh ps1 bat sql css scss vue svelte zig nim proto tf gradle cmake mk
     yaml yml toml ini cfg conf"""
@@ -80,4 +81,6 @@ def suffix_of(path: str) -> str:
 
 
 def reader_for_name(path: str) -> Reader | None:
-    return _BY_SUFFIX.get(suffix_of(path))
+    from wellread.ingest.readers.plugins import registered
+
+    return registered().get(suffix := suffix_of(path)) or _BY_SUFFIX.get(suffix)

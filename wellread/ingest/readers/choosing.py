@@ -10,7 +10,7 @@ from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers import NOT_DOCUMENTS, READERS, Reader, reader_for_name
 from wellread.ingest.readers.containers import DAMAGED
-from wellread.ingest.readers.source import Source
+from wellread.ingest.readers.source import READER, Source
 
 log = logging.getLogger(__name__)
 _ZIP, _OLE = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
@@ -20,9 +20,13 @@ _IMAGE = re.compile(rb"(?s)\x89PNG\r\n|\xff\xd8\xff|II\*\0|MM\0\*|GIF8[79]a.{2,7
 _HTML = re.compile(rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--.{0,999}?-->\s*){0,5}(<!doctype html|<html[\s>])")
 _MARKUP = re.compile(rb"(?i)<(html|body|table|div|p)[\s>]")
 _MAIL = re.compile(rb"From \S+ .*\d{4}\r?\n[\w-]+: |(?i:(?:received|return-path|delivered-to|mime-version): )")
+_OFFICE_PART = re.compile(rb"\[Content_Types\]|_rels/|docProps/|mimetypeapplication/")
 _IN_A_ZIP = {"word/": "docx", "ppt/": "pptx", "xl/": "sheets", "META-INF/container.xml": "epub"}
 _IN_AN_OLE = {"WordDocument": "doc", "PowerPoint Document": "ppt", "Workbook": "sheets", "Book": "sheets"}
-_OF_BINARY_FILES = {"pdf", "docx", "pptx", "odf", "epub", "doc", "ppt", "sheets", "msg", "zip", "image"}
+OF_BINARY_FILES = {"pdf", "docx", "pptx", "odf", "epub", "doc", "ppt", "sheets", "msg", "zip", "image", "rtf"}
+_MAY_BE_TEXT = {".fodt", ".fodp", ".fods", ".pbm", ".pgm", ".ppm"}
+# Programs export HTML as .doc and tab-separated text as .xls, and Office opens them. The rest have other meanings too.
+_OFTEN_MISNAMED = {".doc", ".xls", ".rtf", ".dot", ".pot", ".msg"}
 # People expect these to be read, so each is named as a problem. Other binary files are only counted.
 _UNSUPPORTED = {".pages", ".numbers", ".one", ".pst", ".ost", ".wpd", ".wps", ".mobi", ".azw3", ".djvu", ".xps"}
 
@@ -31,17 +35,18 @@ def may_be_a_document(suffix: str, head: bytes) -> bool:
     """False for what need not even be loaded."""
     if reader_for_name(f"a{suffix}") or suffix in _UNSUPPORTED or _PDF.match(head):
         return True
-    return suffix not in NOT_DOCUMENTS and (not is_binary(head) or head.startswith((*_ZIP, _OLE)))
+    is_office = head.startswith(_OLE) or (head.startswith(_ZIP) and _OFFICE_PART.search(head) is not None)
+    return suffix not in NOT_DOCUMENTS and (is_office or not is_binary(head) or bool(not suffix and _IMAGE.match(head)))
 
 
 def read_any(source: Source, reader: Reader | None = None) -> Document | None:
     """None if it is not a document."""
     if not (reader := reader or choose_reader(source.suffix, source.data)):
         return None
-    source.relies_on(f"reader:{reader.name}")
+    source.relies_on(READER + reader.name)
     try:
         return reader.read(source)
-    except (UnreadableError, MemoryError):
+    except (UnreadableError, MemoryError, BrokenPipeError):  # the last: the ingest that waited is gone
         raise
     except Exception as error:  # a parser can fail in any way on a damaged file, and the other files must go on
         log.debug("The %s reader failed", reader.name, exc_info=True)
@@ -51,11 +56,16 @@ def read_any(source: Source, reader: Reader | None = None) -> Document | None:
 
 def choose_reader(suffix: str, data: bytes) -> Reader | None:
     head, named = data[:SNIFF_BYTES], reader_for_name(f"a{suffix}")
+    if named and named.name not in READERS:
+        return named  # a plugin has its extensions to itself
     if not may_be_a_document(suffix, head):
         return None
     if suffix in _UNSUPPORTED and not _PDF.match(head):
         raise UnreadableError(f"{suffix} files are not supported; export it as PDF, or list it in .wellreadignore")
-    name = _by_content(data, named) or _for_text(head, suffix, named)
+    is_container = data.startswith((*_ZIP, _OLE))
+    name = _by_content(data, named) or (None if is_container else _without_a_signature(head, suffix, named))
+    if named and not name:
+        raise UnreadableError(f"it is not a {suffix} file, nor any other that is read; export it as PDF or text")
     return READERS[name] if name else None
 
 
@@ -108,20 +118,23 @@ def _ole_kind(data: bytes, named: Reader | None) -> str | None:
     return next((kinds[each] for each in map(str.casefold, sorted(streams)) if each in kinds), None)
 
 
-def _for_text(head: bytes, suffix: str, named: Reader | None) -> str | None:
-    """Programs export HTML as .doc and tab-separated text as .xls, which Office opens without a word."""
-    if named and named.name in ("image", "rtf") and not is_binary(head) and _HTML.match(head):
-        raise UnreadableError(f"it is a web page, not a {suffix} file, perhaps of a failed download; fetch it again")
-    if named and (named.name not in _OF_BINARY_FILES | {"rtf"} or is_binary(head) or suffix.startswith(".fod")):
+def _without_a_signature(head: bytes, suffix: str, named: Reader | None) -> str | None:
+    if named and named.name not in OF_BINARY_FILES:
         return "html" if named.name == "text" and _HTML.match(head) else named.name
-    if is_binary(head):
-        return None
-    if named and (named.name in ("image", "zip") or b"%PDF-" in head[:1024]):
-        return named.name
-    if named and b"urn:schemas-microsoft-com:office:spreadsheet" in head and not _MARKUP.search(head):
+    if is_binary(head) or (named and (suffix in _MAY_BE_TEXT or b"%PDF-" in head[:1024])):
+        return named.name if named else None
+    is_markup = head.lstrip(b"\xef\xbb\xbf \r\n\t")[:1] == b"<" and _MARKUP.search(head) is not None
+    if named and suffix not in _OFTEN_MISNAMED:
+        kind = "a web page, as after a failed download" if is_markup else "plain text"
+        raise UnreadableError(
+            f"it is not a {suffix} file but {kind}; fetch it again, or rename it to {'.html' if is_markup else '.txt'}"
+            if head.strip()
+            else "it is empty; save or download it again"
+        )
+    if named and b"urn:schemas-microsoft-com:office:spreadsheet" in head and b"<Workbook" in head:
         return "sheets"
     if _MAIL.match(head):
         return "mail"
-    if _HTML.match(head) or (named and head.lstrip(b"\xef\xbb\xbf \r\n\t")[:1] == b"<" and _MARKUP.search(head)):
+    if _HTML.match(head) or (named and is_markup):
         return "html"
     return "csv" if named and named.name == "sheets" else "code" if head.startswith(b"#!") else "text"

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from wellread.errors import UnreadableError
 from wellread.settings import Reading
 
+OCR, READER, PLUGINS = "ocr", "reader:", "plugins"  # what a file can rely on, beside a setting
+
 
 class OverLimit(UnreadableError):
     """It ends the whole file, where another failure of an attachment costs only that attachment."""
@@ -18,7 +20,7 @@ class Tally:
     pages: int = 0
     rows: int = 0
     unpacked: int = 0
-    relied_on: set[str] = field(default_factory=set)
+    relied_on: dict[str, None] = field(default_factory=dict)  # in order
     on_progress: Callable[[], None] | None = None
 
 
@@ -38,8 +40,9 @@ class Source:
             self.tally.on_progress()
 
     def relies_on(self, name: str) -> None:
-        """The file is read again when this changes: "ocr", a setting's name, or "reader:NAME"."""
-        self.tally.relied_on.add(name)
+        """The file is read again when this changes."""
+        self.tally.relied_on[name] = None
+        self.progress()
 
     def count_pages(self, pages: int) -> None:
         self.tally.pages += pages
@@ -56,6 +59,7 @@ class Source:
 
     def inner(self, data: bytes, suffix: str) -> "Source":
         self._keep_within("max_nesting", self.depth + 1, "it has files inside files more than {} deep")
+        self.relies_on(PLUGINS)  # a new one may read this part
         return Source(data, suffix, self.settings, self.depth + 1, self.tally)
 
     def _keep_within(self, setting: str, used: float, cause: str) -> None:

@@ -1,0 +1,79 @@
+"""The process in which parsers run. It takes jobs on standard input, and ends when that closes."""
+
+import faulthandler
+import logging
+import os
+import pickle
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from wellread.errors import UnreadableError
+from wellread.ingest.blocks import Document
+from wellread.ingest.readers import READERS
+from wellread.ingest.readers.choosing import read_any
+from wellread.ingest.readers.source import Source, Tally
+from wellread.settings import Reading
+
+HEARTBEAT_SECONDS = 0.1
+ORPHAN_SECONDS = 30  # past the time limit. By then a parent that is alive has killed this process.
+
+
+@dataclass(frozen=True)
+class Job:
+    data: bytes
+    suffix: str
+    reader: str | None  # None lets the content decide
+    settings: Reading
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How far a job is. One that is done with no document and no problem was no document."""
+
+    relied_on: tuple[str, ...] = ()  # the file's own reader comes first
+    is_done: bool = False
+    document: Document | None = field(default=None, repr=False)
+    problem: str | None = None
+    may_pass: bool = False  # the problem may not be the file's, so the next ingest tries again
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a parser prints must not get among the replies
+    logging.basicConfig(level=logging.ERROR)
+    logging.getLogger("wellread").setLevel(logging.DEBUG)  # standard error is shown only under --debug
+    _send(replies, Outcome())
+    while sys.stdin.buffer.peek(1):
+        _send(replies, _do(pickle.load(sys.stdin.buffer), replies))
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _do(job: Job, replies: BinaryIO) -> Outcome:
+    tally, told, told_at = Tally(), -1, 0.0
+
+    def beat() -> None:
+        nonlocal told, told_at
+        if len(tally.relied_on) > told or time.monotonic() - told_at > HEARTBEAT_SECONDS:
+            told, told_at = len(tally.relied_on), time.monotonic()
+            # This timer needs no GIL, so it also ends a parser that hangs in C after its parent was killed.
+            faulthandler.dump_traceback_later(job.settings.max_read_seconds + ORPHAN_SECONDS, exit=True)
+            _send(replies, Outcome(tuple(tally.relied_on)))
+
+    tally.on_progress = beat
+    beat()
+    try:
+        source = Source(job.data, job.suffix, job.settings, tally=tally)
+        document = read_any(source, READERS[job.reader] if job.reader else None)
+        return Outcome(tuple(tally.relied_on), True, document)
+    except UnreadableError as error:
+        return Outcome(tuple(tally.relied_on), True, problem=str(error))
+    except MemoryError:
+        problem = "there was not enough memory to read it; close other programs, or split the file"
+        return Outcome(tuple(tally.relied_on), True, problem=problem, may_pass=True)
+
+
+def _send(replies: BinaryIO, outcome: Outcome) -> None:
+    replies.write(pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL))
+    replies.flush()
