@@ -113,3 +113,24 @@ def test_the_date_of_publication_is_used_and_an_empty_shell_is_named():
 def test_spans_add_no_columns_of_their_own():
     table = "<table><tr><th>a<th>b" + "<tr><td>1<td colspan=999>2" * 2
     assert texts(html(table)) == ["| a | b |\n| - | - |\n| 1 | 2 |\n| 1 | 2 |"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "header"),
+    [
+        (
+            "<tr><td rowspan=2>Port<td colspan=2>2024<tr><td>In<td>Out<tr><td>Oslo<td>1<td>2",
+            "Port | 2024 In | 2024 Out",
+        ),
+        ("<thead><tr><td>Port<td>Dues<tr><td>name<td>EUR<tbody><tr><td>Oslo<td>1", "Port name | Dues EUR"),
+        ("<tr><th>Port<th>Dues<tr><th colspan=2>Norway<tr><td>Oslo<td>1", "Port | Dues"),
+        ("<tr><th>Born<td>1980<tr><th>Role<td>Pilot", " | "),
+    ],
+    ids=["merged", "two rows in its head", "above a section", "names beside values"],
+)
+def test_a_tables_header_is_whole_and_holds_no_values(rows, header):
+    assert html(f"<table>{rows}</table>").blocks[0].text.split("\n")[0] == f"| {header} |"
+
+
+def test_crossed_out_text_is_marked_and_a_file_name_describes_nothing():
+    assert texts(html('<p>Now <del>100</del> 80 euros<img alt="images/a01.png">')) == ["Now ~~100~~ 80 euros"]

@@ -1,11 +1,11 @@
-import io
 import random
 
 import pytest
 from PIL import Image, ImageFilter, ImageOps
 
-from tests.ingest.readers.ocr_support import needs_ocr, picture_of
+from tests.ingest.readers.ocr_support import encoded, needs_ocr, picture_of, picture_of_rows
 from tests.ingest.readers.parts_support import texts
+from tests.ingest.readers.pdf_support import tables
 from tests.support import read_file
 from wellread.errors import UnreadableError
 from wellread.ingest.readers import ocr, tesseract
@@ -13,12 +13,6 @@ from wellread.ingest.readers.source import Source
 from wellread.settings import Reading
 
 SENTENCE = "The ferry leaves the harbour at seven"
-
-
-def encoded(image, form="PNG", **options):
-    buffer = io.BytesIO()
-    image.save(buffer, form, **options)
-    return buffer.getvalue()
 
 
 def seen(data, name="scan.png"):
@@ -130,3 +124,54 @@ def test_of_a_page_in_an_unknown_script_only_sure_lines_are_kept(installed, monk
     monkeypatch.setattr(tesseract, "orientation", lambda *_: None)
     document = seen(encoded(picture_of(SENTENCE)))
     assert texts(document) == ["Harbour Office"] and "unsure" in document.warnings[0]
+
+
+GOODS = [["Item", "Count", "Total"], ["Steel anchor", "12", "280.00"], ["Rope", "", "102.50"], ["Lamp", "35", "156.00"]]
+
+
+@needs_ocr
+@pytest.mark.parametrize(("form", "tilt"), [("PNG", 0), ("PDF", 1)])
+def test_a_scanned_table_keeps_its_rows_and_header(form, tilt):
+    scan = picture_of_rows(
+        [[SENTENCE], [], *GOODS, [], ["Please pay within thirty days of delivery"]], (60, 600, 1000), tilt
+    )
+    document = seen(encoded(scan, form, dpi=(200, 200)), f"scan.{form}")
+    assert [block.kind for block in document.blocks] == ["text", "table", "text"]
+    assert tables(document) == [GOODS]
+
+
+def recognised(monkeypatch, *columns):
+    """Each column is a paragraph of its own, as Tesseract often gives them."""
+    words = [
+        tesseract.Word((str(at), "1"), str(line), left, left + 50, 95, word, 40 * line, 20)
+        for at, column in enumerate(columns)
+        for line, text in enumerate(column)
+        for number, word in enumerate(text.split())
+        for left in [600 * at + 60 * number]
+    ]
+    monkeypatch.setattr(tesseract, "words", lambda *_, **__: words)
+    return ocr.recognise(Source(b""), picture_of("x"), 300).paragraphs
+
+
+def test_a_table_that_ocr_read_column_by_column_is_put_in_rows(installed, monkeypatch):
+    assert recognised(monkeypatch, *zip(*GOODS, strict=True)) == [GOODS]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        [["The ferry leaves the harbour", "at seven and it comes back", "before the lamps are lit"]] * 3,
+        [["Harbour Office", "Quay Street 4", "Bergen"], ["Ada Lund", "Hill Road 12", "Oslo"]],
+    ],
+    ids=["columns of prose", "two addresses"],
+)
+def test_text_side_by_side_is_no_table(installed, monkeypatch, columns):
+    assert [text.split() for text in recognised(monkeypatch, *columns)] == [" ".join(each).split() for each in columns]
+
+
+def test_english_does_not_get_the_first_word_on_accented_text(installed, monkeypatch):
+    installed[:] = ["chi_sim", "eng", "pol", "rus"]
+    asked = []
+    monkeypatch.setattr(tesseract, "words", lambda _, languages, *__, **___: asked.append(languages) or [])
+    ocr.recognise(Source(b""), picture_of("x"), 300)
+    assert asked[0] == ["pol", "eng", "chi_sim", "rus"]

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.ingest.readers.parts_support import texts, zipped
 from tests.support import read_file
 from wellread.errors import UnreadableError
 
@@ -76,3 +77,24 @@ def test_damaged_bytes_give_text_or_a_refusal(name, damage):
     with suppress(UnreadableError):
         document = read_file(name, bytes(data))
         assert all(block.text.strip() and "\0" not in block.text for block in (document.blocks if document else ()))
+
+
+def test_an_encrypted_odt_or_ppt_is_refused():
+    manifest = "<manifest><file-entry><encryption-data/></file-entry></manifest>"
+    members = {"mimetype": "application/vnd.oasis.opendocument.text", "META-INF/manifest.xml": manifest}
+    deck = DATA["deck.ppt"].replace(b"\x5f\xc0\x91\xe3", b"\xdf\xc4\xd1\xf3")
+    for name, data in (("a.odt", zipped(members)), ("a.ppt", deck)):
+        with pytest.raises(UnreadableError, match="password"):
+            read_file(name, data)
+
+
+def test_crossed_out_text_is_marked_in_rtf_and_odf():
+    flat = """<document><automatic-styles><style xmlns:s="s" family="text" name="T">
+    <text-properties s:text-line-through-style="solid"/></style></automatic-styles>
+    <body><text><p>Now <span style-name="T">100</span> 80</p></text></body></document>"""
+    for name, data in (("a.rtf", r"{\rtf1 Now \strike 100\strike0  80}"), ("a.fodt", flat)):
+        assert texts(read_file(name, data)) == ["Now ~~100~~ 80"]
+
+
+def test_flat_opendocument_is_known_under_the_name_of_any_xml():
+    assert read_file("a.xml", DATA["handbook.fodt"]).title == "Harbour handbook"

@@ -7,6 +7,7 @@ from fpdf import FPDF
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.ingest.readers.ocr_support import page_of
 from tests.ingest.readers.pdf_support import drawn, picture, read, text, texts, widget, wrapped
 from tests.support import pdf, prose, read_file
 from wellread.errors import UnreadableError
@@ -189,3 +190,20 @@ def test_without_ocr_the_pages_are_named_with_the_remedy(monkeypatch):
     assert document.warnings == ["no text on pages 2, 4-5; install it", "the text on page 6 is garbled; install it"]
     with pytest.raises(UnreadableError, match=r"no page has any text.*; install it"):
         read(SCAN, GARBLED)
+
+
+def test_writing_that_ocr_cannot_read_is_named_though_the_page_has_a_stamp(pictures, monkeypatch):
+    monkeypatch.setattr(ocr, "recognise", lambda *_: ocr.Recognised([], is_doubtful=True))
+    (warning,) = read([picture(700), text(72, 40, "Received")]).warnings
+    assert warning.startswith("OCR could not read the writing on page 1; ")
+
+
+@pytest.mark.parametrize(("top", "is_read"), [(40, True), (400, False)], ids=["under a caption", "as a background"])
+def test_a_scan_pasted_into_a_page_goes_to_ocr(pictures, top, is_read):
+    maker = FPDF(unit="pt")
+    maker.add_page()
+    maker.image(page_of("Forty crates of lemons\narrived on Monday"), 100, 100, 400)
+    maker.set_font("helvetica", size=10)
+    maker.text(120, top, "Annex 1: the note that came with the goods")
+    assert ("Scanned words." in texts(read_file("a.pdf", bytes(maker.output())))) == is_read
+    assert [round(wide / high, 1) for wide, high in pictures] == [0.7] * is_read

@@ -140,3 +140,10 @@ def test_a_right_to_left_table_begins_at_the_right():
     assert tables(read([*grid([70, 210, 350, 450], [88, 104, 120, 136]), *cells(XS, 100, seen, font="foreign")])) == [
         rows
     ]
+
+
+def test_a_last_row_alone_on_the_next_page_gets_the_header():
+    header, xs, walls = ["Boat", "Crew", "Dues"], [76, 224, 364], [72, 220, 360, 500]
+    first = [*cells(xs, 700, [header, ["Skua", "4", "120"]]), *grid(walls, [688, 704, 720])]
+    second = [*cells(xs, 72, [["Tern", "", "95"]]), *grid(walls, [60, 76]), *wrapped(72, 120, prose(1, 4))]
+    assert tables(read(first, second)) == [[header, ["Skua", "4", "120"]], [header, ["Tern", "", "95"]]]

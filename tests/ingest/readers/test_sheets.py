@@ -115,8 +115,9 @@ def test_xlsb():
     assert (table.sheet, table.origins[-1]) == ("Orders", (4, 4))
 
 
-def test_the_xml_of_excel_2003():
-    (table,) = tables(read_file("a.xls", EXCEL_XML))
+@pytest.mark.parametrize(("name", "encoding"), [("a.xls", "utf-8"), ("a.xml", "utf-8"), ("a.xml", "utf-16")])
+def test_the_xml_of_excel_2003(name, encoding):
+    (table,) = tables(read_file(name, EXCEL_XML.encode(encoding)))
     assert rows_of(table) == ["Item | Day | Share", "Café | 2024-03-04 | 25%", "Café |  | 50% [comment: Half]"]
     assert (table.sheet, table.origins[-1]) == ("Orders", (5, 5))
 

@@ -1,4 +1,5 @@
 import datetime
+import io
 import re
 import zipfile
 
@@ -102,3 +103,10 @@ def test_drm_is_refused_and_a_missing_chapter_is_named():
 @given(damaged(book()))
 def test_a_damaged_archive_ends_clearly(data):
     assert ends_clearly("a.epub", data) and ends_clearly("a.zip", data.replace(b"META-INF", b"META-INK"))
+
+
+def test_a_converters_placeholder_is_no_title():
+    with zipfile.ZipFile(io.BytesIO(book())) as archive:
+        members = {name: archive.read(name).decode() for name in archive.namelist()}
+    members["O/book.opf"] = members["O/book.opf"].replace("Salt &amp; Sea&nbsp;& Sky", "Unknown Title")
+    assert read_file("a.epub", zipped(members)).title is None

@@ -20,6 +20,11 @@ _IMAGE = re.compile(rb"(?s)\x89PNG\r\n|\xff\xd8\xff|II\*\0|MM\0\*|GIF8[79]a.{2,7
 _HTML = re.compile(rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--.{0,999}?-->\s*){0,5}(<!doctype html|<html[\s>])")
 _MARKUP = re.compile(rb"(?i)<(html|body|table|div|p)[\s>]")
 _MAIL = re.compile(rb"From \S+ .*\d{4}\r?\n[\w-]+: |(?i:(?:received|return-path|delivered-to|mime-version): )")
+_SAVED_AS_XML = {
+    "sheets": rb"<(\w+:)?Workbook\s[^>]*office:spreadsheet|<office:document\s[^>]*vnd.oasis.opendocument.spreadsheet",
+    "odf": rb"<office:document\s[^>]*vnd.oasis.opendocument.(text|presentation)",
+    "docx": rb"<w:wordDocument\s|(?s:progid=.Word.Document.*<pkg:package\s|<pkg:package\s.*word/document.xml)",
+}
 _OFFICE_PART = re.compile(rb"\[Content_Types\]|_rels/|docProps/|mimetypeapplication/")
 _IN_A_ZIP = {"word/": "docx", "ppt/": "pptx", "xl/": "sheets", "META-INF/container.xml": "epub"}
 _IN_AN_OLE = {"WordDocument": "doc", "PowerPoint Document": "ppt", "Workbook": "sheets", "Book": "sheets"}
@@ -97,7 +102,9 @@ def _zip_kind(data: bytes, named: Reader | None) -> str | None:
             if any(name.startswith(start) for name in names):
                 return kind
     # Many programs keep their own data in a ZIP under an extension of their own.
-    return named and (named.name if named.name in ("docx", "odf", "epub", "sheets", "pptx") else "zip")
+    if not named:
+        return None
+    return named.name if named.name in ("docx", "odf", "epub", "sheets", "pptx") else "zip"
 
 
 def _ole_kind(data: bytes, named: Reader | None) -> str | None:
@@ -118,7 +125,16 @@ def _ole_kind(data: bytes, named: Reader | None) -> str | None:
     return next((kinds[each] for each in map(str.casefold, sorted(streams)) if each in kinds), None)
 
 
+def _saved_as_xml(head: bytes) -> str | None:
+    markup = head.replace(b"\0", b"")  # it may be UTF-16
+    if not markup.lstrip(b"\xef\xbb\xbf\xff\xfe \r\n\t").startswith(b"<") or _HTML.match(markup):
+        return None
+    return next((kind for kind, root in _SAVED_AS_XML.items() if re.search(root, markup)), None)
+
+
 def _without_a_signature(head: bytes, suffix: str, named: Reader | None) -> str | None:
+    if named and (suffix == ".xml" or named.name in OF_BINARY_FILES) and (kind := _saved_as_xml(head)):
+        return kind
     if named and named.name not in OF_BINARY_FILES:
         return "html" if named.name == "text" and _HTML.match(head) else named.name
     if is_binary(head) or (named and (suffix in _MAY_BE_TEXT or b"%PDF-" in head[:1024])):
@@ -131,8 +147,6 @@ def _without_a_signature(head: bytes, suffix: str, named: Reader | None) -> str 
             if head.strip()
             else "it is empty; save or download it again"
         )
-    if named and b"urn:schemas-microsoft-com:office:spreadsheet" in head and b"<Workbook" in head:
-        return "sheets"
     if _MAIL.match(head):
         return "mail"
     if _HTML.match(head) or (named and is_markup):

@@ -14,15 +14,16 @@ from lxml.etree import XMLSyntaxError, _Element
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from wellread.decoding import clean
+from wellread.decoding.charsets import decode_markup
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document, Outline
-from wellread.ingest.readers.charsets import decode_markup
 from wellread.ingest.readers.containers import DAMAGED, open_zip, parse_xml
 from wellread.ingest.readers.html import add_page, closed_tags
 from wellread.ingest.readers.parts import summarised
 from wellread.ingest.readers.source import Source
 
 _DRM = "it is protected by DRM; use a copy without it"
+_NO_TITLE = ("", "unknown", "unknown title", "untitled")  # as converters fill it in
 _ANCHOR = re.compile(r"""<\w+\s[^<>]*?\b(?:id|name)=["']([^"'<>]+)["']""")
 _HEADING = re.compile(r"(?i)<h[1-6][\s>]")
 
@@ -72,7 +73,10 @@ def read(source: Source) -> Document:
             raise UnreadableError(_DRM)
         source.count_pages(len(paths))
         outline = Outline()
-        whole = Document(outline.blocks, _field(package, "title") or None, _date(_field(package, "date")))
+        title = _field(package, "title")
+        whole = Document(
+            outline.blocks, None if title.casefold() in _NO_TITLE else title, _date(_field(package, "date"))
+        )
         contents = _contents(book, home, list(items.values()))
         for path in dict.fromkeys(paths):
             if not book.has(path):

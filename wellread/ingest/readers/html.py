@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from wellread.decoding import clean
+from wellread.decoding.charsets import decode_markup
 from wellread.ingest.blocks import Document, Outline, table_text
-from wellread.ingest.readers.charsets import decode_markup
 from wellread.ingest.readers.furniture import remove_furniture
 from wellread.ingest.readers.source import Source
+from wellread.ingest.readers.table_heads import Rows, headed, with_header_of, without_header
 
 _SELF_CLOSED = re.compile(r"""<(?!br\b)([a-zA-Z][\w:-]*+)((?:"[^"<]*"|'[^'<]*'|[^<>"'/]|/(?!>))*+)/>""")
 _IS_XHTML = re.compile(r"\s*<\?xml|.{0,500}http://www.w3.org/1999/xhtml", re.DOTALL)
@@ -24,6 +25,8 @@ _BLOCK_TAGS = frozenset(
 )
 _LAYOUT = "table, h1, h2, h3, pre"  # a table that holds these arranges the page, and is no table of data
 _WIDEST_SPAN, _PLACES_PER_CELL, _LONGEST_REPEATED = 1000, 50, 300
+_PICTURE_FILE = re.compile(r"(?i)\S*\.(png|jpe?g|gif|svg|webp)")  # converters give it as the description
+_STRUCK = ("s", "strike", "del")
 _PUBLISHED = 'meta[property="article:published_time"], meta[itemprop="datePublished"], meta[name="date" i]'
 
 
@@ -96,7 +99,7 @@ def add_page(outline: Outline, page: LexborHTMLParser) -> None:
 
     for node, entering in _walk(page.body, whole=True):
         if node.tag not in _BLOCK_TAGS:
-            pending.append(_inline_text(node) if entering else "")
+            pending.append(_inline_text(node, entering))
             continue
         end_paragraph()
         if node.tag in ("ol", "ul"):
@@ -157,10 +160,32 @@ def _add_whole(outline: Outline, node: LexborNode) -> None:
         grid = [row for row in _grid(node) if any(row)]
         while len(grid) > 1 and len(set(filter(None, grid[0]))) == 1 and all(grid[0]):  # a title across the top
             outline.add("text", grid.pop(0)[0])
+        titles, grid = _headed(node, grid)
+        for title in titles:
+            outline.add("text", title)
         if grid:
             outline.add("table", table_text(grid))
     else:
         outline.heading(int(str(node.tag)[1]), _text_of(node).strip("¶\u200b "))
+
+
+def _headed(table: LexborNode, grid: Rows) -> tuple[list[str], Rows]:
+    """What the markup says of the header counts before what the cells suggest."""
+    rows = [row for row in _rows(table) if row.text(strip=True)]
+    rows = rows[max(len(rows) - len(grid), 0) :]  # without the titles
+    tags = [[cell.tag for cell in _cells(row)] for row in rows[:5]]
+    is_head = [set(each) == {"th"} or _is_in_head(row) for row, each in zip(rows, tags, strict=False)]
+    if len(grid) > 1 and tags[:2] == [["th", "td"]] * 2 and not is_head[0] and grid[0][0]:
+        return [], without_header(grid)
+    depth = min(is_head.index(False), len(grid)) if False in is_head else 0
+    # A row of one cell below the header opens a section.
+    while depth > 1 and len(set(filter(None, grid[depth - 1]))) == 1:
+        depth -= 1
+    return ([], with_header_of(grid, depth)) if depth > 1 else headed(grid)
+
+
+def _is_in_head(row: LexborNode) -> bool:
+    return row.parent is not None and row.parent.tag == "thead"
 
 
 def _rows(table: LexborNode) -> list[LexborNode]:
@@ -205,17 +230,20 @@ def _span(cell: LexborNode, name: str) -> int:
 
 
 def _text_of(top: LexborNode) -> str:
-    parts = (
-        "\n" if node.tag in _BLOCK_TAGS else _inline_text(node) if entering else "" for node, entering in _walk(top)
-    )
+    parts = ("\n" if node.tag in _BLOCK_TAGS else _inline_text(node, entering) for node, entering in _walk(top))
     return _tidy(list(parts))
 
 
-def _inline_text(node: LexborNode) -> str:
+def _inline_text(node: LexborNode, entering: bool) -> str:
+    if node.tag in _STRUCK and node.text(strip=True) and not node.css_first("p, div, li, tr"):
+        return "~~"  # as in Markdown, or a price that is crossed out would read as the one that holds
+    if not entering:
+        return ""
     if node.is_text_node:
         return re.sub(r"\s+", " ", node.text_content or "")
     if node.tag == "img":
-        return f" {node.attributes.get('alt') or ''} "
+        described = node.attributes.get("alt") or ""
+        return " " if _PICTURE_FILE.fullmatch(described) else f" {described} "
     if node.tag == "sup" and node.text().lstrip("-−").isdecimal():
         return "^"  # or 10 to the 6th would read as 106
     return "\n" if node.tag == "br" else ""

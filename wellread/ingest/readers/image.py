@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import Image, ImageOps, ImageStat, TiffImagePlugin
+from PIL import Image, ImageChops, ImageFilter, ImageOps, ImageStat, TiffImagePlugin
 
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document, Outline
@@ -19,7 +19,8 @@ _BYTES_PER_PIXEL = 12  # with the copies that preparing it takes
 _MOST_PIXELS, _LONGEST_SIDE = 20_000_000, 32_000  # of what Tesseract is given
 _SCREEN_PIXELS, _SCREEN_WIDTH, _SCREEN_DPI = 2_500_000, 1_400, 96
 _ICON_SIDE, _LOWEST_LINE = 128, 10
-_LOGO_PIXELS = 160_000
+_LOGO_PIXELS, _PAGE_PIXELS = 160_000, 400_000
+_GLANCE = 600  # pixels a side, at which print is still rough
 _SUBFILE_TYPE, _PREVIEW = 254, 1
 
 
@@ -35,8 +36,12 @@ def read(source: Source) -> Document:
         for number, frame in enumerate(frames, 1):
             image.seek(frame)
             found = ocr.recognise(source, *_prepared(source, image))
+            page = number if len(frames) > 1 else None
             for paragraph in found.paragraphs:
-                outline.add("text", paragraph, page=number if len(frames) > 1 else None)
+                if isinstance(paragraph, str):
+                    outline.add("text", paragraph, page=page)
+                else:
+                    outline.table(paragraph, page=page)
             doubtful += [number] * found.is_doubtful
             source.progress()
     where = f" on page {', '.join(map(str, doubtful[:10]))}{'…' * (len(doubtful) > 10)}" if len(frames) > 1 else ""
@@ -51,6 +56,27 @@ def is_decoration(data: bytes) -> bool:
             return image.width * image.height < _LOGO_PIXELS
     except UnreadableError:
         return True
+
+
+def may_be_a_page(source: Source, data: bytes) -> bool:
+    """Whether a picture beside text is worth the seconds that OCR takes: a scan or a screenshot, and no photograph."""
+    try:
+        with _opened(data) as image:
+            if (pixels := image.width * image.height) * _BYTES_PER_PIXEL > source.settings.max_read_mb * 1e6:
+                return True  # reading it names the limit
+            image.draft("L", (_GLANCE, _GLANCE))
+            return pixels >= _PAGE_PIXELS and looks_written(_grey(image))
+    except UnreadableError:
+        return False  # its program shows a blank, so no text is lost
+
+
+def looks_written(grey: Image.Image) -> bool:
+    """Fine, sharp marks on a ground that is even and mostly of one tone."""
+    small = ImageOps.contain(grey, (_GLANCE, _GLANCE), Image.Resampling.BOX) if min(grey.size) > _GLANCE // 4 else grey
+    contrasts = ImageChops.difference(small, small.filter(ImageFilter.BoxBlur(2))).histogram()
+    shades, pixels = small.histogram(), small.width * small.height
+    ground = max(sum(shades[darkest : darkest + 80]) for darkest in range(0, 256, 8))
+    return ground > 0.65 * pixels and sum(contrasts[:4]) > 0.3 * pixels and sum(contrasts[25:]) > 0.001 * pixels
 
 
 @contextmanager

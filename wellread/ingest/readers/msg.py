@@ -9,10 +9,10 @@ from email.utils import format_datetime
 import olefile
 
 from wellread.decoding import clean
+from wellread.decoding.charsets import decode_labelled, decode_markup
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers import READERS
-from wellread.ingest.readers.charsets import decode_labelled, decode_markup
 from wellread.ingest.readers.choosing import read_any
 from wellread.ingest.readers.containers import DAMAGED
 from wellread.ingest.readers.html import read_markup

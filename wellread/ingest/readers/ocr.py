@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 from wellread.decoding import clean
 from wellread.errors import UnreadableError
 from wellread.ingest.readers import tesseract
+from wellread.ingest.readers.ocr_tables import tables_among
 from wellread.ingest.readers.source import OCR, Source
+from wellread.ingest.readers.table_heads import Rows, has_amounts, headed, without_header
 from wellread.ingest.readers.tesseract import Word
 from wellread.settings import Reading
 
@@ -53,7 +55,7 @@ _REAL_WORD = re.compile(rf"[^\W_]{{3}}|\d[.,:/]\d|[{_UNSPACED}\uac00-\ud7a3]")
 class Recognised:
     """`is_doubtful` with no paragraphs means that there seems to be writing, and none of it could be read."""
 
-    paragraphs: list[str]
+    paragraphs: list[str | Rows]  # a table's first row is its header, which may be blank
     is_doubtful: bool = False
 
 
@@ -95,7 +97,24 @@ def recognise(source: Source, image: "Image", dpi: int) -> Recognised:
     has_writing = bool(kept) or sum(len(word.text) > 3 for word in words) >= 20
     worded = [word for word in words if len(word.text) > 2]  # rules and specks come out shorter
     is_doubtful = has_writing and (not kept or _confidence(worded or words) < _DOUBTFUL)
-    return Recognised([_paragraph(each) for each in kept], is_doubtful)
+    return Recognised(list(_with_tables(words, kept)), is_doubtful)
+
+
+def _with_tables(words: list[Word], paragraphs: list[list[Word]]) -> Iterator[str | Rows]:
+    """Each table stands where its first word was read. Its cells count even where they are too short to be legible."""
+    tables = tables_among(words) if paragraphs and _confidence(words) >= _POOR else []
+    table_of = {word: number for number, table in enumerate(tables) for word in table.words}
+    kept, given = {word for paragraph in paragraphs for word in paragraph}, set[int]()
+    read = (word for word in words if word in kept or word in table_of)
+    for place, group in groupby(read, lambda word: table_of.get(word, word.paragraph)):
+        if not isinstance(place, int):
+            yield _paragraph(list(group))
+        elif place not in given:
+            given.add(place)
+            rows = [[clean(_GAP_IN_UNSPACED.sub("", cell)) for cell in row] for row in tables[place].rows]
+            titles, rows = ([], without_header(rows)) if has_amounts(rows[0]) else headed(rows)
+            yield from titles
+            yield rows
 
 
 def _named(settings: Reading) -> list[str]:
@@ -109,7 +128,7 @@ def _best_reading(source: Source, image: "Image", dpi: int) -> list[Word]:
     def attempt(turn: int, script: str, *, one_block: bool = False) -> list[Word]:
         source.progress()
         chosen = usable if takes_all else _for_script(script, usable)
-        ordered = chosen if source.settings.ocr_languages else sorted(chosen, key=lambda name: name != "eng")
+        ordered = chosen if source.settings.ocr_languages else sorted(chosen, key=_precedence)
         return tesseract.words(_encoded(image, turn), ordered, dpi, seconds, one_block=one_block)
 
     darkest, lightest = image.getextrema()
@@ -132,6 +151,11 @@ def _best_reading(source: Source, image: "Image", dpi: int) -> list[Word]:
             tried.add(turn)
             best = max(best, attempt(turn, script), key=_sure_letters)
     return best
+
+
+def _precedence(language: str) -> int:
+    """The first language's reading stands where it seems sure, and English drops other languages' accents."""
+    return 1 if language == "eng" else 0 if language in _BY_SCRIPT["Latin"].split() else 2
 
 
 def _for_script(script: str, usable: Sequence[str]) -> list[str]:

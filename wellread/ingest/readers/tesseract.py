@@ -23,6 +23,8 @@ class Word(NamedTuple):
     right: int
     confidence: float  # from 0 to 100
     text: str
+    top: int = 0
+    height: int = 0
 
 
 class Orientation(NamedTuple):
@@ -82,11 +84,12 @@ def words(picture: bytes, languages: Sequence[str], dpi: int, seconds: float, *,
         cause = " ".join(done.stderr.decode(errors="replace").split())[-200:] or f"status {done.returncode}"
         raise UnreadableError(f"Tesseract failed on it ({cause}); check its installation, or set WELLREAD_OCR=false")
     rows = (line.rstrip("\r").split("\t") for line in done.stdout.decode(errors="replace").split("\n"))
-    return [
-        Word((row[2], row[3]), row[4], int(row[6]), int(row[6]) + int(row[8]), float(row[10]), row[11].strip())
-        for row in rows
-        if len(row) == _COLUMNS and row[0] == _WORD_LEVEL and row[11].strip()
-    ]
+    return [_word(row) for row in rows if len(row) == _COLUMNS and row[0] == _WORD_LEVEL and row[11].strip()]
+
+
+def _word(row: list[str]) -> Word:
+    left, top, width, height = map(int, row[6:10])
+    return Word((row[2], row[3]), row[4], left, left + width, float(row[10]), row[11].strip(), top, height)
 
 
 def orientation(picture: bytes, dpi: int, seconds: float) -> Orientation | None:

@@ -7,8 +7,8 @@ from html.entities import html5
 
 from lxml.etree import XMLSyntaxError, _Element
 
+from wellread.decoding.charsets import decode_markup
 from wellread.ingest.blocks import Document, Lines
-from wellread.ingest.readers.charsets import decode_markup
 from wellread.ingest.readers.containers import parse_xml
 from wellread.ingest.readers.html import read_markup
 from wellread.ingest.readers.records import DEEPEST, Value, label_of, record_blocks

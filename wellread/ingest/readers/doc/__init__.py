@@ -8,7 +8,7 @@ from wellread.ingest.readers.doc.story import Stories
 from wellread.ingest.readers.doc.structure import WordFile
 from wellread.ingest.readers.office.compound import number, overruns_as_damage, pictures_in, streams
 from wellread.ingest.readers.office.content import PASSWORD
-from wellread.ingest.readers.office.writing import flowing_document, has_text
+from wellread.ingest.readers.office.writing import flowing_document
 from wellread.ingest.readers.source import Source
 
 _ENCRYPTED, _SECOND_TABLE = 0x100, 0x200
@@ -29,6 +29,5 @@ def read(source: Source) -> Document:
             raise UnreadableError(DAMAGED)
         stories = Stories(source, WordFile(main, table, data))
         body, margins = stories.body(), stories.margins()
-    if not has_text(body):
-        body += [*pictures_in(data), *pictures_in(main)]
+    body += pictures_in(main)  # those that float, which follow the text
     return flowing_document(source, body, margins)

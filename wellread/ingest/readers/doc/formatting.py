@@ -19,6 +19,8 @@ class Code(IntEnum):
     DELETED = 0x0800
     HIDDEN = 0x083C
     RAISED = 0x2A48
+    STRUCK = 0x0837
+    STRUCK_TWICE = 0x2A53
     FONT = 0x4A4F
     SYMBOL = 0x6A09
     DATA_OFFSET = 0x6A03
@@ -39,6 +41,7 @@ class RunLook:
     is_deleted: bool
     is_hidden: bool
     is_raised: bool
+    is_struck: bool
     font: str
     symbol: str  # which stands for each character of the run
     data_offset: int | None
@@ -100,6 +103,7 @@ class Looks:
                 is_deleted=bool(_value(changes, Code.DELETED) & 1),
                 is_hidden=bool(_value(changes, Code.HIDDEN) & 1),
                 is_raised=_value(changes, Code.RAISED) == 1,
+                is_struck=bool((_value(changes, Code.STRUCK) | _value(changes, Code.STRUCK_TWICE)) & 1),
                 font=self._fonts.get(font if code else _value(changes, Code.FONT), ""),
                 symbol=chr(code) if code else "",
                 data_offset=_value(changes, Code.DATA_OFFSET) if Code.DATA_OFFSET in changes else None,

@@ -4,11 +4,12 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from wellread.ingest.readers.doc.formatting import Looks, RunLook, cell_shapes
 from wellread.ingest.readers.doc.lists import Lists
 from wellread.ingest.readers.doc.structure import Entry, WordFile, stretches
-from wellread.ingest.readers.office.compound import number
+from wellread.ingest.readers.office.compound import number, pictures_in
 from wellread.ingest.readers.office.content import (
     Embedded,
     Item,
@@ -104,9 +105,10 @@ class Stories:
             else:
                 runs.anchor([each])
         if text == _PICTURE:
-            runs.anchor([Picture()])
+            runs.anchor([Picture(load=partial(_inline_picture, self._file.data, look.data_offset))])
         elif not (anchored and len(text) <= 2):  # a note's own sign, such as an asterisk
-            runs.add(look.symbol * len(text) or text.translate(CHARACTERS), raised=look.is_raised, font=look.font)
+            shown = look.symbol * len(text) or text.translate(CHARACTERS)
+            runs.add(shown, raised=look.is_raised, font=look.font, struck=look.is_struck)
 
     def _end(self, mark: str, position: int, run: RunLook, runs: Runs, nesting: Nesting) -> None:
         look = self._looks.paragraph(self._file.paragraph_formatting(position))
@@ -119,6 +121,11 @@ class Stories:
             items = runs.finish(look.level, self._lists.next_label(look.list_use, look.list_depth))
             (nesting.end_cell if ends_cell else nesting.add)(items, look.table_depth)
         self._source.progress()
+
+
+def _inline_picture(data: bytes, start: int | None) -> bytes:
+    record = b"" if start is None else data[start : start + int.from_bytes(data[start : start + 4], "little")]
+    return next((picture.load() for picture in pictures_in(record)), b"")
 
 
 def _mark_field(mark: str, fields: list[_Field], runs: Runs, is_code: bool) -> None:

@@ -1,8 +1,11 @@
 """Word documents, as they read with every tracked change accepted."""
 
+from dataclasses import replace
+
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers.containers import DAMAGED
+from wellread.ingest.readers.docx.flat import packaged
 from wellread.ingest.readers.docx.story import Story
 from wellread.ingest.readers.docx.styles import Styles
 from wellread.ingest.readers.office.content import Item
@@ -13,6 +16,8 @@ from wellread.ingest.readers.source import Source
 
 
 def read(source: Source) -> Document:
+    if source.data and not source.data.startswith(b"PK"):
+        source = replace(source, data=packaged(source.data))
     with open_archive(source) as archive:
         main = main_part(archive, "word/document.xml")
         if (body := child(main.root, "body")) is None:

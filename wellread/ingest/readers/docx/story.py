@@ -112,7 +112,8 @@ class Story:
         elif name == "rPr" or look.is_hidden or self._is_in_code(is_text=name == "t"):
             return
         elif name == "t":
-            self._runs.add((piece.text or "").replace("\n", " "), raised=look.is_raised, font=look.font)
+            text = (piece.text or "").replace("\n", " ")
+            self._runs.add(text, raised=look.is_raised, font=look.font, struck=look.is_struck)
         elif name in _CHARACTERS:
             self._runs.add(_CHARACTERS[name])
         elif name == "sym" and len(code := attribute(piece, "char").lstrip("0")) in (2, 3, 4):

@@ -10,6 +10,7 @@ from wellread.ingest.readers.office.numbering import BULLET, Counters, Level
 
 _FORMATS = {"bullet": BULLET, "none": "", "lowerLetter": "a", "upperLetter": "A", "decimalZero": "01"}
 _FORMATS |= {"lowerRoman": "i", "upperRoman": "I"}
+_OF_RUNS = ("{*}vanish", "{*}vertAlign", "{*}rFonts", "{*}strike", "{*}dstrike")
 _LONGEST_CHAIN = 20  # of styles based on one another; a damaged file's may be a loop
 
 
@@ -18,6 +19,7 @@ class RunLook:
     is_hidden: bool = False
     is_raised: bool = False
     font: str = ""
+    is_struck: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,15 +97,17 @@ def _level(rule: Element) -> Level:
 
 
 def _run_look(look: RunLook, settings: Element | None) -> RunLook:
-    is_hidden, is_raised, font = look.is_hidden, look.is_raised, look.font
-    for setting in () if settings is None else settings.iterchildren("{*}vanish", "{*}vertAlign", "{*}rFonts"):
+    is_hidden, is_raised, font, struck = look.is_hidden, look.is_raised, look.font, list[bool]()
+    for setting in () if settings is None else settings.iterchildren(*_OF_RUNS):
         if (name := name_of(setting)) == "vanish":
             is_hidden = is_on(setting)
         elif name == "vertAlign":
             is_raised = attribute(setting, "val") == "superscript"
-        else:
+        elif name == "rFonts":
             font = attribute(setting, "ascii", font)
-    return RunLook(is_hidden, is_raised, font)
+        else:
+            struck.append(is_on(setting))
+    return RunLook(is_hidden, is_raised, font, any(struck) if struck else look.is_struck)
 
 
 def _outline(settings: Element | None) -> int | None:

@@ -10,8 +10,8 @@ from email.policy import Compat32
 from email.utils import parsedate_tz
 
 from wellread.decoding import clean
+from wellread.decoding.charsets import decode_labelled
 from wellread.errors import UnreadableError
-from wellread.ingest.readers.charsets import decode_labelled
 
 _WORD = r"=\?[!->@-~]+\?[bBqQ]\?[ ->@-~]*\?="
 _ENCODED_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*")

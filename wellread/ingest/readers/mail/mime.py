@@ -7,9 +7,9 @@ import re
 from email.errors import CloseBoundaryNotFoundDefect
 from email.message import Message
 
+from wellread.decoding.charsets import decode_labelled, decode_markup
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Block, Document
-from wellread.ingest.readers.charsets import decode_labelled, decode_markup
 from wellread.ingest.readers.html import read_markup
 from wellread.ingest.readers.mail import wrappers
 from wellread.ingest.readers.mail.headers import date_of, decoded, header, parse

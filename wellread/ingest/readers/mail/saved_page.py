@@ -2,8 +2,8 @@
 
 from email.message import Message
 
+from wellread.decoding.charsets import decode_markup
 from wellread.ingest.blocks import Document
-from wellread.ingest.readers.charsets import decode_markup
 from wellread.ingest.readers.html import read_page
 from wellread.ingest.readers.mail.headers import header
 from wellread.ingest.readers.mail.mime import CUT_SHORT, bytes_of, is_cut_short

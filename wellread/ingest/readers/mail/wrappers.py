@@ -2,8 +2,8 @@
 
 import struct
 
+from wellread.decoding.charsets import decode_labelled
 from wellread.errors import UnreadableError
-from wellread.ingest.readers.charsets import decode_labelled
 from wellread.ingest.readers.containers import DAMAGED
 
 TNEF = b"\x78\x9f\x3e\x22"

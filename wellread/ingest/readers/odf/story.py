@@ -34,6 +34,7 @@ class _Look:
     is_hidden: bool = False
     is_raised: bool = False
     font: str = ""
+    is_struck: bool = False
 
 
 class Story:
@@ -75,7 +76,10 @@ class Story:
                 return [Embedded()]
             if name == "image":
                 described = (each.text for part in ("desc", "title") for each in shape.iterchildren("{*}" + part))
-                return [Picture(next(filter(None, described), ""), partial(self._image, form)), *self.blocks(form)]
+                picture = Picture(
+                    next(filter(None, described), ""), partial(self._image, form), attribute(form, "href")
+                )
+                return [picture, *self.blocks(form)]
         return []
 
     def _image(self, image: Element) -> bytes:
@@ -118,7 +122,7 @@ class Story:
     def _inline(self, parent: Element, runs: Runs, look: _Look) -> None:
         def add(text: str | None) -> None:
             if text and not look.is_hidden:
-                runs.add(re.sub("[\t\r\n]", " ", text), raised=look.is_raised, font=look.font)
+                runs.add(re.sub("[\t\r\n]", " ", text), raised=look.is_raised, font=look.font, struck=look.is_struck)
 
         add(parent.text)
         for element in parent:
@@ -150,6 +154,8 @@ class Story:
                 look = replace(look, is_hidden=display == "none")
             if position := setting("text-position"):
                 look = replace(look, is_raised=bool(re.match("super|[1-9]", position)))
+            if line := setting("text-line-through-style"):
+                look = replace(look, is_struck=line != "none")
             self._looks[key] = replace(look, font=setting("font-name") or look.font)
         return self._looks[key]
 

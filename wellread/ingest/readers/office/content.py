@@ -34,6 +34,7 @@ class Paragraph:
 class Picture:
     description: str = ""
     load: Callable[[], bytes] = bytes
+    path: str = ""  # in the package, so that a background of every slide is unpacked once
 
 
 @dataclass
@@ -101,19 +102,32 @@ class Runs:
         self._notes: list[Note] = []
         self._anchored: list[Item] = []
         self._was_raised = False
+        self._struck: list[str] = []
 
-    def add(self, text: str, *, raised: bool = False, font: str = "") -> None:
+    def add(self, text: str, *, raised: bool = False, font: str = "", struck: bool = False) -> None:
         if not (text := seen(in_unicode(text, font))):
             return
+        if struck:
+            self._struck.append(text)
+            return
+        self._end_struck()
         if raised and not self._was_raised and text.strip().lstrip("-−–").isdecimal():
             self._pieces.append("^")  # or 10 to the 6th would read as 106
         self._pieces.append(text)
         self._was_raised = raised and text[-1].isdecimal()
 
+    def _end_struck(self) -> None:
+        """Marked as in Markdown, or a price that is crossed out would read as the one that holds."""
+        text, self._struck = "".join(self._struck), []
+        if text:
+            self._pieces.append(text.replace(inner, f"~~{inner}~~", 1) if (inner := text.strip()) else text)
+
     def add_page_number(self) -> None:
+        self._end_struck()
         self._pieces.append(PAGE_NUMBER)
 
     def add_note(self, note: Note) -> None:
+        self._end_struck()
         self._pieces.append(NOTE_MARK)
         self._notes.append(note)
 
@@ -123,6 +137,7 @@ class Runs:
 
     def finish(self, level: int | None = None, label: str = "") -> list[Item]:
         """The paragraph, after its bullet or number, and then what is anchored in it."""
+        self._end_struck()
         text, notes, anchored = "".join(self._pieces), self._notes, self._anchored
         self._pieces, self._notes, self._anchored, self._was_raised = [], [], [], False
         if not text.strip():

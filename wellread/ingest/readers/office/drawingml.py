@@ -51,7 +51,8 @@ def _add_runs(parent: Element | list[Element], runs: Runs) -> None:
         elif name in ("r", "fld"):
             settings, text = child(element, "rPr"), "".join(each.text or "" for each in children(element, "t"))
             font = attribute(child(settings, "sym" if re.search("[\uf020-\uf0ff]", text) else "latin"), "typeface")
-            runs.add(text.replace("\v", "\n"), raised=integer(settings, "baseline") > 0, font=font)
+            is_struck = attribute(settings, "strike", "noStrike") != "noStrike"
+            runs.add(text.replace("\v", "\n"), raised=integer(settings, "baseline") > 0, font=font, struck=is_struck)
         elif name == "br":
             runs.add("\n")
         elif name == "m":
@@ -81,7 +82,7 @@ def embedded(part: Part, reference: Element) -> Embedded:
 def picture(part: Part, element: Element, described: Element | None) -> Picture:
     image = part.named_by(next(descendants(element, "blip"), None), "embed") or part.named_by(element)
     description = attribute(described, "descr") or attribute(described, "alt") or attribute(described, "title")
-    return Picture(description, image.read if image else bytes)
+    return Picture(description, image.read, image.path) if image else Picture(description)
 
 
 def _cells(row: Element) -> list[Cell]:

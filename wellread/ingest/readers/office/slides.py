@@ -42,13 +42,14 @@ def slide_document(source: Source, slides: Iterable[Slide]) -> Document:
         writer.page = number
         writer.close_headings()
         content = [Paragraph(slide.title, TITLE), *in_reading_order(slide.shapes)]
+        writer.reads_scans = has_text(content)
         writer.write(content[:1])
         if number == 1 and writer.document.blocks and writer.document.blocks[0].kind == "heading":
             title = writer.document.blocks[0].text
         if slide.is_hidden and has_text(content[1:]):
             writer.write([Paragraph("(Hidden slide)")])
         writer.write(content[1:])
-        if not has_text(content) and (pictures := pictures_of(content)):
+        if not writer.reads_scans and (pictures := pictures_of(content)):
             (recognised if writer.recognise(pictures) else unread).append(number)
         writer.write_margins(slide.footers, slide.title)
         if has_text(slide.notes):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from wellread.ingest.readers.office.content import Cell, Paragraph
+from wellread.ingest.readers.table_heads import headed
 
 LONGEST_REPEATED = 120  # characters; a longer merged cell is given once
 
@@ -46,7 +47,8 @@ def grid(rows: Sequence[Sequence[Cell]], text_of: Callable[[Cell], str]) -> tupl
     if len(placed) > 2 and _heads_subcolumns(placed[0], placed[1]):
         texts[:2] = [[" ".join(filter(None, dict.fromkeys(pair))) for pair in zip(*texts[:2], strict=True)]]
     used = [column for column in range(len(middles)) if any(row[column] for row in texts)]
-    return titles, [[row[column] for column in used] for row in texts]
+    typed, texts = headed([[row[column] for column in used] for row in texts])
+    return titles + typed, texts
 
 
 def _place(row: Sequence[Cell], middles: list[float], above: list[_Box], text_of: Callable[[Cell], str]) -> list[_Box]:

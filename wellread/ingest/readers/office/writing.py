@@ -1,5 +1,6 @@
 """Content to blocks."""
 
+import binascii
 import hashlib
 import re
 from collections import Counter
@@ -8,6 +9,7 @@ from dataclasses import replace
 
 from wellread.decoding import clean
 from wellread.ingest.blocks import Document, Outline
+from wellread.ingest.readers.containers import ZIP_FAILURES
 from wellread.ingest.readers.office import tables
 from wellread.ingest.readers.office.content import (
     NOTE_MARK,
@@ -22,7 +24,7 @@ from wellread.ingest.readers.office.content import (
     seen,
 )
 from wellread.ingest.readers.office.numbering import written
-from wellread.ingest.readers.parts import add_part
+from wellread.ingest.readers.parts import add_part, summarised
 from wellread.ingest.readers.source import Source
 
 LONGEST_HEADING = 250  # characters; people give whole paragraphs a heading's style
@@ -42,8 +44,9 @@ def flowing_document(source: Source, body: Sequence[Item], margins: Iterable[Ite
     """A word processor's document. `margins` is the content of its headers and footers."""
     writer = Writer(source)
     body = _without_contents(body)
+    writer.reads_scans = has_text(body)
     writer.write(body)
-    if not has_text(body) and (pictures := pictures_of(body)):
+    if not writer.reads_scans and (pictures := pictures_of(body)):
         outcome = "read by OCR" if writer.recognise(pictures) else "and no text was read from them"
         writer.document.warnings.append(f"it holds only pictures, {outcome}")
     writer.close_headings()
@@ -90,6 +93,9 @@ class Writer:
         self._source, self._outline = source, Outline()
         self.document = Document(self._outline.blocks)
         self.page: int | None = None
+        self.reads_scans = True  # among text; where there is none, `recognise` reads every picture
+        self._seen_pictures: set[str | bytes] = set()
+        self._first_heading: str | None = None
         self._above: tuple[str, ...] = ()
         self._notes: Counter[bool] = Counter()
         self._said_once: set[str] = set()
@@ -100,6 +106,8 @@ class Writer:
             following: list[Item] = []
             if isinstance(item, Table):
                 self._table(item, following)
+            elif isinstance(item, Picture) and not item.description:
+                self._scan(item)
             elif isinstance(item, Embedded) and item.data:
                 self._part(item.name, item.data)
             elif isinstance(item, Paragraph) and item.level is not None and len(item.text) <= LONGEST_HEADING:
@@ -127,19 +135,16 @@ class Writer:
 
     def recognise(self, pictures: Iterable[Picture]) -> bool:
         """Read pictures by OCR, and say whether they held text."""
-        before, known = len(self.document.blocks), set()
+        before, known = len(self.document.blocks), set[str | bytes]()
         for picture in pictures:
-            data = picture.load()
-            kind = next((kind for start, kind in _PICTURES.items() if data.startswith(start)), None)
-            if kind and (digest := hashlib.sha256(data).digest()) not in known:
-                known.add(digest)
-                self._pictures += 1
-                self._part(f"picture {self._pictures}.{kind}", data)
+            if data := self._new_picture(picture, known):
+                self._picture(data)
         return len(self.document.blocks) > before
 
     def finish(self) -> Document:
-        first = next((block for block in self.document.blocks[:1] if block.kind == "heading"), None)
-        self.document.title = self._outline.title or (first.text if first and self._above_all(first.text) else None)
+        first = self._first_heading
+        self.document.title = self._outline.title or (first if first and self._above_all(first) else None)
+        self.document.warnings = summarised(self.document.warnings)
         if count := self._unread_objects:
             what = "1 object of another program was" if count == 1 else f"{count} objects of other programs were"
             self.document.warnings.append(f"{what} not read, such as a formula or a drawing; export it as PDF")
@@ -147,12 +152,41 @@ class Writer:
 
     def _above_all(self, heading: str) -> bool:
         """The first of several chapters is not the title."""
-        return all(block.heading[:1] in ((), (heading,)) for block in self.document.blocks) and not self._pictures
+        return all(block.heading[:1] in ((), (heading,)) for block in self.document.blocks)
+
+    def _new_picture(self, picture: Picture, known: set[str | bytes]) -> bytes:
+        """Its data, unless it is a drawing or among those `known`."""
+        if picture.path and picture.path in known:
+            return b""
+        known.add(picture.path)
+        try:
+            data = picture.load()
+        except (*ZIP_FAILURES, binascii.Error):
+            self.document.warnings.append("a picture in it is damaged, and was not read; download the file again")
+            return b""
+        if not data.startswith(tuple(_PICTURES)) or (digest := hashlib.sha256(data).digest()) in known:
+            return b""
+        known.add(digest)
+        return data
+
+    def _scan(self, picture: Picture) -> None:
+        if self.reads_scans and (data := self._new_picture(picture, self._seen_pictures)):
+            from wellread.ingest.readers.image import may_be_a_page  # most documents need no Pillow
+
+            if may_be_a_page(self._source, data):
+                self._picture(data)
+
+    def _picture(self, data: bytes) -> None:
+        self._pictures += 1
+        kind = next(kind for start, kind in _PICTURES.items() if data.startswith(start))
+        self._part(f"picture {self._pictures}.{kind}", data)
 
     def _heading(self, level: int, text: str) -> None:
         if text:
             self._outline.heading(level + 1, text, page=self.page)
             self._above = self.document.blocks[-1].heading
+            if len(self.document.blocks) == 1:
+                self._first_heading = self.document.blocks[0].text
 
     def _part(self, name: str, data: bytes) -> None:
         blocks, start = self.document.blocks, len(self.document.blocks)
@@ -162,6 +196,7 @@ class Writer:
     def _text(self, item: Item, following: list[Item]) -> str:
         """An item as text. Its notes, and whatever else cannot stand in a line, are added to `following`."""
         if isinstance(item, Picture):
+            following.append(replace(item, description=""))
             return "" if _NO_DESCRIPTION.match(item.description) else _tidy(seen(item.description))
         if isinstance(item, Paragraph):
             return self._with_notes(item, following)

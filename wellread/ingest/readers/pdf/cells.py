@@ -39,8 +39,28 @@ def finished(table: Table) -> Table:
     return table
 
 
+def _restore_empty_columns(earlier: Table, later: Table) -> None:
+    """The few rows that run over a page's end may leave a column empty. Its rules still stand where they did."""
+    places = [
+        at
+        for left, right in later.columns
+        for at, column in enumerate(earlier.columns)
+        if abs(column[0] - left) < 0.5 and abs(column[1] - right) < 0.5 and right - left > 1
+    ]
+    if earlier.header and len(set(places)) == len(places) == len(later.columns) < len(earlier.columns):
+
+        def widened(row: list[str]) -> list[str]:
+            placed = dict(zip(places, row, strict=True))
+            return [placed.get(at, "") for at in range(len(earlier.columns))]
+
+        later.header, later.rows = later.header and widened(later.header), list(map(widened, later.rows))
+        later.columns = list(earlier.columns)
+
+
 def carry_header(earlier: Table, later: Table) -> bool:
     """Whether `later` goes on from `earlier`. If it prints no header of its own, it gets that one."""
+    if not later.is_header_sure:
+        _restore_empty_columns(earlier, later)
     if len(earlier.columns) != len(later.columns) or not earlier.header:
         return False
     if later.header and later.header[1:] == earlier.header[1:]:

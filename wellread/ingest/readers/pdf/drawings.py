@@ -21,6 +21,7 @@ _DEEPEST_FORM = 8
 class Drawings:
     rules: list[Box] = field(default_factory=list)
     picture_area: float = 0
+    largest_picture: Box = field(default=Box(0, 0, 0, 0))
     segments: int = 0  # letters that were turned into outlines have many
 
 
@@ -46,6 +47,7 @@ def _collect(found: Drawings, objects: Iterator[Any], outer: pypdfium2.PdfMatrix
         left, bottom, right, top = outer.on_rect(*bounds) if depth else bounds
         if kind == pdfium.FPDF_PAGEOBJ_IMAGE:
             found.picture_area += (right - left) * (top - bottom)
+            found.largest_picture = max(found.largest_picture, Box(left, -top, right, -bottom), key=Box.area)
             continue
         found.segments += (segments := pdfium.FPDFPath_CountSegments(each))
         if found.segments > 5 * _MOST_RULES:

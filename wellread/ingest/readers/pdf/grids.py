@@ -41,12 +41,20 @@ def with_ruled_tables(spans: list[Span], turned: list[Span], rules: Sequence[Box
     """Both lists again, with one span for each table in place of its text. `turned` is text that runs another way."""
     for grid in _grids(rules):
         inside = [span for span in spans if grid.holds(span)]
+        if len(grid.ys) == 2 and not _is_last_row(grid, inside, spans):
+            continue
         if inside and (table := _table(grid, inside + [span for span in turned if grid.holds(span)])):
             style, order = usual_style(inside[0].words), min(span.order for span in inside)
             standing_in = Span([], "", grid.xs[0], grid.xs[-1], grid.ys[0] + style.size, style, order, table)
             spans = [*(span for span in spans if span.table or not grid.holds(span)), standing_in]
             turned = [span for span in turned if not grid.holds(span)]
     return spans, turned
+
+
+def _is_last_row(grid: _Grid, inside: list[Span], spans: list[Span]) -> bool:
+    """One ruled row is a table only where it opens a page with amounts, as the rest of the table before."""
+    texts = [span.text for span in sorted(inside, key=lambda span: span.left)]
+    return cells.has_amounts(texts) and all(_height(span) > grid.ys[0] for span in spans)
 
 
 def _grids(rules: Sequence[Box]) -> list[_Grid]:
@@ -65,7 +73,7 @@ def _grids(rules: Sequence[Box]) -> list[_Grid]:
             groups = [group for group in groups if not group[1] & crossed]
             groups.append(({rule}.union(*(group[0] for group in met)), crossed.union(*(group[1] for group in met))))
     grids = [_Grid(_edges(down, across), _edges(across, down), sorted(down), sorted(across)) for down, across in groups]
-    grids = [grid for grid in grids if len(grid.xs) > 2 and len(grid.ys) > 2]
+    grids = [grid for grid in grids if len(grid.xs) > 2 and len(grid.ys) > 1]
     return sorted(grids, key=lambda grid: (grid.xs[-1] - grid.xs[0]) * (grid.ys[-1] - grid.ys[0]))
 
 
@@ -123,7 +131,9 @@ def _table(grid: _Grid, spans: list[Span]) -> Table | None:
         above = band
     if crowded > 0.3 * line_count:
         return None  # its columns are not all ruled
-    if sum(sum(map(bool, row)) > 1 for row in rows) < 2 or any(len(c) > _LONGEST_CELL for row in rows for c in row):
+    if sum(sum(map(bool, row)) > 1 for row in rows) < min(2, len(grid.ys) - 1) or any(
+        len(c) > _LONGEST_CELL for row in rows for c in row
+    ):
         return None
     return _with_header(grid, rows, reaches, is_bold[0] and not all(is_bold))
 

@@ -11,8 +11,9 @@ from wellread.ingest.readers.pdf.grids import with_ruled_tables
 from wellread.ingest.readers.pdf.lines import in_rows, whole
 from wellread.ingest.readers.pdf.pages import Page
 from wellread.ingest.readers.pdf.paragraphs import joined, runs_on
-from wellread.ingest.readers.pdf.shapes import Item, Paragraph, Span, Table, letters
+from wellread.ingest.readers.pdf.shapes import Box, Item, Paragraph, Span, Table, letters
 from wellread.ingest.readers.pdf.tables import items_of
+from wellread.ingest.readers.table_heads import Rows, has_amounts
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +28,18 @@ def lay_out(page: Page) -> list[Item]:
             item.is_plain = page.is_hidden
     _place_entries(items, page.entries)
     printed = letters(" ".join(map(text_of, items))) if page.recognised else ""
-    scanned = [Paragraph(joined(map(str.strip, text.splitlines()))) for text in page.recognised]
-    items += [each for each in scanned if not letters(each.text) or letters(each.text) not in printed]
+    scanned = [_scanned(each) for each in page.recognised]
+    items += [each for each in scanned if not (own := letters(text_of(each))) or own not in printed]
     return [item for item in items if text_of(item).strip()]
+
+
+def _scanned(found: str | Rows) -> Item:
+    if isinstance(found, str):
+        return Paragraph(joined(map(str.strip, found.splitlines())))
+    header, *rows = found
+    columns = [(float(at), at + 1.0) for at in range(len(header))]
+    is_sure = any(header) and any(map(has_amounts, rows))
+    return Table(rows, Box(0, 0, 0, 0), columns, header if any(header) else None, is_sure)
 
 
 def text_of(item: Item) -> str:

@@ -14,6 +14,7 @@ from wellread.ingest.readers.pdf.lines import rows_of, runs_downwards
 from wellread.ingest.readers.pdf.scans import LITTLE_TEXT, Scanner
 from wellread.ingest.readers.pdf.shapes import Box, Paragraph, Row, Span
 from wellread.ingest.readers.pdf.words import SLANTED, TextLayer
+from wellread.ingest.readers.table_heads import Rows
 
 _FEW_OBJECTS = 400
 
@@ -33,7 +34,7 @@ class Page:
     is_hidden: bool = False  # behind a scan
     rules: list[Box] = field(default_factory=list)
     entries: list[Paragraph] = field(default_factory=list)  # of form fields and notes
-    recognised: list[str] = field(default_factory=list)
+    recognised: list[str | Rows] = field(default_factory=list)
     furniture: list[Span] = field(default_factory=list)
     repeated: list[Span] = field(default_factory=list)  # furniture where it first appears
 
@@ -45,6 +46,8 @@ def load_page(pdf: pypdfium2.PdfDocument, number: int, scanner: Scanner) -> Page
         drawings = drawings_of(source) if len(layer.text) < LITTLE_TEXT else None
         if is_garbled or (drawings and scanner.is_scan(source, layer, drawings)):
             page.recognised = scanner.recognise(source, number, layer.text, is_garbled=is_garbled)
+        elif drawings:
+            page.recognised = scanner.recognise_pasted(source, text_page, number, drawings.largest_picture)
         if not is_garbled or not (page.recognised or scanner.is_beyond_use(layer)):
             _add_text(page, layer)
         if not is_garbled:

@@ -11,14 +11,17 @@ import pypdfium2
 
 from wellread.errors import UnreadableError
 from wellread.ingest.readers.pdf.drawings import Drawings
+from wellread.ingest.readers.pdf.shapes import Box
 from wellread.ingest.readers.pdf.words import TextLayer
 from wellread.ingest.readers.source import Source
+from wellread.ingest.readers.table_heads import Rows
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _PAGE_NUMBER, _STAMP, LITTLE_TEXT = 20, 80, 600  # characters; the last is as long as an archive's notice in the margin
 _DPI, _MOST_PIXELS, _LONGEST_SIDE = 300, 20_000_000, 20_000
+_PASTED = 0.3  # of the page
 _OUTLINED_TEXT = 300  # segments of paths, which is a few words
 _NO_LETTER = re.compile("[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf8ff\ufffd]")
 _UNNAMED_IN_A_WORD = re.compile("[a-z]\ufffd[a-z]{2}")
@@ -54,23 +57,46 @@ class Scanner:
             return covered > 0.3
         return covered > 0.6 and (layer.is_only_in_the_margins() or (characters < _STAMP and not layer.is_hidden()))
 
-    def recognise(self, page: pypdfium2.PdfPage, number: int, text: str, *, is_garbled: bool) -> list[str]:
-        from wellread.ingest.readers import ocr
-
+    def recognise(self, page: pypdfium2.PdfPage, number: int, text: str, *, is_garbled: bool) -> list[str | Rows]:
         if not is_garbled and _is_blank(page):
             return []
         fault = "the text on {} is garbled" if is_garbled else "no text on {}"
         fault = "only a picture and a few words on {}" if text.strip() and not is_garbled else fault
+        return self._read(page, number, fault, is_needed=is_garbled or not text.strip())
+
+    def recognise_pasted(
+        self, page: pypdfium2.PdfPage, text_page: pypdfium2.PdfTextPage, number: int, box: Box
+    ) -> list[str | Rows]:
+        """A scan between a heading and a caption. A picture with text over it is a background, or was read before."""
+        from wellread.ingest.readers.image import looks_written
+
+        left, bottom, right, top = page.get_bbox()
+        box = Box(max(box.left, left), max(box.top, -top), min(box.right, right), min(box.bottom, -bottom))
+        if min(box.right - box.left, box.bottom - box.top) < 72 or box.area() < _PASTED * math.prod(page.get_size()):
+            return []
+        is_overprinted = text_page.get_text_bounded(box.left + 3, -box.bottom + 3, box.right - 3, -box.top - 3).strip()
+        if is_overprinted or not looks_written(_picture(page, 1200 / max(*page.get_size(), 1), box)):
+            return []
+        return self._read(page, number, "a picture on {} may hold text", box=box)
+
+    def _read(
+        self, page: pypdfium2.PdfPage, number: int, fault: str, *, is_needed: bool = False, box: Box | None = None
+    ) -> list[str | Rows]:
+        from wellread.ingest.readers import ocr
+
         if obstacle := ocr.obstacle(self._source):
             self._obstacle = obstacle
             self._doubts[f"{fault}; {obstacle}"].append(number)
             return []
         width, height = page.get_size()
         scale = min(_DPI / 72, math.sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
-        found = ocr.recognise(self._source, _picture(page, scale), max(round(72 * scale), 1))
+        found = ocr.recognise(self._source, _picture(page, scale, box), max(round(72 * scale), 1))
         if found.paragraphs and found.is_doubtful:
             self._doubts["OCR was unsure of {}; check the text, or scan it again more sharply"].append(number)
-        elif not found.paragraphs and (is_garbled or not text.strip()):
+        elif found.is_doubtful:
+            remedy = "scan it again more sharply, or install its language for Tesseract"
+            self._doubts[f"OCR could not read the writing on {{}}; {remedy}"].append(number)
+        elif not found.paragraphs and is_needed:
             self._doubts[f"{fault}, and OCR found nothing to read there"].append(number)
         return found.paragraphs
 
@@ -103,10 +129,14 @@ def _garbled_share(layer: TextLayer) -> float:
     return (len(_NO_LETTER.findall(text)) + sum(map(len, _WRONG_CODE_PAGE.findall(text)))) / length
 
 
-def _picture(page: pypdfium2.PdfPage, scale: float) -> "Image":
+def _picture(page: pypdfium2.PdfPage, scale: float, box: Box | None = None) -> "Image":
     with closing(page.render(scale=scale, grayscale=True, may_draw_forms=False)) as bitmap:
         picture: Image = bitmap.to_pil().copy()
-        return picture
+        if not box:
+            return picture
+        place = bitmap.get_posconv(page).to_bitmap
+        xs, ys = zip(place(box.left, -box.top), place(box.right, -box.bottom), strict=True)
+    return picture.crop((max(min(xs), 0), max(min(ys), 0), min(max(xs), picture.width), min(max(ys), picture.height)))
 
 
 def _is_blank(page: pypdfium2.PdfPage) -> bool:

@@ -17,6 +17,9 @@ class Box(NamedTuple):
     right: float
     bottom: float
 
+    def area(self) -> float:
+        return (self.right - self.left) * (self.bottom - self.top)
+
     def turned(self, quarters: int) -> "Box":
         """As a reader sees it whose text runs this many quarter turns further anticlockwise."""
         left, top, right, bottom = self

@@ -113,7 +113,7 @@ class Parser:
         if group.take_text:
             group.take_text(text)
         elif not (group.is_hidden or group.is_deleted):
-            group.story.runs.add(text, raised=group.is_raised, font=self.fonts.name(group.font))
+            group.story.runs.add(text, raised=group.is_raised, font=self.fonts.name(group.font), struck=group.is_struck)
 
     def _control(self, word: str, number: int | None) -> None:
         group = self._groups[-1]

@@ -99,6 +99,7 @@ class Group:
     is_hidden: bool = False
     is_deleted: bool = False
     is_raised: bool = False
+    is_struck: bool = False
     style: int = 0
     outline_level: int | None = None
     depth: int = 0  # in tables
@@ -111,7 +112,7 @@ class Group:
         match word:
             case "plain":
                 self.font = self.east_asian_font = None
-                self.is_double_byte = self.is_hidden = self.is_deleted = self.is_raised = False
+                self.is_double_byte = self.is_hidden = self.is_deleted = self.is_raised = self.is_struck = False
             case "pard":
                 self.style, self.outline_level, self.depth = 0, None, 0
             case "f" | "af":
@@ -125,6 +126,8 @@ class Group:
                 self.is_deleted = is_on
             case "super" | "up" | "sub" | "nosupersub":
                 self.is_raised = is_on and word in ("super", "up")
+            case "strike" | "striked":
+                self.is_struck = is_on
             case "s":
                 self.style = number or 0
             case "outlinelevel":
@@ -139,5 +142,5 @@ class Group:
 
 FORMAT_WORDS = frozenset(
     """plain pard f af dbch loch hich rtlch v deleted mvf super up sub nosupersub s outlinelevel intbl itap
-    uc""".split()  # noqa: SIM905
+    uc strike striked""".split()  # noqa: SIM905
 )
