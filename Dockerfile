@@ -9,6 +9,7 @@ COPY wellread wellread
 RUN /opt/wellread/bin/pip install .
 
 FROM python:3.11.14-slim-bookworm
+RUN apt-get update && apt-get install -y --no-install-recommends tesseract-ocr && rm -rf /var/lib/apt/lists/*
 # A new volume takes the owner of the folder that it covers.
 RUN groupadd --gid 10001 wellread \
     && useradd --uid 10001 --gid 10001 --create-home --no-log-init wellread \

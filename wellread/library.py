@@ -1,7 +1,7 @@
 """The Python API. Each command is a thin call into it."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from os import PathLike as OsPathLike
 from pathlib import Path
 from types import TracebackType
@@ -15,6 +15,8 @@ from wellread.ingest.workers import Workers
 from wellread.paths import PathLike, identify, identify_root
 from wellread.results import (
     Answer,
+    BackupReport,
+    Diagnosis,
     IngestReport,
     Passage,
     Progress,
@@ -97,15 +99,42 @@ class Library:
         allow_mass_delete: bool = False,
         local_only: bool | None = None,
         progress: Callable[[Progress], None] | None = None,
+        dry_run: bool = False,
     ) -> IngestReport:
         """Sync files and folders into a collection. With no paths, sync those that were ingested before.
 
         A file that cannot be read is listed in the report, and raises nothing. `local_only` is as for `mark`.
+        `dry_run` tells what would change, and parses and writes nothing.
         """
         named = _identified(paths, identify_root)
         if paths and not named:
             return IngestReport()  # an empty list of paths does not mean all of them
-        return sync.sync(self._bench, self._name(collection), named, allow_mass_delete, local_only, progress)
+        if dry_run:
+            return sync.rehearse(self._bench, self._name(collection), named, allow_mass_delete)
+        report = sync.sync(self._bench, self._name(collection), named, allow_mass_delete, local_only, progress)
+        report.changes.clear()
+        return report
+
+    def watch(
+        self,
+        *paths: Paths,
+        collection: str | None = None,
+        allow_mass_delete: bool = False,
+        local_only: bool | None = None,
+        progress: Callable[[Progress], None] | None = None,
+        stop: threading.Event | None = None,
+    ) -> Generator[IngestReport, None, None]:
+        """Ingest, and then follow the files until `stop` is set. Gives the first report, and each that has news.
+
+        `allow_mass_delete` and `progress` are for the first sync alone. A later one that fails is a report's problem.
+        """
+        from wellread.ingest.watching import Watch
+
+        named = _identified(paths, identify_root)
+        if paths and not named:
+            raise UsageError("The list of paths is empty. Name a folder, or pass none to watch all that were ingested.")
+        watch = Watch(self._bench, self._name(collection), named, stop or threading.Event())
+        return watch.reports(allow_mass_delete, local_only, progress)
 
     def add_text(
         self, text: str, name: str | None = None, *, collection: str | None = None, tags: str | Sequence[str] = ()
@@ -221,6 +250,26 @@ class Library:
     ) -> ReindexReport:
         """Rebuild the index from the record, and switch to the preset or the models that this Library was given."""
         return reindex.reindex(self._bench, self._existing(collection), progress)
+
+    def backup(self, file: PathLike, *, replace: bool = False) -> BackupReport:
+        """Write the home as it is at one moment to a file, or to a dated file in a folder. Others may go on working."""
+        from wellread.upkeep.backup import back_up
+
+        return back_up(self._open_database(), file, replace)
+
+    def restore(self, file: PathLike, *, replace: bool = False) -> BackupReport:
+        """Make the home what a backup holds. One that is not empty needs `replace`."""
+        from wellread.upkeep.restoring import restore
+
+        self._open_database()
+        return restore(self._settings, file, replace)
+
+    def doctor(self, *, dry_run: bool = False) -> Diagnosis:
+        """Check the record, the indexes, the models, OCR and the provider, and repair what is derived."""
+        from wellread.upkeep.doctor import diagnose
+
+        self._open_database()
+        return diagnose(self._settings, self._model, repairs=not dry_run)
 
     def close(self) -> None:
         """Waits briefly for the model to read this process's messages for memory. The rest stays queued."""

@@ -126,9 +126,21 @@ class Remark:
     reason: str
 
 
+@dataclass(frozen=True, order=True)
+class Change:
+    """`action` is added, updated, moved or removed. A moved file has its `previous` path."""
+
+    path: str
+    action: str
+    previous: str | None = None
+
+
 @dataclass(kw_only=True)
 class IngestReport:
-    """What an ingest did. A problem is something not read; a warning, something read with a doubt."""
+    """What an ingest did. A problem is something not read; a warning, something read with a doubt.
+
+    `changes` names the files for a dry run, and for each sync of a watch after the first.
+    """
 
     added: int = 0
     updated: int = 0
@@ -141,6 +153,7 @@ class IngestReport:
     problems: list[Remark] = field(default_factory=list)
     warnings: list[Remark] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,3 +223,30 @@ class Status:
     collections: list[CollectionStatus]
     waiting_reviews: int = 0
     waiting_extractions: int = 0  # messages that a model has yet to read
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackupReport:
+    """A backup that was written or restored. `created` is in ISO 8601, and `holds` counts what is in it."""
+
+    path: str
+    created: str
+    holds: dict[str, int]
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Check:
+    """`status` is ok, repaired, warning or problem."""
+
+    name: str
+    status: str
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """It is `healthy` if no check ended with a problem."""
+
+    healthy: bool
+    checks: list[Check]

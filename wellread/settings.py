@@ -13,6 +13,7 @@ from typing import Any
 import platformdirs
 
 from wellread.decoding import decode
+from wellread.doubts import tell_doubt
 from wellread.errors import UnreadableError, UsageError
 from wellread.paths import PathLike
 
@@ -118,11 +119,14 @@ def provider_of(model: str) -> str:
 
 def _read_file(file: Path) -> dict[str, object]:
     try:
-        written = tomllib.loads(decode(file.read_bytes())[0])
+        text, doubts = decode(file.read_bytes())
+        written = tomllib.loads(text)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, UnreadableError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"{file} cannot be read: {error}. Correct it, or delete it to use the defaults.") from error
+    for doubt in doubts:
+        tell_doubt(str(file), doubt)
     for name in sorted(written.keys() - _CHECKS.keys()):
         similar = difflib.get_close_matches(name, _CHECKS, n=1)
         remedy = f"Did you mean {similar[0]}?" if similar else f"The settings are {', '.join(_CHECKS)}."

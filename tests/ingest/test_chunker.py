@@ -1,5 +1,5 @@
 import re
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import mean
 
 import pytest
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support import pdf, prose
 from wellread.decoding import clean
-from wellread.ingest.blocks import Block
+from wellread.ingest.blocks import Block, Outline
 from wellread.ingest.chunker import chunk_blocks
 from wellread.ingest.readers import READERS
 from wellread.ingest.readers.source import Source
@@ -115,3 +115,21 @@ def test_no_text_is_lost_no_chunk_is_over_budget_and_lines_are_true(embedder, pi
         assert embedder.count(draft.embedded_text) <= embedder.capacity
         assert draft.chunk.text in "\n".join(text.split("\n")[draft.chunk.first_line - 1 : draft.chunk.last_line])
         assert draft.chunk.text.count("\n") == draft.chunk.last_line - draft.chunk.first_line
+
+
+@given(st.lists(st.tuples(st.integers(1, 3), st.integers(0, 30)), min_size=1, max_size=60))
+def test_a_chunk_of_a_table_has_its_header_and_names_the_rows_that_it_holds(embedder, shapes):
+    places = list(accumulate((gap for gap, _ in shapes), initial=4))
+    rows = [[f"r{place}x", prose(place, sentences)] for place, (_, sentences) in zip(places[1:], shapes, strict=True)]
+    outline = Outline()
+    outline.table([["Key", "Words"], *rows], sheet="Stock", lines=[(place, place) for place in places])
+    drafts, met = chunk_blocks(outline.blocks, None, embedder), []
+    for draft in drafts:
+        chunk, held = draft.chunk, [int(each) for each in re.findall(r"r(\d+)x", draft.chunk.text)]
+        assert embedder.count(draft.embedded_text) <= embedder.capacity and chunk.sheet == "Stock"
+        if held:
+            assert "Key" in chunk.text
+            assert chunk.first_line in (4, held[0]) and chunk.last_line == held[-1]
+        met += held
+    assert list(dict.fromkeys(met)) == places[1:]
+    assert sum(each.chunk.text.count("The ") for each in drafts) == sum(sentences for _, sentences in shapes)

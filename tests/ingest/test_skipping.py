@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 
@@ -22,7 +23,7 @@ def test_hidden_secret_and_generated_files_are_skipped_and_counted(library, docs
     ):
         write(docs / name, "Text.")
     write(docs / "deploy.txt", KEY)
-    write(docs / "photo.jpg", "x")
+    write(docs / "song.mp3", "x")
     write(docs / "program", bytes(range(256)))
     write(docs / "keys.md", "How to make a key.")
     for _ in range(2):
@@ -105,3 +106,25 @@ def test_a_home_inside_the_folder_is_not_ingested(docs):
     with Library(docs / "home") as library:
         report = library.ingest(docs)
     assert (counts(report), report.skipped) == ({"added": 1}, {"generated": 1})
+
+
+def test_litter_is_skipped_quietly_and_placeholders_are_reported(library, docs):
+    for name in ("~$a.docx", ".~lock.a.odt#", "Thumbs.db", "._a.md", "a.pdf.crdownload", "@eaDir/a.md", "a.md~"):
+        write(docs / name, b"\0\1")
+    write(docs / "plan.md", "The plan.")
+    library.ingest(docs)
+    (docs / "plan.md").rename(docs / ".plan.md.icloud")
+    write(docs / "budget.gsheet", '{"doc_id": "1"}')
+    write(docs / "big.pdf", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
+    report = library.ingest(docs)
+    assert [os.path.basename(each.path) for each in report.problems] == ["big.pdf", "budget.gsheet", "plan.md"]
+    for problem, cause in zip(report.problems, ("git lfs pull", "Google Drive", "only in the cloud"), strict=True):
+        assert cause in problem.reason
+    assert (report.warnings, searchable(library)) == ([], ["plan.md"])
+
+
+def test_an_ignore_file_matches_decomposed_names_and_tells_of_a_guessed_encoding(library, docs, caplog):
+    write(docs / "re\u0301sume\u0301 prive\u0301.md", "Private.")
+    write(docs / ".wellreadignore", "# Les fichiers privés à éviter\r\nrésumé privé.md\r\n".encode("cp1252"))
+    assert library.ingest(docs).skipped == {"hidden": 1, "ignored": 1}
+    assert ".wellreadignore: it is not UTF-8" in caplog.text

@@ -222,6 +222,7 @@ def test_files_that_cannot_be_read_are_named_and_the_rest_go_on(library, docs, m
     (docs / "dangling.md").symlink_to(docs / "nowhere")
     os.mkfifo(docs / "pipe.md")
     monkeypatch.setenv("WELLREAD_MAX_FILE_MB", "1")
+    monkeypatch.setenv("WELLREAD_OCR", "false")
     with Library(library.home) as limited:
         report = limited.ingest(docs, docs / "pipe.md", docs / "typo")
     causes = {
@@ -230,12 +231,13 @@ def test_files_that_cannot_be_read_are_named_and_the_rest_go_on(library, docs, m
         "huge.txt": "WELLREAD_MAX_FILE_MB",
         "pipe.md": "pipe",
         "scan.pdf": "OCR",
-        "sheet.xlsx": "not supported",
+        "sheet.xlsx": "plain text",
         "typo": "no such file",
-        "zip.docx": "cannot be read as docx",
+        "zip.docx": "save it again",
     }
     assert [os.path.basename(problem.path) for problem in report.problems] == list(causes)
-    assert all(cause in problem.reason for problem, cause in zip(report.problems, causes.values(), strict=True))
+    for problem, cause in zip(report.problems, causes.values(), strict=True):
+        assert cause in problem.reason
     assert [os.path.basename(warning.path) for warning in report.warnings] == ["empty.md", "half.pdf"]
     assert searchable(library) == ["good.md", "half.pdf"]
 
@@ -286,7 +288,7 @@ def test_recent_and_cheap_files_go_first(library, docs, opened_files):
     seen = []
     with Library(library.home, jobs=1) as serial:
         serial.ingest(docs, progress=seen.append)
-    order = [os.path.basename(path) for path in opened_files if path.startswith(str(docs))]
+    order = [os.path.basename(path) for path in dict.fromkeys(opened_files) if path.startswith(str(docs))]
     assert order == ["c_small.md", "b_large.md", "a_old.md"]
     assert (seen[-1].done, seen[-1].total, seen[-1].fraction) == (3, 3, pytest.approx(1))
 
@@ -348,3 +350,28 @@ def test_random_changes_leave_exactly_what_is_on_disk(library, docs):
         library.ingest(docs)
         stored = sorted((hit.path, hit.text) for hit in library.search("the", 100, mode="hybrid"))
         assert stored == sorted((str(place), place.read_text()) for place in places if place.exists())
+
+
+def test_a_dry_run_names_what_would_change_and_changes_nothing(cli, library, docs):
+    for name in ("same", "touched", "edited", "moved", "deleted"):
+        write(docs / f"{name}.md", f"The {name} file.")
+    assert counts(library.ingest(docs, dry_run=True)) == {"added": 5}
+    assert library.status().collections == []
+    assert library.ingest(docs).changes == []
+    os.utime(docs / "touched.md", (0, 1e9))
+    write(docs / "edited.md", "Other words.")
+    write(docs / "new.md", "New.")
+    write(docs / "program", bytes(range(256)))
+    (docs / "moved.md").rename(docs / "renamed.md")
+    (docs / "deleted.md").unlink()
+    before, rehearsed = searchable(library), library.ingest(docs, dry_run=True)
+    assert [(os.path.basename(each.path), each.action) for each in rehearsed.changes] == [
+        ("deleted.md", "removed"),
+        ("edited.md", "updated"),
+        ("new.md", "added"),
+        ("renamed.md", "moved"),
+    ]
+    assert "moved   docs/renamed.md (from docs/moved.md)" in cli.run("ingest", "--dry-run").stdout.replace("\\", "/")
+    assert searchable(library) == before
+    done = library.ingest(docs)
+    assert (counts(done), done.moved, done.skipped) == (counts(rehearsed), rehearsed.moved, rehearsed.skipped)

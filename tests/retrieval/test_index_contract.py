@@ -143,3 +143,11 @@ def test_scores_follow_the_reference_bm25(index):
         scores = index.matching(query, 1000)
         assert list(scores.values()) == sorted(scores.values(), reverse=True)
         assert scores == pytest.approx(expected, rel=0.2)  # Qdrant adds 1 inside the IDF's logarithm
+
+
+def test_an_audit_sees_any_entry_that_differs(index):
+    assert (index.audited_size(), index.holds({1: []}), index.holds({1: [entry(1, "red fox")]})) == (0, True, False)
+    index.apply({1: [entry(1, "red fox"), entry(2, "red hen")], 2: [entry(3, "owl")]}, 2)
+    assert index.audited_size() == 3 and index.holds({1: [entry(1, "red fox"), entry(2, "red hen")], 9: []})
+    for other in ({2: [entry(3, "bat")]}, {2: [Entry(3, ["owl"], vector(0))]}, {5: [entry(3, "owl")]}):
+        assert not index.holds(other)

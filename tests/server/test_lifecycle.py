@@ -9,7 +9,7 @@ import httpx2
 from tests.agent.support import wait_until
 from tests.memory.support import facts, line
 from tests.server.support import said
-from tests.support import posix_only
+from tests.support import posix_only, write
 from wellread import Memory, Runs
 
 
@@ -73,3 +73,39 @@ def test_a_start_that_cannot_work_says_why(cli, serve, shop):
     port = serve().url.rpartition(":")[2]
     assert "another --host or --port" in cli.json("serve", "--port", port, status=1)["error"]
     assert "Two agents" in cli.json("serve", "--agent", shop, "--agent", shop, status=2)["error"]
+
+
+@posix_only
+def test_a_stream_that_outlasts_the_drain_is_told_so(serve, shop):
+    with shop.open("a") as file:
+        file.write("\nfrom wellread.server import app, serving\nserving.DRAIN_SECONDS, app.DRAIN_SECONDS = 2, 0.1\n")
+    server = serve("--agent", shop)
+    with ThreadPoolExecutor() as pool:
+        body = {"model": "shop", "messages": said("wait"), "stream": True}
+        asking = pool.submit(server.http().post, "/v1/chat/completions", json=body)
+        wait_until((shop.parent / "waiting").exists)
+        server.process.send_signal(signal.SIGTERM)
+        assert "goes on when it starts again" in asking.result().text
+    (shop.parent / "go").touch()
+    assert server.process.wait(60) == 0
+
+
+@posix_only
+def test_a_watching_server_follows_its_paths_and_later_collections(serve, library, docs, tmp_path):
+    server = serve("--watch", docs, rate_limit=10**6)
+    http = server.http()
+
+    def finds(word, collection="default"):
+        return (
+            http.post("/api/search", json={"query": word, "collection": collection, "mode": "bm25"}).json().get("hits")
+        )
+
+    write(docs / "a.md", "About wombats.")
+    wait_until(lambda: finds("wombats"))
+    library.ingest(write(tmp_path / "other" / "b.md", "About newts.").parent, collection="other")
+    write(tmp_path / "other" / "b.md", "About tapirs.")
+    wait_until(lambda: finds("tapirs", "other"))
+    assert http.head("/healthz").status_code == 200
+    assert "lacks /v1" in http.post("/chat/completions", json={}).json()["error"]["message"]
+    server.process.send_signal(signal.SIGTERM)
+    assert server.process.wait(60) == 0

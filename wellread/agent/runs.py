@@ -181,9 +181,9 @@ def record_of(of: Runs) -> Record:
     return of._record
 
 
-def interrupt(of: Runs, run: str, reason: str) -> None:
+def interrupt(record: Record, run: str, reason: str) -> None:
     """As `cancel`, but the run can be resumed."""
-    with of._record.amending(run) as (_, state, append):
+    with record.amending(run) as (_, state, append):
         if state.status == "running":
             append(Event("ended", {"status": "failed"}, {"reason": reason}))
 

@@ -33,6 +33,7 @@ class Numbered:
     def of(cls, n: int, stored: StoredChunk) -> "Numbered":
         document, chunk = stored.document, stored.chunk
         name = clean(os.path.basename(document.path)) + (f", page {chunk.page}" if chunk.page else "")
+        name += f", sheet {chunk.sheet}" if chunk.sheet else ""
         label = " > ".join([name, *trail(document.title, chunk.heading)])
         return cls(n, stored.id, document.id, chunk.kind, label, passage_fields(stored), stale_notices([document]))
 

@@ -17,7 +17,7 @@ _MODULES = {"chat": "chat", "memory": "memory_commands", "review": "review_comma
 _MODULES |= dict.fromkeys(("run", "runs"), "run_commands") | dict.fromkeys(
     ("keys", "users", "usage"), "access_commands"
 )
-_MODULES |= {"mcp": "mcp_command"}
+_MODULES |= {"mcp": "mcp_command"} | dict.fromkeys(("backup", "restore", "doctor"), "upkeep_commands")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

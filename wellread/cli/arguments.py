@@ -47,6 +47,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     ingest.add_argument("paths", nargs="*", metavar="PATH", help="default: all that were ingested before")
     ingest.add_argument("--allow-mass-delete", action="store_true", help="go on though most of a folder has vanished")
     _add_local_only(ingest, required=False)
+    how = ingest.add_mutually_exclusive_group()
+    how.add_argument("--watch", action="store_true", help="then follow edits, until Ctrl-C")
+    how.add_argument("--dry-run", action="store_true", help="list what would change, and change nothing")
 
     ask = command("ask", "answer a question, with citations")
     ask.add_argument("query", nargs="+", metavar="QUESTION", help="or - to read one a line and print JSON lines")
@@ -77,6 +80,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     command("status", "list the collections and their problems")
     command("reindex", "rebuild the index, or switch to another --preset")
     command("fetch", "download and convert the models, for use offline")
+    _add_upkeep(command)
 
     run = command("run", "give a task to an agent")
     run.add_argument("query", nargs="+", metavar="TASK", help="or - to read one a line and print JSON lines")
@@ -104,6 +108,17 @@ def _commands_of(parser: argparse.ArgumentParser, kind: str, *, required: bool =
         return added
 
     return command
+
+
+def _add_upkeep(command: AddCommand) -> None:
+    backup = command("backup", "save the whole home to one file, also while it is in use")
+    backup.add_argument("file", metavar="FILE", help="or a folder, for a file with the date in its name")
+    backup.add_argument("--replace", action="store_true", help="overwrite an earlier backup of that name")
+    restore = command("restore", "make the home what a backup holds, also while it is in use")
+    restore.add_argument("file", metavar="FILE")
+    restore.add_argument("--replace", action="store_true", help="lose what the home holds now")
+    doctor = command("doctor", "check the record, indexes, models, OCR and provider, and repair what is derived")
+    doctor.add_argument("--dry-run", action="store_true", help="repair nothing")
 
 
 def _add_runs(action: AddCommand) -> None:

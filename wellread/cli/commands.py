@@ -1,7 +1,9 @@
 """Each command: one call into the API, then its result as JSON or for a person."""
 
+import signal
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any, TypeVar
@@ -28,23 +30,43 @@ def run(arguments: Namespace) -> int:
         return _COMMANDS[arguments.command](library, arguments)
 
 
-def _print(arguments: Namespace, result: dict[str, Any]) -> int:
+def _print(arguments: Namespace, result: dict[str, Any], view: str | None = None) -> int:
     if "json" in arguments:
         print_json(result)
     else:
         from wellread.cli.views import show  # rich is imported only for people
 
-        show(arguments.command, result)
+        show(view or arguments.command, result)
     for notice in result.get("notices", []):
         note(f"Note: {notice}")
     return 1 if result.get("problems") else 0
 
 
 def _ingest(library: Library, arguments: Namespace) -> int:
+    options = {name: getattr(arguments, name) for name in ("allow_mass_delete", "local_only")}
+    if arguments.watch:
+        return _watch(library, arguments, options)
     with progress_display() as progress:
-        options = {name: getattr(arguments, name) for name in ("allow_mass_delete", "local_only")}
-        report = library.ingest(*arguments.paths, **options, progress=progress)
-    return _print(arguments, asdict(report))
+        report = library.ingest(*arguments.paths, **options, progress=progress, dry_run=arguments.dry_run)
+    return _print(arguments, asdict(report), "dry run" if arguments.dry_run else None)
+
+
+def _watch(library: Library, arguments: Namespace, options: dict[str, Any]) -> int:
+    """A signal is how it ends, so that is no failure."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        with progress_display() as progress:
+            reports = stack.enter_context(closing(library.watch(*arguments.paths, **options, progress=progress)))
+            told = asdict(next(reports))
+        _print(arguments, told)
+        note("Watching for changes. Ctrl-C stops.")
+        for report in map(asdict, reports):
+            news = {
+                name: [each for each in report[name] if each not in told[name]] for name in ("problems", "warnings")
+            }
+            _print(arguments, report if "json" in arguments else report | news, "watch")
+            told = report
+    return 0
 
 
 def _search(library: Library, arguments: Namespace) -> int:

@@ -15,6 +15,9 @@ def add_serving(command: AddCommand, actions_of: Callable[[argparse.ArgumentPars
     serve.add_argument(
         "--agent", action="append", default=[], metavar="FILE.py", help="also serve this agent; repeatable"
     )
+    serve.add_argument(
+        "--watch", nargs="*", metavar="PATH", help="follow edits in all that was ingested, and in these paths"
+    )
     mcp = command("mcp", "serve MCP on standard input and output")
     mcp.add_argument("--user", default="default", help="whose memory")
     mcp.add_argument(

@@ -18,5 +18,5 @@ def run(arguments: Namespace) -> int:
 
     with Library(**setting_flags(arguments)) as library:
         served = [agents.from_file(arguments, file) for file in arguments.agent]
-        serve(library, served, arguments.host, arguments.port, announce)
+        serve(library, served, arguments.host, arguments.port, announce, arguments.watch)
     return 0

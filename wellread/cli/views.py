@@ -13,7 +13,7 @@ from wellread.cli.typesetting import INDENT, count_of, display, styled, wrapped
 from wellread.paths import as_prefix
 
 Json = dict[str, Any]
-MOST_WARNINGS = 10
+MOST_WARNINGS, MOST_CHANGES = 10, 20
 PREVIEW_CHARACTERS = 320
 
 
@@ -32,9 +32,11 @@ def _short(path: str) -> str:
 
 def place(label: str, passage: Json) -> Text:
     where = f"memory {passage['memory']}" if passage.get("memory") else _short(passage["path"])
-    if lines := passage.get("quote_lines") or passage["lines"]:
-        where += f":{lines[0]}" if lines[0] == lines[1] else f":{lines[0]}-{lines[1]}"
+    first, last = passage.get("quote_lines") or passage["lines"] or (None, None)
+    span = f"{first}" if first == last else f"{first}-{last}"
+    where += f":{span}" if first and not passage["sheet"] else ""
     where += "".join(f", {name} {passage[name]}" for name in ("page", "sheet") if passage[name])
+    where += f", row{'s' * (first != last)} {span}" if first and passage["sheet"] else ""
     heading = textwrap.shorten(" › ".join(passage["heading"][-3:]), 120, placeholder="…")
     return styled((label, "bold"), " ", (where, "cyan"), (f"  {heading}" if heading else "", "dim"))
 
@@ -62,13 +64,33 @@ def _remarks(result: Json, most_warnings: int | None = None) -> Iterator[Text]:
         )
 
 
-def _ingest(report: Json) -> Iterator[Text]:
+def _changes(report: Json, most: int | None = None) -> Iterator[Text]:
+    for change in report["changes"][:most]:
+        origin = f" (from {_short(change['previous'])})" if change["previous"] else ""
+        yield styled(f"{change['action']:<8}", (_short(change["path"]), "cyan"), origin)
+    if most and len(report["changes"]) > most:
+        yield styled(f"…and {len(report['changes']) - most:,} more")
+
+
+def _watch(report: Json) -> Iterator[Text]:
+    yield from _changes(report, MOST_CHANGES)
+    yield from _remarks(report, MOST_WARNINGS)
+
+
+def _dry_run(report: Json) -> Iterator[Text]:
+    yield from _changes(report)
+    yield from _ingest(report, with_chunks=False)
+    yield styled(("This was a dry run: nothing was changed. A new file's faults show only when it is read.", "dim"))
+
+
+def _ingest(report: Json, *, with_chunks: bool = True) -> Iterator[Text]:
     yield from _remarks(report, MOST_WARNINGS)
     counts = [f"{report[name]:,} {name}" for name in ("added", "updated", "unchanged", "removed")]
     counts[1] += f" ({report['moved']:,} moved)" if report["moved"] else ""
     counts += [count_of(len(report["problems"]), "problem")] if report["problems"] else []
     yield styled(("Files: ", "bold"), ", ".join(counts))
-    yield styled(("Chunks: ", "bold"), f"{report['chunks']:,} stored, {report['embedded']:,} embedded now")
+    if with_chunks:
+        yield styled(("Chunks: ", "bold"), f"{report['chunks']:,} stored, {report['embedded']:,} embedded now")
     if report["skipped"]:
         yield styled(("Skipped: ", "bold"), ", ".join(f"{count:,} {why}" for why, count in report["skipped"].items()))
 
@@ -149,6 +171,8 @@ def _fetch(result: Json) -> Iterator[Text]:
 
 _VIEWS = {
     "ingest": _ingest,
+    "dry run": _dry_run,
+    "watch": _watch,
     "search": _search,
     "ask": _ask,
     "show": _show,

@@ -35,6 +35,9 @@ class Currency:
             return str(CHOICE_VERSION)
         return self._languages if name == OCR else str(getattr(self.settings, name, None))
 
+    def lacks_ocr(self, relied_on: Iterable[str]) -> bool:
+        return OCR in relied_on and not self._languages
+
     def described(self, relied_on: Iterable[str]) -> dict[str, object]:
         """The fields of a document that tell how it was read."""
         values = {name: self._value(name) for name in (*relied_on, _CHOICE)}

@@ -31,6 +31,27 @@ class Prepared:
     is_withdrawn: bool = False  # its stored text must go, though no new text replaces it
 
 
+def _loaded(found: Found, last: DocumentRow, settings: Reading) -> Loaded | Prepared:
+    """The file's bytes, or else what to save in their place."""
+    try:
+        loaded = load_document(found, settings, was_read=last.digest is not None)
+    except PermissionError as error:
+        return Prepared(DocumentRow(found.path, problem=explain(error)), is_withdrawn=True)
+    except (OSError, UnreadableError) as error:
+        cause = explain(error) if isinstance(error, OSError) else str(error)
+        return Prepared(replace(last, stamp=None, problem=cause))
+    return Prepared(last, skipped=loaded) if isinstance(loaded, str) else loaded
+
+
+def foresee(found: Found, stored: DocumentRow | None, currency: Currency) -> Prepared:
+    """As `Preparer.file`, but a file that would be parsed is taken to give no chunks and no problem."""
+    last = stored or DocumentRow(found.path)
+    if isinstance(loaded := _loaded(found, last, currency.settings), Prepared):
+        return loaded
+    is_same = loaded.digest == last.digest and currency.is_current(last) and not last.problem
+    return Prepared(last, drafts=None if is_same else [])
+
+
 class Preparer:
     def __init__(self, database: Database, embedder: Callable[[], Embedder], settings: Reading, workers: Workers):
         self._database, self._embedder, self._settings, self._workers = database, embedder, settings, workers
@@ -40,15 +61,8 @@ class Preparer:
         last = stored or DocumentRow(found.path)
         if last.stamp == found.stamp and self.currency.has_current_reader(last) and not last.problem:
             return self.again(last)  # only the chunker is new
-        try:
-            loaded = load_document(found, self._settings, was_read=last.digest is not None)
-        except PermissionError as error:
-            return Prepared(DocumentRow(found.path, problem=explain(error)), is_withdrawn=True)
-        except (OSError, UnreadableError) as error:
-            cause = explain(error) if isinstance(error, OSError) else str(error)
-            return Prepared(replace(last, stamp=None, problem=cause))
-        if isinstance(loaded, str):
-            return Prepared(last, skipped=loaded)
+        if isinstance(loaded := _loaded(found, last, self._settings), Prepared):
+            return loaded
         return self.content(last, loaded, is_expected=found.is_named or last.digest is not None)
 
     def content(
@@ -65,6 +79,8 @@ class Preparer:
             if outcome.problem or is_expected:
                 return Prepared(replace(looked_at, problem=outcome.problem or NO_DOCUMENT))
             return Prepared(last, skipped=skipping.NOT_A_DOCUMENT)
+        if not parsed.blocks and parsed.warnings and self.currency.lacks_ocr(outcome.relied_on):
+            return Prepared(replace(looked_at, problem=parsed.warnings[0]))  # all its text is in pictures
         # An empty __init__.py is no news, and nor is a photo.
         is_blank = not parsed.blocks and not parsed.warnings and looked_at.reader not in ("code", "image")
         document = replace(

@@ -6,35 +6,43 @@ from wellread.ingest.plan import Plan
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.walk import Survey
 from wellread.paths import Subtrees, identify
-from wellread.results import IngestReport, Remark
+from wellread.results import Change, IngestReport, Remark
 from wellread.store.collections import Root
 from wellread.store.documents import DocumentRow
 
 
-def report_on(survey: Survey, plan: Plan) -> IngestReport:
+def report_on(survey: Survey, plan: Plan, stored: Iterable[DocumentRow]) -> IngestReport:
     """All that is known before a file is read."""
-    return IngestReport(
+    report = IngestReport(
         moved=len(plan.moved),
         updated=len(plan.moved),
         unchanged=sum(not document.problem for document in plan.unchanged),
-        removed=sum(document.digest is not None for document in plan.withdrawn + plan.vanished),
         skipped=dict(survey.skipped.most_common()),
         problems=list(survey.problems),
     )
+    previous = {document.id: document.path for document in stored}
+    report.changes = [Change(document.path, "moved", previous[document.id]) for document in plan.moved]
+    for document in plan.withdrawn + plan.vanished:
+        if document.digest:
+            _count(report, document.path, "removed")
+    return report
 
 
 def count_saved(report: IngestReport, before: DocumentRow | None, prepared: Prepared) -> None:
-    had_text = before is not None and before.digest is not None
-    if prepared.skipped or prepared.is_withdrawn:
-        report.removed += had_text
+    had_text, path = before is not None and before.digest is not None, prepared.document.path
+    if had_text and (prepared.skipped or prepared.is_withdrawn):
+        _count(report, path, "removed")
     if prepared.skipped:
         report.skipped[prepared.skipped] = report.skipped.get(prepared.skipped, 0) + 1
     elif prepared.drafts is None:
         report.unchanged += not prepared.document.problem
-    elif had_text:
-        report.updated += 1
     else:
-        report.added += 1
+        _count(report, path, "updated" if had_text else "added")
+
+
+def _count(report: IngestReport, path: str, action: str) -> None:
+    setattr(report, action, getattr(report, action) + 1)
+    report.changes.append(Change(path, action))
 
 
 def describe_documents(report: IngestReport, met: Iterable[DocumentRow], chunk_counts: dict[int, int]) -> None:

@@ -2,11 +2,13 @@
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from pathspec import GitIgnoreSpec
 
 from wellread.decoding import decode
+from wellread.doubts import tell_doubt
 from wellread.errors import UnreadableError
 from wellread.paths import ancestry, as_prefix
 
@@ -19,7 +21,10 @@ _SECRET_NAME = re.compile(
     | id_(rsa|dsa|ecdsa|ed25519)[\w-]*(\.pub)?
     | credentials(\.(json|csv))? | secrets?\.(json|ya?ml|toml) | client_secret.*\.json"""
 )
-_SECRET_CONTENT = re.compile(rb'^\W*-----BEGIN [A-Z ]*PRIVATE KEY|^PuTTY-User-Key-File|"private_key": *"-----BEGIN')
+_SECRET_CONTENT = re.compile(
+    rb'^\W*-----BEGIN [A-Z ]*PRIVATE KEY|^PuTTY-User-Key-File|"private_key": *"-----BEGIN'
+    rb"|(?s:^PK\x03\x04.{26}wellread-backup\.json)"  # a backup holds the settings, keys included
+)
 _GENERATED_NAME = re.compile(
     r"""(?ix) node_modules | __pycache__ | __MACOSX | site-packages | thumbs\.db | desktop\.ini | ~\$.* | .*~
     | ehthumbs\.db | \$recycle\.bin | system\ volume\ information | lost\+found | @eaDir | icon\r | \#.*\#
@@ -60,7 +65,8 @@ class IgnoreRules:
 
     def ignores(self, path: str, *, is_folder: bool) -> bool:
         for prefix, base, spec in self.layers:
-            verdict = spec.check_file(base + path.removeprefix(prefix) + ("/" if is_folder else "")).include
+            relative = unicodedata.normalize("NFC", base + path.removeprefix(prefix))  # as the patterns are
+            verdict = spec.check_file(relative + ("/" if is_folder else "")).include
             if verdict is not None:
                 return verdict
         return False
@@ -84,12 +90,15 @@ def _lines(file: str) -> list[str]:
         return []
     try:
         with open(file, "rb") as opened:
-            return decode(opened.read())[0].split("\n")
+            text, doubts = decode(opened.read())
     except (OSError, UnreadableError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UnreadableError(
             f"{file} cannot be read ({cause}), so nothing here was synced; mend or delete it"
         ) from error
+    for doubt in doubts:
+        tell_doubt(file, doubt)
+    return text.split("\n")
 
 
 def _is_valid(pattern: str) -> bool:

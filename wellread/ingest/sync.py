@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import partial
 
 from wellread.errors import UsageError
-from wellread.ingest import reporting, walk
+from wellread.ingest import reporting
 from wellread.ingest.currency import Currency
+from wellread.ingest.holdings import Holdings
 from wellread.ingest.language import LanguageTally
 from wellread.ingest.pipeline import Task
 from wellread.ingest.plan import Plan, cost_of, make_plan, refuse_mass_deletion
+from wellread.ingest.prepare import foresee
 from wellread.ingest.walk import Survey
 from wellread.ingest.workbench import Workbench
-from wellread.paths import Subtrees
 from wellread.results import IngestReport, Progress
-from wellread.retrieval.encoders.cache import cache_folder
 from wellread.retrieval.presets import PRESETS
 from wellread.store import chunks, collections, documents
 from wellread.store.collections import Collection
@@ -41,32 +41,58 @@ def sync(
         return _Sync(bench, collection).run(paths, allow_mass_delete, progress)
 
 
+def rehearse(bench: Workbench, name: str, paths: Sequence[str], allow_mass_delete: bool) -> IngestReport:
+    """What `sync` would do. Nothing is parsed or written."""
+    holdings = Holdings.of(bench, name)
+    if not (paths or holdings.named):
+        return _nothing_to_read(paths)
+    currency = Currency(bench.settings)
+    survey, plan, report = _planned(holdings, paths, currency, allow_mass_delete)
+    met = list(plan.unchanged)
+    for found in plan.to_read:
+        prepared = foresee(found, holdings.stored.get(found.path), currency)
+        reporting.count_saved(report, holdings.stored.get(found.path), prepared)
+        met += [prepared.document] if prepared.drafts is None and not prepared.skipped else []
+    reporting.describe_documents(report, met, {})
+    return _concluded(report, holdings, paths, survey, plan)
+
+
 def _nothing_to_read(paths: Sequence[str]) -> IngestReport:
     if not paths:
         raise UsageError("Nothing has been ingested into this collection. Name a folder: wellread ingest ~/notes")
     return IngestReport(problems=[reporting.no_such_path(path) for path in paths])
 
 
+def _planned(
+    holdings: Holdings, paths: Sequence[str], currency: Currency, allow_mass_delete: bool
+) -> tuple[Survey, Plan, IngestReport]:
+    survey = holdings.survey(paths)
+    plan = make_plan(survey, holdings.roots, holdings.stored, currency)
+    if not allow_mass_delete:
+        refuse_mass_deletion(plan, survey.roots, holdings.stored)
+    return survey, plan, reporting.report_on(survey, plan, holdings.stored.values())
+
+
+def _concluded(
+    report: IngestReport, holdings: Holdings, paths: Sequence[str], survey: Survey, plan: Plan
+) -> IngestReport:
+    reporting.describe_missing(report, survey.missing - holdings.stored.keys(), holdings.roots, plan)
+    reporting.describe_removed(report, paths, holdings.removed)
+    report.changes.sort()
+    return replace(report, problems=sorted(set(report.problems)), warnings=sorted(set(report.warnings)))
+
+
 class _Sync:
     def __init__(self, bench: Workbench, collection: Collection) -> None:
-        self._bench, self._collection = bench, collection
-        with bench.database.reading() as connection:
-            self._roots = collections.roots_of(connection, collection)
-            self._removed = Subtrees(collections.removals_of(connection, collection))
-            self._stored = {document.path: document for document in documents.every(connection, collection)}
+        self._bench, self._collection, self._holdings = bench, collection, Holdings.of(bench, collection.name)
+        self._roots, self._stored = self._holdings.roots, self._holdings.stored
 
     def run(
         self, paths: Sequence[str], allow_mass_delete: bool, progress: Callable[[Progress], None] | None
     ) -> IngestReport:
-        named = paths or [root.path for root in self._roots if not root.link]
-        if not named:
+        if not (paths or self._holdings.named):
             return _nothing_to_read(paths)
-        own_folders = {str(self._bench.database.home), os.path.realpath(cache_folder())}
-        survey = walk.survey(named, self._roots, self._removed, own_folders)
-        plan = make_plan(survey, self._roots, self._stored, Currency(self._bench.settings))
-        if not allow_mass_delete:
-            refuse_mass_deletion(plan, survey.roots, self._stored)
-        report = reporting.report_on(survey, plan)
+        survey, plan, report = _planned(self._holdings, paths, Currency(self._bench.settings), allow_mass_delete)
         self._begin(survey, plan)
         self._read(plan, report, progress)
         self._finish(survey, plan)
@@ -74,9 +100,7 @@ class _Sync:
             met = [each for each in documents.every(connection, self._collection) if each.path in survey.files]
             counts = chunks.counts(connection, self._collection, self._collection.embedder)
         reporting.describe_documents(report, met, counts)
-        reporting.describe_missing(report, survey.missing - self._stored.keys(), self._roots, plan)
-        reporting.describe_removed(report, paths, self._removed)
-        return replace(report, problems=sorted(set(report.problems)), warnings=sorted(set(report.warnings)))
+        return _concluded(report, self._holdings, paths, survey, plan)
 
     def _begin(self, survey: Survey, plan: Plan) -> None:
         with self._bench.database.writing() as connection:

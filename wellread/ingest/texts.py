@@ -53,7 +53,9 @@ def _add(
         # With no digest it is always parsed, so the tags given last time do not linger.
         prepared = preparer.content(DocumentRow(path, stored.id if stored else 0), loaded, reader)
         if prepared.document.problem:
-            raise UsageError(f"The text was not added: {prepared.document.problem}.")
+            raise UsageError(
+                f"{path.removeprefix(TEXT_PREFIX).rpartition('/')[2]} was not added: {prepared.document.problem}."
+            )
         every_tag = list(dict.fromkeys([*prepared.document.tags, *map(clean, tags)]))
         return replace(prepared, document=replace(prepared.document, tags=every_tag))
 

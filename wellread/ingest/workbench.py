@@ -25,6 +25,11 @@ from wellread.store.locks import Lock
 log = logging.getLogger(__name__)
 
 
+def ingest_lock(database: Database, name: str) -> Lock:
+    """Held for a whole ingest or reindex of one collection."""
+    return Lock(database.home, f"ingest-{name}")
+
+
 @dataclass(frozen=True)
 class Workbench:
     database: Database
@@ -33,8 +38,7 @@ class Workbench:
     workers: Workers
 
     def ingest_lock(self, name: str) -> Lock:
-        """Held for a whole ingest or reindex of one collection."""
-        return Lock(self.database.home, f"ingest-{name}")
+        return ingest_lock(self.database, name)
 
     def open_for_writing(self, name: str, local_only: bool | None = None) -> Collection:
         """The collection, made if it is new, with its index up to date."""

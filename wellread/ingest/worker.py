@@ -4,7 +4,6 @@ import faulthandler
 import logging
 import os
 import pickle
-import sys
 import time
 from dataclasses import dataclass, field
 from typing import BinaryIO
@@ -45,8 +44,9 @@ def main() -> None:
     logging.basicConfig(level=logging.ERROR)
     logging.getLogger("wellread").setLevel(logging.DEBUG)  # standard error is shown only under --debug
     _send(replies, Outcome())
-    while sys.stdin.buffer.peek(1):
-        _send(replies, _do(pickle.load(sys.stdin.buffer), replies))
+    jobs = os.fdopen(0, "rb")
+    while jobs.peek(1):
+        _send(replies, _do(pickle.load(jobs), replies))
         faulthandler.cancel_dump_traceback_later()
 
 

@@ -98,10 +98,8 @@ class _Worker:
     def _listen(self) -> None:
         assert self._process.stdout
         try:
-            with (
-                self._process.stdout as replies,
-                suppress(EOFError, pickle.UnpicklingError),
-            ):  # it ended, or was cut off
+            # It ends between two replies, or is cut off in one.
+            with self._process.stdout as replies, suppress(EOFError, pickle.UnpicklingError):
                 while True:
                     self._replies.put(pickle.load(replies))
         finally:

@@ -122,6 +122,10 @@ def from_settings(settings: Settings, name: str | None = None) -> Model | None:
     )
 
 
+def chain_of(model: LanguageModel) -> Sequence[LanguageModel]:
+    return model._chain if isinstance(model, Model) else [model]
+
+
 def identity_of(model: LanguageModel) -> list[Any]:
     """What decides a reply, besides the request."""
     return model._identity if isinstance(model, Model) else [type(model).__qualname__, model.name]

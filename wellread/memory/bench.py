@@ -76,6 +76,7 @@ class Bench:
     @contextmanager
     def reading(self, space: Space) -> Iterator[Items]:
         with self.database.reading() as connection:
+            spaces.refuse_if_replaced(connection, space)
             yield Items(connection, space)
 
     @contextmanager

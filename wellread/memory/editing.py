@@ -90,7 +90,7 @@ def reindex(bench: Bench, space: Space) -> int:
     """Embed everything with the models that the settings name, if they differ, and build the index anew."""
     models = chosen_models(bench.settings, space)
     successor = replace(space, **asdict(models), generation=space.generation + 1)
-    with forgetting.rebuilding(bench, space).held():
+    with forgetting.rebuilding(bench.database, space).held():
         with bench.reading(space) as items:
             every = items.every() if models.embedder != space.embedder else []
         embedded = dict(zip((each.id for each in every), bench.pieces(successor, every), strict=True))

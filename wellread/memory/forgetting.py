@@ -16,6 +16,7 @@ from wellread.memory.tombstones import FEWEST_WORDS, digest_of
 from wellread.results import Receipt
 from wellread.retrieval.analyzer import fold, surface
 from wellread.store import runs
+from wellread.store.database import Database
 from wellread.store.locks import Lock
 from wellread.store.memory import proposals, spaces, traces
 from wellread.store.memory.items import Evidence, Item, Items
@@ -156,7 +157,7 @@ def scrub(bench: Bench, receipt: Receipt, *, even_if_clean: bool = False) -> Non
         return
     try:
         for space in dirty:
-            with rebuilding(bench, space).held():
+            with rebuilding(bench.database, space).held():
                 bench.follower.scrub(bench.find(space.user) or space)
         bench.database.scrub()
     except StoreError as error:
@@ -170,9 +171,9 @@ def scrub(bench: Bench, receipt: Receipt, *, even_if_clean: bool = False) -> Non
         receipt.notices.append("Qdrant has deleted the points, and decides when their bytes leave its disk.")
 
 
-def rebuilding(bench: Bench, space: Space) -> Lock:
+def rebuilding(database: Database, space: Space) -> Lock:
     """Held while a user's index is rewritten or replaced."""
-    return Lock(bench.database.home, f"memory-{space.id}")
+    return Lock(database.home, f"memory-{space.id}")
 
 
 def _gather(items: Items, own: Sequence[Proposal], names: Sequence[str] | None) -> _Doomed:

@@ -79,9 +79,36 @@ class Keeper(ABC, Generic[P]):
             return f"The index lacks the latest changes: {error}"
         return None if acquired else "The index is still being brought up to date, so results may be incomplete."
 
+    def audit(self, part: P) -> int | None:
+        """Compare the whole index with the record. Gives the number of entries, or None if they differ."""
+        index = self.index(part)
+        with self._lock(part).held():
+            while True:
+                seen = self._replay(index, part)
+                with self._database.reading() as connection:
+                    if self._last_change(connection, part) != seen:
+                        continue
+                    cursor, size = 0, 0
+                    while (step := self._changes(connection, part, cursor))[1]:
+                        cursor, groups = step
+                        size += sum(map(len, groups.values()))
+                        if not index.holds(groups):
+                            return None
+                    return size if size == index.audited_size() else None
+
+    def drop_all(self, part: P) -> None:
+        """For a partition that the record no longer has."""
+        for name in self._indexes.names():
+            if name.startswith(part.key):
+                self._indexes.drop(name)
+
+    def make_way(self, successor: P) -> None:
+        """An interrupted attempt, or an earlier record, may have left an index under its name."""
+        self._indexes.drop(_index_name(successor))
+
     def build(self, successor: P) -> None:
         """Fill the index of a generation that no search uses yet."""
-        self._indexes.drop(_index_name(successor))  # an interrupted attempt may have had another embedder
+        self.make_way(successor)
         index = self._indexes.open(_index_name(successor))
         try:
             self._replay(index, successor)
@@ -107,7 +134,8 @@ class Keeper(ABC, Generic[P]):
     def _other_names(self, part: P) -> list[str]:
         return [name for name in self._indexes.names() if name.startswith(part.key) and name != _index_name(part)]
 
-    def _replay(self, index: Index, part: P) -> None:
+    def _replay(self, index: Index, part: P) -> int:
+        """Gives the last change that the record had at the end."""
         cursor = index.cursor()
         while True:
             with self._database.reading() as connection:
@@ -116,10 +144,10 @@ class Keeper(ABC, Generic[P]):
                     index.clear()  # the record was restored from a backup older than the index
                     cursor = 0
                 if cursor == last:
-                    return
+                    return last
                 cursor, groups = self._changes(connection, part, cursor)
             if not groups:
-                return
+                return last
             index.apply(groups, cursor)
 
     def _lock(self, part: P) -> Lock:

@@ -112,10 +112,13 @@ class Searcher:
                     found.stored = chunks.with_ids(connection, ids)
                 found.lexical = {id_: score for id_, score in found.lexical.items() if id_ in found.stored}
                 found.whole = len(found.stored) == len(ids)
-            if found.whole or lag:
-                break
             with self._database.reading() as connection:
                 latest = collections.current(connection, collection)
+            # After a restore, the old index's ids may stand for other chunks.
+            if latest.generation != collection.generation and latest.embedder == collection.embedder:
+                found, lag = Candidates(whole=False), None
+            if found.whole or lag:
+                break
             if latest.embedder == collection.embedder:
                 collection = latest
         if lag or not found.whole:

@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from wellread import __version__
-from wellread.errors import WellreadError
+from wellread.errors import NotFoundError, WellreadError
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.presets import chosen_models
 from wellread.server import api, mcp, pages
@@ -23,7 +23,8 @@ from wellread.store import collections
 
 DRAIN_SECONDS = 10  # for runs that no request is waiting on
 THREADS = 48  # most of them wait for the encoders, or for the record
-FOR_PROGRAMS = ("/api/", "/v1/", "/mcp", "/openapi.json")
+WITHOUT_V1 = ("/chat/completions", "/models")
+FOR_PROGRAMS = ("/api/", "/v1/", "/mcp", "/openapi.json", *WITHOUT_V1)
 
 
 def make_app(hub: Hub, address: str) -> FastAPI:
@@ -48,6 +49,9 @@ def make_app(hub: Hub, address: str) -> FastAPI:
     )
     app.state.hub = hub
     app.add_api_route("/healthz", _health, tags=["health"], summary="200 once it can answer. It needs no key.")
+    app.add_api_route("/healthz", _health, methods=["HEAD"], include_in_schema=False)
+    for path in WITHOUT_V1:
+        app.add_api_route(path, _point_to_v1, methods=["GET", "POST"], include_in_schema=False)
     for router in (chat.router, api.router):
         app.include_router(router)
     pages.mount(app)
@@ -68,6 +72,10 @@ def refusal(request: Request, error: Exception) -> Response:
 
 async def _health() -> Response:
     return reply({"status": "ok"})
+
+
+async def _point_to_v1() -> Response:
+    raise NotFoundError("The client's base URL lacks /v1. Add that to its end.")
 
 
 def _load_encoders(hub: Hub) -> None:

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from wellread import errors
 from wellread.llm.messages import Json
 from wellread.server.access import Forbidden, Unknown
-from wellread.server.work import Crowded
+from wellread.server.work import Crowded, Stopping
 
 
 class TooLarge(errors.WellreadError):
@@ -39,6 +39,7 @@ _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     Crowded: (429, "rate_limit_error", "rate_limit_exceeded"),
     errors.BudgetError: (429, "insufficient_quota", "insufficient_quota"),
     errors.ProviderError: (502, "api_error", "model_failed"),
+    Stopping: (503, "api_error", "stopping"),
     errors.StoreError: (503, "api_error", "store_failed"),
     errors.ModelError: (503, "api_error", "encoder_failed"),
     errors.WellreadError: (409, "invalid_request_error", "conflict"),

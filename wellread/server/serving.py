@@ -1,17 +1,22 @@
 """Listening, and draining at a signal."""
 
+import asyncio
+import os
 import signal
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import uvicorn
 
 from wellread.agent.api import Agent
 from wellread.errors import UsageError, WellreadError
 from wellread.library import Library
+from wellread.paths import identify
 from wellread.server.app import make_app
 from wellread.server.gate import is_loopback
 from wellread.server.hub import Hub
+from wellread.server.watches import watching
 from wellread.store.serving import keys
 
 DRAIN_SECONDS = 20  # for requests that are under way
@@ -29,13 +34,23 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._hub.work.keep_all_going()
+        # Before uvicorn cuts their connections, so that clients are told why.
+        asyncio.get_running_loop().call_later(DRAIN_SECONDS - 1, self._hub.work.dismiss_watchers)
         await super().shutdown(sockets)
 
 
 def serve(
-    library: Library, agents: Sequence[Agent], host: str, port: int, on_ready: Callable[[str, bool], None]
+    library: Library,
+    agents: Sequence[Agent],
+    host: str,
+    port: int,
+    on_ready: Callable[[str, bool], None],
+    watched: Sequence[str] | None = None,
 ) -> None:
-    """`on_ready` gets the address, and whether keys are needed."""
+    """`on_ready` gets the address, and whether keys are needed. With `watched`, even empty, edits are followed."""
+    for path in watched or ():
+        if not os.path.exists(identify(path)):
+            raise UsageError(f"{path} does not exist. Check the spelling, and that its drive is mounted.")
     hub = Hub(library, agents, is_loopback=is_loopback(host))
     with hub.database.reading() as connection:
         has_keys = keys.any_exist(connection)
@@ -63,9 +78,8 @@ def serve(
             ws="none",
         )
         server = _Server(config, hub, lambda: on_ready(address, has_keys))
-        signal.signal(
-            signal.SIGTERM, lambda *_: None
-        )  # uvicorn raises it again after draining, and this is a clean stop
-        server.run([listener])
+        signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining: a clean stop
+        with nullcontext() if watched is None else watching(hub, watched):
+            server.run([listener])
     if not server.started:
         raise WellreadError("The server could not start. The lines above say why.")

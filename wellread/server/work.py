@@ -8,7 +8,7 @@ from contextlib import aclosing
 from wellread.agent.api import Agent, report_of
 from wellread.agent.middleware.limits import Limits
 from wellread.agent.results import Run
-from wellread.agent.runs import Runs, interrupt
+from wellread.agent.runs import Runs, interrupt, record_of
 from wellread.errors import WellreadError
 from wellread.events import RunStopped, TextDelta
 from wellread.results import Answer
@@ -22,12 +22,17 @@ class Crowded(WellreadError):
     """Too much at once. A later try may work."""
 
 
+class Stopping(WellreadError):
+    """The server is stopping before a run has ended."""
+
+
 class Job:
     """`text` is what is final so far: the assistant's checked sentences, and another agent's answer once it has one."""
 
     def __init__(self, work: "Work", agent: Agent, run: str, limits: Limits | None, *, needs_watcher: bool) -> None:
         self.run, self.text, self.needs_watcher = run, "", needs_watcher
         self._work, self._changed, self._watchers = work, asyncio.Event(), 0
+        self._is_dismissed = False
         self.task = asyncio.ensure_future(self._advance(agent, limits))
         self.task.add_done_callback(lambda _: self._changed.set())
 
@@ -37,6 +42,8 @@ class Job:
         try:
             while not self.task.done() or sent < len(self.text):
                 if sent == len(self.text):
+                    if self._is_dismissed:
+                        raise Stopping(f"The server is stopping. Run {self.run} goes on when it starts again.")
                     self._changed.clear()
                     try:
                         await asyncio.wait_for(self._changed.wait(), quiet_seconds)
@@ -49,6 +56,10 @@ class Job:
             self._watchers -= 1
             if self.needs_watcher and not self._watchers and not self.task.done():
                 self._work.interrupt(self)
+
+    def dismiss_watchers(self) -> None:
+        self._is_dismissed = True
+        self._changed.set()
 
     async def result(self) -> Run:
         return await asyncio.shield(self.task)
@@ -101,7 +112,7 @@ class Work:
     def interrupt(self, job: Job) -> None:
         async def stop() -> None:
             try:
-                await asyncio.to_thread(interrupt, self._runs, job.run, LEFT)
+                await asyncio.to_thread(interrupt, record_of(self._runs), job.run, LEFT)
                 await asyncio.wait([job.task])
             except WellreadError as error:
                 log.warning("Run %s could not be stopped: %s", job.run, error)
@@ -122,6 +133,10 @@ class Work:
         """At a stop, a connection that the server cuts is not a client that left."""
         for job in self._jobs.values():
             job.needs_watcher = False
+
+    def dismiss_watchers(self) -> None:
+        for job in self._jobs.values():
+            job.dismiss_watchers()
 
     def _forget(self, job: Job) -> None:
         if self._jobs.get(job.run) is job:

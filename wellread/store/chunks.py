@@ -95,3 +95,18 @@ def counts(connection: sa.Connection, collection: Collection, embedder: str) -> 
     query = sa.select(chunks.c.document_id, sa.func.count()).join(documents).group_by(chunks.c.document_id)
     rows = connection.execute(query.where(documents.c.collection_id == collection.id, chunks.c.embedder == embedder))
     return {row[0]: row[1] for row in rows}
+
+
+def with_gaps(connection: sa.Connection, document_ids: Sequence[int], embedder: str) -> set[int]:
+    """The documents that lack a chunk before their last."""
+    query = sa.select(chunks.c.document_id).where(chunks.c.document_id.in_(document_ids), chunks.c.embedder == embedder)
+    lacking = query.group_by(chunks.c.document_id).having(sa.func.max(chunks.c.position) >= sa.func.count())
+    return set(connection.scalars(lacking))
+
+
+def stop_lending(connection: sa.Connection, document_id: int, embedder: str) -> None:
+    """Keep `known_vectors` from giving this document's vectors, which its copies may have borrowed."""
+    own = sa.select(chunks.c.digest).filter_by(document_id=document_id, embedder=embedder)
+    connection.execute(
+        sa.update(chunks).where(chunks.c.digest.in_(own), chunks.c.embedder == embedder).values(digest="")
+    )

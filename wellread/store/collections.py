@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from wellread.errors import StoreError
 from wellread.store.tables import collections, removals, roots
 
+_CURRENT = sa.select(collections).filter_by(id=sa.bindparam("id"), key=sa.bindparam("key"))
 _DELETE_ROOT = sa.delete(roots).where(*(column == sa.bindparam(column.name) for column in roots.primary_key))
 
 
@@ -50,7 +51,10 @@ def find(connection: sa.Connection, name: str) -> Collection | None:
 
 
 def current(connection: sa.Connection, collection: Collection) -> Collection:
-    return Collection(*connection.execute(sa.select(collections).where(collections.c.id == collection.id)).one())
+    row = connection.execute(_CURRENT, {"id": collection.id, "key": collection.key}).first()
+    if not row:
+        raise StoreError(f"Collection {collection.name} was replaced by a restore meanwhile. Try again.")
+    return Collection(*row)
 
 
 def find_or_create(connection: sa.Connection, name: str, models: Models) -> Collection:

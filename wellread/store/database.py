@@ -54,6 +54,11 @@ def slices(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
         yield items[start : start + size]
 
 
+def refuse_other_stores(settings: Settings) -> None:
+    if settings.database_url:
+        raise UsageError("This release keeps its record in SQLite, in the home. Unset WELLREAD_DATABASE_URL.")
+
+
 class Database:
     def __init__(self, home: Path) -> None:
         self.home, self.file = home, home / "wellread.db"
@@ -77,8 +82,7 @@ class Database:
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        if settings.database_url:
-            raise UsageError("This release keeps its record in SQLite, in the home. Unset WELLREAD_DATABASE_URL.")
+        refuse_other_stores(settings)
         return cls(settings.home)
 
     def _upgrade(self) -> None:

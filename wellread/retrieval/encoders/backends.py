@@ -92,6 +92,15 @@ def load_backend(name: str, role: Role, device: str) -> Backend:
         raise ModelError(f"{name} does not load: {error}. Check free memory, then run `wellread fetch`.") from error
 
 
+def flaw_of(folder: Path, device: str) -> str | None:
+    """Why a cached model does not load."""
+    try:
+        _open(folder, "cpu" if device == "auto" else device)
+    except Exception as error:  # noqa: BLE001  as above
+        return " ".join(str(error).split())[:200] or type(error).__name__
+    return None
+
+
 def _open(folder: Path, device: str) -> Backend:
     manifest = Manifest.read(folder)
     if device != "cpu":

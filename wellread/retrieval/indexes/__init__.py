@@ -36,6 +36,12 @@ class Index(Protocol):
     ) -> Scores:
         """Entries that have any of `terms` and all of `required`, by BM25."""
 
+    def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
+        """Whether it has each of these entries, in its group, with its terms and its vector."""
+
+    def audited_size(self) -> int:
+        """How many entries it has. Raises StoreError if its own structure is damaged."""
+
     def clear(self) -> None:
         """Delete every entry, and set the cursor to 0."""
 

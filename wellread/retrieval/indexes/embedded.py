@@ -67,9 +67,29 @@ class EmbeddedIndex:
                 sql.executemany("INSERT INTO entries VALUES (?, ?)", [(entry.id, group) for entry in entries])
                 postings = [(entry.id, " ".join(entry.terms)) for entry in entries]
                 sql.executemany("INSERT INTO postings (rowid, terms) VALUES (?, ?)", postings)
-                ids = np.array([entry.id for entry in entries], "<i8").tobytes()
-                data = np.array([entry.vector for entry in entries], "<f4").tobytes()
-                sql.execute("REPLACE INTO vectors VALUES (?, ?, ?, ?)", [group, version, ids, data])
+                sql.execute("REPLACE INTO vectors VALUES (?, ?, ?, ?)", [group, version, *_packed(entries)])
+
+    def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
+        worded = "SELECT id, terms FROM entries JOIN postings ON postings.rowid = id WHERE group_id = ?"
+        with self._transaction() as sql:
+            return all(
+                dict(sql.execute(worded, [group])) == {entry.id: " ".join(entry.terms) for entry in entries}
+                and (sql.execute("SELECT ids, data FROM vectors WHERE group_id = ?", [group]).fetchone() or (b"", b""))
+                == _packed(entries)
+                for group, entries in groups.items()
+            )
+
+    def audited_size(self) -> int:
+        with self._transaction("BEGIN IMMEDIATE") as sql:
+            sql.execute("INSERT INTO postings (postings) VALUES ('integrity-check')")
+            if (verdict := sql.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict)
+            sizes = (
+                "count(*) FROM entries",
+                "count(*) FROM postings WHERE rowid > 0",
+                "total(length(ids)) / 8 FROM vectors",
+            )
+            return int(max(sql.execute(f"SELECT {each}").fetchone()[0] for each in sizes))
 
     def clear(self) -> None:
         with self._transaction("BEGIN IMMEDIATE") as sql:
@@ -128,6 +148,11 @@ class EmbeddedIndex:
     def close(self) -> None:
         with self._using:
             self._connection.close()
+
+
+def _packed(entries: Sequence[Entry]) -> tuple[bytes, bytes]:
+    ids, vectors = [entry.id for entry in entries], [entry.vector for entry in entries]
+    return np.array(ids, "<i8").tobytes(), np.array(vectors, "<f4").tobytes()
 
 
 def _expression(terms: Sequence[str], operator: str) -> str:

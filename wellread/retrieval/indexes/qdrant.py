@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 from qdrant_client import QdrantClient, models
 from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException
@@ -100,6 +101,25 @@ class QdrantIndex:
             )
         return {int(point.id): point.score for point in reply.points}
 
+    def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
+        wanted = [(group, entry) for group, entries in groups.items() for entry in entries]
+        with _explained():
+            if wanted and not self._client.collection_exists(self._name):
+                return False
+            for some in slices(wanted, _POINTS_PER_REQUEST):
+                points = self._client.retrieve(self._name, [entry.id for _, entry in some], with_vectors=["dense"])
+                by_id = {point.id: point for point in points}
+                if not all(_is_same(by_id.get(entry.id), group, entry) for group, entry in some):
+                    return False
+        return True
+
+    def audited_size(self) -> int:
+        with _explained():
+            if not self._client.collection_exists(self._name):
+                return 0
+            entries = models.Filter(must_not=[models.HasIdCondition(has_id=[_CURSOR_POINT])])
+            return self._client.count(self._name, entries, exact=True).count
+
     def clear(self) -> None:
         with _explained():
             self._client.delete_collection(self._name)
@@ -120,6 +140,13 @@ def _point(group: int, entry: Entry) -> models.PointStruct:
         vector={"dense": entry.vector.tolist(), "terms": models.SparseVector(indices=list(counts), values=weights)},
         payload={"group": group, "terms": list(counts)},
     )
+
+
+def _is_same(point: models.Record | None, group: int, entry: Entry) -> bool:
+    if not point or point.payload != _point(group, entry).payload or not isinstance(point.vector, dict):
+        return False
+    dense = np.array(point.vector.get("dense", ()))
+    return dense.shape == entry.vector.shape and np.allclose(dense, entry.vector, atol=1e-4)
 
 
 def _term_number(term: str) -> int:

@@ -50,7 +50,8 @@ def place_of(passage: Passage) -> str:
     parts += [f"sheet {passage.sheet}"] if passage.sheet else []
     if passage.lines:
         first, last = passage.lines
-        parts.append(f"line {first}" if first == last else f"lines {first}–{last}")
+        unit = "row" if passage.sheet else "line"
+        parts.append(f"{unit} {first}" if first == last else f"{unit}s {first}–{last}")
     return " · ".join([*parts, *([" › ".join(passage.heading)] if passage.heading else [])])
 
 

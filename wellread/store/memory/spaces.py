@@ -11,6 +11,7 @@ from wellread.store.feed import Feed
 from wellread.store.memory.tables import memories, memory_changes, proposals, spaces
 
 FEED = Feed(spaces, memory_changes.c.space_id, memory_changes.c.memory_id)
+_KEY = sa.select(spaces.c.key).filter_by(id=sa.bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,15 @@ def holding(connection: sa.Connection, name: str) -> Space | None:
 
 def current(connection: sa.Connection, space: Space) -> Space:
     found = _one(connection, spaces.c.id == space.id)
-    if not found or found.embedder != space.embedder:
-        raise StoreError(f"The memories of {space.user} were erased or reindexed meanwhile. Try again.")
+    if not found or (found.key, found.embedder) != (space.key, space.embedder):
+        raise StoreError(f"The memories of {space.user} were erased, restored or reindexed meanwhile. Try again.")
     return found
+
+
+def refuse_if_replaced(connection: sa.Connection, space: Space) -> None:
+    """Another home's backup can give this id to another user."""
+    if connection.scalar(_KEY, {"id": space.id}) not in (space.key, None):
+        raise StoreError(f"The memories of {space.user} were replaced by a restore meanwhile. Try again.")
 
 
 def find_or_create(connection: sa.Connection, user: str, models: Models) -> Space:

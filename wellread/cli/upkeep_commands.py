@@ -1,0 +1,47 @@
+"""`backup`, `restore` and `doctor`. The last two must work where the record does not open."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict
+
+from rich.text import Text
+
+from wellread.cli.arguments import setting_flags
+from wellread.cli.streams import note, print_json
+from wellread.cli.typesetting import display, styled
+from wellread.results import BackupReport, Diagnosis
+from wellread.settings import load_settings
+from wellread.store.database import Database
+from wellread.upkeep.backup import back_up
+from wellread.upkeep.doctor import diagnose
+from wellread.upkeep.restoring import restore
+
+_COLOURS = {"ok": "green", "repaired": "cyan", "warning": "yellow", "problem": "red"}
+
+
+def run(arguments: Namespace) -> int:
+    settings, as_json = load_settings(**setting_flags(arguments)), "json" in arguments
+    if arguments.command == "doctor":
+        diagnosis = diagnose(settings, None, repairs=not arguments.dry_run)
+        print_json(asdict(diagnosis)) if as_json else display(_checks(diagnosis))
+        return 0 if diagnosis.healthy else 1
+    if arguments.command == "restore":
+        report, done = restore(settings, arguments.file, arguments.replace), "Restored the backup of {} from "
+    else:
+        with closing(Database.of(settings)) as database:
+            report, done = back_up(database, arguments.file, arguments.replace), "Saved the home as of {} to "
+    print_json(asdict(report)) if as_json else display(_contents(done.format(report.created), report))
+    for notice in report.notices:
+        note(f"Note: {notice}")
+    return 0
+
+
+def _contents(done: str, report: BackupReport) -> Iterator[Text]:
+    yield styled(done, (report.path, "cyan"))
+    yield styled(", ".join(f"{name}: {count:,}" for name, count in report.holds.items()).capitalize())
+
+
+def _checks(diagnosis: Diagnosis) -> Iterator[Text]:
+    for check in diagnosis.checks:
+        yield styled((f"{check.status:<9}", _COLOURS[check.status]), (f"{check.name}: ", "bold"), check.detail)

@@ -1,0 +1,1 @@
+"""Looking after a whole home: backups, restores and the doctor."""
