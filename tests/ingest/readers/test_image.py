@@ -1,6 +1,8 @@
 import random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageFilter, ImageOps
 
 from tests.ingest.readers.ocr_support import encoded, needs_ocr, picture_of, picture_of_rows
@@ -9,6 +11,7 @@ from tests.ingest.readers.pdf_support import tables
 from tests.support import read_file
 from wellread.errors import UnreadableError
 from wellread.ingest.readers import ocr, tesseract
+from wellread.ingest.readers.ocr_tables import tables_among
 from wellread.ingest.readers.source import Source
 from wellread.settings import Reading
 
@@ -175,3 +178,27 @@ def test_english_does_not_get_the_first_word_on_accented_text(installed, monkeyp
     monkeypatch.setattr(tesseract, "words", lambda _, languages, *__, **___: asked.append(languages) or [])
     ocr.recognise(Source(b""), picture_of("x"), 300)
     assert asked[0] == ["pol", "eng", "chi_sim", "rus"]
+
+
+def test_a_letterhead_is_no_part_of_the_table_below_it(installed, monkeypatch):
+    letterhead = [
+        ["Harbour Bank", "", "Account: 40221873"],
+        ["Quay Street", "", "Branch: North"],
+        ["Statement", "", ""],
+    ]
+    wrapped = [*GOODS[:2], ["with its chain", "", ""], *GOODS[2:]]
+    found = recognised(monkeypatch, *zip(*letterhead, *wrapped, strict=True))
+    table = [GOODS[0], ["Steel anchor with its chain", "12", "280.00"], *GOODS[2:]]
+    assert [each for each in found if isinstance(each, list)] == [table]
+
+
+@given(st.lists(st.lists(st.sampled_from(["", "12", "Rope", "chain", "Due:"]), min_size=4, max_size=4), max_size=12))
+def test_a_scanned_table_holds_each_word_that_it_takes_once(rows):
+    words = [
+        tesseract.Word(("1", "1"), str(line), 300 * at + 9 * line, 300 * at + 150, 95, text, 40 * line + at, 20)
+        for line, row in enumerate(rows)
+        for at, text in enumerate(row)
+        if text
+    ]
+    for table in tables_among(words):
+        assert sorted(" ".join(map(" ".join, table.rows)).split()) == sorted(word.text for word in table.words)

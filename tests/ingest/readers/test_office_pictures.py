@@ -6,11 +6,12 @@ import random
 import docx
 import pptx
 import pytest
-from PIL import Image
+from PIL import Image, ImageChops
 
 from tests.ingest.readers.ocr_support import encoded, needs_ocr, page_of, picture_of
 from tests.ingest.readers.parts_support import placed
 from tests.support import read_file, saved
+from wellread.ingest.readers.image import looks_written
 
 NOTE = "Forty crates of lemons arrived on Monday\nThe driver signed for them at the gate"
 SCAN = encoded(page_of(NOTE))
@@ -64,3 +65,9 @@ def test_photographs_and_logos_among_text_are_left_alone():
 
 def test_a_picture_on_every_slide_is_unpacked_once():
     assert len(read_file("a.pptx", deck(PHOTOGRAPH + bytes(10**6), 5), max_unpacked_mb=3).blocks) == 5
+
+
+def test_a_full_page_photographed_in_uneven_light_looks_written():
+    page = page_of("\n".join([NOTE.replace("\n", " ")] * 36))
+    light = Image.linear_gradient("L").resize(page.size).point(lambda shade: 130 + shade // 3)
+    assert looks_written(ImageChops.multiply(page, light))

@@ -71,12 +71,14 @@ def may_be_a_page(source: Source, data: bytes) -> bool:
 
 
 def looks_written(grey: Image.Image) -> bool:
-    """Fine, sharp marks on a ground that is even and mostly of one tone."""
+    """Fine, sharp marks on a ground that is mostly of one tone, as paper is, or quite flat, as a screen's panes are."""
     small = ImageOps.contain(grey, (_GLANCE, _GLANCE), Image.Resampling.BOX) if min(grey.size) > _GLANCE // 4 else grey
     contrasts = ImageChops.difference(small, small.filter(ImageFilter.BoxBlur(2))).histogram()
     shades, pixels = small.histogram(), small.width * small.height
-    ground = max(sum(shades[darkest : darkest + 80]) for darkest in range(0, 256, 8))
-    return ground > 0.65 * pixels and sum(contrasts[:4]) > 0.3 * pixels and sum(contrasts[25:]) > 0.001 * pixels
+    ground, tone = max((sum(shades[darkest : darkest + 80]), darkest) for darkest in range(0, 256, 8))
+    least = 0.6 if tone >= 80 else 0.8  # dense print greys paper, and many photographs have a dark ground
+    is_even = (ground > least * pixels and sum(contrasts[:4]) > 0.25 * pixels) or contrasts[0] > 0.5 * pixels
+    return is_even and sum(contrasts[25:]) > 0.001 * pixels
 
 
 @contextmanager

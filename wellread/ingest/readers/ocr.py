@@ -112,7 +112,7 @@ def _with_tables(words: list[Word], paragraphs: list[list[Word]]) -> Iterator[st
         elif place not in given:
             given.add(place)
             rows = [[clean(_GAP_IN_UNSPACED.sub("", cell)) for cell in row] for row in tables[place].rows]
-            titles, rows = ([], without_header(rows)) if has_amounts(rows[0]) else headed(rows)
+            titles, rows = ([], without_header(rows)) if has_amounts(["", *rows[0]]) else headed(rows)
             yield from titles
             yield rows
 

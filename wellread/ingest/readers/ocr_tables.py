@@ -14,6 +14,7 @@ from wellread.ingest.readers.tesseract import Word
 _WIDE_GAP, _SAME_ROW, _WIDEST_DROP = 1.7, 0.7, 4.5  # in heights of a word
 _RULE = re.compile(r"[|\[\]_¦]+|[-—–=_|]{3,}")  # as a table's lines are read
 _MARKER = re.compile(r"\W|[eo«»]|\(?\w{1,3}[.)]|\d{1,2}(\.\d{1,2})+\.?")
+_FIGURE = re.compile(r"\D{0,4}\d[\d\W]*+\D{0,4}")  # with its currency or unit
 _FEWEST_ROWS, _MOST_LINES_BETWEEN = 3, 2
 
 
@@ -111,7 +112,7 @@ def _runs(rows: list[_Row], height: float) -> Iterator[list[_Row]]:
     for above, row in pairwise([*rows[:1], *rows]):
         is_far = row[0].middle - above[0].middle > _WIDEST_DROP * height
         runs_across = run and len(row) == 1 and sum(_overlap(c, row[0].left, row[0].right) > 0 for c in run[-1]) > 1
-        if is_far or runs_across or len(between) > _MOST_LINES_BETWEEN:
+        if is_far or runs_across or len(between) > _MOST_LINES_BETWEEN or _is_new_header(row, run, between):
             yield run
             run, between = [], []
         if len(row) > 1:
@@ -119,6 +120,12 @@ def _runs(rows: list[_Row], height: float) -> Iterator[list[_Row]]:
         elif run:
             between.append(row)
     yield run
+
+
+def _is_new_header(row: _Row, run: list[_Row], between: list[_Row]) -> bool:
+    """As below a letterhead, whose lines have two sides as well."""
+    is_wider = len(run) + len(between) > 1 and len(row) > max(2, *map(len, run))
+    return is_wider and not any(_FIGURE.fullmatch(cell.text) for cell in row)
 
 
 def _columns(rows: list[_Row]) -> list[tuple[int, int]]:
@@ -147,17 +154,7 @@ def _table(run: list[_Row], words: Sequence[Word]) -> Table | None:
     full = [row for row in run if len(row) > 1]
     if len(full) < _FEWEST_ROWS or len(columns := _columns(full)) < 2:
         return None
-    rows: list[list[str]] = []
-    for line in run:
-        row = [""] * len(columns)
-        for cell in line:
-            at = _nearest(cell, columns)
-            row[at] = f"{row[at]} {cell.text}".strip()
-        is_wrapped = all(text[0].islower() for text in row if text) and 2 * len(line) <= len(columns)
-        if rows and is_wrapped:
-            rows[-1] = [" ".join(filter(None, pair)) for pair in zip(rows[-1], row, strict=True)]
-        else:
-            rows.append(row)
+    rows = [_texts(row, columns) for row in _unwrapped(run, columns)]
     if not _holds_data(rows):
         return None
     taken = {word for row in run for cell in row for word in cell.words}
@@ -165,10 +162,34 @@ def _table(run: list[_Row], words: Sequence[Word]) -> Table | None:
     return Table(rows, taken | {w for w in words if (w.paragraph, w.line) in lines and _RULE.fullmatch(w.text)})
 
 
+def _unwrapped(lines: list[_Row], columns: list[tuple[int, int]]) -> list[_Row]:
+    """A line that holds only a part of long cells joins the nearest row, which is below it where cells are centred."""
+
+    def is_wrapped(line: _Row) -> bool:
+        is_lone = len(line) == 1 and _nearest(line[0], columns) > 0 and not _FIGURE.fullmatch(line[0].text)
+        return is_lone or (2 * len(line) <= len(columns) and all(cell.text[:1].islower() for cell in line))
+
+    rows = [list(line) for line in lines if line is lines[0] or not is_wrapped(line)]
+    for line in filter(is_wrapped, lines[1:]):
+        middle = line[0].middle
+        above = next(row for row in reversed(rows) if row[0].middle <= middle)
+        below = next((row for row in rows if row[0].middle > middle), None)
+        begins = below and line[0].text[:1].isupper() and below[0].middle - middle < 0.7 * (middle - above[0].middle)
+        (below if below and begins else above).extend(line)
+    return rows
+
+
+def _texts(row: _Row, columns: list[tuple[int, int]]) -> list[str]:
+    texts: list[list[str]] = [[] for _ in columns]
+    for cell in sorted(row, key=lambda cell: cell.middle):
+        texts[_nearest(cell, columns)].append(cell.text)
+    return [" ".join(each) for each in texts]
+
+
 def _holds_data(rows: list[list[str]]) -> bool:
     """Two addresses side by side do not, nor do columns of short paragraphs."""
     columns = [[text for text in column if text] for column in zip(*rows, strict=True)]
-    figures = (sum(2 * sum(map(str.isdigit, text)) >= len(text) for text in column) for column in columns)
+    figures = (sum(bool(_FIGURE.fullmatch(text)) for text in column) for column in columns)
     if any(count >= max(2, len(rows) / 2) for count in figures):
         return True
     is_form = sum(row[0].endswith(":") for row in rows) > len(rows) / 2
