@@ -5,7 +5,7 @@ else
 BIN := .venv/bin
 endif
 
-.PHONY: setup demo test test-live lint
+.PHONY: setup demo test test-live bench lint
 
 setup: .venv/ready
 
@@ -25,6 +25,15 @@ test: setup
 test-live: setup
 	$(BIN)/python scripts/live_model.py $(BIN)/python -m pytest tests/live
 	$(BIN)/python scripts/live_model.py $(BIN)/python benchmarks/memory.py extraction --set heldout
+
+.venv-peers/ready: benchmarks/peers/requirements.txt scripts/setup_venv.py
+	$(PYTHON) scripts/setup_venv.py peers
+
+# KIT holds the public sets and the scorer, as docs/benchmarks.md describes.
+KIT ?= ../shared
+bench: setup .venv-peers/ready
+	$(BIN)/python -m wellread fetch
+	.venv-peers/bin/python benchmarks/peers/compare.py "$(KIT)" $(BIN)/wellread
 
 lint: setup
 	$(BIN)/ruff check .

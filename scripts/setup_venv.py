@@ -1,4 +1,7 @@
-"""Create .venv and install Wellread in it. Needs only Python, so it also serves where there is no make."""
+"""Create .venv and install Wellread in it. Needs only Python, so it also serves where there is no make.
+
+With the argument `peers`, it installs the programs that `make bench` compares with, in .venv-peers.
+"""
 
 import os
 import shutil
@@ -10,7 +13,9 @@ from pathlib import Path
 TORCH = "2.13.0"
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 PROJECT = Path(__file__).resolve().parents[1]
-VENV = PROJECT / ".venv"
+FOR_PEERS = sys.argv[1:] == ["peers"]
+VENV = PROJECT / (".venv-peers" if FOR_PEERS else ".venv")
+PACKAGES = ("--requirement", "benchmarks/peers/requirements.txt") if FOR_PEERS else ("--editable", ".[dev]")
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
@@ -34,10 +39,10 @@ def install_torch() -> bool:
 def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036  this script is what an older Python meets first
         sys.exit("Wellread needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.12")
-    print("Installing Wellread into .venv. This takes a few minutes, once.", flush=True)
+    print(f"Installing into {VENV.name}. This takes a few minutes, once.", flush=True)
     if not PYTHON.exists() or subprocess.run([str(PYTHON), "-m", "pip", "-V"], capture_output=True).returncode:
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-    if not (install_torch() and pip("--editable", ".[dev]")):
+    if not (install_torch() and pip(*PACKAGES)):
         sys.exit("The installation failed; pip's message is above. Mend its cause and run the same command again.")
     (VENV / "ready").touch()
 

@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from wellread.assistant.shelf import Shelf, checked_query
-from wellread.errors import UsageError, WellreadError
+from wellread.errors import UsageError
 from wellread.ingest import overview, reindex, removal, sync, texts
 from wellread.ingest.workbench import Workbench
 from wellread.ingest.workers import Workers
@@ -30,7 +30,7 @@ from wellread.retrieval.encoders.cache import cache_folder
 from wellread.retrieval.filters import Filter, tests_of
 from wellread.retrieval.follower import Follower
 from wellread.retrieval.search import MODES, Searcher
-from wellread.settings import collection_name, load_settings, one_of, positive_number
+from wellread.settings import Settings, collection_name, load_settings, one_of, positive_number
 from wellread.store import collections
 from wellread.store.collections import Collection
 from wellread.store.database import Database
@@ -66,7 +66,7 @@ class Library:
         qdrant_url: str | None = None,
         model: "str | LanguageModel | None" = None,
     ) -> None:
-        self._settings = load_settings(
+        settings = load_settings(
             home,
             collection=collection,
             preset=preset,
@@ -77,7 +77,10 @@ class Library:
             qdrant_url=qdrant_url,
             model=None if hasattr(model, "reply") else model,
         )
-        self._model = model if hasattr(model, "reply") else self._settings.model
+        self._open(settings, model if hasattr(model, "reply") else settings.model)
+
+    def _open(self, settings: Settings, model: "str | LanguageModel | None") -> None:
+        self._settings, self._model = settings, model
         self._database = Database.of(self._settings)
         follower = Follower(self._database, self._settings)
         self._bench = Workbench(self._database, follower, self._settings, Workers(self._settings))
@@ -301,10 +304,7 @@ class Library:
             return self._memory
 
     def _existing(self, name: str | None) -> Collection:
-        collection, absence = self._shelf.look_up(self._name(name))
-        if not collection:
-            raise WellreadError(absence)
-        return collection
+        return self._shelf.existing(self._name(name))
 
     def _name(self, collection: str | None) -> str:
         self._open_database()
@@ -319,6 +319,18 @@ class Library:
 def _identified(paths: Iterable[Paths], identity: Callable[[PathLike], str] = identify) -> list[str]:
     flat = (path for each in paths for path in ([each] if isinstance(each, str | OsPathLike) else each))
     return list(dict.fromkeys(map(identity, flat)))
+
+
+def library_on(settings: Settings) -> Library:
+    """With these settings as they are, whatever its home's file says."""
+    library = Library.__new__(Library)
+    library._open(settings, settings.model)
+    return library
+
+
+def shelf_of(library: Library) -> Shelf:
+    library._open_database()
+    return library._shelf
 
 
 def assistant_of(library: Library) -> "Assistant":

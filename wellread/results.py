@@ -19,9 +19,16 @@ class Passage:
 
 @dataclass(frozen=True, kw_only=True)
 class Hit(Passage):
-    """A passage that a search found. Scores compare only within one search."""
+    """A passage that a search found. Scores compare only within one search.
+
+    Other files may have it word for word (`copies`), or in an `older` or a `newer` version, and then it has its `date`.
+    """
 
     score: float
+    date: str | None = None
+    copies: list[str] = field(default_factory=list)
+    older: list[str] = field(default_factory=list)
+    newer: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +181,7 @@ class Receipt:
     episodes: list[str] = field(default_factory=list)
     proposals: list[str] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
+    cases: list[str] = field(default_factory=list)  # of the evaluation
     vectors: int = 0
     cached_replies: int = 0
     places: list[str] = field(default_factory=list)
@@ -214,6 +222,7 @@ class CollectionStatus:
     problems: list[Remark]
     warnings: list[Remark]
     notices: list[str]
+    weights: dict[str, float] | None = None  # where `eval tune` has replaced the preset's
 
 
 @dataclass(frozen=True, kw_only=True)

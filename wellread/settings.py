@@ -21,6 +21,7 @@ TIMEOUT = 300.0  # a small model on a processor can take minutes to read a full 
 RETRIES = 3
 # These belong to the model that is set beside them, so that one provider's key never goes to another.
 OF_A_PROVIDER = ("base_url", "base_url_is_local", "api_key", "window", "max_tokens", "price", "tool_mode")
+EMBEDDING_PROVIDERS = ("openai:", "ollama:")
 
 
 def _cores() -> int:
@@ -49,6 +50,12 @@ class Settings(Reading):
     collection: str = "default"
     preset: str | None = None  # None follows the collection, and makes a new one English
     embedder: str | None = None
+    query_prefix: str | None = None
+    passage_prefix: str | None = None
+    embedder_url: str | None = field(default=None, repr=False)
+    embedder_api_key: str | None = field(default=None, repr=False)
+    embedder_is_local: bool | None = None
+    embedder_window: int | None = None
     reranker: str | None = None
     device: str = "auto"
     jobs: int = field(default_factory=_cores)
@@ -238,10 +245,31 @@ def _model(source: str, value: object) -> str:
     return name
 
 
+def _embedder(source: str, value: object) -> str:
+    provider, _, model = _text(source, value).partition(":")
+    if f"{provider.lower()}:" in EMBEDDING_PROVIDERS and model.strip():
+        return f"{provider.lower()}:{model.strip()}"
+    try:
+        return _model(source, value)
+    except UsageError as error:
+        raise UsageError(f"{error} For a server, write openai:MODEL or ollama:MODEL.") from None
+
+
+def _prefix(source: str, value: object) -> str:
+    """Its spaces count, and an empty one overrules the model's own."""
+    if isinstance(value, str):
+        return value
+    raise UsageError(f'{source} must be text. In wellread.toml, put it in quotes, as in "query: ".')
+
+
 _CHECKS: dict[str, Callable[[str, object], object]] = {
     "collection": collection_name,
     "preset": one_of("english", "multilingual"),
-    "embedder": _model,
+    "embedder": _embedder,
+    **dict.fromkeys(("query_prefix", "passage_prefix"), _prefix),
+    **dict.fromkeys(("embedder_url", "embedder_api_key"), _text),
+    "embedder_is_local": _switch,
+    "embedder_window": positive_number,
     "reranker": _model,
     "device": one_of("auto", "cpu", "cuda", "mps"),
     "jobs": positive_number,

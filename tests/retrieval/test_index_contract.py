@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from rank_bm25 import BM25Okapi
 
-from wellread.retrieval.indexes import Entry
+from wellread.retrieval.indexes import Entry, embedded
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.retrieval.indexes.qdrant import QdrantIndexes
 
@@ -151,3 +151,18 @@ def test_an_audit_sees_any_entry_that_differs(index):
     assert index.audited_size() == 3 and index.holds({1: [entry(1, "red fox"), entry(2, "red hen")], 9: []})
     for other in ({2: [entry(3, "bat")]}, {2: [Entry(3, ["owl"], vector(0))]}, {5: [entry(3, "owl")]}):
         assert not index.holds(other)
+
+
+@pytest.mark.parametrize("spacing", [1, 1000])
+def test_a_shortlist_gives_the_hits_and_scores_of_scoring_every_entry(tmp_path, monkeypatch, spacing):
+    chance, words = random.Random(0), [f"w{number}" for number in range(300)]
+    texts = [chance.choices(words, [1 / rank for rank in range(1, 301)], k=chance.randint(20, 40)) for _ in range(2000)]
+    index = EmbeddedIndexes(tmp_path).open("large")
+    index.apply({1: [Entry(at * spacing, terms, vector(0)) for at, terms in enumerate(texts, 1)]}, 1)
+    queries = [chance.sample(words[:60], size) for size in (1, 2, 4, 8) for _ in range(10)] + [["absent"]]
+    exact = [index.matching(each, 5) for each in queries]
+    monkeypatch.setattr(embedded, "FEWEST_TO_SHORTLIST", 0)
+    quick = [index.matching(each, 5) for each in queries]
+    assert sum(len(a.items() & b.items()) for a, b in zip(exact, quick, strict=True)) >= 0.97 * 200
+    assert 150 <= len(embedded._shortlist(index._connection, words[10:18], 5)) < 400
+    index.close()

@@ -132,3 +132,18 @@ def test_schemathesis_meets_no_server_error(serve, library, memory, tmp_path):
         [*line, "--exclude-operation-id", "start_ingest_api_ingests_post"], capture_output=True, text=True, cwd=tmp_path
     )
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
+
+
+def test_a_reviewers_trial_runs_their_own_cases_and_no_one_elses(served, serve, library):
+    library.ingest(NOTES)
+    served(lambda request: "I cannot tell." if "Never state amounts" in json.dumps(request) else RENT)
+    keys, server = (new_key("ada"), new_key("rita", "reviewer")), serve()
+    ada, rita = map(server.http, keys)
+    for client, task in ((ada, "How much is the rent, between us?"), (rita, "How much is the rent?")):
+        run = client.post("/api/runs", json={"task": task}).json()["run"]
+        assert client.post(f"/api/runs/{run}/case", json={"expected": "a month [1]"}).json()["fault"] == "model"
+    rule = ada.post("/api/memories", json={"text": "Never state amounts.", "kind": "procedural"}).json()["id"]
+    tried = rita.post(f"/api/proposals/{rule}/try")
+    assert (tried.json()["cases"]["breaks"], "between us" in tried.text) == ([run], False)
+    assert rita.delete(f"/api/runs/{run}/case").status_code == 204
+    assert rita.post(f"/api/proposals/{rule}/try").json()["cases"]["trials"] == []

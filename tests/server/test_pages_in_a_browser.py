@@ -196,3 +196,18 @@ def test_every_page_fits_a_phone_in_the_dark_and_signing_out_ends_the_session(si
     page.wait_for_url("**/sign-in")
     page.goto("/runs")
     expect(page.get_by_label("Your key")).to_be_visible()
+
+
+def test_a_thumbs_down_keeps_a_case_and_can_be_undone(site, visit, cli):
+    user, key = site.user()
+    page = visit(key)
+    ask(page, "How much is the rent?")
+    page.get_by_text("Bad answer").click()
+    page.get_by_label("What went wrong").select_option("context")
+    page.get_by_label("A few words").fill("third working day")
+    page.get_by_role("button", name="Keep it as a case").click()
+    expect(page.get_by_text("marked as bad")).to_be_visible()
+    (case,) = [each for each in cli.json("eval", "cases")["cases"] if each["user"] == user]
+    assert (case["fault"], case["answer"]) == ("context", {"contains": ["third working day"]})
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_text("Bad answer")).to_be_visible()

@@ -113,3 +113,11 @@ def test_the_keys_and_spending_of_each_released_format_hold(home, version):
         assert [(each.user, each.calls, each.cost) for each in spending.of_month(connection, "2026-01")] == [
             ("ada", 1, 0.5)
         ]
+
+
+@pytest.mark.parametrize("version", range(6, schema.FORMAT + 1))
+def test_the_cases_baselines_and_weights_of_each_released_format_hold(home, version, cli):
+    restore(home, version)
+    assert cli.json("eval", "--mode", "hybrid")["comparison"]["parts"][0]["gained"] == ["three"]
+    with Library(home) as library:
+        assert library.status().collections[0].weights == {"dense_share": 0.3, "rerank_weight": 0.1}

@@ -8,7 +8,8 @@ import secrets
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from wellread import redaction
 from wellread.agent import loading
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from wellread.agent.schemas import Shape
 
 log = logging.getLogger(__name__)
+A = TypeVar("A", bound="Agent")
 
 
 class StartOptions(TypedDict, total=False):
@@ -61,6 +63,7 @@ class Agent:
     """
 
     _is_built_in = False
+    _trial_ledger: Ledger | None = None  # on trial its runs are in another home, but it spends in the real one
     _warns = True  # of a run that stops short, since a caller who reads only `answer` would see None and no cause
 
     def __init__(
@@ -169,7 +172,7 @@ class Agent:
         return Blueprint(self._instructions, model, tools, Hooks(stack), self._output is not None, self._ledger())
 
     def _ledger(self) -> Ledger:
-        return Ledger(record_of(self.runs).database, self._settings)
+        return self._trial_ledger or Ledger(record_of(self.runs).database, self._settings)
 
     @cached_property
     def _context_shape(self) -> "Shape | None":
@@ -280,6 +283,36 @@ def for_command_line(agent: Agent, settings: Settings, place: dict[str, str], mo
         vars(bound).pop(cached, None)
     bound._settings, bound._place, bound._model, bound._warns = settings, place, model or agent._model, False
     return bound
+
+
+def on_trial(
+    agent: A, runs: Runs, ledger: Ledger, middleware: Sequence[Middleware], tools: dict[str, AnyTool] | None = None
+) -> A:
+    """The agent with its runs in another home. It takes no cached reply, which would measure nothing."""
+    bound = copy.copy(agent)
+    vars(bound).pop("_blueprint", None)
+    bound.runs, bound._trial_ledger, bound._warns = runs, ledger, False
+    bound._settings = replace(agent._settings, home=record_of(runs).database.home, reply_cache=False)
+    bound._middleware, bound._tools = list(middleware), agent._tools if tools is None else tools
+    return bound
+
+
+def middleware_of(agent: Agent) -> list[Middleware]:
+    return list(agent._middleware)
+
+
+def identity_of(agent: Agent) -> list[Any]:
+    """What decides its behaviour, as far as that can be told without running it."""
+    from wellread.llm import model
+
+    file, own = agent._place.get("file"), agent._blueprint
+    source = Path(file).read_bytes().hex() if file else None
+    return [
+        source,
+        own.instructions,
+        [each.fingerprint for each in own.tools.values()],
+        own.model and model.identity_of(own.model),
+    ]
 
 
 def start_resent(agent: Agent, task: str, options: StartOptions, resent: Resent | None) -> RunRow:

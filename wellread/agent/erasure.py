@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wellread.agent.state import FINAL
-from wellread.store import runs
+from wellread.store import evaluation, runs
 from wellread.store.runs import Event, RunRow
 
 STOPPED = "It was stopped, because something that it had read was erased."
@@ -20,6 +20,7 @@ class Erased:
     runs: list[RunRow] = field(default_factory=list)
     cancelled: list[str] = field(default_factory=list)
     cached_replies: int = 0
+    cases: list[str] = field(default_factory=list)
     answers: list[tuple[str, str]] = field(default_factory=list)  # each with its user, whose client may resend it
 
 
@@ -35,6 +36,7 @@ def erase_runs(
     """Blank the runs of a user, or of everyone, that had the words, and the later runs that a model wrote after them.
 
     `origins` are runs whose task goes too. Other runs are found by name, by a source that they drew on, or by a text.
+    An evaluation's case is a copy of a run, and is deleted on the same grounds.
     """
     rows = {row.id: row for row in runs.newest(connection, None, user=user)}
     by_name = {row.name: row.id for row in rows.values()}
@@ -63,6 +65,14 @@ def erase_runs(
         runs.take_lease(connection, row.id)  # shuts out a live holder, and outdates what processes have cached
         if row.id in tainted or row.id in had_a_model or row.status not in FINAL:
             _blank(connection, row, erased, keep_task=row.id not in lose_task)
+    names = {*origins, *readers, *(rows[id_].name for id_ in reached)}
+    erased.cases = evaluation.drop(
+        connection,
+        user,
+        lambda case: (
+            case.name in names or any(each in sources for each in case.drew_on) or any(map(holds, _texts(case.content)))
+        ),
+    )
     return erased
 
 

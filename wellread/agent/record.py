@@ -162,12 +162,12 @@ class Record:
         if lease is None:
             raise RunError(f"Run {row.name} has been pruned.")
         with self.database.reading() as connection:
-            state = self._states.take((row.id, lease - 1)) or State(self._past(connection, row))
+            state = self._states.take((row.id, lease - 1)) or State(self.past(connection, row))
             for event in runs.events(connection, row.id, state.seq):
                 state.apply(event)
         return lease, state
 
-    def _past(self, connection: sa.Connection, row: RunRow) -> Past:
+    def past(self, connection: sa.Connection, row: RunRow) -> Past:
         """Runs refer to the one before and copy nothing, which keeps a thread's storage linear."""
         logs, past = [], Past()
         started = runs.events(connection, row.id, through=1)[0]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from wellread import errors
@@ -11,7 +10,6 @@ from wellread.agent.api import Agent
 from wellread.agent.blocking import off_the_loop
 from wellread.agent.context import RunContext
 from wellread.agent.hooks import End, Middleware
-from wellread.agent.ledger import Ledger
 from wellread.agent.middleware.limits import Limits
 from wellread.agent.results import Run, snapshot
 from wellread.agent.runs import record_of
@@ -40,9 +38,7 @@ class Assistant(Agent):
     _is_built_in = True
     _warns = False  # `answer_of` raises
 
-    def __init__(
-        self, shelf: Shelf, model: str | LanguageModel | None, memory: Middleware | None, home: Path | None = None
-    ) -> None:
+    def __init__(self, shelf: Shelf, model: str | LanguageModel | None, memory: Middleware | None) -> None:
         shared: Json = {"name": NAME, "limits": LIMITS, "resources": shelf}
         stack = [memory] if memory else []
         if model:  # these imports would slow down a quoted answer
@@ -53,12 +49,7 @@ class Assistant(Agent):
             super().__init__(prompts.INSTRUCTIONS, own_tools(), model=model, middleware=stack, **shared)
         else:
             super().__init__(middleware=[*stack, Quotations()], **shared)
-        self._settings = replace(shelf.bench.settings, home=home or shelf.bench.settings.home)
-
-    def _ledger(self) -> Ledger:
-        """In a home of its own, it is on trial, and what it spends counts in the real one."""
-        bench = self._resources.bench
-        return Ledger(bench.database, bench.settings, None if self._settings.home == bench.settings.home else "trial")
+        self._settings = shelf.bench.settings
 
     def ask(self, question: str, on_text: Callable[[str], object] | None, **options: Any) -> Answer:
         if on_text and self._model:

@@ -14,6 +14,7 @@ from wellread.assistant.shelf import Found, checked_query
 from wellread.llm.messages import Json
 from wellread.llm.tokens import estimate
 from wellread.retrieval.filters import Filter
+from wellread.retrieval.versions import Related
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
@@ -57,12 +58,14 @@ def _asking(run: RunContext[Json], given: Sequence[Numbered], question: str) -> 
 
 
 def worth_reading(found: Found) -> list[StoredChunk]:
-    """Copies count once."""
+    """Copies count once. An older version follows the newer, since the question may be what has changed."""
     floor = max((each.logit for each in found.ranked if each.logit is not None), default=0) - MARGIN
     distinct: dict[str, StoredChunk] = {}
     for each in found.ranked:
         if len(distinct) < FEWEST_PASSAGES or (each.logit is not None and each.logit >= floor):
             distinct.setdefault(each.stored.chunk.digest, each.stored)
+            for older in each.stored.older[:1] if isinstance(each.stored, Related) else ():
+                distinct.setdefault(older.chunk.digest, older)
     return list(distinct.values())[:MOST_PASSAGES]
 
 

@@ -8,10 +8,9 @@ from wellread.agent.context import RunContext, step_of
 from wellread.agent.results import Run
 from wellread.assistant import quoting
 from wellread.assistant.follow_ups import standalone
-from wellread.assistant.passages import Numbered, as_fields, draw_on, place_of_memory
+from wellread.assistant.passages import Numbered, as_fields, draw_on, notices_on, place_of_memory
 from wellread.assistant.scope import Scope
 from wellread.assistant.shelf import Found
-from wellread.ingest.overview import stale_notices
 from wellread.llm.messages import Json
 from wellread.memory.middleware import USED
 from wellread.results import Answer, Citation, Hit
@@ -60,7 +59,7 @@ def note_quotes(run: RunContext[Json], why: str = "") -> str:
     note_search(run, found)
     if found.collection:
         draw_on(run, found.collection, (quote.source.document.id for quote in quotes))
-    step_of(run).notices += stale_notices(quote.source.document for quote in quotes)
+    step_of(run).notices += notices_on([quote.source for quote in quotes])
     first = len({each["passage"] for each in run.notes("cited")}) + 1
     lines = [_note_memory(run, each, n) for n, each in enumerate(remembered, first)]
     text, citations = quoting.compose(quotes, first=first + len(lines))
@@ -86,7 +85,7 @@ def unrecorded(scope: Scope, question: str, cause: Exception) -> Answer:
     found = scope.find(question)
     quotes = scope.shelf.quotes(found)
     text, citations = quoting.compose(quotes)
-    stale = stale_notices(quote.source.document for quote in quotes)
+    notices = notices_on([quote.source for quote in quotes])
     return Answer(
         question=question,
         answer=text or quoting.DECLINED,
@@ -94,7 +93,7 @@ def unrecorded(scope: Scope, question: str, cause: Exception) -> Answer:
         citations=citations,
         nearest=[] if quotes else [each.hit() for each in found.ranked[:NEAREST]],
         unfinished=found.unfinished,
-        notices=[*found.notices, *stale, f"The question was answered outside its thread, and not saved. {cause}"],
+        notices=[*found.notices, *notices, f"The question was answered outside its thread, and not saved. {cause}"],
     )
 
 

@@ -15,6 +15,7 @@ from wellread.memory.prompting import Recollection
 from wellread.results import Citation
 from wellread.retrieval.context import trail
 from wellread.retrieval.search import passage_fields
+from wellread.retrieval.versions import version_label, version_notices
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
 
@@ -34,8 +35,9 @@ class Numbered:
         document, chunk = stored.document, stored.chunk
         name = clean(os.path.basename(document.path)) + (f", page {chunk.page}" if chunk.page else "")
         name += f", sheet {chunk.sheet}" if chunk.sheet else ""
+        name += version_label(stored)
         label = " > ".join([name, *trail(document.title, chunk.heading)])
-        return cls(n, stored.id, document.id, chunk.kind, label, passage_fields(stored), stale_notices([document]))
+        return cls(n, stored.id, document.id, chunk.kind, label, passage_fields(stored), notices_on([stored]))
 
     @property
     def text(self) -> str:
@@ -49,6 +51,11 @@ class Numbered:
         return Citation(
             **place, n=n, quote=self.text[start:end], quote_lines=lines_of(self.text, place["lines"], start, end)
         )
+
+
+def notices_on(cited: Sequence[StoredChunk]) -> list[str]:
+    versions = (notice for each in cited for notice in version_notices(each))
+    return [*stale_notices(each.document for each in cited), *dict.fromkeys(versions)]
 
 
 def as_fields(stored: Json) -> Json:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from wellread.assistant.excerpts import Excerpt, excerpts_of, joined, lines_of
 from wellread.results import Citation
 from wellread.retrieval.analyzer import surface
+from wellread.retrieval.context import in_context
 from wellread.retrieval.presets import Preset
-from wellread.retrieval.search import Ranked, in_context, passage_fields
+from wellread.retrieval.search import Ranked, passage_fields
 from wellread.store.chunks import StoredChunk
 
 DECLINED = "The documents do not hold an answer to this question."

@@ -4,7 +4,7 @@ import datetime
 import os
 from typing import Any
 
-from wellread.agent.context import RunContext
+from wellread.agent.context import RunContext, step_of
 from wellread.assistant.shelf import Found, Shelf
 from wellread.llm.messages import Json
 from wellread.retrieval.filters import Filter, tests_of
@@ -24,15 +24,19 @@ def as_context(collection: str, where: Filter | None) -> Json:
     return {"collection": collection, "where": {k: plain(v) for k, v in vars(where).items() if v is not None}}
 
 
+def is_kept_local(run: RunContext[Any]) -> bool:
+    return "local_only" in step_of(run).state.marks | step_of(run).marks
+
+
 class Scope:
-    def __init__(self, shelf: Shelf, context: Json) -> None:
-        self.shelf = shelf
+    def __init__(self, shelf: Shelf, context: Json, *, local_only: bool = False) -> None:
+        self.shelf, self._local_only = shelf, local_only
         self.name: str = context["collection"]
         self.where = Filter(**context["where"])
 
     @classmethod
     def of(cls, run: RunContext[Json]) -> "Scope":
-        return cls(run.resources, run.context)
+        return cls(run.resources, run.context, local_only=is_kept_local(run))
 
     def find(self, query: str, where: Filter | None = None) -> Found:
-        return self.shelf.find(query, RERANKED, "rerank", self.name, where or self.where)
+        return self.shelf.find(query, RERANKED, "rerank", self.name, where or self.where, local_only=self._local_only)

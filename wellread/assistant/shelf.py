@@ -11,7 +11,8 @@ from wellread.ingest import overview
 from wellread.ingest.workbench import Workbench
 from wellread.retrieval.encoders import Embedder, Entailer
 from wellread.retrieval.filters import Filter, passing, tests_of
-from wellread.retrieval.presets import PRESETS, embedder_conflict
+from wellread.retrieval.presets import PRESETS, embedder_conflict, on_this_machine, preset_of
+from wellread.retrieval.ranking import CANDIDATES
 from wellread.retrieval.search import Ranked, Searcher
 from wellread.store import chunks, collections, documents
 from wellread.store.chunks import StoredChunk
@@ -44,6 +45,12 @@ class Shelf:
             return None, f"Nothing has been ingested into {home}. Start with: wellread ingest FOLDER"
         return every.get(name), f"There is no collection {name}. Name one with --collection: {', '.join(every)}."
 
+    def existing(self, name: str) -> Collection:
+        collection, absence = self.look_up(name)
+        if not collection:
+            raise WellreadError(absence)
+        return collection
+
     def to_search(self, name: str) -> tuple[Collection | None, str]:
         """Only the default collection may be absent: any other name is taken for a mistake."""
         collection, absence = self.look_up(name)
@@ -51,21 +58,27 @@ class Shelf:
             raise WellreadError(absence)
         return collection, absence
 
-    def find(self, query: str, k: int, mode: str, name: str, where: Filter) -> Found:
+    def find(self, query: str, k: int, mode: str, name: str, where: Filter, *, local_only: bool = False) -> Found:
+        """`local_only` says that the query itself may hold such text."""
         query, tests = checked_query(query), tests_of(where)
         collection, absence = self.to_search(name)
         if not collection:
             return Found(query, None, [], False, [absence])
         unfinished = overview.unfinished_notice(self.bench, collection)  # asked first, so that it errs toward warning
-        ranked, notices = self.searcher.search(collection, query, k, mode, tests)
-        notices += filter(None, [unfinished, embedder_conflict(self.bench.settings, collection)])
-        return Found(query, collection, ranked, unfinished is not None, notices)
+        found = self.searcher.gather(collection, query, max(k, CANDIDATES), mode, tests, local_only=local_only)
+        notices = [
+            *found.notices,
+            *filter(None, [unfinished, embedder_conflict(self.bench.settings, found.collection)]),
+        ]
+        return Found(
+            query, found.collection, self.searcher.rank(found, query, mode)[1][:k], unfinished is not None, notices
+        )
 
     def quotes(self, found: Found) -> list[quoting.Quote]:
         if not found.collection:
             return []
         score = partial(self.searcher.rerank, found.collection, found.query)
-        return quoting.choose_quotes(found.ranked, score, PRESETS[found.collection.preset])
+        return quoting.choose_quotes(found.ranked, score, preset_of(found.collection))
 
     def documents(self, collection: Collection, where: Filter) -> list[DocumentRow]:
         with self.bench.database.reading() as connection:
@@ -80,7 +93,11 @@ class Shelf:
 
     def embedder(self, name: str) -> Embedder | None:
         collection, _ = self.look_up(name)
-        return Embedder(collection.embedder, self.bench.settings.device) if collection else None
+        return (
+            Embedder(on_this_machine(collections.models_of(collection)).embedder, self.bench.settings)
+            if collection
+            else None
+        )
 
     def entailer(self, name: str) -> Entailer | None:
         collection, _ = self.look_up(name)

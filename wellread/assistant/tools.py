@@ -7,9 +7,8 @@ from wellread.agent.middleware.budget import room_of
 from wellread.agent.tools import AnyTool, Tool
 from wellread.assistant import passages, prompts
 from wellread.assistant.briefing import worth_reading
-from wellread.assistant.scope import Scope
+from wellread.assistant.scope import Scope, is_kept_local
 from wellread.assistant.shelf import Shelf
-from wellread.ingest.overview import stale_notices
 from wellread.results import Passage
 from wellread.retrieval.filters import Filter
 
@@ -55,11 +54,11 @@ def search_tool(shelf: Shelf, collection: str, where: Filter, k: int, name: str,
         Args:
             query: A question, or some words.
         """
-        found = shelf.find(query, k, "rerank", collection, where)
+        found = shelf.find(query, k, "rerank", collection, where, local_only=is_kept_local(run))
         documents = [each.stored.document for each in found.ranked]
         if found.collection:
             passages.draw_on(run, found.collection, (each.id for each in documents))
-        notices = found.notices + stale_notices(documents)
+        notices = found.notices + passages.notices_on([each.stored for each in found.ranked])
         step_of(run).notices += notices
         hits = [f"{_place(hit)}\n{hit.text}" for hit in (each.hit() for each in found.ranked)]
         return "\n\n".join([*(hits or [prompts.NOTHING_FOUND]), *(f"Note: {notice}" for notice in notices)])

@@ -2,13 +2,12 @@
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from wellread.agent.blocking import off_the_loop
-from wellread.agent.context import RunContext
+from wellread.agent.api import middleware_of, on_trial
+from wellread.agent.ledger import Ledger
+from wellread.agent.runs import Runs
 from wellread.assistant.agent import NAME, Assistant
 from wellread.assistant.remembering import AssistantMemory
 from wellread.assistant.scope import as_context
@@ -18,31 +17,26 @@ from wellread.llm.messages import LanguageModel
 from wellread.memory import procedures
 from wellread.memory.bench import Bench
 from wellread.memory.language.speech import sentences
+from wellread.memory.middleware import RuleTrial
 from wellread.results import Trial
 from wellread.store import runs
 from wellread.store.memory import proposals
 from wellread.store.memory.items import Items
 from wellread.store.memory.proposals import Proposal
-from wellread.store.runs import RunRow
 
 
-class _Trying(AssistantMemory):
-    def __init__(self, bench: Bench, rule: Proposal, outdated: set[str], *, applies: bool) -> None:
-        super().__init__(bench, None)
-        self._added, self._outdated = ([rule], {rule.name, *outdated}) if applies else ([], {rule.name})
+class NothingToTry(WellreadError):
+    """No question was given, and the user has asked none."""
 
-    async def before_agent(self, run: RunContext[Any], prompt: str) -> str:
-        await off_the_loop(self._recall, run, self._bench.open(run.user), "")
-        return prompt
 
-    def after_stop(self, row: RunRow) -> list[str]:
-        return []
-
-    def _record_uses(self, run: RunContext[Any], names: Sequence[str]) -> set[str]:
-        return set(names)
-
-    def _rules(self, run: RunContext[Any]) -> list[Proposal]:
-        return [*(each for each in super()._rules(run) if each.name not in self._outdated), *self._added]
+def both_sides(bench: Bench, name: str) -> tuple[Proposal, RuleTrial, RuleTrial]:
+    """The rule, and the rules without it and with it. A new version takes the place of the earlier ones."""
+    with bench.database.reading() as connection:
+        rule = proposals.named(connection, name)
+        if not rule or rule.kind != "procedural":
+            raise NotFoundError(f"There is no rule {name}. `wellread review list` shows those that wait.")
+        outdated = {each.name for each in procedures.versions_before(connection, rule)}
+    return rule, RuleTrial((), frozenset({rule.name})), RuleTrial((rule,), frozenset({rule.name, *outdated}))
 
 
 def try_rule(
@@ -56,29 +50,23 @@ def try_rule(
     collection: str | None = None,
 ) -> list[Trial]:
     """With `user`, the questions and memories are theirs and not the proposer's. With `collection`, all go to that."""
-    with bench.database.reading() as connection:
-        rule = proposals.named(connection, name)
-        if not rule or rule.kind != "procedural":
-            raise NotFoundError(f"There is no rule {name}. `wellread review list` shows those that wait.")
-        outdated = {each.name for each in procedures.versions_before(connection, rule)}
+    rule, *sides = both_sides(bench, name)
     if not model:
         raise UsageError("A rule only steers a language model, and none is set. Set WELLREAD_MODEL or --model.")
     user, default = user or rule.user, as_context(collection or bench.settings.collection, None)
     asked = [(question, default) for question in questions] or _recent(bench, user, most, default)
     asked = [(question, default if collection else context) for question, context in asked]
     if not asked:
-        raise WellreadError(f"{user} has asked nothing yet. Give a question to try.")
-    trials = []
-    with tempfile.TemporaryDirectory() as home:
-        without, with_it = (
-            Assistant(shelf, model, _Trying(bench, rule, outdated, applies=applies), home=Path(home))
-            for applies in (False, True)
-        )
-        with closing(without.runs), closing(with_it.runs):
-            for question, context in asked:
-                before, after = (each.ask(question, None, user=user, context=context) for each in (without, with_it))
-                before, after = (replace(each, run=None, thread=None) for each in (before, after))
-                trials.append(Trial(question=question, without_rule=before, with_rule=after))
+        raise NothingToTry(f"{user} has asked nothing yet. Give a question to try.")
+    trials, memory, ledger = [], AssistantMemory(bench, None), Ledger(bench.database, bench.settings, "trial")
+    assistant = Assistant(shelf, model, memory)
+    others = [each for each in middleware_of(assistant) if each is not memory]
+    with tempfile.TemporaryDirectory() as home, Runs(home) as apart:
+        tried = [on_trial(assistant, apart, ledger, [memory.on_trial(side), *others]) for side in sides]
+        for question, context in asked:
+            before, after = (each.ask(question, None, user=user, context=context) for each in tried)
+            before, after = (replace(each, run=None, thread=None) for each in (before, after))
+            trials.append(Trial(question=question, without_rule=before, with_rule=after))
     return trials
 
 

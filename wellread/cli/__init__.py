@@ -18,6 +18,7 @@ _MODULES |= dict.fromkeys(("run", "runs"), "run_commands") | dict.fromkeys(
     ("keys", "users", "usage"), "access_commands"
 )
 _MODULES |= {"mcp": "mcp_command"} | dict.fromkeys(("backup", "restore", "doctor"), "upkeep_commands")
+_MODULES |= dict.fromkeys(("eval", "explain"), "eval_commands")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

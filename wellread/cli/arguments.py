@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from wellread import __version__
+from wellread.cli.eval_arguments import add_eval, add_explain, with_action
 from wellread.cli.memory_arguments import AddCommand, add_memory, add_review
 from wellread.cli.serve_arguments import add_serving
 from wellread.errors import UsageError
@@ -93,8 +94,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     add_memory(_commands_of(command("memory", "search, add, import and forget what is remembered"), "action"))
     review = command("review", "decide on proposed rules; with no action, step through them")
     add_review(review, _commands_of(review, "action", required=False))
+    add_eval(_commands_of(command("eval", "measure search and agents on your own cases"), "action"), _add_filters)
+    add_explain(command, _add_filters)
     add_serving(command, lambda added: _commands_of(added, "action"))
-    return parser.parse_args(words or ["--help"])
+    return parser.parse_args(with_action(words) or ["--help"])
 
 
 def _commands_of(parser: argparse.ArgumentParser, kind: str, *, required: bool = True) -> AddCommand:

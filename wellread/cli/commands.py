@@ -18,7 +18,7 @@ from wellread.results import Answer, SearchResult
 from wellread.retrieval.encoders import Embedder, Entailer, Reranker
 from wellread.retrieval.encoders.cache import cache_folder
 from wellread.retrieval.filters import Filter, tests_of
-from wellread.retrieval.presets import PRESETS, chosen_models
+from wellread.retrieval.presets import PRESETS, chosen_models, on_this_machine
 from wellread.settings import load_settings, positive_number
 
 
@@ -147,7 +147,7 @@ def _reindex(library: Library, arguments: Namespace) -> int:
 def _fetch(arguments: Namespace, flags: dict[str, Any]) -> int:
     settings = load_settings(**flags)
     models = chosen_models(settings)
-    Embedder(models.embedder, settings.device)
+    Embedder(on_this_machine(models).embedder, settings)
     Reranker(models.reranker, settings.device)
     if entailer := PRESETS[models.preset].entailer:
         Entailer(entailer, settings.device).load()

@@ -78,7 +78,8 @@ def add_review(parser: argparse.ArgumentParser, action: AddCommand) -> None:
     for each in (approve, on_an_id("reject", "turn a proposal down"), on_an_id("revoke", "withdraw an approval")):
         each.add_argument("--note", default="", metavar="TEXT", help="for the audit log")
     on_an_id("edit", "propose a new version").add_argument("text", nargs="+", metavar="TEXT")
-    trial = on_an_id("try", "answer recent questions with and without a rule, changing nothing")
+    trial = on_an_id("try", "run recent questions and the pinned cases with and without a rule, changing nothing")
+    trial.add_argument("--no-cases", action="store_true", help="leave out the pinned cases")
     trial.add_argument("-n", type=int, default=3, help="how many questions (default: 3)")
     trial.add_argument("--question", action="append", default=[], help="in place of recent ones; repeatable")
     with_shared_flags(action("log", "print the audit log"))

@@ -21,7 +21,11 @@ _COLOURS = {"active": "green", "proposed": "yellow", "rejected": "red", "revoked
 
 def show(view: str, result: Json) -> None:
     if view == "trials":
-        Console(highlight=False).print(_trials(result))
+        from wellread.cli.eval_views import cases_tried
+
+        if result["trials"]:
+            Console(highlight=False).print(_trials(result))
+        display(cases_tried(result["cases"]) if result["cases"] else ())
     else:
         display(_VIEWS[view](result))
 
@@ -172,6 +176,7 @@ def receipt_lines(receipt: Json) -> Iterator[Text]:
         ("episodes", "episode"),
         ("proposals", "proposal"),
         ("runs", "run log"),
+        ("cases", "evaluation case"),
     ):
         if ids := receipt[name]:
             yield styled(wrapped(f"{count_of(len(ids), label)}: {_preview(' '.join(ids))}", INDENT))

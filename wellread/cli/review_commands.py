@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
+from wellread.assistant.trials import NothingToTry
 from wellread.cli.arguments import setting_flags
 from wellread.cli.chat import readers
 from wellread.cli.memory_commands import Json, opened, report
@@ -44,11 +45,20 @@ def run(arguments: Namespace) -> int:
 
 
 def _tried(arguments: Namespace, rule: MemoryRecord, questions: Sequence[str], most: int) -> Json:
+    from wellread.cli.eval_commands import tried_on_cases
     from wellread.library import Library
 
     with Library(**setting_flags(arguments)) as library:
-        trials = library.try_rule(rule.id, questions=questions, most=most)
-    return {"rule": asdict(rule), "trials": [asdict(each) for each in trials]}
+        try:
+            trials, nothing_asked = library.try_rule(rule.id, questions=questions, most=most), None
+        except NothingToTry as error:
+            trials, nothing_asked = [], error
+        cases = None if vars(arguments).get("no_cases") else tried_on_cases(library, arguments, rule.id)
+    for notice in cases.notices if cases else ():
+        note(f"Note: {notice}")
+    if nothing_asked and not (cases and cases.trials):
+        raise nothing_asked
+    return {"rule": asdict(rule), "trials": [asdict(each) for each in trials], "cases": cases and asdict(cases)}
 
 
 class _Stepper:

@@ -13,7 +13,7 @@ from wellread.cli.typesetting import INDENT, count_of, display, styled, wrapped
 from wellread.paths import as_prefix
 
 Json = dict[str, Any]
-MOST_WARNINGS, MOST_CHANGES = 10, 20
+MOST_WARNINGS, MOST_CHANGES, MOST_RELATED = 10, 20, 3
 PREVIEW_CHARACTERS = 320
 
 
@@ -21,7 +21,7 @@ def show(command: str, result: Json) -> None:
     display(_VIEWS[command](result))
 
 
-def _short(path: str) -> str:
+def short(path: str) -> str:
     """Relative to the current folder or the home folder, where that is possible."""
     for folder, mark in ((os.getcwd(), ""), (os.path.expanduser("~"), f"~{os.sep}")):
         if path.startswith(as_prefix(folder)) and os.path.dirname(folder) != folder:
@@ -31,7 +31,7 @@ def _short(path: str) -> str:
 
 
 def place(label: str, passage: Json) -> Text:
-    where = f"memory {passage['memory']}" if passage.get("memory") else _short(passage["path"])
+    where = f"memory {passage['memory']}" if passage.get("memory") else short(passage["path"])
     first, last = passage.get("quote_lines") or passage["lines"] or (None, None)
     span = f"{first}" if first == last else f"{first}-{last}"
     where += f":{span}" if first and not passage["sheet"] else ""
@@ -41,11 +41,20 @@ def place(label: str, passage: Json) -> Text:
     return styled((label, "bold"), " ", (where, "cyan"), (f"  {heading}" if heading else "", "dim"))
 
 
-def _previews(hits: list[Json]) -> Iterator[Text]:
+def previews(hits: list[Json]) -> Iterator[Text]:
     for rank, hit in enumerate(hits, 1):
         words = " ".join(printable(hit["text"]).split())
         yield place(f"{rank:>2}.", hit)
         yield styled(wrapped(words[:PREVIEW_CHARACTERS] + ("…" if len(words) > PREVIEW_CHARACTERS else ""), INDENT))
+        for name, label in (
+            ("copies", "Also in"),
+            ("older", "An older version is in"),
+            ("newer", "A newer version is in"),
+        ):
+            if hit[name]:
+                dated = f"Of {hit['date']}. " if name != "copies" else ""
+                more = f" and {len(hit[name]) - MOST_RELATED} more" if len(hit[name]) > MOST_RELATED else ""
+                yield styled((f"{INDENT}{dated}{label} {', '.join(map(short, hit[name][:MOST_RELATED]))}{more}", "dim"))
         if rank < len(hits):
             yield styled()
 
@@ -57,7 +66,7 @@ def _remarks(result: Json, most_warnings: int | None = None) -> Iterator[Text]:
         ("Warning", "yellow", warnings[:most_warnings]),
     ):
         for remark in remarks:
-            yield styled((f"{label}: ", style), (_short(remark["path"]), "cyan"), f": {remark['reason']}")
+            yield styled((f"{label}: ", style), (short(remark["path"]), "cyan"), f": {remark['reason']}")
     if most_warnings and len(warnings) > most_warnings:
         yield styled(
             (f"…and {len(warnings) - most_warnings:,} more warnings, which `wellread status` lists.", "yellow")
@@ -66,8 +75,8 @@ def _remarks(result: Json, most_warnings: int | None = None) -> Iterator[Text]:
 
 def _changes(report: Json, most: int | None = None) -> Iterator[Text]:
     for change in report["changes"][:most]:
-        origin = f" (from {_short(change['previous'])})" if change["previous"] else ""
-        yield styled(f"{change['action']:<8}", (_short(change["path"]), "cyan"), origin)
+        origin = f" (from {short(change['previous'])})" if change["previous"] else ""
+        yield styled(f"{change['action']:<8}", (short(change["path"]), "cyan"), origin)
     if most and len(report["changes"]) > most:
         yield styled(f"…and {len(report['changes']) - most:,} more")
 
@@ -96,7 +105,7 @@ def _ingest(report: Json, *, with_chunks: bool = True) -> Iterator[Text]:
 
 
 def _search(result: Json) -> Iterator[Text]:
-    yield from _previews(result["hits"]) if result["hits"] else [styled("Nothing was found.")]
+    yield from previews(result["hits"]) if result["hits"] else [styled("Nothing was found.")]
 
 
 def _ask(result: Json) -> Iterator[Text]:
@@ -109,7 +118,7 @@ def _ask(result: Json) -> Iterator[Text]:
         yield from (place(f"[{citation['n']}]", citation) for citation in result["citations"])
     if result["nearest"]:
         yield styled(("\nThe nearest passages:", "bold"))
-        yield from _previews(result["nearest"])
+        yield from previews(result["nearest"])
 
 
 def _show(result: Json) -> Iterator[Text]:
@@ -122,7 +131,7 @@ def _show(result: Json) -> Iterator[Text]:
 def _remove(report: Json) -> Iterator[Text]:
     yield from _remarks(report)
     for path in report["restored"]:
-        yield styled("The next `wellread ingest` reads ", (_short(path), "cyan"), " again.")
+        yield styled("The next `wellread ingest` reads ", (short(path), "cyan"), " again.")
     if report["removed"] or not (report["restored"] or report["problems"]):
         yield styled(
             f"Removed {count_of(report['removed'], 'document')}. Syncs leave these paths out until `remove --undo`."
@@ -146,8 +155,10 @@ def _status(status: Json) -> Iterator[Text]:
         sizes = f"{count_of(each['documents'], 'document')}, {count_of(each['chunks'], 'chunk')}"
         mark = ", local-only" if each["local_only"] else ""
         yield styled((f"\nCollection {each['name']}: ", "bold"), f"{sizes}, preset {each['preset']}{mark}")
+        if each["weights"]:
+            yield styled("Tuned weights: ", ", ".join(f"{name} {value:g}" for name, value in each["weights"].items()))
         for label, name in (("Synced from", "roots"), ("Removed", "removed")):
-            yield from (styled(f"{label}: ", (_short(path), "cyan")) for path in each[name])
+            yield from (styled(f"{label}: ", (short(path), "cyan")) for path in each[name])
         yield from _remarks(each)
         yield from (styled(("Note: ", "yellow"), notice) for notice in each["notices"])
 

@@ -64,4 +64,5 @@ def describe(bench: Workbench, collection: Collection) -> CollectionStatus:
         problems=sorted(problem for problems, _ in remarks for problem in problems),
         warnings=sorted(warning for _, warnings in remarks for warning in warnings),
         notices=[unfinished] if unfinished else [],
+        weights=collection.weights,
     )

@@ -8,7 +8,8 @@ from wellread.ingest import chunker
 from wellread.ingest.pipeline import Finished, Task
 from wellread.ingest.workbench import Workbench
 from wellread.results import Progress, ReindexReport
-from wellread.retrieval.encoders import Embedder, Reranker
+from wellread.retrieval.embedding import refuse_if_remote, try_out
+from wellread.retrieval.encoders import Reranker
 from wellread.retrieval.presets import chosen_models
 from wellread.store import chunks, collections, documents, feed
 from wellread.store.collections import Collection
@@ -23,11 +24,15 @@ def reindex(bench: Workbench, collection: Collection, progress: Callable[[Progre
             collection = collections.current(connection, collection)
         models = chosen_models(bench.settings, collection)
         successor = replace(collection, generation=collection.generation + 1, **asdict(models))
-        if successor.embedder != collection.embedder:  # a model that cannot load must not be recorded
-            Embedder(successor.embedder, bench.settings.device)
+        if models != collections.models_of(collection):
+            successor = replace(successor, weights=None)  # they were tuned for the other models
+        if successor.local_only:
+            refuse_if_remote(successor.embedder, bench.settings)
+        if successor.embedder != collection.embedder:
+            try_out(successor.embedder, bench.settings)
         if successor.reranker != collection.reranker:
             Reranker(successor.reranker, bench.settings.device)
-        preparer, pipeline = bench.tools(successor.embedder)
+        preparer, pipeline = bench.tools(successor)
         blank: set[tuple[int, str | None]] = set()
         while True:  # `add_text` does not wait for us, so look again before switching
             with bench.database.reading() as connection:

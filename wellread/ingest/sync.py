@@ -111,7 +111,7 @@ class _Sync:
         self._bench.follower.catch_up(self._collection)
 
     def _read(self, plan: Plan, report: IngestReport, progress: Callable[[Progress], None] | None) -> None:
-        preparer, pipeline = self._bench.tools(self._collection.embedder)
+        preparer, pipeline = self._bench.tools(self._collection)
         tasks = [
             Task(partial(preparer.file, each, self._stored.get(each.path)), cost_of(each)) for each in plan.to_read
         ]

@@ -47,7 +47,7 @@ def _add(
     collection = bench.open_for_writing(collection_name)
     with bench.database.reading() as connection:
         stored = documents.find(connection, collection, path)
-    preparer, pipeline = bench.tools(collection.embedder)
+    preparer, pipeline = bench.tools(collection)
 
     def prepare() -> Prepared:
         # With no digest it is always parsed, so the tags given last time do not linger.

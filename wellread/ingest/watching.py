@@ -53,7 +53,7 @@ class Watch:
                 seen = self._look()
                 first = self._sync(allow_mass_delete, local_only, progress)
                 if collection := Holdings.of(self._bench, self._name, with_documents=False).collection:
-                    Embedder(collection.embedder, self._bench.settings.device)  # so that no edit waits for it
+                    Embedder(collection.embedder, self._bench.settings)  # so that no edit waits for it
                 yield replace(first, changes=[])
                 yield from self._follow(seen, first)
         finally:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import sqlalchemy as sa
 
@@ -12,7 +12,7 @@ from wellread.ingest.pipeline import Finished, Pipeline
 from wellread.ingest.prepare import Preparer
 from wellread.ingest.workers import Workers
 from wellread.paths import Subtrees
-from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.embedding import embedder_of, refuse_if_remote, try_out
 from wellread.retrieval.encoders.cache import ensure_converted
 from wellread.retrieval.follower import Follower
 from wellread.retrieval.presets import chosen_models, embedder_conflict
@@ -46,7 +46,9 @@ class Workbench:
             collection = collections.find(connection, name)
         if not collection:
             models = chosen_models(self.settings)
-            Embedder(models.embedder, self.settings.device)  # a model that cannot load must not be recorded
+            if local_only:
+                refuse_if_remote(models.embedder, self.settings)
+            try_out(models.embedder, self.settings)
             try:
                 ensure_converted(models.reranker, "reranker")  # now, so that the first question needs no network
             except ModelError as error:
@@ -54,17 +56,20 @@ class Workbench:
             with self.database.writing() as connection:
                 collection = collections.find_or_create(connection, name, models)
         if local_only is not None:  # before any text is stored
+            if local_only:
+                refuse_if_remote(collection.embedder, self.settings)
             with self.database.writing() as connection:
                 collections.mark(connection, collection, local_only=bool(local_only))
+                collection = collections.current(connection, collection)
         if conflict := embedder_conflict(self.settings, collection):
             raise UsageError(conflict)
         self.follower.catch_up(collection)
         return collection
 
-    def tools(self, embedder_name: str) -> tuple[Preparer, Pipeline]:
-        embedder = partial(Embedder, embedder_name, self.settings.device)  # a sync with no changes never loads it
+    def tools(self, collection: Collection) -> tuple[Preparer, Pipeline]:
+        embedder = cache(partial(embedder_of, collection, self.settings, self.database))  # loaded at the first change
         preparer = Preparer(self.database, embedder, self.settings, self.workers)
-        return preparer, Pipeline(self.database, embedder_name, embedder, self.settings.jobs, preparer.stop)
+        return preparer, Pipeline(self.database, collection.embedder, embedder, self.settings.jobs, preparer.stop)
 
     def save(self, collection: Collection, batch: Sequence[Finished]) -> list[Finished]:
         """Save in one transaction, so that each document is wholly old or wholly new. Gives those saved."""

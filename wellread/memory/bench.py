@@ -12,7 +12,7 @@ from wellread.retrieval import analyzer
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.indexes import Entry, Vector
 from wellread.retrieval.keeper import Keeper
-from wellread.retrieval.presets import chosen_models
+from wellread.retrieval.presets import chosen_models, on_this_machine
 from wellread.settings import Settings
 from wellread.store import collections
 from wellread.store.chunks import VECTOR_TYPE
@@ -68,8 +68,10 @@ class Bench:
         if space := self.find(user):
             return space
         with self.database.reading() as connection:
-            models = chosen_models(self.settings, collections.find(connection, self.settings.collection))
-        Embedder(models.embedder, self.settings.device)  # a model that cannot load must not be recorded
+            models = on_this_machine(
+                chosen_models(self.settings, collections.find(connection, self.settings.collection))
+            )
+        Embedder(models.embedder, self.settings)  # a model that cannot load must not be recorded
         with self.database.writing() as connection:
             return spaces.find_or_create(connection, user, models)
 
@@ -86,7 +88,7 @@ class Bench:
             yield Items(connection, spaces.current(connection, space))
 
     def embedder(self, space: Space) -> Embedder:
-        return Embedder(space.embedder, self.settings.device)
+        return Embedder(space.embedder, self.settings)
 
     def embed(self, space: Space, texts: Sequence[str]) -> list[bytes]:
         if not texts:

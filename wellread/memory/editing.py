@@ -9,7 +9,7 @@ from wellread.memory.bench import USER, Bench
 from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import REMEMBER, sentences
 from wellread.memory.language.statements import Claim, claims_of
-from wellread.retrieval.presets import chosen_models
+from wellread.retrieval.presets import chosen_models, on_this_machine
 from wellread.store.memory import spaces, traces
 from wellread.store.memory.items import Evidence, Item
 from wellread.store.memory.proposals import Proposal
@@ -88,7 +88,7 @@ def expire(bench: Bench, space: Space, name: str, expires: float | None) -> Item
 
 def reindex(bench: Bench, space: Space) -> int:
     """Embed everything with the models that the settings name, if they differ, and build the index anew."""
-    models = chosen_models(bench.settings, space)
+    models = on_this_machine(chosen_models(bench.settings, space))
     successor = replace(space, **asdict(models), generation=space.generation + 1)
     with forgetting.rebuilding(bench.database, space).held():
         with bench.reading(space) as items:

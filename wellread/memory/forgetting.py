@@ -15,7 +15,7 @@ from wellread.memory.procedures import scope_of_user
 from wellread.memory.tombstones import FEWEST_WORDS, digest_of
 from wellread.results import Receipt
 from wellread.retrieval.analyzer import fold, surface
-from wellread.store import runs
+from wellread.store import evaluation, runs
 from wellread.store.database import Database
 from wellread.store.locks import Lock
 from wellread.store.memory import proposals, spaces, traces
@@ -107,6 +107,7 @@ def delete_runs(connection: sa.Connection, user: str, receipt: Receipt) -> None:
     rows = runs.newest(connection, None, user=user)
     receipt.cached_replies += sum(runs.blank(connection, row.id, 0) for row in rows)
     runs.delete(connection, [row.id for row in rows])
+    receipt.cases += evaluation.drop(connection, user, lambda case: True)
     traces.drop_uses(connection, "run", (row.name for row in rows))
     receipt.runs = list(dict.fromkeys([*receipt.runs, *(row.name for row in rows)]))
 
@@ -130,6 +131,7 @@ def erase_what_runs_left(
     names, existing = {row.name for row in erased.runs}, {row.name for row in runs.newest(connection, None)}
     receipt.runs += [row.name for row in erased.runs if row.name not in receipt.runs]
     receipt.cached_replies += erased.cached_replies
+    receipt.cases += erased.cases
     receipt.notices += [f"Run {name} had not ended, and was cancelled." for name in erased.cancelled]
     for user in {user for user, _ in erased.answers}:
         said = (answer for whose, answer in erased.answers if whose == user)

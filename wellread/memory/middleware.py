@@ -1,10 +1,11 @@
 """Memory for any agent: it takes in the task, recalls, applies the approved rules, and keeps an episode."""
 
 import asyncio
+import copy
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from wellread.agent.blocking import off_the_loop
 from wellread.agent.context import RunContext, step_of
@@ -35,12 +36,28 @@ RELEVANT = 0.3  # the cosine from which a message is recalled
 LONGEST_QUERY = 2000  # characters
 
 
+@dataclass(frozen=True)
+class RuleTrial:
+    """How the rules of a trial differ from the active ones."""
+
+    added: tuple[Proposal, ...] = ()
+    left_out: frozenset[str] = frozenset()
+
+
 class Remembering(Aftercare):
+    _trial: RuleTrial | None = None
+
     def __init__(self, bench: Bench, extractor: Extractor | None, collections: Sequence[str] = ()) -> None:
         self._bench, self._extractor, self._collections = bench, extractor, collections
 
+    def on_trial(self, trial: RuleTrial) -> Self:
+        """A copy that recalls and stores nothing."""
+        reader = copy.copy(self)
+        reader._trial, reader._extractor = trial, None
+        return reader
+
     async def before_agent(self, run: RunContext[Any], prompt: str) -> str | End:
-        if (home := step_of(run).session.journal.database.home) != self._bench.database.home:
+        if (home := step_of(run).session.journal.database.home) != self._bench.database.home and not self._trial:
             raise UsageError(f"The agent's home is {home}, and its Memory has another. Give both the same home.")
         result: str | End = await off_the_loop(self._prepare, run, prompt)
         return result
@@ -64,6 +81,8 @@ class Remembering(Aftercare):
         return f"{answer}\n\n{told}" if told else answer
 
     def after_stop(self, row: RunRow) -> list[str]:
+        if self._trial:
+            return []
         try:
             space = self._bench.find(row.user)
             outcomes = episodes.settle(self._bench, space, extracts=bool(self._extractor)) if space else []
@@ -94,15 +113,16 @@ class Remembering(Aftercare):
 
     def _take_in(self, run: RunContext[Any]) -> tuple[Space, Reading, Taken]:
         bench, state = self._bench, step_of(run).state
-        forgetting.scrub(bench, Receipt())
         space = bench.open(run.user)
-        episodes.settle(bench, space, extracts=bool(self._extractor))
+        if not self._trial:
+            forgetting.scrub(bench, Receipt())
+            episodes.settle(bench, space, extracts=bool(self._extractor))
         key = f"{run.id}-{state.start.envelope['nonce'][:4]}"  # a caller's id can be used again after a prune
         key = state.start.envelope.get("message", key)
         draft = intake.message(key or "", run.thread, "user", clean(run.task), state.start.at, run.user)
         draft = replace(draft, run=run.id, local_only="local_only" in state.marks, details={"is_task": True})
         reading = intake.read(draft)
-        if key is None:
+        if key is None or self._trial:
             return space, reading, Taken()
         taken = intake.take(bench, space, [reading], extracts=bool(self._extractor), is_new_speech=True)
         if not taken.messages:  # the turn is regenerated, or a crash came before this step's commit
@@ -139,6 +159,8 @@ class Remembering(Aftercare):
         return kept
 
     def _record_uses(self, run: RunContext[Any], names: Sequence[str]) -> set[str]:
+        if self._trial:
+            return set(names)
         known = set(run.notes(USED))
         if new := [name for name in names if name not in known]:
             with self._bench.database.writing() as connection:
@@ -156,7 +178,9 @@ class Remembering(Aftercare):
     def _rules(self, run: RunContext[Any]) -> list[Proposal]:
         """Read for each call, so that a revoked rule is gone from the next."""
         with self._bench.database.reading() as connection:
-            return [each for each in proposals.active(connection, self._scopes(run)) if each.kind == "procedural"]
+            active = [each for each in proposals.active(connection, self._scopes(run)) if each.kind == "procedural"]
+        trial = self._trial or RuleTrial()
+        return [*(each for each in active if each.name not in trial.left_out), *trial.added]
 
     def _with_rules(self, run: RunContext[Any], request: Request) -> Request:
         kept, tokens, step = [], RULES_SHARE * room_of(run), step_of(run)

@@ -67,7 +67,7 @@ def search(
         if period:
             finder.look_within(period, k)
         finder.consider(shared)
-        candidates = finder.fused(PRESETS[space.preset].dense_share)
+        candidates = finder.fused(PRESETS[space.preset].weights.dense_share)
         lead_ins = _with_neighbours(items, candidates, sieve, vector)
     scores = _with_speaker_and_date(candidates, text, period)
     logits = Scores()

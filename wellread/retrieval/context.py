@@ -1,10 +1,15 @@
 """What stands before a chunk's text when it is indexed or scored."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from wellread.decoding import clean
 from wellread.paths import TEXT_PREFIX
+from wellread.retrieval import analyzer
+from wellread.store.chunks import StoredChunk
+
+_SERIAL_NUMBER = re.compile(r"\d+|[\da-f ]{16,}")
 
 
 def name_of(path: str) -> str:
@@ -19,3 +24,10 @@ def trail(title: str | None, heading: Sequence[str]) -> list[str]:
 
 def with_context(parts: Sequence[str], text: str) -> str:
     return f"{' > '.join(parts)}\n{text}" if parts else text
+
+
+def in_context(stored: StoredChunk, text: str) -> str:
+    """What the reranker reads. Many a note says what it is about only in its file's name."""
+    parts, name = trail(stored.document.title, stored.chunk.heading), name_of(stored.document.path)
+    adds_nothing = _SERIAL_NUMBER.fullmatch(name) or analyzer.surface(name) in analyzer.surface(" ".join(parts))
+    return with_context(parts if adds_nothing else [name, *parts], text)

@@ -63,7 +63,7 @@ def _tests(where: Filter) -> Iterator[Test]:
         last = datetime.date.max if where.until is None else _day(where.until)
         if first > last:
             raise UsageError(f"The dates run backwards: since {first}, until {last}. Swap them.")
-        yield lambda document: first <= _date_of(document) <= last
+        yield lambda document: first <= date_of(document) <= last
 
 
 def _each(values: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None) -> list[str]:
@@ -81,7 +81,7 @@ def _day(value: datetime.date | str) -> datetime.date:
         raise UsageError(f"{value!r} is not a date. Write it as YYYY-MM-DD.") from None
 
 
-def _date_of(document: DocumentRow) -> datetime.date:
+def date_of(document: DocumentRow) -> datetime.date:
     if document.date:
         return document.date
     try:

@@ -1,14 +1,73 @@
 """The arithmetic of ranking. docs/benchmarks.md has the measurements behind it."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from wellread.retrieval.indexes import Scores, Vector
 
 CANDIDATES = 100  # from each of BM25 and the vectors
-RERANKED = 20
-FEEDBACK_HITS = 3
+RERANKED, FEWEST_RERANKED = 20, 6
+REACH = 12  # logits: about what the reranker puts between a right passage and a wrong one
+FEEDBACK_HITS = 5
+FEEDBACK_SPREAD = 0.15  # of the fused score; a hit that far behind the best counts about a third as much
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weights:
+    dense_share: float  # of the fused score; BM25 has the rest
+    feedback: float = 1.0  # how far the query's vector moves toward the best hits
+    document_share: float = 0.0  # of a chunk's score comes from its document
+    rerank_weight: float  # what one logit of the reranker adds to a fused score between 0 and 1
+
+
+@dataclass(frozen=True)
+class Signals:
+    """What is known of the candidates before the reranker reads any. The last three are in one order."""
+
+    lexical: Scores
+    query: Vector
+    ids: Sequence[int]
+    vectors: Vector
+    documents: Sequence[int]
+
+
+def cosines_of(signals: Signals, query: Vector | None = None) -> Scores:
+    values = np.vecdot(signals.vectors, signals.query if query is None else query)
+    return best_first(dict(zip(signals.ids, values.tolist(), strict=True)))
+
+
+def hybrid(signals: Signals, weights: Weights) -> Scores:
+    first = fuse(signals.lexical, cosines_of(signals), weights.dense_share)
+    moved = signals.query + weights.feedback * _centre_of_the_best(first, signals)
+    fused = fuse(signals.lexical, cosines_of(signals, moved), weights.dense_share)
+    return _with_documents(fused, dict(zip(signals.ids, signals.documents, strict=True)), weights.document_share)
+
+
+def _centre_of_the_best(fused: Scores, signals: Signals) -> Vector:
+    """What both kinds of search agree on. A clear winner is not diluted by those far behind it."""
+    ids, scores = zip(*islice(fused.items(), FEEDBACK_HITS), strict=True)
+    shares = np.exp((np.array(scores, np.float32) - scores[0]) / FEEDBACK_SPREAD)
+    centre: Vector = np.average(signals.vectors[[signals.ids.index(id_) for id_ in ids]], axis=0, weights=shares)
+    return centre
+
+
+def _with_documents(fused: Scores, documents: Mapping[int, int], share: float) -> Scores:
+    """A document's score is the mean of its two best candidates."""
+    best = defaultdict(list)
+    for id_, score in fused.items():
+        best[documents[id_]].append(score)
+    prior = {document: sum(own[:2]) / len(own[:2]) for document, own in best.items()}
+    return best_first({id_: (1 - share) * score + share * prior[documents[id_]] for id_, score in fused.items()})
+
+
+def worth_reranking(fused: Scores, weights: Weights) -> list[int]:
+    """Those that the reranker could still lift to the top."""
+    floor = next(iter(fused.values()), 0) - weights.rerank_weight * REACH
+    return [id_ for rank, id_ in enumerate(islice(fused, RERANKED)) if rank < FEWEST_RERANKED or fused[id_] >= floor]
 
 
 def best_first(scores: Mapping[int, float]) -> Scores:
@@ -36,13 +95,6 @@ def _scaled(scores: Scores) -> Scores:
     floor = values[CANDIDATES - 1] if len(values) >= CANDIDATES else min(0.0, values[-1])
     spread = values[0] - floor
     return {id_: max(score - floor, 0.0) / spread if spread > 0 else 1.0 for id_, score in scores.items()}
-
-
-def toward_best_hits(query: Vector, fused: Scores, vectors: Mapping[int, Vector]) -> Vector:
-    """The query, moved toward what both kinds of search agree on."""
-    centre = np.mean([vectors[id_] for id_ in list(fused)[:FEEDBACK_HITS]], axis=0)
-    moved: Vector = query + centre
-    return moved
 
 
 def blend(fused: Scores, logits: Mapping[int, float], weight: float) -> Scores:

@@ -83,5 +83,5 @@ def _load_encoders(hub: Hub) -> None:
         used = {(each.embedder, each.reranker) for each in collections.every(connection)}
     usual = chosen_models(hub.settings)
     for embedder, reranker in used or {(usual.embedder, usual.reranker)}:
-        Embedder(embedder, hub.settings.device)
+        Embedder(embedder, hub.settings)
         Reranker(hub.settings.reranker or reranker, hub.settings.device)

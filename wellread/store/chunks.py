@@ -110,3 +110,11 @@ def stop_lending(connection: sa.Connection, document_id: int, embedder: str) -> 
     connection.execute(
         sa.update(chunks).where(chunks.c.digest.in_(own), chunks.c.embedder == embedder).values(digest="")
     )
+
+
+def vector_width(connection: sa.Connection, collection: Collection, embedder: str) -> int | None:
+    """None while the collection has no vector of this embedder."""
+    members = sa.select(documents.c.id).filter_by(collection_id=collection.id)
+    query = sa.select(sa.func.length(chunks.c.vector)).where(chunks.c.document_id.in_(members))
+    size = connection.scalar(query.where(chunks.c.embedder == embedder).limit(1))
+    return size // 4 if size else None

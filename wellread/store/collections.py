@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 import sqlalchemy as sa
 
@@ -31,6 +31,7 @@ class Collection:
     generation: int
     last_change: int
     local_only: bool = False
+    weights: dict[str, float] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,20 @@ def find_or_create(connection: sa.Connection, name: str, models: Models) -> Coll
 
 def switch(connection: sa.Connection, successor: Collection) -> None:
     """Make the successor's models and index the collection's own."""
-    values = {name: getattr(successor, name) for name in ("preset", "embedder", "reranker", "generation")}
+    values = {name: getattr(successor, name) for name in ("preset", "embedder", "reranker", "generation", "weights")}
     connection.execute(sa.update(collections).filter_by(id=successor.id), values)
 
 
 def mark(connection: sa.Connection, collection: Collection, *, local_only: bool) -> None:
     connection.execute(sa.update(collections).filter_by(id=collection.id).values(local_only=local_only))
+
+
+def weigh(connection: sa.Connection, collection: Collection, weights: dict[str, float] | None) -> None:
+    connection.execute(sa.update(collections).filter_by(id=collection.id).values(weights=weights))
+
+
+def models_of(collection: Collection) -> Models:
+    return Models(collection.preset, collection.embedder, collection.reranker)
 
 
 def check_embedder(connection: sa.Connection, collection: Collection) -> None:

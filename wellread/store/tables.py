@@ -64,6 +64,7 @@ collections = sa.Table(
     sa.Column("generation", sa.Integer, nullable=False),  # of the index; `reindex` starts the next
     sa.Column("last_change", sa.BigInteger, nullable=False),  # the feed's counter
     sa.Column("local_only", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("weights", sa.JSON(none_as_null=True)),  # of its ranking, where they were tuned; else the preset's
     sqlite_autoincrement=True,
 )
 
@@ -191,4 +192,21 @@ cached_replies = sa.Table(
     belongs_to("run"),  # so that it goes when the run that paid for it does
     sa.Column("reply", JsonText, nullable=False),
     sa.Index(None, "run_id"),
+)
+
+eval_cases = sa.Table(
+    "eval_cases",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("user", sa.Text, nullable=False),
+    sa.Column("created", sa.Float(53), nullable=False),
+    sa.Column("drew_on", sa.JSON, nullable=False),
+    sa.Column("content", JsonText, nullable=False),
+)
+
+eval_baselines = sa.Table(
+    "eval_baselines",
+    metadata,
+    sa.Column("suite", PathText, primary_key=True),
+    sa.Column("content", JsonText, nullable=False),  # ids and scores, and no one's words
 )

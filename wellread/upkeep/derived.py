@@ -16,8 +16,10 @@ from wellread.ingest.workers import Workers
 from wellread.memory import editing
 from wellread.memory.bench import Bench, vector_of
 from wellread.results import Check
+from wellread.retrieval.embedding import refuse_if_remote
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.encoders.cache import model_folder
+from wellread.retrieval.encoders.names import EmbedderName
 from wellread.retrieval.follower import Follower
 from wellread.retrieval.keeper import Keeper
 from wellread.settings import Settings
@@ -46,7 +48,7 @@ class Derived:
         self.memory_bench = Bench(database, settings)
 
     def collection(self, name: str, collection: Collection) -> Iterator[Check]:
-        if not self._repairs and not model_folder(collection.embedder, "embedder").exists():
+        if not self._repairs and _is_unfetched(collection.embedder):
             yield Check(name, "warning", "It was not checked, since its embedder has not been fetched.")
             return
         with self._bench.ingest_lock(collection.name).held(f"Waiting for an ingest of {collection.name} to finish."):
@@ -71,7 +73,9 @@ class Derived:
         with self._database.reading() as connection:
             collection = collections.current(connection, collection)
             readable = [each for each in documents.every(connection, collection) if each.digest]
-        embedder = Embedder(collection.embedder, self._settings.device)
+        if collection.local_only:
+            refuse_if_remote(collection.embedder, self._settings)
+        embedder = Embedder(collection.embedder, self._settings)
         width = len(embedder.embed_query("width"))
         broken = [id_ for some in slices(readable, DOCUMENTS_PER_STEP) for id_ in self._broken(collection, some, width)]
         if broken:
@@ -101,7 +105,7 @@ class Derived:
 
     def _has_own_vectors(self, collection: Collection, readable: Sequence[DocumentRow], embedder: Embedder) -> bool:
         """A model's folder can be filled with another model."""
-        preparer, cosines = self._bench.tools(collection.embedder)[0], []
+        preparer, cosines = self._bench.tools(collection)[0], []
         current = [each for each in readable if each.chunker_version == chunker.VERSION]
         for document in sorted(current, key=lambda each: each.size or 0)[len(current) // 2 :][:SAMPLED]:
             with self._database.reading() as connection:
@@ -128,7 +132,7 @@ class Derived:
 
     def memory(self, name: str, space: Space) -> Iterator[Check]:
         bench = self.memory_bench
-        if not self._repairs and not model_folder(space.embedder, "embedder").exists():
+        if not self._repairs and _is_unfetched(space.embedder):
             yield Check(name, "warning", "It was not checked, since its embedder has not been fetched.")
             return
         width = len(bench.embedder(space).embed_query("width"))
@@ -171,3 +175,8 @@ def _index_fault(keeper: Keeper[Any], part: Collection | Space, size: Callable[[
         return f"The index cannot be read ({error.__cause__ or error})."
     is_true = indexed is not None and (indexed == after or before != after)
     return None if is_true else "The index differs from the record."
+
+
+def _is_unfetched(embedder: str) -> bool:
+    named = EmbedderName.parse(embedder)
+    return not (named.is_served or model_folder(named.model, "embedder").exists())

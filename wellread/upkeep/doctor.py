@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from wellread.errors import WellreadError
 from wellread.llm.messages import LanguageModel
@@ -51,7 +52,10 @@ def _home(settings: Settings, repairs: bool) -> Iterator[Check]:
     if damage := snapshots.damage(file):
         remedy = "Run `wellread restore FILE --replace`. With no backup, move it away and ingest again."
         raise WellreadError(f"{file} is damaged: {damage}. {remedy}")
-    own = replace(settings, preset=None, embedder=None, reranker=None)  # a repair switches no model
+    unset: dict[str, Any] = dict.fromkeys(
+        ("preset", "embedder", "reranker", "query_prefix", "passage_prefix", "embedder_window")
+    )
+    own = replace(settings, **unset)  # a repair switches no model
     with closing(Database(settings.home)) as database, closing(Derived(database, own, repairs)) as derived:
         yield Check("record", "ok", f"{file} is whole, in format {schema.FORMAT}.")
         with database.reading() as connection:

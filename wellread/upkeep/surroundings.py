@@ -18,8 +18,10 @@ from wellread.ingest.workers import Workers
 from wellread.llm.messages import LanguageModel, Message, Request
 from wellread.llm.model import chain_of, from_settings
 from wellread.results import Check
+from wellread.retrieval.embedding import try_out
 from wellread.retrieval.encoders.backends import flaw_of, load_backend
 from wellread.retrieval.encoders.cache import Role, model_folder
+from wellread.retrieval.encoders.names import EmbedderName
 from wellread.retrieval.presets import PRESETS, chosen_models
 from wellread.settings import Settings
 from wellread.store.collections import Collection, Models
@@ -34,12 +36,19 @@ def models(settings: Settings, parts: Sequence[Collection | Space], repairs: boo
     needed: dict[tuple[str, Role], None] = {}
     used: Sequence[Collection | Space | Models] = parts
     for each in used or [chosen_models(settings)]:
-        needed |= {(each.embedder, "embedder"): None, (settings.reranker or each.reranker, "reranker"): None}
+        needed |= {
+            (EmbedderName.parse(each.embedder).model, "embedder"): None,
+            (settings.reranker or each.reranker, "reranker"): None,
+        }
         if settings.model and (entailer := PRESETS[each.preset].entailer):
             needed[entailer, "entailer"] = None
     for name, role in needed:
         try:
-            yield _model(name, role, settings.device, repairs)
+            if EmbedderName(name).is_served:
+                try_out(name, settings)
+                yield Check(role, "ok", f"{name} answers.")
+            else:
+                yield _model(name, role, settings.device, repairs)
         except ModelError as error:
             yield Check(role, "problem", str(error))
 

@@ -2,17 +2,24 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from wellread.errors import ModelError
+from wellread.errors import ModelError, UsageError
+from wellread.llm.tokens import estimate
 from wellread.retrieval.encoders.backends import Backend, Floats, Input, load_backend
 from wellread.retrieval.encoders.cache import Role
+from wellread.retrieval.encoders.names import EmbedderName
 from wellread.retrieval.encoders.probes import probabilities
+from wellread.settings import Settings, load_settings
 
+if TYPE_CHECKING:
+    from wellread.retrieval.encoders.served import ServedModel
+
+FEWEST_TOKENS = 32
 RETRY_SECONDS = 300  # a failed fetch takes seconds, which not every answer should wait for
 
 _failures: dict[str, tuple[float, str]] = {}
@@ -32,19 +39,38 @@ def _backend(name: str, role: Role, device: str) -> Backend:
 class Embedder:
     """Turns text into vectors of length 1."""
 
-    def __init__(self, name: str, device: str = "auto") -> None:
-        self._backend = _backend(name, "embedder", device)
-        self._manifest = self._backend.manifest
+    def __init__(self, name: str, settings: Settings | None = None, width: int | None = None) -> None:
+        """`width` is that of the stored vectors, since a server can come to give others under one name."""
+        named = EmbedderName.parse(name)
+        self._backend: Backend | ServedModel
+        self.count: Callable[[str], int]
+        if named.is_served:
+            from wellread.retrieval.encoders import served
+
+            self._backend = served.ServedModel(named.model, settings or load_settings(), width)
+            self.count, room, declared = estimate, named.window or served.USUAL_WINDOW, ("", "")
+        else:
+            self._backend = own = _backend(named.model, "embedder", settings.device if settings else "auto")
+            self.count, room = own.tokens.count, own.tokens.room(1)
+            declared = own.manifest.query_prefix, own.manifest.passage_prefix
         self.batch_size = self._backend.batch_size
-        self.count = self._backend.tokens.count
+        self._query_prefix = declared[0] if named.query_prefix is None else named.query_prefix
+        self._passage_prefix = declared[1] if named.passage_prefix is None else named.passage_prefix
         # The tokens left for a passage, beside the model's own markers and prefix.
-        self.capacity = self._backend.tokens.room(1) - self.count(self._manifest.passage_prefix)
+        self.capacity = room - self.count(self._passage_prefix)
+        self._is_served = named.is_served
+        if self.capacity < FEWEST_TOKENS:
+            raise UsageError(
+                f"{named.model} has room for {self.capacity} tokens. Shorten passage_prefix, or raise embedder_window."
+            )
 
     def embed_passages(self, texts: Sequence[str]) -> Floats:
-        return self._embed([(self._manifest.passage_prefix + text,) for text in texts])
+        return self._embed([(self._passage_prefix + text,) for text in texts])
 
     def embed_query(self, text: str) -> Floats:
-        vector: Floats = self._embed([(self._manifest.query_prefix + text,)])[0]
+        while self._is_served and (tokens := self.count(text)) > self.capacity:  # a server may refuse it whole
+            text = text[: len(text) * self.capacity // tokens]
+        vector: Floats = self._embed([(self._query_prefix + text,)])[0]
         return vector
 
     def _embed(self, inputs: Sequence[Input]) -> Floats:

@@ -1,5 +1,6 @@
 """Converts one model to int8 ONNX and checks it against the reference. Runs in a process of its own."""
 
+import copy
 import hashlib
 import json
 import os
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from wellread.errors import ModelError
-from wellread.retrieval.encoders.backends import OnnxBackend
+from wellread.retrieval.encoders.backends import Floats, OnnxBackend
 from wellread.retrieval.encoders.cache import FAILURE_FILE, NETWORK_FILE, TOKENIZER_FILE, Manifest, Role
 from wellread.retrieval.encoders.probes import PROBES, disagreement
 from wellread.retrieval.encoders.reference import Reference
@@ -47,17 +48,28 @@ def convert(name: str, role: Role, folder: Path) -> None:
         probe_output=expected[0].tolist(),
         rejection=None,
     )
-    try:
-        _export(model, manifest, folder)
-        rejection = disagreement(role, OnnxBackend(folder, manifest).run(PROBES[role]), expected)
-    except OSError:
-        raise  # a full disk says nothing about the model, so it must not be remembered
-    except Exception as error:  # noqa: BLE001  exporters fail in many ways, and the reference still serves
-        rejection = f"it cannot be converted to ONNX ({str(error)[:200]})"
+    from wellread.retrieval.encoders.shortcuts import take_shortcuts
+
+    quick = copy.deepcopy(model)
+    forms = [quick, model] if take_shortcuts(quick, is_classifier=role != "embedder") else [model]
+    for form in forms:
+        if not (rejection := _attempt(form, manifest, folder, expected)):
+            break
     replace(manifest, rejection=rejection).write(folder)
     for file in folder.iterdir():
         with file.open("r+b") as written:
             os.fsync(written.fileno())
+
+
+def _attempt(model: Any, manifest: Manifest, folder: Path, expected: Floats) -> str | None:
+    """Gives the reason why this form cannot be used, if there is one."""
+    try:
+        _export(model, manifest, folder)
+        return disagreement(manifest.role, OnnxBackend(folder, manifest).run(PROBES[manifest.role]), expected)
+    except OSError:
+        raise  # a full disk says nothing about the model, so it must not be remembered
+    except Exception as error:  # noqa: BLE001  exporters fail in many ways, and the reference still serves
+        return f"it cannot be converted to ONNX ({str(error)[:200]})"
 
 
 def _is_cross_encoder(model: Any, outputs: int) -> bool:
@@ -74,6 +86,7 @@ def _save_tokenizer(model: Any, folder: Path) -> str:
 
 
 def _export(model: Any, manifest: Manifest, folder: Path) -> None:
+    import onnx
     import torch
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
@@ -91,6 +104,8 @@ def _export(model: Any, manifest: Manifest, folder: Path) -> None:
 
     sample = Tokens(folder, manifest).encode(PROBES[manifest.role][0])
     full_precision = folder / "float32.onnx"
+    for earlier in folder.glob(f"{NETWORK_FILE}*"):  # weights would be appended to them
+        earlier.unlink()
     try:
         torch.onnx.export(
             Unpadded().eval(),
@@ -108,6 +123,7 @@ def _export(model: Any, manifest: Manifest, folder: Path) -> None:
             op_types_to_quantize=["MatMul"],
             weight_type=QuantType.QInt8,
             per_channel=True,
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},  # types are not inferred past a fused kernel
             reduce_range=True,  # 7-bit weights cannot overflow on a processor without VNNI
             use_external_data_format=True,  # mapped, so the rows of unused words never enter memory
         )

@@ -16,6 +16,8 @@ from wellread.store.database import connect_sqlite, rewrite
 from wellread.store.failures import explained
 from wellread.store.locks import Lock
 
+FEWEST_TO_SHORTLIST = 20_000  # entries; below that, BM25 is exact
+SHORTLISTED_FOR_EACH = 30  # hit that is asked for
 _IF_DAMAGED = "Run `wellread reindex` to rebuild this index; nothing is lost or embedded again."
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -143,11 +145,42 @@ class EmbeddedIndex:
             query += " AND +rowid IN (SELECT id FROM entries WHERE group_id IN (SELECT value FROM json_each(?)))"
             values.append(json.dumps(list(within)))
         with self._transaction() as sql:
+            if within is None and not required and (shortlist := _shortlist(sql, terms, limit)):
+                query += " AND +rowid IN (SELECT value FROM json_each(?))"
+                values.append(json.dumps(shortlist))
             return dict(sql.execute(query + " ORDER BY score DESC, rowid LIMIT ?", [*values, limit]))
 
     def close(self) -> None:
         with self._using:
             self._connection.close()
+
+
+def _shortlist(sql: sqlite3.Connection, terms: Sequence[str], limit: int) -> list[int] | None:
+    """The entries whose terms are rarest in sum, since FTS5 finds a row ten times as fast as it scores one.
+
+    None means that all are to be scored.
+    """
+    size, entries = SHORTLISTED_FOR_EACH * limit, sql.execute("SELECT count(*) FROM entries").fetchone()[0]
+    if entries < max(FEWEST_TO_SHORTLIST, 4 * size):
+        return None
+    having = "SELECT group_concat(rowid) FROM postings WHERE postings MATCH ? AND +rowid > 0"
+    listed = (sql.execute(having, [_expression([term], "OR")]).fetchone()[0] for term in terms)
+    rows = [np.fromstring(each, np.int64, sep=",") for each in listed if each]
+    if sum(map(len, rows)) <= 2 * size:
+        return None
+    # Ids can lie far apart, so sums are kept by rank among the ids where that takes less room.
+    every = np.concatenate(rows)
+    low, span = int(every.min()), int(np.ptp(every)) + 1
+    ids, places = (
+        (np.arange(low, low + span), every - low) if span <= 8 * entries else np.unique(every, return_inverse=True)
+    )
+    rarity = [max(np.log((entries - len(each) + 0.5) / (len(each) + 0.5)), 1e-6) for each in rows]  # as FTS5 has it
+    sums = np.bincount(places, np.repeat(rarity, [len(each) for each in rows]), len(ids))
+    matched = sums[sums > 0]
+    if len(matched) <= size:
+        return None
+    kept: list[int] = ids[sums >= np.partition(matched, -size)[-size]].tolist()
+    return kept
 
 
 def _packed(entries: Sequence[Entry]) -> tuple[bytes, bytes]:

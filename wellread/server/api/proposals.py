@@ -3,8 +3,9 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from wellread.evaluation.rule_trials import CasesTried
 from wellread.memory.results import Decision, MemoryRecord
 from wellread.results import Trial
 from wellread.server.api.memories import Correction
@@ -31,6 +32,11 @@ class Approval(Note):
 class Questions(Body):
     questions: Annotated[list[str], Field(max_length=5)] = []
     collection: str | None = None
+
+
+class Trials(BaseModel):
+    trials: list[Trial]
+    cases: CasesTried
 
 
 @router.get("/proposals", response_model=listing("proposals", MemoryRecord))
@@ -67,11 +73,12 @@ def edit_proposal(desk: AtDesk, id: str, body: Correction) -> Response:
     return reply(desk.reviews.edit(id, body.text), 201)
 
 
-@router.post("/proposals/{id}/try", response_model=listing("trials", Trial, paged=False))
+@router.post("/proposals/{id}/try", response_model=Trials)
 def try_proposal(desk: AtDesk, id: str, body: Questions | None = None) -> Response:
-    """Answer with and without the rule, as you. Default: your own recent questions."""
+    """Answer with and without the rule, as you. Default: your own recent questions. Your own cases run too."""
     body = body or Questions()
-    return reply({"trials": desk.reviews.trial(id, body.questions, body.collection)})
+    trials, cases = desk.reviews.trials(id, body.questions, body.collection)
+    return reply({"trials": trials, "cases": cases})
 
 
 @router.get("/decisions", response_model=listing("decisions", Decision))

@@ -7,10 +7,12 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 
 from wellread.agent.results import Run, as_json
 from wellread.agent.state import Status
 from wellread.errors import NotFoundError
+from wellread.evaluation.cases import Fault
 from wellread.llm.messages import Json
 from wellread.server import citations
 from wellread.server.api.shapes import Body
@@ -45,6 +47,12 @@ class Settlement(Body):
     outcome: Literal["done", "failed", "retry"]
     call: str | None = None
     result: str = ""
+
+
+class Complaint(Body):
+    fault: Fault | None = None
+    expected: Annotated[str, Field(max_length=2000)] = ""
+    note: Annotated[str, Field(max_length=2000)] = ""
 
 
 def _shown(desk: Desk, run: Run) -> Json:
@@ -139,6 +147,19 @@ async def resume_run(desk: AtDesk, id: str, wait: Wait = USUAL_WAIT) -> Response
 @router.post("/runs/{id}/cancel")
 def cancel_run(desk: AtDesk, id: str) -> Response:
     return reply(_shown(desk, desk.runs.cancel(id)))
+
+
+@router.post("/runs/{id}/case", status_code=201)
+def keep_as_a_case(desk: AtDesk, id: str, body: Complaint | None = None) -> Response:
+    """A thumbs-down, as `wellread eval add`. `expected` is words that a right answer contains."""
+    body = body or Complaint()
+    case = desk.runs.complain(id, body.fault, body.expected, body.note)
+    return reply({"case": case.id, "fault": case.fault}, 201)
+
+
+@router.delete("/runs/{id}/case", status_code=204)
+def drop_the_case(desk: AtDesk, id: str) -> None:
+    desk.runs.withdraw_complaint(id)
 
 
 @router.get("/threads/{id}")

@@ -1,10 +1,13 @@
 """The review queue. A reviewer sees proposals with their quoted evidence, and nothing else of other users."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from wellread.assistant.shelf import checked_query
-from wellread.assistant.trials import try_rule
+from wellread.assistant.trials import NothingToTry, both_sides, try_rule
 from wellread.errors import NotFoundError
+from wellread.evaluation import suites
+from wellread.evaluation.rule_trials import CasesTried, try_on_cases
 from wellread.memory.api import memory_on
 from wellread.memory.records import record_of_proposal
 from wellread.memory.results import Decision, MemoryRecord
@@ -12,9 +15,11 @@ from wellread.results import Trial
 from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
 from wellread.server.hub import Hub
+from wellread.store import evaluation
 from wellread.store.memory import proposals
 
 TRIED = 3  # recent questions
+MOST_CASES = 10
 
 
 class Reviews:
@@ -57,11 +62,35 @@ class Reviews:
     def edit(self, name: str, text: str) -> MemoryRecord:
         return self._review.edit(self.get(name).id, text, by=self._caller.user)
 
-    def trial(self, name: str, questions: Sequence[str] = (), collection: str | None = None) -> list[Trial]:
+    def _on_questions(self, name: str, questions: Sequence[str] = (), collection: str | None = None) -> list[Trial]:
         """With the reviewer's own questions, memories, collections and budget, since the proposer's are private."""
         hub, rule, asked = self._hub, self.get(name), [checked_query(each) for each in questions]
         chosen = self._documents.chosen(collection)
         return try_rule(hub.shelf, hub.memory, hub.model, rule.id, asked, TRIED, self._caller.user, chosen)
+
+    def _on_cases(self, name: str) -> CasesTried:
+        """The reviewer's own latest cases of the assistant. Other cases are private, or lie in the server's files."""
+        hub, (_, *sides) = self._hub, both_sides(self._hub.memory, self.get(name).id)
+        suite = suites.kept(hub.database, self._caller.user)
+        with hub.database.reading() as connection:
+            rows = evaluation.cases_of(connection, self._caller.user)
+        allowed = {each.name for each in rows if self._documents.barred.isdisjoint(each.drew_on)}
+        own = [
+            each
+            for each in suite.cases
+            if each.id in allowed and each.collection and self._caller.reads(each.collection)
+        ]
+        return try_on_cases(
+            hub.shelf, [replace(suite, cases=own[-MOST_CASES:])], lambda *_: hub.assistant, sides, self._caller.user
+        )
+
+    def trials(self, name: str, questions: Sequence[str], collection: str | None) -> tuple[list[Trial], CasesTried]:
+        try:
+            return self._on_questions(name, questions, collection), self._on_cases(name)
+        except NothingToTry:
+            if not (cases := self._on_cases(name)).trials:
+                raise
+            return [], cases
 
     def log(self) -> list[Decision]:
         """Newest first."""

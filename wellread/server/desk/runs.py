@@ -12,13 +12,15 @@ from wellread.agent.results import Run, RunSummary, TimelineStep
 from wellread.assistant.scope import as_context
 from wellread.assistant.shelf import checked_query
 from wellread.errors import NotFoundError, RunError
+from wellread.evaluation.cases import Case
+from wellread.evaluation.keeping import Complaint, keep
 from wellread.memory.middleware import collections_searched_by
 from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
 from wellread.server.hub import Hub
 from wellread.server.replies import NoSuchModel
 from wellread.server.work import Job
-from wellread.store import runs
+from wellread.store import evaluation, runs
 from wellread.store.memory.traces import digest
 from wellread.store.runs import RunRow
 
@@ -114,6 +116,20 @@ class OwnRuns:
 
     def cancel(self, run: str) -> Run:
         return self.get(self._hub.runs.cancel(self._row(run).name).id)
+
+    def complain(self, run: str, fault: str | None, expected: str, note: str) -> Case:
+        """Keep it as a case. It names no file, since a caller may not learn what the server's disk holds."""
+        complaint = Complaint(fault=fault, contains=[expected] if expected.strip() else [], note=note)
+        return keep(self._hub.shelf, self._row(run).name, complaint)[0]
+
+    def complained_of(self) -> set[str]:
+        with self._hub.database.reading() as connection:
+            return {each.name for each in evaluation.cases_of(connection, self._caller.user)}
+
+    def withdraw_complaint(self, run: str) -> None:
+        name = self._row(run).name
+        with self._hub.database.writing() as connection:
+            evaluation.drop(connection, self._caller.user, lambda case: case.name == name)
 
     def approve(self, run: str, call: str | None = None, edit: Mapping[str, Any] | None = None) -> Run:
         """This and the next two record the decision. Follow each with `go_on`."""

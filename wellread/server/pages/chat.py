@@ -110,6 +110,7 @@ def _chat(
         turns=[turn_of(desk, desk.runs.get(each.id)) for each in reversed(sheet.rows)],
         is_live=any(each.status == "running" and not each.interrupted for each in sheet.rows),
         sheet=sheet,
+        complained_of=desk.runs.complained_of() if newest else set(),
         thread=thread if newest else "",
         threads=_openers(desk.runs.every(limit=RUNS_LOOKED_AT)),
         collections=collections,

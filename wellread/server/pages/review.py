@@ -6,6 +6,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from wellread.errors import NotFoundError, UsageError, WellreadError
+from wellread.evaluation.rule_trials import CasesTried
 from wellread.memory.results import MemoryRecord
 from wellread.results import Trial
 from wellread.server.desk import Desk
@@ -73,10 +74,10 @@ def try_out(desk: AtDesk, id: str, questions: Words = "", collection: Field = ""
     try:
         if len(asked) > MOST_QUESTIONS:
             raise UsageError(f"A trial takes up to {MOST_QUESTIONS} questions, one on each line.")
-        trials = desk.reviews.trial(id, asked, collection or None)
+        trials, cases = desk.reviews.trials(id, asked, collection or None)
     except WellreadError as error:
         return _proposal(desk, proposal, described(error)[0], questions, collection, trial_problem=str(error))
-    return _proposal(desk, proposal, 200, questions, collection, trials)
+    return _proposal(desk, proposal, 200, questions, collection, trials, cases)
 
 
 def _on_to_the_next(desk: Desk, decided: MemoryRecord, done: str) -> Response:
@@ -92,6 +93,7 @@ def _proposal(
     questions: str = "",
     collection: str = "",
     trials: Sequence[Trial] = (),
+    cases: CasesTried | None = None,
     *,
     trial_problem: str = "",
     done: str = "",
@@ -113,6 +115,7 @@ def _proposal(
         collection=collection or (desk.documents.chosen(None) if collections else ""),
         questions=questions,
         trials=trials,
+        cases=cases,
         trial_problem=trial_problem,
         done=done,
     )

@@ -3,11 +3,13 @@
 import asyncio
 import json
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from fastapi import APIRouter, Form, Response
 
 from wellread.agent.state import Status
 from wellread.errors import UsageError
+from wellread.evaluation.cases import Fault
 from wellread.server.desk import Desk
 from wellread.server.doors import AtDesk
 from wellread.server.pages import rendering
@@ -78,6 +80,24 @@ async def resume(desk: AtDesk, id: str, back: Back = "run") -> Response:
 @router.post("/{id}/cancel")
 def cancel(desk: AtDesk, id: str) -> Response:
     return see_other(address("/runs", desk.runs.cancel(id).id))
+
+
+@router.post("/{id}/case")
+def complain(
+    desk: AtDesk, id: str, fault: Annotated[Fault | Literal[""], Form()] = "", expected: Note = "", note: Note = ""
+) -> Response:
+    desk.runs.complain(id, fault or None, expected, note)
+    return _back_to_its_turn(desk, id)
+
+
+@router.post("/{id}/case/drop")
+def withdraw_complaint(desk: AtDesk, id: str) -> Response:
+    desk.runs.withdraw_complaint(id)
+    return _back_to_its_turn(desk, id)
+
+
+def _back_to_its_turn(desk: Desk, name: str) -> Response:
+    return see_other(f"{address('/', thread=desk.runs.get(name).thread)}#rating-{quote(name)}")
 
 
 async def _go_on(desk: Desk, name: str, back: str, done: str = "") -> Response:

@@ -1,0 +1,126 @@
+import json
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from tests.standin import HttpError, Raw, StandIn
+from tests.support import NOTES, names, write
+from wellread import Library, Memory, WellreadError
+from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.encoders.names import EmbedderName
+from wellread.retrieval.presets import PRESETS
+
+MINILM = PRESETS["english"].embedder
+QUESTION = "Who maintains the roof?"
+
+
+def embeddings(request, width=384):
+    """The real small model's, in reverse order, as the protocol allows."""
+    rows = enumerate(Embedder(MINILM).embed_passages(request["input"])[:, :width].tolist())
+    return Raw(json.dumps({"data": [{"index": at, "embedding": row} for at, row in rows][::-1]}).encode())
+
+
+@pytest.fixture
+def serving(monkeypatch):
+    with ExitStack() as stack:
+
+        def start(script=embeddings):
+            server = stack.enter_context(StandIn(script))
+            monkeypatch.setenv("WELLREAD_EMBEDDER_URL", server.url)
+            monkeypatch.setenv("WELLREAD_EMBEDDER_API_KEY", "a-secret-key")
+            monkeypatch.setenv("WELLREAD_RETRIES", "1")
+            return server
+
+        yield start
+
+
+def test_a_server_embeds_with_its_prefixes_and_the_collection_remembers_them(serving, home, docs):
+    server = serving()
+    settings = write(home / "wellread.toml", 'embedder = "openai:mini"\nquery_prefix = "q: "\npassage_prefix = "p: "')
+    with Library(home) as library:
+        library.ingest(NOTES)
+    settings.unlink()
+    with Library(home) as library:
+        assert library.ask(QUESTION).citations[0].path.endswith("lease.txt")
+        library.ask("I live in Oslo.")
+        assert names(library.search("sourdough starter", 1, mode="dense")) == ["baking.md"]
+        assert library.doctor().healthy
+    texts = [text for request in server.requests for text in request["input"]]
+    assert (f"q: {QUESTION}" in texts, any(each.startswith("p: Shop lease") for each in texts)) == (True, True)
+    assert not any("Oslo" in each for each in texts)
+    assert (set(server.paths), server.headers[0]["authorization"]) == ({"/v1/embeddings"}, "Bearer a-secret-key")
+    with Memory(home) as memory:
+        assert "Oslo" in memory.search("Where do I live?")[0].text
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        (lambda _: HttpError(401, "a-secret-key is wrong"), r"401.*\[hidden\] is wrong"),
+        (lambda _: HttpError(503, headers={"retry-after": 0}), "503"),
+        (lambda _: Raw(b"<html>"), "holds no embeddings"),
+        (lambda _: Raw(b'{"data": []}'), "one sound vector for each"),
+        (lambda request: embeddings(request, 100), "100 numbers, and the stored ones 384"),
+    ],
+)
+def test_a_failing_server_is_named_and_nothing_is_lost(serving, home, docs, script, message):
+    serving()
+    with Library(home, embedder="openai:mini") as library:
+        library.ingest(NOTES)
+    serving(script)
+    with Library(home) as library:
+        for work in (lambda: library.search(QUESTION), lambda: library.ingest(write(docs / "new.md", "New text."))):
+            with pytest.raises(WellreadError, match=message):
+                work()
+        assert names(library.search(QUESTION, 1, mode="bm25")) == ["lease.txt"]
+
+
+def test_local_only_text_never_reaches_a_remote_embedder(serving, library, home, monkeypatch):
+    server = serving()
+    monkeypatch.setenv("WELLREAD_EMBEDDER_IS_LOCAL", "false")
+    library.ingest(NOTES, local_only=True)
+    with Library(home, embedder="openai:mini") as remote:
+        for work in (remote.reindex, lambda: remote.ingest(NOTES, collection="new", local_only=True)):
+            with pytest.raises(WellreadError, match="local-only"):
+                work()
+    assert server.requests == []
+
+
+def test_search_goes_on_from_the_old_vectors_while_a_reindex_builds_the_new(serving, library, home):
+    library.ingest(NOTES)
+    is_midway, may_go_on = threading.Event(), threading.Event()
+
+    def slowly(request):
+        if any("roof" in each for each in request["input"]):
+            is_midway.set()
+            assert may_go_on.wait(60)
+        return embeddings(request, 200)
+
+    server = serving(slowly)
+    with Library(home, embedder="openai:mini") as switching:
+        reindexing = threading.Thread(target=switching.reindex)
+        reindexing.start()
+        assert is_midway.wait(60)
+        during = library.search(QUESTION, 1, mode="dense")
+        may_go_on.set()
+        reindexing.join()
+    assert (names(during), during.notices) == (["lease.txt"], [])
+    assert [QUESTION] not in [each["input"] for each in server.requests]
+    with Library(home) as later:
+        assert names(later.search(QUESTION, 1, mode="dense")) == ["lease.txt"]
+    assert server.requests[-1]["input"] == [QUESTION]
+
+
+def test_another_sentence_transformers_model_gets_the_prefixes_that_it_was_trained_with(home):
+    with Library(home, embedder="intfloat/e5-small-v2") as library:
+        library.ingest(NOTES)
+        named = EmbedderName.parse(library.status().collections[0].embedder)
+        assert (named.query_prefix, named.passage_prefix) == ("query: ", "passage: ")
+        assert "landlord" in library.ask(QUESTION).answer
+        assert not library.ask("Who won the football final?").answered
+
+
+@pytest.mark.parametrize("named", [EmbedderName("/m/what?x"), EmbedderName("ollama:a/b:1", "a/b?&= ", "", 99)])
+def test_a_name_survives_being_stored(named):
+    assert EmbedderName.parse(str(named)) == named

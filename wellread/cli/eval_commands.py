@@ -1,0 +1,197 @@
+"""`eval` and `explain`."""
+
+import os
+import re
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from wellread.agent.api import Agent
+from wellread.agent.ledger import Ledger
+from wellread.assistant.trials import both_sides
+from wellread.cli import eval_views
+from wellread.cli.agents import from_file
+from wellread.cli.arguments import filter_flags, setting_flags
+from wellread.cli.progress import progress_display
+from wellread.cli.streams import note, output_diverted, print_json
+from wellread.errors import NotFoundError, UsageError
+from wellread.evaluation import corpora, drafting, explaining, keeping, rule_trials, running, suites, tuning
+from wellread.evaluation.cases import Case, Source, checked
+from wellread.evaluation.journal import claimed
+from wellread.evaluation.judge import Judge, audit
+from wellread.evaluation.keeping import NO_FILE
+from wellread.evaluation.matching import Places
+from wellread.evaluation.searching import Searches
+from wellread.evaluation.suites import Suite
+from wellread.library import Library, assistant_of, parts_of, shelf_of
+from wellread.llm.model import from_settings
+from wellread.retrieval.filters import Filter
+from wellread.retrieval.search import MODES
+from wellread.settings import positive_number
+from wellread.store import collections, documents, evaluation
+
+Json = dict[str, Any]
+
+
+def run(arguments: Namespace) -> int:
+    action = "explain" if arguments.command == "explain" else arguments.action
+    with Library(**setting_flags(arguments)) as library, output_diverted():
+        result = _ACTIONS[action](library, arguments)
+    print_json(result) if "json" in arguments else eval_views.show(action, result)
+    for notice in result.get("notices", []):
+        note(f"Note: {notice}")
+    return 1 if result.get("problems") else 0
+
+
+def agents_for(library: Library, arguments: Namespace) -> Callable[[Suite, Case], Agent]:
+    """--agent beats a case's own. Each file is loaded once."""
+    loaded = cache(partial(from_file, arguments))
+
+    def agent_for(suite: Suite, case: Case) -> Agent:
+        if named := vars(arguments).get("agent"):
+            return loaded(named)
+        if not case.agent:
+            return assistant_of(library)
+        if case.agent == NO_FILE:
+            raise UsageError(f"The agent of case {case.name} is in no file. Name one with --agent, or drop the case.")
+        file, variable = re.fullmatch(r"(.*?)(?::(\w+))?", case.agent, re.DOTALL).groups()  # type: ignore[union-attr]
+        return loaded(str(suite.folder / file), variable)
+
+    return agent_for
+
+
+def tried_on_cases(library: Library, arguments: Namespace, rule_id: str) -> rule_trials.CasesTried:
+    shelf, memory, _, _ = parts_of(library)
+    (rule, *sides), (pinned, notices) = both_sides(memory, rule_id), rule_trials.pinned_suites(shelf)
+    with output_diverted():
+        tried = rule_trials.try_on_cases(shelf, pinned, agents_for(library, arguments), sides, rule.user)
+    tried.notices.extend(notices)
+    return tried
+
+
+def _suite(library: Library, arguments: Namespace) -> tuple[Suite, Path]:
+    """And the folder for what it writes."""
+    limit = None if arguments.limit is None else positive_number("--limit", arguments.limit)
+    suite = suites.load(shelf_of(library).bench.database, arguments.cases, arguments.split).sample(limit)
+    return suite, _path(arguments.out or Path("wellread-eval", suite.name if suite.corpus else Path(suite.name).stem))
+
+
+def _path(named: str | Path) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(named)))
+
+
+def _judge_of(library: Library, name: str | None) -> Judge:
+    bench = shelf_of(library).bench
+    if not (model := from_settings(bench.settings, name)):
+        raise UsageError("No model is set to judge with. Pass --judge PROVIDER:MODEL.")
+    return Judge(model, Ledger(bench.database, bench.settings, "evaluation"), "default")
+
+
+def _run(library: Library, arguments: Namespace) -> Json:
+    suite, out = _suite(library, arguments)
+    if arguments.agent and not any(each.is_for_an_agent for each in suite.cases):
+        raise UsageError(
+            f"No case of {suite.name} has an answer, a step or a trajectory. Add some, or leave out --agent."
+        )
+    options = running.Options(
+        out=out,
+        modes=[each for each in MODES if each in (arguments.mode or MODES)],
+        k=positive_number("-k", arguments.k),
+        user=arguments.user,
+        agent=arguments.agent and str(_path(arguments.agent)),
+        judge=_judge_of(library, arguments.judge) if arguments.judge else None,
+        allows_effects=arguments.allow_effects,
+        baseline=_path(arguments.baseline) if arguments.baseline else None,
+        pins=arguments.pin,
+        tolerated=arguments.tolerate and positive_number("--tolerate", arguments.tolerate),
+        fresh=arguments.fresh,
+    )
+    with progress_display("steps") as progress:
+        return asdict(
+            running.evaluate(library, suite, partial(agents_for(library, arguments), suite), options, progress)
+        )
+
+
+def _tune(library: Library, arguments: Namespace) -> Json:
+    shelf, k = shelf_of(library), positive_number("-k", arguments.k)
+    if arguments.reset:
+        collection = shelf.existing(shelf.bench.settings.collection)
+        with shelf.bench.database.writing() as connection:
+            collections.weigh(connection, collection, None)
+        return {"collection": collection.name, "reset": True}
+    suite, out = _suite(library, arguments)
+    with progress_display("steps") as progress:
+        if not suite.corpus:
+            return asdict(tuning.tune(Searches(shelf, suite, k), suite, progress, keeps=not arguments.dry_run))
+        with claimed(out), corpora.opened(library, suite, out, progress) as (searched, ids):
+            return asdict(tuning.tune(Searches(shelf_of(searched), suite, k, ids), suite, progress, keeps=False))
+
+
+def _make(library: Library, arguments: Namespace) -> Json:
+    shelf, most, where = shelf_of(library), positive_number("-n", arguments.n), Filter(**filter_flags(arguments))
+    collection, model = shelf.existing(shelf.bench.settings.collection), from_settings(shelf.bench.settings)
+    with progress_display("questions") as progress:
+        return asdict(
+            drafting.draft(
+                shelf, collection, model, _path(arguments.out), progress, most=most, where=where, seed=arguments.seed
+            )
+        )
+
+
+def _add(library: Library, arguments: Namespace) -> Json:
+    complaint = keeping.Complaint(
+        fault=arguments.fault,
+        sources=arguments.expect,
+        contains=arguments.answer,
+        declines=arguments.declines,
+        calls=arguments.call,
+        forbidden=arguments.forbid,
+        note=arguments.note,
+    )
+    case, reason = keeping.keep(shelf_of(library), arguments.run, complaint)
+    weak = "It only expects another answer. Say what is right with --answer or --expect, or run it with --judge."
+    return {"case": case.plain(), "reason": reason, "notices": [weak] if case.answer and case.answer.bad else []}
+
+
+def _cases(library: Library, arguments: Namespace) -> Json:
+    return {"cases": [each.plain() for each in suites.kept(shelf_of(library).bench.database).cases]}
+
+
+def _drop(library: Library, arguments: Namespace) -> Json:
+    with shelf_of(library).bench.database.writing() as connection:
+        dropped = evaluation.drop(connection, None, lambda case: case.name in arguments.ids)
+        if absent := [each for each in arguments.ids if each not in dropped]:
+            raise NotFoundError(f"There is no case {absent[0]}, so none was dropped. `wellread eval cases` lists them.")
+    return {"dropped": dropped}
+
+
+def _judge(library: Library, arguments: Namespace) -> Json:
+    with progress_display("cases") as progress:
+        return asdict(audit(_judge_of(library, arguments.judge), _path(arguments.file), progress))
+
+
+def _explain(library: Library, arguments: Namespace) -> Json:
+    shelf = shelf_of(library)
+    collection = shelf.existing(shelf.bench.settings.collection)
+    with shelf.bench.database.reading() as connection:
+        places = Places((each.path for each in documents.every(connection, collection)), Path.cwd())
+    source = checked(
+        Source, {"path": arguments.expect, "page": arguments.page, "text": arguments.text}, "What you expect"
+    )
+    query, k, where = " ".join(arguments.query), positive_number("-k", arguments.k), Filter(**filter_flags(arguments))
+    return asdict(explaining.explain(shelf, collection, query, places.resolved(source), k, where))
+
+
+_ACTIONS = {
+    "run": _run,
+    "tune": _tune,
+    "make": _make,
+    "add": _add,
+    "cases": _cases,
+    "drop": _drop,
+    "judge": _judge,
+    "explain": _explain,
+}

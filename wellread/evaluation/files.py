@@ -1,0 +1,117 @@
+"""Reading records from the files that people keep cases in: JSON lines, JSON, YAML, CSV and TSV."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from wellread.decoding import decode
+from wellread.doubts import tell_doubt
+from wellread.errors import UnreadableError, UsageError, WellreadError
+
+_HOLDS_A_LIST = ("sources", "source", "expect", "expected")  # in a table's cell, with | between the items
+
+
+def text_of(file: Path) -> str:
+    try:
+        text, doubts = decode(file.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{file} cannot be read: {error.strerror}. Check its name.") from error
+    except UnreadableError as error:
+        raise UsageError(f"{file} cannot be read: {error}. Save it as JSON lines, YAML or CSV.") from error
+    for doubt in doubts:
+        tell_doubt(str(file), doubt)
+    return text
+
+
+def records(file: Path) -> Iterator[tuple[str, Any]]:
+    """Each with its place, for messages."""
+    text, suffix = text_of(file), file.suffix.lower()
+    if text.lstrip().startswith(("{", "[")) and suffix not in (".yaml", ".yml"):
+        return _from_json(file, text)
+    if suffix in (".yaml", ".yml") or text.lstrip().startswith(("- ", "---")):
+        return _from_yaml(file, text)
+    return _from_json(file, text) if suffix in (".json", ".jsonl") else _from_table(file, text)
+
+
+def _from_json(file: Path, text: str) -> Iterator[tuple[str, Any]]:
+    decoder, at, line = json.JSONDecoder(), 0, 1
+    while True:
+        start = at
+        while start < len(text) and text[start].isspace():
+            start += 1
+        if start == len(text):
+            return
+        line += text.count("\n", at, start)
+        try:
+            value, at = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise UsageError(f"{file}, line {error.lineno}, is not JSON: {error.msg}. Correct that line.") from None
+        yield from _items(file, value) if _is_a_list(value) else [(f"{file}, line {line}", value)]
+        line += text.count("\n", start, at)
+
+
+def _from_yaml(file: Path, text: str) -> Iterator[tuple[str, Any]]:
+    try:
+        value = json.loads(json.dumps(yaml.safe_load(text), default=str))  # a bare date is meant as text
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise UsageError(f"{file} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
+    return _items(file, value if _is_a_list(value) else [] if value is None else [value])
+
+
+def _is_a_list(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, dict) and isinstance(value.get("cases"), list))
+
+
+def _items(file: Path, value: Any) -> Iterator[tuple[str, Any]]:
+    listed = value if isinstance(value, list) else value["cases"]
+    return ((f"{file}, item {number}", each) for number, each in enumerate(listed, 1))
+
+
+def _from_table(file: Path, text: str) -> Iterator[tuple[str, Any]]:
+    hint, _, rest = text.partition("\n")
+    text, skipped = (rest, 1) if hint.lower().startswith("sep=") else (text, 0)  # a line that Excel writes
+    first = next(filter(str.strip, text.split("\n")), "")
+    rows, names = csv.reader(io.StringIO(text), delimiter=max("\t;,", key=first.count), strict=True), list[str]()
+    try:
+        for row in rows:
+            place, cells = f"{file}, line {rows.line_num + skipped}", [cell.strip() for cell in row]
+            if not any(cells):
+                continue
+            if not names:
+                names = _header(cells, place)
+            elif any(cell for name, cell in zip([*names, *[""] * len(cells)], cells, strict=False) if not name):
+                raise UsageError(f"{place} has more cells than the header. Put text that holds a separator in quotes.")
+            else:
+                named = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
+                yield place, named | {n: [*map(str.strip, named[n].split("|"))] for n in _HOLDS_A_LIST if n in named}
+    except csv.Error as error:
+        raise UsageError(f"{file}, line {rows.line_num + skipped}: {error}. Check its quotation marks.") from None
+
+
+def _header(cells: list[str], place: str) -> list[str]:
+    """Empty for a title above the header."""
+    names = [cell.lower().replace(" ", "_") for cell in cells]
+    if {"question", "query", "task"} & set(names):
+        if twice := next((name for name in names if name and names.count(name) > 1), None):
+            raise UsageError(f"{place} has two columns named {twice}. Keep one, with | between several sources.")
+        return names
+    if sum(map(bool, names)) > 1:
+        raise UsageError(f"{place} is no header. Name the columns in the first row, as in: question,sources,answer")
+    return []
+
+
+def write(file: Path, text: str) -> None:
+    """Whole or not at all."""
+    partial = file.with_name(f".{file.name}.{os.getpid()}")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_text(text, "utf-8", "backslashreplace")
+        partial.replace(file)
+    except OSError as error:
+        raise WellreadError(f"{file} cannot be written: {error.strerror}. Name another place.") from error

@@ -1,0 +1,153 @@
+"""A case through an agent."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from wellread.agent import loading
+from wellread.agent.api import Agent, StartOptions, middleware_of, on_trial, start_resent, tools_of
+from wellread.agent.blocking import blocking, off_the_loop
+from wellread.agent.ledger import Ledger
+from wellread.agent.middleware.verifier import Verdict
+from wellread.agent.record import Resent
+from wellread.agent.results import Run
+from wellread.agent.runs import Runs, record_of
+from wellread.agent.state import fold
+from wellread.assistant.agent import Assistant
+from wellread.assistant.scope import as_context
+from wellread.errors import BudgetError, ProviderError, RunError, UsageError
+from wellread.evaluation import checks
+from wellread.evaluation.cases import Case
+from wellread.evaluation.checks import Observed
+from wellread.evaluation.judge import Judge
+from wellread.evaluation.searching import Searches, filter_of
+from wellread.evaluation.staging import WITHHELD, Stage, stood_in_for
+from wellread.memory.middleware import Remembering, RuleTrial
+from wellread.store import runs
+
+_NOT_ITS_FAULT = ("ProviderError", "OutageError", "LocalOnlyError", "BudgetError", "ModelError", "UsageError")
+_UNAVAILABLE = "The model is unavailable"
+
+
+@dataclass
+class Player:
+    """`runs` is a home apart, so that a case leaves nothing in the user's runs or memory."""
+
+    agent_for: Callable[[Case], Agent]
+    searches: Searches
+    runs: Runs
+    folder: Path
+    user: str = "default"
+    judge: Judge | None = None
+    allows_effects: bool = False
+    trial: RuleTrial = field(default_factory=RuleTrial)
+
+    def __post_init__(self) -> None:
+        self._module = cache(loading.load)
+
+    def check_ahead(self, case: Case) -> None:
+        """What is wrong with a case ends the command before anything is spent. A misspelt tool is never called."""
+        known = [each.name for each in tools_of(self.agent_for(case))]
+        calls = [*case.given, *(case.trajectory.order + case.trajectory.forbidden if case.trajectory else ())]
+        named = [
+            *case.results,
+            *(each.tool for each in calls),
+            *([case.step.tool] if case.step and case.step.tool else []),
+        ]
+        if unknown := next((name for name in named if name not in known), None):
+            has = f"It has: {', '.join(known)}." if known else "It has no tools."
+            raise UsageError(
+                f"Case {case.name} names the tool {unknown}, which the agent lacks. {has} Check --agent and --model."
+            )
+        self._verifier(case)
+
+    def play(self, case: Case, run_id: str | None = None) -> dict[str, Any]:
+        """The fields of its Outcome. A run of that id goes on where it was, and repeats no finished call."""
+        started = time.perf_counter()
+        seen, withheld = self._run(case, run_id)
+        run, given, seconds = seen.run, len(case.given), time.perf_counter() - started
+        failures: dict[str, list[str]] = {}
+        if case.step:
+            failures["step"] = list(checks.of_step(case.step, seen, given))
+        if case.trajectory:
+            failures["trajectory"] = list(checks.of_trajectory(case.trajectory, seen, given))
+        if withheld and not any(reason.endswith("forbidden.") for reason in failures.get("trajectory", ())):
+            raise RunError(
+                f"The agent called {withheld}, which has effects, so it was stopped. Give the case a stand-in, as in "
+                f'"results": {{"{withheld}": "Done."}}, or pass --allow-effects.'
+            )
+        notices = list(run.notices)
+        if case.answer:
+            sources = self.searches.sources_of(case) if case.answer.cites else []
+            failures["answer"] = list(checks.of_answer(case.answer, run, sources, self._verifier(case)))
+            if self.judge and not failures["answer"]:
+                failures["answer"] += checks.of_judged(case.answer, seen, self.judge)
+            elif case.answer.wants_judge and not failures["answer"]:
+                notices.append("Some answers were not judged: judge, reference and bad are weighed only with --judge.")
+                if case.answer.plain().keys() <= {"judge", "reference"}:
+                    del failures["answer"]
+        reasons = [reason for own in failures.values() for reason in own]
+        scores = {"passed": float(not reasons), **{level: float(not own) for level, own in failures.items()}}
+        scores |= {"turns": max(run.turns - given, 0), "tokens": run.usage.tokens}
+        scores |= {} if run.usage.cost is None else {"cost": run.usage.cost}
+        status = "failed" if reasons else "passed" if failures else "skipped"
+        about = {"seconds": seconds, "answer": run.answer, "run": run.id, "notices": notices}
+        return {"status": status, "reasons": reasons if failures else ["It needs --judge."], "scores": scores, **about}
+
+    def _run(self, case: Case, run_id: str | None) -> tuple[Observed, str | None]:
+        agent, record = self._staged(case), record_of(self.runs)
+        context = (
+            as_context(self.searches.name_for(case), filter_of(case)) if isinstance(agent, Assistant) else case.context
+        )
+        options: StartOptions = {"user": case.user or self.user, "id": run_id, "context": context}
+        history = Resent(None, [(each.role, each.content) for each in case.history], None, lambda *_: None)
+        run = agent.resume(start_resent(agent, case.question, options, history).name)
+        while stood_in := _awaiting_stand_ins(run, case):
+            for call in stood_in:
+                self.runs.approve(run.id, call, by="the evaluation")
+            run = agent.resume(run.id)
+        with record.database.reading() as connection:
+            events = runs.events(connection, record.row(connection, run.id).id)
+        state = fold(events)
+        if (error := state.end.envelope.get("error") if state.end else None) in _NOT_ITS_FAULT:
+            raise (BudgetError if error == "BudgetError" else ProviderError)(run.reason)
+        if isinstance(agent, Assistant) and _UNAVAILABLE in (run.answer or "") and run.output.method == "quoted":
+            raise ProviderError(" ".join([f"{_UNAVAILABLE}.", *run.notices]))
+        seen = Observed(run, checks.calls_by_turn(events), "local_only" in state.marks)
+        return seen, reason.removesuffix(WITHHELD) if (reason := run.reason or "").endswith(WITHHELD) else None
+
+    def _staged(self, case: Case) -> Agent:
+        agent, bench = self.agent_for(case), self.searches.shelf.bench
+        tools = {each.name: stood_in_for(each, case) for each in tools_of(agent)}
+        own = [each.on_trial(self.trial) if isinstance(each, Remembering) else each for each in middleware_of(agent)]
+        stage = Stage(case, tools, allows_effects=self.allows_effects)
+        return on_trial(agent, self.runs, Ledger(bench.database, bench.settings, "evaluation"), [stage, *own], tools)
+
+    def _verifier(self, case: Case) -> Callable[[Run, Any], Verdict] | None:
+        if not (case.answer and (named := case.answer.verifier)):
+            return None
+        file, _, name = named.rpartition(":")
+        if not file.endswith(".py") or not callable(function := self._module(str(self.folder / file)).get(name)):
+            raise UsageError(f"Case {case.name} names the verifier {named}, which is no function. Write FILE.py:NAME.")
+
+        def verify(run: Run, answer: Any) -> Verdict:
+            try:
+                verdict = blocking(off_the_loop)(function, run, answer)
+            except Exception as error:
+                raise RunError(f"The verifier {named} raised {type(error).__name__}: {error}. Correct it.") from error
+            if not isinstance(verdict, Verdict | bool):
+                raise RunError(f"The verifier {named} returned {verdict!r:.80}. Return a Verdict, True or False.")
+            return verdict if isinstance(verdict, Verdict) else Verdict(verdict)
+
+        return verify
+
+
+def _awaiting_stand_ins(run: Run, case: Case) -> list[str]:
+    """Approving these has no effect. A case that expects the wait keeps it."""
+    is_expected = case.trajectory and case.trajectory.status == "waiting"
+    return [
+        each.call for each in run.waiting if each.tool in case.results and each.why == "approval" and not is_expected
+    ]

@@ -1,0 +1,185 @@
+"""One evaluation: each case through each part, then the baseline and the reports."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from wellread import __version__
+from wellread.agent.api import Agent, identity_of
+from wellread.agent.results import iso
+from wellread.agent.runs import Runs
+from wellread.agent.tools import digest
+from wellread.errors import BudgetError, ModelError, StoreError, UsageError, WellreadError
+from wellread.evaluation import baselines, corpora, reports
+from wellread.evaluation.baselines import Baseline
+from wellread.evaluation.cases import Case
+from wellread.evaluation.journal import Journal, claimed
+from wellread.evaluation.judge import Judge
+from wellread.evaluation.outcomes import AGENT, Outcome, summarise
+from wellread.evaluation.playing import Player
+from wellread.evaluation.reports import Report
+from wellread.evaluation.searching import Searches
+from wellread.evaluation.suites import Suite
+from wellread.library import Library, shelf_of
+from wellread.results import Progress
+from wellread.retrieval.search import MODES
+
+MOST_ERRORS_IN_A_ROW = 5  # then the provider is down, and the rest would only wait for it
+MOST_NOTICES = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    out: Path
+    modes: Sequence[str] = MODES
+    k: int = 10
+    user: str = "default"
+    agent: str | None = None  # its file, for the baseline to remember
+    judge: Judge | None = None
+    allows_effects: bool = False
+    baseline: Path | None = None
+    pins: bool = False
+    tolerated: int = 0
+    fresh: bool = False
+
+
+def evaluate(
+    library: Library,
+    suite: Suite,
+    agent_for: Callable[[Case], Agent],
+    options: Options,
+    progress: Callable[[Progress], None],
+) -> Report:
+    bench = shelf_of(library).bench
+    is_first_pin = options.pins and not (options.baseline and options.baseline.exists())
+    baseline = None if is_first_pin else baselines.load(bench.database, suite.key, options.baseline)
+    if baseline and baseline.k != options.k and not options.pins:
+        raise UsageError(f"The baseline was pinned with -k {baseline.k}. Pass that, or pin anew with --pin.")
+    with claimed(options.out), corpora.opened(library, suite, options.out, progress) as (searched, ids):
+        searches = Searches(shelf_of(searched), suite, options.k, ids)
+        journal = Journal(options.out, _setup(suite, searches, agent_for, options), fresh=options.fresh)
+        with Runs(journal.runs) as runs:
+            player = Player(
+                agent_for, searches, runs, suite.folder, options.user, options.judge, options.allows_effects
+            )
+            outcomes, resumed = _outcomes(suite, player, options.modes, journal, progress)
+        report = _report(suite, outcomes, resumed, None if options.pins else baseline, options)
+        if options.pins and not report.problems:
+            kept = baselines.pinned_of(outcomes)
+            pin = Baseline(
+                pinned=report.finished,
+                k=options.k,
+                agent=options.agent,
+                collection=bench.settings.collection,
+                outcomes=kept,
+            )
+            baselines.save(bench.database, suite.key, options.baseline, pin)
+            report = replace(report, pinned=True)
+        reports.write(report)
+        if all(each.status != "error" for each in outcomes):
+            journal.finish()
+    return report
+
+
+def _setup(suite: Suite, searches: Searches, agent_for: Callable[[Case], Agent], options: Options) -> str:
+    settings, played = searches.shelf.bench.settings, [each for each in suite.cases if each.is_for_an_agent]
+    found = (searches.shelf.look_up(name)[0] for name in sorted({searches.name_for(each) for each in suite.cases}))
+    agents = [identity_of(agent_for(each)) for each in {each.agent: each for each in played}.values()]
+    chosen = [options.k, options.user, options.judge and options.judge.name, options.allows_effects, settings.reranker]
+    return digest([__version__, suite.key, chosen, [each and asdict(each) for each in found], agents])
+
+
+def _outcomes(
+    suite: Suite, player: Player, modes: Sequence[str], journal: Journal, progress: Callable[[Progress], None]
+) -> tuple[list[Outcome], int]:
+    """Also gives how many were there already."""
+    work = [(case, mode) for case in suite.cases if case.sources for mode in modes]
+    for case in suite.cases:
+        player.searches.sources_of(case)
+        if case.is_for_an_agent:
+            player.check_ahead(case)
+            work.append((case, AGENT))
+    outcomes, resumed = list[Outcome](), 0
+    for case, part in work:
+        if not (outcome := journal.done.get((part, case.name, fingerprint_of(case, part, player)))):
+            attempt = journal.attempt(case.name, fingerprint_of(case, part, player))
+            journal.add(
+                outcome := outcome_of(case, part, player, f"{digest([case.name, case.fingerprint])[:10]}-{attempt}")
+            )
+        else:
+            resumed += 1
+        outcomes.append(outcome)
+        last = outcomes[-MOST_ERRORS_IN_A_ROW:]
+        if [(each.status, each.reasons) for each in last] == [("error", outcome.reasons)] * MOST_ERRORS_IN_A_ROW:
+            raise WellreadError(
+                f"{len(last)} cases in a row could not run. {outcome.reasons[0]} The same command goes on."
+            )
+        progress(Progress(done=len(outcomes), total=len(work), fraction=len(outcomes) / len(work)))
+    return outcomes, resumed
+
+
+def fingerprint_of(case: Case, part: str, player: Player) -> str:
+    """A judged outcome does not compare with one that was not."""
+    is_judged = part == AGENT and player.judge and case.answer and case.answer.wants_judge
+    return case.fingerprint + ("-judged" if is_judged else "")
+
+
+def outcome_of(case: Case, part: str, player: Player, run_id: str | None = None) -> Outcome:
+    try:
+        fields = player.play(case, run_id) if part == AGENT else player.searches.measure(case, part)
+    except (BudgetError, ModelError, StoreError):
+        raise  # no later case would fare better
+    except WellreadError as error:
+        fields = {"status": "error", "reasons": [str(error)]}
+    fields |= {"question": case.question, "fault": case.fault, "labelled_by": case.labelled_by}
+    return Outcome(case=case.name, part=part, fingerprint=fingerprint_of(case, part, player), **fields)
+
+
+def _report(suite: Suite, outcomes: list[Outcome], resumed: int, baseline: Baseline | None, options: Options) -> Report:
+    comparison = baselines.compare(baseline, outcomes, options.tolerated) if baseline else None
+    problems = list(comparison.regressions) if comparison else []
+    if errors := sum(each.status == "error" for each in outcomes):
+        problems.append(
+            f"{errors} could not run{', so nothing was pinned' * options.pins}. The same command tries those again."
+        )
+    elif not any(each.counts for each in outcomes):
+        problems.append("Nothing was checked. These cases need --judge.")
+    elif comparison and not comparison.parts:
+        problems.append("No case is as it was in the baseline, so nothing was compared. Pin anew with --pin.")
+    if (
+        not baseline
+        and not options.pins
+        and (failed := sum((each.part, each.status) == (AGENT, "failed") for each in outcomes))
+    ):
+        problems.append(f"{failed} failed. To accept that for now, and watch for regressions, pass --pin.")
+    notices = list(dict.fromkeys(notice for each in outcomes for notice in each.notices))[:MOST_NOTICES]
+    if unknown := {each.case for each in outcomes if any(" is not in collection " in why for why in each.reasons)}:
+        notices.append(
+            f"The sources of {len(unknown)} of the cases are not all in the collection, and count as missed."
+        )
+    labels = Counter(each.labelled_by for each in suite.cases if each.labelled_by)
+    notices += [
+        f"{labels['rule']} questions are rule-made. They reuse their sources' words, which flatters search."
+    ] * bool(labels["rule"])
+    notices += [f"{labels['model']} questions are model-labelled, and no person is known to have checked them."] * bool(
+        labels["model"]
+    )
+    return Report(
+        suite=suite.name,
+        finished=iso(time.time()),
+        k=options.k,
+        cases=len(suite.cases),
+        resumed=resumed,
+        judge=options.judge.name if options.judge else None,
+        summaries=summarise(outcomes),
+        faults=dict(
+            Counter({each.case: each.fault for each in outcomes if each.status == "failed" and each.fault}.values())
+        ),
+        comparison=comparison,
+        problems=problems,
+        notices=notices,
+        files={kind: str(options.out / name) for kind, name in reports.FILES.items()},
+        outcomes=outcomes,
+    )

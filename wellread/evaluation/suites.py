@@ -1,0 +1,112 @@
+"""A suite: the cases of a file, of a BEIR folder, or those that the home keeps."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from wellread.errors import UsageError
+from wellread.evaluation import files
+from wellread.evaluation.cases import Case, checked
+from wellread.paths import PathLike
+from wellread.store import evaluation
+from wellread.store.database import Database
+
+KEPT = "kept-cases"  # the name of the home's own suite
+
+
+@dataclass(frozen=True)
+class Suite:
+    key: str  # what its baseline is stored under
+    cases: list[Case]
+    folder: Path  # what relative paths start from
+    corpus: Path | None = None  # of a BEIR folder, which brings its own documents
+
+    @property
+    def name(self) -> str:
+        return Path(self.key).name
+
+    def sample(self, most: int | None) -> Self:
+        """Evenly spaced, so that a short run is a fair one."""
+        count = min(most or len(self.cases), len(self.cases))
+        return replace(self, cases=[self.cases[at * len(self.cases) // count] for at in range(count)])
+
+
+def load(database: Database, path: PathLike | None, split: str | None = None) -> Suite:
+    if path is None:
+        if not (suite := kept(database)).cases:
+            raise UsageError(
+                "This home keeps no cases. Name a file of cases or a BEIR folder, draft some with "
+                "`wellread eval make`, or keep a bad run with `wellread eval add RUN`."
+            )
+        return suite
+    place = Path(os.path.realpath(os.path.expanduser(path)))
+    if place.is_dir():
+        return _beir(place, split)
+    if split:
+        raise UsageError(f"--split chooses among the qrels of a BEIR folder, and {place} is a file. Leave it out.")
+    return Suite(
+        str(place), _distinct([(at, checked(Case, each, at)) for at, each in files.records(place)], place), place.parent
+    )
+
+
+def kept(database: Database, user: str | None = None) -> Suite:
+    with database.reading() as connection:
+        rows = evaluation.cases_of(connection, user)
+    return Suite(KEPT, [checked(Case, row.content | {"id": row.name}, f"Case {row.name}") for row in rows], Path.cwd())
+
+
+def _distinct(placed: Sequence[tuple[str, Case]], file: Path) -> list[Case]:
+    """A case that stands twice would weigh double, and narrow the intervals."""
+    first: dict[str, str] = {}
+    for place, case in placed:
+        if first.setdefault(case.name, place) != place:
+            what = f"the id {case.id}" if case.id else "the case"
+            raise UsageError(f"{place} repeats {what} of {first[case.name].rpartition(', ')[2]}. Change or delete it.")
+    if not placed:
+        example = '{"question": "When does the lease end?", "sources": ["lease.md"]}'
+        raise UsageError(f"{file} holds no cases. Write one on each line, as in: {example}")
+    return [case for _, case in placed]
+
+
+def _beir(folder: Path, split: str | None) -> Suite:
+    names = [f"qrels/{split}.tsv"] if split else ["qrels/test.tsv", "qrels.tsv", "qrels/dev.tsv"]
+    qrels = next((folder / name for name in names if (folder / name).is_file()), folder / names[0])
+    for needed in (folder / "corpus.jsonl", folder / "queries.jsonl", qrels):
+        if not needed.is_file():
+            raise UsageError(f"{needed} is missing. Name a file of cases, or a folder in BEIR's layout.")
+    gains = _gains(qrels)
+    asked = [(place, id_, text) for place, id_, _, text in entries(folder / "queries.jsonl") if gains.get(id_)]
+    cases = [
+        (place, checked(Case, {"id": id_, "question": text, "sources": gains[id_]}, place))
+        for place, id_, text in asked
+    ]
+    if not cases:
+        raise UsageError(f"No query of {folder / 'queries.jsonl'} has a relevant document in {qrels}. Check the ids.")
+    return Suite(str(folder) + (f"-{split}" if split else ""), _distinct(cases, qrels), folder, folder / "corpus.jsonl")
+
+
+def _gains(qrels: Path) -> dict[str, list[dict[str, Any]]]:
+    """TREC's four columns serve too."""
+    gains: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    rows = [(number, line) for number, line in enumerate(files.text_of(qrels).split("\n"), 1) if line.strip()]
+    for number, line in rows:
+        cells = [cell.strip() for cell in (line.strip().split("\t") if "\t" in line else line.split())]
+        if len(cells) in (3, 4) and cells[-1].removeprefix("-").isdecimal():
+            gains[cells[0]][cells[-2]] = int(cells[-1])
+        elif number != rows[0][0]:
+            raise UsageError(
+                f"{qrels}, line {number}, is not a query's id, a document's id and a whole score. Correct it."
+            )
+    return {query: [{"path": id_, "gain": n} for id_, n in own.items() if n > 0] for query, own in gains.items()}
+
+
+def entries(file: Path) -> Iterator[tuple[str, str, str, str]]:
+    """The place, id, title and text of each query or document of a BEIR file."""
+    for place, each in files.records(file):
+        if not isinstance(each, dict) or "_id" not in each or not isinstance(each.get("text"), str):
+            raise UsageError(f"{place} lacks _id or text: {json.dumps(each)[:80]}. Add them.")
+        yield place, str(each["_id"]), str(each.get("title") or ""), each["text"]

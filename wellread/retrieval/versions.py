@@ -1,0 +1,192 @@
+"""Copies and versions of one passage in several files: one stands for them, and names the others."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wellread.retrieval import analyzer
+from wellread.retrieval.context import name_of, trail
+from wellread.retrieval.filters import date_of
+from wellread.retrieval.indexes import Scores
+from wellread.store.chunks import VECTOR_TYPE, StoredChunk
+from wellread.store.documents import DocumentRow
+
+LOOKED_AT = 25  # of the best hits
+LEAST_COSINE = 0.85  # spares most pairs the comparison of their words
+LEAST_LIKENESS = 0.8  # the share of words that stand in both, in order
+MOST_VERSIONS = 4  # more are a form that was filled in many times, such as an invoice
+SAME_MOMENT = 60  # seconds; files that were copied or checked out together say nothing of their age
+_VERSION_WORDS = re.compile(r"\b(?:v|ver|version|rev|copy|of|final|draft|old|new|latest|current|updated|backup)\b")
+_VERSION_NUMBER = re.compile(
+    r"(?<![a-z\d])(?:(?:v|ver|version|rev)\W?(\d+(?:\.\d+)*)|(?:fy)?((?:19|20)\d\d(?:\W?\d\d){0,2})(?!\d))"
+)
+
+
+@dataclass(frozen=True)
+class Related(StoredChunk):
+    """A chunk that other files have too. If it is set back, `follows` is the path of the one that stands for it."""
+
+    copies: tuple[DocumentRow, ...] = ()
+    older: tuple[StoredChunk, ...] = ()
+    newer: tuple[DocumentRow, ...] = ()
+    follows: str | None = None
+
+
+class _Compared:
+    def __init__(self, stored: StoredChunk, query: frozenset[str]) -> None:
+        self.stored, self.document, self._query = stored, stored.document, query
+        self.is_a_form = False
+
+    @cached_property
+    def words(self) -> list[str]:
+        return analyzer.surface(self.stored.chunk.text).split()
+
+    @cached_property
+    def matched(self) -> set[tuple[str, str]]:
+        """The query's terms that it has. A year in a file's name is not the same as one in its table."""
+        context = "\n".join([name_of(self.document.path), *trail(self.document.title, self.stored.chunk.heading)])
+        places = (("context", context), ("text", self.stored.chunk.text))
+        return {(place, term) for place, text in places for term in self._query.intersection(analyzer.terms(text))}
+
+    def is_version_of(self, other: "_Compared") -> bool:
+        if not _are_akin(self.document, other.document) or _is_newer(self.document, other.document) is None:
+            return False
+        matcher = SequenceMatcher(None, self.words, other.words, autojunk=False)
+        return matcher.quick_ratio() >= LEAST_LIKENESS and matcher.ratio() >= LEAST_LIKENESS
+
+
+def gather_versions(
+    scores: Scores, stored: Mapping[int, StoredChunk], terms: Sequence[str]
+) -> tuple[Scores, dict[int, Related]]:
+    """The scores without those that are set back, and each chunk that has a relation.
+
+    A chunk is never set back behind one that lacks a word of the query which it has.
+    """
+    ids, query = list(scores), frozenset(terms)
+    if len(ids) < 2:
+        return scores, {}
+    vectors = np.stack([np.frombuffer(stored[id_].vector, VECTOR_TYPE) for id_ in ids])
+    compared, kept, related = [_Compared(stored[id_], query) for id_ in ids], Scores(), dict[int, Related]()
+    for place, head in enumerate(compared):
+        if head.stored.id in related and (related[head.stored.id].follows or head.stored.id in kept):
+            continue
+        leader = head.stored.id
+        if len(kept) < LOOKED_AT and leader not in related:
+            close = np.flatnonzero(np.vecdot(vectors[place + 1 :], vectors[place]) >= LEAST_COSINE) + place + 1
+            others = [
+                compared[at] for at in close if ids[at] not in related and compared[at].document.id != head.document.id
+            ]
+            leader = _relate(head, others, related) if others else leader
+        kept[leader] = scores[head.stored.id]
+    return kept, related
+
+
+def _relate(head: _Compared, others: Sequence[_Compared], related: dict[int, Related]) -> int:
+    """Gives the id of the one that takes the head's place."""
+    text = head.stored.chunk.text.split()  # a sign or a symbol may be all the difference
+    same = [each for each in others if each.stored.chunk.text.split() == text]
+    differing = [each for each in others if each not in same and each.is_version_of(head)]
+    if len({each.stored.chunk.text for each in differing}) >= MOST_VERSIONS:
+        for each in (head, *differing):
+            each.is_a_form = True
+    differing = [each for each in differing if not (each.is_a_form or head.is_a_form)]
+    leader, family = head, [head, *same, *differing]
+    for each in differing:
+        if each.matched >= head.matched and _is_newer(each.document, leader.document):
+            leader = each
+    copies = [
+        each
+        for each in family
+        if each is not leader and each.stored.chunk.text.split() == leader.stored.chunk.text.split()
+    ]
+    versions = [each for each in family if each is not leader and each not in copies]
+    older = [each for each in versions if _is_newer(leader.document, each.document)]
+    newer = [each for each in versions if _is_newer(each.document, leader.document)]
+    for each in (*copies, *older):
+        follows = leader.document.path if each.matched <= leader.matched else None
+        related[each.stored.id] = _related(each, newer=(leader.document,) * (each in older), follows=follows)
+    if copies or older or newer:
+        related[leader.stored.id] = _related(
+            leader,
+            copies=tuple(each.document for each in copies if related[each.stored.id].follows),
+            older=tuple(related[each.stored.id] for each in older),
+            newer=tuple(each.document for each in newer),
+        )
+    return leader.stored.id
+
+
+def _related(compared: _Compared, **relations: Any) -> Related:
+    own = {each.name: getattr(compared.stored, each.name) for each in fields(StoredChunk)}
+    return Related(**own, **relations)
+
+
+def _are_akin(one: DocumentRow, other: DocumentRow) -> bool:
+    """They have one title, or one name but for its numbers and words such as "final"."""
+    titles = [_stem(each.title or "") for each in (one, other)]
+    names = [_stem(name_of(each.path)) for each in (one, other)]
+    return any(first and first == second for first, second in (titles, names))
+
+
+def _stem(name: str) -> str:
+    return " ".join(_VERSION_WORDS.sub("", re.sub(r"[\W\d]+", " ", analyzer.fold(name))).split())
+
+
+def _is_newer(one: DocumentRow, other: DocumentRow) -> bool | None:
+    """By their own dates, a date or version in their names, or else the files' clocks. None if nothing tells."""
+    if one.date and other.date and one.date != other.date:
+        return one.date > other.date
+    for mine, theirs in zip(_numbers_in_name(one), _numbers_in_name(other), strict=True):
+        if mine and theirs and mine != theirs:
+            return mine > theirs
+    lead = (one.modified or 0) - (other.modified or 0)
+    return lead > 0 if abs(lead) > SAME_MOMENT and one.modified and other.modified else None
+
+
+def _numbers_in_name(document: DocumentRow) -> list[list[int]]:
+    """Its date, and its version."""
+    found = _VERSION_NUMBER.findall(name_of(document.path).lower())
+    version, day = (next(filter(None, (each[part] for each in found)), "") for part in (0, 1))
+    return [[int(digit) for digit in day if digit.isdecimal()], [int(part) for part in version.split(".") if part]]
+
+
+def shingles(words: Sequence[str]) -> set[tuple[str, ...]]:
+    return {tuple(words[at : at + 3]) for at in range(len(words) - 2)}
+
+
+def relation_fields(stored: StoredChunk) -> dict[str, Any]:
+    """Of a Hit."""
+    if not isinstance(stored, Related):
+        return {}
+    return {
+        "date": date_of(stored.document).isoformat() if stored.older or stored.newer else None,
+        "copies": [each.path for each in stored.copies],
+        "older": [each.document.path for each in stored.older],
+        "newer": [each.path for each in stored.newer],
+    }
+
+
+def version_label(stored: StoredChunk) -> str:
+    """For a model, which may be shown both."""
+    if not isinstance(stored, Related) or not (stored.older or stored.newer):
+        return ""
+    return f", {'an older' if stored.newer else 'the newest'} version, of {date_of(stored.document)}"
+
+
+def version_notices(stored: StoredChunk) -> list[str]:
+    if not isinstance(stored, Related):
+        return []
+    kinds = (("a newer", stored.newer), ("an older", [each.document for each in stored.older]))
+    return [
+        f"{_dated(stored.document)} has {kind} version, which words this differently: {_dated(each)}."
+        for kind, own in kinds
+        for each in own
+    ]
+
+
+def _dated(document: DocumentRow) -> str:
+    return f"{document.path} ({'dated' if document.date else 'saved'} {date_of(document)})"
