@@ -70,3 +70,20 @@ def test_look_alikes_are_not_taken_for_versions(library, docs, files, apart):
         saved_on(20_000 + number * apart, docs / f"invoice_{number}.md", text)
     library.ingest(docs)
     assert not any(each.older or each.newer or each.copies for each in library.search("amount due to the mill"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "are_versions"),
+    [
+        ("flat-1", "flat-2", False),
+        ("flat-1 2023", "flat-1 2024", True),
+        ("flat (1)", "flat (2)", True),
+        ("flat draft 1", "flat draft 2", True),
+        ("flat 15.03.2023", "flat 02.04.2024", True),
+    ],
+)
+def test_a_number_that_is_no_date_or_version_names_another_thing(library, docs, old, new, are_versions):
+    for name, days in ((old, 25), (new, 30)):
+        saved_on(20_000 + days, docs / f"{name}.md", POLICY.format(days))
+    library.ingest(docs)
+    assert bool(library.search(QUESTION)[0].older) == are_versions

@@ -25,6 +25,9 @@ _VERSION_WORDS = re.compile(r"\b(?:v|ver|version|rev|copy|of|final|draft|old|new
 _VERSION_NUMBER = re.compile(
     r"(?<![a-z\d])(?:(?:v|ver|version|rev)\W?(\d+(?:\.\d+)*)|(?:fy)?((?:19|20)\d\d(?:\W?\d\d){0,2})(?!\d))"
 )
+_COUNTER = re.compile(  # other numbers that tell versions apart: 15-03-2024, 1.2, (2), "draft 2", "3rd edition"
+    r"\d+(?:[-./]\d+){2}|v?\d+\.\d+|\(\d+\)|\b(?:copy|draft|final|revision|edition)\W*\d+|\d+(?:st|nd|rd|th)\W+edition"
+)
 
 
 @dataclass(frozen=True)
@@ -126,10 +129,19 @@ def _related(compared: _Compared, **relations: Any) -> Related:
 
 
 def _are_akin(one: DocumentRow, other: DocumentRow) -> bool:
-    """They have one title, or one name but for its numbers and words such as "final"."""
+    """They have one title, or one name but for its numbers and words such as "final". Flat 1 is not flat 2."""
+    for pair in ((one.title or "", other.title or ""), (name_of(one.path), name_of(other.path))):
+        mine, theirs = map(_serial_numbers, pair)
+        if mine and theirs and mine != theirs:
+            return False
     titles = [_stem(each.title or "") for each in (one, other)]
     names = [_stem(name_of(each.path)) for each in (one, other)]
     return any(first and first == second for first, second in (titles, names))
+
+
+def _serial_numbers(name: str) -> list[str]:
+    """Those that are no date and no version."""
+    return re.findall(r"\d+", _VERSION_NUMBER.sub(" ", _COUNTER.sub(" ", name.lower())))
 
 
 def _stem(name: str) -> str:
