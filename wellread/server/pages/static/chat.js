@@ -74,7 +74,9 @@ async function showFinishedTurn(address) {
     return;
   }
   const latest = document.getElementById("latest");
-  document.getElementById("spoken").textContent = latest.querySelector(".reply").innerText;
+  // Read aloud after each reply, the words "Bad answer" would pass for a verdict on it.
+  const parts = latest.querySelectorAll(".reply > :not(.rating)");
+  document.getElementById("spoken").textContent = Array.from(parts, (part) => part.innerText).join("\n");
   box.placeholder = "Ask a follow-up";
   latest.scrollIntoView();
 }
