@@ -150,3 +150,10 @@ def test_a_judge_is_checked_against_labels(served, cases, command):
     assert (told["agreement"]["mean"], told["wrongly_passed"], told["inconsistent"]) == (0.8, 1, 1)
     assert told["kappa"] == pytest.approx((0.8 - 0.48) / 0.52)
     assert "agrees with 80%" in command("eval", "judge", "cases.jsonl", as_json=False)
+
+
+def test_a_case_that_errs_has_not_left_the_suite(kitchen, cases, command):
+    file = cases({"task": "json", "answer": "3"}, {"task": "refund", "answer": "Refunded"})
+    command("eval", file, "--agent", kitchen, "--allow-effects", "--pin")
+    assert command("eval", file, "--agent", kitchen, status=1)["comparison"]["absent"] == []
+    assert " UTC:" in command("eval", file, "--agent", kitchen, status=1, as_json=False)

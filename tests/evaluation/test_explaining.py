@@ -41,6 +41,7 @@ def explain(place, command):
         ("docs/gone.md", "It was removed"),
         ("docs/new.md", "newer than the last ingest"),
         ("outside.md", "No folder that was ingested"),
+        ("docs/boats", "a folder"),
         ("nowhere.md", "nor has any file"),
     ],
 )
@@ -70,3 +71,11 @@ def test_a_passage_that_is_no_candidate_still_has_its_rank(explain):
 def test_words_that_were_cut_apart_or_not_read_are_told_apart(explain):
     assert explain(QUESTION, "docs/safe.pdf", "--text", "safe is 4711")["verdict"] == "chunked badly"
     assert explain(QUESTION, "docs/safe.pdf", "--text", "safe is 9999")["verdict"] == "never read"
+
+
+def test_an_older_version_is_told_as_that_however_few_hits_are_wanted(library, docs, command):
+    for year in (2023, 2024):
+        write(docs / f"ferry-{year}.md", f"The ferry to Skye leaves from the north pier each day at {year - 2017}.")
+    write(docs / "bees.md", "Bees gather nectar.")
+    library.ingest(docs)
+    assert "older version" in command("explain", QUESTION, "--expect", "ferry-2023.md", "-k", 1)["reason"]

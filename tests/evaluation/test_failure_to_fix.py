@@ -39,7 +39,8 @@ def test_a_bad_run_becomes_a_case_that_fails_until_its_fault_is_mended(library, 
 def test_the_fault_is_the_earliest_stage_that_shows_one(kitchen, command, task, flags, fault):
     run = command("run", task, "--agent", kitchen, *flags, status=int(bool(flags)))["run"]
     assert command("eval", "add", run)["case"]["fault"] == fault
-    assert command("eval", "add", run, "--fault", "context")["case"]["fault_by"] == "person"
+    again = command("eval", "add", run, "--fault", "context")
+    assert (again["case"]["fault_by"], "replaces" in again["notices"][0]) == ("person", True)
     assert len(command("eval", "cases")["cases"]) == 1
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from wellread.cli.typesetting import INDENT, count_of, display, styled, wrapped
 from wellread.cli.views import previews, short
 from wellread.evaluation.outcomes import AGENT
-from wellread.evaluation.reports import figure, label_of
+from wellread.evaluation.reports import figure, label_of, moment
 
 Json = dict[str, Any]
 MOST_CASES = 10
@@ -105,7 +105,7 @@ def _summaries(summaries: Sequence[Json], k: int) -> Iterator[Text]:
 
 
 def _comparison(comparison: Json, k: int) -> Iterator[Text]:
-    yield styled(f"\nSince the baseline of {comparison['pinned']}:")
+    yield styled(f"\nSince the baseline of {moment(comparison['pinned'])}:")
     moved = [
         (part["part"], each) for part in comparison["parts"] for each in part["changes"] if each["verdict"] != "same"
     ]
@@ -134,9 +134,12 @@ def _comparison(comparison: Json, k: int) -> Iterator[Text]:
 def cases_tried(tried: Json) -> Iterator[Text]:
     if change := tried["change"]:
         shares = f"{change['before']:.0%} pass without the rule, and {change['after']:.0%} with it"
+        sides = [{each["without_rule"]["status"], each["with_rule"]["status"]} for each in tried["trials"]]
+        compared = sum(each <= {"passed", "failed"} for each in sides)  # the shares leave out the others
+        points = change["interval"] and "{:+.0f} to {:+.0f} points".format(*(100 * n for n in change["interval"]))
         yield styled(
-            (f"{count_of(len(tried['trials']), 'pinned case')}: ", "bold"),
-            f"{shares} (95% interval of the change: {_range('passed', change['interval'])}).",
+            (f"{count_of(compared, 'pinned case')}: ", "bold"),
+            f"{shares} (95% interval of the change: {points or 'none, for one case'}).",
         )
     for word in ("breaks", "mends"):
         for each in tried["trials"]:

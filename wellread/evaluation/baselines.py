@@ -100,7 +100,7 @@ def compare(baseline: Baseline, outcomes: Sequence[Outcome], tolerated: int = 0)
         new += [now.case for then, now in looked_up if not then]
         if pairs := [(then, now) for then, now in looked_up if then]:
             parts.append(_difference(part, pairs))
-    ran = {each.case for each in outcomes if each.counts}
+    ran = {each.case for each in outcomes if each.status != "skipped"}  # one that erred has not left the file
     return Comparison(
         pinned=baseline.pinned,
         parts=parts,

@@ -10,11 +10,13 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 from wellread.agent.state import Status
 from wellread.agent.tools import digest
 from wellread.errors import UsageError
+from wellread.evaluation.files import Spelled
 from wellread.llm.messages import Json
 
 Fault = Literal["ingest", "retrieval", "context", "tool", "guardrail", "model"]
 FAULTS: tuple[str, ...] = get_args(Fault)
-Text = Annotated[str, Field(pattern=r"\S")]
+AS_WRITTEN = BeforeValidator(lambda value: value.written if isinstance(value, Spelled) else value)
+Text = Annotated[str, Field(pattern=r"\S"), AS_WRITTEN]
 _ABOUT = {"id", "fault", "fault_by", "labelled_by", "note", "meta", "run"}  # changing these leaves it the same case
 
 
@@ -60,7 +62,7 @@ class Source(Part):
 
 
 class AnswerChecks(Part):
-    exact: str | None = None
+    exact: Annotated[str, AS_WRITTEN] | None = None
     contains: Annotated[list[Text], BeforeValidator(_listed)] = []
     avoids: Annotated[list[Text], BeforeValidator(_listed)] = []
     regex: Text | None = None

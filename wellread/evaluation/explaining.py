@@ -122,7 +122,7 @@ def _by_rank(told: Explanation, k: int, set_back: Ranked | None) -> Explanation:
         remedy = "Ask in the document's words, narrow the search with filters, or reindex with a larger embedder."
         return replace(told, verdict="not a candidate", reason=reason, remedy=remedy)
     remedy = "Raise -k, or collect such questions and run `wellread eval tune`."
-    if set_back and (ranks["rerank"] or ranks["hybrid"]) <= k:
+    if set_back:  # it goes to the end, whatever its rank was
         reason, remedy = (
             f"It is a copy or an older version of a passage in {set_back.follows}.",
             "To search it alone, pass --path.",
@@ -144,6 +144,8 @@ def _why_unread(shelf: Shelf, collection: Collection, path: str, document: Docum
         return f"Its reading failed: {document.problem}.", "Mend that, and ingest again."
     if removals:
         return "It was removed.", f"Run `wellread remove --undo {removals[-1]}`, and ingest again."
+    if os.path.isdir(path):
+        return "That is a folder, and no document.", "Name one file in it."
     if not os.path.isfile(path):
         return "No document of the collection has that path, and nor has any file.", "Check its name."
     if not roots:

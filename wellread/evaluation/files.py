@@ -4,9 +4,10 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
@@ -15,6 +16,52 @@ from wellread.doubts import tell_doubt
 from wellread.errors import UnreadableError, UsageError, WellreadError
 
 _HOLDS_A_LIST = ("sources", "source", "expect", "expected")  # in a table's cell, with | between the items
+
+
+class Spelled(float):
+    """A number that keeps its spelling, since an answer that is to hold 6.50 does not hold 6.5."""
+
+    written: str
+
+    def __new__(cls, written: Any) -> Self:
+        number = super().__new__(cls, written)
+        number.written = str(written)
+        return number
+
+
+class _Yaml(yaml.SafeLoader):
+    """Only what JSON calls a number or a truth is one. PyYAML would read 12:30 as 750, 0123 as 83, and no as false."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        _once_each(
+            [(key.value, key) for key, _ in node.value if isinstance(key, yaml.ScalarNode)], node.start_mark.line
+        )
+        return node
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+for _kind, _pattern in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": r"-?(0|[1-9][0-9]*)",
+    "float": r"-?(0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}.items():
+    _Yaml.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(rf"(?:{_pattern})\Z"), None)
+_Yaml.add_constructor("tag:yaml.org,2002:float", lambda _, node: Spelled(node.value))
+
+
+def _once_each(pairs: list[tuple[str, Any]], line: int | None = None) -> dict[str, Any]:
+    """The first of two would be a check that never runs."""
+    if len(fields := dict(pairs)) < len(pairs):
+        twice = next(name for name, value in pairs if sum(name == other for other, _ in pairs) > 1)
+        raise ValueError(f"{twice} stands twice{'' if line is None else f' in what begins at line {line + 1}'}")
+    return fields
 
 
 def text_of(file: Path) -> str:
@@ -40,7 +87,7 @@ def records(file: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _from_json(file: Path, text: str) -> Iterator[tuple[str, Any]]:
-    decoder, at, line = json.JSONDecoder(), 0, 1
+    decoder, at, line = json.JSONDecoder(parse_float=Spelled, object_pairs_hook=_once_each), 0, 1
     while True:
         start = at
         while start < len(text) and text[start].isspace():
@@ -52,13 +99,20 @@ def _from_json(file: Path, text: str) -> Iterator[tuple[str, Any]]:
             value, at = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise UsageError(f"{file}, line {error.lineno}, is not JSON: {error.msg}. Correct that line.") from None
+        except ValueError as error:
+            raise UsageError(f"{file}, from line {line}: {error}. Keep one, with a list for several values.") from None
         yield from _items(file, value) if _is_a_list(value) else [(f"{file}, line {line}", value)]
         line += text.count("\n", start, at)
 
 
 def _from_yaml(file: Path, text: str) -> Iterator[tuple[str, Any]]:
     try:
-        value = json.loads(json.dumps(yaml.safe_load(text), default=str))  # a bare date is meant as text
+        json.dumps(value := yaml.load(text, _Yaml))  # which refuses a cycle, and a tag such as !!binary
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
+        raise UsageError(
+            f"{file}{line} is not valid YAML: {error.problem}. Check its indentation, and quote text with punctuation."
+        ) from None
     except (yaml.YAMLError, ValueError, TypeError) as error:
         raise UsageError(f"{file} is not valid YAML: {' '.join(str(error).split())}. Correct it.") from None
     return _items(file, value if _is_a_list(value) else [] if value is None else [value])

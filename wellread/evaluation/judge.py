@@ -13,7 +13,7 @@ from wellread.agent.ledger import Ledger
 from wellread.agent.middleware.verifier import Verdict
 from wellread.errors import ProviderError, UsageError
 from wellread.evaluation import files
-from wellread.evaluation.cases import Part, Text, checked
+from wellread.evaluation.cases import AS_WRITTEN, Part, Text, checked
 from wellread.evaluation.outcomes import Mean, mean_of
 from wellread.llm.messages import Json, LanguageModel, Message, Request
 from wellread.results import Progress
@@ -82,7 +82,7 @@ def _label(value: object) -> object:
 class Labelled(Part):
     id: Text | None = None
     question: Text
-    answer: str
+    answer: Annotated[str, AS_WRITTEN]
     judge: Text | None = None
     reference: Text | None = None
     label: Annotated[Literal["PASSED", "FAILED"], BeforeValidator(_label)]

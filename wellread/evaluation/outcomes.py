@@ -73,7 +73,7 @@ def summarise(outcomes: Sequence[Outcome]) -> list[Summary]:
 
 def _summary(part: str, outcomes: Sequence[Outcome]) -> Summary:
     counted, statuses = [each for each in outcomes if each.counts], [each.status for each in outcomes]
-    names = dict.fromkeys(name for each in counted for name in each.scores)
+    names = sorted(dict.fromkeys(name for each in counted for name in each.scores), key=COSTS.__contains__)
     p50, p95 = np.percentile([1000 * each.seconds for each in counted], [50, 95]).tolist() if counted else (None, None)
     return Summary(
         part=part,

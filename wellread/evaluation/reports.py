@@ -46,6 +46,11 @@ def figure(score: str, value: float, sign: str = "") -> str:
     return f"{round(value, decimals) + 0.0:{sign},.{decimals}f}"
 
 
+def moment(iso: str) -> str:
+    """For a person. A baseline's file may have been edited, so any other text stays as it is."""
+    return re.sub(r"T(\d\d:\d\d):[\d.]+\+00:00$", r" \1 UTC", iso)
+
+
 def write(report: Report) -> None:
     texts = {"json": json.dumps(asdict(report), indent=1) + "\n", "junit": _junit(report), "html": _html(report)}
     for kind, text in texts.items():
@@ -112,5 +117,6 @@ def _html(report: Report) -> str:
         ),
         label=lambda score: label_of(score, report.k),
         figure=figure,
+        moment=moment,
         plots=plots,
     )

@@ -1,7 +1,9 @@
 """A suite: the cases of a file, of a BEIR folder, or those that the home keeps."""
 
+import csv
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +18,7 @@ from wellread.store import evaluation
 from wellread.store.database import Database
 
 KEPT = "kept-cases"  # the name of the home's own suite
+_QRELS = ("query-id", "corpus-id", "score")
 
 
 @dataclass(frozen=True)
@@ -93,15 +96,27 @@ def _gains(qrels: Path) -> dict[str, list[dict[str, Any]]]:
     """TREC's four columns serve too."""
     gains: defaultdict[str, dict[str, int]] = defaultdict(dict)
     rows = [(number, line) for number, line in enumerate(files.text_of(qrels).split("\n"), 1) if line.strip()]
-    for number, line in rows:
-        cells = [cell.strip() for cell in (line.strip().split("\t") if "\t" in line else line.split())]
-        if len(cells) in (3, 4) and cells[-1].removeprefix("-").isdecimal():
-            gains[cells[0]][cells[-2]] = int(cells[-1])
-        elif number != rows[0][0]:
+    header = [cell.lower().replace("_", "-") for cell in _cells(rows[0][1])] if rows else []
+    named = [header.index(name) for name in _QRELS] if set(_QRELS) <= set(header) else None
+    has_header = named or (header and not re.search(r"\d", header[-1]))
+    for number, line in rows[bool(has_header) :]:
+        cells = _cells(line)
+        fits = max(named) < len(cells) <= len(header) if named else len(cells) in (3, 4)
+        query, document, score = (cells[at] if fits else "" for at in named or (0, -2, -1))
+        if not (query and document and (whole := re.fullmatch(r"(-?\d+)(?:\.0*)?", score))):
             raise UsageError(
-                f"{qrels}, line {number}, is not a query's id, a document's id and a whole score. Correct it."
+                f"{qrels}, line {number}, is not a query's id, a document's id and a whole score, with tabs between. "
+                "Correct it."
             )
+        gains[query][document] = int(whole[1])
     return {query: [{"path": id_, "gain": n} for id_, n in own.items() if n > 0] for query, own in gains.items()}
+
+
+def _cells(line: str) -> list[str]:
+    """BEIR quotes as CSV does."""
+    if "\t" not in line:
+        return line.split()
+    return [cell.strip() for cell in next(csv.reader([line.rstrip()], delimiter="\t"))]
 
 
 def entries(file: Path) -> Iterator[tuple[str, str, str, str]]:
