@@ -1,7 +1,7 @@
 """Search at 100,000 chunks and beyond. Prints one JSON line. Linux only.
 
-The chunks are runs of sentences from the English ranking sets, ten to a document, with generated vectors. They are written
-straight into the record, and indexed as an ingest would. The queries are those sets' own.
+The chunks are runs of sentences from the English ranking sets, ten to a document, with generated vectors. They are
+written straight into the record, and indexed as an ingest would. The queries are those sets' own.
 """
 
 import argparse

@@ -49,7 +49,8 @@ def test_a_baseline_in_a_file_holds_no_words_and_serves_another_home(ingested, d
     file, flags = cases(*QUESTIONS), ("--mode", "bm25", "--baseline", "pinned.json")
     assert "There is no baseline" in command("eval", file, *flags, status=2)["error"]
     command("eval", file, *flags, "--pin")
-    assert "How much" not in (text := (tmp_path / "pinned.json").read_text())
+    text = (tmp_path / "pinned.json").read_text()
+    assert "How much" not in text
     command("ingest", docs, "--home", "other")
     assert command("eval", file, *flags, "--home", "other")["comparison"]["parts"][0]["cases"] == 3
     other = cases({"question": "deposit", "sources": "lease.txt"}, name="other.jsonl")

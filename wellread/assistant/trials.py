@@ -18,7 +18,7 @@ from wellread.memory import procedures
 from wellread.memory.bench import Bench
 from wellread.memory.language.speech import sentences
 from wellread.memory.middleware import RuleTrial
-from wellread.results import Trial
+from wellread.results import Answer, Trial
 from wellread.store import runs
 from wellread.store.memory import proposals
 from wellread.store.memory.items import Items
@@ -65,9 +65,15 @@ def try_rule(
         tried = [on_trial(assistant, apart, ledger, [memory.on_trial(side), *others]) for side in sides]
         for question, context in asked:
             before, after = (each.ask(question, None, user=user, context=context) for each in tried)
-            before, after = (replace(each, run=None, thread=None) for each in (before, after))
+            before, after = map(_unrecorded, (before, after))
             trials.append(Trial(question=question, without_rule=before, with_rule=after))
     return trials
+
+
+def _unrecorded(answer: Answer) -> Answer:
+    """Nothing may point to its run, which is not kept."""
+    notices = [each.partition(f" `wellread runs show {answer.run}`")[0] for each in answer.notices]
+    return replace(answer, run=None, thread=None, notices=notices)
 
 
 def _recent(bench: Bench, user: str, most: int, default: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:

@@ -11,6 +11,7 @@ from wellread.cli.memory_views import receipt_lines
 from wellread.cli.streams import printable
 from wellread.cli.typesetting import INDENT, count_of, display, styled, wrapped
 from wellread.paths import as_prefix
+from wellread.retrieval.presets import PRESETS
 
 Json = dict[str, Any]
 MOST_WARNINGS, MOST_CHANGES, MOST_RELATED = 10, 20, 3
@@ -155,6 +156,8 @@ def _status(status: Json) -> Iterator[Text]:
         sizes = f"{count_of(each['documents'], 'document')}, {count_of(each['chunks'], 'chunk')}"
         mark = ", local-only" if each["local_only"] else ""
         yield styled((f"\nCollection {each['name']}: ", "bold"), f"{sizes}, preset {each['preset']}{mark}")
+        if each["embedder"] != PRESETS[each["preset"]].embedder:
+            yield styled(f"Embedder: {each['embedder']}")
         if each["weights"]:
             yield styled("Tuned weights: ", ", ".join(f"{name} {value:g}" for name, value in each["weights"].items()))
         for label, name in (("Synced from", "roots"), ("Removed", "removed")):

@@ -175,7 +175,7 @@ def relation_fields(stored: StoredChunk) -> dict[str, Any]:
     if not isinstance(stored, Related):
         return {}
     return {
-        "date": date_of(stored.document).isoformat() if stored.older or stored.newer else None,
+        "date": _date_shown(stored.document) if stored.older or stored.newer else None,
         "copies": [each.path for each in stored.copies],
         "older": [each.document.path for each in stored.older],
         "newer": [each.path for each in stored.newer],
@@ -186,7 +186,7 @@ def version_label(stored: StoredChunk) -> str:
     """For a model, which may be shown both."""
     if not isinstance(stored, Related) or not (stored.older or stored.newer):
         return ""
-    return f", {'an older' if stored.newer else 'the newest'} version, of {date_of(stored.document)}"
+    return f", {'an older' if stored.newer else 'the newest'} version, of {_date_shown(stored.document)}"
 
 
 def version_notices(stored: StoredChunk) -> list[str]:
@@ -200,5 +200,11 @@ def version_notices(stored: StoredChunk) -> list[str]:
     ]
 
 
+def _date_shown(document: DocumentRow) -> str:
+    """Its own, else that in its name, which may be a bare year, else the file's clock."""
+    digits = "" if document.date else "".join(map(str, _numbers_in_name(document)[0]))
+    return "-".join(filter(None, (digits[:4], digits[4:6], digits[6:]))) or date_of(document).isoformat()
+
+
 def _dated(document: DocumentRow) -> str:
-    return f"{document.path} ({'dated' if document.date else 'saved'} {date_of(document)})"
+    return f"{document.path} ({_date_shown(document)})"
