@@ -14,11 +14,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from wellread import Library
+from wellread import Filter, Library
+from wellread.library import shelf_of
+from wellread.retrieval.encoders import Embedder
 
 Row = dict[str, Any]
 WELLREAD = str(Path(sys.executable).with_name("wellread"))
@@ -27,7 +30,7 @@ QUALITY = (  # task, set, preset, sample size
     ("ranking", "nfcorpus", "english", None),
     ("ranking", "cranfield", "english", None),
     ("answers", "xquad-answers", "english", None),
-    ("spans", "chunking-eval", "english", 150),
+    ("spans", "chunking-eval", "english", 100),
     ("pages", "financebench", "english", None),
     ("documents", "documents", "english", None),
     ("ranking", "xquad-zh", "multilingual", 300),
@@ -69,6 +72,33 @@ def baseline(kit: Path) -> Iterator[Row]:
     yield {"program": "plain stack"} | plain
     yield {"program": "wellread"} | ours
     yield {f"{name}_ratio": round(plain[name] / ours[name], 2) for name in ("ingest_s", "query_p50_ms")}
+
+
+def encoder(kit: Path) -> Iterator[Row]:
+    """An ingest of scifact as a user starts it, beside the embedder alone on the same texts and threads."""
+    with tempfile.TemporaryDirectory() as scratch:
+        docs, home = Path(scratch, "docs"), Path(scratch, "home")
+        write_corpus(kit, "scifact", docs)
+        ingest_s = measured("ingest", docs, "--home", home)[0]
+        with Library(home) as library:
+            shelf = shelf_of(library)
+            collection, jobs = shelf.existing("default"), shelf.bench.settings.jobs
+            preparer = shelf.bench.tools(collection)[0]
+            texts = [
+                [each.embedded_text]
+                for file in shelf.documents(collection, Filter())
+                for each in preparer.again(file).drafts or ()
+            ]
+    with ThreadPoolExecutor(jobs) as pool:
+        start = time.perf_counter()
+        list(pool.map(Embedder(collection.embedder).embed_passages, texts))
+        bare_s = time.perf_counter() - start
+    yield {
+        "chunks": len(texts),
+        "ingest_s": round(ingest_s, 1),
+        "bare_s": round(bare_s, 1),
+        "share_of_its_rate": round(bare_s / ingest_s, 3),
+    }
 
 
 def measured(*words: object, lines: str = "") -> tuple[float, float]:
@@ -123,7 +153,7 @@ def processor() -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kit", metavar="KIT", type=Path)
-    parser.add_argument("part", choices=["quality", "notes", "baseline", "budgets"])
+    parser.add_argument("part", choices=["quality", "notes", "baseline", "encoder", "budgets"])
     parser.add_argument("sets", nargs="*", help="for quality; default: all")
     arguments = parser.parse_args()
     print(json.dumps(processor()), flush=True)
@@ -134,6 +164,7 @@ def main() -> None:
         "quality": quality(kit, arguments.sets),
         "notes": notes(),
         "baseline": baseline(kit),
+        "encoder": encoder(kit),
         "budgets": budgets(kit),
     }
     for row in parts[arguments.part]:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import NOTES, found, names, pdf, prose, searchable, write
+from tests.support import NOTES, WORDS, found, names, pdf, prose, searchable, write
 from wellread import Filter, Library, WellreadError
 from wellread.retrieval.search import MODES
 
@@ -162,3 +162,24 @@ def test_a_qdrant_server_that_is_down_is_an_error_and_not_an_empty_list(home, un
         library.add_text("Otters hold hands.")
     with Library(home, qdrant_url=unanswered_url) as library, pytest.raises(WellreadError, match="WELLREAD_QDRANT_URL"):
         library.search("otters")
+
+
+def test_words_that_name_a_long_file_choose_it_and_do_not_rank_within_it(library, docs, monkeypatch):
+    for company in ("acme", "zenith"):
+        for year in (2022, 2023):
+            boasts = [
+                f"# Part {n}\n\nIn {year} {company} was proud of its {word}." for n, word in enumerate(WORDS.split())
+            ]
+            write(
+                docs / f"{company}_{year}.md",
+                "\n\n".join([*boasts, f"# Figures\n\nTurnover was {len(company) * year} euros."]),
+            )
+    library.ingest(docs)
+
+    def rank():
+        hits = library.search("What revenue did Acme have in 2023?", 200, mode="hybrid")
+        return next(place for place, hit in enumerate(hits) if "8092" in hit.text)
+
+    with_the_name = rank()
+    monkeypatch.setattr("wellread.retrieval.naming.FEWEST_CANDIDATES", 1000)
+    assert with_the_name < rank() - 10

@@ -25,13 +25,21 @@ class Candidates:
     stored: dict[int, StoredChunk] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     whole: bool = True  # false if the index named a chunk that the record no longer has
+    within_named: "Candidates | None" = None  # all of which are among `stored` too
 
     def signals(self) -> Signals | None:
         if self.vector is None or not self.stored:
             return None
         vectors = np.stack([np.frombuffer(each.vector, VECTOR_TYPE) for each in self.stored.values()])
         owners = [each.document.id for each in self.stored.values()]
-        return Signals(self.lexical, self.vector, list(self.stored), vectors, owners)
+        return Signals(
+            self.lexical,
+            self.vector,
+            list(self.stored),
+            vectors,
+            owners,
+            self.within_named.signals() if self.within_named else None,
+        )
 
     def fill(self, index: Index, database: Database, limit: int, *, by_words: bool) -> None:
         if self.query.phrases:

@@ -26,13 +26,17 @@ class Weights:
 
 @dataclass(frozen=True)
 class Signals:
-    """What is known of the candidates before the reranker reads any. The last three are in one order."""
+    """What is known of the candidates before the reranker reads any.
+
+    `ids`, `vectors` and `documents` run alike.
+    """
 
     lexical: Scores
     query: Vector
     ids: Sequence[int]
     vectors: Vector
     documents: Sequence[int]
+    within_named: "Signals | None" = None  # of a second search, in the files that the query names
 
 
 def cosines_of(signals: Signals, query: Vector | None = None) -> Scores:
@@ -44,7 +48,11 @@ def hybrid(signals: Signals, weights: Weights) -> Scores:
     first = fuse(signals.lexical, cosines_of(signals), weights.dense_share)
     moved = signals.query + weights.feedback * _centre_of_the_best(first, signals)
     fused = fuse(signals.lexical, cosines_of(signals, moved), weights.dense_share)
-    return _with_documents(fused, dict(zip(signals.ids, signals.documents, strict=True)), weights.document_share)
+    fused = _with_documents(fused, dict(zip(signals.ids, signals.documents, strict=True)), weights.document_share)
+    if not signals.within_named:
+        return fused
+    inner = hybrid(signals.within_named, weights)
+    return best_first({id_: (score + inner.get(id_, 0)) / 2 for id_, score in fused.items()})
 
 
 def _centre_of_the_best(fused: Scores, signals: Signals) -> Vector:

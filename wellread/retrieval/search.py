@@ -14,6 +14,7 @@ from wellread.retrieval.encoders import Reranker
 from wellread.retrieval.filters import Test, passing
 from wellread.retrieval.follower import Follower
 from wellread.retrieval.indexes import Scores, Vector
+from wellread.retrieval.naming import named_files
 from wellread.retrieval.presets import preset_of
 from wellread.retrieval.versions import Related, gather_versions, relation_fields
 from wellread.settings import Settings
@@ -71,6 +72,8 @@ class Searcher:
                 Candidates(collection, query, vector, within, notices=[*notices]),
             )
             found.fill(self._follower.index(collection), self._database, limit, by_words=mode != "dense")
+            if mode in ("hybrid", "rerank") and not query.phrases:
+                self._add_named_files(found, text, local_only)
             with self._database.reading() as connection:
                 latest = collections.current(connection, collection)
             if latest.generation != collection.generation:  # the old index's ids may now stand for other chunks
@@ -113,6 +116,19 @@ class Searcher:
     def rerank(self, collection: Collection, query: str, texts: list[str]) -> list[float]:
         reranker = Reranker(self._settings.reranker or collection.reranker, self._settings.device)
         return reranker.score(query, texts, self._pool)
+
+    def _add_named_files(self, found: Candidates, text: str, local_only: bool) -> None:
+        if named := named_files(text, found.query.terms, found.stored.values()):
+            within, rest = named
+            inner = Candidates(
+                found.collection, analyzer.parse_query(rest), self._embed(found.collection, rest, local_only)[0], within
+            )
+            inner.fill(self._follower.index(found.collection), self._database, ranking.CANDIDATES, by_words=True)
+            found.within_named, found.stored, found.whole = (
+                inner,
+                found.stored | inner.stored,
+                found.whole and inner.whole,
+            )
 
     def _embed(self, collection: Collection, text: str, local_only: bool) -> tuple[Vector, list[str]]:
         embedder = embedder_of(collection, self._settings, self._database, local_only=local_only)
