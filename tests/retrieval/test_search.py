@@ -183,3 +183,17 @@ def test_words_that_name_a_long_file_choose_it_and_do_not_rank_within_it(library
     with_the_name = rank()
     monkeypatch.setattr("wellread.retrieval.naming.FEWEST_CANDIDATES", 1000)
     assert with_the_name < rank() - 10
+
+
+def test_the_rest_of_an_answer_that_runs_over_a_cut_is_raised(library, docs, monkeypatch):
+    write(docs / "long.md", f"{prose(1, 40)} The lighthouse keeper retires in May. {prose(2, 120)}")
+    library.ingest(docs)
+    order = [each.text for each in library.show(docs / "long.md")]
+
+    def scores():
+        hits = library.search("When does the lighthouse keeper retire?", 100)
+        return next(each.score for each in hits if each.text == order[order.index(hits[0].text) + 1])
+
+    raised = scores()
+    monkeypatch.setattr("wellread.retrieval.ranking.NEIGHBOUR_SHARE", 0)
+    assert raised > scores() + 0.1

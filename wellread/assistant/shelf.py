@@ -71,7 +71,7 @@ class Shelf:
             *filter(None, [unfinished, embedder_conflict(self.bench.settings, found.collection)]),
         ]
         return Found(
-            query, found.collection, self.searcher.rank(found, query, mode)[1][:k], unfinished is not None, notices
+            query, found.collection, self.searcher.rank(found, query, mode, k)[1], unfinished is not None, notices
         )
 
     def quotes(self, found: Found) -> list[quoting.Quote]:

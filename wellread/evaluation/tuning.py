@@ -135,6 +135,7 @@ def _scores(searches: Searches, collection: Collection, case: Case, tried: Seque
         order = ranking.blend(
             fused[replace(weights, rerank_weight=0)], {id_: logits[id_] for id_ in ids}, weights.rerank_weight
         )
+        order = ranking.with_neighbours(order, found.neighbours)
         ranks = ranks_of(
             sources, [hits[id_] for id_ in islice(order, 5 * searches.k)], lambda a, b: (id(a), id(b)) in fitting
         )

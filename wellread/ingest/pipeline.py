@@ -17,7 +17,8 @@ from wellread.store.database import Database, slices
 
 SAVE_SECONDS = 0.5  # the most work that a crash loses, beside the files in hand
 POLL_SECONDS = 0.05
-CHUNKS_AHEAD_PER_JOB = 16
+CHUNKS_PER_TASK = 4  # at least, since each task that ends wakes the thread that hands them out
+TASKS_AHEAD_PER_JOB = 16
 FILES_AHEAD_PER_JOB = 4
 REMEMBERED_VECTORS = 10_000
 
@@ -96,7 +97,7 @@ class Pipeline:
         """Enough work ahead to keep every thread busy while a batch is saved, and little enough to bound memory."""
         unread = sum(file.awaited is None for file in in_hand)
         queued = sum(len(file.awaited or ()) or 1 for file in in_hand)
-        return unread < FILES_AHEAD_PER_JOB * self._jobs and queued < CHUNKS_AHEAD_PER_JOB * self._jobs
+        return unread < FILES_AHEAD_PER_JOB * self._jobs and queued < TASKS_AHEAD_PER_JOB * self._jobs
 
     def _advance(self, file: _InHand, pool: ThreadPoolExecutor) -> None:
         if file.awaited is None and file.reading.done():
@@ -122,7 +123,7 @@ class Pipeline:
         self._recent |= dict.fromkeys(replaced.result(), replaced)
         lacking = [digest for digest in texts if digest not in file.vectors]
         new = [digest for digest in lacking if digest not in self._recent]
-        for batch in slices(new, self._embedder().batch_size):
+        for batch in slices(new, max(self._embedder().batch_size, CHUNKS_PER_TASK)):
             self._recent |= dict.fromkeys(batch, pool.submit(self._embed, {digest: texts[digest] for digest in batch}))
         self.embedded += len(new)
         awaited = deque(dict.fromkeys(self._recent[digest] for digest in lacking))

@@ -41,6 +41,15 @@ class Candidates:
             self.within_named.signals() if self.within_named else None,
         )
 
+    def neighbours(self, id_: int) -> list[int]:
+        """The candidates right before and after one, in its section. A document's chunks are numbered in order."""
+        places = {
+            each: (stored.document.id, stored.chunk.heading, stored.chunk.page, stored.chunk.sheet)
+            for each in (id_ - 1, id_, id_ + 1)
+            if (stored := self.stored.get(each))
+        }
+        return [each for each, place in places.items() if each != id_ and place == places[id_]]
+
     def fill(self, index: Index, database: Database, limit: int, *, by_words: bool) -> None:
         if self.query.phrases:
             self._fill_with_phrases(index, database, limit)

@@ -25,7 +25,7 @@ PRESETS = {
     "english": Preset(
         embedder="sentence-transformers/all-MiniLM-L6-v2",
         reranker="cross-encoder/ms-marco-MiniLM-L6-v2",
-        weights=Weights(dense_share=0.5, document_share=0.15, rerank_weight=0.05),
+        weights=Weights(dense_share=0.5, rerank_weight=0.05),
         answer_threshold=-3.5,
         cosine_weight=5,
         entailer="cross-encoder/nli-deberta-v3-xsmall",
@@ -33,7 +33,7 @@ PRESETS = {
     "multilingual": Preset(
         embedder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         reranker="cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
-        weights=Weights(dense_share=0.4, document_share=0.15, rerank_weight=0.15),
+        weights=Weights(dense_share=0.4, rerank_weight=0.15),
         answer_threshold=-1.5,
         cosine_weight=10,
     ),

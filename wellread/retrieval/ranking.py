@@ -1,7 +1,7 @@
 """The arithmetic of ranking. docs/benchmarks.md has the measurements behind it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,6 +12,7 @@ from wellread.retrieval.indexes import Scores, Vector
 CANDIDATES = 100  # from each of BM25 and the vectors
 RERANKED, FEWEST_RERANKED = 20, 6
 REACH = 12  # logits: about what the reranker puts between a right passage and a wrong one
+LENDING_HITS, NEIGHBOUR_SHARE = 3, 0.35
 FEEDBACK_HITS = 5
 FEEDBACK_SPREAD = 0.15  # of the fused score; a hit that far behind the best counts about a third as much
 
@@ -65,11 +66,22 @@ def _centre_of_the_best(fused: Scores, signals: Signals) -> Vector:
 
 def _with_documents(fused: Scores, documents: Mapping[int, int], share: float) -> Scores:
     """A document's score is the mean of its two best candidates."""
+    if not share:
+        return fused
     best = defaultdict(list)
     for id_, score in fused.items():
         best[documents[id_]].append(score)
     prior = {document: sum(own[:2]) / len(own[:2]) for document, own in best.items()}
     return best_first({id_: (1 - share) * score + share * prior[documents[id_]] for id_, score in fused.items()})
+
+
+def with_neighbours(scores: Scores, neighbours: Callable[[int], Iterable[int]]) -> Scores:
+    """An answer often runs on over a cut, so the chunks beside the best gain a part of their lead."""
+    raised = dict(scores)
+    for best, lead in islice(scores.items(), LENDING_HITS):
+        for id_ in filter(scores.__contains__, neighbours(best)):
+            raised[id_] = max(raised[id_], scores[id_] + NEIGHBOUR_SHARE * (lead - scores[id_]))
+    return best_first(raised)
 
 
 def worth_reranking(fused: Scores, weights: Weights) -> list[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from wellread.results import Hit
@@ -85,7 +86,9 @@ class Searcher:
             found.notices.append(lag or "The collection changed during this search, so results may be incomplete.")
         return found
 
-    def rank(self, found: Candidates, text: str, mode: str) -> tuple[dict[str, Scores], list[Ranked]]:
+    def rank(
+        self, found: Candidates, text: str, mode: str, k: int | None = None
+    ) -> tuple[dict[str, Scores], list[Ranked]]:
         """The order after each later stage, and the hits. Copies and older versions come last."""
         weights, signals = preset_of(found.collection).weights, found.signals()
         cosines, logits = ranking.cosines_of(signals) if signals else {}, Scores()
@@ -94,13 +97,13 @@ class Searcher:
         scores, related = gather_versions(scores, found.stored, found.query.terms)
         if mode == "rerank" and signals:
             logits = self.logits(found, text, ranking.worth_reranking(scores, weights))
-            scores = ranking.blend(scores, logits, weights.rerank_weight)
+            scores = ranking.with_neighbours(ranking.blend(scores, logits, weights.rerank_weight), found.neighbours)
         stages["rerank"] = {id_: score for id_, score in scores.items() if id_ in logits}
         lowest = min(scores.values(), default=0)
         scores = scores | {id_: min(score, lowest) for id_, score in stages["hybrid"].items() if id_ not in scores}
         stored = found.stored | related
         return stages, [
-            Ranked(stored[id_], score, logits.get(id_), cosines.get(id_, 0)) for id_, score in scores.items()
+            Ranked(stored[id_], score, logits.get(id_), cosines.get(id_, 0)) for id_, score in islice(scores.items(), k)
         ]
 
     def first_stages(self, found: Candidates, depth: int) -> dict[str, Scores]:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import socket
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
@@ -20,6 +21,7 @@ from wellread.server.watches import watching
 from wellread.store.serving import keys
 
 DRAIN_SECONDS = 20  # for requests that are under way
+SWITCH_SECONDS = 0.001  # the event loop waits this long for each busy thread, several times in a request
 
 
 class _Server(uvicorn.Server):
@@ -78,6 +80,7 @@ def serve(
             ws="none",
         )
         server = _Server(config, hub, lambda: on_ready(address, has_keys))
+        sys.setswitchinterval(SWITCH_SECONDS)
         signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again after draining: a clean stop
         with nullcontext() if watched is None else watching(hub, watched):
             server.run([listener])

@@ -1,10 +1,11 @@
 """Counting and encoding text in a model's own tokens."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from wellread.retrieval.encoders.cache import TOKENIZER_FILE, Manifest
 
@@ -16,19 +17,24 @@ _by_digest: dict[str, Tokenizer] = {}
 
 class Tokens:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # we have threads, and its own warn at each fork
         if manifest.tokenizer_digest not in _by_digest:
             _by_digest[manifest.tokenizer_digest] = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         self._tokenizer, self._window = _by_digest[manifest.tokenizer_digest], manifest.window
 
     def count(self, text: str) -> int:
-        return len(self._tokenizer.encode(text, add_special_tokens=False))
+        return len(self._encoded(text))
+
+    def _encoded(self, text: str) -> Encoding:
+        """This form works out no offsets, and so is the quicker."""
+        return self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0]
 
     def room(self, texts: int) -> int:
         """The tokens that one text, or two together, may take."""
         return self._window - int(self._tokenizer.num_special_tokens_to_add(texts == 2))
 
     def encode(self, texts: Input) -> dict[str, NDArray[np.int64]]:
-        parts = [self._tokenizer.encode(text.strip(), add_special_tokens=False) for text in texts]
+        parts = [self._encoded(text.strip()) for text in texts]
         room = self.room(len(parts))
         if sum(map(len, parts)) > room:  # the longer part gives way, as in sentence-transformers
             *shorter, longer = sorted(parts, key=len)
