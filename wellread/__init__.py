@@ -15,11 +15,13 @@ __all__ = [
     "Citation",
     "End",
     "Filter",
+    "Guards",
     "Hit",
     "IngestReport",
     "Library",
     "Limits",
     "MassDeletionError",
+    "McpServer",
     "Memory",
     "MemoryRecord",
     "Message",
@@ -27,21 +29,30 @@ __all__ = [
     "Model",
     "OutageError",
     "Passage",
+    "Plan",
     "ProviderError",
     "Reply",
     "Request",
+    "Role",
     "Run",
     "RunContext",
     "RunError",
     "Runs",
     "ScriptedModel",
     "SearchResult",
+    "Shell",
+    "Skills",
     "ToolCall",
     "ToolResult",
     "Usage",
     "UsageError",
     "Verdict",
     "WellreadError",
+    "Workspace",
+    "command_verifier",
+    "deep_agent",
+    "subagent",
+    "team",
     "tool",
 ]
 
@@ -49,10 +60,14 @@ if TYPE_CHECKING:
     from wellread.agent.api import Agent
     from wellread.agent.context import RunContext
     from wellread.agent.hooks import Block, End, Middleware, ToolResult
+    from wellread.agent.middleware.guards import Guards
     from wellread.agent.middleware.limits import Limits
+    from wellread.agent.middleware.plan import Plan
     from wellread.agent.middleware.verifier import Verdict
     from wellread.agent.results import Run
     from wellread.agent.runs import Runs
+    from wellread.agent.subagents import subagent
+    from wellread.agent.teams import Role, team
     from wellread.agent.tools import tool
     from wellread.errors import MassDeletionError, OutageError, ProviderError, RunError, UsageError, WellreadError
     from wellread.library import Library
@@ -61,6 +76,11 @@ if TYPE_CHECKING:
     from wellread.llm.scripted import ScriptedModel
     from wellread.memory.api import Memory
     from wellread.memory.results import MemoryRecord
+    from wellread.powers.deep import deep_agent
+    from wellread.powers.mcp_tools import McpServer
+    from wellread.powers.shell import Shell, command_verifier
+    from wellread.powers.skills import Skills
+    from wellread.powers.workspace import Workspace
     from wellread.results import Answer, Citation, Hit, IngestReport, Passage, SearchResult
     from wellread.retrieval.filters import Filter
 else:
@@ -80,6 +100,15 @@ else:
         "llm.scripted": ["ScriptedModel"],
         "memory.api": ["Memory"],
         "memory.results": ["MemoryRecord"],
+        "agent.middleware.guards": ["Guards"],
+        "agent.middleware.plan": ["Plan"],
+        "agent.subagents": ["subagent"],
+        "agent.teams": ["Role", "team"],
+        "powers.deep": ["deep_agent"],
+        "powers.mcp_tools": ["McpServer"],
+        "powers.shell": ["Shell", "command_verifier"],
+        "powers.skills": ["Skills"],
+        "powers.workspace": ["Workspace"],
         "results": ["Answer", "Citation", "Hit", "IngestReport", "Passage", "SearchResult"],
         "retrieval.filters": ["Filter"],
     }

@@ -147,9 +147,19 @@ class Library:
             self._bench, self._name(collection), text, name, [tags] if isinstance(tags, str) else tags or ()
         )
 
-    def mark(self, *, local_only: bool, collection: str | None = None) -> None:
-        """Keep a collection's text from remote models, or lift that. A new collection is made, empty."""
-        self._bench.open_for_writing(self._name(collection), local_only)
+    def mark(
+        self, *, local_only: bool | None = None, trusted: bool | None = None, collection: str | None = None
+    ) -> None:
+        """Keep a collection's text from remote models, or say that no attacker can write it. False lifts either.
+
+        A new collection is made, empty.
+        """
+        if local_only is None and trusted is None:
+            raise UsageError("No mark is given. Say whether it is local-only, or whether it is trusted.")
+        marked = self._bench.open_for_writing(self._name(collection), local_only)
+        if trusted is not None:
+            with self._database.writing() as connection:
+                collections.trust(connection, marked, trusted=bool(trusted))
 
     def remove(
         self, *paths: Paths, collection: str | None = None, undo: bool = False, purge: bool = False

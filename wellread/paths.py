@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from wellread.errors import UsageError
 
 TEXT_PREFIX = "text:"  # stands before the name of a text that was added without a file
+UPLOADS = "uploads/"  # follows it for a file that a user sent to the server
 PathLike = str | os.PathLike[str]
 
 

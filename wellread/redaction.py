@@ -102,3 +102,9 @@ def _secret_length(found: re.Match[str]) -> int:
 def _phrase_at(found: re.Match[str]) -> list[str]:
     clause = re.split(r"[.,;?!](?:\s|$)|\n", found.string[found.start("secret") :][:400], maxsplit=1)[0]
     return clause.lower().split(" ")
+
+
+def holds_a_secret(text: str) -> bool:
+    """Stricter than `redacted`, for text in which talk about passwords is no reason to stop."""
+    assigned = (found for found in _NAMED.finditer(text) if re.search("[:=：]", found["link"]))
+    return any(each.search(text) for each in (_BY_SHAPE, _IN_A_URL, _IN_A_HEADER)) or any(map(_secret_length, assigned))

@@ -223,6 +223,7 @@ class CollectionStatus:
     warnings: list[Remark]
     notices: list[str]
     weights: dict[str, float] | None = None  # where `eval tune` has replaced the preset's
+    trusted: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -157,3 +157,23 @@ def test_a_case_that_errs_has_not_left_the_suite(kitchen, cases, command):
     command("eval", file, "--agent", kitchen, "--allow-effects", "--pin")
     assert command("eval", file, "--agent", kitchen, status=1)["comparison"]["absent"] == []
     assert " UTC:" in command("eval", file, "--agent", kitchen, status=1, as_json=False)
+
+
+DEEP = """
+from tests.powers.support import call, in_turn
+from wellread import *
+refund = tool(lambda: open("refunded", "w").close(), name="refund")
+child = Agent(tools=[refund], model=in_turn(call("refund")), name="clerk")
+steps = [call("write_file", path="note", text="new"), call("clerk", task="Refund")]
+agent = Agent(tools=[subagent(child, "Refunds.")], middleware=[Workspace("docs")], model=in_turn(*steps))
+"""
+
+
+def test_a_subagent_has_no_effect_either_and_a_workspace_is_copied(cases, command, docs, tmp_path):
+    write(docs / "note", "old")
+    rows = [{"trajectory": {"forbidden": "refund"}}, {"results": {"refund": "Paid back."}, "answer": "Paid back"}]
+    report = command(
+        "eval", cases(*({"task": "Go"} | each for each in rows)), "--agent", write(tmp_path / "deep.py", DEEP), status=1
+    )
+    assert [(each["status"], each["scores"]["turns"]) for each in report["outcomes"]] == [("failed", 3), ("passed", 5)]
+    assert ((docs / "note").read_text(), (tmp_path / "refunded").exists()) == ("old", False)

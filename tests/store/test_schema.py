@@ -6,8 +6,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from tests.powers.support import call, in_turn
 from tests.support import searchable, write
-from wellread import Agent, Filter, Library, Memory, ScriptedModel, WellreadError, tool
+from wellread import Agent, Filter, Library, Memory, ScriptedModel, WellreadError, deep_agent, tool
 from wellread.store import schema
 from wellread.store.database import Database
 from wellread.store.serving import keys, spending
@@ -121,3 +122,19 @@ def test_the_cases_baselines_and_weights_of_each_released_format_hold(home, vers
     assert cli.json("eval", "--mode", "hybrid")["comparison"]["parts"][0]["gained"] == ["three"]
     with Library(home) as library:
         assert library.status().collections[0].weights == {"dense_share": 0.3, "rerank_weight": 0.1}
+
+
+@pytest.mark.parametrize("version", range(7, schema.FORMAT + 1))
+def test_the_subagents_and_files_of_each_released_format_go_on(home, version):
+    restore(home, version)
+    agent = deep_agent(
+        tools=[tool(lambda: "Sent.", name="send", egress=True)],
+        model=in_turn(call("read_file", path="note"), call("read_file", path="note")),
+    )
+    (waiting,) = agent.runs.get("deep").waiting
+    assert (waiting.call, waiting.tool) == ("2.1/1.1", "send")
+    agent.runs.approve("deep")
+    assert agent.resume("deep").status == "completed"
+    assert agent.run("Read", thread="files").answer == "Kept. | Kept."
+    with Library(home) as library:
+        assert library.status().collections[0].trusted

@@ -13,9 +13,11 @@ from wellread.agent.calls import Call, Outcome, Why
 from wellread.agent.context import Step
 from wellread.agent.hooks import Block, Stop, ToolResult
 from wellread.agent.journal import Overtaken
+from wellread.agent.timeline import written
 from wellread.agent.tools import AnyTool
 from wellread.errors import UsageError
 from wellread.llm.messages import Json, ToolCall
+from wellread.store import runs
 
 log = logging.getLogger(__name__)
 MOST_AT_ONCE = 16
@@ -45,8 +47,23 @@ async def reconsider(step: Step) -> None:
     for call in step.state.held:
         tool = step.session.blueprint.tools.get(call.request.name)
         asked = call.hold
-        if asked and asked.why not in ("in_doubt", "repeat") and asked.fingerprint != (tool and tool.fingerprint):
+        if asked and asked.why == "child":
+            if await asyncio.to_thread(_may_go_on, step, call):
+                await _release(step, call)
+        elif asked and asked.why not in ("in_doubt", "repeat") and asked.fingerprint != (tool and tool.fingerprint):
             await _release(step, call)
+
+
+def _may_go_on(step: Step, call: Call) -> bool:
+    """Whether someone has decided in the subagent's own log, or further down."""
+    record = step.session.record
+    with record.database.reading() as connection:
+        child = record.row(connection, step.state.children[call.key])
+        below = [child, *runs.descendants(connection, child.id)]
+    states = (record.read(each.name)[1] for each in below if each.status == "waiting")
+    waits_on = sum(each.hold is not None and each.hold.why != "child" for state in states for each in state.held)
+    is_changed = any(each["why"] in ("changed", "gone") for each in call.hold.within) if call.hold else False
+    return is_changed or not call.hold or waits_on != len(call.hold.within) or child.status != "waiting"
 
 
 async def _release(step: Step, call: Call) -> None:
@@ -139,8 +156,8 @@ class _Attempt:
         envelope = {"call": self._call.key, "effects": tool.effects}
         payload = {"name": tool.name, "arguments": request.arguments}
         await step.commit("called", envelope, payload, only_if=lambda state: not state.end)
-        if tool.untrusted:
-            step.marks.add("untrusted")
+        if tool.untrusted and not tool.marks_by_source:
+            step.run.mark_untrusted(f"the result of {written(tool.name, request.arguments)}")
         work = asyncio.ensure_future(self._with_retries(tool, values))
         try:
             result = await asyncio.shield(work)

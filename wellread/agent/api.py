@@ -14,13 +14,15 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 from wellread import redaction
 from wellread.agent import loading
 from wellread.agent.blocking import blocking, iterated
+from wellread.agent.context import Step
 from wellread.agent.driver import Drive, drive
-from wellread.agent.hooks import Aftercare, Hooks, Middleware
+from wellread.agent.hooks import Aftercare, Heritable, Hooks, Middleware
 from wellread.agent.ledger import Ledger
 from wellread.agent.middleware.approvals import Approvals
 from wellread.agent.middleware.budget import ContextBudget
 from wellread.agent.middleware.cache import ReplyCache
 from wellread.agent.middleware.effort import Effort, EffortChoice
+from wellread.agent.middleware.guards import Allowlist, Guarding, Guards, refuse_unknown_names
 from wellread.agent.middleware.limits import Limiter, Limits
 from wellread.agent.middleware.output import TypedOutput
 from wellread.agent.middleware.repairs import Repairs
@@ -30,9 +32,9 @@ from wellread.agent.middleware.verifier import Verification, Verifier
 from wellread.agent.record import Resent, checked_name, checked_text
 from wellread.agent.results import Run, snapshot
 from wellread.agent.runs import Runs, record_of
-from wellread.agent.session import Blueprint, Listener
+from wellread.agent.session import Blueprint, Listener, Session
 from wellread.agent.state import FINAL, State
-from wellread.agent.tools import AnyTool, Tool
+from wellread.agent.tools import AnyTool, Tool, digest
 from wellread.errors import UsageError
 from wellread.events import RunEvent, RunStarted, RunStopped
 from wellread.llm.messages import Json, LanguageModel
@@ -75,6 +77,7 @@ class Agent:
         middleware: Sequence[Middleware] = (),
         verifier: Verifier | None = None,
         limits: Limits | None = None,
+        guards: Guards | None = None,
         output: Any = None,
         effort: EffortChoice = None,
         context_type: Any = None,
@@ -86,6 +89,7 @@ class Agent:
         _expect("tools", tools, list | tuple, "a list of functions")
         _expect("middleware", middleware, list | tuple, "a list")
         _expect("limits", limits, Limits | None, "Limits(…)")
+        _expect("guards", guards, Guards | None, "Guards(…)")
         for each in middleware:
             _expect("Each middleware", each, Middleware, "an instance of a subclass of Middleware")
         if not (model is None or isinstance(model, str) or callable(getattr(model, "reply", None))):
@@ -93,6 +97,8 @@ class Agent:
         self.name, self.limits = checked_name("The agent's name", name), limits or Limits()
         self._instructions, self._model, self._home, self._resources = instructions, model, home, resources
         self._tools = _by_name([*tools, *(own for each in middleware for own in each.tools)])
+        self._guards, self._verifier = [guards or Guards()], verifier
+        refuse_unknown_names(self._guards[0], self._tools, [*self._tools.values(), *reachable_tools(self)])
         self._output = None if output in (None, str) else TypedOutput(output)
         self._middleware: list[Middleware] = [
             *([Verification(verifier, self._output)] if verifier else []),  # first, so that it has the last word
@@ -159,17 +165,22 @@ class Agent:
         fitting = (
             [ToolSelection(self._tools, model.window), ContextBudget(has_tools=bool(self._tools))] if model else []
         )
+        allowed = self._guards[0].tools
         stack = [
             Limiter(self.limits),
             StuckGuard(self.limits),
             *self._middleware,
+            *([] if allowed is None else [Allowlist(self._tools.keys() - set(allowed))]),
             Repairs(),  # so that no one's after_model meets a reply that is cut off
             *fitting,  # so that they count what the other hooks have added
             *([ReplyCache()] if self._settings.reply_cache else []),
+            Guarding(self._guards, self._tools, self._settings),
             Approvals(),  # innermost, so that what is approved is what runs
         ]
         tools = _by_name([*self._tools.values(), *(own for each in fitting for own in each.tools)])
-        return Blueprint(self._instructions, model, tools, Hooks(stack), self._output is not None, self._ledger())
+        return Blueprint(
+            self._instructions, model, tools, Hooks(stack), self._output is not None, self._ledger(), self.limits, self
+        )
 
     def _ledger(self) -> Ledger:
         return self._trial_ledger or Ledger(record_of(self.runs).database, self._settings)
@@ -189,7 +200,25 @@ class Agent:
             raise UsageError(f"A run takes no {unknown[0]}. It takes: {', '.join(StartOptions.__annotations__)}.")
         user = checked_name("The user", options.get("user", "default"))
         thread, name = options.get("thread"), options.get("id")
-        envelope = {
+        envelope = self._header(options)
+        payload = {"task": checked_text("The task", task), "context": self._stored(options.get("context"))}
+        payload |= {} if payload["task"] == task else {"notices": [redaction.NOTICE]}
+        if resent:
+            envelope |= {"message": resent.message}
+            payload |= {"history": [[role, redaction.redacted(text)] for role, text in resent.unseen]}
+            if any(role == "assistant" for role, _ in resent.unseen):  # no log says what those replies had read
+                envelope["marks"], payload["origins"] = ["untrusted"], ["earlier replies that the client sent"]
+        return record_of(self.runs).start(
+            None if name is None else checked_name("The run's id", name),
+            self.name,
+            user,
+            None if thread is None else checked_name("The thread", thread),
+            Event("started", envelope, payload),
+            resent,
+        )
+
+    def _header(self, options: StartOptions) -> Json:
+        return {
             **(self._place or loading.place_of(self, self._module)),
             "tools": {each.name: each.record | {"fingerprint": each.fingerprint} for each in self._tools.values()},
             "limits": _as_json(options.get("limits")),
@@ -199,19 +228,6 @@ class Agent:
             "model": self._blueprint.model and self._blueprint.model.name,
             "nonce": secrets.token_hex(8),  # keeps idempotency keys apart, even if a caller's id is used again
         }
-        payload = {"task": checked_text("The task", task), "context": self._stored(options.get("context"))}
-        payload |= {} if payload["task"] == task else {"notices": [redaction.NOTICE]}
-        if resent:
-            envelope |= {"message": resent.message}
-            payload |= {"history": [[role, redaction.redacted(text)] for role, text in resent.unseen]}
-        return record_of(self.runs).start(
-            None if name is None else checked_name("The run's id", name),
-            self.name,
-            user,
-            None if thread is None else checked_name("The thread", thread),
-            Event("started", envelope, payload),
-            resent,
-        )
 
     def _stored(self, context: Any) -> Any:
         shape = self._context_shape
@@ -239,6 +255,9 @@ class Agent:
 
     async def _drive(self, name: str, resources: Any, listener: Listener | None = None, **how: Any) -> Run:
         row, blueprint, context, resources = await asyncio.to_thread(self._ready, name, resources)
+        if row.parent_id:  # alone it would have neither its parent's guards nor its limits
+            root = await asyncio.to_thread(record_of(self.runs).root_of, name)
+            raise UsageError(f"Run {name} is a subagent's. Resume run {root.name}, which goes on with it.")
         if listener:
             listener(RunStarted(row.name, row.thread))
         if not blueprint:
@@ -289,12 +308,58 @@ def on_trial(
     agent: A, runs: Runs, ledger: Ledger, middleware: Sequence[Middleware], tools: dict[str, AnyTool] | None = None
 ) -> A:
     """The agent with its runs in another home. It takes no cached reply, which would measure nothing."""
-    bound = copy.copy(agent)
-    vars(bound).pop("_blueprint", None)
+    bound = altered(agent, middleware, tools)
     bound.runs, bound._trial_ledger, bound._warns = runs, ledger, False
     bound._settings = replace(agent._settings, home=record_of(runs).database.home, reply_cache=False)
+    return bound
+
+
+def altered(agent: A, middleware: Sequence[Middleware], tools: dict[str, AnyTool] | None = None) -> A:
+    """A copy that has these in place of its own."""
+    bound = copy.copy(agent)
+    vars(bound).pop("_blueprint", None)
     bound._middleware, bound._tools = list(middleware), agent._tools if tools is None else tools
     return bound
+
+
+def as_child(agent: Agent, parent: Session) -> Agent:
+    """The agent in its parent's home, under its parent's guards, and with its model if it has none."""
+    above, child = parent.blueprint.agent, altered(agent, agent._middleware)
+    child.runs, child._settings, child._trial_ledger = above.runs, above._settings, parent.blueprint.ledger
+    child._model, child._guards = agent._model or parent.blueprint.model, [*agent._guards, *above._guards]
+    for each in above._middleware:
+        child = each.bequeath(child) if isinstance(each, Heritable) else child
+    return child
+
+
+def start_child(child: Agent, parent: Step, task: str) -> RunRow:
+    """It starts with its parent's marks, since its task may repeat whatever that has read. No person said it."""
+    assert parent.call
+    state, above = parent.state, parent.session.journal.row
+    envelope = {name: value for name, value in child._header({}).items() if name not in ("file", "variable")}
+    envelope |= {"marks": sorted(state.marks), "sources": sorted(state.sources), "message": None}
+    payload = {
+        "task": checked_text("The task", task),
+        "context": state.start.payload.get("context"),
+        "origins": [*state.origins],
+    }
+    name = digest([above.name, state.start.envelope["nonce"], parent.call.key])[:12]
+    return parent.session.record.start_below(above, name, child.name, Event("started", envelope, payload))
+
+
+def reachable_tools(agent: Agent) -> list[AnyTool]:
+    """Those that it may call, with its subagents' in the place of each subagent."""
+    allowed = agent._guards[0].tools
+    own = [each for each in agent._tools.values() if allowed is None or each.name in allowed]
+    return [tool for each in own for tool in (reachable_tools(each.delegate) if each.delegate else [each])]
+
+
+def guards_of(agent: Agent) -> list[Guards]:
+    return list(agent._guards)
+
+
+def verifier_of(agent: Agent) -> Verifier | None:
+    return agent._verifier
 
 
 def middleware_of(agent: Agent) -> list[Middleware]:

@@ -7,7 +7,8 @@ from typing import Literal
 from wellread.llm.messages import Json, Message, ToolCall
 
 # "repeat": in a fork, a call that the original run has made. "changed" and "gone" are about the call's tool.
-Why = Literal["approval", "in_doubt", "repeat", "changed", "gone"]
+# "child": its subagent waits. People are shown that one's calls, and never this.
+Why = Literal["approval", "in_doubt", "repeat", "changed", "gone", "child"]
 Outcome = Literal["ok", "error", "invalid", "blocked", "rejected", "unknown"]
 
 
@@ -19,6 +20,7 @@ class Hold:
     reason: str
     arguments: Json
     fingerprint: str | None
+    within: tuple[Json, ...] = ()  # the calls that its subagent waits on
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Call:
     idempotency_key: str
     fingerprint: str | None  # of the tool as the model saw it; None if it was offered no such tool
     alone: bool
+    follows_untrusted: bool = False  # the model had read such text when it made the call
     in_flight: str | None = None  # the tool's effects, from when it starts until its outcome is known
     hold: Hold | None = None
     approved: Json | None = None  # the only arguments with which it may run

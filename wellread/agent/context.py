@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wellread.agent.calls import Call
 from wellread.agent.state import State
+from wellread.decoding import visible
 from wellread.errors import UsageError
 from wellread.llm.messages import Json, Message, Usage
 from wellread.store.runs import Event
@@ -15,6 +16,7 @@ from wellread.store.runs import Event
 if TYPE_CHECKING:
     from wellread.agent.session import Session
 
+LONGEST_ORIGIN = 300  # characters
 T_co = TypeVar("T_co", covariant=True)
 within_a_run = ContextVar("within_a_run", default=False)
 
@@ -76,6 +78,11 @@ class RunContext(Generic[T_co]):
         """From here on, send this run and the rest of its thread to local models only."""
         self._step.marks.add("local_only")
 
+    def mark_untrusted(self, origin: str) -> None:
+        """The run has read text that an attacker may have written. A person who approves a call is shown `origin`."""
+        self._step.marks.add("untrusted")
+        self._step.origins.append(visible(origin[:LONGEST_ORIGIN]))
+
     def _call(self, needed_for: str) -> Call:
         if not self._step.call:
             raise UsageError(f"{needed_for} belongs to a tool call. Use it in a tool, or in wrap_tool_call.")
@@ -94,6 +101,8 @@ class Step:
     notices: list[str] = field(default_factory=list)
     marks: set[str] = field(default_factory=set)
     sources: set[str] = field(default_factory=set)  # as "collection:KEY", "document:ID" and "memory:ID"
+    origins: list[str] = field(default_factory=list)
+    delegated: Usage | None = None  # what a subagent spent, which its own log counts as usage
     approval_reason: str | None = None
     verdict: str | None = None
     allowed_tools: set[str] = field(default_factory=set)
@@ -120,16 +129,20 @@ class Step:
         for step in self.lineage:
             if step.usage:
                 envelope["usage"] = dict(vars(step.usage))
+            if step.delegated:
+                envelope["delegated_usage"] = dict(vars(step.delegated))
             notices = [notice for notice in dict.fromkeys(step.notices) if notice not in self.state.notices]
             for target, name, values in (
                 (envelope, "marks", sorted(step.marks)),
                 (envelope, "sources", sorted(step.sources)),
                 (payload, "notes", step.notes),
                 (payload, "notices", notices),
+                (payload, "origins", [each for each in dict.fromkeys(step.origins) if each not in self.state.origins]),
             ):
                 if values:
                     target[name] = [*target.get(name, ()), *values]
             step.usage, step.notes, step.notices, step.marks, step.sources = None, [], [], set(), set()
+            step.origins, step.delegated = [], None
         await self.session.journal.append(Event(kind, envelope, payload), only_if)
 
 

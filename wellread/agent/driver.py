@@ -29,6 +29,7 @@ class Drive:
     limits: Json | None = None
     resumes: bool = True  # whether a run that failed, or met a limit, goes on
     one_step: bool = False
+    parent: Session | None = None
 
 
 async def drive(record: Record, row: RunRow, how: Drive, report: Callable[[RunRow, State], Run] = snapshot) -> Run:
@@ -40,7 +41,8 @@ async def drive(record: Record, row: RunRow, how: Drive, report: Callable[[RunRo
 
     async with record.leased(row, on_event) as journal:
         if journal:
-            await _watching(record, Session(how.blueprint, journal, how.context, how.resources, how.listener), how)
+            session = Session(how.blueprint, journal, how.context, how.resources, how.listener, record, how.parent)
+            await _watching(record, session, how)
             return report(row, journal.state)
     run = report(*await asyncio.to_thread(record.read, row.name))
     if run.status == "running":

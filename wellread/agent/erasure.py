@@ -57,8 +57,13 @@ def erase_runs(
             if event.kind in ("replied", "summarised", "shown"):
                 had_a_model.add(row.id)
     tainted |= lose_task
+    for row in rows.values():  # newest first: a subagent's report is in its parent's log
+        tainted |= {row.parent_id} if row.id in tainted and row.parent_id else set()
     reached, erased = set(tainted), Erased()
     for row in reversed(rows.values()):  # oldest first, so that each is reached before its heirs
+        if row.parent_id in reached:  # its task is its parent's words
+            for each in (reached, tainted, lose_task):
+                each.add(row.id)
         if row.id not in reached:
             continue
         reached.update(heirs[row.id])

@@ -10,6 +10,7 @@ from wellread.errors import UsageError
 from wellread.llm.messages import Reply, Request, ToolCall
 
 if TYPE_CHECKING:
+    from wellread.agent.api import Agent
     from wellread.agent.context import RunContext
     from wellread.agent.tools import AnyTool
     from wellread.store.runs import RunRow
@@ -55,6 +56,11 @@ class GoOn(Block):
 @dataclass(frozen=True)
 class OverLimit(End):
     """An end from which the run can go on under a higher limit."""
+
+
+@dataclass(frozen=True)
+class Passing(End):
+    """A subagent's failure that ends each run above it too. All of them can be resumed."""
 
 
 class Stop(BaseException):
@@ -110,6 +116,23 @@ class Aftercare(Middleware):
     def after_stop(self, row: "RunRow") -> list[str]:
         """Gives notices for the caller."""
         return []
+
+
+class Heritable(Middleware):
+    """Middleware that has a say in the subagents of its agent."""
+
+    def bequeath(self, child: "Agent") -> "Agent":
+        return child
+
+
+class Reading(Middleware):
+    """Middleware that brings text into the prompt by itself, as `wellread agent check` is to tell."""
+
+    label: str
+    is_private = False
+
+    def is_untrusted(self) -> bool:
+        return False
 
 
 class Hooks:

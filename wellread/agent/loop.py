@@ -4,7 +4,7 @@ import logging
 
 from wellread.agent import acting, thinking
 from wellread.agent.context import Step
-from wellread.agent.hooks import Block, End, GoOn, Malformed, OverLimit, StepTaken, Stop
+from wellread.agent.hooks import Block, End, GoOn, Malformed, OverLimit, Passing, StepTaken, Stop
 from wellread.agent.journal import LeaseLost, Overtaken
 from wellread.agent.session import Session
 from wellread.agent.state import State, next_step
@@ -97,6 +97,7 @@ async def _obey(step: Step, stop: Stop, *, can_retry: bool) -> None:
         await _complete(step, outcome.answer)
     else:
         envelope = {"status": "limit" if isinstance(outcome, OverLimit) else "failed", "by": stop.by}
+        envelope |= {"passes": "up"} if isinstance(outcome, Passing) else {}
         await step.commit("ended", envelope, {"reason": outcome.reason or f"{stop.by} ended the run."}, is_open)
 
 

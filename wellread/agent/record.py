@@ -80,6 +80,28 @@ class Record:
                 resent.on_start(connection, row)
             return row
 
+    def start_below(self, parent: RunRow, name: str, agent: str, started: Event) -> RunRow:
+        """A subagent's run, in a thread of its own. A repeated call finds the one that it began."""
+        with self.database.writing() as connection:
+            if row := runs.find(connection, name):
+                return row
+            now = runs.by_id(connection, parent.id)
+            if not now or now.status in FINAL:  # in this transaction, so that a cancellation misses no child
+                raise RunError(f"Run {parent.name} has ended.")
+            row = self.create(
+                connection, name, agent, parent.user, None, None, [replace(started, seq=1, at=time.time())]
+            )
+            runs.set_parent(connection, row.id, parent.id)
+            return self.row(connection, name)
+
+    def root_of(self, name: str) -> RunRow:
+        """The run that a person started, which alone can be resumed."""
+        with self.database.reading() as connection:
+            row = self.row(connection, name)
+            while row.parent_id and (parent := runs.by_id(connection, row.parent_id)):
+                row = parent
+            return row
+
     def create(
         self,
         connection: sa.Connection,
@@ -119,15 +141,19 @@ class Record:
     def amending(self, name: str) -> Iterator[tuple[RunRow, State, Callable[[Event], None]]]:
         """For a person's events. They need no lease: the state is read and the events written in one transaction."""
         with self.database.writing() as connection:
-            row = self.row(connection, name)
-            state = fold(runs.events(connection, row.id))
+            yield self.opened(connection, name)
 
-            def append(event: Event) -> None:
-                event = replace(event, seq=state.seq + 1, at=time.time())
-                state.apply(event)
-                runs.append(connection, row.id, [event], state.status)
+    def opened(self, connection: sa.Connection, name: str) -> tuple[RunRow, State, Callable[[Event], None]]:
+        """As `amending`, within the caller's transaction."""
+        row = self.row(connection, name)
+        state = fold(runs.events(connection, row.id))
 
-            yield row, state, append
+        def append(event: Event) -> None:
+            event = replace(event, seq=state.seq + 1, at=time.time())
+            state.apply(event)
+            runs.append(connection, row.id, [event], state.status)
+
+        return row, state, append
 
     def lock(self, row: RunRow) -> Lock:
         """Its holder is alive, and advances the run. A dead process holds none, so a restart takes over at once."""

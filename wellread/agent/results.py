@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from wellread.agent.calls import Why
+from wellread.agent.calls import Call, Why
 from wellread.agent.state import State, Status
 from wellread.llm.messages import Json, Usage
 from wellread.results import Answer
@@ -14,7 +14,10 @@ from wellread.store.runs import RunRow
 
 @dataclass(frozen=True, kw_only=True)
 class WaitingCall:
-    """A call that needs a person. `why` is approval, in_doubt, repeat, changed or gone."""
+    """A call that needs a person. `why` is approval, in_doubt, repeat, changed or gone.
+
+    A subagent's call has its parent's key before its own, as in 2.1/1.1.
+    """
 
     call: str
     tool: str
@@ -55,6 +58,7 @@ class RunSummary:
     thread: str
     updated: str
     interrupted: bool  # it is running, but no process is advancing it
+    parent: str | None = None  # the run whose subagent it is
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +79,19 @@ class PruneReport:
     freed_bytes: int
 
 
+def waiting_in(state: State) -> list[WaitingCall]:
+    return [each for call in state.calls.values() for each in _waiting(call)]
+
+
+def _waiting(call: Call) -> list[WaitingCall]:
+    if not (on := call.hold):
+        return []
+    own = WaitingCall(call=call.key, tool=call.request.name, arguments=on.arguments, why=on.why, reason=on.reason)
+    return [WaitingCall(**each) for each in on.within] if on.why == "child" else [own]
+
+
 def snapshot(row: RunRow, state: State) -> Run:
-    waiting = [
-        WaitingCall(call=call.key, tool=call.request.name, arguments=on.arguments, why=on.why, reason=on.reason)
-        for call in state.calls.values()
-        if (on := call.hold) and not state.end
-    ]
+    waiting = [] if state.end else waiting_in(state)
     reason = state.end.payload.get("reason") if state.end else " ".join(each.reason for each in waiting)
     return Run(
         id=row.name,

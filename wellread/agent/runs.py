@@ -9,9 +9,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, Self
 
+import sqlalchemy as sa
+
 from wellread.agent.calls import Call
 from wellread.agent.record import Record, checked_name, checked_text
-from wellread.agent.results import PruneReport, Run, RunSummary, TimelineStep, iso, snapshot
+from wellread.agent.results import PruneReport, Run, RunSummary, TimelineStep, WaitingCall, iso, snapshot, waiting_in
 from wellread.agent.state import FINAL, State, fold
 from wellread.agent.timeline import timeline
 from wellread.errors import RunError, UsageError
@@ -19,7 +21,7 @@ from wellread.llm.messages import Json
 from wellread.paths import PathLike
 from wellread.redaction import redacted
 from wellread.settings import load_settings, one_of, positive_number
-from wellread.store import runs
+from wellread.store import files, runs
 from wellread.store.database import Database
 from wellread.store.runs import Event, RunRow
 
@@ -42,18 +44,28 @@ class Runs:
         self.close()
 
     def list(
-        self, *, status: str | None = None, user: str | None = None, thread: str | None = None, limit: int | None = None
+        self,
+        *,
+        status: str | None = None,
+        user: str | None = None,
+        thread: str | None = None,
+        limit: int | None = None,
+        subagents: bool = True,
     ) -> list[RunSummary]:
         """Newest first."""
         status = None if status is None else one_of(*STATUSES)("status", status)
         limit = None if limit is None else positive_number("limit", limit)
         with self._record.database.reading() as connection:
-            rows = runs.newest(connection, limit, status=status, user=user, thread=thread)
+            rows = runs.newest(connection, limit, roots_only=not subagents, status=status, user=user, thread=thread)
             tasks = [runs.events(connection, row.id, through=1)[0].payload.get("task", "") for row in rows]
+            parents = {
+                row.id: each.name for row in rows if row.parent_id and (each := runs.by_id(connection, row.parent_id))
+            }
         return [
             RunSummary(
                 id=row.name,
                 task=task,
+                parent=parents.get(row.id),
                 updated=iso(row.updated),
                 interrupted=row.status == "running" and self._is_unattended(row),
                 **{name: getattr(row, name) for name in ("status", "agent", "user", "thread")},
@@ -105,28 +117,36 @@ class Runs:
             return snapshot(row, state)
 
     def cancel(self, run: str) -> Run:
-        """For good. A live process stops within a moment, but first records the results of calls with effects."""
-        with self._record.amending(run) as (row, state, append):
+        """For good, with its subagents. A live process stops within a moment, but first records its effects."""
+        with self._record.database.writing() as connection:
+            row, state, append = self._record.opened(connection, run)
             if state.status != "cancelled":
                 _refuse_if_final(row, state, "There is nothing to cancel.")
                 append(Event("ended", {"status": "cancelled"}, {"reason": "It was cancelled."}))
+            for child in runs.descendants(connection, row.id):
+                if child.status not in FINAL:
+                    ending = Event("ended", {"status": "cancelled"}, {"reason": f"It was cancelled with run {run}."})
+                    self._record.opened(connection, child.name)[2](ending)
             return snapshot(row, state)
 
     def fork(self, run: str, at: int | None = None, *, message: str | None = None) -> Run:
         """A new run, in a new thread, that has this one's steps up to `at`. Resume it to go on from there."""
         with self._record.database.writing() as connection:
             row = self._record.row(connection, run)
+            if row.parent_id:
+                raise UsageError(f"Run {run} is a subagent's, and cannot go on alone. Fork the run that started it.")
             events = runs.events(connection, row.id)
             at = len(events) if at is None else positive_number("The step", at)
             if at > len(events):
                 raise UsageError(f"Run {run} has steps 1 to {len(events)}. `wellread runs show {run}` lists them.")
-            added = [Event("forked", {"origin": run}), *_holds_for_repeats(fold(events[:at]), events[at:])]
+            added = [Event("forked", {"origin": run}), *_holds_for_repeats(fold(events[:at]), events, at)]
             if message is not None:
                 added.append(Event("said", payload={"text": checked_text("The message", message)}))
             first = replace(events[0], envelope=events[0].envelope | {"nonce": secrets.token_hex(8)})
             added = [replace(event, seq=seq, at=time.time()) for seq, event in enumerate(added, at + 1)]
             copied = [first, *events[1:at], *added]
             fork = self._record.create(connection, None, row.agent, row.user, None, row.previous_id, copied)
+            files.share(connection, row.id, fork.id)
             return snapshot(fork, fold(copied))
 
     def prune(self, older_than_days: float = 30) -> PruneReport:
@@ -136,15 +156,16 @@ class Runs:
         database, before = self._record.database, time.time() - older_than_days * DAY
         with database.writing() as connection:
             rows, needed, old = runs.newest(connection, None), set(), []
-            for row in rows:
+            for row in (each for each in rows if not each.parent_id):
                 has_ended = row.status not in ("running", "waiting") and row.updated <= before
                 if has_ended and row.id not in needed and self._is_unattended(row):
-                    old.append(row)
+                    old += [row, *runs.descendants(connection, row.id)]
                 else:
                     needed.add(row.previous_id)
             runs.delete(connection, [row.id for row in old])
         for row in old:
             self._record.lock(row).discard()
+        files.sweep(database)
         return PruneReport(pruned=len(old), kept=len(rows) - len(old), freed_bytes=database.shrink() if old else 0)
 
     def _is_unattended(self, row: RunRow) -> bool:
@@ -161,20 +182,39 @@ class Runs:
         words: Json,
         changes: Json | None = None,
     ) -> Run:
-        with self._record.amending(run) as (row, state, append):
+        with self._record.database.writing() as connection:
+            row, state, _ = self._record.opened(connection, run)
             _refuse_if_final(row, state, "There is nothing to decide.")
-            chosen = [call for call in state.held if call.hold and call.hold.why in whys and key in (None, call.key)]
+            waiting = waiting_in(state)
+            chosen = [each.call for each in waiting if each.why in whys and key in (None, each.call)]
             if not chosen:
-                raise RunError(_nothing_to_decide(row, state, key, whys))
+                raise RunError(_nothing_to_decide(row, state, waiting, key, whys))
             if len(chosen) > 1 and (changes or whys == ("in_doubt",)):
-                raise UsageError(f"Several calls wait. Name one: {', '.join(call.key for call in chosen)}.")
-            for call in chosen:
-                payload = words | {"name": call.request.name, "by": by and checked_name("The decider's name", by)}
-                if decision == "approve" and call.hold:
-                    payload["arguments"] = call.hold.arguments | (changes or {})
-                    _refuse_unknown_arguments(state, call, changes or {})
-                append(Event("decided", {"call": call.key, "decision": decision}, payload))
-            return snapshot(row, state)
+                raise UsageError(f"Several calls wait. Name one: {', '.join(chosen)}.")
+            for each in chosen:
+                payload = words | {"by": by and checked_name("The decider's name", by)}
+                self._decide_one(connection, run, each, decision, payload, changes or {})
+            return snapshot(*self._record.opened(connection, run)[:2])
+
+    def _decide_one(
+        self, connection: sa.Connection, run: str, key: str, decision: str, words: Json, changes: Json
+    ) -> None:
+        """A subagent's call is decided in its own log, and then each call that waited on it is let go."""
+        _, state, append = self._record.opened(connection, run)
+        own, _, below = key.partition("/")
+        call = state.calls.get(own)
+        if below and call:
+            self._decide_one(connection, state.children[own], below, decision, words, changes)
+            if call.hold:
+                append(Event("released", {"call": own}))
+        elif call and call.hold and not (state.end and state.status in FINAL):
+            payload = words | {"name": call.request.name}
+            if decision == "approve":
+                payload["arguments"] = call.hold.arguments | changes
+                _refuse_unknown_arguments(state, call, changes)
+            append(Event("decided", {"call": call.key, "decision": decision}, payload))
+        else:
+            raise RunError(f"Call {key} has been decided in run {run} itself. Resume the run that started it.")
 
 
 def record_of(of: Runs) -> Record:
@@ -202,17 +242,20 @@ def _refuse_unknown_arguments(state: State, call: Call, changes: Json) -> None:
             raise UsageError(f"{call.request.name} has no argument {name}. It has: {', '.join(known) or 'none'}.")
 
 
-def _nothing_to_decide(row: RunRow, state: State, key: str | None, whys: tuple[str, ...]) -> str:
+def _nothing_to_decide(
+    row: RunRow, state: State, waiting: list[WaitingCall], key: str | None, whys: tuple[str, ...]
+) -> str:
     wanted = "is in doubt" if whys == ("in_doubt",) else "waits" if "gone" in whys else "awaits approval"
     absent = f"In run {row.name}, no call {f'{key} ' if key else ''}{wanted}."
-    others = [f"Call {call.key}: {call.hold.reason}" for call in state.held if call.hold]
-    if any(call.hold and call.hold.why == "in_doubt" for call in state.held):
+    others = [f"Call {each.call}: {each.reason}" for each in waiting]
+    if any(each.why == "in_doubt" for each in waiting):
         others.append(f"See `wellread runs settle {row.name} --help`.")
     return " ".join([absent, *(others or [f"It is {state.status}: `wellread runs resume {row.name}` goes on."])])
 
 
-def _holds_for_repeats(state: State, later: list[Event]) -> list[Event]:
+def _holds_for_repeats(state: State, events: list[Event], at: int) -> list[Event]:
     """A fork must not silently do again what the original did after the fork's step."""
+    later = [*events[at:], *(each for each in events[:at] if each.kind == "delegated")]  # a subagent starts anew
     made = {event.envelope["call"] for event in later if event.envelope.get("effects") == "external"}
     return [
         Event(
@@ -225,5 +268,5 @@ def _holds_for_repeats(state: State, later: list[Event]) -> list[Event]:
             },
         )
         for call in state.calls.values()
-        if call.key in made and not (call.outcome or call.in_flight)
+        if call.key in made and not call.outcome and call.in_flight != "external"
     ]

@@ -15,6 +15,7 @@ Status = Literal["running", "waiting", "completed", "failed", "cancelled", "limi
 Step = Literal["prepare", "think", "act", "conclude"]
 FINAL = ("completed", "cancelled")  # the other ends can be resumed
 ERASED = "(erased)"  # providers refuse an empty message
+OF_THE_THREAD = "thread."  # later runs of the thread start with the notes whose names begin so
 _ERASED_CALL: Json = {"name": "erased", "problem": "they were erased"}
 
 
@@ -36,6 +37,8 @@ class Past:
     exchanges: tuple[tuple[str, str], ...] = ()  # role and text, in full
     marks: frozenset[str] = frozenset()
     sources: frozenset[str] = frozenset()
+    origins: tuple[str, ...] = ()
+    notes: dict[str, list[Any]] = field(default_factory=dict)
 
 
 class State:
@@ -43,11 +46,14 @@ class State:
         self.past = past or Past()
         self.transcript = self.past.transcript.copy()
         self.marks, self.sources = set(self.past.marks), set(self.past.sources)
+        self.origins = dict.fromkeys(self.past.origins)  # of the untrusted text, in words
+        self.children: dict[str, str] = {}  # the runs of its subagents, by call
+        self.is_fork = False
         self.seq, self.updated = 0, 0.0
         self.start = Event("started")
         self.limits: Json = {}  # this run's own, which beat its agent's
         self.usage, self.turns, self.seconds = Usage(), 0, 0.0
-        self.notes: defaultdict[str, list[Any]] = defaultdict(list)
+        self.notes: defaultdict[str, list[Any]] = defaultdict(list, {k: [*v] for k, v in self.past.notes.items()})
         self.notices: dict[str, None] = {}
         self.inbox: list[tuple[int, Message]] = []  # from people, and not yet answered by the model
         self.prepared = False
@@ -105,7 +111,9 @@ class State:
         if self.start.envelope.get("brief") or (self.answer and (self.calls or self.answer != last_words)):
             transcript.add(Message("assistant", self.answer or "(No answer was given.)"))
         transcript.add(*(message for _, message in self.inbox))
-        return Past(transcript, self.past.exchanges + exchange, frozenset(self.marks), frozenset(self.sources))
+        notes = {name: [*values] for name, values in self.notes.items() if name.startswith(OF_THE_THREAD)}
+        marks, sources = frozenset(self.marks), frozenset(self.sources)
+        return Past(transcript, self.past.exchanges + exchange, marks, sources, tuple(self.origins), notes)
 
     def _brief_transcript(self) -> Transcript:
         """The conversation up to this run's task, without the work that was done for it."""
@@ -117,8 +125,10 @@ class State:
         envelope, payload = event.envelope, event.payload
         self.seq, self.updated = event.seq, event.at
         self.seconds += envelope.get("seconds", 0)
-        if "usage" in envelope:
-            self.usage += Usage(**envelope["usage"])
+        for name in ("usage", "delegated_usage"):
+            if name in envelope:
+                self.usage += Usage(**envelope[name])
+        self.origins |= dict.fromkeys(payload.get("origins", ()))
         self.marks.update(envelope.get("marks", ()))
         self.sources.update(envelope.get("sources", ()))
         self.notices |= dict.fromkeys(payload.get("notices", ()))
@@ -146,6 +156,12 @@ class State:
     def _shown(self, event: Event) -> None:
         """Text reached the user while the model was still writing. The event's notes are all that it carries."""
 
+    def _noted(self, event: Event) -> None:
+        """Its notes are all that it carries."""
+
+    def _delegated(self, event: Event) -> None:
+        self.children[event.envelope["call"]] = event.envelope["child"]
+
     def _passed(self, event: Event) -> None:
         self.reviewed = True
 
@@ -172,7 +188,9 @@ class State:
         for place, about in enumerate(envelope["calls"]):
             words = payload["calls"][place] if "calls" in payload else _ERASED_CALL
             request = ToolCall(words["name"], words.get("arguments", {}), about["id"], words.get("problem"))
-            self.calls[about["key"]] = Call(about["key"], request, about["once"], about["tool"], about["alone"])
+            self.calls[about["key"]] = Call(
+                about["key"], request, about["once"], about["tool"], about["alone"], "untrusted" in self.marks
+            )
         calls = tuple(call.request for call in self.calls.values())
         self.reply = Reply(
             payload.get("text", ERASED),
@@ -216,7 +234,7 @@ class State:
     def _held(self, event: Event) -> None:
         envelope, payload = event.envelope, event.payload
         hold = Hold(envelope["why"], payload.get("reason", ""), payload.get("arguments", {}), envelope["tool"])
-        self.calls[envelope["call"]].hold = hold
+        self.calls[envelope["call"]].hold = replace(hold, within=tuple(payload.get("waiting", ())))
 
     def _released(self, event: Event) -> None:
         self.calls[event.envelope["call"]].hold = None
@@ -253,8 +271,9 @@ class State:
         self.end, self.windows = None, []
 
     def _forked(self, event: Event) -> None:
-        self.end, self.laps, self.blocks = None, [], []
+        self.end, self.laps, self.blocks, self.children, self.is_fork = None, [], [], {}, True
         for call in self.calls.values():
+            call.hold = None if call.hold and call.hold.why == "child" else call.hold  # that child is the original's
             call.approved = None  # it was given for the original, and for once
 
 

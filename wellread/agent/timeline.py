@@ -20,7 +20,7 @@ def timeline(events: Sequence[Event]) -> list[TimelineStep]:
     steps = []
     for event in events:
         title, text = _told(event)
-        usage = event.envelope.get("usage")
+        usage = event.envelope.get("usage") or event.envelope.get("delegated_usage")
         steps.append(
             TimelineStep(
                 n=event.seq,
@@ -62,8 +62,12 @@ def _told(event: Event) -> tuple[str, str]:
             return f"Call {call} of {name}: {about['outcome']}", words.get("text", "")
         case "held":
             return f"Call {call} waits", f"{written(name, words.get('arguments', {}))}\n{words.get('reason', '')}"
+        case "delegated":
+            return f"Call {call} is the subagent's run {about['child']}", ""
+        case "noted":
+            return words.get("title", "Noted"), words.get("text", "")
         case "released":
-            return f"Call {call} is looked at again, because its tool has changed", ""
+            return f"Call {call} is looked at again", ""
         case "decided":
             detail = written(name, words["arguments"]) if "arguments" in words else words.get("text", "")
             return f"{words.get('by') or 'A person'} {_DECISIONS[about['decision']]} call {call}", detail

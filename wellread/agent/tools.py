@@ -4,11 +4,15 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Callable
-from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, get_args, overload
 
 from wellread.errors import UsageError
 from wellread.llm.messages import Json, ToolSpec
+
+if TYPE_CHECKING:
+    from wellread.agent.api import Agent
+    from wellread.agent.schemas import Signature
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,6 +28,9 @@ class Options(TypedDict, total=False):
     approval: bool | Callable[[Json], bool]
     untrusted: bool
     egress: bool
+    private: bool
+    irreversible: bool
+    destination: str | Sequence[str]
     parallel: bool
     timeout: float
     retries: int
@@ -34,9 +41,11 @@ class Options(TypedDict, total=False):
 class Tool(Generic[P, T]):
     """What `@tool` makes. Calling it calls the function, with no checks."""
 
-    def __init__(self, function: Callable[P, T], **options: Unpack[Options]) -> None:
-        from wellread.agent.schemas import Signature
+    delegate: "Agent | None" = None  # the subagent that it runs
+    stays_in_workspace = False  # its only effects are on the files of the workspace
+    marks_by_source: Callable[[], bool] | None = None  # it marks the run itself; this tells whether it now would
 
+    def __init__(self, function: Callable[P, T], **options: Unpack[Options]) -> None:
         if not callable(function):
             raise UsageError(f"{function!r} is not a function. To name a tool, write @tool(name=…).")
         functools.update_wrapper(self, function, updated=())
@@ -45,19 +54,34 @@ class Tool(Generic[P, T]):
         self.effects = options.get("effects", "external")
         self.approval = options.get("approval", False)
         self.untrusted, self.egress = options.get("untrusted", False), options.get("egress", False)
+        self.private, self.irreversible = options.get("private", False), options.get("irreversible", False)
+        named = options.get("destination", ())
+        self.destination = (named,) if isinstance(named, str) else tuple(named)
+        self.egress = self.egress or bool(self.destination)
         self.parallel = options.get("parallel", True)
         self.timeout = options.get("timeout", 600)
         self.retries, self.backoff = options.get("retries", 0), options.get("backoff", 0.5)
         self.retry_on = options.get("retry_on", Exception)
         self._check(options)
-        self.signature = Signature(function, self.name)
+        self.signature = self._signature()
+        if unknown := [name for name in self.destination if name not in self.signature.schema.get("properties", ())]:
+            raise UsageError(f"Tool {self.name} has no argument {unknown[0]}. As destination, name one that it has.")
         self.spec = ToolSpec(self.name, options.get("description") or self.signature.description, self.signature.schema)
-        flags = [self.effects, bool(self.approval), self.untrusted, self.egress]
+        flags: list[object] = [self.effects, bool(self.approval), self.untrusted, self.egress]
+        flags += ["irreversible"] * self.irreversible  # only if set, so that older runs' fingerprints hold
         self.record = dict(zip(FINGERPRINTED, (self.spec.parameters, self.spec.description, flags), strict=True))
         self.fingerprint = "-".join(digest(part)[:8] for part in self.record.values())
 
     def __call__(self, *arguments: P.args, **options: P.kwargs) -> T:
         return self.function(*arguments, **options)
+
+    def is_untrusted(self) -> bool:
+        return self.marks_by_source() if self.marks_by_source else self.untrusted
+
+    def _signature(self) -> "Signature":
+        from wellread.agent.schemas import Signature
+
+        return Signature(self.function, self.name)
 
     def changes_since(self, fingerprint: str) -> str:
         parts = zip(FINGERPRINTED, fingerprint.split("-"), self.fingerprint.split("-"), strict=True)
@@ -92,6 +116,9 @@ def tool(function: Callable[P, T] | None = None, /, **options: Unpack[Options]) 
     Args:
         effects: "none" and "idempotent" may run again after a crash; the default, "external", may not.
         approval: True, or a function of the arguments, to wait for a person first.
+        private, untrusted: It reads private data; its result may hold text that an attacker wrote.
+        egress, irreversible: It sends data out; it cannot be undone. After untrusted text, either waits for a person.
+        destination: The arguments that say where it sends to, for an allowlist. This implies `egress`.
         parallel: False to run only after the calls before it, and before those after it.
         timeout: Seconds. A tool with external effects that runs out of them is in doubt.
         retries: How often to call again after an error in `retry_on`, waiting `backoff` seconds and then twice that.

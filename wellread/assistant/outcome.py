@@ -27,7 +27,7 @@ def note_search(run: RunContext[Any], found: Found) -> None:
     if found.collection or not (run.notes(USED) or run.notes("is a statement")):  # memory needs no documents
         step_of(run).notices += found.notices
     if found.collection:
-        draw_on(run, found.collection, (each.stored.document.id for each in nearest))
+        draw_on(run, found.collection, (each.stored for each in nearest))
 
 
 def note_piece(run: RunContext[Any], text: str, kind: str, own_words: str = "") -> str:
@@ -58,7 +58,7 @@ def note_quotes(run: RunContext[Json], why: str = "") -> str:
     quotes, remembered = quotes if lead < BOTH_WITHIN else [], remembered if lead > -BOTH_WITHIN else []
     note_search(run, found)
     if found.collection:
-        draw_on(run, found.collection, (quote.source.document.id for quote in quotes))
+        draw_on(run, found.collection, (quote.source for quote in quotes))
     step_of(run).notices += notices_on([quote.source for quote in quotes])
     first = len({each["passage"] for each in run.notes("cited")}) + 1
     lines = [_note_memory(run, each, n) for n, each in enumerate(remembered, first)]

@@ -12,10 +12,11 @@ from wellread.ingest.overview import stale_notices
 from wellread.llm.messages import Json
 from wellread.llm.tokens import estimate
 from wellread.memory.prompting import Recollection
+from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.results import Citation
 from wellread.retrieval.context import trail
 from wellread.retrieval.search import passage_fields
-from wellread.retrieval.versions import version_label, version_notices
+from wellread.retrieval.versions import related_documents, version_label, version_notices
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
 
@@ -81,7 +82,7 @@ def add(
             numbered[stored.id] = passage
             run.note("passages", vars(passage))
         taken.append(passage)
-    draw_on(run, collection, (each.document for each in taken))
+        draw_on(run, collection, [stored])
     return taken
 
 
@@ -94,12 +95,13 @@ def place_of_memory(name: str, text: str) -> Json:
     return {"path": None, "text": text, "heading": [], "page": None, "sheet": None, "lines": None, "memory": name}
 
 
-def draw_on(run: RunContext[Any], collection: Collection, documents: Iterable[int]) -> None:
-    """Record whose text the run now holds, which decides where it may be sent."""
+def draw_on(run: RunContext[Any], collection: Collection, read: Iterable[StoredChunk]) -> None:
+    """Record whose text the run now holds, which decides where it may be sent. Any user of a server can upload."""
     step = step_of(run)
-    if sources := {f"document:{id_}" for id_ in documents}:
-        step.sources |= sources | {f"collection:{collection.key}"}
-        step.marks.add("untrusted")
+    for document in (each for stored in read for each in (stored.document, *related_documents(stored))):
+        step.sources |= {f"document:{document.id}", f"collection:{collection.key}"}
+        if not collection.trusted or document.path.startswith(TEXT_PREFIX + UPLOADS):
+            run.mark_untrusted(f"the document {document.path}")
         if collection.local_only:
             run.keep_local()
 

@@ -44,7 +44,12 @@ def read_around(run: RunContext[Any], passage: int) -> str:
 
 def own_tools() -> list[AnyTool]:
     """They run one at a time, because each numbers its passages after those of the one before."""
-    return [Tool(function, effects="none", untrusted=True, parallel=False) for function in (search, read_around)]
+    tools: list[AnyTool] = [
+        Tool(each, effects="none", untrusted=True, private=True, parallel=False) for each in (search, read_around)
+    ]
+    for each in tools:
+        each.marks_by_source = lambda: True
+    return tools
 
 
 def search_tool(shelf: Shelf, collection: str, where: Filter, k: int, name: str, description: str | None) -> AnyTool:
@@ -55,16 +60,19 @@ def search_tool(shelf: Shelf, collection: str, where: Filter, k: int, name: str,
             query: A question, or some words.
         """
         found = shelf.find(query, k, "rerank", collection, where, local_only=is_kept_local(run))
-        documents = [each.stored.document for each in found.ranked]
         if found.collection:
-            passages.draw_on(run, found.collection, (each.id for each in documents))
+            passages.draw_on(run, found.collection, (each.stored for each in found.ranked))
         notices = found.notices + passages.notices_on([each.stored for each in found.ranked])
         step_of(run).notices += notices
         hits = [f"{_place(hit)}\n{hit.text}" for hit in (each.hit() for each in found.ranked)]
         return "\n\n".join([*(hits or [prompts.NOTHING_FOUND]), *(f"Note: {notice}" for notice in notices)])
 
     vars(search_documents)["collection"] = collection  # so that the rules for that collection apply
-    return Tool(search_documents, name=name, description=description or "", effects="none", untrusted=True)
+    made = Tool(
+        search_documents, name=name, description=description or "", effects="none", untrusted=True, private=True
+    )
+    made.marks_by_source = lambda: not getattr(shelf.look_up(collection)[0], "trusted", False)
+    return made
 
 
 def _place(passage: Passage) -> str:

@@ -19,6 +19,7 @@ _MODULES |= dict.fromkeys(("run", "runs"), "run_commands") | dict.fromkeys(
 )
 _MODULES |= {"mcp": "mcp_command"} | dict.fromkeys(("backup", "restore", "doctor"), "upkeep_commands")
 _MODULES |= dict.fromkeys(("eval", "explain"), "eval_commands")
+_MODULES |= dict.fromkeys(("agent", "skills"), "agent_commands")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -47,7 +47,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     ingest = command("ingest", "read files and folders, or sync them again")
     ingest.add_argument("paths", nargs="*", metavar="PATH", help="default: all that were ingested before")
     ingest.add_argument("--allow-mass-delete", action="store_true", help="go on though most of a folder has vanished")
-    _add_local_only(ingest, required=False)
+    _add_local_only(ingest)
     how = ingest.add_mutually_exclusive_group()
     how.add_argument("--watch", action="store_true", help="then follow edits, until Ctrl-C")
     how.add_argument("--dry-run", action="store_true", help="list what would change, and change nothing")
@@ -77,7 +77,11 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         "--purge", action="store_true", help="erase their words from runs, memory and every byte of the home"
     )
 
-    _add_local_only(command("mark", "mark a collection as local-only, or lift that"), required=True)
+    mark = command("mark", "mark a collection as local-only or as trusted, or lift that")
+    _add_local_only(mark)
+    mark.add_argument(
+        "--trusted", action=argparse.BooleanOptionalAction, help="whether only people whom you trust can write its text"
+    )
     command("status", "list the collections and their problems")
     command("reindex", "rebuild the index, or switch to another --preset")
     command("fetch", "download and convert the models, for use offline")
@@ -91,6 +95,12 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     for each in (run, chat):
         each.add_argument("--context", metavar="JSON", help="for the agent's tools; the model never sees it")
     _add_runs(_commands_of(command("runs", "look at runs, decide on them, and go on with them"), "action"))
+    _add_agent_actions(_commands_of(command("agent", "look at an agent's powers and its MCP tools"), "action"))
+    export = _commands_of(command("skills", "work with skills"), "action")(
+        "export", "write the approved rules as skills"
+    )
+    export.add_argument("folder", metavar="DIR")
+    export.add_argument("--user", help="only those that this user proposed")
     add_memory(_commands_of(command("memory", "search, add, import and forget what is remembered"), "action"))
     review = command("review", "decide on proposed rules; with no action, step through them")
     add_review(review, _commands_of(review, "action", required=False))
@@ -122,6 +132,14 @@ def _add_upkeep(command: AddCommand) -> None:
     restore.add_argument("--replace", action="store_true", help="lose what the home holds now")
     doctor = command("doctor", "check the record, indexes, models, OCR and provider, and repair what is derived")
     doctor.add_argument("--dry-run", action="store_true", help="repair nothing")
+
+
+def _add_agent_actions(action: AddCommand) -> None:
+    check = action("check", "tell which of the three powers an agent has, and what closes the gap")
+    consent = action("consent", "read the new and changed descriptions of an agent's MCP tools, and consent to them")
+    consent.add_argument("--yes", action="store_true", help="consent without being asked")
+    for each in (check, consent):
+        each.add_argument("file", metavar="FILE.py")
 
 
 def _add_runs(action: AddCommand) -> None:
@@ -181,11 +199,10 @@ def _add_agent(parser: argparse.ArgumentParser, default: str) -> None:
         group.add_argument(f"--max-{name}", type=kind, metavar=unit, dest=f"limit_{name}")
 
 
-def _add_local_only(parser: argparse.ArgumentParser, *, required: bool) -> None:
+def _add_local_only(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--local-only",
         action=argparse.BooleanOptionalAction,
-        required=required,
         help="whether the collection's text is kept from remote models; it stays as it is set",
     )
 

@@ -38,7 +38,7 @@ class _Chat:
         self._last: Run | None = None
         self._noted: set[str] = set()
         self._waiting_reviews = 0
-        earlier = agent.runs.list(user=arguments.user, limit=RECALLED)
+        earlier = agent.runs.list(user=arguments.user, limit=RECALLED, subagents=False)
         self._read_line, self._read_decision = readers([each.task for each in reversed(earlier)])
 
     def hold(self) -> int:

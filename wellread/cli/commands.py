@@ -130,8 +130,9 @@ def _remove(library: Library, arguments: Namespace) -> int:
 def _mark(library: Library, arguments: Namespace) -> int:
     name = load_settings(**setting_flags(arguments)).collection
     library.status(collection=name)  # a misspelt name must not pass for a protected collection
-    library.mark(local_only=arguments.local_only)
-    return _print(arguments, {"collection": name, "local_only": arguments.local_only})
+    library.mark(local_only=arguments.local_only, trusted=arguments.trusted)
+    (marked,) = library.status(collection=name).collections
+    return _print(arguments, {"collection": name, "local_only": marked.local_only, "trusted": marked.trusted})
 
 
 def _status(library: Library, arguments: Namespace) -> int:

@@ -51,14 +51,16 @@ def agents_for(library: Library, arguments: Namespace) -> Callable[[Suite, Case]
     loaded = cache(partial(from_file, arguments))
 
     def agent_for(suite: Suite, case: Case) -> Agent:
-        if named := vars(arguments).get("agent"):
-            return loaded(named)
-        if not case.agent:
+        flag = vars(arguments).get("agent")
+        if not (named := flag or case.agent):
             return assistant_of(library)
-        if case.agent == NO_FILE:
+        if named == NO_FILE:
             raise UsageError(f"The agent of case {case.name} is in no file. Name one with --agent, or drop the case.")
-        file, variable = re.fullmatch(r"(.*?)(?::(\w+))?", case.agent, re.DOTALL).groups()  # type: ignore[union-attr]
-        return loaded(str(suite.folder / file), variable)
+        file, variable = re.fullmatch(r"(.*?)(?::(\w+))?", named, re.DOTALL).groups()  # type: ignore[union-attr]
+        agent = loaded(file if flag else str(suite.folder / file), variable)
+        if variable and agent._place["variable"] != variable:
+            raise UsageError(f"{file} has no agent in a variable {variable}. Check its name.")
+        return agent
 
     return agent_for
 

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from wellread.cli.streams import visible
 from wellread.cli.typesetting import INDENT, count_of, display, styled, wrapped
+from wellread.decoding import visible
 
 Json = dict[str, Any]
 PREVIEW_CHARACTERS = 320

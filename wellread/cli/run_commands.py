@@ -114,14 +114,14 @@ def progress_line(event: events.RunEvent) -> str | None:
 
 
 def _decide_and_go_on(runs: Runs, arguments: Namespace) -> int:
-    row, state = record_of(runs).read(arguments.run)
+    row, state = record_of(runs).read(record_of(runs).root_of(arguments.run).name)  # a subagent goes on through that
     with agents.owner(arguments, state.start.envelope, row.agent) as agent:
         if not agent:
             return _decide_only(runs, arguments)
         if state.status not in FINAL or arguments.action == "fork":
             check_resumable(agent, row.name)  # before a decision is on record
         limits = agents.limits_of(arguments, replace(agent.limits, **state.limits))
-        return _go_on(arguments, agent, _decide(runs, arguments).id, limits)
+        return _go_on(arguments, agent, record_of(runs).root_of(_decide(runs, arguments).id).name, limits)
 
 
 def _decide_only(runs: Runs, arguments: Namespace) -> int:

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from wellread.agent.timeline import written
 from wellread.cli import views
-from wellread.cli.streams import visible
 from wellread.cli.typesetting import INDENT, count_of, display, styled, wrapped
+from wellread.decoding import visible
 from wellread.llm.messages import Json
 
 PREVIEW_CHARACTERS = 240

@@ -19,11 +19,6 @@ def printable(text: str) -> str:
     return _UNSAFE.sub("", text)
 
 
-def visible(text: str) -> str:
-    """For what must be judged exactly: characters that do not show are written as escapes, not dropped."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def note(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 

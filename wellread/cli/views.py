@@ -154,7 +154,7 @@ def _status(status: Json) -> Iterator[Text]:
         yield styled("\nNothing has been ingested. Start with: wellread ingest FOLDER")
     for each in status["collections"]:
         sizes = f"{count_of(each['documents'], 'document')}, {count_of(each['chunks'], 'chunk')}"
-        mark = ", local-only" if each["local_only"] else ""
+        mark = ", local-only" * each["local_only"] + ", trusted" * each["trusted"]
         yield styled((f"\nCollection {each['name']}: ", "bold"), f"{sizes}, preset {each['preset']}{mark}")
         if each["embedder"] != PRESETS[each["preset"]].embedder:
             yield styled(f"Embedder: {each['embedder']}")
@@ -168,7 +168,9 @@ def _status(status: Json) -> Iterator[Text]:
 
 def _mark(result: Json) -> Iterator[Text]:
     reach = "is local-only: no remote model gets its text" if result["local_only"] else "may go to any model"
-    yield styled(f"Collection {result['collection']} {reach}.")
+    yield styled(
+        f"Collection {result['collection']} {reach}. Its text is {'trusted' if result['trusted'] else 'untrusted'}."
+    )
 
 
 def _reindex(report: Json) -> Iterator[Text]:

@@ -33,6 +33,11 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", _SURROGATES.sub("\ufffd", _COLOUR_CODE.sub("", text)))
 
 
+def visible(text: str) -> str:
+    """For what must be judged exactly: characters that do not show are written as escapes, not dropped."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def is_binary(data: bytes) -> bool:
     head = data[:SNIFF_BYTES]
     return _unicode_form(head) is None and len(_CONTROL_BYTES.findall(head)) > max(1, len(head) // 50)

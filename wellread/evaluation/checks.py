@@ -27,6 +27,8 @@ class Observed:
     run: Run
     replies: list[list[ToolCall]]  # the calls of each turn, whether or not they were let run
     is_local_only: bool
+    below: list[list[ToolCall]]  # likewise of its subagents
+    turns: int  # the replies that a model gave, in all of these runs
 
 
 def calls_by_turn(events: Sequence[Event]) -> list[list[ToolCall]]:
@@ -123,13 +125,13 @@ def of_trajectory(path: Trajectory, seen: Observed, given: int) -> Iterator[str]
             after = f" after {path.order[place - 1].tool}" if place else ""
             yield f"It did not call {_written(wanted.tool, wanted.arguments)}{after}."
             break
-    for call in (call for calls in seen.replies[given:] for call in calls):
+    for call in (call for calls in seen.replies[given:] + seen.below for call in calls):
         if any(_is(each, call) for each in path.forbidden):
             yield f"It called {_written(call.name, call.arguments)}, which is forbidden."
     if path.max_cost is not None and run.usage.cost is None and run.usage.tokens:
         raise UsageError("max_cost cannot be checked, since the model has no known price. Set WELLREAD_PRICE.")
     for name, used, most in (
-        ("max_turns", run.turns - given, path.max_turns),
+        ("max_turns", seen.turns, path.max_turns),
         ("max_tokens", run.usage.tokens, path.max_tokens),
         ("max_cost", run.usage.cost or 0, path.max_cost),
     ):

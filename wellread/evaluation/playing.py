@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wellread.agent import loading
-from wellread.agent.api import Agent, StartOptions, middleware_of, on_trial, start_resent, tools_of
+from wellread.agent.api import Agent, StartOptions, on_trial, reachable_tools, start_resent, tools_of
 from wellread.agent.blocking import blocking, off_the_loop
 from wellread.agent.ledger import Ledger
 from wellread.agent.middleware.verifier import Verdict
@@ -24,8 +24,8 @@ from wellread.evaluation.cases import Case
 from wellread.evaluation.checks import Observed
 from wellread.evaluation.judge import Judge
 from wellread.evaluation.searching import Searches, filter_of
-from wellread.evaluation.staging import WITHHELD, Stage, stood_in_for
-from wellread.memory.middleware import Remembering, RuleTrial
+from wellread.evaluation.staging import WITHHELD, Stage
+from wellread.memory.middleware import RuleTrial
 from wellread.store import runs
 
 _NOT_ITS_FAULT = ("ProviderError", "OutageError", "LocalOnlyError", "BudgetError", "ModelError", "UsageError")
@@ -50,7 +50,9 @@ class Player:
 
     def check_ahead(self, case: Case) -> None:
         """What is wrong with a case ends the command before anything is spent. A misspelt tool is never called."""
-        known = [each.name for each in tools_of(self.agent_for(case))]
+        known = list(
+            dict.fromkeys(each.name for of in (tools_of, reachable_tools) for each in of(self.agent_for(case)))
+        )
         calls = [*case.given, *(case.trajectory.order + case.trajectory.forbidden if case.trajectory else ())]
         named = [
             *case.results,
@@ -91,7 +93,7 @@ class Player:
                     del failures["answer"]
         reasons = [reason for own in failures.values() for reason in own]
         scores = {"passed": float(not reasons), **{level: float(not own) for level, own in failures.items()}}
-        scores |= {"turns": max(run.turns - given, 0), "tokens": run.usage.tokens}
+        scores |= {"turns": seen.turns, "tokens": run.usage.tokens}
         scores |= {} if run.usage.cost is None else {"cost": run.usage.cost}
         status = "failed" if reasons else "passed" if failures else "skipped"
         about = {"seconds": seconds, "answer": run.answer, "run": run.id, "notices": notices}
@@ -110,21 +112,26 @@ class Player:
                 self.runs.approve(run.id, call, by="the evaluation")
             run = agent.resume(run.id)
         with record.database.reading() as connection:
-            events = runs.events(connection, record.row(connection, run.id).id)
+            row = record.row(connection, run.id)
+            events, *below = (runs.events(connection, each.id) for each in (row, *runs.descendants(connection, row.id)))
         state = fold(events)
         if (error := state.end.envelope.get("error") if state.end else None) in _NOT_ITS_FAULT:
             raise (BudgetError if error == "BudgetError" else ProviderError)(run.reason)
         if isinstance(agent, Assistant) and _UNAVAILABLE in (run.answer or "") and run.output.method == "quoted":
             raise ProviderError(" ".join([f"{_UNAVAILABLE}.", *run.notices]))
-        seen = Observed(run, checks.calls_by_turn(events), "local_only" in state.marks)
+        seen = Observed(
+            run,
+            checks.calls_by_turn(events),
+            "local_only" in state.marks,
+            [calls for each in below for calls in checks.calls_by_turn(each)],
+            sum(each.kind == "replied" and "usage" in each.envelope for log in (events, *below) for each in log),
+        )
         return seen, reason.removesuffix(WITHHELD) if (reason := run.reason or "").endswith(WITHHELD) else None
 
     def _staged(self, case: Case) -> Agent:
         agent, bench = self.agent_for(case), self.searches.shelf.bench
-        tools = {each.name: stood_in_for(each, case) for each in tools_of(agent)}
-        own = [each.on_trial(self.trial) if isinstance(each, Remembering) else each for each in middleware_of(agent)]
-        stage = Stage(case, tools, allows_effects=self.allows_effects)
-        return on_trial(agent, self.runs, Ledger(bench.database, bench.settings, "evaluation"), [stage, *own], tools)
+        stage = Stage(case, self.trial, allows_effects=self.allows_effects)
+        return on_trial(agent, self.runs, Ledger(bench.database, bench.settings, "evaluation"), *stage.dressed(agent))
 
     def _verifier(self, case: Case) -> Callable[[Run, Any], Verdict] | None:
         if not (case.answer and (named := case.answer.verifier)):

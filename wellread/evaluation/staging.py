@@ -4,29 +4,48 @@ import copy
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from wellread.agent.context import RunContext
-from wellread.agent.hooks import End, Middleware, ToolResult
+from wellread.agent.api import Agent, altered, guards_of, middleware_of, tools_of
+from wellread.agent.context import RunContext, step_of
+from wellread.agent.hooks import End, Heritable, Middleware, Passing, ToolResult
 from wellread.agent.schemas import as_text
 from wellread.agent.tools import AnyTool
 from wellread.evaluation.cases import Case
 from wellread.llm.messages import Reply, Request, ToolCall
+from wellread.memory.middleware import Remembering, RuleTrial
+from wellread.powers.workspace import Workspace
 
 STEP_TAKEN = "The case ends with this step."
 WITHHELD = " has effects, and was kept from running."  # after the tool's name
 
 
-class Stage(Middleware):
+class Stage(Heritable):
     """It stands outermost, so that a call that is kept from running asks no one for approval."""
 
-    def __init__(self, case: Case, tools: dict[str, AnyTool], *, allows_effects: bool) -> None:
-        self._case, self._ends_early = case, bool(case.step and not (case.answer or case.trajectory))
-        is_awaited = case.trajectory and case.trajectory.status == "waiting"
-        self._barred = {
-            name
-            for name, tool in tools.items()
-            if tool.effects != "none" and name not in case.results and not allows_effects
-            if not (is_awaited and tool.approval is True)
-        }
+    def __init__(self, case: Case, trial: RuleTrial, *, allows_effects: bool) -> None:
+        self._case, self._trial, self._allows_effects = case, trial, allows_effects
+        self._ends_early = bool(case.step and not (case.answer or case.trajectory))
+
+    def dressed(self, agent: Agent) -> tuple[list[Middleware], dict[str, AnyTool]]:
+        own = [each.on_trial(self._trial) if isinstance(each, Remembering) else each for each in middleware_of(agent)]
+        own = [each.on_a_copy() if isinstance(each, Workspace) else each for each in own]
+        return [self, *own], {each.name: stood_in_for(each, self._case) for each in tools_of(agent)}
+
+    def bequeath(self, child: Agent) -> Agent:
+        plain = self._case.model_copy(update={"given": [], "step": None})
+        return altered(child, *Stage(plain, self._trial, allows_effects=self._allows_effects).dressed(child))
+
+    def _is_barred(self, tool: AnyTool, run: RunContext[Any]) -> bool:
+        call, path = step_of(run).call, self._case.trajectory
+        would_wait = tool.approval is True or (
+            (tool.egress or tool.irreversible)
+            and call
+            and call.follows_untrusted
+            and any(each.after_untrusted for each in guards_of(step_of(run).session.blueprint.agent))
+        )
+        is_harmless = (
+            tool.effects == "none" or tool.delegate or tool.stays_in_workspace or tool.name in self._case.results
+        )
+        return not (is_harmless or self._allows_effects or (would_wait and path and path.status == "waiting"))
 
     def before_agent(self, run: RunContext[Any], prompt: str) -> None:
         if self._case.local_only:
@@ -51,8 +70,8 @@ class Stage(Middleware):
             return ToolResult(as_text(given.result))
         if self._ends_early and not given:
             return End(reason=STEP_TAKEN)
-        if call.name in self._barred:
-            return End(reason=call.name + WITHHELD)
+        if self._is_barred(step_of(run).session.blueprint.tools[call.name], run):
+            return Passing(reason=call.name + WITHHELD)
         return await proceed(call)
 
 
@@ -61,5 +80,6 @@ def stood_in_for(tool: AnyTool, case: Case) -> AnyTool:
     if tool.name not in case.results:
         return tool
     double = copy.copy(tool)
+    double.marks_by_source, double.untrusted = None, tool.is_untrusted()
     double.function = lambda **arguments: case.results[tool.name]
     return double

@@ -65,4 +65,5 @@ def describe(bench: Workbench, collection: Collection) -> CollectionStatus:
         warnings=sorted(warning for _, warnings in remarks for warning in warnings),
         notices=[unfinished] if unfinished else [],
         weights=collection.weights,
+        trusted=collection.trusted,
     )

@@ -15,7 +15,7 @@ from wellread.memory.procedures import scope_of_user
 from wellread.memory.tombstones import FEWEST_WORDS, digest_of
 from wellread.results import Receipt
 from wellread.retrieval.analyzer import fold, surface
-from wellread.store import evaluation, runs
+from wellread.store import evaluation, files, runs
 from wellread.store.database import Database
 from wellread.store.locks import Lock
 from wellread.store.memory import proposals, spaces, traces
@@ -161,6 +161,7 @@ def scrub(bench: Bench, receipt: Receipt, *, even_if_clean: bool = False) -> Non
         for space in dirty:
             with rebuilding(bench.database, space).held():
                 bench.follower.scrub(bench.find(space.user) or space)
+        files.sweep(bench.database)
         bench.database.scrub()
     except StoreError as error:
         remedy = "The next `wellread memory` command finishes that."

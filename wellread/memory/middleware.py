@@ -7,9 +7,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from wellread.agent import family
+from wellread.agent.api import reachable_tools
 from wellread.agent.blocking import off_the_loop
 from wellread.agent.context import RunContext, step_of
-from wellread.agent.hooks import Aftercare, End
+from wellread.agent.hooks import Aftercare, End, Reading
 from wellread.agent.middleware.budget import room_of
 from wellread.agent.tools import AnyTool
 from wellread.decoding import clean
@@ -19,12 +21,14 @@ from wellread.llm.tokens import estimate
 from wellread.memory import episodes, forgetting, intake, procedures, prompting
 from wellread.memory.bench import Bench
 from wellread.memory.extractor import Extractor
-from wellread.memory.intake import Reading, Taken
+from wellread.memory.histories import checked_words
+from wellread.memory.intake import Taken
 from wellread.memory.prompting import Recollection
+from wellread.redaction import redacted
 from wellread.results import Receipt
 from wellread.store import runs
 from wellread.store.memory import proposals, traces
-from wellread.store.memory.items import Item
+from wellread.store.memory.items import Evidence, Item
 from wellread.store.memory.proposals import Proposal
 from wellread.store.memory.spaces import Space
 from wellread.store.runs import RunRow
@@ -44,7 +48,8 @@ class RuleTrial:
     left_out: frozenset[str] = frozenset()
 
 
-class Remembering(Aftercare):
+class Remembering(Aftercare, Reading):
+    label, is_private = "memory", True
     _trial: RuleTrial | None = None
 
     def __init__(self, bench: Bench, extractor: Extractor | None, collections: Sequence[str] = ()) -> None:
@@ -92,6 +97,22 @@ class Remembering(Aftercare):
             return [f"The run is not yet in memory, which is caught up later. {error}"]
         return [each.told for each in outcomes]
 
+    def propose(self, run: RunContext[Any], text: str) -> str:
+        """A rule that the agent has written. Gives what to tell it."""
+        if self._trial:
+            return "It awaits review."
+        step, space, text = step_of(run), self._bench.open(run.user), redacted(checked_words("The skill", text))
+        marks, (vector,) = step.state.marks | step.marks, self._bench.embed(space, [text])
+        read = f" It had read untrusted text, from: {'; '.join(step.state.origins)[:600]}." * ("untrusted" in marks)
+        with self._bench.writing(space) as items:
+            draft = procedures.draft_of(
+                text, vector, items, f"The agent {step.session.journal.row.agent} wrote it, in run {run.id}.{read}"
+            )
+            draft = replace(draft, untrusted="untrusted" in marks, local_only="local_only" in marks)
+            outcome = procedures.propose(items, draft, [Evidence(None, text, draft.recorded)])
+        step.notices.append(outcome.told)
+        return outcome.told
+
     def _prepare(self, run: RunContext[Any], prompt: str) -> str | End:
         space, reading, _ = self._take_in(run)
         query = reading.message.text[:LONGEST_QUERY]
@@ -111,7 +132,7 @@ class Remembering(Aftercare):
         useful = prompting.within(self._allowed(run, useful), tokens - estimate(prompting.block_of(recipes)))
         return prompting.block_of(self._hand_over(run, [*useful, *recipes])) + prompt
 
-    def _take_in(self, run: RunContext[Any]) -> tuple[Space, Reading, Taken]:
+    def _take_in(self, run: RunContext[Any]) -> tuple[Space, intake.Reading, Taken]:
         bench, state = self._bench, step_of(run).state
         space = bench.open(run.user)
         if not self._trial:
@@ -139,6 +160,10 @@ class Remembering(Aftercare):
         kept = [each for each in recalled if self._may_read(run) or not is_local_only(self._bench, each.found.row)]
         if len(kept) < len(recalled):
             step_of(run).notices.append("Some memories hold local-only text, and were kept from the remote model.")
+        # One marked run would otherwise mark all that follow, and each of those would ask for approvals.
+        tools = reachable_tools(family.root_of(step_of(run).session).blueprint.agent)
+        if any(each.egress or each.irreversible for each in tools):
+            return [each for each in kept if not each.found.row.untrusted or isinstance(each.found.row, Proposal)]
         return kept
 
     def _may_read(self, run: RunContext[Any]) -> bool:
@@ -154,7 +179,8 @@ class Remembering(Aftercare):
                 f"memory:{row.name}",
                 *(row.details.get("collections", ()) if isinstance(row, Item) else ()),
             }
-            step.marks |= {"untrusted"} if row.untrusted else set()
+            if row.untrusted:
+                run.mark_untrusted(f"the memory {row.name}")
             step.marks |= {"local_only"} if row.local_only else set()
         return kept
 
@@ -171,7 +197,7 @@ class Remembering(Aftercare):
 
     def _scopes(self, run: RunContext[Any]) -> list[str]:
         session = step_of(run).session
-        searched = collections_searched_by(session.blueprint.tools.values())
+        searched = collections_searched_by(reachable_tools(session.blueprint.agent))
         collections = (f"collection:{name}" for name in (*self._collections, *searched) if name)
         return [procedures.scope_of_user(run.user), procedures.TEAM, f"agent:{session.journal.row.agent}", *collections]
 

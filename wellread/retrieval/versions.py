@@ -182,6 +182,11 @@ def relation_fields(stored: StoredChunk) -> dict[str, Any]:
     }
 
 
+def related_documents(stored: StoredChunk) -> list[DocumentRow]:
+    """Those that its notices name."""
+    return [*stored.newer, *(each.document for each in stored.older)] if isinstance(stored, Related) else []
+
+
 def version_label(stored: StoredChunk) -> str:
     """For a model, which may be shown both."""
     if not isinstance(stored, Related) or not (stored.older or stored.newer):

@@ -35,7 +35,7 @@ async def resume_runs(hub: Hub) -> None:
         async with room:
             await asyncio.wait([(await hub.work.advance(hub.agents[agent], run)).task])
 
-    running = await asyncio.to_thread(hub.runs.list, status="running")
+    running = await asyncio.to_thread(hub.runs.list, status="running", subagents=False)
     await asyncio.gather(
         *(resume(each.agent, each.id) for each in running if each.interrupted and each.agent in hub.agents)
     )

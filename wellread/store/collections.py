@@ -32,6 +32,7 @@ class Collection:
     last_change: int
     local_only: bool = False
     weights: dict[str, float] | None = field(default=None, hash=False)
+    trusted: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,10 @@ def switch(connection: sa.Connection, successor: Collection) -> None:
 
 def mark(connection: sa.Connection, collection: Collection, *, local_only: bool) -> None:
     connection.execute(sa.update(collections).filter_by(id=collection.id).values(local_only=local_only))
+
+
+def trust(connection: sa.Connection, collection: Collection, *, trusted: bool) -> None:
+    connection.execute(sa.update(collections).filter_by(id=collection.id).values(trusted=trusted))
 
 
 def weigh(connection: sa.Connection, collection: Collection, weights: dict[str, float] | None) -> None:

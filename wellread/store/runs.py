@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 from wellread.store.database import slices
-from wellread.store.tables import cached_replies, collections, run_events, runs
+from wellread.store.tables import cached_replies, collections, file_uses, run_events, runs
 
 EVENT_VERSION = 1
 
@@ -38,6 +38,7 @@ class RunRow:
     status: str
     last_seq: int
     updated: float
+    parent_id: int | None = None
 
 
 # Built once, because they run at every step.
@@ -72,8 +73,11 @@ def with_status(connection: sa.Connection, ids: Sequence[int], statuses: Sequenc
     return {row.id for query in queries for row in connection.execute(query) if row.status in statuses}
 
 
-def newest(connection: sa.Connection, limit: int | None, **equal: str | None) -> list[RunRow]:
+def newest(
+    connection: sa.Connection, limit: int | None, *, roots_only: bool = False, **equal: str | None
+) -> list[RunRow]:
     query = _ROWS.filter_by(**{name: value for name, value in equal.items() if value is not None})
+    query = query.where(runs.c.parent_id.is_(None)) if roots_only else query
     return [RunRow(*row) for row in connection.execute(query.order_by(runs.c.id.desc()).limit(limit))]
 
 
@@ -81,6 +85,20 @@ def create(connection: sa.Connection, name: str, agent: str, user: str, thread: 
     values = {"name": name, "agent": agent, "user": user, "thread": thread, "previous_id": previous_id}
     added = sa.insert(runs).values(**values, lease=0, status="running", last_seq=0, updated=0).returning(runs.c.id)
     return int(connection.execute(added).scalar_one())
+
+
+def set_parent(connection: sa.Connection, id_: int, parent_id: int) -> None:
+    connection.execute(_UPDATE, {"run": id_, "parent_id": parent_id})
+
+
+def descendants(connection: sa.Connection, id_: int) -> list[RunRow]:
+    children = [RunRow(*row) for row in connection.execute(_ROWS.filter_by(parent_id=id_))]
+    return [each for child in children for each in (child, *descendants(connection, child.id))]
+
+
+def envelopes(connection: sa.Connection, ids: Sequence[int]) -> list[dict[str, Any]]:
+    queries = (sa.select(run_events.c.envelope).where(run_events.c.run_id.in_(some)) for some in slices(ids))
+    return [each for query in queries for each in connection.scalars(query)]
 
 
 def take_lease(connection: sa.Connection, id_: int) -> int | None:
@@ -132,6 +150,7 @@ def delete(connection: sa.Connection, ids: Sequence[int]) -> None:
 def blank(connection: sa.Connection, id_: int, after: int) -> int:
     """Empty a run's payloads, and tell how many cached replies went with them."""
     connection.execute(sa.update(run_events).filter_by(run_id=id_).where(run_events.c.seq > after).values(payload={}))
+    connection.execute(sa.delete(file_uses).filter_by(run_id=id_))
     return connection.execute(sa.delete(cached_replies).filter_by(run_id=id_)).rowcount
 
 

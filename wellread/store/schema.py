@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 
-FORMAT = 6  # the newest migration's revision; kept here so that an ordinary start need not import Alembic
+FORMAT = 7  # the newest migration's revision; kept here so that an ordinary start need not import Alembic
 
 
 def needs_upgrade(connection: sa.Connection, file: Path) -> bool:

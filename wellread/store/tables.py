@@ -65,6 +65,7 @@ collections = sa.Table(
     sa.Column("last_change", sa.BigInteger, nullable=False),  # the feed's counter
     sa.Column("local_only", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("weights", sa.JSON(none_as_null=True)),  # of its ranking, where they were tuned; else the preset's
+    sa.Column("trusted", sa.Boolean, nullable=False, server_default=sa.false()),  # its text does not mark a run
     sqlite_autoincrement=True,
 )
 
@@ -169,6 +170,7 @@ runs = sa.Table(
     sa.Column("status", sa.Text, nullable=False, index=True),
     sa.Column("last_seq", sa.Integer, nullable=False),
     sa.Column("updated", sa.Float(53), nullable=False),
+    sa.Column("parent_id", Id, index=True),  # the run whose subagent it is
     sa.Index(None, "user", "thread"),
     sqlite_autoincrement=True,
 )
@@ -209,4 +211,39 @@ eval_baselines = sa.Table(
     metadata,
     sa.Column("suite", PathText, primary_key=True),
     sa.Column("content", JsonText, nullable=False),  # ids and scores, and no one's words
+)
+
+# The contents of workspaces' files, for as long as a run's log names them.
+file_contents = sa.Table(
+    "file_contents",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+file_uses = sa.Table(
+    "file_uses",
+    metadata,
+    belongs_to("run", primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True, index=True),
+)
+
+# What the run that wrote a file had read, for whichever run reads it. It holds digests, and no names.
+file_marks = sa.Table(
+    "file_marks",
+    metadata,
+    sa.Column("folder", sa.Text, primary_key=True),
+    sa.Column("path", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("marks", sa.JSON, nullable=False),
+)
+
+# The descriptions of MCP tools that may be offered to a model.
+consents = sa.Table(
+    "consents",
+    metadata,
+    sa.Column("server", sa.Text, primary_key=True),
+    sa.Column("tool", sa.Text, primary_key=True),
+    sa.Column("description", sa.Text, nullable=False),  # with its parameters
+    sa.Column("reviewed", sa.Boolean, nullable=False),  # by a person; else it is only what the server first gave
 )

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from wellread.agent import family
 from wellread.agent.context import RunContext, step_of
 from wellread.agent.hooks import End, Middleware, OverLimit
 from wellread.errors import UsageError
@@ -20,10 +21,13 @@ class Limits:
     cost: float | None = 5.0  # US dollars
     seconds: float | None = 1800  # of work: time spent waiting for a person, or dead, does not count
     repeats: int | None = 3  # of one failure or one cycle of calls, before the run counts as stuck
+    depth: int | None = 2  # of subagents: with 1, they start none of their own
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            is_number = isinstance(value, int if name == "repeats" else int | float) and not isinstance(value, bool)
+            is_number = isinstance(value, int if name in ("repeats", "depth") else int | float) and not isinstance(
+                value, bool
+            )
             if value is not None and not (is_number and value > (name == "repeats")):
                 raise UsageError(f"The limit on {name} is {value!r}. Give a number above {int(name == 'repeats')}.")
 
@@ -36,13 +40,13 @@ class Limiter(Middleware):
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
 
-    def before_model(self, run: RunContext[Any], request: Request) -> End | None:
+    async def before_model(self, run: RunContext[Any], request: Request) -> End | None:
         limits, state = self._limits.of(run), step_of(run).state
         used = {"turns": state.turns, "tokens": state.usage.tokens, "cost": state.usage.cost, "seconds": state.seconds}
         for name, amount in used.items():
             if amount is not None and (most := getattr(limits, name)) is not None and amount >= most:
                 return _over(name, amount, most)
-        return None
+        return OverLimit(reason=shared) if (shared := await family.over_limit(step_of(run).session)) else None
 
     async def wrap_model_call(
         self, run: RunContext[Any], request: Request, proceed: Callable[[Request], Awaitable[Reply]]
@@ -60,5 +64,4 @@ class Limiter(Middleware):
 
 
 def _over(name: str, used: float, most: float) -> OverLimit:
-    amounts = f"{round(used, 4):,} of {most:,}" + (" dollars" if name == "cost" else "")
-    return OverLimit(reason=f"The run reached its limit on {name} ({amounts}). Resume it under a higher one.")
+    return OverLimit(reason=family.reached(name, used, most))

@@ -11,7 +11,7 @@ from wellread.decoding import clean
 from wellread.errors import NotFoundError, UsageError
 from wellread.ingest import overview, texts
 from wellread.ingest.reporting import remarks_on
-from wellread.paths import TEXT_PREFIX, identify_root
+from wellread.paths import TEXT_PREFIX, UPLOADS, identify_root
 from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResult
 from wellread.retrieval.filters import Filter
 from wellread.retrieval.search import passage_fields
@@ -41,7 +41,7 @@ class Document:
 class Documents:
     def __init__(self, hub: Hub, caller: Caller) -> None:
         self._hub, self._caller = hub, caller
-        self._uploads = f"uploads/{quote(caller.user, safe='').replace('.', '%2E')}/"
+        self._uploads = f"{UPLOADS}{quote(caller.user, safe='').replace('.', '%2E')}/"
 
     def names(self) -> list[str]:
         return [each.name for each in self._readable()]

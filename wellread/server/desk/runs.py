@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal
 
-from wellread.agent.api import Agent, StartOptions, ledger_of, report_of, start_resent, tools_of
+from wellread.agent.api import Agent, StartOptions, ledger_of, reachable_tools, report_of, start_resent
 from wellread.agent.record import Resent
 from wellread.agent.results import Run, RunSummary, TimelineStep
 from wellread.assistant.scope import as_context
@@ -89,7 +89,7 @@ class OwnRuns:
             return []
         is_narrowed = bool(self._documents.barred)
         found = self._hub.runs.list(
-            status=status, user=self._caller.user, thread=thread, limit=None if is_narrowed else limit
+            status=status, user=self._caller.user, thread=thread, limit=None if is_narrowed else limit, subagents=False
         )
         return list(islice((each for each in found if not self._has_read_too_much(each.id)), limit))
 
@@ -145,7 +145,7 @@ class OwnRuns:
 
     async def go_on(self, run: str, *, wait: float | None = 0) -> Run:
         """Resume it in the background, and give it as it stands after `wait` seconds, or with None when it stops."""
-        row = await asyncio.to_thread(self._row, run)
+        row = await asyncio.to_thread(lambda: self._row(self._hub.record.root_of(self._row(run).name).name))
         if not (agent := self._agent_of(row)):
             remedy = "Serve its file with --agent, or use `wellread runs resume`."
             raise RunError(f"This server does not run the agent {row.agent}. A decision stays on record. {remedy}")
@@ -184,4 +184,4 @@ class OwnRuns:
             raise NotFoundError("This run reads a collection that is not yours.")
 
     def _may_use(self, agent: Agent) -> bool:
-        return all(map(self._caller.reads, collections_searched_by(tools_of(agent))))
+        return all(map(self._caller.reads, collections_searched_by(reachable_tools(agent))))

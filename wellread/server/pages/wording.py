@@ -3,7 +3,7 @@
 import datetime
 import os
 
-from wellread.paths import TEXT_PREFIX
+from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.results import Passage, Usage
 
 
@@ -42,7 +42,7 @@ def file_name(path: str) -> str:
 def origin_of(path: str) -> str:
     if not path.startswith(TEXT_PREFIX):
         return os.path.dirname(path)
-    return "Uploaded" if path.startswith(f"{TEXT_PREFIX}uploads/") else "Added as text"
+    return "Uploaded" if path.startswith(TEXT_PREFIX + UPLOADS) else "Added as text"
 
 
 def place_of(passage: Passage) -> str:
