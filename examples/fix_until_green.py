@@ -13,11 +13,11 @@ from pathlib import Path
 
 from wellread import Agent, Limits, Memory, Request, Run, ScriptedModel, Shell, ToolCall, Workspace, command_verifier
 
-INSTRUCTIONS = "Make the tests pass by mending the code. Run them with `python -m pytest -q`. If a past task shows a way, try it first."
+INSTRUCTIONS = "Make the tests pass by mending the code. Run `python -m pytest -q`. If a past task shows a way, try it."
 TASK = "The tests of this project fail. Make them pass."
 
 
-def fixer(folder: Path, memory: Memory, model: ScriptedModel | None = None) -> Agent:
+def fixer(folder: Path, memory: Memory, model: ScriptedModel | None = None, home: Path | None = None) -> Agent:
     return Agent(
         INSTRUCTIONS,
         middleware=[memory.middleware(), Workspace(folder, trusted=True), Shell(seconds=60)],
@@ -25,14 +25,16 @@ def fixer(folder: Path, memory: Memory, model: ScriptedModel | None = None) -> A
         limits=Limits(turns=25),
         model=model,
         name="fixer",
-        home=memory.home,
+        home=home,
     )
 
 
 def script(request: Request) -> ToolCall | str:
     """Stands in for a model that knows one cure. It finds it by trial, or reads it in the recipe of a past task."""
     recalled = re.search(
-        r'edit_file\(path="(\S+)", old="([^"]*)", new="([^"]*)"\)(?!.*edit_file)', request.messages[0].text, re.DOTALL
+        r'edit_file\(path="(\S+)", old="([^"]*)", new="([^"]*)"\)(?!.*edit_file)',
+        request.messages[0].text.replace('\\"', '"'),
+        re.DOTALL,
     )
     tests = ToolCall("shell", {"command": "python -m pytest -q"})
     steps = [ToolCall("list_files"), tests, ToolCall("read_file", {"path": "totals.py"})]
@@ -57,13 +59,16 @@ def tell(title: str, run: Run) -> None:
 
 
 def demonstrate() -> None:
-    with tempfile.TemporaryDirectory() as scratch, Memory(Path(scratch, "home")) as memory:
+    with tempfile.TemporaryDirectory() as scratch, Memory(home := Path(scratch, "home")) as memory:
         for name, title, body, expected in (
             ("sums", "A first fault", "sum(range(1, n))", 6),
             ("squares", "A like fault, with the recipe", "sum(k * k for k in range(1, n))", 14),
             ("other", "A fault that it cannot mend", "n - 1", 6),
         ):
-            tell(title, fixer(project(Path(scratch, name), body, expected), memory, ScriptedModel(script)).run(TASK))
+            tell(
+                title,
+                fixer(project(Path(scratch, name), body, expected), memory, ScriptedModel(script), home).run(TASK),
+            )
 
 
 if __name__ == "__main__":

@@ -162,7 +162,8 @@ def test_a_kill_while_three_children_run_repeats_no_finished_call(cli, tmp_path,
 def test_a_team_does_its_tasks_in_order_and_side_by_side():
     def script(request):
         task = request.messages[0].text
-        return f"{request.instructions.split('.')[0]}: {task.rpartition('Your part: ')[2]}, after {task.count('The result')}"
+        role = request.instructions.split(".")[0]
+        return f"{role}: {task.rpartition('Your part: ')[2]}, after {task.count('The result')}"
 
     roles = [Role("field researcher", "Find facts."), Role("writer", "Write.")]
     tasks = [[("field researcher", "bees"), ("field researcher", "ants")], ("writer", "sum up")]

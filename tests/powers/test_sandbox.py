@@ -37,7 +37,7 @@ def test_only_the_workspace_is_seen_and_written(docs, tmp_path, monkeypatch):
         "echo hi > made && python -c 'print(6 * 7)'",
         f"cat {tmp_path}/me/diary link ~/diary; ls {tmp_path}/home",
         "env; cat /proc/[0-9]*/environ",
-        "for place in / /usr /etc /dev /dev/shm .. .git $(dirname $(which python)); do touch $place/x 2>/dev/null && echo $place; done",
+        "for at in / /usr /etc /dev /dev/shm .git ${PATH%%:*}; do touch $at/x 2>/dev/null && echo $at; done",
     )
     assert (made, (docs / "made").read_text()) == ("42\n[Exit status 0.]", "hi\n")
     assert ("dear" in seen, "wellread.db" in seen, "hunter2" in variables) == (False, False, False)

@@ -68,7 +68,8 @@ def test_a_large_result_goes_to_a_file_that_can_be_read_whole():
         place = re.search(r"\[It goes on at line=(\d+)(?:, column=(\d+))?\.\]$", last.text)
         name = re.search(r"is in (\S+)\. ", request.messages[2].text)[1]
         if place or len(request.messages) == 3:
-            return call("read_file", path=name, line=int(place[1]) if place else 1, column=int((place and place[2]) or 1))
+            line, column = map(int, place.groups(1)) if place else (1, 1)
+            return call("read_file", path=name, line=line, column=column)
         return "".join(
             re.sub(r"\n\[It goes on.*", "", each.text) for each in request.messages[3:] if each.role == "tool"
         )
