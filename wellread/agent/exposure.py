@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wellread.agent.api import Agent, guards_of, middleware_of, reachable_tools, tools_of
+from wellread.agent.api import Agent, guards_of, middleware_of, reachable_tools, tools_of, verifier_of
 from wellread.agent.hooks import Reading
 from wellread.agent.middleware.guards import Guards
 from wellread.agent.tools import AnyTool
@@ -41,6 +41,13 @@ def exposure_of(agent: Agent) -> Exposure:
         for name in unguarded
         if untrusted
     ]
+    if _has_unconfined_verifier(agent):
+        egress.append("the verifier")
+        irreversible.append("the verifier")
+        problems += [
+            "Untrusted text can make the verifier run the agent's code with all of your rights, and no approval. "
+            "Take unsandboxed=True from command_verifier."
+        ] * bool(untrusted)
     advice = []
     if untrusted and guarded and not problems:
         advice.append("To need no approvals, take one power away, or mark the sources that only you write as trusted.")
@@ -82,6 +89,11 @@ def _verdict(powers: int, *, is_open: bool, waits: bool) -> str:
             f"{has}. Once a run has read untrusted text, a call that sends out or cannot be undone waits for a person."
         )
     return f"{has}. By what its tools declare, planted text has no way to send data out."
+
+
+def _has_unconfined_verifier(agent: Agent) -> bool:
+    below = (each.delegate for each in tools_of(agent) if each.delegate)
+    return getattr(verifier_of(agent), "is_unconfined", False) or any(map(_has_unconfined_verifier, below))
 
 
 def _readers(agent: Agent) -> list[Reading]:

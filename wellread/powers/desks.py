@@ -5,7 +5,7 @@ Subagents share the folder, so every change is written to the log of the run tha
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from wellread.agent.context import RunContext, Step, step_of
 from wellread.agent.session import Session
 from wellread.agent.state import OF_THE_THREAD
 from wellread.errors import RunError
-from wellread.powers.folders import Changes, Folder, Listing, Refused, difference, is_untracked
+from wellread.powers.folders import Changes, Folder, Listing, Refused, Untracked, difference, is_untracked
 from wellread.store import files
 from wellread.store.locks import Lock
 
@@ -29,12 +29,14 @@ class Desk:
         root: Session,
         named: Path | None,
         open_folder: Callable[[Path], Folder],
+        protected: Callable[[RunContext[Any]], list[str]],
         *,
         trusted: bool,
         on_a_copy: bool,
     ) -> None:
         self._root, self._database, self._row = root, root.journal.database, root.journal.row
         self._named, self._open, self._trusted, self._on_a_copy = named, open_folder, trusted, on_a_copy
+        self._protected = protected
         self._own = files.own_folder(self._database.home, self._row.name)
         self._is_settled, self._turn = False, asyncio.Lock()
         self._listing = Listing()
@@ -75,7 +77,8 @@ class Desk:
     ) -> str:
         """All of the work takes effect, and once, or none of it does."""
         async with self.held() as folder:
-            untracked = await asyncio.to_thread(folder.untracked)
+            folder.protect(self._protected(run))
+            untracked, notices = await asyncio.to_thread(folder.untracked), list[str]()
             if reads_all:
                 await self.take_marks(run, [*self._listing, *untracked])
             if done := next((each for each in self._notes(DONE) if each["key"] == key and keeps), None):
@@ -85,7 +88,7 @@ class Desk:
             await self._mark({_UNDER_WAY: ("", _marks_of(run))})
             try:
                 result = await work(folder)
-                result += await asyncio.to_thread(self._undo_forbidden, untracked) if keeps else ""
+                result += await asyncio.to_thread(self._undo_forbidden, untracked, notices) if keeps else ""
                 changes = difference(self._listing, await asyncio.to_thread(folder.scan)) if keeps else None
             except Exception:
                 await self._roll_back(untracked)
@@ -99,7 +102,8 @@ class Desk:
             await self._mark(
                 {name: entry and (entry[0], _marks_of(run)) for name, entry in changes.items()} | {_UNDER_WAY: None}
             )
-            await self._record(changes, "Files changed", {DONE: {"key": key, "result": result, "read": list(changes)}})
+            done = {"key": key, "result": result, "read": list(changes)}
+            await self._record(changes, "Files changed", {DONE: done}, notices)
             return result
 
     async def take_marks(self, run: RunContext[Any], names: Iterable[str]) -> None:
@@ -152,20 +156,19 @@ class Desk:
         done = {each["key"] for each in self._notes(DONE)}
         last = self._notes(BEGUN)[-1:]
         if last and last[0] and last[0] not in done:
-            kept = await asyncio.to_thread(self._set_aside)
-            await self._roll_back(None, kept)  # a new .git or .venv may be a person's
+            # A new .git or .venv may be a person's.
+            await self._roll_back(None, "A change of files was interrupted, and undone")
         return bool(difference(self._listing, await asyncio.to_thread(self.folder.scan)))
 
-    def _set_aside(self) -> list[str]:
-        """Half of a command's work looks like a person's edit, so what a repair replaces is kept."""
-        self.folder.unlock()
+    def _set_aside(self, undoing: Changes, why: str) -> list[str]:
+        """A command's work looks like what a person saved while it ran, so what undoing replaces is kept."""
+        if self.folder.root != self._named:
+            return []
         aside = self._open(files.aside_folder(self._database.home, self._row.name) / str(self._root.journal.state.seq))
-        changed = {name: entry for name, entry in difference(self._listing, self.folder.scan()).items() if entry}
+        changed = {name: entry for name, entry in self.folder.scan().items() if name in undoing}
         for name, entry in changed.items():
             aside.write(name, self.folder.content(name, entry), "file")
-        return [f"A change of files was interrupted, and undone. What that replaced is in {aside.root}."] * bool(
-            changed
-        )
+        return [f"{why}. What that replaced is in {aside.root}."] * bool(changed)
 
     def _move_in(self, earlier: Path) -> None:
         self._own.mkdir(parents=True, exist_ok=True)
@@ -201,16 +204,19 @@ class Desk:
                     self.folder.remove(name)
             return self.folder.scan()
 
-    def _undo_forbidden(self, untracked: set[str]) -> str:
+    def _undo_forbidden(self, untracked: Untracked, notices: list[str]) -> str:
         """The sandbox keeps those that exist read-only. New ones, and tricks with their folders, are undone here."""
         self.folder.unlock()
-        new = sorted(self.folder.untracked() - untracked)
+        if strayed := self.folder.strayed(untracked):
+            raise Refused(f"it moved {min(strayed)}, which is read-only, so all that it changed was undone")
+        new = sorted(self.folder.untracked().keys() - untracked.keys())
         for name in new:
             self.folder.remove(name)
         changes = difference(self.folder.scan(), self._listing)
         undone = {name: entry for name, entry in changes.items() if self.folder.is_protected(name)}
         if any(name.startswith(f"{other}/") for name in undone for other in changes):
             raise Refused("it replaced a folder that holds read-only files, so all that it changed was undone")
+        notices += self._set_aside(undone, "Changes to protected files were undone") if undone else []
         self._put_back(undone)
         named = [*undone, *(name for name in new if not name.endswith(("_cache", "__pycache__")))]
         return (
@@ -218,12 +224,18 @@ class Desk:
             * bool(named)
         )
 
-    async def _roll_back(self, untracked: set[str] | None, notices: Iterable[str] = ()) -> None:
+    async def _roll_back(self, untracked: Untracked | None, why: str = "Changes of files were undone") -> None:
+        notices: list[str] = []
+
         def undo() -> None:
             self.folder.unlock()
-            for name in self.folder.untracked() - untracked if untracked is not None else ():
-                self.folder.remove(name)
-            self._put_back(difference(self._unbounded_scan(), self._listing))
+            with self.folder.returning(self.folder.strayed(untracked or {})) as waiting:
+                for name in self.folder.untracked().keys() - {*untracked, *waiting} if untracked is not None else ():
+                    self.folder.remove(name)
+                # What outgrew the limit is not kept, unless a person may have had the folder since, after a crash.
+                with nullcontext() if untracked is None else suppress(Refused):
+                    notices.extend(self._set_aside(difference(self.folder.scan(), self._listing), why))
+                self._put_back(difference(self._unbounded_scan(), self._listing))
 
         await asyncio.to_thread(undo)
         await self._mark({_UNDER_WAY: None})
@@ -242,7 +254,7 @@ class Desk:
         if changes := difference(self._listing, await asyncio.to_thread(self.folder.scan)):
             await self._record(changes, title, {})
 
-    async def _record(self, changes: Changes, title: str, more: dict[str, Any]) -> None:
+    async def _record(self, changes: Changes, title: str, more: dict[str, Any], notices: Iterable[str] = ()) -> None:
         def store() -> None:
             names = {entry[0]: (name, entry) for name, entry in changes.items() if entry}
             with self._database.writing() as connection:
@@ -256,7 +268,7 @@ class Desk:
         listed = ", ".join(list(changes)[:MOST_NAMED]) + f" and {len(changes) - MOST_NAMED:,} more" * (
             len(changes) > MOST_NAMED
         )
-        await self._commit({FILES: changes, **more}, title if changes else "No file was changed", listed)
+        await self._commit({FILES: changes, **more}, title if changes else "No file was changed", listed, notices)
         self._apply(changes)
 
     def _apply(self, changes: dict[str, Any]) -> None:

@@ -3,18 +3,22 @@
 import os
 import shutil
 import stat
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from wellread.errors import WellreadError
+from wellread.errors import UsageError, WellreadError
+from wellread.paths import PathLike
 from wellread.store.files import digest_of
 
 Entry = tuple[str, str]  # a digest, and "file", "program" or "link"
 Listing = dict[str, Entry]  # by path, with forward slashes
 Changes = dict[str, Entry | None]
+Untracked = dict[str, int]  # the inode of each, by which one that has moved is known
 INSIDE = "/workspace"  # where the sandbox has it
 # These are large, or run with the user's rights later, so an agent only reads them and no snapshot holds them.
 READ_ONLY = frozenset({".git", ".hg", ".svn", ".venv", "venv", "node_modules"})
@@ -30,8 +34,12 @@ class Refused(WellreadError):
 class Folder:
     def __init__(self, root: Path, protected: Sequence[str], most_mb: int) -> None:
         self.root, self._most_mb = root, most_mb
-        self._protected = GitIgnoreSpec.from_lines([each.lower() for each in protected])
         self._known: dict[str, tuple[tuple[int, ...], str]] = {}
+        self._modes: dict[str, int] = {}  # so that a private file is not put back for all to read
+        self.protect(protected)
+
+    def protect(self, patterns: Sequence[str]) -> None:
+        self._protected = GitIgnoreSpec.from_lines([each.lower() for each in patterns])
 
     def name_of(self, path: str, *, to_write: bool = False) -> str:
         """The path within the folder, with every symlink followed."""
@@ -64,7 +72,8 @@ class Folder:
         """It replaces the file, so that a hard link to one outside is not written through."""
         file = self.root / name
         file.parent.mkdir(parents=True, exist_ok=True)
-        mode = stat.S_IMODE(file.stat().st_mode) if file.is_file() and not file.is_symlink() else 0o644
+        is_there = file.is_file() and not file.is_symlink()
+        mode = stat.S_IMODE(file.stat().st_mode) if is_there else self._modes.get(name, 0o644) if kind else 0o644
         partial = file.with_name(f".wellread-{os.getpid()}.partial")
         partial.unlink(missing_ok=True)
         try:
@@ -87,8 +96,35 @@ class Folder:
             else:
                 yield name, status
 
-    def untracked(self) -> set[str]:
-        return {name for name, _ in self.walk() if is_untracked(name)}
+    def untracked(self) -> Untracked:
+        return {name: status.st_ino for name, status in self.walk() if is_untracked(name)}
+
+    def strayed(self, before: Untracked) -> dict[str, Path]:
+        """Where the read-only ones are that have moved. No mount keeps the folder above one from being renamed."""
+        now, found = self.untracked(), dict[str, Path]()
+        missing = {
+            (os.path.basename(name), inode): name
+            for name, inode in before.items()
+            if now.get(name) != inode and os.path.basename(name).lower() in READ_ONLY
+        }
+        for parent, folders, names in os.walk(self.root) if missing else ():
+            for path in (Path(parent, each) for each in (*folders, *names) if each.lower() in READ_ONLY):
+                if name := missing.get((path.name, path.lstat().st_ino)):
+                    found[name] = path
+        return found
+
+    @contextmanager
+    def returning(self, strayed: dict[str, Path]) -> Iterator[set[str]]:
+        """They have no history, so they wait under the names given while the rest is restored, and then go back."""
+        waiting = {
+            name: path.rename(Path(tempfile.mkdtemp(prefix=".wellread-", dir=self.root), path.name))
+            for name, path in strayed.items()
+        }
+        yield {path.relative_to(self.root).as_posix() for path in waiting.values()}
+        for name, path in waiting.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            path.rename(self.root / name)
+            path.parent.rmdir()
 
     def scan(self) -> Listing:
         listing, size = Listing(), 0
@@ -107,6 +143,8 @@ class Folder:
             digest = known[1] if known and known[0] == stamp else digest_of(self.content(name, ("", kind)))
             if time.time_ns() - status.st_ctime_ns > SETTLED_NS:
                 self._known[name] = stamp, digest
+            if not is_link:
+                self._modes[name] = stat.S_IMODE(status.st_mode)
             listing[name] = digest, kind
         return listing
 
@@ -115,7 +153,10 @@ class Folder:
         for name in sorted(changes, key=lambda name: changes[name] is not None):
             if not Path(os.path.realpath((self.root / name).parent)).is_relative_to(self.root):
                 raise Refused(f"{name} cannot be put back, since a folder above it leads out of the workspace.")
-            if (entry := changes[name]) is None or (self.root / name).is_dir():
+            path = self.root / name
+            if path.is_dir() and not path.is_symlink() and any(is_untracked(each) for each, _ in self.walk(f"{name}/")):
+                path.rename(Path(tempfile.mkdtemp(prefix=f"{path.name}.", dir=path.parent), path.name))  # no history
+            if (entry := changes[name]) is None or path.is_dir():
                 self.remove(name)
             if entry:
                 self.write(name, content_of(entry[0]), entry[1])
@@ -133,6 +174,20 @@ class Folder:
                 mode = os.lstat(path := os.path.join(parent, name)).st_mode
                 if not stat.S_ISLNK(mode) and mode & needed != needed:
                     os.chmod(path, mode | needed)
+
+
+def patterns_of(protected: PathLike | Sequence[PathLike], root: Path | None = None) -> list[str]:
+    """People write paths too, which as patterns would silently match nothing."""
+    patterns = []
+    for each in map(os.fspath, [protected] if isinstance(protected, str | os.PathLike) else protected):
+        if root and os.path.isabs(each) and (real := Path(os.path.realpath(each))).is_relative_to(root):
+            each = "/" + real.relative_to(root).as_posix() if real != root else "*"
+        patterns.append(each.removeprefix(".") if each.startswith("./") else each)
+    try:
+        GitIgnoreSpec.from_lines(patterns)
+    except ValueError as error:
+        raise UsageError(f"A protected pattern cannot be read ({error}). Write it as in .gitignore.") from error
+    return patterns
 
 
 def is_untracked(name: str) -> bool:

@@ -83,6 +83,13 @@ def _text_of(result: types.CallToolResult) -> str:
     return text
 
 
+def _words_of(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError as error:
+        raise UsageError(f"The MCP server's command cannot be read: {error}. Give it as a list of words.") from error
+
+
 class McpServer(Reading):
     """The tools of a server, given by its URL or its command. It connects at once, to list them.
 
@@ -105,7 +112,7 @@ class McpServer(Reading):
         place = (
             target
             if is_url and isinstance(target, str)
-            else shlex.split(target)
+            else _words_of(target)
             if isinstance(target, str)
             else [*map(os.fspath, target)]
         )

@@ -14,7 +14,7 @@ from wellread.agent.hooks import Middleware
 from wellread.agent.middleware.verifier import Verdict
 from wellread.agent.tools import Tool
 from wellread.errors import UsageError
-from wellread.powers.folders import CACHES, Folder, is_untracked
+from wellread.powers.folders import CACHES, Folder, is_untracked, patterns_of
 from wellread.powers.sandbox import Caps, Finished, Mounts, obstacle, run_command
 from wellread.powers.workspace import desk_of
 
@@ -77,6 +77,9 @@ class Shell(Middleware):
             made.stays_in_workspace = True
         self.tools = [made]
 
+    def before_agent(self, run: RunContext[Any], prompt: str) -> None:
+        desk_of(run)  # the lack of a workspace is the author's to mend, and as a result only the model would read it
+
     async def shell(self, run: RunContext[Any], command: str) -> str:
         """Run a shell command in your workspace, and get its output. Each command starts anew."""
         return await in_workspace(run, command, self._caps, sandboxed=self._sandboxed)
@@ -122,6 +125,7 @@ def _mounts(folder: Folder, beside: dict[str, Path]) -> Mounts:
 class CommandVerifier:
     def __init__(self, command: str, protected: Sequence[str], caps: Caps, *, sandboxed: bool) -> None:
         self._command, self._protected, self._caps, self._sandboxed = command, protected, caps, sandboxed
+        self.is_unconfined = not sandboxed  # for `agent check`
         try:
             self._words = shlex.split(command)
         except ValueError as error:
@@ -130,7 +134,7 @@ class CommandVerifier:
             raise UsageError('The verifier\'s command is empty. Give one, as in command_verifier("pytest").')
 
     def protects(self, folder: Path | None) -> list[str]:
-        return list(self._protected)
+        return patterns_of(self._protected, folder)
 
     async def __call__(self, run: RunContext[Any], answer: Any) -> Verdict:
         finished: list[Finished] = []
@@ -163,6 +167,4 @@ def command_verifier(
             r"(?:^|&& |; )(?:(?:ba)?sh |python3? |node )?(?:\./)?([\w./-]+\.(?:sh|py|js)|(?<=\./)[\w./-]+)", command
         )
         protected = [*JUDGED_BY, *(f"/{each}" for each in scripts)]
-    return CommandVerifier(
-        command, [protected] if isinstance(protected, str) else protected, caps_of(caps), sandboxed=not unsandboxed
-    )
+    return CommandVerifier(command, patterns_of(protected), caps_of(caps), sandboxed=not unsandboxed)

@@ -47,7 +47,7 @@ def read_skill(file: Path) -> Skill:
     try:
         text, doubts = decode(file.read_bytes())
         found = _FRONT_MATTER.match(text)
-        fields = _fields(found[1]) if found else {}
+        fields = _fields(found[1].replace("\xa0", " ")) if found else {}
     except (OSError, UnreadableError, yaml.YAMLError) as error:
         raise UsageError(f"{file} cannot be read: {' '.join(str(error).split())}. {remedy}") from error
     for doubt in doubts:

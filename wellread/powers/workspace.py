@@ -20,7 +20,7 @@ from wellread.errors import UsageError
 from wellread.llm.messages import ToolCall
 from wellread.paths import PathLike
 from wellread.powers.desks import Desk
-from wellread.powers.folders import Folder, Refused
+from wellread.powers.folders import Folder, Refused, patterns_of
 from wellread.settings import positive_number
 
 LONGEST_RESULT = 12_000  # characters
@@ -44,7 +44,7 @@ class Workspace(Heritable, Reading):
         if self._folder and not self._folder.is_dir():
             raise UsageError(f"The workspace {self._folder} is no folder. Make it, or name none for an empty one.")
         self._trusted, self._on_a_copy, self._most_mb = trusted, False, positive_number("max_mb", max_mb)
-        self._protected = [protected] if isinstance(protected, str) else list(protected)
+        self._protected = patterns_of(protected, self._folder)
         self.label, self.is_private = f"the workspace {self._folder}", bool(self._folder)
         readers: list[Callable[..., Any]] = [list_files, read_file, search_files]
         self.tools = [
@@ -56,6 +56,9 @@ class Workspace(Heritable, Reading):
 
     def is_untrusted(self) -> bool:
         return bool(self._folder) and not self._trusted
+
+    def protects(self, folder: Path | None) -> list[str]:
+        return self._protected
 
     def on_a_copy(self) -> Self:
         """For an evaluation, which must leave the folder as it is."""
@@ -80,6 +83,8 @@ class Workspace(Heritable, Reading):
         result = await proceed(call)
         if len(result.text) <= LONGEST_RESULT or call.name in ("read_file", "read_result", "load_skill"):
             return result
+        if (called := step_of(run).session.blueprint.tools.get(call.name)) and called.delegate:
+            return result  # a report has its own limit, and a team has no model that could read the file
         name = f"{RESULTS}/{call.name}-{run.idempotency_key[:8]}.txt"
         try:
             await _changing(run, lambda folder: _saved(folder, name, result.text), f"{run.idempotency_key}-result")
@@ -89,7 +94,7 @@ class Workspace(Heritable, Reading):
         told = f"[The result has {len(result.text):,} characters, and is in {name}. Use read_file or search_files.]"
         return ToolResult(f"{result.text[:PREVIEW]}\n{told}\n{result.text[-PREVIEW:]}", result.is_error)
 
-    def _desk(self, run: RunContext[Any], owner: Agent) -> Desk:
+    def _desk(self, run: RunContext[Any]) -> Desk:
         root = family.root_of(step_of(run).session)
         home, folder = root.journal.database.home, self._folder
         if (
@@ -100,34 +105,47 @@ class Workspace(Heritable, Reading):
             raise UsageError(
                 f"The workspace {folder} holds your home folder or Wellread's, {home}. Name one beside them."
             )
-        guarded = (*middleware_of(owner), verifier_of(owner))
-        patterns = [
-            *self._protected,
-            *(each for part in guarded for each in getattr(part, "protects", lambda _: ())(folder)),
-        ]
         return Desk(
             root,
             folder,
-            lambda place: Folder(place, patterns, self._most_mb),
+            lambda place: Folder(place, (), self._most_mb),
+            lambda caller: _protected_from(caller, folder),
             trusted=self._trusted,
             on_a_copy=self._on_a_copy,
         )
 
 
-def workspace_of(run: RunContext[Any]) -> tuple[Workspace, Agent] | None:
+def _protected_from(run: RunContext[Any], folder: Path | None) -> list[str]:
+    """A verifier binds its agent and those below it. The outermost come last, so that no "!" below lifts theirs."""
+    agents = [each.blueprint.agent for each in family.lineage(step_of(run).session)]
+    parts = [
+        *_middleware_below(agents[-1]),
+        *(of for each in agents for of in (*middleware_of(each), verifier_of(each))),
+    ]
+    return [each for part in parts for each in getattr(part, "protects", lambda _: ())(folder)]
+
+
+def _middleware_below(agent: Agent) -> list[object]:
+    """Such as a subagent's skills, which no other agent may change either."""
+    below = [each.delegate for each in tools_of(agent) if each.delegate]
+    own = (part for each in below for part in middleware_of(each) if not isinstance(part, Workspace))
+    return [*own, *(part for each in below for part in _middleware_below(each))]
+
+
+def workspace_of(run: RunContext[Any]) -> Workspace | None:
     """The outermost one serves all subagents."""
     agents = [each.blueprint.agent for each in family.lineage(step_of(run).session)]
     return next(
-        ((each, agent) for agent in reversed(agents) for each in middleware_of(agent) if isinstance(each, Workspace)),
+        (each for agent in reversed(agents) for each in middleware_of(agent) if isinstance(each, Workspace)),
         None,
     )
 
 
 def desk_of(run: RunContext[Any]) -> Desk:
-    if not (found := workspace_of(run)):
+    if not (workspace := workspace_of(run)):
         raise UsageError("This needs a workspace, and the agent has none. Add Workspace() to its middleware.")
-    kept, (workspace, owner) = family.root_of(step_of(run).session).kept, found
-    folder, desk = kept.get("desk") or kept.setdefault("desk", (workspace._folder, workspace._desk(run, owner)))
+    kept = family.root_of(step_of(run).session).kept
+    folder, desk = kept.get("desk") or kept.setdefault("desk", (workspace._folder, workspace._desk(run)))
     own = (each for each in middleware_of(step_of(run).session.blueprint.agent) if isinstance(each, Workspace))
     if any(each._folder not in (None, folder) for each in (workspace, *own)):
         raise UsageError("A run and its subagents share one workspace, and these name two folders. Name one.")
@@ -143,6 +161,8 @@ def _saved(folder: Folder, path: str, text: str) -> str:
     name = folder.name_of(path, to_write=True)
     if (folder.root / name).is_dir():
         raise Refused(f"{path} is a folder. Name a file")
+    if blocking := next((each for each in Path(name).parents if (folder.root / each).is_file()), None):
+        raise Refused(f"{blocking.as_posix()} is a file, so nothing can be in it. Name another folder")
     folder.write(name, text.encode(errors="replace"))
     return f"Wrote {name}."
 
