@@ -87,3 +87,12 @@ def test_a_number_that_is_no_date_or_version_names_another_thing(library, docs, 
         saved_on(20_000 + days, docs / f"{name}.md", POLICY.format(days))
     library.ingest(docs)
     assert bool(library.search(QUESTION)[0].older) == are_versions
+
+
+def test_what_a_file_repeats_is_set_back_unless_a_word_differs(library, docs):
+    clause = POLICY.partition("\n\n")[2].format(25) + " Days that are left over may be carried into the next year."
+    sections = {"One": clause, "Two": clause, "Three": clause.replace("may be", "may not be"), "Four": "Bees hum."}
+    write(docs / "terms.md", "".join(f"# {name}\n\n{text}\n\n" for name, text in sections.items()))
+    library.ingest(docs)
+    texts = [hit.text for hit in library.search(QUESTION)]
+    assert (set(texts[:2]), texts[2:]) == ({clause, sections["Three"]}, ["Bees hum.", clause])

@@ -19,6 +19,7 @@ from wellread.store.documents import DocumentRow
 LOOKED_AT = 25  # of the best hits
 LEAST_COSINE = 0.85  # spares most pairs the comparison of their words
 LEAST_LIKENESS = 0.8  # the share of words that stand in both, in order
+REPEATED = 0.8  # the share of its runs of three words that better hits from its own file already have
 MOST_VERSIONS = 4  # more are a form that was filled in many times, such as an invoice
 SAME_MOMENT = 60  # seconds; files that were copied or checked out together say nothing of their age
 _VERSION_WORDS = re.compile(r"\b(?:v|ver|version|rev|copy|of|final|draft|old|new|latest|current|updated|backup)\b")
@@ -56,6 +57,22 @@ class _Compared:
         places = (("context", context), ("text", self.stored.chunk.text))
         return {(place, term) for place, text in places for term in self._query.intersection(analyzer.terms(text))}
 
+    @cached_property
+    def runs(self) -> list[tuple[str, ...]]:
+        return list(zip(self.words, self.words[1:], self.words[2:], strict=False))
+
+    def repeats(self, better: Sequence["_Compared"]) -> bool:
+        """Whether hits from its own file have nearly all of it, unbroken: one changed word may be the point."""
+        own = [each for each in better if each.document.id == self.document.id]
+        known = {run for each in own for run in each.runs}
+        flags = "".join("=" if run in known else "+" for run in self.runs) if own else ""
+        if not flags or "+" in flags.strip("+") or flags.count("=") < REPEATED * len(flags):
+            return False
+        shared = [each for each in own if not set(each.runs).isdisjoint(self.runs)]
+        new_words = set(self.words).difference(*(each.words for each in shared))
+        has_new_number = any(character.isdigit() for word in new_words for character in word)
+        return not (has_new_number or self.matched.difference(*(each.matched for each in shared)))
+
     def is_version_of(self, other: "_Compared") -> bool:
         if not _are_akin(self.document, other.document) or _is_newer(self.document, other.document) is None:
             return False
@@ -77,6 +94,8 @@ def gather_versions(
     compared, kept, related = [_Compared(stored[id_], query) for id_ in ids], Scores(), dict[int, Related]()
     for place, head in enumerate(compared):
         if head.stored.id in related and (related[head.stored.id].follows or head.stored.id in kept):
+            continue
+        if len(kept) < LOOKED_AT and head.repeats([each for each in compared[:place] if each.stored.id in kept]):
             continue
         leader = head.stored.id
         if len(kept) < LOOKED_AT and leader not in related:
