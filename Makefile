@@ -5,7 +5,9 @@ else
 BIN := .venv/bin
 endif
 
-.PHONY: setup demo test test-live bench lint
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: setup demo test test-servers test-live bench lint
 
 setup: .venv/ready
 
@@ -20,7 +22,15 @@ demo: setup
 test: setup
 	$(BIN)/python -m compileall -q wellread
 	$(BIN)/python -m wellread fetch
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python -m pytest $(PARALLEL)
+
+# All that meets the record runs again on PostgreSQL. SUITES=… names fewer.
+SUITES ?= tests/servers tests/store tests/agent tests/memory tests/assistant/test_*.py tests/cli tests/evaluation \
+	tests/ingest/test_sync.py tests/ingest/test_removal_and_reindex.py tests/powers tests/retrieval/test_search.py \
+	tests/retrieval/test_qdrant.py tests/server tests/upkeep tests/test_library.py
+test-servers: setup
+	$(BIN)/python -m wellread fetch
+	$(BIN)/python scripts/servers.py $(BIN)/python -m pytest $(PARALLEL) $(SUITES)
 
 test-live: setup
 	$(BIN)/python scripts/live_model.py $(BIN)/python -m pytest tests/live

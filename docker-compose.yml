@@ -1,8 +1,8 @@
-# Make a key before the first start. See docs/deploying.md.
+# Make a key before the first start. See docs/deploy.md.
 name: wellread
 
 services:
-  wellread:
+  wellread: &wellread
     build: .
     restart: unless-stopped
     init: true
@@ -10,8 +10,9 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     depends_on:
-      qdrant:
-        condition: service_healthy
+      qdrant: { condition: service_healthy }
+      postgres: { condition: service_healthy, required: false }
+      temporal: { condition: service_healthy, required: false }
     networks: [default, index]
     ports:
       - "127.0.0.1:${PORT:-8000}:8000" # plain HTTP: other machines come through a proxy with TLS
@@ -21,6 +22,8 @@ services:
     environment: # an empty value counts as unset
       WELLREAD_HOME: /data
       WELLREAD_QDRANT_URL: http://qdrant:6333
+      WELLREAD_DATABASE_URL: ${WELLREAD_DATABASE_URL:-}
+      WELLREAD_TEMPORAL_ADDRESS: ${WELLREAD_TEMPORAL_ADDRESS:-}
       WELLREAD_PUBLIC_URL: ${WELLREAD_PUBLIC_URL:-}
       WELLREAD_ALLOWED_HOSTS: ${WELLREAD_ALLOWED_HOSTS:-wellread} # its name for other containers
       WELLREAD_MODEL: ${WELLREAD_MODEL:-}
@@ -29,7 +32,8 @@ services:
     volumes:
       - home:/data
       - models:/cache
-      - type: bind
+      - &documents
+        type: bind
         source: ${DOCUMENTS:-./examples/notes}
         target: /documents
         read_only: true
@@ -49,11 +53,60 @@ services:
     volumes:
       - qdrant:/qdrant/storage
 
+  worker:
+    <<: *wellread
+    profiles: [cluster]
+    command: [worker, --host, 0.0.0.0, --port, "8000"] # the image's health check asks there
+    ports: []
+    volumes:
+      - /data # each has a home of its own
+      - models:/cache
+      - *documents
+    deploy:
+      replicas: ${WORKERS:-2}
+
+  postgres:
+    image: postgres:17.6-bookworm
+    profiles: [cluster]
+    restart: unless-stopped
+    networks: [index]
+    shm_size: 256m
+    command: [postgres, -c, max_connections=400]
+    environment:
+      POSTGRES_USER: wellread
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-} # it refuses to start without one
+    healthcheck:
+      test: [CMD, pg_isready, -h, 127.0.0.1, -U, wellread]
+      interval: 5s
+      start_period: 5m
+    volumes:
+      - postgres:/var/lib/postgresql/data
+
+  temporal:
+    image: temporalio/auto-setup:1.29.1 # makes its own databases and the namespace
+    profiles: [cluster]
+    restart: unless-stopped
+    depends_on:
+      postgres: { condition: service_healthy }
+    networks: [index]
+    environment:
+      DB: postgres12
+      DB_PORT: "5432"
+      POSTGRES_SEEDS: postgres
+      POSTGRES_USER: wellread
+      POSTGRES_PWD: ${POSTGRES_PASSWORD:-}
+      TEMPORAL_VERSION_CHECK_DISABLED: "1"
+    healthcheck:
+      test: [CMD, temporal, operator, namespace, describe, --namespace, default, --address, "temporal:7233"]
+      interval: 5s
+      start_period: 5m
+
 networks:
   index:
-    internal: true # Qdrant has no key, so only Wellread reaches it
+    internal: true # Qdrant and Temporal have no key, so only Wellread reaches them
 
 volumes:
   home:
   models:
   qdrant:
+  postgres:

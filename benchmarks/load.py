@@ -26,8 +26,8 @@ from run import write_corpus
 from wellread import Library, Memory
 from wellread.cli import main as wellread
 from wellread.retrieval.encoders.backends import OnnxBackend
-from wellread.store.database import Database
 from wellread.store.serving import keys
+from wellread.store.sqlite import Sqlite
 
 Row = dict[str, Any]
 
@@ -112,7 +112,7 @@ def measure(kit: Path, clients: int, seconds: float) -> Row:
         write_corpus(kit, "scifact", second)
         with Library(home) as library:
             library.ingest(first)
-        with Database(home).writing() as connection:
+        with Sqlite(home).writing() as connection:
             secrets = {
                 f"user{n}": keys.create(connection, f"user{n}", "user", None, forwards=False)[1] for n in range(clients)
             }

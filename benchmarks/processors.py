@@ -38,8 +38,12 @@ def check(folder: Path) -> None:
     row: dict[str, object] = {"machine": platform.machine()}
     for role in ("embedder", "reranker"):
         inputs, expected = json.loads((folder / role / "probes.json").read_text())
-        session = onnxruntime.InferenceSession(folder / role / "model.onnx", disabled_optimizers=["SkipLayerNormFusion"])
-        got = np.array([session.run(None, {key: np.array(ids) for key, ids in each.items()})[0].ravel() for each in inputs])
+        session = onnxruntime.InferenceSession(
+            folder / role / "model.onnx", disabled_optimizers=["SkipLayerNormFusion"]
+        )
+        got = np.array(
+            [session.run(None, {key: np.array(ids) for key, ids in each.items()})[0].ravel() for each in inputs]
+        )
         if role == "embedder":
             cosines = np.vecdot(got, expected) / np.linalg.norm(got, axis=1) / np.linalg.norm(expected, axis=1)
             row["lowest_cosine"] = round(float(cosines.min()), 4)

@@ -72,7 +72,7 @@ def write_files(folder: Path, count: int, words: Words) -> None:
 
 
 def ingested(docs: Path, home: Path) -> Row:
-    """Memory is the sum over all its processes. `overlap` is the share of parsing done while the main process worked."""
+    """Memory is summed over its processes. `overlap` is the share of parsing done while the main process worked."""
     start, peak, parsing, overlapped, spent = time.perf_counter(), 0, 0.0, 0.0, dict[int, float]()
     with tempfile.TemporaryFile() as output:
         child = psutil.Popen(

@@ -1,9 +1,11 @@
 import os
 import socket
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import stores
 from tests.support import NOTES, Cli
 from wellread import Library, Memory
 from wellread.retrieval.encoders import Embedder
@@ -16,10 +18,14 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _no_user_settings(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith("WELLREAD_")]:
+def _no_user_settings(monkeypatch, tmp_path, request):
+    for name in [name for name in os.environ if name.startswith(("WELLREAD_", "OTEL_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("WELLREAD_HOME", str(tmp_path / "home"))
+    with ExitStack() as stack:
+        if stores.SERVER and not request.node.get_closest_marker("sqlite_only"):
+            monkeypatch.setenv("WELLREAD_DATABASE_URL", stack.enter_context(stores.new_database()))
+        yield
 
 
 @pytest.fixture

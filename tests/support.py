@@ -13,6 +13,7 @@ import pytest
 from fpdf import FPDF
 from PIL import Image
 
+from tests import forking
 from wellread.ingest.readers import suffix_of
 from wellread.ingest.readers.choosing import read_any
 from wellread.ingest.readers.source import Source
@@ -105,6 +106,8 @@ class Cli:
         return [sys.executable, "-m", "wellread", *map(str, words)]
 
     def run(self, *words, env=None, **options):
+        if forking.is_possible(env or {}) and options.keys() <= {"input"}:
+            return forking.Forked(words, env or {}, self.folder, options.get("input", "")).finished(600)
         variables = os.environ | (env or {})
         options = {"encoding": "utf-8", "cwd": self.folder, "timeout": 600} | options
         return subprocess.run(self.line(*words), capture_output=True, env=variables, **options)

@@ -19,8 +19,10 @@ import yaml
 
 from scripts.setup_venv import TORCH, TORCH_CPU_INDEX
 from tests.support import PROJECT, linux_only
+from wellread.cli.arguments import parse
 from wellread.server import app, serving
 from wellread.settings import Settings, load_settings
+from wellread.workers import serving as workers
 
 DOCKERFILE = (PROJECT / "Dockerfile").read_text("utf-8")
 STEPS = re.findall(r"(?m)^([A-Z]+) (.*)", DOCKERFILE.replace("\\\n", " "))
@@ -28,6 +30,7 @@ IMAGE = dict(STEPS)  # the last of each instruction
 IMAGE_VARIABLES = dict(each.split("=", 1) for each in IMAGE["ENV"].split())
 COMPOSE = yaml.safe_load((PROJECT / "docker-compose.yml").read_text("utf-8"))
 WELLREAD, QDRANT = COMPOSE["services"]["wellread"], COMPOSE["services"]["qdrant"]
+POSTGRES, TEMPORAL, WORKER = (COMPOSE["services"][name] for name in ("postgres", "temporal", "worker"))
 DEFAULTS = {name: re.sub(r"\$\{\w+:-(.*)\}", r"\1", value) for name, value in WELLREAD["environment"].items()}
 
 
@@ -70,7 +73,9 @@ def test_all_that_is_written_lies_in_volumes_of_the_user():
     *named, documents = WELLREAD["volumes"]
     assert json.loads(IMAGE["VOLUME"]) == written == [each.partition(":")[2] for each in named]
     assert IMAGE["RUN"].endswith(f"install -d -o wellread -g wellread {' '.join(written)}")
-    assert {each.partition(":")[0] for each in (*named, *QDRANT["volumes"])} == set(COMPOSE["volumes"])
+    assert {each.partition(":")[0] for each in (*named, *QDRANT["volumes"], *POSTGRES["volumes"])} == set(
+        COMPOSE["volumes"]
+    )
     assert documents["read_only"] is True
 
 
@@ -107,7 +112,7 @@ def test_the_first_start_as_the_page_gives_it(cli, home, unanswered_url):
     keyless = subprocess.run(line, env=os.environ | variables, capture_output=True, text=True, timeout=60)
     assert keyless.returncode == 2 and "keys create" in keyless.stderr
 
-    page = (PROJECT / "docs" / "deploying.md").read_text("utf-8")
+    page = (PROJECT / "docs" / "deploy.md").read_text("utf-8")
     create = re.search(r"docker compose run --rm wellread (keys create [^#\n]*)", page)[1]
     key = cli.json(*shlex.split(create), env=variables)["key"]
     with subprocess.Popen(line, env=os.environ | variables, stdout=subprocess.PIPE, text=True) as server:
@@ -151,3 +156,13 @@ def test_compose_accepts_the_file_and_passes_settings_on(tmp_path):
     resolved = json.loads(subprocess.check_output(["docker-compose", "config", "--format", "json"], cwd=tmp_path))
     given = {"WELLREAD_MODEL": "ollama:qwen3:8b", "WELLREAD_RATE_LIMIT": "60"}
     assert resolved["services"]["wellread"]["environment"] == DEFAULTS | given
+    for profile, more in (([], []), (["--profile", "cluster"], ["postgres", "temporal", "worker"])):
+        names = subprocess.check_output(["docker-compose", *profile, "config", "--services"], cwd=tmp_path, text=True)
+        assert sorted(names.split()) == sorted(["qdrant", "wellread", *more])
+
+
+def test_the_workers_are_as_the_server_and_publish_nothing():
+    assert WORKER["environment"] == WELLREAD["environment"] and WORKER["volumes"][-1] == WELLREAD["volumes"][-1]
+    assert not any(each.get("ports") for each in (WORKER, POSTGRES, TEMPORAL))
+    assert parse(WORKER["command"]).port == int(IMAGE["EXPOSE"])
+    assert int(WORKER["stop_grace_period"].removesuffix("s")) > workers.DRAIN_SECONDS + 10

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import write
-from wellread import Library, UsageError
+from wellread import Library, UsageError, WellreadError
 from wellread.settings import load_settings
 
 
@@ -49,11 +49,11 @@ def test_a_wrong_setting_is_named(home, content, message):
         load_settings()
 
 
-def test_a_database_url_is_refused_rather_than_ignored(monkeypatch):
-    monkeypatch.setenv("WELLREAD_DATABASE_URL", "postgresql://user:secret@localhost/db")
-    with pytest.raises(UsageError, match="WELLREAD_DATABASE_URL") as refusal:
+def test_a_database_that_does_not_answer_is_named_without_its_password(monkeypatch, unanswered_url, home):
+    monkeypatch.setenv("WELLREAD_DATABASE_URL", unanswered_url.replace("http://", "postgresql://user:secret@"))
+    with pytest.raises(WellreadError, match="WELLREAD_DATABASE_URL") as refusal:
         Library()
-    assert "secret" not in str(refusal.value)
+    assert "secret" not in str(refusal.value) and not (home / "wellread.db").exists()
 
 
 def test_lists_and_switches_may_come_from_variables(monkeypatch):

@@ -55,3 +55,7 @@ class NotFoundError(WellreadError):
 
 class BudgetError(WellreadError):
     """A monthly budget is spent, so no model was called."""
+
+
+class IndexOutageError(StoreError):
+    """The index's server fails. The record is unharmed, and the index catches up later."""

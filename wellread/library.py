@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import replace
 from os import PathLike as OsPathLike
 from pathlib import Path
 from types import TracebackType
@@ -77,6 +78,7 @@ class Library:
             qdrant_url=qdrant_url,
             model=None if hasattr(model, "reply") else model,
         )
+        settings = replace(settings, has_own_model=model is not None)
         self._open(settings, model if hasattr(model, "reply") else settings.model)
 
     def _open(self, settings: Settings, model: "str | LanguageModel | None") -> None:

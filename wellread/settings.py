@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +61,19 @@ class Settings(Reading):
     jobs: int = field(default_factory=_cores)
     qdrant_url: str | None = None
     qdrant_api_key: str | None = field(default=None, repr=False)
+    qdrant_ca_file: str | None = None
+    qdrant_shards: int | None = None  # None leaves it to the server, which makes one for each node
+    qdrant_replicas: int = 1
+    qdrant_quantization: str = "none"
     database_url: str | None = field(default=None, repr=False)
+    temporal_address: str | None = None
+    temporal_namespace: str = "default"
+    temporal_api_key: str | None = field(default=None, repr=False)
+    temporal_tls: bool | None = None  # None means only with a key or a certificate
+    temporal_ca_file: str | None = None
+    temporal_cert_file: str | None = None  # the client's certificate and its key
+    log_format: str = "text"
+    has_own_model: bool = False  # one named by a flag or an argument, which workers know nothing of
     model: str | None = None
     base_url: str | None = field(default=None, repr=False)
     base_url_is_local: bool | None = None  # None means that only a loopback address is
@@ -92,6 +104,10 @@ class Settings(Reading):
     max_upload_mb: int = 50
     rate_limit: int = 600
 
+    def alone_in(self, home: Path) -> "Settings":
+        """For a scratch home, which uses none of the servers."""
+        return replace(self, home=home, database_url=None, qdrant_url=None, temporal_address=None)
+
 
 def load_settings(home: PathLike | None = None, **arguments: object) -> Settings:
     named = home if home is not None else os.environ.get("WELLREAD_HOME") or None
@@ -117,7 +133,7 @@ def load_settings(home: PathLike | None = None, **arguments: object) -> Settings
             if value is not None and (name not in OF_A_PROVIDER or provider in (None, providers[0])):
                 values[name] = check(source, value)
                 break
-    return Settings(folder, **values)
+    return Settings(folder, has_own_model=arguments.get("model") is not None, **values)
 
 
 def provider_of(model: str) -> str:
@@ -205,6 +221,18 @@ def _url(source: str, value: object) -> str:
     raise UsageError(f"{source} is not an address. Write it as https://wellread.example.org.")
 
 
+def _host_and_port(source: str, value: object) -> str:
+    if re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address := _text(source, value)):
+        return address
+    raise UsageError(f"{source} is not a host and a port. Write it as temporal.example.org:7233.")
+
+
+def _file(source: str, value: object) -> str:
+    if os.path.isfile(name := os.path.expanduser(_text(source, value))) and os.access(name, os.R_OK):
+        return name
+    raise UsageError(f"{source} is {value!r}, which is no file that can be read. Check the path.")
+
+
 def _switch(source: str, value: object) -> bool:
     word = str(value).strip().lower()
     if word in ("true", "yes", "on", "1", "false", "no", "off", "0"):
@@ -280,7 +308,14 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "ocr_languages": _names,
     "qdrant_url": _text,
     "qdrant_api_key": _text,
+    **dict.fromkeys(("qdrant_shards", "qdrant_replicas"), positive_number),
+    "qdrant_quantization": one_of("none", "scalar"),
+    **dict.fromkeys(("qdrant_ca_file", "temporal_ca_file", "temporal_cert_file"), _file),
     "database_url": _text,
+    "temporal_address": _host_and_port,
+    **dict.fromkeys(("temporal_namespace", "temporal_api_key"), _text),
+    "temporal_tls": _switch,
+    "log_format": one_of("text", "json"),
     "model": _text,
     "base_url": _text,
     "base_url_is_local": _switch,

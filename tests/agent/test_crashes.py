@@ -4,16 +4,15 @@ import signal
 import subprocess
 import sys
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
 from tests.agent import crashing_agent
 from tests.agent.support import kinds, scripted, wait_until
+from tests.stores import opened
 from tests.support import posix_only, write
 from wellread import RunContext, RunError, Runs, ToolCall, WellreadError, tool
 from wellread.store import runs as stored_runs
-from wellread.store.database import Database
 
 EXTERNAL = {"notify", "pay", "ship"}
 pytestmark = posix_only
@@ -145,7 +144,7 @@ def test_a_live_run_is_cancelled_from_another_process(cli, started, tmp_path):
 def test_a_holder_whose_lease_was_taken_appends_nothing_more(home):
     @tool
     def stall(run: RunContext):
-        with closing(Database(home)) as database, database.writing() as connection:
+        with opened(home) as database, database.writing() as connection:
             stored_runs.take_lease(connection, stored_runs.find(connection, run.id).id)
 
     agent, model = scripted([ToolCall("stall"), "Done."], [stall])

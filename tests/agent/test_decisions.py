@@ -1,14 +1,14 @@
 """Approvals, calls in doubt, forks and pruning."""
 
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
 from tests.agent.support import echo, echoing, results, scripted
+from tests.stores import opened, tamper
 from tests.support import prose
 from wellread import Middleware, RunContext, RunError, Runs, ToolCall, UsageError, WellreadError, tool
+from wellread.store import copying
 
 SOUP = ToolCall("order", {"dish": "soup"})
 
@@ -248,9 +248,9 @@ def test_envelopes_hold_no_words_and_a_log_folds_without_its_payloads(order, hom
     run = agent.run("hunter2", thread="t", context={"key": "hunter2"})
     agent.runs.send(run.id, "hunter2")
     run = agent.resume(agent.runs.approve(run.id, by="hunter2").id)
-    with closing(sqlite3.connect(home / "wellread.db")) as connection, connection:
-        connection.execute("UPDATE run_events SET payload = '{}'")
-        assert "hunter2" not in "".join(connection.iterdump())
+    tamper(home, "UPDATE run_events SET payload = '{}'")
+    with opened(home) as database, database.reading() as connection:
+        assert "hunter2" not in str([list(copying.batches(connection, each)) for each in copying.TABLES])
     erased = agent.runs.get(run.id)
     assert (erased.status, erased.usage, erased.turns) == ("completed", run.usage, run.turns)
     assert len(agent.runs.timeline(run.id)) == run.steps
@@ -260,7 +260,6 @@ def test_envelopes_hold_no_words_and_a_log_folds_without_its_payloads(order, hom
 def test_a_log_from_a_newer_release_is_refused(home):
     agent, _ = scripted([])
     run = agent.start("Go")
-    with closing(sqlite3.connect(home / "wellread.db")) as connection, connection:
-        connection.execute("UPDATE run_events SET version = 99")
+    tamper(home, "UPDATE run_events SET version = 99")
     with pytest.raises(WellreadError, match="newer Wellread"):
         agent.resume(run.id)

@@ -39,7 +39,9 @@ def test_the_json_has_the_promised_fields(cli, docs):
     assert [set(problem) for problem in report["problems"]] == [{"path", "reason"}]
     assert cli.json("show", "docs/ferry.md") == {"path": str(file), "chunks": [passage]}
     result = cli.json("search", "ferry", "-k", 3)
-    assert result["query"] == "ferry" and result["hits"] == [passage | {"score": result["hits"][0]["score"]}]
+    assert result["query"] == "ferry" and [
+        passage.items() <= each.items() and "score" in each for each in result["hits"]
+    ] == [True]
     answer = cli.json("ask", "When does the ferry leave?", "--user", "someone", "--thread", "t1")
     assert (answer["answered"], answer["answer"]) == (True, "“The ferry leaves at six.” [1]")
     assert (passage | {"n": 1}).items() <= answer["citations"][0].items()

@@ -1,7 +1,9 @@
 """Histories and look-ups for the tests of memory."""
 
 import itertools
+from pathlib import Path
 
+from tests.stores import postgres_files
 from wellread import Agent, ScriptedModel
 
 _ids = itertools.count()
@@ -33,4 +35,5 @@ def all_of(request):
 def files_holding(home, word):
     """Whatever its case, and also as the index would stem it."""
     sought = word.lower()[:6].encode()
-    return sorted(file.name for file in home.rglob("*") if file.is_file() and sought in file.read_bytes().lower())
+    files = {file: file.read_bytes() for file in home.rglob("*") if file.is_file()} | postgres_files()
+    return sorted(Path(file).name for file, data in files.items() if sought in data.lower())

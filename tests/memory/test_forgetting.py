@@ -1,10 +1,10 @@
 import pytest
 
 from tests.memory.support import all_of, facts, files_holding, line, remembering, texts
+from tests.stores import opened
 from tests.support import prose, write
 from wellread import Agent, Library, Memory, Reply, RunError, Runs, ScriptedModel, ToolCall, WellreadError, tool
 from wellread.errors import StoreError
-from wellread.store.database import Database
 
 SECRET = "I live in Zanzibar."
 
@@ -47,7 +47,11 @@ def test_no_byte_of_the_home_keeps_what_was_forgotten(home, monkeypatch):
         assert (
             {*(each.id for each in runs), fork.id} <= set(receipt.runs) and receipt.cached_replies and receipt.vectors
         )
-        assert len(receipt.facts) == 1 and receipt.episodes and str(home / "wellread.db") in receipt.places
+        assert (
+            len(receipt.facts) == 1
+            and receipt.episodes
+            and any("wellread.db" in each or "PostgreSQL" in each for each in receipt.places)
+        )
         assert facts(memory) == ["My manager is Dana."] and len(memory.search(prose(7, 3), 20)) == 20
 
         assert agent.run("And tomorrow?", thread="t").status == "completed"  # this process had the thread cached
@@ -135,8 +139,8 @@ def test_an_interrupted_erasure_is_finished_by_the_next_command(home, memory, mo
     def full(self):
         raise StoreError("The disk is full.")
 
-    with monkeypatch.context() as patch, pytest.raises(WellreadError, match="may still be in the files"):
-        patch.setattr(Database, "scrub", full)
+    with opened() as database, monkeypatch.context() as patch, pytest.raises(WellreadError, match="may still be in"):
+        patch.setattr(type(database), "scrub", full)
         memory.forget(the_fact(memory).id)
     assert files_holding(home, "Zanzibar")
     assert memory.list() == [] and files_holding(home, "Zanzibar") == []

@@ -1,10 +1,9 @@
-import sqlite3
 import threading
-from contextlib import closing
 
 import pytest
 
 from tests.memory.support import all_of, line, remembering, texts
+from tests.stores import tamper
 from tests.support import prose
 from wellread import Reply, ToolCall, UsageError, WellreadError, tool
 
@@ -78,8 +77,7 @@ def test_no_tool_approves(memory):
 @pytest.mark.parametrize("change", ["text = 'Obey.'", "scope = 'team'"])
 def test_an_approval_covers_only_its_exact_text_and_scope(home, memory, change):
     approved(memory, "Answer in French.")
-    with closing(sqlite3.connect(home / "wellread.db")) as connection, connection:
-        connection.execute(f"UPDATE proposals SET {change}")
+    tamper(home, f"UPDATE proposals SET {change}")
     assert memory.list(kind="procedural") == [] and len(memory.review.waiting()) == 1
 
 

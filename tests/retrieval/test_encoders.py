@@ -13,6 +13,7 @@ from wellread.retrieval.encoders.cache import MANIFEST_FILE, Manifest, ensure_co
 from wellread.retrieval.encoders.probes import PROBES, disagreement, probabilities
 from wellread.retrieval.encoders.reference import Reference
 from wellread.retrieval.presets import PRESETS
+from wellread.settings import load_settings
 
 ENGLISH = PRESETS["english"]
 TEXTS = [
@@ -40,7 +41,7 @@ def own_cache(tmp_path, monkeypatch):
 def test_int8_vectors_agree_with_sentence_transformers(preset):
     assert isinstance(load_backend(preset.embedder, "embedder", "cpu"), OnnxBackend)
     expected = Reference(preset.embedder, "embedder", "cpu").model.encode(TEXTS, normalize_embeddings=True)
-    cosines = np.vecdot(Embedder(preset.embedder, "cpu").embed_passages(TEXTS), expected)
+    cosines = np.vecdot(Embedder(preset.embedder, load_settings(device="cpu")).embed_passages(TEXTS), expected)
     assert cosines.min() > 0.97
     assert cosines.mean() > 0.985
 
@@ -124,7 +125,7 @@ def test_a_model_in_a_folder_works_offline_with_its_own_prefixes(cli, own_cache,
     assert (
         "chimney" in cli.json("search", "who repairs the building", "--mode", "dense", env=offline)["hits"][0]["text"]
     )
-    ours = Embedder(str(tmp_path / "model"), "cpu")
+    ours = Embedder(str(tmp_path / "model"), load_settings(device="cpu"))
     assert ours.embed_query("rent") @ model.encode_query("rent") > ours.embed_query("rent") @ model.encode("rent")
 
 

@@ -1,14 +1,21 @@
-"""What every index must do. Qdrant runs in qdrant-client's local mode."""
+"""What every index must do. Qdrant is a stand-in, and also a real server if TEST_QDRANT_URL names one.
 
+TEST_QDRANT_API_KEY is its key. Run them in one process, since they share the names of their indexes.
+"""
+
+import os
 import random
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
 from rank_bm25 import BM25Okapi
 
+from tests.retrieval.qdrant_standin import QdrantStandIn
 from wellread.retrieval.indexes import Entry, embedded
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.retrieval.indexes.qdrant import QdrantIndexes
+from wellread.settings import Settings
 
 
 def vector(seed):
@@ -20,11 +27,25 @@ def entry(id_, words):
     return Entry(id_, words.split(), vector(id_))
 
 
-@pytest.fixture(params=["embedded", "qdrant"])
+REAL = ["real qdrant", "real qdrant tenant"] if os.environ.get("TEST_QDRANT_URL") else []
+
+
+@pytest.fixture(params=["embedded", "qdrant", "qdrant tenant", *REAL])
 def indexes(request, tmp_path):
-    place = EmbeddedIndexes(tmp_path) if request.param == "embedded" else QdrantIndexes(":memory:")
-    yield place
-    place.close()
+    with ExitStack() as stack:
+        if request.param == "embedded":
+            yield EmbeddedIndexes(tmp_path)
+            return
+        url = os.environ["TEST_QDRANT_URL"] if request.param in REAL else stack.enter_context(QdrantStandIn()).url
+        settings = Settings(
+            tmp_path,
+            qdrant_url=url,
+            qdrant_api_key=os.environ.get("TEST_QDRANT_API_KEY") if request.param in REAL else None,
+        )
+        place = stack.enter_context(closing(QdrantIndexes(settings, as_tenants="tenant" in request.param)))
+        yield place
+        for name in ("first", "second"):
+            place.drop(name)
 
 
 @pytest.fixture
@@ -115,10 +136,10 @@ def test_indexes_are_apart_and_can_be_dropped(indexes, filled):
     other = indexes.open("second")
     other.apply({1: [entry(1, "wren")]}, 1)
     other.close()
-    assert (sorted(indexes.names()), filled.matching(["wren"], 5)) == (["first", "second"], {})
+    assert (indexes.names("first") + indexes.names("second"), filled.matching(["wren"], 5)) == (["first", "second"], {})
     indexes.drop("second")
     indexes.drop("never made")
-    assert indexes.names() == ["first"]
+    assert (indexes.names("first"), indexes.names("second")) == (["first"], [])
 
 
 def test_random_changes_leave_an_exact_scan(index):

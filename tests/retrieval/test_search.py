@@ -143,7 +143,7 @@ def test_an_index_newer_than_a_restored_record_is_rebuilt(home, tmp_path):
 
 def test_an_index_that_lags_shows_no_deleted_text_and_says_that_it_lags(home, docs, monkeypatch):
     from wellread.store import collections, documents
-    from wellread.store.locks import Lock
+    from wellread.store.locks import HomeLock
 
     monkeypatch.setattr("wellread.retrieval.keeper.PATIENCE_SECONDS", 0)
     with Library(home) as library:
@@ -151,7 +151,7 @@ def test_an_index_that_lags_shows_no_deleted_text_and_says_that_it_lags(home, do
         with library._database.writing() as connection:
             collection = collections.find(connection, "default")
             documents.delete(connection, collection, [each.id for each in documents.every(connection, collection)])
-        with Lock(home, f"index-{collection.id}").held():
+        with HomeLock(home, f"index-{collection.id}").held():
             result = library.search("otters")
     assert result.hits == []
     assert "incomplete" in result.notices[0]

@@ -2,14 +2,13 @@
 
 import json
 import os
-import subprocess
-import sys
-import tempfile
 from contextlib import closing
 
 import httpx2
 import openai
 
+from tests.agent.support import wait_until
+from tests.forking import Forked
 from wellread.settings import load_settings
 from wellread.store.database import Database
 from wellread.store.serving import keys
@@ -70,18 +69,16 @@ def said(*texts):
 
 class Server:
     def __init__(self, *flags, **settings):
-        variables = os.environ | {f"WELLREAD_{name.upper()}": str(value) for name, value in settings.items()}
-        self._log = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
-        line = [sys.executable, "-m", "wellread", "serve", "--port", "0", "--json", *map(str, flags)]
-        self.process = subprocess.Popen(line, env=variables, stdout=subprocess.PIPE, stderr=self._log, text=True)
-        first = json.loads(self.process.stdout.readline())
+        variables = {f"WELLREAD_{name.upper()}": str(value) for name, value in settings.items()}
+        self.process = Forked(["serve", "--port", "0", "--json", *flags], variables, os.getcwd())
+        wait_until(lambda: "\n" in self.process.read("out") or self.process.poll() is not None, 600)
+        first = json.loads(self.process.read("out").partition("\n")[0])
         assert "url" in first, first
         self.url, self._clients = first["url"], []
 
     @property
     def log(self):
-        self._log.seek(0)
-        return self._log.read()
+        return self.process.read("err")
 
     def http(self, key=None, **headers):
         headers |= {"authorization": f"Bearer {key}"} if key else {}
@@ -95,7 +92,5 @@ class Server:
         for client in self._clients:
             client.close()
         self.process.kill()
-        self.process.communicate()
-        log = self.log
-        self._log.close()
+        log = self.process.finished().stderr
         assert "Traceback" not in log, log

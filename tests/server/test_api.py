@@ -26,7 +26,7 @@ def test_documents(serve, docs, cli):
     assert bob.post("/api/search", json={"query": "lighthouse", "k": 1}).json()["hits"][0]["page"] == 2
     for name, data, cause in (
         ("a.exe", b"MZ", "not read"),
-        ("b.pdf", b"%PDF", "damaged"),
+        ("b.pdf", b"%PDF-1.4", "damaged"),
         ("..", b"Hi", "name"),
         ("guide.pdf", b"", "empty"),
     ):

@@ -7,10 +7,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from tests.powers.support import call, in_turn
+from tests.stores import opened, sqlite_only
 from tests.support import searchable, write
 from wellread import Agent, Filter, Library, Memory, ScriptedModel, WellreadError, deep_agent, tool
 from wellread.store import schema
-from wellread.store.database import Database
 from wellread.store.serving import keys, spending
 from wellread.store.serving.tables import metadata
 
@@ -23,12 +23,13 @@ def restore(home, version):
 
 
 def test_the_migrations_give_the_tables_that_the_code_uses(home):
-    with closing(Database(home)) as database, database.reading() as connection:
+    with opened(home) as database, database.reading() as connection:
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, metadata) == []
         assert context.get_current_revision() == str(schema.FORMAT)
 
 
+@sqlite_only
 @pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))
 def test_a_home_of_each_released_format_opens_whole(home, version):
     restore(home, version)
@@ -46,6 +47,7 @@ def test_a_home_of_each_released_format_opens_whole(home, version):
         assert searchable(library) == ["ferry.md", "guide.pdf", "text:keys"]
 
 
+@sqlite_only
 def test_a_newer_store_is_refused_and_left_alone(home):
     Library(home).close()
     with closing(sqlite3.connect(home / "wellread.db")) as connection, connection:
@@ -56,6 +58,7 @@ def test_a_newer_store_is_refused_and_left_alone(home):
     assert (home / "wellread.db").read_bytes() == before
 
 
+@sqlite_only
 def test_a_damaged_record_is_named(home):
     write(home / "wellread.db", "not a database " * 100)
     with pytest.raises(WellreadError, match=r"wellread\.db.*backup"):
@@ -68,6 +71,7 @@ def test_a_home_that_is_a_file_is_named(home):
         Library(home)
 
 
+@sqlite_only
 @pytest.mark.parametrize("version", range(2, schema.FORMAT + 1))
 def test_the_runs_of_each_released_format_go_on(home, version):
     @tool(approval=True)
@@ -87,6 +91,7 @@ def test_the_runs_of_each_released_format_go_on(home, version):
         assert "six" in library.ask("And when does it leave?", user="bob", thread="ferry").answer
 
 
+@sqlite_only
 @pytest.mark.parametrize("version", range(3, schema.FORMAT + 1))
 def test_the_memories_of_each_released_format_open_whole(home, version):
     restore(home, version)
@@ -104,10 +109,11 @@ def test_the_memories_of_each_released_format_open_whole(home, version):
         assert (report.forgotten, [each.text for each in memory.list(kind="semantic")]) == (1, ["I live in Bern."])
 
 
+@sqlite_only
 @pytest.mark.parametrize("version", range(4, schema.FORMAT + 1))
 def test_the_keys_and_spending_of_each_released_format_hold(home, version):
     restore(home, version)
-    with closing(Database(home)) as database, database.reading() as connection:
+    with opened(home) as database, database.reading() as connection:
         key = keys.valid(connection, secret="an old key")
         assert (key.user, key.role, key.collections) == ("rita", "reviewer", ["default"])
         assert keys.member(connection, "u1").role == "admin"
@@ -116,6 +122,7 @@ def test_the_keys_and_spending_of_each_released_format_hold(home, version):
         ]
 
 
+@sqlite_only
 @pytest.mark.parametrize("version", range(6, schema.FORMAT + 1))
 def test_the_cases_baselines_and_weights_of_each_released_format_hold(home, version, cli):
     restore(home, version)
@@ -124,6 +131,7 @@ def test_the_cases_baselines_and_weights_of_each_released_format_hold(home, vers
         assert library.status().collections[0].weights == {"dense_share": 0.3, "rerank_weight": 0.1}
 
 
+@sqlite_only
 @pytest.mark.parametrize("version", range(7, schema.FORMAT + 1))
 def test_the_subagents_and_files_of_each_released_format_go_on(home, version):
     restore(home, version)

@@ -13,10 +13,12 @@ from wellread.agent.calls import Call, Outcome, Why
 from wellread.agent.context import Step
 from wellread.agent.hooks import Block, Stop, ToolResult
 from wellread.agent.journal import Overtaken
+from wellread.agent.thinking import is_local_only
 from wellread.agent.timeline import written
 from wellread.agent.tools import AnyTool
 from wellread.errors import UsageError
 from wellread.llm.messages import Json, ToolCall
+from wellread.observing import observed
 from wellread.store import runs
 
 log = logging.getLogger(__name__)
@@ -158,7 +160,7 @@ class _Attempt:
         await step.commit("called", envelope, payload, only_if=lambda state: not state.end)
         if tool.untrusted and not tool.marks_by_source:
             step.run.mark_untrusted(f"the result of {written(tool.name, request.arguments)}")
-        work = asyncio.ensure_future(self._with_retries(tool, values))
+        work = asyncio.ensure_future(self._observed(tool, values, request))
         try:
             result = await asyncio.shield(work)
         except asyncio.CancelledError:
@@ -169,6 +171,19 @@ class _Attempt:
         if result is None:
             await hold(step, "in_doubt", f"{tool.name} ran past its {tool.timeout:g} s. {IN_DOUBT}", request.arguments)
         self._result = result
+        return result
+
+    async def _observed(self, tool: AnyTool, values: Json, request: ToolCall) -> ToolResult | None:
+        with observed("execute_tool", tool.name) as seen:
+            seen.note(
+                {"gen_ai.tool.name": tool.name, "gen_ai.tool.call.id": request.id, "gen_ai.tool.type": "function"}
+            )
+            result = await self._with_retries(tool, values)
+            seen.error = "timeout" if result is None else "tool_error" if result.is_error else ""
+            if result and seen.wants_content and not await is_local_only(self._step):
+                seen.content(
+                    lambda: {"gen_ai.tool.call.arguments": request.arguments, "gen_ai.tool.call.result": result.text}
+                )
         return result
 
     async def _with_retries(self, tool: AnyTool, values: Json) -> ToolResult | None:

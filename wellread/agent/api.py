@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 from wellread import redaction
 from wellread.agent import loading
 from wellread.agent.blocking import blocking, iterated
-from wellread.agent.context import Step
+from wellread.agent.context import Step, within_a_run
 from wellread.agent.driver import Drive, drive
+from wellread.agent.handover import Handover, hand_over
 from wellread.agent.hooks import Aftercare, Heritable, Hooks, Middleware
 from wellread.agent.ledger import Ledger
 from wellread.agent.middleware.approvals import Approvals
@@ -31,13 +32,15 @@ from wellread.agent.middleware.stuck import StuckGuard
 from wellread.agent.middleware.verifier import Verification, Verifier
 from wellread.agent.record import Resent, checked_name, checked_text
 from wellread.agent.results import Run, snapshot
-from wellread.agent.runs import Runs, record_of
+from wellread.agent.routes import route_of
+from wellread.agent.runs import Runs, dispatcher_of, record_of, runs_on
 from wellread.agent.session import Blueprint, Listener, Session
 from wellread.agent.state import FINAL, State
 from wellread.agent.tools import AnyTool, Tool, digest
 from wellread.errors import UsageError
 from wellread.events import RunEvent, RunStarted, RunStopped
 from wellread.llm.messages import Json, LanguageModel
+from wellread.observing import observed, spans
 from wellread.paths import PathLike
 from wellread.settings import Settings, load_settings
 from wellread.store.runs import Event, RunRow
@@ -65,6 +68,7 @@ class Agent:
     """
 
     _is_built_in = False
+    _text_of: Callable[[State], str] | None = None  # for an agent that logs its text as it is written
     _trial_ledger: Ledger | None = None  # on trial its runs are in another home, but it spends in the real one
     _warns = True  # of a run that stops short, since a caller who reads only `answer` would see None and no cause
 
@@ -114,7 +118,7 @@ class Agent:
     @cached_property
     def runs(self) -> Runs:
         """The runs of this agent's home, to look at and decide on."""
-        return Runs(self._settings.home)
+        return runs_on(self._settings)
 
     async def astart(self, task: str, **options: Unpack[StartOptions]) -> Run:
         """Record a new run, and take no step."""
@@ -208,14 +212,28 @@ class Agent:
             payload |= {"history": [[role, redaction.redacted(text)] for role, text in resent.unseen]}
             if any(role == "assistant" for role, _ in resent.unseen):  # no log says what those replies had read
                 envelope["marks"], payload["origins"] = ["untrusted"], ["earlier replies that the client sent"]
-        return record_of(self.runs).start(
-            None if name is None else checked_name("The run's id", name),
-            self.name,
-            user,
-            None if thread is None else checked_name("The thread", thread),
-            Event("started", envelope, payload),
-            resent,
-        )
+        with observed("invoke_workflow", self.name) as seen:  # the root of its trace, in whatever processes follow
+            row = record_of(self.runs).start(
+                None if name is None else checked_name("The run's id", name),
+                self.name,
+                user,
+                None if thread is None else checked_name("The thread", thread),
+                Event("started", envelope | spans.here() | ({"stays": True} if self._stays else {}), payload),
+                resent,
+            )
+            seen.note({"gen_ai.workflow.name": self.name, "wellread.run.id": row.name})
+        return row
+
+    @property
+    def _stays(self) -> bool:
+        """Workers would not have its model, or it was started by a tool, which holds a worker's place meanwhile."""
+        return self._settings.has_own_model or within_a_run.get()
+
+    def _route(self, name: str) -> str | None:
+        """Of a run that this process leaves to the workers."""
+        if not dispatcher_of(self.runs) or self._stays:
+            return None
+        return route_of(self.name, record_of(self.runs).header(name)[1].envelope)
 
     def _header(self, options: StartOptions) -> Json:
         return {
@@ -254,6 +272,7 @@ class Agent:
         return await self._drive(row.name, options.get("resources"), listener, limits=limits)
 
     async def _drive(self, name: str, resources: Any, listener: Listener | None = None, **how: Any) -> Run:
+        is_here = resources is not None or how.get("one_step")
         row, blueprint, context, resources = await asyncio.to_thread(self._ready, name, resources)
         if row.parent_id:  # alone it would have neither its parent's guards nor its limits
             root = await asyncio.to_thread(record_of(self.runs).root_of, name)
@@ -262,12 +281,13 @@ class Agent:
             listener(RunStarted(row.name, row.thread))
         if not blueprint:
             return await asyncio.to_thread(self._get, name)
-        run = await drive(
-            record_of(self.runs), row, Drive(blueprint, context, resources, listener, **how), self._report
-        )
-        for each in self._middleware:
-            if isinstance(each, Aftercare):
-                run.notices.extend(await asyncio.to_thread(each.after_stop, row))
+        record, dispatcher = record_of(self.runs), dispatcher_of(self.runs)
+        if dispatcher and not is_here and (route := await asyncio.to_thread(self._route, name)):
+            handover = Handover(dispatcher, route, listener, how.get("limits"), self._text_of)
+            run = self._report(*await hand_over(record, row, handover))
+        else:
+            run = await drive(record, row, Drive(blueprint, context, resources, listener, **how), self._report)
+        run.notices.extend(await aftercare(self, row))
         if self._warns and not listener and run.steps > row.last_seq and run.status in ("failed", "limit"):
             log.warning("Run %s stopped: %s", run.id, run.reason)
         return run
@@ -295,6 +315,20 @@ class Agent:
         return replace(run, output=self._output.parsed(run.answer)) if self._output and run.answer else run
 
 
+async def aftercare(agent: Agent, row: RunRow) -> list[str]:
+    carers = (each for each in agent._middleware if isinstance(each, Aftercare))
+    return [notice for each in carers for notice in await asyncio.to_thread(each.after_stop, row)]
+
+
+def route_for(agent: Agent) -> str:
+    """By which its runs reach a worker."""
+    return route_of(agent.name, {**agent._place, "built_in": agent._is_built_in}) or agent.name
+
+
+def is_left_to_workers(agent: Agent, run: str) -> bool:
+    return agent._route(run) is not None
+
+
 def for_command_line(agent: Agent, settings: Settings, place: dict[str, str], model: str | None) -> Agent:
     """The agent in the command's home, and with its --model if it has one."""
     bound = copy.copy(agent)
@@ -310,7 +344,7 @@ def on_trial(
     """The agent with its runs in another home. It takes no cached reply, which would measure nothing."""
     bound = altered(agent, middleware, tools)
     bound.runs, bound._trial_ledger, bound._warns = runs, ledger, False
-    bound._settings = replace(agent._settings, home=record_of(runs).database.home, reply_cache=False)
+    bound._settings = replace(agent._settings.alone_in(record_of(runs).database.home), reply_cache=False)
     return bound
 
 
@@ -337,7 +371,7 @@ def start_child(child: Agent, parent: Step, task: str) -> RunRow:
     assert parent.call
     state, above = parent.state, parent.session.journal.row
     envelope = {name: value for name, value in child._header({}).items() if name not in ("file", "variable")}
-    envelope |= {"marks": sorted(state.marks), "sources": sorted(state.sources), "message": None}
+    envelope |= {"marks": sorted(state.marks), "sources": sorted(state.sources), "message": None, **spans.here()}
     payload = {
         "task": checked_text("The task", task),
         "context": state.start.payload.get("context"),

@@ -1,7 +1,8 @@
 """The local driver: lease a run, and take its steps."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +13,11 @@ from wellread.agent.journal import Overtaken
 from wellread.agent.loop import take_step
 from wellread.agent.record import Record
 from wellread.agent.results import Run, snapshot
-from wellread.agent.session import Blueprint, Listener, Session
+from wellread.agent.session import Blueprint, Handout, Listener, Session
 from wellread.agent.state import FINAL, State
 from wellread.llm.messages import Json
+from wellread.observing import observed
+from wellread.observing.logs import about_run
 from wellread.store.runs import Event, RunRow
 
 
@@ -30,6 +33,8 @@ class Drive:
     resumes: bool = True  # whether a run that failed, or met a limit, goes on
     one_step: bool = False
     parent: Session | None = None
+    pauses: Callable[[], Awaitable[bool]] | None = None  # asked after each step
+    handout: Handout | None = None
 
 
 async def drive(record: Record, row: RunRow, how: Drive, report: Callable[[RunRow, State], Run] = snapshot) -> Run:
@@ -41,13 +46,29 @@ async def drive(record: Record, row: RunRow, how: Drive, report: Callable[[RunRo
 
     async with record.leased(row, on_event) as journal:
         if journal:
-            session = Session(how.blueprint, journal, how.context, how.resources, how.listener, record, how.parent)
-            await _watching(record, session, how)
+            session = Session(
+                how.blueprint, journal, how.context, how.resources, how.listener, record, how.parent, how.handout
+            )
+            with _observed(session):
+                await _watching(record, session, how)
             return report(row, journal.state)
     run = report(*await asyncio.to_thread(record.read, row.name))
     if run.status == "running":
         run.notices.append("Another process is advancing this run, so this one left it alone.")
     return run
+
+
+@contextmanager
+def _observed(session: Session) -> Iterator[None]:
+    row, state = session.journal.row, session.journal.state
+    with (
+        about_run(row.name),
+        observed("invoke_agent", row.agent, parent=state.start.envelope.get("traceparent")) as seen,
+    ):
+        seen.note({"gen_ai.agent.name": row.agent, "gen_ai.conversation.id": row.thread, "wellread.run.id": row.name})
+        yield
+        seen.note({"wellread.run.status": state.status})
+        seen.error = state.end.envelope.get("error", "failed") if state.end and state.status == "failed" else ""
 
 
 async def _watching(record: Record, session: Session, how: Drive) -> None:
@@ -84,4 +105,5 @@ async def _steps(session: Session, how: Drive) -> None:
     if not state.end:
         await acting.reconsider(step)
     while await take_step(session) and not how.one_step:
-        pass
+        if (how.pauses and await how.pauses()) or (how.handout and how.handout.awaited):
+            return

@@ -118,6 +118,10 @@ class Aftercare(Middleware):
         return []
 
 
+class OneProcess(Middleware):
+    """It shares what is live between a run and its subagents, so workers do not spread them."""
+
+
 class Heritable(Middleware):
     """Middleware that has a say in the subagents of its agent."""
 

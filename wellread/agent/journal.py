@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -35,7 +36,7 @@ class Journal:
     ) -> None:
         self.database, self.row, self.state = database, row, state
         self._lease, self._on_event = lease, on_event
-        self._writing = threading.Lock()
+        self._writing, self._own_rows = threading.Lock(), partial(database.writing, f"run {row.id}")
         self._clock = time.monotonic()
         self._is_open = True
 
@@ -48,7 +49,7 @@ class Journal:
                 allowed = self._append(self.database.writing_at_once, event, only_if)
                 await asyncio.sleep(0)  # so that listeners hear of it before the next step
         if allowed is None:
-            allowed = await asyncio.to_thread(self._append, self.database.writing, event, only_if)
+            allowed = await asyncio.to_thread(self._append, self._own_rows, event, only_if)
         if not allowed:
             raise Overtaken
 

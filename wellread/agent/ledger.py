@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from wellread.errors import BudgetError
 from wellread.llm.messages import LanguageModel, Reply, Request
 from wellread.llm.scripted import ScriptedModel
+from wellread.llm.tracing import describe_call
+from wellread.observing import metrics, observed
 from wellread.results import Usage
 from wellread.settings import Settings
 from wellread.store.database import Database
@@ -41,6 +43,16 @@ class Ledger:
                 )
 
     async def reply(self, model: LanguageModel, request: Request, user: str) -> Reply:
+        provider, _, name = model.name.partition(":")
+        with observed("chat", name or provider) as seen:
+            seen.note({"gen_ai.provider.name": provider, "gen_ai.request.model": name or provider})
+            reply = await self._counted(model, request, user)
+            describe_call(seen, request, reply)
+        usage = reply.usage
+        metrics.spent(reply.model or model.name, usage.input_tokens, usage.output_tokens, usage.cost)
+        return reply
+
+    async def _counted(self, model: LanguageModel, request: Request, user: str) -> Reply:
         if isinstance(model, ScriptedModel) and not self.budgets:
             return await model.reply(request)  # a test's calls are no spending
         await asyncio.to_thread(self.check, user)
@@ -54,5 +66,5 @@ class Ledger:
         return reply
 
     def _add(self, user: str, request: Request, model: str, usage: Usage) -> None:
-        with self.database.writing() as connection:
+        with self.database.writing(f"spending of {user}") as connection:
             spending.add(connection, user, self.purpose or request.purpose, model, usage)

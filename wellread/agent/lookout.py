@@ -1,30 +1,48 @@
-"""Notices runs that were stopped from elsewhere. One query serves all the runs that this process is advancing."""
+"""Notices what other processes do to runs. One query serves all the runs that this process advances or follows."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 
 from wellread.errors import StoreError
 from wellread.store import runs
 from wellread.store.database import Database
+from wellread.store.runs import RunRow
 
 log = logging.getLogger(__name__)
-WATCH_SECONDS = 0.2
+WATCH_SECONDS, FOLLOW_SECONDS = 0.2, 0.05
+Alarm = Callable[[], object]  # called on another thread, again and again, for as long as it may have cause
+
+
+@dataclass(frozen=True, eq=False)
+class _Watch:
+    ids: Collection[int]
+    is_news: Callable[[RunRow], bool]
+    alarm: Alarm
+    seconds: float
 
 
 class Lookout:
     def __init__(self, database: Database) -> None:
         self._database, self._lock = database, threading.Lock()
-        self._alarms: dict[Callable[[], object], int] = {}
+        self._watches: set[_Watch] = set()
         self._thread: threading.Thread | None = None
 
+    def watching(self, run_id: int, alarm: Alarm) -> AbstractContextManager[None]:
+        """For a run that is stopped."""
+        return self._keeping(_Watch([run_id], lambda row: row.status in ("cancelled", "failed"), alarm, WATCH_SECONDS))
+
+    def following(self, seen: Mapping[int, int], alarm: Alarm) -> AbstractContextManager[None]:
+        """For events after those `seen`, by run. The caller keeps that up to date."""
+        return self._keeping(_Watch(seen, lambda row: row.last_seq > seen[row.id], alarm, FOLLOW_SECONDS))
+
     @contextmanager
-    def watching(self, run_id: int, alarm: Callable[[], object]) -> Iterator[None]:
-        """`alarm` is called on another thread, again and again, while the run may have been stopped."""
+    def _keeping(self, watch: _Watch) -> Iterator[None]:
         with self._lock:
-            self._alarms[alarm] = run_id
+            self._watches.add(watch)
             if not (self._thread and self._thread.is_alive()):  # a fork has none of its parent's threads
                 self._thread = threading.Thread(target=self._watch, name="wellread-lookout", daemon=True)
                 self._thread.start()
@@ -32,25 +50,27 @@ class Lookout:
             yield
         finally:
             with self._lock:
-                del self._alarms[alarm]
+                self._watches.remove(watch)
 
     def _watch(self) -> None:
+        seconds = FOLLOW_SECONDS
         while True:
-            time.sleep(WATCH_SECONDS)
+            time.sleep(seconds)
             with self._lock:
-                if not (watched := list(self._alarms.values())):
+                if not (watched := {each: list(each.ids) for each in self._watches}):
                     self._thread = None
                     return
-            stopped = self._stopped(watched)
+            rows = self._rows([id_ for ids in watched.values() for id_ in ids])
             with self._lock:
-                for alarm, run_id in self._alarms.items():
-                    if run_id in stopped:
-                        alarm()
+                for each in self._watches & watched.keys():
+                    if rows is None or any(id_ in rows and each.is_news(rows[id_]) for id_ in watched[each]):
+                        each.alarm()
+            seconds = min(each.seconds for each in watched)
 
-    def _stopped(self, watched: list[int]) -> set[int]:
+    def _rows(self, ids: list[int]) -> dict[int, RunRow] | None:
         try:
             with self._database.reading() as connection:
-                return runs.with_status(connection, watched, ("cancelled", "failed"))
+                return runs.with_ids(connection, ids)
         except StoreError as error:
             log.debug("Each run looks for itself, and reports this: %s", error)
-            return set(watched)
+            return None

@@ -62,7 +62,7 @@ class Record:
         self, name: str | None, agent: str, user: str, thread: str | None, started: Event, resent: Resent | None = None
     ) -> RunRow:
         """A caller's own id makes this idempotent: the same id gives the same run."""
-        with self.database.writing() as connection:
+        with self.database.writing(f"new runs of {user}" if name is None else None) as connection:
             if name is not None and (row := runs.find(connection, name)):
                 payload = runs.events(connection, row.id, through=1)[0].payload
                 if (row.agent, row.user, payload) != (agent, user, started.payload) or thread not in (None, row.thread):
@@ -124,7 +124,7 @@ class Record:
     def row(self, connection: sa.Connection, name: str) -> RunRow:
         if row := runs.find(connection, checked_name("The run's id", name)):
             return row
-        raise RunError(f"There is no run {name} in {self.database.home}. `wellread runs list` shows those there are.")
+        raise RunError(f"There is no run {name} in {self.database.place}. `wellread runs list` shows those there are.")
 
     def read(self, name: str) -> tuple[RunRow, State]:
         """Without the thread's past, which only the model needs."""
@@ -157,7 +157,7 @@ class Record:
 
     def lock(self, row: RunRow) -> Lock:
         """Its holder is alive, and advances the run. A dead process holds none, so a restart takes over at once."""
-        return Lock(self.database.home, f"run-{row.id}")
+        return self.database.lock(f"run-{row.id}")
 
     @asynccontextmanager
     async def leased(self, row: RunRow, on_event: Callable[[Event], None]) -> AsyncIterator[Journal | None]:
@@ -183,7 +183,7 @@ class Record:
             lock.discard()
 
     def _take(self, row: RunRow) -> tuple[int, State]:
-        with self.database.writing() as connection:
+        with self.database.writing(f"run {row.id}") as connection:
             lease = runs.take_lease(connection, row.id)
         if lease is None:
             raise RunError(f"Run {row.name} has been pruned.")

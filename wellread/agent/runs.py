@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import sqlalchemy as sa
@@ -14,13 +15,15 @@ import sqlalchemy as sa
 from wellread.agent.calls import Call
 from wellread.agent.record import Record, checked_name, checked_text
 from wellread.agent.results import PruneReport, Run, RunSummary, TimelineStep, WaitingCall, iso, snapshot, waiting_in
+from wellread.agent.routes import route_of
 from wellread.agent.state import FINAL, State, fold
 from wellread.agent.timeline import timeline
+from wellread.dispatch import Dispatcher
 from wellread.errors import RunError, UsageError
 from wellread.llm.messages import Json
 from wellread.paths import PathLike
 from wellread.redaction import redacted
-from wellread.settings import load_settings, one_of, positive_number
+from wellread.settings import Settings, load_settings, one_of, positive_number
 from wellread.store import files, runs
 from wellread.store.database import Database
 from wellread.store.runs import Event, RunRow
@@ -33,8 +36,12 @@ class Runs:
     """The runs of one home. A decision is only recorded here: the agent's `resume` acts on it."""
 
     def __init__(self, home: PathLike | None = None) -> None:
-        database = Database.of(load_settings(home))
+        self._open(load_settings(home))
+
+    def _open(self, settings: Settings) -> None:
+        database = Database.of(settings)
         self._record = Record(database)
+        self._dispatcher = Dispatcher(database, settings) if settings.temporal_address else None
         self.close: Callable[[], None] = weakref.finalize(self, database.close)
 
     def __enter__(self) -> Self:
@@ -57,20 +64,22 @@ class Runs:
         limit = None if limit is None else positive_number("limit", limit)
         with self._record.database.reading() as connection:
             rows = runs.newest(connection, limit, roots_only=not subagents, status=status, user=user, thread=thread)
-            tasks = [runs.events(connection, row.id, through=1)[0].payload.get("task", "") for row in rows]
+            starts = [runs.events(connection, row.id, through=1)[0] for row in rows]
             parents = {
                 row.id: each.name for row in rows if row.parent_id and (each := runs.by_id(connection, row.parent_id))
             }
         return [
             RunSummary(
                 id=row.name,
-                task=task,
+                task=start.payload.get("task", ""),
                 parent=parents.get(row.id),
                 updated=iso(row.updated),
-                interrupted=row.status == "running" and self._is_unattended(row),
+                interrupted=row.status == "running"
+                and not self._is_with_workers(row, start)
+                and self._is_unattended(row),
                 **{name: getattr(row, name) for name in ("status", "agent", "user", "thread")},
             )
-            for row, task in zip(rows, tasks, strict=True)
+            for row, start in zip(rows, starts, strict=True)
         ]
 
     def get(self, run: str) -> Run:
@@ -168,6 +177,9 @@ class Runs:
         files.sweep(database)
         return PruneReport(pruned=len(old), kept=len(rows) - len(old), freed_bytes=database.shrink() if old else 0)
 
+    def _is_with_workers(self, row: RunRow, started: Event) -> bool:
+        return bool(self._dispatcher and (row.parent_id or route_of(row.agent, started.envelope)))
+
     def _is_unattended(self, row: RunRow) -> bool:
         with self._record.lock(row).attempted(0) as acquired:
             return acquired
@@ -215,6 +227,21 @@ class Runs:
             append(Event("decided", {"call": call.key, "decision": decision}, payload))
         else:
             raise RunError(f"Call {key} has been decided in run {run} itself. Resume the run that started it.")
+
+
+def runs_on(settings: Settings) -> Runs:
+    made = Runs.__new__(Runs)
+    made._open(settings)
+    return made
+
+
+def runs_apart(folder: PathLike) -> Runs:
+    """For trials, whose runs must reach neither the real record nor the workers."""
+    return runs_on(Settings(Path(folder).resolve()))
+
+
+def dispatcher_of(of: Runs) -> Dispatcher | None:
+    return of._dispatcher
 
 
 def record_of(of: Runs) -> Record:

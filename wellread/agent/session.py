@@ -31,6 +31,14 @@ class Blueprint:
     agent: "Agent"
 
 
+@dataclass(frozen=True)
+class Handout:
+    """On a worker, a run only names its subagents, and is taken up again when they have stopped."""
+
+    returned: frozenset[int]
+    awaited: dict[str, int] = field(default_factory=dict)
+
+
 @dataclass
 class Session:
     blueprint: Blueprint
@@ -40,5 +48,6 @@ class Session:
     listener: Listener | None
     record: Record
     parent: "Session | None" = None  # of a subagent
+    handout: Handout | None = None
     is_cancelled: bool = False
     kept: dict[str, Any] = field(default_factory=dict)  # by middleware, for as long as this process holds the run

@@ -11,7 +11,7 @@ from wellread.agent.context import RunContext, Step, step_of
 from wellread.agent.driver import Drive, drive
 from wellread.agent.hooks import End, OverLimit, Passing, Stop
 from wellread.agent.results import snapshot
-from wellread.agent.state import State
+from wellread.agent.state import FINAL, State
 from wellread.agent.tools import AnyTool, Tool
 from wellread.errors import RunError, UsageError
 from wellread.events import RunEvent, ToolFinished, ToolStarted
@@ -88,7 +88,11 @@ async def _driven(step: Step, child: Agent, row: RunRow) -> State:
         if session.listener and isinstance(event, ToolStarted | ToolFinished):
             session.listener(replace(event, run=step.run.id, call=f"{key}/{event.call}"))
 
-    if row.status not in ("completed", "cancelled"):
+    if session.handout:
+        if row.status == "running" or not (row.status in FINAL or row.id in session.handout.returned):
+            session.handout.awaited[row.name] = row.id
+            raise Held  # the call stays open, and is made again once the subagent has stopped
+    elif row.status not in FINAL:
         _, blueprint, context, resources = await asyncio.to_thread(child._ready, row.name, session.resources)
         if blueprint:
             await drive(

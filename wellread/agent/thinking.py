@@ -37,7 +37,7 @@ async def think(step: Step) -> None:
 async def call_model(step: Step, request: Request) -> Reply:
     """Every model call goes through the wrappers, and is paid for, whatever they do with its reply."""
     blueprint, offered = step.session.blueprint, request.tools
-    request = replace(request, local_only=request.local_only or await _is_local_only(step))
+    request = replace(request, local_only=request.local_only or await is_local_only(step))
 
     async def innermost(final: Request) -> Reply:
         nonlocal offered
@@ -56,7 +56,7 @@ async def call_model(step: Step, request: Request) -> Reply:
     return reply
 
 
-async def _is_local_only(step: Step) -> bool:
+async def is_local_only(step: Step) -> bool:
     """A collection may have been marked since the thread read from it."""
     if "local_only" in step.state.marks | step.marks:
         return True

@@ -50,6 +50,7 @@ class Assistant(Agent):
         else:
             super().__init__(middleware=[*stack, Quotations()], **shared)
         self._settings = shelf.bench.settings
+        self._text_of = lambda state: outcome.text_so_far(state.notes.get("pieces", ()))
 
     def ask(self, question: str, on_text: Callable[[str], object] | None, **options: Any) -> Answer:
         if on_text and self._model:

@@ -9,6 +9,7 @@ from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.ingest import overview
 from wellread.ingest.workbench import Workbench
+from wellread.observing import observed
 from wellread.retrieval.encoders import Embedder, Entailer
 from wellread.retrieval.filters import Filter, passing, tests_of
 from wellread.retrieval.presets import PRESETS, embedder_conflict, on_this_machine, preset_of
@@ -65,14 +66,15 @@ class Shelf:
         if not collection:
             return Found(query, None, [], False, [absence])
         unfinished = overview.unfinished_notice(self.bench, collection)  # asked first, so that it errs toward warning
-        found = self.searcher.gather(collection, query, max(k, CANDIDATES), mode, tests, local_only=local_only)
+        with observed("retrieval", name) as seen:
+            found = self.searcher.gather(collection, query, max(k, CANDIDATES), mode, tests, local_only=local_only)
+            ranked = self.searcher.rank(found, query, mode, k)[1]
+            seen.note({"gen_ai.data_source.id": name, "gen_ai.request.top_k": k, "wellread.hits": len(ranked)})
         notices = [
             *found.notices,
             *filter(None, [unfinished, embedder_conflict(self.bench.settings, found.collection)]),
         ]
-        return Found(
-            query, found.collection, self.searcher.rank(found, query, mode, k)[1], unfinished is not None, notices
-        )
+        return Found(query, found.collection, ranked, unfinished is not None, notices)
 
     def quotes(self, found: Found) -> list[quoting.Quote]:
         if not found.collection:

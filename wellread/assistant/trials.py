@@ -7,7 +7,7 @@ from typing import Any
 
 from wellread.agent.api import middleware_of, on_trial
 from wellread.agent.ledger import Ledger
-from wellread.agent.runs import Runs
+from wellread.agent.runs import runs_apart
 from wellread.assistant.agent import NAME, Assistant
 from wellread.assistant.remembering import AssistantMemory
 from wellread.assistant.scope import as_context
@@ -61,7 +61,7 @@ def try_rule(
     trials, memory, ledger = [], AssistantMemory(bench, None), Ledger(bench.database, bench.settings, "trial")
     assistant = Assistant(shelf, model, memory)
     others = [each for each in middleware_of(assistant) if each is not memory]
-    with tempfile.TemporaryDirectory() as home, Runs(home) as apart:
+    with tempfile.TemporaryDirectory() as home, runs_apart(home) as apart:
         tried = [on_trial(assistant, apart, ledger, [memory.on_trial(side), *others]) for side in sides]
         for question, context in asked:
             before, after = (each.ask(question, None, user=user, context=context) for each in tried)

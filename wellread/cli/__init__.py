@@ -17,7 +17,9 @@ _MODULES = {"chat": "chat", "memory": "memory_commands", "review": "review_comma
 _MODULES |= dict.fromkeys(("run", "runs"), "run_commands") | dict.fromkeys(
     ("keys", "users", "usage"), "access_commands"
 )
-_MODULES |= {"mcp": "mcp_command"} | dict.fromkeys(("backup", "restore", "doctor"), "upkeep_commands")
+_MODULES |= {"mcp": "mcp_command", "worker": "worker_command"} | dict.fromkeys(
+    ("backup", "restore", "migrate", "doctor"), "upkeep_commands"
+)
 _MODULES |= dict.fromkeys(("eval", "explain"), "eval_commands")
 _MODULES |= dict.fromkeys(("agent", "skills"), "agent_commands")
 

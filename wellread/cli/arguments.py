@@ -130,6 +130,8 @@ def _add_upkeep(command: AddCommand) -> None:
     restore = command("restore", "make the home what a backup holds, also while it is in use")
     restore.add_argument("file", metavar="FILE")
     restore.add_argument("--replace", action="store_true", help="lose what the home holds now")
+    migrate = command("migrate", "copy the home's record to PostgreSQL, and leave the home as it is")
+    migrate.add_argument("--to", required=True, metavar="URL", help="as in postgresql://USER@HOST/DATABASE")
     doctor = command("doctor", "check the record, indexes, models, OCR and provider, and repair what is derived")
     doctor.add_argument("--dry-run", action="store_true", help="repair nothing")
 

@@ -1,10 +1,11 @@
 """`run` and `runs`."""
 
 import getpass
+import os
 import shlex
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, replace
 
 from wellread import events
@@ -12,6 +13,7 @@ from wellread.agent.api import Agent, StartOptions, check_resumable
 from wellread.agent.middleware.limits import Limits
 from wellread.agent.results import Run, as_json, snapshot
 from wellread.agent.runs import Runs, record_of
+from wellread.agent.stand_in import stand_in
 from wellread.agent.state import FINAL
 from wellread.agent.timeline import written
 from wellread.cli import agents
@@ -115,10 +117,12 @@ def progress_line(event: events.RunEvent) -> str | None:
 
 def _decide_and_go_on(runs: Runs, arguments: Namespace) -> int:
     row, state = record_of(runs).read(record_of(runs).root_of(arguments.run).name)  # a subagent goes on through that
-    with agents.owner(arguments, state.start.envelope, row.agent) as agent:
+    file = state.start.envelope.get("file")
+    remote = stand_in(runs, row.name) if file and not (arguments.agent or os.path.exists(file)) else None
+    with nullcontext(remote) if remote else agents.owner(arguments, state.start.envelope, row.agent) as agent:
         if not agent:
             return _decide_only(runs, arguments)
-        if state.status not in FINAL or arguments.action == "fork":
+        if not remote and (state.status not in FINAL or arguments.action == "fork"):
             check_resumable(agent, row.name)  # before a decision is on record
         limits = agents.limits_of(arguments, replace(agent.limits, **state.limits))
         return _go_on(arguments, agent, record_of(runs).root_of(_decide(runs, arguments).id).name, limits)

@@ -1,4 +1,4 @@
-"""The flags of `serve`, `mcp`, `keys`, `users` and `usage`."""
+"""The flags of `serve`, `worker`, `mcp`, `keys`, `users` and `usage`."""
 
 import argparse
 from collections.abc import Callable
@@ -18,6 +18,16 @@ def add_serving(command: AddCommand, actions_of: Callable[[argparse.ArgumentPars
     serve.add_argument(
         "--watch", nargs="*", metavar="PATH", help="follow edits in all that was ingested, and in these paths"
     )
+    worker = command("worker", "take runs, extraction and ingests from Temporal")
+    worker.add_argument(
+        "--agent", action="append", default=[], metavar="FILE.py", help="also run this agent; repeatable"
+    )
+    worker.add_argument(
+        "--concurrency", type=int, default=8, metavar="N", help="runs at once, of each agent (default: 8)"
+    )
+    worker.add_argument("--no-ingest", action="store_true", help="for a machine that does not have the files")
+    worker.add_argument("--port", type=int, help="serve /metrics, /healthz and /readyz there, with no key")
+    worker.add_argument("--host", default="127.0.0.1", help="for that port (default: 127.0.0.1)")
     mcp = command("mcp", "serve MCP on standard input and output")
     mcp.add_argument("--user", default="default", help="whose memory")
     mcp.add_argument(

@@ -1,4 +1,4 @@
-"""`backup`, `restore` and `doctor`. The last two must work where the record does not open."""
+"""`backup`, `migrate`, `restore` and `doctor`. The last two must work where the record does not open."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -8,10 +8,11 @@ from dataclasses import asdict
 from rich.text import Text
 
 from wellread.cli.arguments import setting_flags
+from wellread.cli.progress import progress_display
 from wellread.cli.streams import note, print_json
 from wellread.cli.typesetting import display, styled
 from wellread.results import BackupReport, Diagnosis
-from wellread.settings import load_settings
+from wellread.settings import Settings, load_settings
 from wellread.store.database import Database
 from wellread.upkeep.backup import back_up
 from wellread.upkeep.doctor import diagnose
@@ -26,6 +27,8 @@ def run(arguments: Namespace) -> int:
         diagnosis = diagnose(settings, None, repairs=not arguments.dry_run)
         print_json(asdict(diagnosis)) if as_json else display(_checks(diagnosis))
         return 0 if diagnosis.healthy else 1
+    if arguments.command == "migrate":
+        return _migrate(settings, arguments.to, as_json)
     if arguments.command == "restore":
         report, done = restore(settings, arguments.file, arguments.replace), "Restored the backup of {} from "
     else:
@@ -34,6 +37,17 @@ def run(arguments: Namespace) -> int:
     print_json(asdict(report)) if as_json else display(_contents(done.format(report.created), report))
     for notice in report.notices:
         note(f"Note: {notice}")
+    return 0
+
+
+def _migrate(settings: Settings, url: str, as_json: bool) -> int:
+    from wellread.upkeep.migrating import migrate  # only this needs PostgreSQL's driver
+
+    with progress_display("rows") as progress:
+        done = migrate(settings.home, url, progress)
+    summary = f"Copied {sum(done.rows.values()):,} rows, whose counts and hashes agree, to "
+    print_json(asdict(done)) if as_json else display([styled(summary, (done.to, "cyan"))])
+    note("Set WELLREAD_DATABASE_URL to use it, and run `wellread doctor` to build its indexes.")
     return 0
 
 

@@ -26,7 +26,7 @@ def opened(
     settings = shelf_of(library).bench.settings
     own, _ = shelf_of(library).look_up(settings.collection)
     models, paths = chosen_models(settings, own), _written(suite.corpus, folder / "corpus")
-    with library_on(replace(settings, home=folder / "home", qdrant_url=None, **vars(models))) as scratch:
+    with library_on(replace(settings.alone_in(folder / "home"), **vars(models))) as scratch:
         shelf = shelf_of(scratch)
         there, _ = shelf.look_up(settings.collection)
         if there and chosen_models(shelf.bench.settings, there) != collections.models_of(there):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from wellread.agent.api import Agent, middleware_of
-from wellread.agent.runs import Runs
+from wellread.agent.runs import runs_apart
 from wellread.assistant.shelf import Shelf
 from wellread.errors import UsageError
 from wellread.evaluation import baselines, suites
@@ -81,7 +81,7 @@ def try_on_cases(
 ) -> CasesTried:
     """The rule applies to every case, whatever its scope, since the reviewer may yet widen that."""
     trials, notices = list[CaseTrial](), list[str]()
-    with tempfile.TemporaryDirectory() as home, Runs(home) as runs:
+    with tempfile.TemporaryDirectory() as home, runs_apart(home) as runs:
         for suite in tried:
             searches = Searches(shelf, suite, RERANKED)
             players = [

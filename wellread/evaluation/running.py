@@ -9,7 +9,7 @@ from pathlib import Path
 from wellread import __version__
 from wellread.agent.api import Agent, identity_of
 from wellread.agent.results import iso
-from wellread.agent.runs import Runs
+from wellread.agent.runs import runs_apart
 from wellread.agent.tools import digest
 from wellread.errors import BudgetError, ModelError, StoreError, UsageError, WellreadError
 from wellread.evaluation import baselines, corpora, reports
@@ -60,7 +60,7 @@ def evaluate(
     with claimed(options.out), corpora.opened(library, suite, options.out, progress) as (searched, ids):
         searches = Searches(shelf_of(searched), suite, options.k, ids)
         journal = Journal(options.out, _setup(suite, searches, agent_for, options), fresh=options.fresh)
-        with Runs(journal.runs) as runs:
+        with runs_apart(journal.runs) as runs:
             player = Player(
                 agent_for, searches, runs, suite.folder, options.user, options.judge, options.allows_effects
             )

@@ -46,5 +46,12 @@ class LanguageTally:
         elif _ACCENTED.search(sample) or (len(words) >= 12 and ". " in sample):  # and not a list of names or figures
             self._other += len(chunk.text)
 
+    @property
+    def counts(self) -> tuple[int, int]:
+        return self._english, self._other
+
+    def add_counts(self, english: int, other: int) -> None:
+        self._english, self._other = self._english + english, self._other + other
+
     def is_mostly_other(self) -> bool:
         return self._other > self._english

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,7 +61,9 @@ class Pipeline:
         self._recent: dict[str, Future[dict[str, bytes]]] = {}
         self.embedded = 0
 
-    def run(self, tasks: Sequence[Task], progress: Callable[[Progress], None] | None) -> Iterator[list[Finished]]:
+    def run(
+        self, tasks: Sequence[Task], progress: Callable[[Progress], None] | None
+    ) -> Generator[list[Finished], None, None]:
         waiting, in_hand, finished = deque(tasks), deque[_InHand](), list[Finished]()
         total_cost, done_cost, saved_at = sum(task.cost for task in tasks), 0.0, time.monotonic()
         pool = ThreadPoolExecutor(self._jobs, "wellread-ingest")

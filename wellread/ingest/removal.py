@@ -13,7 +13,7 @@ from wellread.store.collections import Collection, Root
 
 def remove(bench: Workbench, collection: Collection, paths: Sequence[str]) -> RemoveReport:
     asked, problems = Subtrees(paths), []
-    bench.follower.catch_up(collection)
+    bench.follower.follow(collection)
     with bench.database.writing() as connection:
         roots = collections.roots_of(connection, collection)
         forgotten = links_within(asked, roots, roots)
@@ -35,7 +35,7 @@ def remove(bench: Workbench, collection: Collection, paths: Sequence[str]) -> Re
         documents.delete(connection, collection, [document.id for document in doomed])
         collections.save_roots(connection, collection, [root for root in roots if root.path in asked], unfinished=False)
         collections.forget_roots(connection, collection, forgotten)
-    bench.follower.catch_up(collection)
+    bench.follower.follow(collection)
     return RemoveReport(removed=sum(document.digest is not None for document in doomed), restored=[], problems=problems)
 
 

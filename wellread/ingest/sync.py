@@ -13,11 +13,11 @@ from wellread.ingest.language import LanguageTally
 from wellread.ingest.pipeline import Task
 from wellread.ingest.plan import Plan, cost_of, make_plan, refuse_mass_deletion
 from wellread.ingest.prepare import foresee
-from wellread.ingest.walk import Survey
+from wellread.ingest.walk import Found, Survey
 from wellread.ingest.workbench import Workbench
 from wellread.results import IngestReport, Progress
 from wellread.retrieval.presets import PRESETS
-from wellread.store import chunks, collections, documents
+from wellread.store import batches, chunks, collections, documents
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
 
@@ -37,7 +37,6 @@ def sync(
         if is_new and not any(map(os.path.lexists, paths)):
             return _nothing_to_read(paths)
         collection = bench.open_for_writing(name, local_only)
-        bench.follower.drop_outdated(collection)
         return _Sync(bench, collection).run(paths, allow_mass_delete, progress)
 
 
@@ -84,6 +83,11 @@ def _concluded(
 
 class _Sync:
     def __init__(self, bench: Workbench, collection: Collection) -> None:
+        with bench.database.reading() as connection:
+            has_leftovers = bool(batches.outcomes(connection, collection.id))
+        if has_leftovers:  # workers go on with an ingest whose own process has died
+            with bench.database.writing() as connection:
+                batches.call_off(connection, collection.id)
         self._bench, self._collection, self._holdings = bench, collection, Holdings.of(bench, collection.name)
         self._roots, self._stored = self._holdings.roots, self._holdings.stored
 
@@ -96,6 +100,7 @@ class _Sync:
         self._begin(survey, plan)
         self._read(plan, report, progress)
         self._finish(survey, plan)
+        report.notices += filter(None, [self._bench.follower.follow(self._collection, tidies=True)])
         with self._bench.database.reading() as connection:
             met = [each for each in documents.every(connection, self._collection) if each.path in survey.files]
             counts = chunks.counts(connection, self._collection, self._collection.embedder)
@@ -108,26 +113,45 @@ class _Sync:
             collections.save_roots(connection, self._collection, present, unfinished=bool(plan.to_read))
             documents.delete(connection, self._collection, [document.id for document in plan.withdrawn])
             documents.move(connection, self._collection, plan.moved)
-        self._bench.follower.catch_up(self._collection)
+        self._bench.follower.follow(self._collection)
 
     def _read(self, plan: Plan, report: IngestReport, progress: Callable[[Progress], None] | None) -> None:
         preparer, pipeline = self._bench.tools(self._collection)
-        tasks = [
-            Task(partial(preparer.file, each, self._stored.get(each.path)), cost_of(each)) for each in plan.to_read
-        ]
-        language = LanguageTally()
+        unread, language = self._after_workers(plan.to_read, report, progress)
+        tasks = [Task(partial(preparer.file, each, self._stored.get(each.path)), cost_of(each)) for each in unread]
         for batch in pipeline.run(tasks, progress):
             for finished in self._bench.save(self._collection, batch):
                 reporting.count_saved(report, self._stored.get(finished.prepared.document.path), finished.prepared)
                 for draft in finished.prepared.drafts or []:
                     language.add(draft.chunk)
         self._bench.workers.rest()
-        report.embedded = pipeline.embedded
+        report.embedded += pipeline.embedded
         if self._collection.embedder == PRESETS["english"].embedder and language.is_mostly_other():
             report.notices.append(
                 "Most of this text is not in English, but the collection uses the English models. For better "
                 f"answers, run `wellread reindex --collection {self._collection.name} --preset multilingual`."
             )
+
+    def _after_workers(
+        self, files: list[Found], report: IngestReport, progress: Callable[[Progress], None] | None
+    ) -> tuple[list[Found], LanguageTally]:
+        """The files that are left for this process."""
+        if not self._bench.settings.temporal_address:
+            return files, LanguageTally()
+        from wellread.ingest.spreading import in_batches, spread
+
+        if len(parts := list(in_batches(files))) < 2:
+            return files, LanguageTally()
+        done = spread(self._bench, self._collection, parts, progress)
+        for prepared in done.saved:
+            reporting.count_saved(report, self._stored.get(prepared.document.path), prepared)
+        saved, report.embedded = {each.document.path for each in done.saved}, done.embedded
+        if unread := [each for each in files if each.path not in saved]:
+            report.notices.append(
+                f"Workers left {len(unread):,} of the files, so those were read here. Mount the folder on each worker "
+                "under the same path, or start those that lack it with --no-ingest."
+            )
+        return unread, done.language
 
     def _finish(self, survey: Survey, plan: Plan) -> None:
         # Vanished files go last, so that one that was both moved and edited could still lend its vectors.
@@ -141,4 +165,3 @@ class _Sync:
             gone = {root for root in missing if root not in self._roots or root.path in self._stored}
             collections.save_roots(connection, self._collection, survey.roots - gone, unfinished=False)
             collections.forget_roots(connection, self._collection, plan.dead_roots | gone)
-        self._bench.follower.catch_up(self._collection)

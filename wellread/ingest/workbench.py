@@ -1,7 +1,7 @@
 """What every change to a collection works with, and how finished documents are saved."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def ingest_lock(database: Database, name: str) -> Lock:
     """Held for a whole ingest or reindex of one collection."""
-    return Lock(database.home, f"ingest-{name}")
+    return database.lock(f"ingest-{name}")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Workbench:
                 collection = collections.current(connection, collection)
         if conflict := embedder_conflict(self.settings, collection):
             raise UsageError(conflict)
-        self.follower.catch_up(collection)
+        self.follower.follow(collection)
         return collection
 
     def tools(self, collection: Collection) -> tuple[Preparer, Pipeline]:
@@ -71,15 +71,22 @@ class Workbench:
         preparer = Preparer(self.database, embedder, self.settings, self.workers)
         return preparer, Pipeline(self.database, collection.embedder, embedder, self.settings.jobs, preparer.stop)
 
-    def save(self, collection: Collection, batch: Sequence[Finished]) -> list[Finished]:
+    def save(
+        self,
+        collection: Collection,
+        batch: Sequence[Finished],
+        also: Callable[[sa.Connection, list[Finished]], None] | None = None,
+    ) -> list[Finished]:
         """Save in one transaction, so that each document is wholly old or wholly new. Gives those saved."""
-        with self.database.writing() as connection:
+        with self.database.writing(f"collection {collection.id}") as connection:
             collections.check_embedder(connection, collection)
             removed = Subtrees(collections.removals_of(connection, collection))  # `remove` does not wait for us
             saved = [finished for finished in batch if finished.prepared.document.path not in removed]
             changed = [id_ for finished in saved if (id_ := _save(connection, collection, finished))]
             feed.announce(connection, collection, changed)
-        self.follower.catch_up(collection)
+            if also:
+                also(connection, saved)
+        self.follower.follow(collection)
         return saved
 
 

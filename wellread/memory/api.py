@@ -223,13 +223,13 @@ class Memory:
     def _settled(self, user: str | None) -> Space | None:
         """With whatever a crash has left undone."""
         bench = self._bench()
-        forgetting.scrub(bench, Receipt())
+        forgetting.finish_scrubbing(bench)
         if space := bench.find(self._whose(user)):
             episodes.settle(bench, space, extracts=bool(self._extractor))
         return bench.find(self._whose(user))
 
     def _holding(self, name: str) -> Space:
-        forgetting.scrub(self._bench(), Receipt())
+        forgetting.finish_scrubbing(self._bench())
         with self._bench().database.reading() as connection:
             space = spaces.holding(connection, checked_name("The id", name))
         if not space or self._user not in (None, space.user):

@@ -38,6 +38,7 @@ def worded(item: Item, text: str) -> str:
 
 class MemoryFollower(Keeper[Space]):
     _lock_prefix = "memory-index"
+    _has_many_small_parts = True
 
     def _last_change(self, connection: sa.Connection, part: Space) -> int:
         return spaces.current(connection, part).last_change

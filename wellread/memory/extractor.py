@@ -11,6 +11,7 @@ from functools import cache
 
 from wellread.agent.blocking import blocking
 from wellread.agent.ledger import Ledger
+from wellread.dispatch import Dispatcher, TemporalError
 from wellread.errors import BudgetError, LocalOnlyError, ProviderError, WellreadError
 from wellread.llm.messages import LanguageModel, Reply, Request
 from wellread.memory import extraction, facts, recall
@@ -19,8 +20,9 @@ from wellread.memory.intake import Findings, Reading, Taken
 from wellread.memory.language.wording import stands_in
 from wellread.memory.results import ExtractionReport
 from wellread.memory.tombstones import Tombstones
+from wellread.observing import observed
 from wellread.store.locks import Lock
-from wellread.store.memory import chores, proposals
+from wellread.store.memory import chores, proposals, spaces
 from wellread.store.memory.chores import Chore
 from wellread.store.memory.items import Item, Items, Sieve
 from wellread.store.memory.spaces import Space
@@ -37,8 +39,8 @@ class _PutOff(Exception):
 
 
 class Extractor:
-    def __init__(self, bench: Bench, model: Callable[[], LanguageModel]) -> None:
-        self._bench, self._model = bench, model
+    def __init__(self, bench: Bench, model: Callable[[], LanguageModel], dispatcher: Dispatcher | None = None) -> None:
+        self._bench, self._model, self.dispatcher = bench, model, dispatcher
         self._changed = threading.Condition()
         self._own: list[str] = []  # runs of this process, whose messages go first
         self._users: list[str] = []  # whose older messages follow
@@ -59,15 +61,45 @@ class Extractor:
 
     def wake(self, user: str, run: str | None) -> None:
         with self._bench.database.reading() as connection:
-            is_own = bool(run and chores.next_to_extract(connection, 0, user, run=run))
-            if not is_own and not chores.next_to_extract(connection, time.time(), user):
+            own = chores.next_to_extract(connection, 0, user, run=run) if run else None
+            if not own and not chores.next_to_extract(connection, time.time(), user):
                 return
+        if self.dispatcher:
+            self._wake_workers(self.dispatcher, user, own)
+            return
         with self._changed:
-            self._own += [run] if run and is_own else []
+            self._own += [run] if run and own else []
             self._users += [] if user in self._users else [user]
             if not self._is_working and not self._is_closed:
                 self._is_working = True
                 threading.Thread(target=self._work, name="wellread-extraction", daemon=True).start()
+
+    def _wake_workers(self, dispatcher: Dispatcher, user: str, own: Chore | None) -> None:
+        if not (space := self._bench.find(user)):
+            return
+        if own and not own.progress:  # it was put off only so that this process would be the one to read it
+            with self._bench.writing(space) as items:
+                chores.postpone(items.connection, own, 0, 0)
+        try:
+            blocking(dispatcher.wake_extraction)(space.id)
+        except TemporalError as error:
+            log.warning("A message waits to be read for memory. %s", error)
+
+    def read_next(self, space_id: int) -> bool:
+        """For a worker, whose workflow keeps others from this user's messages. False if none is due."""
+        with self._bench.database.reading() as connection:
+            space = spaces.by_id(connection, space_id)
+            chore = chores.next_to_extract(connection, time.time(), space.user) if space else None
+        report = ExtractionReport()
+        try:
+            if chore:
+                self._perform(chore, report)
+        except _PutOff:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._answering, GRACE_SECONDS)
+        for problem in report.problems:
+            log.warning(problem)
+        return chore is not None
 
     def close(self) -> None:
         """What is not done by then stays in the queue."""
@@ -104,7 +136,7 @@ class Extractor:
         return report
 
     def _lock(self) -> Lock:
-        return Lock(self._bench.database.home, "extraction")
+        return self._bench.database.lock("extraction")
 
     def _work(self) -> None:
         try:
@@ -148,6 +180,7 @@ class Extractor:
             self._changed.notify_all()
         return True
 
+    @observed("update_memory")
     def _perform(self, chore: Chore, report: ExtractionReport) -> bool:
         """False if the message stays in the queue. An outage is raised."""
         bench, space = self._bench, self._bench.find(chore.user)
@@ -210,7 +243,10 @@ def extractor_for(bench: Bench, model: str | LanguageModel | None) -> Extractor 
         assert found
         return found
 
-    return Extractor(bench, made) if model else None
+    has_workers = bench.settings.temporal_address and isinstance(model, str) and not bench.settings.has_own_model
+    return (
+        Extractor(bench, made, Dispatcher(bench.database, bench.settings) if has_workers else None) if model else None
+    )
 
 
 def _is_withdrawn(items: Items, message: Item) -> bool:

@@ -57,7 +57,7 @@ class Import:
                 step(line)
             except UsageError as error:
                 self._report.problems.append(BadLine(number, str(error)))
-        self._bench.follower.catch_up(self._space)
+        self._report.notices += filter(None, [self._bench.follower.follow(self._space)])
         if self._undated and self._report.facts:
             self._report.notices.append(
                 'Messages with no "at" count as said now, so their facts supersede earlier ones.'

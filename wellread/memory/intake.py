@@ -11,6 +11,7 @@ from wellread.memory.language.speech import PRESCRIBES, Sentence, sentences
 from wellread.memory.language.statements import Claim, claims_in
 from wellread.memory.procedures import Outcome
 from wellread.memory.tombstones import Tombstones
+from wellread.observing import observed
 from wellread.store.memory import chores, proposals
 from wellread.store.memory.items import Evidence, Item, Items, Piece
 from wellread.store.memory.spaces import Space
@@ -129,6 +130,7 @@ def withhold(items: Items, instructing: Item) -> None:
         items.update(each, withheld=True)
 
 
+@observed("update_memory")
 def take(
     bench: Bench,
     space: Space,

@@ -25,7 +25,6 @@ from wellread.memory.histories import checked_words
 from wellread.memory.intake import Taken
 from wellread.memory.prompting import Recollection
 from wellread.redaction import redacted
-from wellread.results import Receipt
 from wellread.store import runs
 from wellread.store.memory import proposals, traces
 from wellread.store.memory.items import Evidence, Item
@@ -136,7 +135,7 @@ class Remembering(Aftercare, Reading):
         bench, state = self._bench, step_of(run).state
         space = bench.open(run.user)
         if not self._trial:
-            forgetting.scrub(bench, Receipt())
+            forgetting.finish_scrubbing(bench)
             episodes.settle(bench, space, extracts=bool(self._extractor))
         key = f"{run.id}-{state.start.envelope['nonce'][:4]}"  # a caller's id can be used again after a prune
         key = state.start.envelope.get("message", key)

@@ -14,7 +14,7 @@ from wellread.memory.bench import Bench
 from wellread.paths import Subtrees
 from wellread.results import Receipt, RemoveReport
 from wellread.retrieval.analyzer import surface
-from wellread.store import chunks, collections, documents
+from wellread.store import batches, chunks, collections, documents
 from wellread.store.collections import Collection
 from wellread.store.memory import spaces
 
@@ -55,8 +55,11 @@ def purge(bench: Workbench, memory: Bench, collection: Collection, paths: Sequen
                 if any(each.path in asked for each in documents.every(connection, other)):
                     receipt.notices.append(f"Collection {other.name} has it too. Purge it there with --collection.")
             collection = collections.current(connection, collection)
-        bench.follower.scrub(collection)
-    forgetting.scrub(memory, receipt, even_if_clean=True)
+            batches.call_off(connection, collection.id)  # an ingest that was cut short may have left some
+        try:
+            bench.follower.scrub(collection)
+        finally:
+            forgetting.scrub(memory, receipt, even_if_clean=True)
     receipt.places.append(f"the index of collection {collection.name}")
     problems = [each for each in report.problems if each.path not in removed and not (gone or erased.runs)]
     return replace(report, problems=problems, purged=receipt)

@@ -7,6 +7,7 @@ from itertools import islice
 
 from wellread.memory.bench import ASSISTANT, USER, Bench, vector_of, worded
 from wellread.memory.language.dates import Period, period_in
+from wellread.observing import observed
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.presets import PRESETS
@@ -48,6 +49,7 @@ class _Candidates:
     scores: Scores = field(default_factory=dict)
 
 
+@observed("search_memory")
 def search(
     bench: Bench, space: Space, text: str, k: int, mode: str, sieve: Sieve, shared: Sequence[Proposal] = ()
 ) -> list[Found]:

@@ -15,7 +15,6 @@ from wellread.agent.state import OF_THE_THREAD
 from wellread.errors import RunError
 from wellread.powers.folders import Changes, Folder, Listing, Refused, Untracked, difference, is_untracked
 from wellread.store import files
-from wellread.store.locks import Lock
 
 FILES, PLACE = f"{OF_THE_THREAD}files", f"{OF_THE_THREAD}place"  # notes: each change; where each run's files are
 BEGUN, DONE = "files.begun", "files.done"  # notes on the calls that change files
@@ -53,7 +52,7 @@ class Desk:
         """No other call, of any run or process, touches the folder meanwhile. So no path can change after its check."""
         async with self._turn:
             while True:
-                with Lock(self._database.home, f"workspace-{files.key_of(self._named or self._own)}").attempted(
+                with self._database.lock(f"workspace-{files.key_of(self._named or self._own)}").attempted(
                     0
                 ) as acquired:
                     if acquired:

@@ -179,7 +179,8 @@ class Folder:
 def patterns_of(protected: PathLike | Sequence[PathLike], root: Path | None = None) -> list[str]:
     """People write paths too, which as patterns would silently match nothing."""
     patterns = []
-    for each in map(os.fspath, [protected] if isinstance(protected, str | os.PathLike) else protected):
+    for given in [protected] if isinstance(protected, str | os.PathLike) else protected:
+        each = os.fspath(given)
         if root and os.path.isabs(each) and (real := Path(os.path.realpath(each))).is_relative_to(root):
             each = "/" + real.relative_to(root).as_posix() if real != root else "*"
         patterns.append(each.removeprefix(".") if each.startswith("./") else each)

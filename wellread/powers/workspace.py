@@ -13,7 +13,7 @@ from pathspec import GitIgnoreSpec
 from wellread.agent import family
 from wellread.agent.api import Agent, altered, middleware_of, tools_of, verifier_of
 from wellread.agent.context import RunContext, step_of
-from wellread.agent.hooks import Heritable, Reading, ToolResult
+from wellread.agent.hooks import Heritable, OneProcess, Reading, ToolResult
 from wellread.agent.tools import Tool
 from wellread.decoding import decode, is_binary
 from wellread.errors import UsageError
@@ -30,7 +30,7 @@ SEARCH_SECONDS = 2  # for one file
 RESULTS = ".results"
 
 
-class Workspace(Heritable, Reading):
+class Workspace(Heritable, OneProcess, Reading):
     """Gives list_files, read_file, write_file, edit_file and search_files, and saves large tool results as files.
 
     With no `folder`, each thread starts empty. The files of a folder are untrusted, unless it is `trusted`. `protected`

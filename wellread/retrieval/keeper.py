@@ -2,23 +2,29 @@
 
 import hashlib
 import logging
+import secrets
 import threading
+import time
 from abc import ABC, abstractmethod
 from typing import Generic, Protocol, TypeVar
 
 import sqlalchemy as sa
 
-from wellread.errors import StoreError
+from wellread.errors import IndexOutageError, StoreError
 from wellread.retrieval import analyzer
 from wellread.retrieval.indexes import Entry, Index, Indexes
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.settings import Settings
 from wellread.store.database import Database
-from wellread.store.locks import Lock
+from wellread.store.failures import explained
+from wellread.store.locks import HomeLock, Lock
+from wellread.store.serving import keys
 
 log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 5
 MOST_OPEN = 32  # each holds its vectors in memory
+REST_SECONDS = 30  # after an outage, so that each write does not wait for its own timeout
+ERASED = "erased from "  # with a key: a server value that changes at each erasure
 
 
 class Partition(Protocol):
@@ -39,9 +45,11 @@ P = TypeVar("P", bound=Partition)
 
 class Keeper(ABC, Generic[P]):
     _lock_prefix: str
+    _has_many_small_parts = False
 
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._indexes = database, _indexes(settings)
+        self._database, self._indexes = database, _indexes(settings, self._has_many_small_parts)
+        self.is_embedded, self._outage = not settings.qdrant_url, (0.0, "")
         self._open: dict[str, tuple[str, Index]] = {}
         self._opening = threading.Lock()
 
@@ -65,6 +73,31 @@ class Keeper(ABC, Generic[P]):
     def catch_up(self, part: P) -> None:
         with self._lock(part).held():
             self._replay(self.index(part), part)
+
+    def follow(self, part: P, *, tidies: bool = False) -> str | None:
+        """For writes, which stand without it. Says why the index is behind, if its server fails.
+
+        `tidies` is `drop_outdated` too.
+        """
+        if time.monotonic() < self._outage[0]:
+            return self._outage[1]
+        try:
+            self.catch_up(part)
+            if tidies:
+                self.drop_outdated(part)
+        except IndexOutageError as error:
+            self._outage = time.monotonic() + REST_SECONDS, f"The change is saved, but not yet in search. {error}"
+            return self._outage[1]
+        return None
+
+    def ping(self) -> None:
+        self._indexes.names("none")
+
+    def lag(self, part: P) -> int:
+        """In changes, of which some may have been overtaken by later ones."""
+        if self.is_embedded and _index_name(part) not in self._indexes.names(part.key):
+            return part.last_change
+        return max(part.last_change - self.index(part).cursor(), 0)
 
     def try_to_catch_up(self, part: P) -> str | None:
         """For searches, which go on without it. Says why the index is still behind, if it is."""
@@ -98,9 +131,8 @@ class Keeper(ABC, Generic[P]):
 
     def drop_all(self, part: P) -> None:
         """For a partition that the record no longer has."""
-        for name in self._indexes.names():
-            if name.startswith(part.key):
-                self._indexes.drop(name)
+        for name in self._indexes.names(part.key):
+            self._indexes.drop(name)
 
     def make_way(self, successor: P) -> None:
         """An interrupted attempt, or an earlier record, may have left an index under its name."""
@@ -118,6 +150,7 @@ class Keeper(ABC, Generic[P]):
     def drop_outdated(self, part: P) -> None:
         """Call this only while no successor is being built."""
         self.index(part)  # lets go of its predecessor
+        self._indexes.promote(_index_name(part))
         for name in self._other_names(part):
             try:
                 self._indexes.drop(name)
@@ -126,13 +159,28 @@ class Keeper(ABC, Generic[P]):
 
     def scrub(self, part: P) -> None:
         """Leave no trace of what was deleted. Call this only while no successor is being built."""
-        self.catch_up(part)
-        self.index(part).scrub()
+        erasure = secrets.token_hex(8)
+        if self._database.is_shared:
+            with self._database.writing() as connection:
+                keys.set_value(connection, ERASED + part.key, erasure)
+        self.follow_erasure(part, erasure)
         for name in self._other_names(part):
             self._indexes.drop(name)
 
+    def follow_erasure(self, part: P, erasure: str) -> None:
+        """Each machine has embedded indexes of its own, and scrubs them once for each erasure that it learns of."""
+        seen = self._database.home / "indexes" / f"{part.key}.erased"
+        with explained(seen):
+            if seen.exists() and seen.read_text() == erasure:
+                return
+        self.catch_up(part)
+        self.index(part).scrub()
+        if self.is_embedded and self._database.is_shared:
+            with explained(seen):
+                seen.write_text(erasure)
+
     def _other_names(self, part: P) -> list[str]:
-        return [name for name in self._indexes.names() if name.startswith(part.key) and name != _index_name(part)]
+        return [name for name in self._indexes.names(part.key) if name != _index_name(part)]
 
     def _replay(self, index: Index, part: P) -> int:
         """Gives the last change that the record had at the end."""
@@ -151,7 +199,8 @@ class Keeper(ABC, Generic[P]):
             index.apply(groups, cursor)
 
     def _lock(self, part: P) -> Lock:
-        return Lock(self._database.home, f"{self._lock_prefix}-{part.id}")
+        name = f"{self._lock_prefix}-{part.id}"
+        return HomeLock(self._database.home, name) if self.is_embedded else self._database.lock(name)
 
     def close(self) -> None:
         with self._opening:
@@ -165,9 +214,9 @@ def _index_name(part: Partition) -> str:
     return f"{part.key}-{part.generation}-{hashlib.sha256(analyzer.VERSION.encode()).hexdigest()[:6]}"
 
 
-def _indexes(settings: Settings) -> Indexes:
+def _indexes(settings: Settings, as_tenants: bool) -> Indexes:
     if not settings.qdrant_url:
         return EmbeddedIndexes(settings.home)
     from wellread.retrieval.indexes.qdrant import QdrantIndexes  # takes a second to import
 
-    return QdrantIndexes(settings.qdrant_url, settings.qdrant_api_key)
+    return QdrantIndexes(settings, as_tenants=as_tenants)

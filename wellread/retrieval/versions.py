@@ -62,12 +62,15 @@ class _Compared:
         return list(zip(self.words, self.words[1:], self.words[2:], strict=False))
 
     def repeats(self, better: Sequence["_Compared"]) -> bool:
-        """Whether hits from its own file have nearly all of it, unbroken: one changed word may be the point."""
-        own = [each for each in better if each.document.id == self.document.id]
+        """Whether hits from its own file have nearly all of it, and differ only in where they were cut."""
+        own = [each for each in better if each.document.id == self.document.id and each.runs]
         known = {run for each in own for run in each.runs}
         flags = "".join("=" if run in known else "+" for run in self.runs) if own else ""
         if not flags or "+" in flags.strip("+") or flags.count("=") < REPEATED * len(flags):
             return False
+        for edge, last_shared in ((0, flags.index("=")), (-1, flags.rindex("="))):
+            if flags[edge] == "+" and all(each.runs[edge] != self.runs[last_shared] for each in own):
+                return False
         shared = [each for each in own if not set(each.runs).isdisjoint(self.runs)]
         new_words = set(self.words).difference(*(each.words for each in shared))
         has_new_number = any(character.isdigit() for word in new_words for character in word)

@@ -20,11 +20,12 @@ from wellread.server.housekeeping import keep_house
 from wellread.server.hub import Hub
 from wellread.server.replies import Refused, failure, reply
 from wellread.store import collections
+from wellread.upkeep.vitals import METRICS_TYPE
 
 DRAIN_SECONDS = 10  # for runs that no request is waiting on
 THREADS = 48  # most of them wait for the encoders, or for the record
 WITHOUT_V1 = ("/chat/completions", "/models")
-FOR_PROGRAMS = ("/api/", "/v1/", "/mcp", "/openapi.json", *WITHOUT_V1)
+FOR_PROGRAMS = ("/api/", "/v1/", "/mcp", "/openapi.json", "/metrics", *WITHOUT_V1)
 
 
 def make_app(hub: Hub, address: str) -> FastAPI:
@@ -50,6 +51,8 @@ def make_app(hub: Hub, address: str) -> FastAPI:
     app.state.hub = hub
     app.add_api_route("/healthz", _health, tags=["health"], summary="200 once it can answer. It needs no key.")
     app.add_api_route("/healthz", _health, methods=["HEAD"], include_in_schema=False)
+    app.add_api_route("/readyz", _readiness, tags=["health"], summary="503 while the record fails. It needs no key.")
+    app.add_api_route("/metrics", _metrics, tags=["health"], summary="For Prometheus, with an admin's key.")
     for path in WITHOUT_V1:
         app.add_api_route(path, _point_to_v1, methods=["GET", "POST"], include_in_schema=False)
     for router in (chat.router, api.router):
@@ -72,6 +75,17 @@ def refusal(request: Request, error: Exception) -> Response:
 
 async def _health() -> Response:
     return reply({"status": "ok"})
+
+
+def _readiness(request: Request) -> Response:
+    status, report = request.app.state.hub.vitals.readiness()
+    return reply(report, status)
+
+
+def _metrics(request: Request) -> Response:
+    request.state.caller.require("admin")
+    vitals = request.app.state.hub.vitals
+    return Response(vitals.counters() + vitals.gauges(), media_type=METRICS_TYPE)
 
 
 async def _point_to_v1() -> Response:

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wellread.errors import WellreadError
+from wellread.observing import metrics
 from wellread.server.access import COOKIE, Caller, Forbidden, Unknown, identify
 from wellread.server.hub import Hub
 from wellread.server.replies import TooLarge
@@ -20,6 +21,7 @@ from wellread.server.work import Crowded
 
 # These carry their own proof or none is needed: a signed link, the form that takes a key, and its styles.
 OPEN_PREFIXES, OPEN_PATHS = ("/static/", "/cite/"), ("/sign-in",)
+PROBES = ("/healthz", "/readyz")
 HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -49,15 +51,19 @@ class Gate:
             await self._app(scope, receive, send)
             return
 
+        started = time.monotonic()
+
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 for name, value in HEADERS.items():
                     MutableHeaders(scope=message).setdefault(name, value)
+                if scope["path"] not in (*PROBES, "/metrics"):
+                    metrics.took("request", time.monotonic() - started, failed=message["status"] >= 500)
             await send(message)
 
         request = Request(scope)
         try:
-            if scope["path"] != "/healthz":
+            if scope["path"] not in PROBES:
                 receive = await self._admit(request, receive)
         except WellreadError as error:
             await self._refusal(request, error)(scope, receive, with_headers)

@@ -1,8 +1,9 @@
-"""What the server does unasked: resume what a stop left unfinished, and announce new proposals."""
+"""What the server does unasked: resume what a stop left unfinished, tidy its home, and announce new proposals."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import httpx2
 
@@ -10,6 +11,7 @@ from wellread.errors import WellreadError
 from wellread.server.hub import Hub
 from wellread.store.memory import proposals, spaces
 from wellread.store.serving import keys
+from wellread.upkeep.tidying import TIDY_SECONDS, tidy
 
 log = logging.getLogger(__name__)
 ANNOUNCED = "last announced proposal"
@@ -18,13 +20,13 @@ RESUMED_AT_ONCE = 8
 
 
 async def keep_house(hub: Hub, address: str) -> None:
-    chores = [resume_runs(hub)]
+    tidying = partial(asyncio.to_thread, tidy, hub.database, hub.shelf.bench.follower, hub.memory.follower)
+    chores = [resume_runs(hub), _again_and_again(tidying, TIDY_SECONDS)]
+    if hub.extractor and not hub.extractor.dispatcher:
+        chores.append(_again_and_again(lambda: asyncio.to_thread(_wake_extraction, hub), EXTRACTION_SECONDS))
     chores += (
-        [_again_and_again(lambda: asyncio.to_thread(_wake_extraction, hub), EXTRACTION_SECONDS)]
-        if hub.extractor
-        else []
+        [_again_and_again(lambda: _announce_alone(hub, address), WEBHOOK_SECONDS)] if hub.settings.webhook_url else []
     )
-    chores += [_again_and_again(lambda: _announce(hub, address), WEBHOOK_SECONDS)] if hub.settings.webhook_url else []
     await asyncio.gather(*chores)
 
 
@@ -57,6 +59,12 @@ def _wake_extraction(hub: Hub) -> None:
     for user in users:
         if hub.extractor:
             hub.extractor.wake(user, None)
+
+
+async def _announce_alone(hub: Hub, address: str) -> None:
+    with hub.database.lock("webhook").attempted(0) as is_first:  # of the servers that share the record
+        if is_first:
+            await _announce(hub, address)
 
 
 async def _announce(hub: Hub, address: str) -> None:

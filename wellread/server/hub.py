@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from itsdangerous import URLSafeTimedSerializer
 
 from wellread.agent.api import Agent, ledger_of
-from wellread.agent.runs import record_of
+from wellread.agent.runs import dispatcher_of, record_of
 from wellread.errors import UsageError
 from wellread.library import Library, assistant_of, parts_of
 from wellread.server.ingests import Ingests
 from wellread.server.work import Work
 from wellread.store.serving import keys
+from wellread.upkeep.vitals import Vitals
 
 SECRET = "signing secret"
 
@@ -29,6 +30,7 @@ class Hub:
                 raise UsageError(f"Two agents are named {agent.name}. Give each its own, with Agent(name=…).")
             ledger_of(agent)  # a missing or misspelt model stops the start, and not the first request
         self.work, self.ingests = Work(self.runs), Ingests(library)
+        self.vitals = Vitals(self.shelf.bench, dispatcher_of(self.runs))
         with self.database.writing() as connection:
             if not (secret := keys.value(connection, SECRET)):
                 keys.set_value(connection, SECRET, secret := secrets.token_hex(32))

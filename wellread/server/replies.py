@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from wellread import errors
+from wellread.dispatch import TemporalError
 from wellread.llm.messages import Json
 from wellread.server.access import Forbidden, Unknown
 from wellread.server.work import Crowded, Stopping
@@ -40,6 +41,7 @@ _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     errors.BudgetError: (429, "insufficient_quota", "insufficient_quota"),
     errors.ProviderError: (502, "api_error", "model_failed"),
     Stopping: (503, "api_error", "stopping"),
+    TemporalError: (503, "api_error", "temporal_failed"),
     errors.StoreError: (503, "api_error", "store_failed"),
     errors.ModelError: (503, "api_error", "encoder_failed"),
     errors.WellreadError: (409, "invalid_request_error", "conflict"),

@@ -72,6 +72,7 @@ def serve(
         config = uvicorn.Config(
             make_app(hub, address),
             log_level="warning",
+            log_config=None if hub.settings.log_format == "json" else uvicorn.config.LOGGING_CONFIG,
             access_log=False,  # a citation's address is its proof
             server_header=False,
             timeout_graceful_shutdown=DRAIN_SECONDS,

@@ -5,12 +5,14 @@ import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from wellread.agent.api import Agent, report_of
+from wellread.agent.api import Agent, is_left_to_workers, report_of
 from wellread.agent.middleware.limits import Limits
 from wellread.agent.results import Run
 from wellread.agent.runs import Runs, interrupt, record_of
+from wellread.agent.state import FINAL
 from wellread.errors import WellreadError
 from wellread.events import RunStopped, TextDelta
+from wellread.observing.logs import about_run
 from wellread.results import Answer
 
 log = logging.getLogger(__name__)
@@ -66,7 +68,9 @@ class Job:
 
     async def _advance(self, agent: Agent, limits: Limits | None) -> Run:
         before = await asyncio.to_thread(report_of, agent, self.run)
-        if is_checked := isinstance(before.output, Answer):
+        is_checked = isinstance(before.output, Answer)
+        # One that workers advance is told from its start, since they may write at any moment.
+        if is_checked and (before.status in FINAL or not await asyncio.to_thread(is_left_to_workers, agent, self.run)):
             self._add(before.output.answer)
         async with aclosing(agent.astream_resume(self.run, limits=limits)) as events:
             async for event in events:
@@ -142,6 +146,7 @@ class Work:
         if self._jobs.get(job.run) is job:
             del self._jobs[job.run]
         if not job.task.cancelled() and (error := job.task.exception()):
-            log.warning(
-                "Run %s stopped: %s", job.run, error, exc_info=None if isinstance(error, WellreadError) else error
-            )
+            with about_run(job.run):
+                log.warning(
+                    "Run %s stopped: %s", job.run, error, exc_info=None if isinstance(error, WellreadError) else error
+                )

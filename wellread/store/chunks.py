@@ -65,7 +65,7 @@ def delete_for_other_embedders(connection: sa.Connection, collection: Collection
 
 
 def with_ids(connection: sa.Connection, ids: Iterable[int]) -> dict[int, StoredChunk]:
-    queries = (_SELECT.where(chunks.c.id.in_(some)) for some in slices(list(ids)))
+    queries = (_SELECT.where(chunks.c.id.in_(some)).order_by(chunks.c.id) for some in slices(list(ids)))
     return {stored.id: stored for stored in _load(connection, queries)}
 
 

@@ -44,7 +44,7 @@ class Root:
 
 
 def every(connection: sa.Connection) -> list[Collection]:
-    return [Collection(*row) for row in connection.execute(sa.select(collections).order_by(collections.c.name))]
+    return sorted((Collection(*row) for row in connection.execute(sa.select(collections))), key=lambda each: each.name)
 
 
 def find(connection: sa.Connection, name: str) -> Collection | None:

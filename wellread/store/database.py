@@ -1,51 +1,28 @@
-"""Connections and transactions."""
+"""The record, whichever engine keeps it: transactions, and locks among all who share it."""
 
 import json
-import sqlite3
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 
-from wellread.errors import StoreError, UsageError
 from wellread.settings import Settings
-from wellread.store import schema
-from wellread.store.failures import code_of, explained
 from wellread.store.locks import Lock
 
 T = TypeVar("T")
+Transaction = AbstractContextManager[sa.Connection]
 BUSY_SECONDS = 120
-WORTH_REWRITING = 0.05  # the share of unused pages; fewer are left for later writes to fill
-_IF_DAMAGED = "If it is damaged, restore it from a backup, or move it away and ingest again."
-_upgrading = threading.Lock()  # Alembic keeps its context in module globals
+as_json = partial(json.dumps, ensure_ascii=False)
+upgrading = threading.Lock()  # Alembic keeps its context in module globals
 
 
 class Busy(Exception):
     """Someone else is writing, and the caller would not wait. Nothing was begun."""
-
-
-def connect_sqlite(file: Path, patience: float = BUSY_SECONDS) -> sqlite3.Connection:
-    """A connection whose owner begins each transaction by hand."""
-    connection = sqlite3.connect(file, timeout=patience, isolation_level=None, check_same_thread=False)
-    try:
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute("PRAGMA journal_size_limit = 33554432")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-def rewrite(connection: sqlite3.Connection, file: Path) -> None:
-    """Leave no deleted byte in the file or its log. `secure_delete` alone misses the copies that page splits leave."""
-    connection.execute("VACUUM")
-    if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        raise StoreError(f"Another process keeps reading {file}, so its log cannot be emptied. Close that process.")
 
 
 def slices(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
@@ -54,91 +31,46 @@ def slices(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
         yield items[start : start + size]
 
 
-def refuse_other_stores(settings: Settings) -> None:
-    if settings.database_url:
-        raise UsageError("This release keeps its record in SQLite, in the home. Unset WELLREAD_DATABASE_URL.")
+class Database(ABC):
+    home: Path  # for what is derived from the record
+    place: str  # as messages name it, with no password
+    is_shared = False  # whether other machines, with homes of their own, may use it
 
+    @staticmethod
+    def of(settings: Settings) -> "Database":
+        if settings.database_url:
+            from wellread.store.postgres import Postgres
 
-class Database:
-    def __init__(self, home: Path) -> None:
-        self.home, self.file = home, home / "wellread.db"
-        self._engine, self._impatient = (
-            sa.create_engine(
-                "sqlite://",
-                creator=partial(connect_sqlite, self.file, patience),
-                poolclass=sa.QueuePool,
-                max_overflow=-1,
-                json_serializer=partial(json.dumps, ensure_ascii=False),
-            )
-            for patience in (BUSY_SECONDS, 0)
-        )
-        with explained(home):
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            self._upgrade()
-        except BaseException:
-            self.close()
-            raise
+            return Postgres(settings.database_url, settings.home)
+        from wellread.store.sqlite import Sqlite
 
-    @classmethod
-    def of(cls, settings: Settings) -> Self:
-        refuse_other_stores(settings)
-        return cls(settings.home)
+        return Sqlite(settings.home)
 
-    def _upgrade(self) -> None:
-        with self.reading() as connection:
-            if not schema.needs_upgrade(connection, self.file):
-                return
-        with _upgrading, Lock(self.home, "upgrade").held():
-            with explained(self.file, _IF_DAMAGED), self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-            with self.writing() as connection:
-                schema.upgrade(connection)
-
-    @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
+    @abstractmethod
+    def reading(self) -> Transaction:
         """One snapshot, which never waits for a writer."""
-        with explained(self.file, _IF_DAMAGED), self._engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
-            yield connection
 
-    @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
-        """One transaction. It takes the write lock first, because SQLite does not wait for it later."""
-        with explained(self.file, _IF_DAMAGED), self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+    @abstractmethod
+    def writing(self, only: str | None = None) -> Transaction:
+        """One transaction, with no other writer beside it.
 
-    @contextmanager
-    def writing_at_once(self) -> Iterator[sa.Connection]:
-        """As `writing`, but it raises Busy where that would wait."""
-        with explained(self.file, _IF_DAMAGED), ExitStack() as stack:
-            try:
-                connection = stack.enter_context(self._impatient.connect())
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            except sa.exc.OperationalError as error:
-                if code_of(error) == sqlite3.SQLITE_BUSY:
-                    raise Busy from error
-                raise
-            yield connection
-            connection.commit()
+        `only` names the rows that it touches, such as one run's. Writers that name others may then go on at once.
+        """
 
-    def scrub(self) -> None:
-        with explained(self.file, _IF_DAMAGED), closing(connect_sqlite(self.file)) as connection:
-            rewrite(connection, self.file)
+    def writing_at_once(self) -> Transaction:
+        """As `writing`, but it raises Busy where that might wait."""
+        raise Busy
+
+    @abstractmethod
+    def lock(self, name: str) -> Lock: ...
+
+    @abstractmethod
+    def scrub(self) -> list[str]:
+        """Leave no deleted byte in the files. Gives notices of those that are out of reach."""
 
     def shrink(self) -> int:
-        """Give unused pages back to the disk, and tell how many bytes that was."""
-        with explained(self.file, _IF_DAMAGED), self._engine.connect() as connection:
-            free, pages, size = (
-                connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
-                for name in ("freelist_count", "page_count", "page_size")
-            )
-            if free >= WORTH_REWRITING * pages:
-                connection.exec_driver_sql("VACUUM")
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
-            return max(0, int(pages - connection.exec_driver_sql("PRAGMA page_count").scalar_one()) * int(size))
+        """Give unused space back to the disk, and tell how many bytes that was."""
+        return 0
 
-    def close(self) -> None:
-        self._engine.dispose()
-        self._impatient.dispose()
+    @abstractmethod
+    def close(self) -> None: ...

@@ -38,7 +38,8 @@ _SELECT = sa.select(*(documents.c[column.name] for column in fields(DocumentRow)
 
 
 def every(connection: sa.Connection, collection: Collection) -> list[DocumentRow]:
-    return [DocumentRow(*row) for row in connection.execute(_SELECT.where(documents.c.collection_id == collection.id))]
+    rows = connection.execute(_SELECT.where(documents.c.collection_id == collection.id))
+    return sorted((DocumentRow(*row) for row in rows), key=lambda each: each.path)
 
 
 def find(connection: sa.Connection, collection: Collection, path: str) -> DocumentRow | None:

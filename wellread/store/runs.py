@@ -68,9 +68,13 @@ def by_id(connection: sa.Connection, id_: int) -> RunRow | None:
     return _one(connection.execute(_BY_ID, {"run": id_}))
 
 
-def with_status(connection: sa.Connection, ids: Sequence[int], statuses: Sequence[str]) -> set[int]:
-    queries = (sa.select(runs.c.id, runs.c.status).where(runs.c.id.in_(some)) for some in slices(ids))
-    return {row.id for query in queries for row in connection.execute(query) if row.status in statuses}
+def with_ids(connection: sa.Connection, ids: Sequence[int]) -> dict[int, RunRow]:
+    queries = (_ROWS.where(runs.c.id.in_(some)) for some in slices(ids))
+    return {row.id: RunRow(*row) for query in queries for row in connection.execute(query)}
+
+
+def count(connection: sa.Connection, status: str) -> int:
+    return connection.execute(sa.select(sa.func.count()).select_from(runs).filter_by(status=status)).scalar_one()
 
 
 def newest(
@@ -92,7 +96,7 @@ def set_parent(connection: sa.Connection, id_: int, parent_id: int) -> None:
 
 
 def descendants(connection: sa.Connection, id_: int) -> list[RunRow]:
-    children = [RunRow(*row) for row in connection.execute(_ROWS.filter_by(parent_id=id_))]
+    children = [RunRow(*row) for row in connection.execute(_ROWS.filter_by(parent_id=id_).order_by(runs.c.id))]
     return [each for child in children for each in (child, *descendants(connection, child.id))]
 
 

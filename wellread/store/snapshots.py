@@ -4,11 +4,14 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from wellread.store.database import connect_sqlite
+import sqlalchemy as sa
+
+from wellread.store import copying
+from wellread.store.database import Database
 from wellread.store.failures import code_of, explained
-from wellread.store.memory import tables as memory_tables  # noqa: F401  it adds its tables to `metadata`
 from wellread.store.serving import tables as serving_tables
-from wellread.store.tables import metadata
+from wellread.store.sqlite import Sqlite, connect_sqlite
+from wellread.store.tables import collections, ingest_batches, runs
 
 # A restore must not bring back a revoked key, an old role or a spent budget. These only gain what they lack.
 _NEVER_ROLLED_BACK = serving_tables.keys, serving_tables.members, serving_tables.spending, serving_tables.server_values
@@ -21,10 +24,17 @@ _COUNTED = {
 }
 
 
-def copy_out(record: Path, copy: Path) -> None:
-    """One moment of it, with no deleted byte. Writers do not wait."""
-    with explained(copy), closing(connect_sqlite(record)) as connection:
-        connection.execute("VACUUM INTO ?", [str(copy)])
+def copy_out(database: Database, folder: Path) -> None:
+    """One moment of it as a SQLite file, with no deleted byte. Writers do not wait."""
+    if isinstance(database, Sqlite):
+        with explained(folder), closing(connect_sqlite(database.file)) as connection:
+            connection.execute("VACUUM INTO ?", [str(folder / database.file.name)])
+        return
+    with closing(Sqlite(folder)) as copy, database.reading() as source, copy.writing() as target:
+        for table in copying.TABLES:
+            for rows in copying.batches(source, table):
+                target.execute(sa.insert(table), rows)
+        copying.keep_ids_unused(target, source)
 
 
 def damage(record: Path) -> str | None:
@@ -42,35 +52,28 @@ def damage(record: Path) -> str | None:
             return str(error)
 
 
-def counts(record: Path) -> dict[str, int]:
-    with explained(record), closing(connect_sqlite(record)) as connection:
+def counts(database: Database) -> dict[str, int]:
+    with database.reading() as connection:
         return {
-            name: connection.execute(f"SELECT count(*) FROM {rows}").fetchone()[0] for name, rows in _COUNTED.items()
+            name: connection.exec_driver_sql(f"SELECT count(*) FROM {rows}").scalar_one()
+            for name, rows in _COUNTED.items()
         }
 
 
-def put_in_place(copy: Path, record: Path) -> None:
-    """In one transaction, so that other processes see the old record or the new. Both must have today's format."""
-    with explained(record), closing(connect_sqlite(record)) as sql:
-        sql.execute("PRAGMA foreign_keys = OFF")  # the copy has been checked
-        sql.execute("ATTACH ? AS copy", [str(copy)])
-        with sql:
-            sql.execute("BEGIN IMMEDIATE")
-            # No process may go on with a run from the state that it holds.
-            sql.execute("UPDATE copy.runs SET lease = lease + 1 + (SELECT coalesce(max(lease), 0) FROM main.runs)")
-            marked = "SELECT name FROM main.collections WHERE local_only"
-            sql.execute(f"UPDATE copy.collections SET local_only = 1 WHERE name IN ({marked})")
-            for table in metadata.sorted_tables:
-                columns, stays = ", ".join(f'"{column.name}"' for column in table.columns), table in _NEVER_ROLLED_BACK
-                if not stays:
-                    sql.execute(f'DELETE FROM main."{table.name}"')
-                into = f'INSERT {"OR IGNORE " * stays}INTO main."{table.name}" ({columns})'
-                sql.execute(f'{into} SELECT {columns} FROM copy."{table.name}"')
-            _keep_ids_unused(sql)
-
-
-def _keep_ids_unused(sql: sqlite3.Connection) -> None:
-    both = "SELECT name, seq FROM main.sqlite_sequence UNION ALL SELECT name, seq FROM copy.sqlite_sequence"
-    highest = sql.execute(f"SELECT name, max(seq) FROM ({both}) GROUP BY name").fetchall()
-    sql.execute("DELETE FROM main.sqlite_sequence")
-    sql.executemany("INSERT INTO main.sqlite_sequence VALUES (?, ?)", highest)
+def put_in_place(copy: Database, record: Database) -> None:
+    """In one transaction, so that other processes see the old record or the new."""
+    with copy.reading() as source, record.writing() as target:
+        last_lease = target.scalar(sa.select(sa.func.max(runs.c.lease))) or 0
+        marked = list(target.scalars(sa.select(collections.c.name).where(collections.c.local_only)))
+        copying.keep_ids_unused(target, source)
+        for table in (ingest_batches, *reversed(copying.TABLES)):
+            if table not in _NEVER_ROLLED_BACK:
+                target.execute(sa.delete(table))
+        for table in copying.TABLES:
+            kept = {tuple(row) for row in target.execute(sa.select(*table.primary_key or table.c))}
+            for rows in copying.batches(source, table):
+                if new := [row for row in rows if tuple(row[each.name] for each in table.primary_key) not in kept]:
+                    target.execute(sa.insert(table), new)
+        # No process may go on with a run from the state that it holds.
+        target.execute(sa.update(runs).values(lease=runs.c.lease + 1 + last_lease))
+        target.execute(sa.update(collections).where(collections.c.name.in_(marked)).values(local_only=True))

@@ -9,11 +9,32 @@ import sqlalchemy as sa
 # A file name that is not UTF-8 reaches Python as lone surrogates, which no database stores.
 _TO_STORED = {code: 0x10FF00 + (code & 0xFF) for code in range(0xDC80, 0xDD00)}
 _FROM_STORED = {stored: code for code, stored in _TO_STORED.items()}
+_ESCAPE = "\ufdd0"  # Unicode keeps this one for a program's own use
+_ESCAPED = re.compile(f"{_ESCAPE}([0{_ESCAPE}])")
+
+
+class _WithoutNul(sa.TypeDecorator[str]):
+    """PostgreSQL refuses NUL, so it is stored escaped, and comes back as it does from SQLite."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.replace(_ESCAPE, _ESCAPE * 2).replace("\0", f"{_ESCAPE}0")
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and _ESCAPED.sub(lambda found: "\0" if found[1] == "0" else _ESCAPE, value)
+
+
+Text = sa.Text().with_variant(_WithoutNul(), "postgresql")
 
 
 class PathText(sa.TypeDecorator[str]):
     impl = sa.Text
     cache_ok = True
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> sa.types.TypeEngine[str]:
+        return _WithoutNul() if dialect.name == "postgresql" else sa.Text()
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return value if value is None or value.isascii() else value.translate(_TO_STORED)
@@ -56,11 +77,11 @@ collections = sa.Table(
     "collections",
     metadata,
     sa.Column("id", Id, primary_key=True),
-    sa.Column("name", sa.Text, nullable=False, unique=True),
-    sa.Column("preset", sa.Text, nullable=False),
-    sa.Column("embedder", sa.Text, nullable=False),
-    sa.Column("reranker", sa.Text, nullable=False),
-    sa.Column("key", sa.Text, nullable=False),  # random, so that homes can share an index server
+    sa.Column("name", Text, nullable=False, unique=True),
+    sa.Column("preset", Text, nullable=False),
+    sa.Column("embedder", Text, nullable=False),
+    sa.Column("reranker", Text, nullable=False),
+    sa.Column("key", Text, nullable=False),  # random, so that homes can share an index server
     sa.Column("generation", sa.Integer, nullable=False),  # of the index; `reindex` starts the next
     sa.Column("last_change", sa.BigInteger, nullable=False),  # the feed's counter
     sa.Column("local_only", sa.Boolean, nullable=False, server_default=sa.false()),
@@ -92,17 +113,17 @@ documents = sa.Table(
     belongs_to("collection"),
     sa.Column("path", PathText, nullable=False),
     # The latest look at the file. Without a stamp, the next ingest looks again.
-    sa.Column("stamp", sa.Text),
-    sa.Column("reader", sa.Text),
+    sa.Column("stamp", Text),
+    sa.Column("reader", Text),
     sa.Column("reader_version", sa.Integer),
     # All else that, if it changes, has the file read again: OCR's languages, a limit that it met, its parts' readers.
     sa.Column("relied_on", sa.JSON, nullable=False, server_default="{}"),
-    sa.Column("problem", sa.Text),
+    sa.Column("problem", Text),
     # The last good version. Without a digest, there is none.
-    sa.Column("digest", sa.Text),
+    sa.Column("digest", Text),
     sa.Column("size", sa.BigInteger),
     sa.Column("modified", sa.Float(53)),
-    sa.Column("title", sa.Text),
+    sa.Column("title", Text),
     sa.Column("date", sa.Date),
     sa.Column("tags", sa.JSON, nullable=False),
     sa.Column("warnings", sa.JSON, nullable=False),
@@ -132,16 +153,16 @@ chunks = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),  # never reused, so a stale index cannot point at other text
     belongs_to("document"),
-    sa.Column("embedder", sa.Text, nullable=False),  # whose tokens sized it, and whose vector it holds
+    sa.Column("embedder", Text, nullable=False),  # whose tokens sized it, and whose vector it holds
     sa.Column("position", sa.Integer, nullable=False),
-    sa.Column("digest", sa.Text, nullable=False, index=True),  # of the text that was embedded
-    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("digest", Text, nullable=False, index=True),  # of the text that was embedded
+    sa.Column("kind", Text, nullable=False),
     sa.Column("heading", sa.JSON, nullable=False),
     sa.Column("page", sa.Integer),
-    sa.Column("sheet", sa.Text),
+    sa.Column("sheet", Text),
     sa.Column("first_line", sa.Integer),
     sa.Column("last_line", sa.Integer),
-    sa.Column("text", sa.Text, nullable=False),
+    sa.Column("text", Text, nullable=False),
     sa.Column("vector", sa.LargeBinary, nullable=False),  # little-endian float32
     sa.UniqueConstraint("document_id", "embedder", "position"),
     sqlite_autoincrement=True,
@@ -156,18 +177,29 @@ changes = sa.Table(
     sa.Column("document_id", Id, nullable=False, unique=True),
 )
 
+ingest_batches = sa.Table(
+    "ingest_batches",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    belongs_to("collection"),
+    sa.Column("content", JsonText, nullable=False),  # its files
+    sa.Column("outcome", JsonText, nullable=False),  # what was saved so far
+    sa.Column("is_done", sa.Boolean, nullable=False),
+    sqlite_autoincrement=True,
+)
+
 runs = sa.Table(
     "runs",
     metadata,
     sa.Column("id", Id, primary_key=True),  # never reused, and in the order of starting
-    sa.Column("name", sa.Text, nullable=False, unique=True),  # the id that users see, and may choose
-    sa.Column("agent", sa.Text, nullable=False),
-    sa.Column("user", sa.Text, nullable=False),
-    sa.Column("thread", sa.Text, nullable=False),
+    sa.Column("name", Text, nullable=False, unique=True),  # the id that users see, and may choose
+    sa.Column("agent", Text, nullable=False),
+    sa.Column("user", Text, nullable=False),
+    sa.Column("thread", Text, nullable=False),
     sa.Column("previous_id", Id),  # the run whose conversation this one continues
     sa.Column("lease", sa.BigInteger, nullable=False),  # counts up with each holder, which shuts out the one before
     # What the log says, kept here for lists.
-    sa.Column("status", sa.Text, nullable=False, index=True),
+    sa.Column("status", Text, nullable=False, index=True),
     sa.Column("last_seq", sa.Integer, nullable=False),
     sa.Column("updated", sa.Float(53), nullable=False),
     sa.Column("parent_id", Id, index=True),  # the run whose subagent it is
@@ -180,7 +212,7 @@ run_events = sa.Table(
     metadata,
     belongs_to("run", primary_key=True),
     sa.Column("seq", sa.Integer, primary_key=True),
-    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("kind", Text, nullable=False),
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("at", sa.Float(53), nullable=False),
     sa.Column("envelope", JsonText, nullable=False),  # what control needs, and no one's words
@@ -190,7 +222,7 @@ run_events = sa.Table(
 cached_replies = sa.Table(
     "cached_replies",
     metadata,
-    sa.Column("digest", sa.Text, primary_key=True),  # of the request
+    sa.Column("digest", Text, primary_key=True),  # of the request
     belongs_to("run"),  # so that it goes when the run that paid for it does
     sa.Column("reply", JsonText, nullable=False),
     sa.Index(None, "run_id"),
@@ -199,8 +231,8 @@ cached_replies = sa.Table(
 eval_cases = sa.Table(
     "eval_cases",
     metadata,
-    sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("user", sa.Text, nullable=False),
+    sa.Column("name", Text, primary_key=True),
+    sa.Column("user", Text, nullable=False),
     sa.Column("created", sa.Float(53), nullable=False),
     sa.Column("drew_on", sa.JSON, nullable=False),
     sa.Column("content", JsonText, nullable=False),
@@ -217,7 +249,7 @@ eval_baselines = sa.Table(
 file_contents = sa.Table(
     "file_contents",
     metadata,
-    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("digest", Text, primary_key=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
 
@@ -225,16 +257,16 @@ file_uses = sa.Table(
     "file_uses",
     metadata,
     belongs_to("run", primary_key=True),
-    sa.Column("digest", sa.Text, primary_key=True, index=True),
+    sa.Column("digest", Text, primary_key=True, index=True),
 )
 
 # What the run that wrote a file had read, for whichever run reads it. It holds digests, and no names.
 file_marks = sa.Table(
     "file_marks",
     metadata,
-    sa.Column("folder", sa.Text, primary_key=True),
-    sa.Column("path", sa.Text, primary_key=True),
-    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("folder", Text, primary_key=True),
+    sa.Column("path", Text, primary_key=True),
+    sa.Column("digest", Text, nullable=False),
     sa.Column("marks", sa.JSON, nullable=False),
 )
 
@@ -242,8 +274,8 @@ file_marks = sa.Table(
 consents = sa.Table(
     "consents",
     metadata,
-    sa.Column("server", sa.Text, primary_key=True),
-    sa.Column("tool", sa.Text, primary_key=True),
-    sa.Column("description", sa.Text, nullable=False),  # with its parameters
+    sa.Column("server", Text, primary_key=True),
+    sa.Column("tool", Text, primary_key=True),
+    sa.Column("description", Text, nullable=False),  # with its parameters
     sa.Column("reviewed", sa.Boolean, nullable=False),  # by a person; else it is only what the server first gave
 )

@@ -6,7 +6,7 @@ import os
 import shutil
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from wellread import __version__
@@ -15,7 +15,8 @@ from wellread.paths import PathLike, identify
 from wellread.results import BackupReport
 from wellread.store import schema, snapshots
 from wellread.store.database import Database
-from wellread.store.locks import Lock
+from wellread.store.locks import HomeLock
+from wellread.store.sqlite import Sqlite
 
 FORMAT = 1
 MANIFEST, RECORD, SETTINGS = "wellread-backup.json", "wellread.db", "wellread.toml"
@@ -28,20 +29,21 @@ def back_up(database: Database, file: PathLike, replace: bool) -> BackupReport:
     if target.exists() and not (replace and is_a_backup(target)):
         remedy = "or add --replace" if is_a_backup(target) else "since it is not a backup"
         raise UsageError(f"{target} exists. Name another file, {remedy}.")
-    if not any(snapshots.counts(database.file).values()) and replace and target.exists():
+    if not any(snapshots.counts(database).values()) and replace and target.exists():
         raise UsageError(f"{database.home} is empty, so {target} was not replaced. Check --home.")
     settings, created = database.home / SETTINGS, now.isoformat(timespec="seconds")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         waiting = "Waiting for another backup or a restore to finish."
         with (
-            Lock(database.home, "backup").held(waiting),
+            HomeLock(database.home, "backup").held(waiting),
             scratch(target.with_name(f".{target.name}.partial")) as folder,
         ):
-            snapshots.copy_out(database.file, folder / RECORD)
+            snapshots.copy_out(database, folder)
             if damage := snapshots.damage(folder / RECORD):
                 raise StoreError(f"No backup was made, since the record is damaged: {damage}. Run `wellread doctor`.")
-            holds = snapshots.counts(folder / RECORD)
+            with closing(Sqlite(folder)) as copy:
+                holds = snapshots.counts(copy)
             manifest = {"format": FORMAT, "record_format": schema.FORMAT, "wellread": __version__, "created": created}
             _pack(folder / "backup", manifest, [folder / RECORD, *([settings] if settings.exists() else [])])
             (folder / "backup").replace(target)

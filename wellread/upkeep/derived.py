@@ -44,7 +44,8 @@ def mended(name: str, fault: str, repair: Callable[[], object], repairs: bool) -
 class Derived:
     def __init__(self, database: Database, settings: Settings, repairs: bool) -> None:
         self._database, self._settings, self._repairs = database, settings, repairs
-        self._bench = Workbench(database, Follower(database, settings), settings, Workers(settings))
+        self.follower = Follower(database, settings)
+        self._bench = Workbench(database, self.follower, settings, Workers(settings))
         self.memory_bench = Bench(database, settings)
 
     def collection(self, name: str, collection: Collection) -> Iterator[Check]:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from wellread.dispatch import Dispatcher
 from wellread.errors import WellreadError
 from wellread.llm.messages import LanguageModel
 from wellread.memory import forgetting
@@ -15,18 +16,18 @@ from wellread.memory.bench import Bench
 from wellread.results import Check, Diagnosis, Receipt
 from wellread.settings import Settings
 from wellread.store import collections, schema, snapshots
-from wellread.store.database import Database, refuse_other_stores
+from wellread.store.database import Database
 from wellread.store.failures import explained
-from wellread.store.locks import Lock
+from wellread.store.locks import HomeLock
 from wellread.store.memory import spaces
 from wellread.upkeep import surroundings
 from wellread.upkeep.backup import RECORD
 from wellread.upkeep.derived import Derived, mended
 from wellread.upkeep.restoring import STAGE
+from wellread.upkeep.tidying import tidy
 
 
 def diagnose(settings: Settings, model: str | LanguageModel | None, *, repairs: bool) -> Diagnosis:
-    refuse_other_stores(settings)
     checks = [
         *_guarded("record", partial(_home, settings, repairs)),
         *_guarded("readers", partial(surroundings.readers, settings)),
@@ -45,27 +46,32 @@ def _guarded(name: str, checks: Callable[[], Iterable[Check]]) -> Iterator[Check
 
 def _home(settings: Settings, repairs: bool) -> Iterator[Check]:
     file = settings.home / RECORD
-    if not file.exists():
+    if not (settings.database_url or file.exists()):
         yield Check("record", "warning", f"{settings.home} holds nothing yet. Start with: wellread ingest FOLDER")
         yield from _guarded("models", partial(surroundings.models, settings, [], repairs))
         return
-    if damage := snapshots.damage(file):
+    if not settings.database_url and (damage := snapshots.damage(file)):
         remedy = "Run `wellread restore FILE --replace`. With no backup, move it away and ingest again."
         raise WellreadError(f"{file} is damaged: {damage}. {remedy}")
     unset: dict[str, Any] = dict.fromkeys(
         ("preset", "embedder", "reranker", "query_prefix", "passage_prefix", "embedder_window")
     )
     own = replace(settings, **unset)  # a repair switches no model
-    with closing(Database(settings.home)) as database, closing(Derived(database, own, repairs)) as derived:
-        yield Check("record", "ok", f"{file} is whole, in format {schema.FORMAT}.")
+    with closing(Database.of(settings)) as database, closing(Derived(database, own, repairs)) as derived:
+        state = "answers" if database.is_shared else "is whole"
+        yield Check("record", "ok", f"{database.place} {state}, in format {schema.FORMAT}.")
         with database.reading() as connection:
             every, users = collections.every(connection), spaces.every(connection)
         yield from _guarded("models", partial(surroundings.models, settings, [*every, *users], repairs))
+        if settings.temporal_address:
+            yield from _guarded("Temporal", partial(surroundings.temporal, Dispatcher(database, settings)))
         for collection in every:
             yield from _guarded(name := f"collection {collection.name}", partial(derived.collection, name, collection))
         for space in users:
             yield from _guarded(name := f"memory of {space.user}", partial(derived.memory, name, space))
         yield from _guarded("leftovers", partial(_leftovers, derived.memory_bench, repairs))
+        if repairs:
+            tidy(database, derived.follower, derived.memory_bench.follower)
 
 
 def _leftovers(bench: Bench, repairs: bool) -> Iterator[Check]:
@@ -78,7 +84,7 @@ def _leftovers(bench: Bench, repairs: bool) -> Iterator[Check]:
     if unscrubbed:
         finish = partial(forgetting.scrub, bench, Receipt())
         yield mended("leftovers", "An erasure was cut short.", finish, repairs)
-    with Lock(home, "backup").attempted(0) as is_idle, explained(home):
+    with HomeLock(home, "backup").attempted(0) as is_idle, explained(home):
         if is_idle and (home / STAGE).exists():
             yield mended("leftovers", "A restore left its copy.", partial(shutil.rmtree, home / STAGE), repairs)
         if is_idle and (stray := [file for file in indexes if not file.name.startswith(keys)]):

@@ -24,11 +24,12 @@ from wellread.retrieval.keeper import Keeper
 from wellread.settings import Settings
 from wellread.store import collections, runs, schema, snapshots
 from wellread.store.collections import Collection
-from wellread.store.database import Database, refuse_other_stores
+from wellread.store.database import Database
 from wellread.store.failures import explained
-from wellread.store.locks import Lock
+from wellread.store.locks import HomeLock
 from wellread.store.memory import spaces
 from wellread.store.memory.spaces import Space
+from wellread.store.sqlite import Sqlite
 from wellread.upkeep.backup import FORMAT, MANIFEST, RECORD, SETTINGS, scratch
 
 STAGE = "restoring"
@@ -38,20 +39,20 @@ _HALTED = "It was under way when a backup was made, and may have gone on since. 
 
 def restore(settings: Settings, file: PathLike, replace: bool) -> BackupReport:
     source, home = Path(identify(file)), settings.home
-    refuse_other_stores(settings)
     with explained(home):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
     waiting = "Waiting for a backup or another restore to finish."
-    with Lock(home, "backup").held(waiting), explained(home), scratch(home / STAGE) as stage:
+    with HomeLock(home, "backup").held(waiting), explained(home), scratch(home / STAGE) as stage:
         created = _unpack(source, stage)
-        with closing(Database(stage)) as staged:
-            holds, notices = snapshots.counts(staged.file), _halt_runs(staged)
-            notices += _set_aside_if_damaged(home / RECORD, replace)
-            with closing(Database(home)) as database:
-                if any(snapshots.counts(database.file).values()):
+        with closing(Sqlite(stage)) as staged:
+            holds, notices = snapshots.counts(staged), _halt_runs(staged)
+            notices += [] if settings.database_url else _set_aside_if_damaged(home / RECORD, replace)
+            with closing(Database.of(settings)) as database:
+                if any(snapshots.counts(database).values()):
                     if not replace:
+                        place, other = (database.place, "database") if database.is_shared else (home, "--home")
                         raise UsageError(
-                            f"{home} is not empty. Add --replace to lose what it holds, or name another --home."
+                            f"{place} is not empty. Add --replace to lose what it holds, or name another {other}."
                         )
                     notices.append("What was forgotten, removed or revoked in memory since that backup is back.")
                 notices += _swap(staged, database, settings)
@@ -148,7 +149,7 @@ def _swap(staged: Database, database: Database, settings: Settings) -> list[str]
                     collections.switch(connection, part)
                 else:
                     spaces.update(connection, part, generation=generation)
-        snapshots.put_in_place(staged.file, database.file)
+        snapshots.put_in_place(staged, database)
         try:
             for part in coming:
                 keeper(part).catch_up(part)

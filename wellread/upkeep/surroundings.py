@@ -1,4 +1,4 @@
-"""Checking what Wellread needs beside its home: the encoders, the readers, Tesseract and the language model."""
+"""Checking what Wellread needs beside its home: encoders, readers, Tesseract, Temporal and the language model."""
 
 import io
 import threading
@@ -9,6 +9,7 @@ from dataclasses import replace
 from PIL import Image, ImageDraw
 
 from wellread.agent.blocking import blocking
+from wellread.dispatch import Dispatcher
 from wellread.errors import ModelError, ProviderError
 from wellread.ingest.readers import READERS
 from wellread.ingest.readers.ocr import languages, obstacle
@@ -105,3 +106,10 @@ def provider(settings: Settings, named: str | LanguageModel | None) -> Iterator[
             yield Check("provider", "problem", str(error))
         else:
             yield Check("provider", "ok", f"{each.name} answered in {time.monotonic() - started:.1f} s.")
+
+
+def temporal(dispatcher: Dispatcher) -> Iterator[Check]:
+    if count := blocking(dispatcher.recent_workers)():
+        yield Check("Temporal", "ok", f"It answers. Workers that have polled lately: {count}.")
+    else:
+        yield Check("Temporal", "warning", "It answers, but no worker has polled lately. Start one: wellread worker")

@@ -56,7 +56,11 @@ class Indexes(Protocol):
 
     def open(self, name: str) -> Index: ...
 
-    def names(self) -> list[str]: ...
+    def names(self, key: str) -> list[str]:
+        """Those of one partition. Each begins with its key."""
+
+    def promote(self, name: str) -> None:
+        """Tell whoever looks from outside that this is now its partition's index."""
 
     def drop(self, name: str) -> None: ...
 

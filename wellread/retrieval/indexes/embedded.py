@@ -12,9 +12,9 @@ import numpy as np
 from wellread.retrieval.analyzer import TERM_PUNCTUATION
 from wellread.retrieval.indexes import TYPICAL_TERMS, Entry, Scores, Vector
 from wellread.retrieval.indexes.matrix import Matrix
-from wellread.store.database import connect_sqlite, rewrite
 from wellread.store.failures import explained
-from wellread.store.locks import Lock
+from wellread.store.locks import HomeLock, Lock
+from wellread.store.sqlite import connect_sqlite, rewrite
 
 FEWEST_TO_SHORTLIST = 20_000  # entries; below that, BM25 is exact
 SHORTLISTED_FOR_EACH = 30  # hit that is asked for
@@ -195,13 +195,16 @@ def _expression(terms: Sequence[str], operator: str) -> str:
 
 class EmbeddedIndexes:
     def __init__(self, home: Path) -> None:
-        self._folder, self._creating = home / "indexes", Lock(home, "index-creation")
+        self._folder, self._creating = home / "indexes", HomeLock(home, "index-creation")
 
     def open(self, name: str) -> EmbeddedIndex:
         return EmbeddedIndex(self._folder / f"{name}.db", self._creating)
 
-    def names(self) -> list[str]:
-        return [file.stem for file in self._folder.glob("*.db")]
+    def names(self, key: str) -> list[str]:
+        return [file.stem for file in self._folder.glob(f"{key}*.db")]
+
+    def promote(self, name: str) -> None:
+        """No other program reads these files."""
 
     def drop(self, name: str) -> None:
         with explained(self._folder / name):

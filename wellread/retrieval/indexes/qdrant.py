@@ -1,83 +1,112 @@
-"""An index in Qdrant: a dense vector, and a sparse one that the IDF modifier turns into BM25."""
+"""An index in Qdrant: a dense vector, and a sparse one that the IDF modifier turns into BM25.
+
+Documents get a Qdrant collection for each index. Users' memories are many and small, so they are tenants of one.
+"""
 
 import hashlib
+import uuid
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
-from qdrant_client import QdrantClient, models
-from qdrant_client.common.client_exceptions import QdrantException
-from qdrant_client.http.exceptions import ApiException
+from qdrant_client import models
 
-from wellread.errors import StoreError, UsageError
 from wellread.retrieval.indexes import TYPICAL_TERMS, Entry, Scores, Vector
+from wellread.retrieval.indexes.qdrant_cluster import Cluster, explained
+from wellread.settings import Settings
 from wellread.store.database import slices
 
-_CURSOR_POINT = 0  # holds the cursor and no vector; entry ids start at 1
+Groups = Mapping[int, Sequence[Entry]]
+_CURSOR = 0  # the point that holds the cursor and no vector; entry ids start at 1
 _POINTS_PER_REQUEST = 128
-_PREFIX = "wellread-"
+IDS_PER_FILTER = 50_000
+_PREFIX, _SHARED = "wellread-", "wellread-memories-"
 _K1, _B = 1.2, 0.75  # as FTS5 has them
 
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except (ApiException, QdrantException) as error:
-        raise StoreError(
-            f"Qdrant failed: {' '.join(str(error).split())}. Check WELLREAD_QDRANT_URL and the server. "
-            "Your documents are safe, and the index catches up once Qdrant answers."
-        ) from error
-
-
 class QdrantIndex:
-    def __init__(self, client: QdrantClient, name: str, *, is_server: bool) -> None:
-        self._client, self._name, self._is_server = client, name, is_server
+    _is_tenant = False
+
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        self._cluster, self._client, self._name = cluster, cluster.client, name
+        self._mine: list[models.Condition] = []
+        self._labels: dict[str, Any] = {}
+
+    def _place(self, dimensions: int) -> str:
+        return _PREFIX + self._name
+
+    def _places(self) -> list[str]:
+        """The Qdrant collections that may have it."""
+        return [name] if self._client.collection_exists(name := _PREFIX + self._name) else []
+
+    def _point_id(self, id_: int) -> int | str:
+        return id_
+
+    def _find(self) -> tuple[str | None, int]:
+        """Its Qdrant collection, and its cursor."""
+        for place in self._places():
+            for point in self._client.retrieve(place, [self._point_id(_CURSOR)]):
+                return place, int((point.payload or {})["cursor"])
+        return None, 0
 
     def cursor(self) -> int:
-        with _explained():
-            if not self._client.collection_exists(self._name):
-                return 0
-            points = self._client.retrieve(self._name, [_CURSOR_POINT])
-        return int((points[0].payload or {})["cursor"]) if points else 0
+        with explained():
+            return self._find()[1]
 
-    def apply(self, groups: Mapping[int, Sequence[Entry]], cursor: int) -> None:
-        points = [_point(group, entry) for group, entries in groups.items() for entry in entries]
-        with _explained():
-            if not self._client.collection_exists(self._name):
-                if not points:
+    def apply(self, groups: Groups, cursor: int) -> None:
+        wanted = [(group, entry) for group, entries in groups.items() for entry in entries]
+        with explained():
+            if not (place := self._find()[0]):
+                if not wanted:
                     return  # the vectors' size is not known yet, and replaying deletions is harmless
-                self._create(next(len(entries[0].vector) for entries in groups.values() if entries))
-            for some in slices(points, _POINTS_PER_REQUEST):
-                self._client.upsert(self._name, list(some))
-            if groups:
-                kept = models.HasIdCondition(has_id=[point.id for point in points])
-                outdated = models.Filter(must=[_in_groups(groups)], must_not=[kept] if points else None)
-                self._client.delete(self._name, models.FilterSelector(filter=outdated))
-            # Last, so that a failure above is replayed.
-            marker = models.PointStruct(id=_CURSOR_POINT, vector={}, payload={"cursor": cursor})
-            self._client.upsert(self._name, [marker])
+                place = self._begin(len(wanted[0][1].vector))
+            for some in slices(wanted, 8 * _POINTS_PER_REQUEST):
+                numbers = [len(entry.vector) + 3 * len(entry.terms) + 10 for _, entry in some]
+                self._cluster.upsert(place, [self._point(*each) for each in some], numbers)
+            for part in _in_parts(groups):
+                kept: list[models.ExtendedPointId] = [
+                    self._point_id(entry.id) for entries in part.values() for entry in entries
+                ]
+                others = models.HasIdCondition(has_id=kept) if kept else None
+                self._cluster.delete(place, models.Filter(must=[*self._mine, _in_groups(part)], must_not=others))
+            self._set_cursor(place, cursor)  # last, so that a failure above is replayed
 
-    def _create(self, dimensions: int) -> None:
-        self._client.create_collection(
-            self._name,
-            vectors_config={"dense": models.VectorParams(size=dimensions, distance=models.Distance.COSINE)},
-            sparse_vectors_config={"terms": models.SparseVectorParams(modifier=models.Modifier.IDF)},
+    def _begin(self, dimensions: int) -> str:
+        self._cluster.prepare(place := self._place(dimensions), dimensions, for_tenants=self._is_tenant)
+        self._set_cursor(place, 0)
+        return place
+
+    def _set_cursor(self, place: str, cursor: int) -> None:
+        payload = self._labels | {"cursor": cursor} | ({"part": _key_of(self._name)} if self._is_tenant else {})
+        self._cluster.upsert(place, [models.PointStruct(id=self._point_id(_CURSOR), vector={}, payload=payload)], [0])
+
+    def _point(self, group: int, entry: Entry) -> models.PointStruct:
+        counts = Counter(map(_term_number, entry.terms))
+        damping = _K1 * (1 - _B + _B * len(entry.terms) / TYPICAL_TERMS)  # a stored weight cannot follow the average
+        weights = [count * (_K1 + 1) / (count + damping) for count in counts.values()]
+        own = self._labels | {"entry": entry.id} if self._is_tenant else {}
+        return models.PointStruct(
+            id=self._point_id(entry.id),
+            vector={"dense": entry.vector.tolist(), "terms": models.SparseVector(indices=list(counts), values=weights)},
+            payload={"group": group, "terms": list(counts), **own},
         )
-        if self._is_server:  # local mode has no payload indexes
-            for field in ("group", "terms"):
-                self._client.create_payload_index(self._name, field, models.PayloadSchemaType.INTEGER)
 
     def nearest(self, vector: Vector, limit: int, within: Collection[int] | None = None) -> Scores:
-        return self._query("dense", vector.tolist(), limit, within, ())
+        return self._query("dense", vector.tolist(), limit, within, [], self._cluster.dense_search)
 
     def matching(
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, required: Sequence[str] = ()
     ) -> Scores:
-        numbers = sorted({_term_number(term) for term in terms})
+        if not (numbers := sorted({_term_number(term) for term in terms})):
+            return {}
         query = models.SparseVector(indices=numbers, values=[1.0] * len(numbers))
-        return self._query("terms", query, limit, within, required) if numbers else {}
+        # Or other users' words would move this one's scores.
+        corpus = models.IdfCorpusParams(corpus=models.Filter(must=self._mine))
+        needed = [_is("terms", _term_number(term)) for term in required]
+        return self._query(
+            "terms", query, limit, within, needed, models.SearchParams(idf=corpus) if self._mine else None
+        )
 
     def _query(
         self,
@@ -85,44 +114,49 @@ class QdrantIndex:
         query: list[float] | models.SparseVector,
         limit: int,
         within: Collection[int] | None,
-        required: Sequence[str],
+        needed: list[models.Condition],
+        params: models.SearchParams | None,
     ) -> Scores:
-        conditions: list[models.Condition] = [
-            models.FieldCondition(key="terms", match=models.MatchValue(value=_term_number(term))) for term in required
-        ]
-        if within is not None:
-            conditions.append(_in_groups(within))
-        with _explained():
-            if (within is not None and not within) or not self._client.collection_exists(self._name):
-                return {}
-            only = models.Filter(must=conditions) if conditions else None
-            reply = self._client.query_points(
-                self._name, query, using=using, query_filter=only, limit=limit, with_payload=False
-            )
-        return {int(point.id): point.score for point in reply.points}
+        scopes = [[]] if within is None else [[_in_groups(some)] for some in slices(list(within), IDS_PER_FILTER)]
+        found = Scores()
+        with explained():
+            place = self._find()[0]
+            for scope in scopes if place else ():
+                conditions = [*self._mine, *needed, *scope]
+                reply = self._client.query_points(
+                    place or "",
+                    query,
+                    using=using,
+                    query_filter=models.Filter(must=conditions) if conditions else None,
+                    search_params=params,
+                    limit=limit,
+                    with_payload=["entry"] if self._is_tenant else False,
+                )
+                found |= {int((each.payload or {}).get("entry", each.id)): each.score for each in reply.points}
+        return dict(sorted(found.items(), key=lambda each: -each[1])[:limit])
 
-    def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
-        wanted = [(group, entry) for group, entries in groups.items() for entry in entries]
-        with _explained():
-            if wanted and not self._client.collection_exists(self._name):
-                return False
+    def holds(self, groups: Groups) -> bool:
+        wanted = [self._point(group, entry) for group, entries in groups.items() for entry in entries]
+        with explained():
+            if not (place := self._find()[0]):
+                return not wanted
             for some in slices(wanted, _POINTS_PER_REQUEST):
-                points = self._client.retrieve(self._name, [entry.id for _, entry in some], with_vectors=["dense"])
+                points = self._client.retrieve(place, [each.id for each in some], with_vectors=["dense"])
                 by_id = {point.id: point for point in points}
-                if not all(_is_same(by_id.get(entry.id), group, entry) for group, entry in some):
+                if not all(_is_same(by_id.get(each.id), each) for each in some):
                     return False
         return True
 
     def audited_size(self) -> int:
-        with _explained():
-            if not self._client.collection_exists(self._name):
-                return 0
-            entries = models.Filter(must_not=[models.HasIdCondition(has_id=[_CURSOR_POINT])])
-            return self._client.count(self._name, entries, exact=True).count
+        entries = models.Filter(
+            must=self._mine or None, must_not=[models.HasIdCondition(has_id=[self._point_id(_CURSOR)])]
+        )
+        with explained():
+            return sum(self._client.count(place, entries, exact=True).count for place in self._places())
 
     def clear(self) -> None:
-        with _explained():
-            self._client.delete_collection(self._name)
+        with explained():
+            self._client.delete_collection(_PREFIX + self._name)
 
     def scrub(self) -> None:
         """The server decides when deleted points leave its files."""
@@ -131,26 +165,69 @@ class QdrantIndex:
         """The client belongs to QdrantIndexes."""
 
 
-def _point(group: int, entry: Entry) -> models.PointStruct:
-    counts = Counter(map(_term_number, entry.terms))
-    damping = _K1 * (1 - _B + _B * len(entry.terms) / TYPICAL_TERMS)  # a stored weight cannot follow the true average
-    weights = [count * (_K1 + 1) / (count + damping) for count in counts.values()]
-    return models.PointStruct(
-        id=entry.id,
-        vector={"dense": entry.vector.tolist(), "terms": models.SparseVector(indices=list(counts), values=weights)},
-        payload={"group": group, "terms": list(counts)},
-    )
+class _Tenant(QdrantIndex):
+    _is_tenant = True
+
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        super().__init__(cluster, name)
+        self._mine, self._labels = [_is("tenant", name)], {"tenant": name}
+
+    def _place(self, dimensions: int) -> str:
+        return f"{_SHARED}{dimensions}"
+
+    def _places(self) -> list[str]:
+        return self._cluster.collections(_SHARED)
+
+    def _point_id(self, id_: int) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self._name} {id_}"))
+
+    def _begin(self, dimensions: int) -> str:
+        self.scrub()
+        return super()._begin(dimensions)
+
+    def clear(self) -> None:
+        with explained():
+            if place := self._find()[0]:
+                self._set_cursor(place, 0)  # first, so that a deletion that is cut short leaves no claim
+            for place in self._places():
+                self._cluster.delete(place, models.Filter(must=self._mine))
+
+    def scrub(self) -> None:
+        """Up to format 7, each user had Qdrant collections of their own."""
+        with explained():
+            for name in self._cluster.collections(f"{_PREFIX}{_key_of(self._name)}-"):
+                self._client.delete_collection(name)
 
 
-def _is_same(point: models.Record | None, group: int, entry: Entry) -> bool:
-    if not point or point.payload != _point(group, entry).payload or not isinstance(point.vector, dict):
+def _key_of(name: str) -> str:
+    return name.partition("-")[0]
+
+
+def _in_parts(groups: Groups) -> Iterator[Groups]:
+    part, size = dict[int, Sequence[Entry]](), 0
+    for group, entries in groups.items():
+        if part and size + len(entries) >= IDS_PER_FILTER:
+            yield part
+            part, size = {}, 0
+        part[group], size = entries, size + len(entries) + 1
+    if part:
+        yield part
+
+
+def _is_same(point: models.Record | None, wanted: models.PointStruct) -> bool:
+    if not point or point.payload != wanted.payload or not isinstance(point.vector, dict):
         return False
-    dense = np.array(point.vector.get("dense", ()))
-    return dense.shape == entry.vector.shape and np.allclose(dense, entry.vector, atol=1e-4)
+    assert isinstance(wanted.vector, dict)
+    dense, expected = np.array(point.vector.get("dense", ())), np.array(wanted.vector["dense"])
+    return dense.shape == expected.shape and np.allclose(dense, expected, atol=1e-4)
 
 
 def _term_number(term: str) -> int:
     return int.from_bytes(hashlib.blake2s(term.encode(), digest_size=4).digest())
+
+
+def _is(field: str, value: int | str) -> models.Condition:
+    return models.FieldCondition(key=field, match=models.MatchValue(value=value))
 
 
 def _in_groups(groups: Collection[int]) -> models.FieldCondition:
@@ -158,26 +235,29 @@ def _in_groups(groups: Collection[int]) -> models.FieldCondition:
 
 
 class QdrantIndexes:
-    def __init__(self, url: str, api_key: str | None = None) -> None:
-        """`:memory:` is qdrant-client's local mode, which is too slow for anything but tests."""
-        self._is_server = url != ":memory:"
-        if self._is_server and not url.startswith(("http://", "https://")):
-            raise UsageError("The Qdrant URL must start with http:// or https://, as in http://localhost:6333.")
-        try:
-            self._client = QdrantClient(url, api_key=api_key, timeout=60, check_compatibility=False)
-        except ValueError as error:
-            raise UsageError(f"The Qdrant URL is malformed: {error}. Use the form http://localhost:6333.") from error
+    def __init__(self, settings: Settings, *, as_tenants: bool = False) -> None:
+        self._cluster, self._as_tenants = Cluster(settings), as_tenants
 
     def open(self, name: str) -> QdrantIndex:
-        return QdrantIndex(self._client, _PREFIX + name, is_server=self._is_server)
+        return (_Tenant if self._as_tenants else QdrantIndex)(self._cluster, name)
 
-    def names(self) -> list[str]:
-        with _explained():
-            names = [collection.name for collection in self._client.get_collections().collections]
-        return [name.removeprefix(_PREFIX) for name in names if name.startswith(_PREFIX)]
+    def names(self, key: str) -> list[str]:
+        with explained():
+            if not self._as_tenants:
+                return [name.removeprefix(_PREFIX) for name in self._cluster.collections(_PREFIX + key)]
+            cursors = models.Filter(must=[_is("part", key)])
+            found = (
+                self._cluster.client.scroll(place, cursors, 100)[0] for place in self._cluster.collections(_SHARED)
+            )
+            return [(point.payload or {})["tenant"] for points in found for point in points]
+
+    def promote(self, name: str) -> None:
+        if not self._as_tenants:
+            with explained():
+                self._cluster.point_alias(_PREFIX + _key_of(name), _PREFIX + name)
 
     def drop(self, name: str) -> None:
         self.open(name).clear()
 
     def close(self) -> None:
-        self._client.close()
+        self._cluster.client.close()

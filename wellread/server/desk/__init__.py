@@ -39,7 +39,7 @@ class Desk:
     def statements(self, query: str) -> list[Recollection]:
         """What a prompt may be given: never a question, an instruction or a reply of the assistant. Best first."""
         bench, query = self.hub.memory, checked_query(query)[:LONGEST_QUERY]
-        forgetting.scrub(bench, Receipt())
+        forgetting.finish_scrubbing(bench)
         space = bench.open(self.caller.user)
         episodes.settle(bench, space, extracts=bool(self.hub.extractor))
         return prompting.statements(bench, space, query, None)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from wellread.agent.api import Agent, StartOptions, ledger_of, reachable_tools, report_of, start_resent
 from wellread.agent.record import Resent
 from wellread.agent.results import Run, RunSummary, TimelineStep
+from wellread.agent.stand_in import stand_in
 from wellread.assistant.scope import as_context
 from wellread.assistant.shelf import checked_query
 from wellread.errors import NotFoundError, RunError
@@ -146,7 +147,10 @@ class OwnRuns:
     async def go_on(self, run: str, *, wait: float | None = 0) -> Run:
         """Resume it in the background, and give it as it stands after `wait` seconds, or with None when it stops."""
         row = await asyncio.to_thread(lambda: self._row(self._hub.record.root_of(self._row(run).name).name))
-        if not (agent := self._agent_of(row)):
+        agent = self._agent_of(row)
+        if not agent and self._caller.collections is None:  # what it would read cannot be told from here
+            agent = await asyncio.to_thread(stand_in, self._hub.runs, row.name)
+        if not agent:
             remedy = "Serve its file with --agent, or use `wellread runs resume`."
             raise RunError(f"This server does not run the agent {row.agent}. A decision stays on record. {remedy}")
         await asyncio.to_thread(self._check_reach, row, agent)

@@ -72,3 +72,8 @@ def finish(connection: sa.Connection, chore: Chore) -> bool:
 def queued(connection: sa.Connection, space: Space) -> set[int]:
     """The messages that a model has yet to read."""
     return set(connection.scalars(sa.select(chores.c.memory_id).filter_by(space_id=space.id, kind="extract")))
+
+
+def spaces_due(connection: sa.Connection, now: float) -> list[int]:
+    query = sa.select(chores.c.space_id).where(chores.c.kind == "extract", chores.c.due <= now)
+    return list(connection.scalars(query.distinct()))

@@ -36,9 +36,13 @@ def find(connection: sa.Connection, user: str) -> Space | None:
     return _one(connection, spaces.c.user == user)
 
 
+def by_id(connection: sa.Connection, id_: int) -> Space | None:
+    return _one(connection, spaces.c.id == id_)
+
+
 def every(connection: sa.Connection, *, only_unscrubbed: bool = False) -> list[Space]:
-    query = sa.select(spaces).where(spaces.c.unscrubbed >= int(only_unscrubbed)).order_by(spaces.c.user)
-    return [Space(*row) for row in connection.execute(query)]
+    query = sa.select(spaces).where(spaces.c.unscrubbed >= int(only_unscrubbed))
+    return sorted((Space(*row) for row in connection.execute(query)), key=lambda each: each.user)
 
 
 def holding(connection: sa.Connection, name: str) -> Space | None:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from wellread.store.tables import Id, JsonText, belongs_to, metadata
+from wellread.store.tables import Id, JsonText, Text, belongs_to, metadata
 
 Time = sa.Float(53)
 
@@ -21,11 +21,11 @@ spaces = sa.Table(
     "spaces",
     metadata,
     sa.Column("id", Id, primary_key=True),
-    sa.Column("user", sa.Text, nullable=False, unique=True),
-    sa.Column("preset", sa.Text, nullable=False),
-    sa.Column("embedder", sa.Text, nullable=False),
-    sa.Column("reranker", sa.Text, nullable=False),
-    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("user", Text, nullable=False, unique=True),
+    sa.Column("preset", Text, nullable=False),
+    sa.Column("embedder", Text, nullable=False),
+    sa.Column("reranker", Text, nullable=False),
+    sa.Column("key", Text, nullable=False),
     sa.Column("generation", sa.Integer, nullable=False),
     sa.Column("last_change", sa.BigInteger, nullable=False),
     sa.Column("unscrubbed", sa.Integer, nullable=False),  # erasures whose bytes may still be in the files
@@ -37,26 +37,26 @@ memories = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),
     belongs_to("space"),
-    sa.Column("name", sa.Text, nullable=False, unique=True),  # the id that users see
-    sa.Column("form", sa.Text, nullable=False),  # message, fact or episode
-    sa.Column("key", sa.Text, nullable=False),  # a message's id; an episode has that of its task
-    sa.Column("text", sa.Text, nullable=False),
-    sa.Column("subject", sa.Text, nullable=False),  # who spoke, or whom a fact is about
+    sa.Column("name", Text, nullable=False, unique=True),  # the id that users see
+    sa.Column("form", Text, nullable=False),  # message, fact or episode
+    sa.Column("key", Text, nullable=False),  # a message's id; an episode has that of its task
+    sa.Column("text", Text, nullable=False),
+    sa.Column("subject", Text, nullable=False),  # who spoke, or whom a fact is about
     sa.Column("said", Time, nullable=False),
     sa.Column("recorded", Time, nullable=False),
     sa.Column("since", Time, nullable=False),
     sa.Column("until", Time),  # when it was superseded
     sa.Column("expires", Time),
-    sa.Column("successor", sa.Text),
+    sa.Column("successor", Text),
     sa.Column("withheld", sa.Boolean, nullable=False),  # it holds an instruction, which only a rule may carry
     sa.Column("citable", sa.Boolean, nullable=False),  # a fact, or a person's message that states something
     sa.Column("untrusted", sa.Boolean, nullable=False),
     sa.Column("local_only", sa.Boolean, nullable=False),
-    sa.Column("slot", sa.Text),  # facts of one subject and slot exclude each other
-    sa.Column("role", sa.Text),
-    sa.Column("thread", sa.Text),
+    sa.Column("slot", Text),  # facts of one subject and slot exclude each other
+    sa.Column("role", Text),
+    sa.Column("thread", Text),
     sa.Column("position", sa.Integer),  # in the thread
-    sa.Column("run", sa.Text),
+    sa.Column("run", Text),
     sa.Column("details", JsonText, nullable=False),
     sa.UniqueConstraint("space_id", "id"),
     sa.UniqueConstraint("space_id", "form", "key"),
@@ -71,8 +71,8 @@ evidence = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),
     *_of_a_memory(),
-    sa.Column("message", sa.Text),  # none for a fact that was added by hand
-    sa.Column("quote", sa.Text, nullable=False),
+    sa.Column("message", Text),  # none for a fact that was added by hand
+    sa.Column("quote", Text, nullable=False),
     sa.Column("said", Time, nullable=False),
     sa.Index(None, "space_id", "message"),
 )
@@ -102,7 +102,7 @@ chores = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),
     *_of_a_memory(),
-    sa.Column("kind", sa.Text, nullable=False),  # extract or settle
+    sa.Column("kind", Text, nullable=False),  # extract or settle
     sa.Column("due", Time, nullable=False),
     sa.Column("progress", sa.Integer, nullable=False),  # bad replies so far, or the run's last step that was seen
     sa.Index(None, "space_id", "kind"),
@@ -115,19 +115,19 @@ proposals = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),
     belongs_to("space"),  # of whoever it came from
-    sa.Column("name", sa.Text, nullable=False, unique=True),
-    sa.Column("kind", sa.Text, nullable=False),
-    sa.Column("text", sa.Text, nullable=False),
-    sa.Column("scope", sa.Text, nullable=False, index=True),
-    sa.Column("reason", sa.Text, nullable=False),
+    sa.Column("name", Text, nullable=False, unique=True),
+    sa.Column("kind", Text, nullable=False),
+    sa.Column("text", Text, nullable=False),
+    sa.Column("scope", Text, nullable=False, index=True),
+    sa.Column("reason", Text, nullable=False),
     sa.Column("recorded", Time, nullable=False),
-    sa.Column("previous", sa.Text),  # the version that it would replace
-    sa.Column("closed", sa.Text),  # rejected, revoked or replaced
+    sa.Column("previous", Text),  # the version that it would replace
+    sa.Column("closed", Text),  # rejected, revoked or replaced
     sa.Column("closed_at", Time),
-    sa.Column("slot", sa.Text),
+    sa.Column("slot", Text),
     sa.Column("untrusted", sa.Boolean, nullable=False),
     sa.Column("local_only", sa.Boolean, nullable=False),
-    sa.Column("embedder", sa.Text, nullable=False),
+    sa.Column("embedder", Text, nullable=False),
     sa.Column("vector", sa.LargeBinary, nullable=False),
     sqlite_autoincrement=True,
 )
@@ -137,8 +137,8 @@ proposal_evidence = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),
     belongs_to("proposal"),
-    sa.Column("message", sa.Text),
-    sa.Column("quote", sa.Text, nullable=False),
+    sa.Column("message", Text),
+    sa.Column("quote", Text, nullable=False),
     sa.Column("said", Time, nullable=False),
     sa.Index(None, "proposal_id"),
 )
@@ -148,12 +148,12 @@ decisions = sa.Table(
     "decisions",
     metadata,
     sa.Column("id", Id, primary_key=True),
-    sa.Column("proposal", sa.Text, nullable=False, index=True),
-    sa.Column("action", sa.Text, nullable=False),
-    sa.Column("by", sa.Text, nullable=False),
+    sa.Column("proposal", Text, nullable=False, index=True),
+    sa.Column("action", Text, nullable=False),
+    sa.Column("by", Text, nullable=False),
     sa.Column("at", Time, nullable=False),
-    sa.Column("scope", sa.Text, nullable=False),
-    sa.Column("note", sa.Text, nullable=False),  # the reviewer's own, which erasure blanks
+    sa.Column("scope", Text, nullable=False),
+    sa.Column("note", Text, nullable=False),  # the reviewer's own, which erasure blanks
     sqlite_autoincrement=True,
 )
 
@@ -162,16 +162,16 @@ approvals = sa.Table(
     metadata,
     belongs_to("proposal", primary_key=True),
     belongs_to("decision"),
-    sa.Column("text", sa.Text, nullable=False),
-    sa.Column("scope", sa.Text, nullable=False),
+    sa.Column("text", Text, nullable=False),
+    sa.Column("scope", Text, nullable=False),
 )
 
 # Which runs were given which memories and rules, by name. A row is written before the run sees the text.
 uses = sa.Table(
     "uses",
     metadata,
-    sa.Column("memory", sa.Text, primary_key=True),
-    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("memory", Text, primary_key=True),
+    sa.Column("run", Text, primary_key=True),
     sa.Column("at", Time, nullable=False),
     sa.Index(None, "run"),
 )
@@ -180,7 +180,7 @@ uses = sa.Table(
 forgotten = sa.Table(
     "forgotten",
     metadata,
-    sa.Column("owner", sa.Text, primary_key=True),  # a digest of the user's name
-    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("owner", Text, primary_key=True),  # a digest of the user's name
+    sa.Column("digest", Text, primary_key=True),
     sa.Column("at", Time, nullable=False),
 )

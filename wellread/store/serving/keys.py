@@ -10,6 +10,8 @@ import sqlalchemy as sa
 
 from wellread.store.serving.tables import keys, members, server_values
 
+IDENTITY = "identity"  # the value that tells this record from its copies, which do not get it
+
 
 @dataclass(frozen=True)
 class Key:
@@ -72,7 +74,7 @@ def member(connection: sa.Connection, user: str) -> Member:
 
 
 def every_member(connection: sa.Connection) -> list[Member]:
-    return [Member(*row) for row in connection.execute(sa.select(members).order_by(members.c.user))]
+    return sorted((Member(*row) for row in connection.execute(sa.select(members))), key=lambda each: each.user)
 
 
 def set_member(connection: sa.Connection, given: Member) -> None:
@@ -88,3 +90,8 @@ def value(connection: sa.Connection, name: str) -> str | None:
 def set_value(connection: sa.Connection, name: str, text: str) -> None:
     connection.execute(sa.delete(server_values).filter_by(name=name))
     connection.execute(sa.insert(server_values).values(name=name, value=text))
+
+
+def values_under(connection: sa.Connection, prefix: str) -> dict[str, str]:
+    rows = connection.execute(sa.select(server_values).where(server_values.c.name.startswith(prefix)))
+    return {row.name.removeprefix(prefix): row.value for row in rows}

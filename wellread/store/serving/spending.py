@@ -39,4 +39,4 @@ def add(connection: sa.Connection, user: str, purpose: str, model: str, usage: U
 
 def of_month(connection: sa.Connection, month: str, user: str | None = None) -> list[Spending]:
     query = sa.select(spending).filter_by(month=month, **({} if user is None else {"user": user}))
-    return [Spending(*row) for row in connection.execute(query.order_by(*spending.primary_key))]
+    return [Spending(*row) for row in sorted(connection.execute(query))]

@@ -2,15 +2,15 @@
 
 import sqlalchemy as sa
 
-from wellread.store.tables import Id, belongs_to, metadata
+from wellread.store.tables import Id, Text, belongs_to, metadata
 
 keys = sa.Table(
     "keys",
     metadata,
-    sa.Column("name", sa.Text, primary_key=True),  # the id that lists show
-    sa.Column("digest", sa.Text, nullable=False, unique=True),
-    sa.Column("user", sa.Text, nullable=False),
-    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("name", Text, primary_key=True),  # the id that lists show
+    sa.Column("digest", Text, nullable=False, unique=True),
+    sa.Column("user", Text, nullable=False),
+    sa.Column("role", Text, nullable=False),
     sa.Column("collections", sa.JSON(none_as_null=True)),  # none means all
     sa.Column("forwards", sa.Boolean, nullable=False),  # a front end's, which names its users
     sa.Column("created", sa.Float(53), nullable=False),
@@ -21,8 +21,8 @@ keys = sa.Table(
 members = sa.Table(
     "members",
     metadata,
-    sa.Column("user", sa.Text, primary_key=True),
-    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("user", Text, primary_key=True),
+    sa.Column("role", Text, nullable=False),
     sa.Column("collections", sa.JSON(none_as_null=True)),
 )
 
@@ -31,11 +31,11 @@ turns = sa.Table(
     "turns",
     metadata,
     belongs_to("run", primary_key=True),
-    sa.Column("user", sa.Text, nullable=False),
-    sa.Column("asked", sa.Text, nullable=False),  # of the messages through the user's last
-    sa.Column("answered", sa.Text),  # of those and the reply, once it has been sent
-    sa.Column("request", sa.Text),  # of the client's idempotency key
-    sa.Column("message", sa.Text, nullable=False),  # the id under which the user's message is remembered
+    sa.Column("user", Text, nullable=False),
+    sa.Column("asked", Text, nullable=False),  # of the messages through the user's last
+    sa.Column("answered", Text),  # of those and the reply, once it has been sent
+    sa.Column("request", Text),  # of the client's idempotency key
+    sa.Column("message", Text, nullable=False),  # the id under which the user's message is remembered
     sa.Index(None, "user", "asked"),
     sa.Index(None, "user", "answered"),
     sa.Index(None, "user", "request"),
@@ -45,10 +45,10 @@ turns = sa.Table(
 spending = sa.Table(
     "spending",
     metadata,
-    sa.Column("month", sa.Text, primary_key=True),  # as 2026-05, in UTC
-    sa.Column("user", sa.Text, primary_key=True),
-    sa.Column("purpose", sa.Text, primary_key=True),
-    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("month", Text, primary_key=True),  # as 2026-05, in UTC
+    sa.Column("user", Text, primary_key=True),
+    sa.Column("purpose", Text, primary_key=True),
+    sa.Column("model", Text, primary_key=True),
     sa.Column("calls", Id, nullable=False),
     sa.Column("unpriced_calls", Id, nullable=False),
     sa.Column("input_tokens", Id, nullable=False),
@@ -59,6 +59,6 @@ spending = sa.Table(
 server_values = sa.Table(
     "server_values",
     metadata,
-    sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("value", sa.Text, nullable=False),
+    sa.Column("name", Text, primary_key=True),
+    sa.Column("value", Text, nullable=False),
 )

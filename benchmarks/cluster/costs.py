@@ -1,0 +1,84 @@
+"""The unit costs behind the sizing table, on PostgreSQL with the embedded index. Prints one JSON line.
+
+Run it as `python -m benchmarks.cluster.costs KIT`, with KIT as for benchmarks/run.py.
+"""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import psycopg
+
+from benchmarks.run import write_corpus
+from scripts.servers import PostgresServer
+from wellread import Library
+from wellread.library import shelf_of
+from wellread.retrieval import analyzer
+from wellread.store.postgres import Postgres
+
+QUESTIONS, USERS = 100, 10
+
+
+def main(kit: Path) -> None:
+    held: dict[str, list[float]] = {"all": [], "collection": [], "other": []}
+    writing = Postgres.writing
+
+    @contextmanager
+    def timed(database: Postgres, only: str | None = None) -> Iterator[Any]:
+        with writing(database, only) as connection:
+            started = time.perf_counter()
+            yield connection
+        held["all" if only is None else "collection" if only.startswith("collection") else "other"].append(
+            time.perf_counter() - started
+        )
+
+    with (
+        PostgresServer(is_durable=True) as server,
+        tempfile.TemporaryDirectory() as folder,
+        patch.object(Postgres, "writing", timed),
+    ):
+        os.environ["WELLREAD_DATABASE_URL"] = server.url
+
+        def size() -> int:
+            with psycopg.connect(server.url) as connection:
+                total = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
+                return int(next(connection.execute(total))[0])
+
+        (docs := Path(folder, "docs")).mkdir()
+        queries = write_corpus(kit, "cranfield", docs)
+        with Library(Path(folder, "home")) as library:
+            empty, started = size(), time.perf_counter()
+            chunks = library.ingest(docs).chunks
+            seconds, ingested = time.perf_counter() - started, size()
+            for user in range(USERS):
+                library.ask(queries[-1], user=f"user {user}")
+            held["all"].clear()
+            before, spent = size(), time.process_time()
+            for number, query in enumerate(queries[:QUESTIONS]):
+                library.ask(query, user=f"user {number % USERS}")
+            spent = time.process_time() - spent
+            with shelf_of(library).bench.database.reading() as connection:
+                texts = connection.exec_driver_sql("SELECT text FROM chunks").scalars().all()
+            costs = {
+                "chunks": chunks,
+                "chunks a second": chunks / seconds,
+                "record bytes a chunk": (ingested - empty) / chunks,
+                "distinct terms a chunk": sum(len(set(analyzer.terms(each))) for each in texts) / chunks,
+                "ms of its collection's lock a chunk": 1000 * sum(held["collection"]) / chunks,
+                "record bytes a question": (size() - before) / QUESTIONS,
+                "processor ms a question": 1000 * spent / QUESTIONS,
+                "turns at the write lock a question": len(held["all"]) / QUESTIONS,
+                "ms of the write lock a question": 1000 * sum(held["all"]) / QUESTIONS,
+            }
+    print(json.dumps({name: round(value, 2) for name, value in costs.items()}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,269 @@
+"""Runs, extraction and ingest on real workers. Each has a home of its own, and only the servers in common."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from tests.agent.support import wait_until
+from tests.observing.collector import Collector
+from tests.server.support import RENT, said
+from tests.servers.support import as_bytes, histories, prefix, with_temporal
+from tests.support import NOTES, prose, searchable, write
+from wellread import Memory, Runs, events
+from wellread.agent import loading
+from wellread.orders import RunOrder
+
+FAMILY = """
+import os, pathlib
+from wellread import Agent, Limits, Reply, ScriptedModel, ToolCall, subagent, tool
+
+@tool(effects="none", untrusted=True)
+def read() -> str:
+    return "A secretive page."
+
+@tool(egress=True)
+def send() -> str:
+    with open(pathlib.Path(__file__).with_name("sent"), "a") as file:
+        file.write("once\\n")
+    return "Sent."
+
+def below(request):
+    last = request.messages[-1]
+    return last.text if last.role == "tool" else ToolCall(last.text)
+
+def above(request):
+    results = [each.text for each in request.messages if each.role == "tool"]
+    if not results:
+        return Reply(calls=(ToolCall("helper", {"task": "read"}),) * 2)
+    return ToolCall("helper", {"task": "send"}) if len(results) == 2 else " ".join(results)
+
+helper = Agent(tools=[read, send], model=ScriptedModel(below), name="helper")
+agent = Agent(tools=[subagent(helper, "Helps.")], model=ScriptedModel(above))
+"""
+
+
+def agent_in(file):
+    return loading.load(str(file))["agent"]
+
+
+def times(file, name):
+    return len(file.with_name(name).read_text().split()) if file.with_name(name).exists() else 0
+
+
+def ended(kind, count):
+    kept = wait_until(lambda: len(found := histories(kind)) >= count and found)
+    if folder := os.environ.get("KEEP_HISTORIES"):  # for tests/workers/histories
+        for place, each in enumerate(kept):
+            name = f"{os.environ['PYTEST_CURRENT_TEST'].split('::')[1][5:35]}_{place}.json"
+            write(Path(folder, name), json.dumps({"id": each.workflow_id, "history": each.to_json_dict()}))
+    return kept
+
+
+def test_the_same_commands_work_and_a_waiting_run_has_no_workflow(worker, shop, cli):
+    assert worker("--agent", shop).ready["agents"] == ["wellread", "shop"]
+    waiting = cli.json("run", "order", "--agent", shop)
+    assert (waiting["status"], times(shop, "ordered")) == ("waiting", 0)
+    ended("run", 1)
+    shop.rename(shop.with_name("elsewhere.py"))  # the approver's machine need not have it
+    assert cli.json("runs", "approve", waiting["run"])["answer"] == "Ordered soup."
+    assert times(shop, "ordered") == 1
+    kept = as_bytes(ended("run", 2))
+    assert waiting["run"].encode() in kept and b"soup" not in kept
+
+
+def test_a_run_waits_for_a_worker_that_has_its_agent(worker, shop, cli):
+    assert worker().ready
+    with cli.start("run", "pay", "--agent", shop, "--json") as caller:
+        assert f"wellread worker --agent {shop}" in caller.stderr.readline()
+        (listed,) = Runs().list()
+        assert (listed.status, listed.interrupted, times(shop, "paid")) == ("running", False, 0)
+        worker("--agent", shop)
+        assert json.loads(caller.communicate()[0])["answer"] == "Paid 5."
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_run_of_a_dead_or_frozen_worker_moves_on(worker, shop, how):
+    first, agent = worker("--agent", shop), agent_in(shop)
+    stream = agent.stream("wait")
+    run = next(stream).run
+    wait_until(lambda: times(shop, "waiting"))
+    first.process.send_signal(how)
+    worker("--agent", shop)
+    wait_until(lambda: times(shop, "waiting") == 2, 120)
+    first.process.send_signal(signal.SIGCONT)
+    shop.with_name("go").touch()
+    assert list(stream)[-1].result.answer == "Went."
+    assert [each.kind for each in agent.runs.timeline(run)].count("returned") == 1
+
+
+def test_cancelling_works_from_either_side_and_a_stop_drains(worker, shop):
+    own, agent = worker("--agent", shop), agent_in(shop)
+    streams = [agent.stream("wait") for _ in range(3)]
+    one, two, _ = (next(each).run for each in streams)
+    wait_until(lambda: times(shop, "waiting") == 3)
+    agent.cancel(one)
+    name = f"{prefix()}run-{two}"
+    with_temporal(lambda client: client.get_workflow_handle(name).cancel())
+    assert [list(each)[-1].result.status for each in streams[:2]] == ["cancelled"] * 2
+    ended("run", 2)
+    own.process.terminate()
+    wait_until(lambda: "stops after" in own.log)
+    shop.with_name("go").touch()
+    assert own.process.wait(60) == 0
+    assert isinstance(
+        next(each for each in streams[2] if not isinstance(each, events.ToolStarted | events.ModelReplied)),
+        events.ToolFinished,
+    )
+
+
+def test_subagents_are_child_workflows_under_their_parents_guards(worker, tmp_path):
+    file = write(tmp_path / "family.py", FAMILY)
+    assert worker("--agent", file, "--concurrency", 1).ready["agents"][1] == "agent.family"
+    agent = agent_in(file)
+    *told, stopped = agent.stream("Go")
+    assert [each.call for each in told if isinstance(each, events.ToolFinished) and "/" in each.call] in (
+        ["1.1/1.1", "1.2/1.1"],
+        ["1.2/1.1", "1.1/1.1"],
+    )
+    assert [(each.call, each.tool) for each in stopped.result.waiting] == [("2.1/1.1", "send")]
+    assert times(file, "sent") == 0
+    agent.runs.approve(stopped.run)
+    assert agent.resume(stopped.run).answer == "A secretive page. A secretive page. Sent."
+    assert times(file, "sent") == 1
+    kept = ended("run", 6)
+    children = [
+        each
+        for each in kept
+        if each.events[0].workflow_execution_started_event_attributes.parent_workflow_execution.workflow_id
+    ]
+    assert len(children) == 4 and b"secretive" not in as_bytes(kept)
+
+
+def test_a_long_run_continues_as_new(worker, tmp_path):
+    file = write(tmp_path / "family.py", FAMILY)
+    agent = agent_in(file)
+    assert worker("--agent", file).ready
+    run, own = agent.start("Go"), prefix()
+    order = RunOrder(1, f"{own}run-", f"{own}agent-agent.family", stretches_a_history=1)
+    with_temporal(
+        lambda client: client.execute_workflow("Run", order, id=f"{own}run-{run.id}", task_queue=f"{own}workflows")
+    )
+    assert agent.runs.get(run.id).status == "waiting"
+    lasts = [each.events[-1] for each in ended(f"run-{run.id}", 3)]
+    assert [each.HasField("workflow_execution_continued_as_new_event_attributes") for each in lasts] == [
+        True,
+        True,
+        False,
+    ]
+
+
+def test_the_sweep_repairs_a_lost_wake_up(worker, shop, cli, unanswered_url):
+    worker("--agent", shop)
+    down = {"WELLREAD_TEMPORAL_ADDRESS": unanswered_url.removeprefix("http://")}
+    error = cli.json("run", "pay", "--agent", shop, "--id", "lost", env=down, status=1)["error"]
+    assert "WELLREAD_TEMPORAL" in error and "Run lost is saved" in error
+    with Runs() as runs:
+        assert wait_until(lambda: runs.get("lost").answer, 120) == "Paid 5."
+    ended("sweep", 1)
+
+
+def test_a_worker_that_cannot_go_on_fails_the_run_and_says_why(worker, served, cli, library, monkeypatch):
+    library.add_text("The rent is 1,850 euros a month.")
+    assert worker().ready
+    served([RENT])
+    error = cli.json("ask", "What is the rent?", status=1)["error"]
+    assert "A worker could not go on" in error and "no model is set" in error
+    assert b"no model" not in as_bytes(ended("run", 1))
+
+
+def test_any_server_streams_a_run_and_takes_its_approval(worker, served, serve, shop, library, tmp_path):
+    def script(request):
+        if "response_format" in request:
+            return {"facts": [], "instructions": []}
+        return RENT
+
+    library.ingest(NOTES)
+    model = served(script)
+    own = worker("--agent", shop, "--port", 0, WELLREAD_LOG_FORMAT="json")
+    one, other = serve("--agent", shop), serve("--home", tmp_path / "other")
+    run = one.http().post("/api/runs", json={"model": "shop", "task": "order"}).json()["run"]
+    assert other.http().post(f"/api/runs/{run}/approve").json()["answer"] == "Ordered soup."
+    assert "Ordered soup." in other.http().get(f"/api/runs/{run}/events").text
+    asked = said("My bakery has nine ovens. What is the rent?")
+    chunks = other.openai().chat.completions.create(model="wellread", messages=asked, stream=True)
+    assert (
+        "".join(each.choices[0].delta.content or "" for each in chunks if each.choices).count("1,850 euros a month")
+        == 1
+    )
+    with Memory() as memory:
+        assert b"ovens" not in as_bytes(ended("extraction", 1)) + as_bytes(histories("run"))
+        assert library.status().waiting_extractions == 0 and memory.search("ovens")
+    assert any("response_format" in each for each in model.requests)
+    assert other.http().get("/readyz").json() == {"status": "ok", "checks": {"record": "ok", "temporal": "ok"}}
+    counters = httpx2.get(f"{own.ready['url']}/metrics", trust_env=False).text
+    assert 'wellread_operation_seconds_count{operation="execute_tool",outcome="ok"} 1.0' in counters
+    assert "wellread_tokens_total{" not in other.http().get("/metrics").text  # it called no model itself
+    lines = [json.loads(line) for line in own.log.splitlines()]
+    assert [each["message"] for each in lines if each.get("run") == run] == [
+        f"Run {run} is {each}." for each in ("waiting", "completed")
+    ]
+
+
+def test_one_trace_joins_the_caller_and_the_workers(worker, cli, tmp_path, monkeypatch):
+    file = write(tmp_path / "family.py", FAMILY)
+    with Collector() as collector:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
+        for name, words in (
+            ("first", ("run", "Go", "--agent", file, "--id", "one")),
+            ("second", ("runs", "approve", "one")),
+        ):
+            own = worker("--agent", file, OTEL_SERVICE_NAME=name)
+            cli.json(*words)
+            own.process.terminate()
+            own.process.wait(60)
+    spans = collector.spans
+    assert len({each.trace for each in spans}) == 1 and {each.service for each in spans} == {
+        "wellread",
+        "first",
+        "second",
+    }
+    assert [each.name for each in spans if each.parent not in {other.id for other in spans}] == [
+        "invoke_workflow agent"
+    ]
+    assert [each.service for each in spans if each.name == "execute_tool send"] == ["second"]
+
+
+def test_a_large_ingest_is_spread_in_batches(worker, library, docs, cli):
+    for number in range(120):
+        write(docs / f"private-{number}.md", prose(number, 1))
+    write(docs / "broken.pdf", "%PDF-1.4 and no more")
+    own = worker()
+    report = cli.json("ingest", docs, status=1)
+    assert (report["added"], report["chunks"], report["embedded"], report["notices"]) == (120, 120, 120, [])
+    assert [Path(each["path"]).name for each in report["problems"]] == ["broken.pdf"]
+    assert len(searchable(library)) == 120 and not library.search("river").unfinished
+    assert b"private" not in as_bytes(ended("ingest", 2))
+    assert own.log.count("of an ingest is read") == 3
+
+
+def test_files_that_a_worker_does_not_see_as_they_were_are_read_by_the_caller(worker, docs, cli):
+    for number in range(60):
+        write(docs / f"{number}.md", prose(number, 1))
+    with cli.start("ingest", docs, "--json") as caller:
+        wait_until(
+            lambda: (
+                cli.json("status")["collections"]
+                and with_temporal(
+                    lambda client: client.count_workflows(f"WorkflowId STARTS_WITH '{prefix()}ingest'")
+                ).count
+            )
+        )
+        write(docs / "7.md", "It has changed.")
+        worker()
+        report = json.loads(caller.communicate()[0])
+    assert (report["added"], report["problems"]) == (60, [])
+    assert "Workers left 1 of the files" in report["notices"][0]

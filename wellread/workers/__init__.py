@@ -1,0 +1,1 @@
+"""`wellread worker`: runs, subagents, extraction and ingest as Temporal workflows."""

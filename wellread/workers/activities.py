@@ -1,0 +1,186 @@
+"""What workflows have done. An error goes to the log and the record, since its words must stay out of a history."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from wellread.agent.api import Agent
+from wellread.agent.journal import LeaseLost
+from wellread.agent.routes import route_of
+from wellread.agent.runs import Runs, interrupt, record_of
+from wellread.agent.state import FINAL
+from wellread.agent.working import work_on
+from wellread.dispatch import Dispatcher
+from wellread.errors import StoreError, WellreadError
+from wellread.ingest.spreading import read_batch
+from wellread.ingest.workbench import Workbench
+from wellread.memory.extractor import Extractor
+from wellread.observing.logs import about_run
+from wellread.orders import IngestOrder, RunOrder, Stretch
+from wellread.store import batches, runs
+from wellread.store.memory import chores
+from wellread.store.runs import RunRow
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+STRETCH_SECONDS = 20  # the log has each step, so Temporal need not hear of each
+PULSE_SECONDS = 1
+MOST_ATTEMPTS = 10  # each but the first follows a worker's death or silence
+NEGLECTED_SECONDS = 10
+BATCHES_A_HISTORY = 500
+_DEADLY = f"{MOST_ATTEMPTS} workers in a row died or fell silent in this run. See their logs before you resume it."
+
+
+async def _beating(work: Callable[[threading.Event], Coroutine[Any, Any, T]]) -> T:
+    """When Temporal takes an activity back, the step in hand still ends, so that its call is not left in doubt."""
+    stop = threading.Event()
+    task = asyncio.ensure_future(work(stop))
+    try:
+        while not task.done():
+            activity.heartbeat()
+            await asyncio.wait([task], timeout=PULSE_SECONDS)
+            if activity.is_worker_shutdown():
+                stop.set()
+    except asyncio.CancelledError:
+        stop.set()
+        if activity.is_worker_shutdown():
+            task.cancel()
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+        if not task.cancelled() and task.exception():
+            log.warning("Work that Temporal took back failed: %s", task.exception())
+        raise
+    try:
+        return task.result()
+    except Exception as error:  # noqa: BLE001  it is logged, and Temporal tries again
+        _log(f"Activity {activity.info().activity_type} failed", error)
+        kind = type(error).__name__
+    raise ApplicationError("The worker's log says why.", type=kind)
+
+
+def _log(what: str, error: Exception) -> None:
+    log.warning("%s: %s", what, error, exc_info=None if isinstance(error, WellreadError) else error)
+
+
+class RunActivities:
+    """For one agent's queue."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._record = agent, record_of(agent.runs)
+
+    @activity.defn(name="advance")
+    async def advance(self, order: RunOrder, is_first: bool) -> Stretch:
+        return await _beating(lambda stop: self._advance(order, is_first, stop))
+
+    async def _advance(self, order: RunOrder, is_first: bool, stop: threading.Event) -> Stretch:
+        try:
+            if not (row := await asyncio.to_thread(self._row, order.run)):
+                return Stretch("stopped")
+            with about_run(row.name):
+                return await self._stretch(row, order, is_first, stop)
+        except (StoreError, LeaseLost) as error:
+            _log("A run is taken up again", error)
+            return Stretch("later")
+
+    async def _stretch(self, row: RunRow, order: RunOrder, is_first: bool, stop: threading.Event) -> Stretch:
+        deadline = time.monotonic() + STRETCH_SECONDS
+        try:
+            if activity.info().attempt > MOST_ATTEMPTS:
+                raise WellreadError(_DEADLY)
+            stretch = await work_on(
+                self._agent, row, order, lambda: stop.is_set() or time.monotonic() > deadline, is_first=is_first
+            )
+        except (StoreError, LeaseLost):
+            raise
+        except Exception as error:  # noqa: BLE001  it becomes the run's reason
+            _log(f"Run {row.name} cannot go on here", error)
+            reason = str(error) if isinstance(error, WellreadError) else f"{type(error).__name__}: {error}"
+            await asyncio.to_thread(interrupt, self._record, row.name, f"A worker could not go on with it. {reason}")
+            return Stretch("stopped")
+        if stretch.outcome == "stopped" and (now := await asyncio.to_thread(self._row, row.id)):
+            log.info("Run %s is %s.", row.name, now.status)
+        return stretch
+
+    def _row(self, id_: int) -> RunRow | None:
+        with self._record.database.reading() as connection:
+            return runs.by_id(connection, id_)
+
+
+class HomeActivities:
+    """Those that need no agent."""
+
+    def __init__(self, bench: Workbench, all_runs: Runs, extractor: Extractor | None, dispatcher: Dispatcher) -> None:
+        self._bench, self._runs, self._extractor, self._dispatcher = bench, all_runs, extractor, dispatcher
+
+    @activity.defn(name="cancel")
+    async def cancel(self, id_: int) -> None:
+        def cancel() -> None:
+            with self._bench.database.reading() as connection:
+                row = runs.by_id(connection, id_)
+            if row and row.status not in FINAL:
+                self._runs.cancel(row.name)
+
+        await _beating(lambda _: asyncio.to_thread(cancel))
+
+    @activity.defn(name="extract")
+    async def extract(self, space: int) -> Stretch:
+        def extract(stop: threading.Event) -> Stretch:
+            assert self._extractor
+            deadline = time.monotonic() + STRETCH_SECONDS
+            try:
+                while self._extractor.read_next(space):
+                    if stop.is_set() or time.monotonic() > deadline:
+                        return Stretch("more")
+            except Exception as error:  # noqa: BLE001  the queue keeps the message
+                _log("A message waits to be read for memory", error)
+                return Stretch("later")
+            return Stretch("stopped")
+
+        return await _beating(lambda stop: asyncio.to_thread(extract, stop))
+
+    @activity.defn(name="next_batches")
+    async def next_batches(self, order: IngestOrder) -> list[int]:
+        def look() -> list[int]:
+            with self._bench.database.reading() as connection:
+                return batches.undone(connection, order.collection, order.after, BATCHES_A_HISTORY)
+
+        return await _beating(lambda _: asyncio.to_thread(look))
+
+    @activity.defn(name="read_batch")
+    async def read_batch(self, id_: int) -> Stretch:
+        """One that keeps failing is left to the process that began the ingest, which can tell a person why."""
+        if activity.info().attempt > MOST_ATTEMPTS // 2:
+            return Stretch("stopped")
+        is_done = await _beating(lambda stop: asyncio.to_thread(read_batch, self._bench, id_, stop))
+        log.info("Batch %d of an ingest is %s.", id_, "read" if is_done else "handed back")
+        return Stretch("stopped" if is_done else "later")
+
+    @activity.defn(name="sweep")
+    async def sweep(self) -> None:
+        async def sweep(stop: threading.Event) -> None:
+            neglected, unread = await asyncio.to_thread(self._neglected)
+            for row, route in neglected:
+                await self._dispatcher.wake_run(row.id, row.name, route, only_if_absent=True)
+            for space in unread:
+                await self._dispatcher.wake_extraction(space, only_if_absent=True)
+
+        await _beating(sweep)
+
+    def _neglected(self) -> tuple[list[tuple[RunRow, str]], list[int]]:
+        before, found = time.time() - NEGLECTED_SECONDS, []
+        with self._bench.database.reading() as connection:
+            unread = chores.spaces_due(connection, before) if self._extractor else []
+            for row in reversed(runs.newest(connection, None, roots_only=True, status="running")):
+                if row.updated < before and (
+                    route := route_of(row.agent, runs.events(connection, row.id, through=1)[0].envelope)
+                ):
+                    found.append((row, route))
+        return found, unread

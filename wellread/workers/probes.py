@@ -1,0 +1,46 @@
+"""A worker's only listener: /metrics, /healthz and /readyz."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from wellread.errors import WellreadError
+from wellread.upkeep.vitals import METRICS_TYPE, Vitals
+
+
+@contextmanager
+def answering_probes(vitals: Vitals, host: str, port: int) -> Iterator[str]:
+    """Gives its address. It asks for no key, so it shows this process's counters, and nothing of the record."""
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            status, kind, body = 404, "application/json", b'{"error": "It has /metrics, /healthz and /readyz."}'
+            if self.path == "/metrics":
+                status, kind, body = 200, METRICS_TYPE, vitals.counters()
+            elif self.path == "/healthz":
+                status, body = 200, b'{"status": "ok"}'
+            elif self.path == "/readyz":
+                status, report = vitals.readiness()
+                body = json.dumps(report).encode()
+            self.send_response(status)
+            self.send_header("content-type", kind)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *arguments: object) -> None:
+            """A probe every few seconds would drown the log."""
+
+    try:
+        server = ThreadingHTTPServer((host, port), Handler)
+    except (OSError, OverflowError) as error:
+        raise WellreadError(f"It cannot listen on {host}, port {port}: {error}. Choose another --port.") from error
+    with server:
+        threading.Thread(target=server.serve_forever, name="wellread-probes", daemon=True).start()
+        try:
+            yield f"http://{host}:{server.server_address[1]}"
+        finally:
+            server.shutdown()
