@@ -49,15 +49,12 @@ async def _beating(work: Callable[[threading.Event], Coroutine[Any, Any, T]]) ->
                 stop.set()
     except asyncio.CancelledError:
         stop.set()
-        if activity.is_worker_shutdown():
-            task.cancel()
         try:
+            if activity.is_worker_shutdown():  # the drain is over
+                raise
             await asyncio.wait([task])
         finally:
             task.cancel()
-        if not task.cancelled() and task.exception():
-            log.warning("Work that Temporal took back failed: %s", task.exception())
-        raise
     try:
         return task.result()
     except Exception as error:  # noqa: BLE001  it is logged, and Temporal tries again
