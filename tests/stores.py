@@ -58,9 +58,9 @@ def tamper(home, *statements):
 
 
 def postgres_files():
-    """The bytes of the test's database on the server's disk, without the write-ahead log."""
+    """The bytes of the test's tables and indexes on the server's disk."""
     if not (url := os.environ.get("WELLREAD_DATABASE_URL")):
         return {}
     administer("CHECKPOINT", url)
-    paths = "SELECT pg_relation_filepath(oid) AS path FROM pg_class WHERE relname = 'pg_statistic' OR oid >= 16384"
+    paths = "SELECT pg_relation_filepath(oid) AS path FROM pg_class WHERE oid >= 16384"
     return dict(administer(f"SELECT path, pg_read_binary_file(path) FROM ({paths}) own WHERE path IS NOT NULL", url))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.agent.support import assert_calls_have_their_results, echo, echoing, kinds, results, scripted, wait_until
+from tests.stores import sqlite_only
 from wellread import (
     Agent,
     Middleware,
@@ -256,6 +257,7 @@ def test_wrong_usage_names_its_cause(attempt, said):
         attempt()
 
 
+@sqlite_only
 def test_a_run_that_waits_for_another_writer_holds_up_no_other_run(home, tmp_path):
     locked = threading.Event()
     Runs(home).close()

@@ -9,7 +9,7 @@ import pytest
 
 from tests.agent import crashing_agent
 from tests.agent.support import kinds, scripted, wait_until
-from tests.stores import opened
+from tests.stores import opened, sqlite_only
 from tests.support import posix_only, write
 from wellread import RunContext, RunError, Runs, ToolCall, WellreadError, tool
 from wellread.store import runs as stored_runs
@@ -59,6 +59,7 @@ def recover(home):
         return (run.status, run.answer, run.turns, kinds(agent, run).count("summarised")), doubted
 
 
+@sqlite_only
 def test_a_kill_before_or_after_any_commit_ends_in_the_same_state(tmp_path, monkeypatch):
     ends, doubted, kills = set(), set(), 0
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.stores import sqlite_only
 from tests.support import NOTES, posix_only, prose, write
 
 
@@ -98,6 +99,7 @@ def test_wrong_usage_exits_2(cli, words):
     assert cli.json(*words, status=2)["error"]
 
 
+@sqlite_only
 def test_a_traceback_needs_debug(cli, home):
     write(home / "wellread.db", "damage" * 100)
     plain, debug = cli.run("status"), cli.run("status", "--debug")

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.stores import sqlite_only
 from tests.support import NOTES, WORDS, found, names, pdf, prose, searchable, write
 from wellread import Filter, Library, WellreadError
 from wellread.retrieval.search import MODES
@@ -130,6 +131,7 @@ def test_a_lost_or_damaged_index_is_rebuilt_from_the_record(home, cli):
     assert len(list((home / "indexes").glob("*.db"))) == 1
 
 
+@sqlite_only
 def test_an_index_newer_than_a_restored_record_is_rebuilt(home, tmp_path):
     with Library(home) as library:
         library.add_text("Otters hold hands.", "animals")

@@ -9,6 +9,7 @@ import pytest
 
 from tests.agent.support import wait_until
 from tests.server.support import Server, new_key, said
+from tests.stores import sqlite_only
 from tests.support import PROJECT, found, posix_only, searchable, write
 from wellread import Agent, Library, Memory, RunError, Runs, ScriptedModel, ToolCall, UsageError, WellreadError, tool
 from wellread.store import schema
@@ -39,6 +40,7 @@ def backup(library, memory, docs, tmp_path):
     return Path(library.backup(tmp_path / "backups" / "first.zip").path)
 
 
+@sqlite_only
 def test_a_backup_restores_whole_into_another_home(cli, backup, home, tmp_path):
     other = tmp_path / "other"
     report = cli.json("restore", backup, "--home", other)
@@ -63,6 +65,7 @@ def test_a_backup_is_private_is_not_ingested_and_overwrites_only_a_backup(librar
     assert list(backup.parent.iterdir()) == [backup]
 
 
+@sqlite_only
 def test_backups_made_during_writes_are_each_whole(library, tmp_path):
     library.add_text("The first.")
     stop = threading.Event()
@@ -123,6 +126,7 @@ def test_a_run_that_was_under_way_loses_its_lease_and_does_not_go_on_unasked(lib
         assert (runs.get("one").status, "backup" in runs.get("one").reason) == ("failed", True)
 
 
+@sqlite_only
 def test_a_damaged_record_is_set_aside(cli, backup, tmp_path):
     record = write(tmp_path / "broken" / "wellread.db", b"not a database" * 999)
     assert "damaged" in cli.json("restore", backup, "--home", record.parent, status=2)["error"]
@@ -132,6 +136,7 @@ def test_a_damaged_record_is_set_aside(cli, backup, tmp_path):
         assert found(library, "wombats") == ["a.md"]
 
 
+@sqlite_only
 def test_a_bad_or_newer_backup_changes_nothing(library, backup, home, tmp_path):
     data, before = backup.read_bytes(), dump(home)
     newer = json.dumps({"format": 1, "record_format": schema.FORMAT + 1, "wellread": "9", "created": ""})

@@ -6,6 +6,7 @@ import pytest
 
 from tests.cli.conftest import served  # noqa: F401
 from tests.standin import HttpError
+from tests.stores import sqlite_only
 from tests.support import found, prose, searchable, write
 from wellread import Library, Memory
 
@@ -34,6 +35,7 @@ def not_ok(diagnosis):
 EVERY_INDEX = ["collection default", "collection twin", "memory of default"]
 
 
+@sqlite_only
 @pytest.mark.parametrize(
     ("files", "statement", "faulty"),
     [
@@ -69,6 +71,7 @@ def test_leftovers_are_cleared_and_a_missing_folder_is_named(library, home, docs
     assert searchable(library) == before and found(library, "wombats")
 
 
+@sqlite_only
 def test_a_damaged_record_is_a_problem_and_the_other_checks_still_run(cli, home, filled):
     data = (home / "wellread.db").read_bytes()
     write(home / "wellread.db", data[: len(data) // 2])

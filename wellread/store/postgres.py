@@ -13,7 +13,7 @@ from wellread.store import schema
 from wellread.store.database import BUSY_SECONDS, Database, Transaction, as_json, upgrading
 from wellread.store.failures import explained
 from wellread.store.locks import Lock
-from wellread.store.postgres_link import Link, is_outage, patiently
+from wellread.store.postgres_link import Link, patiently
 from wellread.store.postgres_locks import AdvisoryLock, LockSession
 
 KEPT_CONNECTIONS, MOST_CONNECTIONS = 4, 12
@@ -21,10 +21,10 @@ STALLED_WRITER_SECONDS = 15  # a process that is paused inside a transaction hol
 STALLED_READER_SECONDS = 600
 FIRST_PATIENCE = 3  # seconds; at the start a wrong address is likelier than a restart
 LARGEST_REWRITTEN = 64_000_000  # bytes; a table is locked against readers too while it is rewritten
-REWRITE_PATIENCE = 3
-_OLDER_SNAPSHOTS = sa.text(
-    "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid() "
-    "AND age(backend_xmin) >= age(xid(CAST(:now AS xid8)))"
+SNAPSHOT_PATIENCE, REWRITE_PATIENCE = 10, 3  # seconds; readers queue behind the second
+_HAS_OLDER_SNAPSHOTS = sa.text(  # an older writer in any of the server's databases would age the rewrite's own
+    "SELECT pg_snapshot_xmin(pg_current_snapshot()) <= CAST(:now AS xid8) OR EXISTS (SELECT FROM pg_stat_activity "
+    "WHERE datname = current_database() AND age(backend_xmin) >= age(xid(CAST(:now AS xid8))))"
 )
 _SIZES = sa.text(
     "SELECT relname, pg_total_relation_size(oid) FROM pg_class WHERE relkind = 'r' AND relname = ANY(:names) "
@@ -130,10 +130,10 @@ class Postgres(Database):
 
     def _outwait_older_snapshots(self) -> bool:
         """A rewrite keeps the rows that such a snapshot could still see."""
-        deadline = time.monotonic() + REWRITE_PATIENCE
+        deadline = time.monotonic() + SNAPSHOT_PATIENCE
         with self._link.explained(), self._engine.connect() as connection:
             now = connection.exec_driver_sql("SELECT pg_current_xact_id()::text").scalar_one()
-            while connection.scalar(_OLDER_SNAPSHOTS, {"now": now}):
+            while connection.scalar(_HAS_OLDER_SNAPSHOTS, {"now": now}):
                 if time.monotonic() > deadline:
                     return False
                 time.sleep(0.02)
@@ -143,9 +143,9 @@ class Postgres(Database):
         with self._link.explained(), self._engine.connect() as connection:
             connection.exec_driver_sql(f"SET lock_timeout = '{REWRITE_PATIENCE}s'")
             try:
-                connection.exec_driver_sql(f"VACUUM FULL {table}")
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table}")
             except sa.exc.OperationalError as error:
-                if is_outage(error) or not isinstance(error.orig, psycopg.errors.LockNotAvailable):
+                if not isinstance(error.orig, psycopg.errors.LockNotAvailable):
                     raise
                 return False
         return True
