@@ -2,12 +2,13 @@
 
 import asyncio
 import hashlib
+import logging
 import re
 import secrets
 import time
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,6 +20,7 @@ from wellread.store.serving import keys
 
 if TYPE_CHECKING:
     from temporalio.client import Client, WorkflowHandle
+    from temporalio.runtime import Runtime
 
 T = TypeVar("T")
 OUTAGE_SECONDS = 30
@@ -29,6 +31,16 @@ TASK_TIMEOUT = timedelta(seconds=5)  # what a worker that dies while it decides 
 
 class TemporalError(WellreadError):
     """Temporal cannot be reached, or refuses."""
+
+
+@cache
+def _runtime() -> "Runtime":
+    """Its core would write coloured lines of its own, about each retry, between ours."""
+    from temporalio import runtime
+
+    forwarding = runtime.LogForwardingConfig(logging.getLogger("temporalio.core"))
+    only_errors = runtime.LoggingConfig(runtime.TelemetryFilter("ERROR", "ERROR"), forwarding=forwarding)
+    return runtime.Runtime(telemetry=runtime.TelemetryConfig(logging=only_errors))
 
 
 class Dispatcher:
@@ -75,6 +87,7 @@ class Dispatcher:
             own.temporal_address or "",
             namespace=own.temporal_namespace,
             api_key=own.temporal_api_key,
+            runtime=_runtime(),
             tls=tls if uses_tls else False,
         )
 

@@ -48,6 +48,8 @@ def test_a_home_arrives_whole_and_is_left_as_it_was(home, url, cli, monkeypatch,
     with Library(home) as library:
         library.add_text("Bees gather nectar.", "bees")  # new ids follow the old
         assert found(library, "nectar") == ["text:bees"]
+    assert "no erasure reaches it" in done["notices"][0]
+    assert "in PostgreSQL already" in cli.json("migrate", "--to", url + "2", status=2)["error"]
     assert "holds a record already" in cli.json("migrate", "--to", url, status=2)["error"]
 
 

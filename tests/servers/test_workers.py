@@ -132,7 +132,12 @@ def test_subagents_are_child_workflows_under_their_parents_guards(worker, tmp_pa
     assert [(each.call, each.tool) for each in stopped.result.waiting] == [("2.1/1.1", "send")]
     assert times(file, "sent") == 0
     agent.runs.approve(stopped.run)
-    assert agent.resume(stopped.run).answer == "A secretive page. A secretive page. Sent."
+    assert [each.call for each in told if isinstance(each, events.ToolStarted)].count("1.1") == 1
+    *told, stopped = agent.stream_resume(stopped.run)
+    assert stopped.result.answer == "A secretive page. A secretive page. Sent."
+    assert [each.call for each in told if isinstance(each, events.ToolStarted)] == ["2.1", "2.1/1.1"]
+    namesake = agent_in(write(tmp_path / "other" / "family.py", FAMILY.replace('[subagent(helper, "Helps.")]', "[]")))
+    assert "neither has a name" in namesake.run("Go").reason
     assert times(file, "sent") == 1
     kept = ended("run", 6)
     children = [
@@ -163,12 +168,15 @@ def test_a_long_run_continues_as_new(worker, tmp_path):
 
 def test_the_sweep_repairs_a_lost_wake_up(worker, shop, cli, unanswered_url):
     worker("--agent", shop)
+    agent = agent_in(shop)
+    stepped = agent.advance(agent.start("order").id)
     down = {"WELLREAD_TEMPORAL_ADDRESS": unanswered_url.removeprefix("http://")}
     error = cli.json("run", "pay", "--agent", shop, "--id", "lost", env=down, status=1)["error"]
     assert "WELLREAD_TEMPORAL" in error and "Run lost is saved" in error
     with Runs() as runs:
         assert wait_until(lambda: runs.get("lost").answer, 120) == "Paid 5."
     ended("sweep", 1)
+    assert agent.runs.get(stepped.id).steps == stepped.steps  # its own caller drives that one
 
 
 def test_a_worker_that_cannot_go_on_fails_the_run_and_says_why(worker, served, cli, library, monkeypatch):
@@ -209,7 +217,7 @@ def test_any_server_streams_a_run_and_takes_its_approval(worker, served, serve, 
     assert "wellread_tokens_total{" not in other.http().get("/metrics").text  # it called no model itself
     lines = [json.loads(line) for line in own.log.splitlines()]
     assert [each["message"] for each in lines if each.get("run") == run] == [
-        f"Run {run} is {each}." for each in ("waiting", "completed")
+        f"Run {run} stopped: {each}." for each in ("waiting", "completed")
     ]
 
 

@@ -46,6 +46,7 @@ async def drive(record: Record, row: RunRow, how: Drive, report: Callable[[RunRo
 
     async with record.leased(row, on_event) as journal:
         if journal:
+            journal.stamp = {"stepped": True} if how.one_step else {}  # so that no sweep takes it from its caller
             session = Session(
                 how.blueprint, journal, how.context, how.resources, how.listener, record, how.parent, how.handout
             )

@@ -38,6 +38,8 @@ async def hand_over(record: Record, row: RunRow, how: Handover) -> tuple[RunRow,
     state = await asyncio.to_thread(_resumed, record, row, how.limits)
     follower = _Follower(record, row, state, how)
     follower.tell_text()
+    if how.listener and state.children:
+        await asyncio.to_thread(follower.take_up_subagents, state, "")
     if state.status in FINAL:
         return row, state
     try:
@@ -67,7 +69,16 @@ class _Follower:
         self._record, self._row, self._state, self._how = record, row, state, how
         self._seen = {row.id: state.seq}
         self._prefixes = {row.id: ""}  # a subagent's calls are told as its parent's
+        self._open_calls: set[tuple[int, str]] = set()
         self._told, self._is_taken_up = 0, False
+
+    def take_up_subagents(self, parent: State, prefix: str) -> None:
+        """Those that were at work before this follower came."""
+        for key, name in parent.children.items():
+            if (call := parent.calls.get(key)) and not call.outcome:
+                row, state = self._record.read(name)
+                self._seen[row.id], self._prefixes[row.id] = state.seq, f"{prefix}{key}/"
+                self.take_up_subagents(state, self._prefixes[row.id])
 
     async def until(self, looked_at: "asyncio.Future[None] | None") -> None:
         """Until it is not running, or while it still waits, until a worker has `looked_at` it."""
@@ -120,8 +131,13 @@ class _Follower:
         self._seen[id_], self._is_taken_up, listener = event.seq, True, self._how.listener
         if is_own := id_ == self._row.id:
             self._state.apply(event)
-        if not listener:
+        call = id_, event.envelope.get("call", "")
+        if not listener or (event.kind == "called" and call in self._open_calls):  # as to take a subagent's report
             return
+        if event.kind == "called":
+            self._open_calls.add(call)
+        elif event.kind in ("held", "returned"):
+            self._open_calls.discard(call)
         if is_own and event.kind == "shown":
             self.tell_text()
         elif is_own and event.kind == "replied" and not self._how.text_of and event.payload.get("text"):

@@ -39,6 +39,7 @@ class Journal:
         self._writing, self._own_rows = threading.Lock(), partial(database.writing, f"run {row.id}")
         self._clock = time.monotonic()
         self._is_open = True
+        self.stamp: dict[str, bool] = {}  # for each envelope
 
     async def append(self, event: Event, only_if: Callable[[State], bool] | None = None) -> None:
         """Commit the event. What has happened is always recorded; what is about to happen takes `only_if`."""
@@ -110,4 +111,6 @@ class Journal:
     def _stamped(self, event: Event) -> Event:
         now = time.monotonic()
         seconds, self._clock = round(now - self._clock, 4), now  # so time spent waiting or dead is not counted
-        return replace(event, envelope=event.envelope | {"seconds": seconds}, seq=self.state.seq + 1, at=time.time())
+        return replace(
+            event, envelope=event.envelope | self.stamp | {"seconds": seconds}, seq=self.state.seq + 1, at=time.time()
+        )

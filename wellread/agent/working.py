@@ -10,6 +10,7 @@ from wellread.agent.family import lineage
 from wellread.agent.hooks import OneProcess
 from wellread.agent.journal import Journal
 from wellread.agent.record import Record
+from wellread.agent.routes import UNNAMED
 from wellread.agent.runs import record_of
 from wellread.agent.session import Handout, Session
 from wellread.agent.state import State
@@ -28,6 +29,8 @@ async def work_on(root: Agent, row: RunRow, order: RunOrder, is_due: Callable[[]
     _, blueprint, context, resources = await asyncio.to_thread(agent._ready, row.name, parent and parent.resources)
     if not blueprint or await _is_orphaned(record, parent):
         return Stretch("stopped")
+    if not parent and row.agent in UNNAMED:
+        await asyncio.to_thread(_refuse_a_namesake, record, agent, row)
     handout, was_stepped = None if _works_in_one_process(root) else Handout(frozenset(order.returned)), False
 
     async def pauses() -> bool:
@@ -43,6 +46,16 @@ async def work_on(root: Agent, row: RunRow, order: RunOrder, is_due: Callable[[]
     if not (parent or order.is_followed):
         await aftercare(agent, row)
     return Stretch("stopped")
+
+
+def _refuse_a_namesake(record: Record, agent: Agent, row: RunRow) -> None:
+    """Later in a run, other tools are an upgrade, which the loop sees to."""
+    started = record.header(row.name)[1].envelope
+    if started["tools"].keys() != agent._tools.keys() and not record.read(row.name)[1].turns:
+        raise UsageError(
+            f"Its agent has other tools than that of {started['file']}, and neither has a name. Give each its own, "
+            "with name=…, or restart the worker if the file has changed."
+        )
 
 
 def _placed(record: Record, root: Agent, row: RunRow) -> tuple[Agent, Session | None]:

@@ -9,7 +9,7 @@ from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, replace
 
 from wellread import events
-from wellread.agent.api import Agent, StartOptions, check_resumable
+from wellread.agent.api import Agent, StartOptions, check_resumable, is_left_to_workers
 from wellread.agent.middleware.limits import Limits
 from wellread.agent.results import Run, as_json, snapshot
 from wellread.agent.runs import Runs, record_of
@@ -86,6 +86,10 @@ def _go_on(arguments: Namespace, agent: Agent, run_id: str, limits: Limits | Non
             else:
                 result = _with_progress(agent, run_id, limits)
     except KeyboardInterrupt:
+        if is_left_to_workers(agent, run_id):
+            note(
+                f"Run {run_id} is still with the workers. To end it: {command_for(arguments)} cancel {shlex.quote(run_id)}"
+            )
         raise KeyboardInterrupt(f"`{command_for(arguments)} resume {shlex.quote(run_id)}`") from None
     _print(arguments, "run", as_json(result))
     return int(result.status in STOPPED_SHORT)

@@ -11,6 +11,7 @@ from wellread.cli.arguments import setting_flags
 from wellread.cli.progress import progress_display
 from wellread.cli.streams import note, print_json
 from wellread.cli.typesetting import display, styled
+from wellread.errors import UsageError
 from wellread.results import BackupReport, Diagnosis
 from wellread.settings import Settings, load_settings
 from wellread.store.database import Database
@@ -41,13 +42,21 @@ def run(arguments: Namespace) -> int:
 
 
 def _migrate(settings: Settings, url: str, as_json: bool) -> int:
-    from wellread.upkeep.migrating import migrate  # only this needs PostgreSQL's driver
+    from wellread.store.postgres_link import Link  # only this needs PostgreSQL's driver
+    from wellread.upkeep.migrating import migrate
 
+    if settings.database_url and Link(settings.database_url).place != Link(url).place:
+        raise UsageError(
+            "The record is in PostgreSQL already, and this would copy the home's own. To move it, use `wellread backup` "
+            "and `wellread restore`, or pg_dump."
+        )
     with progress_display("rows") as progress:
         done = migrate(settings.home, url, progress)
     summary = f"Copied {sum(done.rows.values()):,} rows, whose counts and hashes agree, to "
     print_json(asdict(done)) if as_json else display([styled(summary, (done.to, "cyan"))])
     note("Set WELLREAD_DATABASE_URL to use it, and run `wellread doctor` to build its indexes.")
+    for notice in done.notices:
+        note(f"Note: {notice}")
     return 0
 
 

@@ -68,6 +68,10 @@ class Database(ABC):
     def scrub(self) -> list[str]:
         """Leave no deleted byte in the files. Gives notices of those that are out of reach."""
 
+    def left_behind(self) -> list[str]:
+        """A notice of the home's own record, if this one has taken its place."""
+        return []
+
     def shrink(self) -> int:
         """Give unused space back to the disk, and tell how many bytes that was."""
         return 0

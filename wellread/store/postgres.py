@@ -123,10 +123,17 @@ class Postgres(Database):
             sizes = {row[0]: row[1] for row in connection.execute(_SIZES, {"names": list(_ERASED_FROM)})}
         small = [name for name in _ERASED_FROM if sizes.get(name, LARGEST_REWRITTEN) < LARGEST_REWRITTEN]
         rewritten = [name for name in small if self._rewrite(name)] if self._outwait_older_snapshots() else []
+        notices = [_BEYOND_REACH, *self.left_behind()]
         if left := [name for name in _ERASED_FROM if name not in rewritten]:
             remedy = f"Their owner can run: VACUUM (FULL, ANALYZE) {', '.join(left)}"
-            return [_BEYOND_REACH, f"Deleted bytes may remain in tables that are large, or were in use. {remedy}"]
-        return [_BEYOND_REACH]
+            notices += [f"Deleted bytes may remain in tables that are large, or were in use. {remedy}"]
+        return notices
+
+    def left_behind(self) -> list[str]:
+        file = self.home / "wellread.db"
+        return [
+            f"{file} is not in use, and no erasure reaches it. Delete it once you no longer need it."
+        ] * file.exists()
 
     def _outwait_older_snapshots(self) -> bool:
         """A rewrite keeps the rows that such a snapshot could still see."""

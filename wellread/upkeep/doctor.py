@@ -90,6 +90,7 @@ def _leftovers(bench: Bench, repairs: bool) -> Iterator[Check]:
         if is_idle and (stray := [file for file in indexes if not file.name.startswith(keys)]):
             fault = "Some indexes belong to nothing in the record."
             yield mended("leftovers", fault, partial(_delete, stray), repairs)
+    yield from (Check("leftovers", "warning", each) for each in bench.database.left_behind())
     for file in sorted(home.glob(f"{RECORD}.damaged-*[0-9]")):
         yield Check("leftovers", "warning", f"{file} is beyond erasure. Delete it when you no longer need it.")
 

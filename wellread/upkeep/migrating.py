@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError, UsageError
 from wellread.results import Progress
-from wellread.store import copying, schema
+from wellread.store import copying, runs, schema
 from wellread.store.failures import explained
 from wellread.store.memory.tables import spaces
 from wellread.store.postgres import Postgres
@@ -32,6 +32,7 @@ class Migration:
     to: str
     rows: dict[str, int]
     copied: int
+    notices: list[str]
 
 
 def migrate(home: Path, url: str, progress: Callable[[Progress], None] | None = None) -> Migration:
@@ -63,7 +64,12 @@ def migrate(home: Path, url: str, progress: Callable[[Progress], None] | None = 
         if has_changed():
             raise StoreError(_CHANGED.format(home))
         _open_for_use(source, target)
-    return Migration(target.place, {table.name: each.rows for table, each in tallies.items()}, copied)
+        notices = target.left_behind()
+        if running := ", ".join(row.name for row in runs.newest(source, None, roots_only=True, status="running")):
+            notices.append(
+                f"These runs were unfinished, and a server or worker resumes them unless you cancel them: {running}."
+            )
+    return Migration(target.place, {table.name: each.rows for table, each in tallies.items()}, copied, notices)
 
 
 @contextmanager

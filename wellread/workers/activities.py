@@ -103,7 +103,7 @@ class RunActivities:
             await asyncio.to_thread(interrupt, self._record, row.name, f"A worker could not go on with it. {reason}")
             return Stretch("stopped")
         if stretch.outcome == "stopped" and (now := await asyncio.to_thread(self._row, row.id)):
-            log.info("Run %s is %s.", row.name, now.status)
+            log.info("Run %s stopped: %s.", row.name, now.status)
         return stretch
 
     def _row(self, id_: int) -> RunRow | None:
@@ -176,8 +176,10 @@ class HomeActivities:
         with self._bench.database.reading() as connection:
             unread = chores.spaces_due(connection, before) if self._extractor else []
             for row in reversed(runs.newest(connection, None, roots_only=True, status="running")):
-                if row.updated < before and (
-                    route := route_of(row.agent, runs.events(connection, row.id, through=1)[0].envelope)
+                if row.updated >= before or runs.events(connection, row.id, row.last_seq - 1)[0].envelope.get(
+                    "stepped"
                 ):
+                    continue
+                if route := route_of(row.agent, runs.events(connection, row.id, through=1)[0].envelope):
                     found.append((row, route))
         return found, unread

@@ -58,7 +58,7 @@ class RunWorkflow:
 
     @workflow.signal(name=WAKE)
     def wake(self, order: RunOrder) -> None:
-        self._order, self._is_woken = replace(self._order, is_followed=order.is_followed, streams=order.streams), True
+        self._order, self._is_woken = replace(order, returned=self._order.returned), True
 
     @workflow.run
     async def run(self, order: RunOrder) -> None:
