@@ -12,11 +12,15 @@ from pathlib import Path
 
 IMPORTED = ["wellread.library", "wellread.server.serving", "wellread.cli.views", "wellread.llm.chat_completions"]
 IMPORTED += ["wellread.assistant.answering", "alembic.command", "onnxruntime", "openai", "tokenizers", __name__]
+_AT_THE_START = dict(os.environ)
 
 
 def is_possible(variables):
-    """Libraries read other variables as they are imported."""
-    return all(name.startswith("WELLREAD_") for name in variables)
+    """Python and its libraries read other variables as they start. The last four kinds are those that they set."""
+    changed = (name for name, value in (os.environ | variables).items() if _AT_THE_START.get(name) != value)
+    return all(
+        name.startswith(("WELLREAD_", "PYTEST_", "KMP_", "ORT_", "TOKENIZERS_", "TORCHINDUCTOR_")) for name in changed
+    )
 
 
 def _live(words, variables, folder, streams):

@@ -87,9 +87,7 @@ def _go_on(arguments: Namespace, agent: Agent, run_id: str, limits: Limits | Non
                 result = _with_progress(agent, run_id, limits)
     except KeyboardInterrupt:
         if is_left_to_workers(agent, run_id):
-            note(
-                f"Run {run_id} is still with the workers. To end it: {command_for(arguments)} cancel {shlex.quote(run_id)}"
-            )
+            note(f"The run is still with the workers. To end it: {command_for(arguments)} cancel {shlex.quote(run_id)}")
         raise KeyboardInterrupt(f"`{command_for(arguments)} resume {shlex.quote(run_id)}`") from None
     _print(arguments, "run", as_json(result))
     return int(result.status in STOPPED_SHORT)

@@ -47,8 +47,8 @@ def _migrate(settings: Settings, url: str, as_json: bool) -> int:
 
     if settings.database_url and Link(settings.database_url).place != Link(url).place:
         raise UsageError(
-            "The record is in PostgreSQL already, and this would copy the home's own. To move it, use `wellread backup` "
-            "and `wellread restore`, or pg_dump."
+            "The record is in PostgreSQL already, and this would copy the home's own. To move it, use "
+            "`wellread backup` and `wellread restore`, or pg_dump."
         )
     with progress_display("rows") as progress:
         done = migrate(settings.home, url, progress)
