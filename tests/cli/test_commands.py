@@ -18,7 +18,7 @@ def ingested(library):
 
 def test_the_json_has_the_promised_fields(cli, docs):
     file = write(docs / "ferry.md", "# Ferry\n\nThe ferry leaves at six.\n")
-    write(docs / "bad.pdf", "x")
+    write(docs / "bad.pdf", "%PDF-1.4 x")
     passage = {
         "path": str(file),
         "text": "The ferry leaves at six.",

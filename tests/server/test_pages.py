@@ -251,7 +251,10 @@ def test_the_reference_has_every_route_of_the_api_and_no_page(site):
     client = site.client()
     paths, reference = client.get("/openapi.json").json()["paths"], client.get("/api/docs")
     assert texts(reference, ".method + code") and {*texts(reference, ".method + code")} == {*paths}
-    assert all(path.startswith(("/api/", "/v1/", "/healthz")) for path in paths) and "/api/docs" not in paths
+    assert (
+        all(path.startswith(("/api/", "/v1/", "/healthz", "/readyz", "/metrics")) for path in paths)
+        and "/api/docs" not in paths
+    )
     assert not [link for link in links(reference, "a[href^='#']") if f'id="{link[1:]}"' not in reference.text]
 
 
