@@ -22,9 +22,9 @@ HERE = Path(__file__).resolve().parent
 PLOT = HERE.parents[1] / "docs" / "images" / "peers.svg"
 HAYSTACK, MEM0 = ([sys.executable, str(HERE / name)] for name in ("with_haystack.py", "with_mem0.py"))
 CONTESTS = (  # task, set, sample size, measure, the peers
-    ("ranking", "cranfield", 100, "ndcg@10", {"Haystack": HAYSTACK}),
+    ("ranking", "cranfield", 50, "ndcg@10", {"Haystack": HAYSTACK}),
     ("spans", "chunking-eval", 100, "evidence_recall", {"Haystack": HAYSTACK}),
-    ("locomo", "locomo", 2, "turn_recall@10", {"mem0": MEM0, "mem0, reranking": [*MEM0, "--rerank"]}),
+    ("locomo", "locomo", 1, "turn_recall@10", {"mem0": MEM0, "mem0, reranking": [*MEM0, "--rerank"]}),
 )
 COLUMNS = {
     "quality": "Quality",

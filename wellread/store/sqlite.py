@@ -56,6 +56,8 @@ class Sqlite(Database):
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             self._upgrade()
+            with self.reading() as connection:
+                self._has_a_log = connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
         except BaseException:
             self.close()
             raise
@@ -85,6 +87,8 @@ class Sqlite(Database):
 
     @contextmanager
     def writing_at_once(self) -> Iterator[sa.Connection]:
+        if not self._has_a_log:  # as in a file made from a dump, where a commit must wait for readers
+            raise Busy
         with explained(self.file, _IF_DAMAGED), ExitStack() as stack:
             try:
                 connection = stack.enter_context(self._impatient.connect())
