@@ -68,8 +68,8 @@ def shared_with_exact(library: Library, queries: list[str]) -> float:
     return sum(len(a.keys() & b.keys()) for a, b in zip(quick, exact, strict=True)) / sum(map(len, exact))
 
 
-def measure(kit: Path, home: Path, size: int) -> Row:
-    queries = [" ".join(each.split()) for name in SETS for each in texts(kit, name, "queries.jsonl")[:QUERIES]]
+def measure(kit: Path, home: Path, size: int, per_set: int) -> Row:
+    queries = [" ".join(each.split()) for name in SETS for each in texts(kit, name, "queries.jsonl")[:per_set]]
     with Library(home) as library:
         if not library.status().collections:
             fill(library, kit, size)
@@ -95,10 +95,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kit", metavar="KIT", type=Path, help="as for run.py")
     parser.add_argument("--chunks", type=int, default=100_000)
+    parser.add_argument("--queries", type=int, default=QUERIES, help="from each set")
     parser.add_argument("--home", type=Path, help="to keep the generated home, and to use it again")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(processor() | measure(options.kit, options.home or Path(scratch), options.chunks)))
+        print(
+            json.dumps(
+                processor() | measure(options.kit, options.home or Path(scratch), options.chunks, options.queries)
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.agent.support import echo, echoing, results, scripted
-from tests.stores import opened, tamper
+from tests.stores import SERVER, opened, tamper
 from tests.support import prose
 from wellread import Middleware, RunContext, RunError, Runs, ToolCall, UsageError, WellreadError, tool
 from wellread.store import copying
@@ -233,7 +233,8 @@ def test_prune_frees_space_but_keeps_what_waits_and_what_that_continues(order, h
     old, _, waiting = agent.run("Long"), agent.run("Before", thread="t"), agent.run("Order", thread="t")
     assert agent.runs.prune().pruned == 0
     report = agent.runs.prune(0)
-    assert (report.pruned, report.kept) == (1, 2) and report.freed_bytes > 500_000
+    assert (report.pruned, report.kept) == (1, 2)
+    assert report.freed_bytes > 500_000 or SERVER  # PostgreSQL keeps the space for later rows
     assert not any(prose(0, 1).encode() in file.read_bytes() for file in home.rglob("*") if file.is_file())
     with pytest.raises(RunError, match="no run"):
         agent.runs.get(old.id)
