@@ -29,7 +29,7 @@ def ingest(saved: Path, folder: Path) -> None:
     whole = [Document(content=each.read_text("utf-8"), meta={"path": str(each)}) for each in sorted(folder.iterdir())]
     indexing, store = Pipeline(), InMemoryDocumentStore()
     indexing.add_component("split", DocumentSplitter(split_by="word", split_length=180, split_overlap=20))
-    indexing.add_component("embed", SentenceTransformersDocumentEmbedder(EMBEDDER, progress_bar=False))
+    indexing.add_component("embed", SentenceTransformersDocumentEmbedder(model=EMBEDDER, progress_bar=False))
     indexing.connect("split", "embed")
     count = store.write_documents(indexing.run({"split": {"documents": whole}})["embed"]["documents"])
     store.save_to_disk(str(saved))
@@ -38,7 +38,7 @@ def ingest(saved: Path, folder: Path) -> None:
 
 def search(saved: Path, k: int) -> None:
     store, hybrid = InMemoryDocumentStore.load_from_disk(str(saved)), Pipeline()
-    hybrid.add_component("embed", SentenceTransformersTextEmbedder(EMBEDDER, progress_bar=False))
+    hybrid.add_component("embed", SentenceTransformersTextEmbedder(model=EMBEDDER, progress_bar=False))
     hybrid.add_component("dense", InMemoryEmbeddingRetriever(store, top_k=k))
     hybrid.add_component("words", InMemoryBM25Retriever(store, top_k=k))
     hybrid.add_component("join", DocumentJoiner())
