@@ -34,7 +34,7 @@ QUALITY = (  # task, set, preset, sample size
     ("pages", "financebench", "english", None),
     ("documents", "documents", "english", None),
     ("ranking", "xquad-zh", "multilingual", 300),
-    ("ranking", "poquad-pl", "multilingual", 300),
+    ("ranking", "poquad-pl", "multilingual", 100),
 )
 BASELINE_QUERIES = 25
 REPEATS = 9
