@@ -51,7 +51,7 @@ def main(kit: Path) -> None:
                 total = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
                 return int(next(connection.execute(total))[0])
 
-        (docs := Path(folder, "docs")).mkdir()
+        docs = Path(folder, "docs")
         queries = write_corpus(kit, "cranfield", docs)
         with Library(Path(folder, "home")) as library:
             empty, started = size(), time.perf_counter()
