@@ -59,7 +59,7 @@ class _Compared:
 
     @cached_property
     def runs(self) -> list[tuple[str, ...]]:
-        return list(zip(self.words, self.words[1:], self.words[2:], strict=False))
+        return _runs_of_three(self.words)
 
     def repeats(self, better: Sequence["_Compared"]) -> bool:
         """Whether hits from its own file have nearly all of it, and differ only in where they were cut."""
@@ -189,7 +189,11 @@ def _numbers_in_name(document: DocumentRow) -> list[list[int]]:
 
 
 def shingles(words: Sequence[str]) -> set[tuple[str, ...]]:
-    return {tuple(words[at : at + 3]) for at in range(len(words) - 2)}
+    return set(_runs_of_three(words))
+
+
+def _runs_of_three(words: Sequence[str]) -> list[tuple[str, ...]]:
+    return [tuple(words[at : at + 3]) for at in range(len(words) - 2)]
 
 
 def relation_fields(stored: StoredChunk) -> dict[str, Any]:
