@@ -11,6 +11,7 @@ from tests.retrieval.test_index_contract import entry, vector
 from tests.server.conftest import serve  # noqa: F401
 from tests.support import found, write
 from wellread import Library, Memory, WellreadError
+from wellread.memory import scrubbing
 from wellread.retrieval.indexes import qdrant, qdrant_cluster
 from wellread.settings import load_settings
 
@@ -151,3 +152,27 @@ def test_a_lost_collection_is_built_again_and_not_taken_for_empty(server, librar
     library.add_text("Bees gather nectar.", "bees")
     server.local.delete_collection(*collections_on(server))
     assert found(library, "nectar") == ["text:bees"]
+
+
+def test_an_erasure_rewrites_the_record_once_however_long_it_is_down(server, memory, home, monkeypatch):
+    doomed, rewrites = memory.add("I keep a quokka."), []
+    assert memory.search("quokka")
+    monkeypatch.setattr(scrubbing.files, "sweep", rewrites.append)
+    server.is_down = True
+    with pytest.raises(WellreadError, match="It is erased, but"):
+        memory.forget(doomed.id)
+    for number in range(3):
+        with Memory() as other:
+            other.add(f"I have {number} cats.")
+    server.is_down = False
+    with Memory() as other:
+        assert len(other.list()) == 3
+    points = server.local.scroll(*collections_on(server), limit=100)[0]
+    assert (len(rewrites), sum("entry" in each.payload for each in points)) == (1, 3)
+
+
+def test_a_search_finds_its_collection_once(server, library):
+    library.add_text("Bees gather nectar.", "bees")
+    before = len(server.sent("get", "/exists"))
+    assert found(library, "nectar") == ["text:bees"]
+    assert len(server.sent("get", "/exists")) == before + 1

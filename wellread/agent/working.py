@@ -13,7 +13,7 @@ from wellread.agent.record import Record
 from wellread.agent.routes import UNNAMED
 from wellread.agent.runs import record_of
 from wellread.agent.session import Handout, Session
-from wellread.agent.state import State
+from wellread.agent.state import fold
 from wellread.errors import UsageError
 from wellread.orders import RunOrder, Stretch
 from wellread.store import runs
@@ -70,10 +70,8 @@ def _placed(record: Record, root: Agent, row: RunRow) -> tuple[Agent, Session | 
     )
     assert blueprint
     with record.database.reading() as connection:
-        state = State(record.past(connection, above))
         events = runs.events(connection, above.id)
-    for event in events:
-        state.apply(event)
+        state = fold(events, record.past(connection, above))
     key = next(each.envelope["call"] for each in events if each.envelope.get("child") == row.name)
     name = next(each.payload.get("name") for each in events if each.kind == "called" and each.envelope["call"] == key)
     if not ((tool := blueprint.tools.get(name or "")) and tool.delegate):

@@ -19,7 +19,7 @@ from wellread.ingest.pipeline import Finished, Task
 from wellread.ingest.plan import cost_of
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.walk import Found, stamp_of
-from wellread.ingest.workbench import Workbench
+from wellread.ingest.workbench import Workbench, save_all, still_wanted
 from wellread.results import Progress
 from wellread.store import batches, collections, documents
 from wellread.store.collections import Collection
@@ -100,6 +100,7 @@ def _wait(
                     warn_at = float("inf")
                 if progress:
                     progress(Progress(done=files * (count - left) // count, total=files, fraction=1 - left / count))
+                bench.follower.follow(collection)  # here, so that no worker waits for its turn at the index
             workflow.result()
         finally:
             is_over.set()
@@ -119,7 +120,7 @@ def read_batch(bench: Workbench, id_: int, stop: threading.Event) -> bool:
         stored = {each.path: documents.find(connection, collection, each.path) for each in files}
     preparer, pipeline = bench.tools(collection)
     tasks = [Task(partial(preparer.file, each, stored[each.path]), cost_of(each)) for each in files if _is_here(each)]
-    counted = 0
+    counted, own_rows = 0, partial(bench.database.writing, f"batch {id_}")  # no two batches share a file
 
     def note(connection: sa.Connection, saved: Sequence[Finished], *, is_done: bool = False) -> None:
         outcome = now.outcome if (now := batches.find(connection, id_)) else {}
@@ -132,7 +133,7 @@ def read_batch(bench: Workbench, id_: int, stop: threading.Event) -> bool:
                 language.add(draft.chunk)
         outcome |= {"language": language.counts, "embedded": outcome.get("embedded", 0) + pipeline.embedded - counted}
         if not batches.note(connection, id_, outcome, is_done=is_done):
-            raise _CalledOff  # which undoes the save
+            raise _CalledOff
 
     def stop_if_told(progress: Progress) -> None:
         if stop.is_set():
@@ -140,9 +141,11 @@ def read_batch(bench: Workbench, id_: int, stop: threading.Event) -> bool:
 
     with suppress(_CalledOff), closing(pipeline.run(tasks, stop_if_told)) as finished_batches:
         for batch in finished_batches:
-            bench.save(collection, batch, note)
+            with own_rows() as connection:
+                note(connection, wanted := still_wanted(connection, collection, batch))
+                save_all(connection, collection, wanted)
             counted = pipeline.embedded
-        with bench.database.writing(f"collection {collection.id}") as connection:
+        with own_rows() as connection:
             note(connection, [], is_done=True)
         return True
     return not stop.is_set()

@@ -84,7 +84,7 @@ def _concluded(
 class _Sync:
     def __init__(self, bench: Workbench, collection: Collection) -> None:
         with bench.database.reading() as connection:
-            has_leftovers = bool(batches.outcomes(connection, collection.id))
+            has_leftovers = batches.any_exist(connection, collection.id)
         if has_leftovers:  # workers go on with an ingest whose own process has died
             with bench.database.writing() as connection:
                 batches.call_off(connection, collection.id)

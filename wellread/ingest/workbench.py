@@ -1,7 +1,7 @@
 """What every change to a collection works with, and how finished documents are saved."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -71,31 +71,35 @@ class Workbench:
         preparer = Preparer(self.database, embedder, self.settings, self.workers)
         return preparer, Pipeline(self.database, collection.embedder, embedder, self.settings.jobs, preparer.stop)
 
-    def save(
-        self,
-        collection: Collection,
-        batch: Sequence[Finished],
-        also: Callable[[sa.Connection, list[Finished]], None] | None = None,
-    ) -> list[Finished]:
-        """Save in one transaction, so that each document is wholly old or wholly new. Gives those saved."""
+    def save(self, collection: Collection, batch: Sequence[Finished]) -> list[Finished]:
+        """In one transaction, so that each document is wholly old or wholly new. Gives those saved."""
         with self.database.writing(f"collection {collection.id}") as connection:
-            collections.check_embedder(connection, collection)
-            removed = Subtrees(collections.removals_of(connection, collection))  # `remove` does not wait for us
-            saved = [finished for finished in batch if finished.prepared.document.path not in removed]
-            changed = [id_ for finished in saved if (id_ := _save(connection, collection, finished))]
-            feed.announce(connection, collection, changed)
-            if also:
-                also(connection, saved)
+            saved = still_wanted(connection, collection, batch)
+            save_all(connection, collection, saved)
         self.follower.follow(collection)
         return saved
+
+
+def still_wanted(connection: sa.Connection, collection: Collection, batch: Sequence[Finished]) -> list[Finished]:
+    """`remove` does not wait for an ingest."""
+    collections.check_embedder(connection, collection)
+    removed = Subtrees(collections.removals_of(connection, collection))
+    return [finished for finished in batch if finished.prepared.document.path not in removed]
+
+
+def save_all(connection: sa.Connection, collection: Collection, batch: Sequence[Finished]) -> None:
+    """Commit right after it: from its last statements on, the collection's other writers wait for the feed."""
+    changed = [
+        id_ for finished in batch if not finished.prepared.skipped and (id_ := _save(connection, collection, finished))
+    ]
+    skipped = (finished.prepared.document.id for finished in batch if finished.prepared.skipped)
+    documents.delete(connection, collection, list(filter(None, skipped)))
+    feed.announce(connection, collection, changed)
 
 
 def _save(connection: sa.Connection, collection: Collection, finished: Finished) -> int | None:
     """Gives the document's id if an index must look at it again."""
     prepared = finished.prepared
-    if prepared.skipped:
-        documents.delete(connection, collection, [prepared.document.id] if prepared.document.id else [])
-        return None
     id_ = documents.save(connection, collection, prepared.document)
     if prepared.blocks is not None or prepared.is_withdrawn:
         documents.save_blocks(connection, id_, [block.stored() for block in prepared.blocks or []])

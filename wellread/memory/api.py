@@ -9,7 +9,7 @@ from wellread.agent.hooks import Middleware
 from wellread.agent.record import checked_name
 from wellread.errors import NotFoundError, UsageError
 from wellread.llm.messages import LanguageModel
-from wellread.memory import editing, episodes, exporting, forgetting, histories, lookup
+from wellread.memory import editing, episodes, exporting, forgetting, histories, lookup, scrubbing
 from wellread.memory.bench import Bench
 from wellread.memory.extractor import Extractor, extractor_for
 from wellread.memory.importing import Import
@@ -177,7 +177,7 @@ class Memory:
         for space in {each.id: each for each in owners.values()}.values():
             episodes.settle(bench, space)
             forgetting.forget(bench, space, [name for name in ids if owners[name].id == space.id], by, receipt)
-        forgetting.scrub(bench, receipt)
+        scrubbing.scrub(bench, receipt)
         return receipt
 
     def forget_user(self, user: str, *, by: str = "the user") -> Receipt:
@@ -188,7 +188,7 @@ class Memory:
         else:
             with bench.database.writing() as connection:
                 forgetting.delete_runs(connection, user, receipt)
-        forgetting.scrub(bench, receipt, even_if_clean=True)
+        scrubbing.scrub(bench, receipt, even_if_clean=True)
         return receipt
 
     def reindex(self, *, user: str | None = None) -> int:
@@ -223,13 +223,13 @@ class Memory:
     def _settled(self, user: str | None) -> Space | None:
         """With whatever a crash has left undone."""
         bench = self._bench()
-        forgetting.finish_scrubbing(bench)
+        scrubbing.finish_scrubbing(bench)
         if space := bench.find(self._whose(user)):
             episodes.settle(bench, space, extracts=bool(self._extractor))
         return bench.find(self._whose(user))
 
     def _holding(self, name: str) -> Space:
-        forgetting.finish_scrubbing(self._bench())
+        scrubbing.finish_scrubbing(self._bench())
         with self._bench().database.reading() as connection:
             space = spaces.holding(connection, checked_name("The id", name))
         if not space or self._user not in (None, space.user):

@@ -4,7 +4,7 @@ import time
 from dataclasses import asdict, replace
 
 from wellread.errors import UsageError, WellreadError
-from wellread.memory import facts, forgetting, procedures
+from wellread.memory import facts, procedures, scrubbing
 from wellread.memory.bench import USER, Bench
 from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import REMEMBER, sentences
@@ -90,7 +90,7 @@ def reindex(bench: Bench, space: Space) -> int:
     """Embed everything with the models that the settings name, if they differ, and build the index anew."""
     models = on_this_machine(chosen_models(bench.settings, space))
     successor = replace(space, **asdict(models), generation=space.generation + 1)
-    with forgetting.rebuilding(bench.database, space).held():
+    with scrubbing.rebuilding(bench.database, space).held():
         with bench.reading(space) as items:
             every = items.every() if models.embedder != space.embedder else []
         embedded = dict(zip((each.id for each in every), bench.pieces(successor, every), strict=True))

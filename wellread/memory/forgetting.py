@@ -1,6 +1,5 @@
-"""Erasing memories with all that was derived from them, down to the bytes of the home folder."""
+"""Erasing memories from the record, with all that was derived from them."""
 
-import logging
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +8,6 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from wellread.agent.erasure import Erased, erase_runs
-from wellread.errors import IndexOutageError, StoreError
 from wellread.memory.bench import Bench
 from wellread.memory.language.wording import stands_in
 from wellread.memory.procedures import scope_of_user
@@ -17,9 +15,7 @@ from wellread.memory.tombstones import FEWEST_WORDS, digest_of
 from wellread.observing import observed
 from wellread.results import Receipt
 from wellread.retrieval.analyzer import fold, surface
-from wellread.store import evaluation, files, runs
-from wellread.store.database import Database
-from wellread.store.locks import Lock
+from wellread.store import evaluation, runs
 from wellread.store.memory import proposals, spaces, traces
 from wellread.store.memory.items import Evidence, Item, Items
 from wellread.store.memory.proposals import Proposal
@@ -29,7 +25,6 @@ SHORTEST_SOUGHT = 12  # characters; a shorter text of few words is too common to
 LONG = 40  # characters, from which no longer phrase begins with the same words by chance
 _CLAUSE_ENDS = r"(?! (?!(?:and|but|so|now|too|again|with|since|because)\b)[a-z])"
 MOST_NAMED = 10
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -64,7 +59,7 @@ def _is_telling(words: str) -> bool:
 
 @observed("delete_memory")
 def forget(bench: Bench, space: Space, names: Sequence[str] | None, by: str, receipt: Receipt) -> None:
-    """None means all of the user's memories and runs. Call `scrub` afterwards."""
+    """None means all of the user's memories and runs. Call `scrubbing.scrub` afterwards."""
     with bench.writing(space) as items:
         connection, own = items.connection, proposals.of_space(items.connection, space)
         doomed = _gather(items, own, names)
@@ -153,46 +148,6 @@ def erase_what_runs_left(
         ]
         if left:
             _erase(items, _Doomed({each.id: each for each in left}, {each.id: each for each in drawn}), by, receipt)
-
-
-def finish_scrubbing(bench: Bench) -> None:
-    """What a crash or an outage left undone. Hits are read back from the record, so memory works meanwhile."""
-    try:
-        scrub(bench, Receipt())
-    except IndexOutageError as error:
-        log.warning("%s", error)
-
-
-def scrub(bench: Bench, receipt: Receipt, *, even_if_clean: bool = False) -> None:
-    """Rewrite the files that held what was erased. A crash before this ends leaves it to the next use of memory."""
-    with bench.database.reading() as connection:
-        dirty = spaces.every(connection, only_unscrubbed=True)
-    if not dirty and not even_if_clean:
-        return
-    try:
-        try:
-            for space in dirty:
-                with rebuilding(bench.database, space).held():
-                    bench.follower.scrub(bench.find(space.user) or space)
-        finally:
-            files.sweep(bench.database)
-            receipt.notices += bench.database.scrub()
-    except StoreError as error:
-        remedy = "The next `wellread memory` command finishes that."
-        raise type(error)(f"It is erased, but its bytes may still be in the files. {error} {remedy}") from error
-    with bench.database.writing() as connection:
-        for space in dirty:
-            spaces.count_unscrubbed(connection, space, -space.unscrubbed)
-    receipt.places += [bench.database.place, *(f"the memory index of {space.user}" for space in dirty)]
-    if dirty and bench.settings.qdrant_url:
-        receipt.notices.append("Qdrant has deleted the points, and decides when their bytes leave its disk.")
-    elif bench.database.is_shared and not bench.settings.qdrant_url:
-        receipt.notices.append("Other machines scrub their indexes within a minute, or when they next start.")
-
-
-def rebuilding(database: Database, space: Space) -> Lock:
-    """Held while a user's index is rewritten or replaced."""
-    return database.lock(f"memory-{space.id}")
 
 
 def _gather(items: Items, own: Sequence[Proposal], names: Sequence[str] | None) -> _Doomed:

@@ -18,7 +18,7 @@ from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Reply, Request
 from wellread.llm.tokens import estimate
-from wellread.memory import episodes, forgetting, intake, procedures, prompting
+from wellread.memory import episodes, intake, procedures, prompting, scrubbing
 from wellread.memory.bench import Bench
 from wellread.memory.extractor import Extractor
 from wellread.memory.histories import checked_words
@@ -135,7 +135,7 @@ class Remembering(Aftercare, Reading):
         bench, state = self._bench, step_of(run).state
         space = bench.open(run.user)
         if not self._trial:
-            forgetting.finish_scrubbing(bench)
+            scrubbing.finish_scrubbing(bench)
             episodes.settle(bench, space, extracts=bool(self._extractor))
         key = f"{run.id}-{state.start.envelope['nonce'][:4]}"  # a caller's id can be used again after a prune
         key = state.start.envelope.get("message", key)

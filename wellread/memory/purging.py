@@ -9,7 +9,7 @@ from wellread.agent.erasure import erase_runs
 from wellread.ingest import removal
 from wellread.ingest.sentences import sentence_spans
 from wellread.ingest.workbench import Workbench
-from wellread.memory import forgetting
+from wellread.memory import forgetting, scrubbing
 from wellread.memory.bench import Bench
 from wellread.paths import Subtrees
 from wellread.results import Receipt, RemoveReport
@@ -59,7 +59,7 @@ def purge(bench: Workbench, memory: Bench, collection: Collection, paths: Sequen
         try:
             bench.follower.scrub(collection)
         finally:
-            forgetting.scrub(memory, receipt, even_if_clean=True)
+            scrubbing.scrub(memory, receipt, even_if_clean=True)
     receipt.places.append(f"the index of collection {collection.name}")
     problems = [each for each in report.problems if each.path not in removed and not (gone or erased.runs)]
     return replace(report, problems=problems, purged=receipt)

@@ -79,16 +79,23 @@ class Keeper(ABC, Generic[P]):
 
         `tidies` is `drop_outdated` too.
         """
-        if time.monotonic() < self._outage[0]:
+        if self.is_resting:
             return self._outage[1]
         try:
             self.catch_up(part)
             if tidies:
                 self.drop_outdated(part)
         except IndexOutageError as error:
-            self._outage = time.monotonic() + REST_SECONDS, f"The change is saved, but not yet in search. {error}"
+            self.rest(error)
             return self._outage[1]
         return None
+
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._outage[0]
+
+    def rest(self, error: IndexOutageError) -> None:
+        self._outage = time.monotonic() + REST_SECONDS, f"The change is saved, but not yet in search. {error}"
 
     def ping(self) -> None:
         self._indexes.names("none")

@@ -30,6 +30,11 @@ def note(connection: sa.Connection, id_: int, outcome: Json, *, is_done: bool) -
     return bool(connection.execute(change).rowcount)
 
 
+def any_exist(connection: sa.Connection, collection_id: int) -> bool:
+    query = sa.select(ingest_batches.c.id).filter_by(collection_id=collection_id).limit(1)
+    return connection.scalar(query) is not None
+
+
 def outcomes(connection: sa.Connection, collection_id: int) -> list[Json]:
     return list(connection.scalars(sa.select(ingest_batches.c.outcome).filter_by(collection_id=collection_id)))
 

@@ -17,6 +17,7 @@ from wellread.store.locks import Lock
 T = TypeVar("T")
 Transaction = AbstractContextManager[sa.Connection]
 BUSY_SECONDS = 120
+RECORD_FILE = "wellread.db"  # in a home, and in a backup
 as_json = partial(json.dumps, ensure_ascii=False)
 upgrading = threading.Lock()  # Alembic keeps its context in module globals
 

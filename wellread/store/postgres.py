@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 from wellread.store import schema
-from wellread.store.database import BUSY_SECONDS, Database, Transaction, as_json, upgrading
+from wellread.store.database import BUSY_SECONDS, RECORD_FILE, Database, Transaction, as_json, upgrading
 from wellread.store.failures import explained
 from wellread.store.locks import Lock
 from wellread.store.postgres_link import Link, patiently
@@ -130,7 +130,7 @@ class Postgres(Database):
         return notices
 
     def left_behind(self) -> list[str]:
-        file = self.home / "wellread.db"
+        file = self.home / RECORD_FILE
         return [
             f"{file} is not in use, and no erasure reaches it. Delete it once you no longer need it."
         ] * file.exists()

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 from wellread.store import schema
-from wellread.store.database import BUSY_SECONDS, Busy, Database, as_json, upgrading
+from wellread.store.database import BUSY_SECONDS, RECORD_FILE, Busy, Database, as_json, upgrading
 from wellread.store.failures import code_of, explained
 from wellread.store.locks import HomeLock, Lock
 
@@ -40,7 +40,7 @@ def rewrite(connection: sqlite3.Connection, file: Path) -> None:
 
 class Sqlite(Database):
     def __init__(self, home: Path) -> None:
-        self.home, self.file = home, home / "wellread.db"
+        self.home, self.file = home, home / RECORD_FILE
         self.place = str(self.file)
         self._engine, self._impatient = (
             sa.create_engine(

@@ -14,12 +14,12 @@ from wellread.errors import StoreError, UsageError
 from wellread.paths import PathLike, identify
 from wellread.results import BackupReport
 from wellread.store import schema, snapshots
-from wellread.store.database import Database
+from wellread.store.database import RECORD_FILE, Database
 from wellread.store.locks import HomeLock
 from wellread.store.sqlite import Sqlite
 
 FORMAT = 1
-MANIFEST, RECORD, SETTINGS = "wellread-backup.json", "wellread.db", "wellread.toml"
+MANIFEST, SETTINGS = "wellread-backup.json", "wellread.toml"
 
 
 def back_up(database: Database, file: PathLike, replace: bool) -> BackupReport:
@@ -40,12 +40,12 @@ def back_up(database: Database, file: PathLike, replace: bool) -> BackupReport:
             scratch(target.with_name(f".{target.name}.partial")) as folder,
         ):
             snapshots.copy_out(database, folder)
-            if damage := snapshots.damage(folder / RECORD):
+            if damage := snapshots.damage(folder / RECORD_FILE):
                 raise StoreError(f"No backup was made, since the record is damaged: {damage}. Run `wellread doctor`.")
             with closing(Sqlite(folder)) as copy:
                 holds = snapshots.counts(copy)
             manifest = {"format": FORMAT, "record_format": schema.FORMAT, "wellread": __version__, "created": created}
-            _pack(folder / "backup", manifest, [folder / RECORD, *([settings] if settings.exists() else [])])
+            _pack(folder / "backup", manifest, [folder / RECORD_FILE, *([settings] if settings.exists() else [])])
             (folder / "backup").replace(target)
     except OSError as error:
         raise StoreError(

@@ -11,17 +11,16 @@ from typing import Any
 from wellread.dispatch import Dispatcher
 from wellread.errors import WellreadError
 from wellread.llm.messages import LanguageModel
-from wellread.memory import forgetting
+from wellread.memory import scrubbing
 from wellread.memory.bench import Bench
 from wellread.results import Check, Diagnosis, Receipt
 from wellread.settings import Settings
 from wellread.store import collections, schema, snapshots
-from wellread.store.database import Database
+from wellread.store.database import RECORD_FILE, Database
 from wellread.store.failures import explained
 from wellread.store.locks import HomeLock
 from wellread.store.memory import spaces
 from wellread.upkeep import surroundings
-from wellread.upkeep.backup import RECORD
 from wellread.upkeep.derived import Derived, mended
 from wellread.upkeep.restoring import STAGE
 from wellread.upkeep.tidying import tidy
@@ -45,7 +44,7 @@ def _guarded(name: str, checks: Callable[[], Iterable[Check]]) -> Iterator[Check
 
 
 def _home(settings: Settings, repairs: bool) -> Iterator[Check]:
-    file = settings.home / RECORD
+    file = settings.home / RECORD_FILE
     if not (settings.database_url or file.exists()):
         yield Check("record", "warning", f"{settings.home} holds nothing yet. Start with: wellread ingest FOLDER")
         yield from _guarded("models", partial(surroundings.models, settings, [], repairs))
@@ -82,7 +81,7 @@ def _leftovers(bench: Bench, repairs: bool) -> Iterator[Check]:
         keys = (*(each.key for each in collections.every(connection)), *(each.key for each in spaces.every(connection)))
         unscrubbed = spaces.every(connection, only_unscrubbed=True)
     if unscrubbed:
-        finish = partial(forgetting.scrub, bench, Receipt())
+        finish = partial(scrubbing.scrub, bench, Receipt())
         yield mended("leftovers", "An erasure was cut short.", finish, repairs)
     with HomeLock(home, "backup").attempted(0) as is_idle, explained(home):
         if is_idle and (home / STAGE).exists():
@@ -91,7 +90,7 @@ def _leftovers(bench: Bench, repairs: bool) -> Iterator[Check]:
             fault = "Some indexes belong to nothing in the record."
             yield mended("leftovers", fault, partial(_delete, stray), repairs)
     yield from (Check("leftovers", "warning", each) for each in bench.database.left_behind())
-    for file in sorted(home.glob(f"{RECORD}.damaged-*[0-9]")):
+    for file in sorted(home.glob(f"{RECORD_FILE}.damaged-*[0-9]")):
         yield Check("leftovers", "warning", f"{file} is beyond erasure. Delete it when you no longer need it.")
 
 

@@ -11,13 +11,13 @@ import sqlalchemy as sa
 from wellread.errors import StoreError, UsageError
 from wellread.results import Progress
 from wellread.store import copying, runs, schema
+from wellread.store.database import RECORD_FILE
 from wellread.store.failures import explained
 from wellread.store.memory.tables import spaces
 from wellread.store.postgres import Postgres
 from wellread.store.serving.tables import server_values
 from wellread.store.sqlite import Sqlite, connect_sqlite
 from wellread.store.tables import collections
-from wellread.upkeep.backup import RECORD
 
 _CHANGED = (
     "{} changed while it was copied, so the copy is not in use yet. Stop its servers and ingests, and run the same "
@@ -36,7 +36,7 @@ class Migration:
 
 
 def migrate(home: Path, url: str, progress: Callable[[Progress], None] | None = None) -> Migration:
-    if not (home / RECORD).is_file():
+    if not (home / RECORD_FILE).is_file():
         raise UsageError(f"{home} has no record to copy. Check --home.")
     with (
         _reading(home) as (source, has_changed),
@@ -75,7 +75,7 @@ def migrate(home: Path, url: str, progress: Callable[[Progress], None] | None = 
 @contextmanager
 def _reading(home: Path) -> Iterator[tuple[sa.Connection, Callable[[], bool]]]:
     """One moment of the record. An older format is upgraded in a copy."""
-    file = home / RECORD
+    file = home / RECORD_FILE
     with explained(file), closing(connect_sqlite(file)) as watcher, tempfile.TemporaryDirectory() as scratch:
 
         def version() -> int:
@@ -83,7 +83,7 @@ def _reading(home: Path) -> Iterator[tuple[sa.Connection, Callable[[], bool]]]:
 
         first = version()
         if watcher.execute("SELECT version_num FROM alembic_version").fetchone() != (str(schema.FORMAT),):
-            watcher.execute("VACUUM INTO ?", [str((home := Path(scratch)) / RECORD)])
+            watcher.execute("VACUUM INTO ?", [str((home := Path(scratch)) / RECORD_FILE)])
         with closing(Sqlite(home)) as database, database.reading() as source:
             yield source, lambda: version() != first
 

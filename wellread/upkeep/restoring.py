@@ -16,7 +16,7 @@ from wellread.agent.runs import interrupt
 from wellread.errors import StoreError, UsageError, WellreadError
 from wellread.ingest.workbench import ingest_lock
 from wellread.memory.bench import MemoryFollower
-from wellread.memory.forgetting import rebuilding
+from wellread.memory.scrubbing import rebuilding
 from wellread.paths import PathLike, identify
 from wellread.results import BackupReport
 from wellread.retrieval.follower import Follower
@@ -24,13 +24,13 @@ from wellread.retrieval.keeper import Keeper
 from wellread.settings import Settings
 from wellread.store import collections, runs, schema, snapshots
 from wellread.store.collections import Collection
-from wellread.store.database import Database
+from wellread.store.database import RECORD_FILE, Database
 from wellread.store.failures import explained
 from wellread.store.locks import HomeLock
 from wellread.store.memory import spaces
 from wellread.store.memory.spaces import Space
 from wellread.store.sqlite import Sqlite
-from wellread.upkeep.backup import FORMAT, MANIFEST, RECORD, SETTINGS, scratch
+from wellread.upkeep.backup import FORMAT, MANIFEST, SETTINGS, scratch
 
 STAGE = "restoring"
 Part = Collection | Space
@@ -46,7 +46,7 @@ def restore(settings: Settings, file: PathLike, replace: bool) -> BackupReport:
         created = _unpack(source, stage)
         with closing(Sqlite(stage)) as staged:
             holds, notices = snapshots.counts(staged), _halt_runs(staged)
-            notices += [] if settings.database_url else _set_aside_if_damaged(home / RECORD, replace)
+            notices += [] if settings.database_url else _set_aside_if_damaged(home / RECORD_FILE, replace)
             with closing(Database.of(settings)) as database:
                 if any(snapshots.counts(database).values()):
                     if not replace:
@@ -75,10 +75,12 @@ def _unpack(source: Path, stage: Path) -> str:
                 raise StoreError(
                     f"{source} was made by a newer Wellread ({manifest['wellread']}). Upgrade. Nothing was changed."
                 )
-            for name in {RECORD, *({SETTINGS} & set(archive.namelist()))}:
+            for name in {RECORD_FILE, *({SETTINGS} & set(archive.namelist()))}:
                 with archive.open(name) as packed, (stage / name).open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)
-            if damage := snapshots.damage(stage / RECORD) or (None if (stage / RECORD).stat().st_size else "no record"):
+            if damage := snapshots.damage(stage / RECORD_FILE) or (
+                None if (stage / RECORD_FILE).stat().st_size else "no record"
+            ):
                 raise ValueError(damage)
             return str(manifest["created"])
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -32,6 +32,7 @@ class QdrantIndex:
         self._cluster, self._client, self._name = cluster, cluster.client, name
         self._mine: list[models.Condition] = []
         self._labels: dict[str, Any] = {}
+        self._last_seen_in: str | None = None  # saves a search's queries two requests each
 
     def _place(self, dimensions: int) -> str:
         return _PREFIX + self._name
@@ -47,7 +48,9 @@ class QdrantIndex:
         """Its Qdrant collection, and its cursor."""
         for place in self._places():
             for point in self._client.retrieve(place, [self._point_id(_CURSOR)]):
+                self._last_seen_in = place
                 return place, int((point.payload or {})["cursor"])
+        self._last_seen_in = None
         return None, 0
 
     def cursor(self) -> int:
@@ -120,7 +123,7 @@ class QdrantIndex:
         scopes = [[]] if within is None else [[_in_groups(some)] for some in slices(list(within), IDS_PER_FILTER)]
         found = Scores()
         with explained():
-            place = self._find()[0]
+            place = self._last_seen_in or self._find()[0]
             for scope in scopes if place else ():
                 conditions = [*self._mine, *needed, *scope]
                 reply = self._client.query_points(
@@ -155,6 +158,7 @@ class QdrantIndex:
             return sum(self._client.count(place, entries, exact=True).count for place in self._places())
 
     def clear(self) -> None:
+        self._last_seen_in = None
         with explained():
             self._client.delete_collection(_PREFIX + self._name)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from wellread.assistant.shelf import checked_query
-from wellread.memory import episodes, forgetting, procedures, prompting
+from wellread.memory import episodes, procedures, prompting, scrubbing
 from wellread.memory.api import Memory, memory_on
 from wellread.memory.middleware import LONGEST_QUERY
 from wellread.memory.prompting import Recollection
@@ -39,7 +39,7 @@ class Desk:
     def statements(self, query: str) -> list[Recollection]:
         """What a prompt may be given: never a question, an instruction or a reply of the assistant. Best first."""
         bench, query = self.hub.memory, checked_query(query)[:LONGEST_QUERY]
-        forgetting.finish_scrubbing(bench)
+        scrubbing.finish_scrubbing(bench)
         space = bench.open(self.caller.user)
         episodes.settle(bench, space, extracts=bool(self.hub.extractor))
         return prompting.statements(bench, space, query, None)

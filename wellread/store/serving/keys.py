@@ -87,8 +87,12 @@ def value(connection: sa.Connection, name: str) -> str | None:
     return found
 
 
-def set_value(connection: sa.Connection, name: str, text: str) -> None:
+def drop_value(connection: sa.Connection, name: str) -> None:
     connection.execute(sa.delete(server_values).filter_by(name=name))
+
+
+def set_value(connection: sa.Connection, name: str, text: str) -> None:
+    drop_value(connection, name)
     connection.execute(sa.insert(server_values).values(name=name, value=text))
 
 
