@@ -4,8 +4,9 @@ import asyncio
 import heapq
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from wellread.agent.announcing import announced
 from wellread.agent.record import Record
@@ -20,6 +21,7 @@ from wellread.store.runs import Event, RunRow
 
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 5
+_NEGLECTED = "Run %s waits for a worker. If all that have its agent are busy, or there is none, start one: %s"
 READS = 3  # a restart of the database may cut one off
 
 
@@ -87,21 +89,18 @@ class _Follower:
             if looked_at:
                 looked_at.add_done_callback(lambda _: woken.set())
                 stack.callback(looked_at.cancel)
-            stack.enter_context(
-                self._record.lookout.following(self._seen, lambda: loop.call_soon_threadsafe(woken.set))
-            )
-            while True:
+            alarm, each_event = partial(loop.call_soon_threadsafe, woken.set), bool(self._how.listener or looked_at)
+            stack.enter_context(self._record.lookout.following(self._seen, alarm, each_event=each_event))
+            while self._state.status == ("waiting" if looked_at else "running"):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(woken.wait(), QUIET_SECONDS)
+                was_quiet, is_over = not woken.is_set(), looked_at and looked_at.done()
                 woken.clear()
-                is_over = looked_at and looked_at.done()
                 for id_, event in await self._news():
                     self._tell(id_, event)
                 if looked_at and is_over:
                     return looked_at.result()
-                if self._state.status != ("waiting" if looked_at else "running"):
-                    return
-                try:
-                    await asyncio.wait_for(woken.wait(), QUIET_SECONDS)
-                except TimeoutError:
+                if was_quiet and not self._is_taken_up:
                     await asyncio.to_thread(self._say_if_neglected)
 
     async def _news(self) -> list[tuple[int, Event]]:
@@ -154,11 +153,9 @@ class _Follower:
             self._how.listener(TextDelta(self._row.name, new))
 
     def _say_if_neglected(self) -> None:
-        if self._is_taken_up:
-            return
         self._is_taken_up = True
         with self._record.lock(self._row).attempted(0) as is_unattended:
             if is_unattended:
                 file = self._state.start.envelope.get("file")
                 command = f"wellread worker --agent {file}" if file else "wellread worker"
-                log.warning("Run %s waits for a worker. If none has its agent, start one: %s", self._row.name, command)
+                log.warning(_NEGLECTED, self._row.name, command)

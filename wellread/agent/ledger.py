@@ -55,7 +55,8 @@ class Ledger:
     async def _counted(self, model: LanguageModel, request: Request, user: str) -> Reply:
         if isinstance(model, ScriptedModel) and not self.budgets:
             return await model.reply(request)  # a test's calls are no spending
-        await asyncio.to_thread(self.check, user)
+        if self.budgets:
+            await asyncio.to_thread(self.check, user)
         try:
             reply = await model.reply(request)
         except asyncio.CancelledError:  # the provider charges for the prompt all the same

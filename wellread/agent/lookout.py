@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from wellread.errors import StoreError
 from wellread.store import runs
 from wellread.store.database import Database
-from wellread.store.runs import RunRow
+from wellread.store.runs import Head
 
 log = logging.getLogger(__name__)
 WATCH_SECONDS, FOLLOW_SECONDS = 0.2, 0.05
@@ -20,7 +20,7 @@ Alarm = Callable[[], object]  # called on another thread, again and again, for a
 @dataclass(frozen=True, eq=False)
 class _Watch:
     ids: Collection[int]
-    is_news: Callable[[RunRow], bool]
+    is_news: Callable[[Head], bool]
     alarm: Alarm
     seconds: float
 
@@ -35,9 +35,13 @@ class Lookout:
         """For a run that is stopped."""
         return self._keeping(_Watch([run_id], lambda row: row.status in ("cancelled", "failed"), alarm, WATCH_SECONDS))
 
-    def following(self, seen: Mapping[int, int], alarm: Alarm) -> AbstractContextManager[None]:
-        """For events after those `seen`, by run. The caller keeps that up to date."""
-        return self._keeping(_Watch(seen, lambda row: row.last_seq > seen[row.id], alarm, FOLLOW_SECONDS))
+    def following(self, seen: Mapping[int, int], alarm: Alarm, *, each_event: bool) -> AbstractContextManager[None]:
+        """For events after those `seen`, by run, or only for one that stops it. The caller keeps `seen` up to date."""
+
+        def is_news(row: Head) -> bool:
+            return row.last_seq > seen[row.id] and (each_event or row.status != "running")
+
+        return self._keeping(_Watch(seen, is_news, alarm, FOLLOW_SECONDS))
 
     @contextmanager
     def _keeping(self, watch: _Watch) -> Iterator[None]:
@@ -67,10 +71,10 @@ class Lookout:
                         each.alarm()
             seconds = min(each.seconds for each in watched)
 
-    def _rows(self, ids: list[int]) -> dict[int, RunRow] | None:
+    def _rows(self, ids: list[int]) -> dict[int, Head] | None:
         try:
             with self._database.reading() as connection:
-                return runs.with_ids(connection, ids)
+                return runs.heads(connection, ids)
         except StoreError as error:
             log.debug("Each run looks for itself, and reports this: %s", error)
             return None

@@ -16,7 +16,7 @@ from wellread.store.locks import Lock
 from wellread.store.postgres_link import Link, patiently
 from wellread.store.postgres_locks import AdvisoryLock, LockSession
 
-KEPT_CONNECTIONS, MOST_CONNECTIONS = 4, 12
+MOST_CONNECTIONS = 12  # all are kept, since opening one costs the server as much as a whole run
 STALLED_WRITER_SECONDS = 15  # a process that is paused inside a transaction holds up other writers for this long
 STALLED_READER_SECONDS = 600
 FIRST_PATIENCE = 3  # seconds; at the start a wrong address is likelier than a restart
@@ -48,8 +48,8 @@ class Postgres(Database):
         self._engine = sa.create_engine(
             "postgresql+psycopg://",
             connect_args=self._link.arguments,
-            pool_size=KEPT_CONNECTIONS,
-            max_overflow=MOST_CONNECTIONS - KEPT_CONNECTIONS,
+            pool_size=MOST_CONNECTIONS,
+            max_overflow=0,
             pool_timeout=BUSY_SECONDS,
             pool_use_lifo=True,
             json_serializer=as_json,

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -41,9 +41,23 @@ class RunRow:
     parent_id: int | None = None
 
 
+class Head(NamedTuple):
+    """How far a run has come."""
+
+    id: int
+    status: str
+    last_seq: int
+
+
 # Built once, because they run at every step.
 _ROWS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
 _BY_ID = _ROWS.where(runs.c.id == sa.bindparam("run"))
+_BY_NAME = _ROWS.where(runs.c.name == sa.bindparam("name"))
+_HEADS = sa.select(runs.c.id, runs.c.status, runs.c.last_seq)
+_HEADS_IN = _HEADS.where(runs.c.id.in_(sa.bindparam("ids", expanding=True)))
+_HEADS_ANY = _HEADS.where(runs.c.id == sa.any_(sa.bindparam("ids", type_=sa.ARRAY(sa.BigInteger))))  # stays prepared
+_CREATE = sa.insert(runs).returning(runs.c.id)
+_TAKE_LEASE = sa.update(runs).filter_by(id=sa.bindparam("run")).values(lease=runs.c.lease + 1).returning(runs.c.lease)
 _UPDATE = sa.update(runs).where(runs.c.id == sa.bindparam("run"))
 _ADVANCE = _UPDATE.where(runs.c.lease == sa.bindparam("holder"), runs.c.last_seq == sa.bindparam("seen"))
 _INSERT = sa.insert(run_events)
@@ -61,7 +75,7 @@ def _one(result: sa.Result[*tuple[Any, ...]]) -> RunRow | None:
 
 
 def find(connection: sa.Connection, name: str) -> RunRow | None:
-    return _one(connection.execute(_ROWS.filter_by(name=name)))
+    return _one(connection.execute(_BY_NAME, {"name": name}))
 
 
 def by_id(connection: sa.Connection, id_: int) -> RunRow | None:
@@ -71,6 +85,11 @@ def by_id(connection: sa.Connection, id_: int) -> RunRow | None:
 def with_ids(connection: sa.Connection, ids: Sequence[int]) -> dict[int, RunRow]:
     queries = (_ROWS.where(runs.c.id.in_(some)) for some in slices(ids))
     return {row.id: RunRow(*row) for query in queries for row in connection.execute(query)}
+
+
+def heads(connection: sa.Connection, ids: Sequence[int]) -> dict[int, Head]:
+    query = _HEADS_ANY if connection.dialect.name == "postgresql" else _HEADS_IN
+    return {row[0]: Head(*row) for some in slices(ids) for row in connection.execute(query, {"ids": some})}
 
 
 def count(connection: sa.Connection, status: str) -> int:
@@ -87,8 +106,11 @@ def newest(
 
 def create(connection: sa.Connection, name: str, agent: str, user: str, thread: str, previous_id: int | None) -> int:
     values = {"name": name, "agent": agent, "user": user, "thread": thread, "previous_id": previous_id}
-    added = sa.insert(runs).values(**values, lease=0, status="running", last_seq=0, updated=0).returning(runs.c.id)
-    return int(connection.execute(added).scalar_one())
+    return int(
+        connection.execute(
+            _CREATE, values | {"lease": 0, "status": "running", "last_seq": 0, "updated": 0}
+        ).scalar_one()
+    )
 
 
 def set_parent(connection: sa.Connection, id_: int, parent_id: int) -> None:
@@ -106,8 +128,7 @@ def envelopes(connection: sa.Connection, ids: Sequence[int]) -> list[dict[str, A
 
 
 def take_lease(connection: sa.Connection, id_: int) -> int | None:
-    taken = sa.update(runs).filter_by(id=id_).values(lease=runs.c.lease + 1).returning(runs.c.lease)
-    return connection.execute(taken).scalar()
+    return connection.execute(_TAKE_LEASE, {"run": id_}).scalar()
 
 
 def append(connection: sa.Connection, id_: int, added: Sequence[Event], status: str) -> None:

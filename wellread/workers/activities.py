@@ -30,7 +30,7 @@ from wellread.store.runs import RunRow
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 STRETCH_SECONDS = 20  # the log has each step, so Temporal need not hear of each
-PULSE_SECONDS = 1
+PULSE_SECONDS = 2  # shorter work costs Temporal no heartbeat
 MOST_ATTEMPTS = 10  # each but the first follows a worker's death or silence
 NEGLECTED_SECONDS = 10
 BATCHES_A_HISTORY = 500
@@ -40,13 +40,12 @@ _DEADLY = f"{MOST_ATTEMPTS} workers in a row died or fell silent in this run. Se
 async def _beating(work: Callable[[threading.Event], Coroutine[Any, Any, T]]) -> T:
     """When Temporal takes an activity back, the step in hand still ends, so that its call is not left in doubt."""
     stop = threading.Event()
-    task = asyncio.ensure_future(work(stop))
+    task, draining = asyncio.ensure_future(work(stop)), asyncio.ensure_future(activity.wait_for_worker_shutdown())
+    draining.add_done_callback(lambda _: stop.set())
+    task.add_done_callback(lambda _: draining.cancel())
     try:
-        while not task.done():
+        while not (await asyncio.wait([task], timeout=PULSE_SECONDS))[0]:
             activity.heartbeat()
-            await asyncio.wait([task], timeout=PULSE_SECONDS)
-            if activity.is_worker_shutdown():
-                stop.set()
     except asyncio.CancelledError:
         stop.set()
         try:

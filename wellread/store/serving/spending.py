@@ -8,6 +8,14 @@ import sqlalchemy as sa
 from wellread.results import Usage
 from wellread.store.serving.tables import spending
 
+_KEY = ("month", "user", "purpose", "model")
+_AMOUNTS = ("calls", "unpriced_calls", "input_tokens", "output_tokens", "cost")
+_ADD = (  # built once, because it runs at every model call
+    sa.update(spending)
+    .where(*(spending.c[name] == sa.bindparam(f"given_{name}") for name in _KEY))
+    .values({name: spending.c[name] + sa.bindparam(f"given_{name}") for name in _AMOUNTS})
+)
+
 
 @dataclass(frozen=True)
 class Spending:
@@ -29,12 +37,11 @@ def this_month() -> str:
 
 
 def add(connection: sa.Connection, user: str, purpose: str, model: str, usage: Usage) -> None:
-    key = {"month": this_month(), "user": user, "purpose": purpose, "model": model}
-    amounts = {"calls": 1, "unpriced_calls": int(usage.cost is None), "cost": usage.cost or 0}
-    amounts |= {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
-    more = {name: spending.c[name] + amount for name, amount in amounts.items()}
-    if not connection.execute(sa.update(spending).filter_by(**key).values(**more)).rowcount:
-        connection.execute(sa.insert(spending), key | amounts)
+    row: dict[str, object] = {"month": this_month(), "user": user, "purpose": purpose, "model": model}
+    row |= {"calls": 1, "unpriced_calls": int(usage.cost is None), "cost": usage.cost or 0}
+    row |= {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+    if not connection.execute(_ADD, {f"given_{name}": value for name, value in row.items()}).rowcount:
+        connection.execute(sa.insert(spending), row)
 
 
 def of_month(connection: sa.Connection, month: str, user: str | None = None) -> list[Spending]:
