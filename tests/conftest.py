@@ -1,6 +1,4 @@
-import os
 import socket
-from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,13 +16,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _no_user_settings(monkeypatch, tmp_path, request):
-    for name in [name for name in os.environ if name.startswith(("WELLREAD_", "OTEL_"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("WELLREAD_HOME", str(tmp_path / "home"))
-    with ExitStack() as stack:
-        if stores.SERVER and not request.node.get_closest_marker("sqlite_only"):
-            monkeypatch.setenv("WELLREAD_DATABASE_URL", stack.enter_context(stores.new_database()))
+def _no_user_settings(tmp_path, request):
+    with (
+        stores.fresh_store(is_on_server=not request.node.get_closest_marker("sqlite_only")) as store,
+        stores.only(store | {"WELLREAD_HOME": tmp_path / "home"}),
+    ):
         yield
 
 
@@ -71,6 +67,9 @@ def embedder(request):
 
 @pytest.fixture(scope="session")
 def notes(tmp_path_factory):
-    with Library(tmp_path_factory.mktemp("home"), preset="english", collection="default") as library:
-        library.ingest(NOTES)
-        yield library
+    with stores.fresh_store() as store:
+        with stores.only(store):
+            library = Library(tmp_path_factory.mktemp("home"))
+            library.ingest(NOTES)
+        with library:
+            yield library

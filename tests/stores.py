@@ -46,6 +46,27 @@ def new_database(*, with_tables=True):
     administer(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+@contextmanager
+def fresh_store(*, is_on_server=True):
+    """Gives the variables that select it."""
+    if SERVER and is_on_server:
+        with new_database() as url:
+            yield {"WELLREAD_DATABASE_URL": url}
+    else:
+        yield {}
+
+
+@contextmanager
+def only(variables):
+    """With none of the user's own settings."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("WELLREAD_", "OTEL_"))]:
+            patch.delenv(name)
+        for name, value in variables.items():
+            patch.setenv(name, str(value))
+        yield
+
+
 def opened(home=None):
     return closing(Database.of(load_settings(home)))
 

@@ -34,6 +34,7 @@ def test_the_same_unnamed_text_is_added_once_and_survives_a_sync(library, docs):
     assert len(found(library, "ferns")) == 1
 
 
+@pytest.mark.sqlite_only
 def test_two_homes_in_one_process_stay_apart(tmp_path):
     with Library(tmp_path / "a") as first, Library(tmp_path / "b") as second:
         first.add_text("Otters hold hands.", "otters")

@@ -5,6 +5,7 @@ Run it as `python -m benchmarks.cluster.scaling`.
 
 import asyncio
 import json
+import logging
 import os
 import statistics
 import time
@@ -42,13 +43,14 @@ def overheads(agents: dict[str, Agent]) -> None:
 
 
 def main() -> None:
+    logging.getLogger("wellread.agent.handover").setLevel(logging.ERROR)  # runs wait for a worker on purpose
     with rigged() as rig:
         agents = {"Temporal, PostgreSQL": (agent := new_agent())}
         with patch.dict(os.environ, WELLREAD_TEMPORAL_ADDRESS=""):
             agents["local, PostgreSQL"] = new_agent()
             with patch.dict(os.environ, WELLREAD_DATABASE_URL=""):
                 agents["local, SQLite"] = new_agent()
-        for concurrency in (2, 4, 8):
+        for concurrency in (1, 2, 4, 8):
             rates = {}
             for count in (1, 4):
                 rig.add_workers(count - len(rig.workers), concurrency)

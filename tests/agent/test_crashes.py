@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 
 import pytest
+from psycopg.errors import DiskFull
 
 from tests.agent import crashing_agent
 from tests.agent.support import kinds, scripted, wait_until
@@ -159,7 +160,8 @@ def test_a_write_that_fails_stops_the_run_and_leaves_it_resumable(monkeypatch):
 
     def full(connection, id_, added):
         if added[0].kind == "called":
-            raise OSError(28, "No space left on device")
+            is_sqlite = connection.dialect.name == "sqlite"
+            raise OSError(28, "No space left on device") if is_sqlite else DiskFull("No space left on device")
         insert(connection, id_, added)
 
     agent, _ = scripted([ToolCall("pay"), "Done."], [tool(lambda: ran.append(1), name="pay")])

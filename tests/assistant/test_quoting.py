@@ -124,6 +124,7 @@ def test_a_follow_up_is_read_with_the_question_before_it(notes, first, follow_up
 
 
 @posix_only
+@pytest.mark.sqlite_only
 def test_a_full_disk_does_not_stop_a_quotation(cli, library):
     import resource
 

@@ -39,7 +39,7 @@ EXPECTATIONS = [
 ]
 
 
-def test_each_check_passes_and_fails_and_no_effect_takes_place(kitchen, trace, cases, command, tmp_path):
+def test_each_check_passes_and_fails_and_no_effect_takes_place(kitchen, trace, cases, command, tmp_path, monkeypatch):
     write(tmp_path / "checks.py", CHECKS)
     file = cases(*({"question": task, **expected} for task, expected, _ in EXPECTATIONS))
     report = command("eval", file, "--agent", kitchen, status=1)
@@ -48,6 +48,7 @@ def test_each_check_passes_and_fails_and_no_effect_takes_place(kitchen, trace, c
         assert (reason or "") in " ".join(outcome["reasons"])
     assert not {"place_order", "refund"} & set(trace())
     assert command("runs", "list")["runs"] == []
+    monkeypatch.setenv("WELLREAD_DATABASE_URL", "")
     assert command("runs", "show", report["outcomes"][0]["run"], "--home", "wellread-eval/cases/runs")
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.stores import fresh_store, only
 from tests.support import pdf, prose, write
 from wellread import Library
 
@@ -7,7 +8,13 @@ QUESTION = "When does the ferry to Skye leave?"
 
 
 @pytest.fixture(scope="module")
-def place(tmp_path_factory):
+def store():
+    with fresh_store() as variables:
+        yield variables
+
+
+@pytest.fixture(scope="module")
+def place(tmp_path_factory, store):
     folder = tmp_path_factory.mktemp("explained")
     for number in range(110):
         write(folder / f"docs/boats/{number}.md", f"Ferry {number} will leave pier {number * 7} when it is full.")
@@ -19,7 +26,7 @@ def place(tmp_path_factory):
     write(folder / "outside.md", "Elsewhere.")
     first, second = f"{prose(1, 6)} The combination of the cellar safe is", f"4711, says the caretaker. {prose(2, 6)}"
     write(folder / "docs/safe.pdf", pdf([first], [second]))
-    with Library(folder / "home", preset="english", collection="default") as library:
+    with only(store), Library(folder / "home") as library:
         library.ingest(folder / "docs")
         library.remove(folder / "docs/gone.md")
     write(folder / "docs/new.md", "A later note.")
@@ -27,10 +34,11 @@ def place(tmp_path_factory):
 
 
 @pytest.fixture
-def explain(place, command):
-    return lambda query, path, *flags, **options: command(
-        "explain", query, "--expect", place / path, *flags, "--home", place / "home", **options
-    )
+def explain(place, store, command):
+    with only(store | {"WELLREAD_HOME": place / "home"}):
+        yield lambda query, path, *flags, **options: command(
+            "explain", query, "--expect", place / path, *flags, **options
+        )
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 
 from tests.memory.support import facts, line, remembering, texts
 from tests.memory.test_recall import deploy, deploying
+from tests.stores import fresh_store, only
 from tests.support import write
 from wellread import Memory, UsageError
 
@@ -72,7 +73,7 @@ def test_an_export_round_trips(memory, tmp_path):
     memory.review.reject(memory.add("Shout.", "procedural").id, by="rita")
 
     exported = json.loads(json.dumps(memory.export()))
-    with Memory(tmp_path / "other") as other:
+    with fresh_store() as store, only(store), Memory(tmp_path / "other") as other:
         assert other.add_messages(exported).problems == []
         assert other.add_messages(exported).imported == 0
         as_proposals = [

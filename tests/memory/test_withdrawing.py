@@ -1,6 +1,7 @@
 """Messages that were edited away."""
 
 from tests.memory.support import facts, files_holding, line
+from tests.stores import fresh_store, only
 from wellread import Memory, ScriptedModel
 from wellread.memory.withdrawing import choose_versions
 
@@ -16,7 +17,7 @@ def test_a_fact_never_held_and_takes_its_old_place_when_it_returns(memory, tmp_p
     memory.add_messages([line("I live in Oslo.", "2025-01-01"), rome])
     assert choose(memory, replaced=[rome]) == 1
     assert facts(memory) == facts(memory, as_of="2025-02-15") == ["I live in Oslo."]
-    with Memory(tmp_path / "other") as other:
+    with fresh_store() as store, only(store), Memory(tmp_path / "other") as other:
         other.add_messages(memory.export())
         assert facts(other) == ["I live in Oslo."] and "Rome" not in str(other.list())
     memory.add_messages([line("I moved to Paris.", "2025-03-01")])

@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.server.support import SHOP, Server, new_key
 from tests.standin import Answer, HttpError, StandIn
+from tests.stores import fresh_store, only
 from tests.support import NOTES, write
 from wellread import Library, Memory
 
@@ -82,17 +83,18 @@ class Site:
 
 @pytest.fixture(scope="module")
 def shared_site(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch, StandIn(_script) as model:
-        for name in [name for name in os.environ if name.startswith("WELLREAD_")]:
-            patch.delenv(name)
-        with closing(Site(tmp_path_factory.mktemp("site"), model)) as started:
-            yield started
+    with fresh_store() as store, StandIn(_script) as model:
+        with only(store):
+            started = Site(tmp_path_factory.mktemp("site"), model)
+        with closing(started):
+            yield started, store
 
 
 @pytest.fixture
-def site(shared_site, monkeypatch):
-    monkeypatch.setenv("WELLREAD_HOME", str(shared_site.home))
-    return shared_site
+def site(shared_site):
+    site, store = shared_site
+    with only(store | {"WELLREAD_HOME": site.home}):
+        yield site
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from tests.server.support import Server, new_key
 from tests.standin import Answer, StandIn
+from tests.stores import fresh_store, only
 from tests.support import NOTES, linux_only, posix_only, prose, write
 from wellread import Library, Memory
 from wellread.assistant.quoting import DECLINED
@@ -83,13 +84,22 @@ def eventually(condition):
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory):
+def store():
+    with fresh_store() as variables:
+        yield variables
+
+
+@pytest.fixture(autouse=True)
+def _on_the_teams_store(store):
+    with only(store | {"WELLREAD_HOME": os.environ["WELLREAD_HOME"]}):
+        yield
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory, store):
     """One server. In a thread that read the local-only vault, cleo has stated a fact and a rule."""
     home, files = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("files")
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("WELLREAD_")]:
-            patch.delenv(name)
-        patch.setenv("WELLREAD_HOME", str(home))
+    with only(store | {"WELLREAD_HOME": home}):
         with Library() as library, Memory() as memory:
             library.ingest(NOTES)
             library.ingest(write(files / "long.txt", prose(1, 200)), collection="long")
@@ -108,11 +118,18 @@ def team(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def with_model(team):
+def with_model(team, store):
     """A second server of that home, with a local model that declines everything, and never answers ENDLESS."""
     with (
         StandIn(lambda request: Answer(end="hang") if ENDLESS in str(request) else DECLINED) as model,
-        closing(Server(home=team.home, model="openai:any", base_url=model.url)) as server,
+        closing(
+            Server(
+                home=team.home,
+                model="openai:any",
+                base_url=model.url,
+                database_url=store.get("WELLREAD_DATABASE_URL", ""),
+            )
+        ) as server,
     ):
         yield model, server
 
