@@ -74,6 +74,12 @@ class Dispatcher:
             self._client = await self._patiently(connect, patience)
         return self._client
 
+    @property
+    def _uses_tls(self) -> bool:
+        own = self._settings
+        is_implied = bool(own.temporal_api_key or own.temporal_ca_file or own.temporal_cert_file)
+        return is_implied if own.temporal_tls is None else own.temporal_tls
+
     def _connector(self) -> Callable[[], Awaitable["Client"]]:
         from temporalio.client import Client, TLSConfig
 
@@ -81,14 +87,13 @@ class Dispatcher:
         authority, pair = (
             Path(each).read_bytes() if each else None for each in (own.temporal_ca_file, own.temporal_cert_file)
         )
-        uses_tls = bool(own.temporal_api_key or authority or pair) if own.temporal_tls is None else own.temporal_tls
         tls = TLSConfig(server_root_ca_cert=authority, client_cert=pair, client_private_key=pair)
         return lambda: Client.connect(
             own.temporal_address or "",
             namespace=own.temporal_namespace,
             api_key=own.temporal_api_key,
             runtime=_runtime(),
-            tls=tls if uses_tls else False,
+            tls=tls if self._uses_tls else False,
         )
 
     async def call(self, request: Callable[["Client"], Awaitable[T]], patience: float = OUTAGE_SECONDS) -> T:
@@ -107,14 +112,18 @@ class Dispatcher:
             except (RPCError, RuntimeError, TimeoutError) as error:  # a failed connection is a RuntimeError
                 is_refusal = isinstance(error, RPCError) and RPCStatusCode(error.status).name in lasting
                 if is_refusal or time.monotonic() >= deadline:
-                    cause = re.findall(r'(?:message: |ConnectError\()"([^"]+)"', str(error)) or [
-                        str(error) or "no answer"
-                    ]
-                    raise TemporalError(
-                        f"Temporal at {self._settings.temporal_address} failed: {cause[-1].rstrip('.')}. "
-                        "Check the server, and the WELLREAD_TEMPORAL_* settings."
-                    ) from error
+                    raise TemporalError(self._explained(error)) from error
             await asyncio.sleep(0.5)
+
+    def _explained(self, error: Exception) -> str:
+        words, remedy = str(error) or "no answer", "Check the server, and the WELLREAD_TEMPORAL_* settings."
+        if flaw := re.search(r"InvalidCertificate\((\w+)", words):
+            words = f"its certificate is not accepted ({flaw[1]})"
+            remedy = "Check its name in the address, and give a private authority in WELLREAD_TEMPORAL_CA_FILE."
+        cause = (re.findall(r'(?:message: |ConnectError\()"([^"]+)"', words) or [words])[-1].rstrip(".")
+        if self._uses_tls and not (flaw or self._settings.temporal_cert_file or "refused" in cause):
+            remedy += " If it asks clients for a certificate, set WELLREAD_TEMPORAL_CERT_FILE."
+        return f"Temporal at {self._settings.temporal_address} failed: {cause}. {remedy}"
 
     async def ping(self) -> None:
         await self.call(lambda client: client.service_client.check_health(), 0)

@@ -3,15 +3,19 @@
 import json
 import os
 import signal
+import ssl
+from contextlib import closing
 from pathlib import Path
 
 import httpx2
 import pytest
+import trustme
 
 from tests.agent.support import wait_until
 from tests.observing.collector import Collector
 from tests.server.support import RENT, said
 from tests.servers.support import as_bytes, histories, prefix, with_temporal
+from tests.servers.tls_door import TlsDoor
 from tests.support import NOTES, prose, searchable, write
 from wellread import Memory, Runs, events
 from wellread.agent import loading
@@ -275,3 +279,21 @@ def test_files_that_a_worker_does_not_see_as_they_were_are_read_by_the_caller(wo
         report = json.loads(caller.communicate()[0])
     assert (report["added"], report["problems"]) == (60, [])
     assert "Workers left 1 of the files" in report["notices"][0]
+
+
+def test_temporal_is_reached_with_certificates_and_a_key(worker, shop, cli, tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("worker.example.org").private_key_and_cert_chain_pem.write_to_path(tmp_path / "own.pem")
+    with closing(TlsDoor(os.environ["WELLREAD_TEMPORAL_ADDRESS"], context)) as door:
+        given = {"ADDRESS": door.address, "CA_FILE": tmp_path / "ca.pem", "CERT_FILE": tmp_path / "own.pem"}
+        right = {f"WELLREAD_TEMPORAL_{name}": str(value) for name, value in (given | {"API_KEY": "hunter2"}).items()}
+        worker("--agent", shop, **right)
+        assert cli.json("run", "pay", "--agent", shop, env=right)["answer"] == "Paid 5."
+        assert {each["authorization"] for each in door.first_headers} == {"Bearer hunter2"}
+        for left_out in ("WELLREAD_TEMPORAL_CA_FILE", "WELLREAD_TEMPORAL_CERT_FILE"):
+            error = cli.json("run", "pay", "--agent", shop, env=right | {left_out: ""}, status=1)["error"]
+            assert left_out in error and "hunter2" not in error
