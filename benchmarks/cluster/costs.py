@@ -1,4 +1,4 @@
-"""The unit costs behind the sizing table, on PostgreSQL with the embedded index. Prints one JSON line.
+"""The unit costs behind the sizing table, on PostgreSQL. Prints one JSON line.
 
 Run it as `python -m benchmarks.cluster.costs KIT`, with KIT as for benchmarks/run.py.
 """
@@ -9,7 +9,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,31 +19,55 @@ import psycopg
 
 from benchmarks.run import write_corpus
 from scripts.servers import PostgresServer
+from tests.retrieval.qdrant_standin import QdrantStandIn
 from wellread import Library
 from wellread.library import shelf_of
 from wellread.retrieval import analyzer
+from wellread.retrieval.follower import Follower
+from wellread.store import collections, feed
 from wellread.store.postgres import Postgres
 
 QUESTIONS, USERS = 100, 10
 
 
+def seconds_to_index(library: Library) -> float:
+    """Of this thread's processor time, which leaves out all that the stand-in for Qdrant does."""
+    bench = shelf_of(library).bench
+    with bench.database.reading() as connection:
+        (collection,) = collections.every(connection)
+    with (
+        QdrantStandIn() as qdrant,
+        closing(Follower(bench.database, replace(bench.settings, qdrant_url=qdrant.url))) as follower,
+    ):
+        started = time.thread_time()
+        follower.catch_up(collection)
+        return time.thread_time() - started
+
+
 def main(kit: Path) -> None:
-    held: dict[str, list[float]] = {"all": [], "collection": [], "other": []}
-    writing = Postgres.writing
+    held: dict[str, list[float]] = {"all": [], "feed": []}
+    writing, announce, announced = Postgres.writing, feed.announce, list[float]()
 
     @contextmanager
     def timed(database: Postgres, only: str | None = None) -> Iterator[Any]:
+        announced.clear()
         with writing(database, only) as connection:
             started = time.perf_counter()
             yield connection
-        held["all" if only is None else "collection" if only.startswith("collection") else "other"].append(
-            time.perf_counter() - started
-        )
+        if only is None:
+            held["all"].append(time.perf_counter() - started)
+        elif announced:
+            held["feed"].append(time.perf_counter() - announced[0])
+
+    def noted(*arguments: Any) -> None:
+        announced.append(time.perf_counter())
+        announce(*arguments)
 
     with (
         PostgresServer(is_durable=True) as server,
         tempfile.TemporaryDirectory() as folder,
         patch.object(Postgres, "writing", timed),
+        patch.object(feed, "announce", noted),
     ):
         os.environ["WELLREAD_DATABASE_URL"] = server.url
 
@@ -71,7 +96,8 @@ def main(kit: Path) -> None:
                 "chunks a second": chunks / seconds,
                 "record bytes a chunk": (ingested - empty) / chunks,
                 "distinct terms a chunk": sum(len(set(analyzer.terms(each))) for each in texts) / chunks,
-                "ms of its collection's lock a chunk": 1000 * sum(held["collection"]) / chunks,
+                "ms of its collection's feed a chunk": 1000 * sum(held["feed"]) / chunks,
+                "ms to send a chunk to Qdrant": 1000 * seconds_to_index(library) / chunks,
                 "record bytes a question": (size() - before) / QUESTIONS,
                 "processor ms a question": 1000 * spent / QUESTIONS,
                 "turns at the write lock a question": len(held["all"]) / QUESTIONS,

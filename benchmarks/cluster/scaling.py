@@ -14,7 +14,7 @@ from unittest.mock import patch
 from benchmarks.cluster.rig import new_agent, rigged
 from wellread import Agent
 
-TASK, RUNS_A_PLACE, TURNS, REPEATS = "5 200", 8, 50, 7
+TASK, RUNS_A_PLACE, TURNS, REPEATS = "5 200", 16, 50, 7
 
 
 async def runs_a_second(agent: Agent, count: int) -> float:
