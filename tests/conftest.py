@@ -1,13 +1,15 @@
+import gc
 import socket
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests import stores
+from tests import shortcuts, stores
 from tests.support import NOTES, Cli
 from wellread import Library, Memory
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.presets import PRESETS
+from wellread.store import schema
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -22,6 +24,16 @@ def _no_user_settings(tmp_path, request):
         stores.only(store | {"WELLREAD_HOME": tmp_path / "home"}),
     ):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _quick_new_records(_no_user_settings, monkeypatch, request):
+    if request.path.parent.name != "store":
+        monkeypatch.setattr(schema, "upgrade", shortcuts.upgrade)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that the tests import
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The real command in a process that is forked with its libraries imported, which saves seconds for each."""
+"""The real command in a process that is forked with its libraries and models loaded, which saves seconds for each."""
 
 import atexit
 import multiprocessing
@@ -10,8 +10,6 @@ import tempfile
 import threading
 from pathlib import Path
 
-IMPORTED = ["wellread.library", "wellread.server.serving", "wellread.cli.views", "wellread.llm.chat_completions"]
-IMPORTED += ["wellread.assistant.answering", "alembic.command", "onnxruntime", "openai", "tokenizers", __name__]
 _AT_THE_START = dict(os.environ)
 
 
@@ -33,14 +31,16 @@ def _live(words, variables, folder, streams):
     sys.stdout = open(1, "w", encoding="utf-8", closefd=False)  # noqa: SIM115
     from wellread.cli import main
 
-    status = main(words)
+    if words[:1] == ["-c"]:
+        sys.argv = ["-c", *words[2:]]
+    status = exec(words[1], {"__name__": "__main__"}) if words[:1] == ["-c"] else main(words)
     threading._shutdown()  # as at any exit; multiprocessing would skip the second
     atexit._run_exitfuncs()
     sys.exit(status)
 
 
 class Forked:
-    """As much of Popen as tests need. Its streams are files."""
+    """As much of Popen as tests need. Its streams are files. Words that begin with -c are as Python takes them."""
 
     def __init__(self, words, variables, folder, given=""):
         self._folder = tempfile.TemporaryDirectory()
@@ -48,7 +48,7 @@ class Forked:
         for name, text in (("in", given), ("out", ""), ("err", "")):
             (self._streams / name).write_text(text, "utf-8")
         context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-        context.set_forkserver_preload(IMPORTED)
+        context.set_forkserver_preload(["tests.warming", __name__])
         self.args = list(map(str, words))
         self._process = context.Process(target=_live, args=(self.args, os.environ | variables, folder, self._streams))
         self._process.start()

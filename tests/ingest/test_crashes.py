@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from tests.forking import Forked
 from tests.support import posix_only, prose, write
 from wellread import Library
 
@@ -65,7 +66,7 @@ def test_a_kill_at_any_commit_leaves_each_file_old_or_new(home, docs, tmp_path):
     half_done = 0
     for commit in range(1, 50):
         copy = shutil.copytree(home, tmp_path / f"home{commit}")
-        status = subprocess.run([sys.executable, "-c", DIE_AT_COMMIT, copy, docs, str(commit)]).returncode
+        status = Forked(["-c", DIE_AT_COMMIT, copy, docs, commit], {}, tmp_path).finished(600).returncode
         with Library(copy) as library:
             state = versions(library)
             assert all(chunks in (["old"] * 3, ["new"] * 3) for chunks in state.values())

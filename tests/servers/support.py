@@ -3,42 +3,35 @@
 import asyncio
 import json
 import os
-import subprocess
 
 from temporalio.client import Client
 
+from tests.agent.support import wait_until
+from tests.forking import Forked
 from tests.stores import opened
-from tests.support import Cli
 from wellread.store.serving import keys
 
 
 class Worker:
     def __init__(self, folder, *flags, **variables):
-        self.home, self._log = folder / "home", folder / "log"
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                Cli.line("worker", "--json", "--home", self.home, *flags),
-                env=os.environ | variables,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            )
-        self._ready = None
+        self.home = folder / "home"
+        self.process = Forked(["worker", "--json", "--home", self.home, *flags], variables, os.getcwd())
 
     @property
     def ready(self):
-        self._ready = self._ready or json.loads(self.process.stdout.readline())
-        assert "agents" in self._ready, self._ready
-        return self._ready
+        wait_until(lambda: "\n" in self.process.read("out") or self.process.poll() is not None, 600)
+        first = json.loads(self.process.read("out").partition("\n")[0])
+        assert "agents" in first, first
+        return first
 
     @property
     def log(self):
-        return self._log.read_text("utf-8")
+        return self.process.read("err")
 
     def close(self):
         self.process.kill()
-        self.process.communicate()
-        assert "Traceback" not in self.log, self.log
+        log = self.process.finished().stderr
+        assert "Traceback" not in log, log
 
 
 def prefix():

@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import cache
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.standin import HttpError
 from tests.stores import sqlite_only
 from tests.support import found, prose, searchable, write
 from wellread import Library, Memory
+from wellread.upkeep import surroundings
 
 
 @pytest.fixture
@@ -33,6 +35,7 @@ def not_ok(diagnosis):
 
 
 EVERY_INDEX = ["collection default", "collection twin", "memory of default"]
+FLAW_OF_EACH_MODEL = cache(surroundings.flaw_of)  # so that each is loaded once, and not at every check-up
 
 
 @sqlite_only
@@ -49,7 +52,8 @@ EVERY_INDEX = ["collection default", "collection twin", "memory of default"]
         ("wellread.db", "DELETE FROM changes; DELETE FROM memory_changes", EVERY_INDEX),
     ],
 )
-def test_what_is_derived_is_checked_and_repaired(home, filled, files, statement, faulty):
+def test_what_is_derived_is_checked_and_repaired(home, filled, files, statement, faulty, monkeypatch):
+    monkeypatch.setattr(surroundings, "flaw_of", FLAW_OF_EACH_MODEL)
     for file in home.glob(files):
         change(file, statement) if statement else file.write_bytes(b"damaged" * 999)
     with Library(home) as library, Memory(home) as memory:

@@ -1,0 +1,26 @@
+"""Imported once, by the process that tests/forking.py forks: the libraries, and the English models."""
+
+import gc
+from importlib import import_module
+
+from tests import shortcuts
+from wellread.retrieval.encoders import Embedder, Entailer, Reranker
+from wellread.retrieval.presets import PRESETS
+from wellread.store import schema
+
+for name in (
+    "library",
+    "server.serving",
+    "cli.views",
+    "llm.chat_completions",
+    "assistant.answering",
+    "workers.serving",
+):
+    import_module(f"wellread.{name}")
+for name in ("openai", "psycopg", "sqlalchemy.dialects.postgresql"):
+    import_module(name)
+english = PRESETS["english"]
+Embedder(english.embedder), Reranker(english.reranker), Entailer(english.entailer).load()  # none starts a thread
+shortcuts.statements()
+schema.upgrade = shortcuts.upgrade
+gc.freeze()
