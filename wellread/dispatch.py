@@ -173,10 +173,10 @@ class Dispatcher:
             "Extraction", f"extraction-{space}", ExtractionOrder(space, self.named("extraction")), only_if_absent, 0
         )
 
-    async def wake_ingest(self, collection: int) -> "WorkflowHandle[Any, Any]":
+    async def wake_ingest(self, collection: int, *, only_if_absent: bool = False) -> "WorkflowHandle[Any, Any]":
         await self.client()
         order = IngestOrder(collection, self.named("ingest"))
-        return await self._wake("Ingest", f"ingest-{collection}", order, False, OUTAGE_SECONDS)
+        return await self._wake("Ingest", f"ingest-{collection}", order, only_if_absent, OUTAGE_SECONDS)
 
     async def _wake(
         self, workflow: str, name: str, order: object, only_if_absent: bool, patience: float

@@ -44,13 +44,13 @@ def indexes(request, tmp_path):
         )
         place = stack.enter_context(closing(QdrantIndexes(settings, as_tenants="tenant" in request.param)))
         yield place
-        for name in ("first", "second"):
+        for name in ("first-1", "second-1"):
             place.drop(name)
 
 
 @pytest.fixture
 def index(indexes):
-    opened = indexes.open("first")
+    opened = indexes.open("first-1")
     yield opened
     opened.close()
 
@@ -121,7 +121,7 @@ def test_clearing_starts_over(filled):
 
 
 def test_a_second_handle_sees_each_change(indexes, filled):
-    other = indexes.open("first")
+    other = indexes.open("first-1")
     assert len(other.nearest(vector(0), 10)) == 4
     filled.apply({1: [], 7: [entry(8, "wren")]}, 5)
     assert (other.cursor(), set(other.nearest(vector(0), 10)), list(other.matching(["wren"], 10))) == (
@@ -133,13 +133,16 @@ def test_a_second_handle_sees_each_change(indexes, filled):
 
 
 def test_indexes_are_apart_and_can_be_dropped(indexes, filled):
-    other = indexes.open("second")
+    other = indexes.open("second-1")
     other.apply({1: [entry(1, "wren")]}, 1)
     other.close()
-    assert (indexes.names("first") + indexes.names("second"), filled.matching(["wren"], 5)) == (["first", "second"], {})
-    indexes.drop("second")
+    assert (indexes.names("first") + indexes.names("second"), filled.matching(["wren"], 5)) == (
+        ["first-1", "second-1"],
+        {},
+    )
+    indexes.drop("second-1")
     indexes.drop("never made")
-    assert (indexes.names("first"), indexes.names("second")) == (["first"], [])
+    assert (indexes.names("first"), indexes.names("second")) == (["first-1"], [])
 
 
 def test_random_changes_leave_an_exact_scan(index):

@@ -151,7 +151,9 @@ def test_while_it_is_down_writes_commit_and_searches_say_so(server, library, mem
 def test_a_lost_collection_is_built_again_and_not_taken_for_empty(server, library):
     library.add_text("Bees gather nectar.", "bees")
     server.local.delete_collection(*collections_on(server))
+    assert not server.local.get_aliases().aliases
     assert found(library, "nectar") == ["text:bees"]
+    assert [each.collection_name for each in server.local.get_aliases().aliases] == collections_on(server)
 
 
 def test_an_erasure_rewrites_the_record_once_however_long_it_is_down(server, memory, home, monkeypatch):

@@ -149,3 +149,15 @@ def test_another_machine_follows_changes_and_erasures_into_its_own_index(library
         assert found(there, "zanzibar") == [] and remembered.search("quokka") == []
         assert there.doctor().healthy
         assert not is_on_its_disk(b"zanzibar") and not is_on_its_disk(b"quokka")
+
+
+def test_a_stream_of_events_ends_with_an_error_if_the_record_fails(serve, shop, home):
+    http = serve("--agent", shop).http()
+    run = http.post("/api/runs?wait=0", json={"model": "shop", "task": "wait"}).json()["run"]
+    wait_until(shop.with_name("waiting").exists)
+    with http.stream("GET", f"/api/runs/{run}/events") as stream:
+        lines = stream.iter_lines()
+        next(lines)
+        tamper(home, "ALTER TABLE run_events RENAME TO elsewhere")
+        kind, data, _ = list(lines)[-3:]
+    assert kind == "event: error" and "store_failed" in data

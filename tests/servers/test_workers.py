@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import ssl
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -16,9 +18,11 @@ from tests.observing.collector import Collector
 from tests.server.support import RENT, said
 from tests.servers.support import as_bytes, histories, prefix, with_temporal
 from tests.servers.tls_door import TlsDoor
+from tests.stores import tamper
 from tests.support import NOTES, prose, searchable, write
-from wellread import Memory, Runs, events
+from wellread import Library, Memory, Runs, events
 from wellread.agent import loading
+from wellread.ingest import spreading
 from wellread.orders import RunOrder
 
 FAMILY = """
@@ -218,6 +222,7 @@ def test_any_server_streams_a_run_and_takes_its_approval(worker, served, serve, 
     assert other.http().get("/readyz").json() == {"status": "ok", "checks": {"record": "ok", "temporal": "ok"}}
     counters = httpx2.get(f"{own.ready['url']}/metrics", trust_env=False).text
     assert 'wellread_operation_seconds_count{operation="execute_tool",outcome="ok"} 1.0' in counters
+    assert 'wellread_up{part="record"} 1.0' in counters and "wellread_runs" not in counters
     assert "wellread_tokens_total{" not in other.http().get("/metrics").text  # it called no model itself
     lines = [json.loads(line) for line in own.log.splitlines()]
     assert [each["message"] for each in lines if each.get("run") == run] == [
@@ -233,7 +238,7 @@ def test_one_trace_joins_the_caller_and_the_workers(worker, cli, tmp_path, monke
             ("first", ("run", "Go", "--agent", file, "--id", "one")),
             ("second", ("runs", "approve", "one")),
         ):
-            own = worker("--agent", file, OTEL_SERVICE_NAME=name)
+            own = worker("--agent", file, OTEL_SERVICE_NAME=name, WELLREAD_LOG_FORMAT="json")
             cli.json(*words)
             own.process.terminate()
             own.process.wait(60)
@@ -247,19 +252,23 @@ def test_one_trace_joins_the_caller_and_the_workers(worker, cli, tmp_path, monke
         "invoke_workflow agent"
     ]
     assert [each.service for each in spans if each.name == "execute_tool send"] == ["second"]
+    lines = map(json.loads, own.log.splitlines())
+    assert {each["trace_id"] for each in lines if "run" in each} == {spans[0].trace.hex()}
 
 
 def test_a_large_ingest_is_spread_in_batches(worker, library, docs, cli):
     for number in range(120):
         write(docs / f"private-{number}.md", prose(number, 1))
     write(docs / "broken.pdf", "%PDF-1.4 and no more")
-    own = worker()
+    both = [worker(), worker()]
+    assert all(each.ready for each in both)
     report = cli.json("ingest", docs, status=1)
     assert (report["added"], report["chunks"], report["embedded"], report["notices"]) == (120, 120, 120, [])
     assert [Path(each["path"]).name for each in report["problems"]] == ["broken.pdf"]
     assert len(searchable(library)) == 120 and not library.search("river").unfinished
     assert b"private" not in as_bytes(ended("ingest", 2))
-    assert own.log.count("of an ingest is read") == 3
+    assert sorted(each.log.count("of an ingest is read") for each in both) == [1, 2]
+    assert not any("failed" in each.log for each in both)
 
 
 def test_files_that_a_worker_does_not_see_as_they_were_are_read_by_the_caller(worker, docs, cli):
@@ -297,3 +306,44 @@ def test_temporal_is_reached_with_certificates_and_a_key(worker, shop, cli, tmp_
         for left_out in ("WELLREAD_TEMPORAL_CA_FILE", "WELLREAD_TEMPORAL_CERT_FILE"):
             error = cli.json("run", "pay", "--agent", shop, env=right | {left_out: ""}, status=1)["error"]
             assert left_out in error and "hunter2" not in error
+
+
+def test_a_question_fails_with_the_cause_while_qdrant_is_down(worker, serve, library, monkeypatch, unanswered_url):
+    library.ingest(NOTES)
+    monkeypatch.setenv("WELLREAD_QDRANT_URL", unanswered_url)
+    worker()
+    asked = {"model": "wellread", "messages": said("How much is the rent?")}
+    reply = serve().http().post("/v1/chat/completions", json=asked)
+    assert reply.status_code == 503 and "Qdrant failed" in reply.json()["error"]["message"]
+
+
+def test_a_step_that_the_store_always_refuses_fails_the_run(worker, shop, home):
+    tamper(home, "ALTER TABLE run_events ADD CHECK (kind != 'called')")
+    own = worker("--agent", shop)
+    run = agent_in(shop).run("pay")
+    assert run.status == "failed" and "taken up again" in own.log and "check constraint" in run.reason
+
+
+def test_copies_of_a_request_to_two_servers_start_one_run(serve, shop, tmp_path):
+    clients = [serve("--agent", shop, "--home", tmp_path / name).http() for name in "ab"]
+
+    def send(client, key):
+        asked = {"model": "shop", "messages": said(f"Hello {key}")}
+        return client.post("/v1/chat/completions", json=asked, headers={"idempotency-key": key}).status_code
+
+    with ThreadPoolExecutor(2) as pool, Runs() as runs:
+        for key in "12345678":
+            assert list(pool.map(send, clients, [key] * 2)) == [200, 200]
+        assert len(runs.list()) == 8
+
+
+def test_the_sweep_finds_batches_whose_caller_never_reached_temporal(worker, library, docs, monkeypatch):
+    for number in range(60):
+        write(docs / f"{number}.md", f"Note {number}.")
+    with monkeypatch.context() as patch:
+        patch.setattr(spreading, "_wait", lambda *_: sys.exit())
+        patch.setattr(spreading.batches, "call_off", lambda *_: None)  # as after a kill
+        with pytest.raises(SystemExit), Library() as caller:
+            caller.ingest(docs)
+    worker()
+    wait_until(lambda: library.status().collections[0].documents == 60, 120)

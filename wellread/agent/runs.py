@@ -248,11 +248,11 @@ def record_of(of: Runs) -> Record:
     return of._record
 
 
-def interrupt(record: Record, run: str, reason: str) -> None:
+def interrupt(record: Record, run: str, reason: str, **envelope: str) -> None:
     """As `cancel`, but the run can be resumed."""
     with record.amending(run) as (_, state, append):
         if state.status == "running":
-            append(Event("ended", {"status": "failed"}, {"reason": reason}))
+            append(Event("ended", {"status": "failed", **envelope}, {"reason": reason}))
 
 
 def _refuse_if_final(row: RunRow, state: State, remedy: str) -> None:
@@ -277,7 +277,8 @@ def _nothing_to_decide(
     others = [f"Call {each.call}: {each.reason}" for each in waiting]
     if any(each.why == "in_doubt" for each in waiting):
         others.append(f"See `wellread runs settle {row.name} --help`.")
-    return " ".join([absent, *(others or [f"It is {state.status}: `wellread runs resume {row.name}` goes on."])])
+    stands = f"It is {state.status}. If it stays so, `wellread runs resume {row.name}` goes on."
+    return " ".join([absent, *(others or [stands])])
 
 
 def _holds_for_repeats(state: State, events: list[Event], at: int) -> list[Event]:

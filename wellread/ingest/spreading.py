@@ -151,6 +151,13 @@ def read_batch(bench: Workbench, id_: int, stop: threading.Event) -> bool:
     return not stop.is_set()
 
 
+def give_up(bench: Workbench, id_: int) -> None:
+    """It counts as done, so that no sweep hands it out again. Its unsaved files are left to an ingest's caller."""
+    with bench.database.writing(f"batch {id_}") as connection:
+        if row := batches.find(connection, id_):
+            batches.note(connection, id_, row.outcome, is_done=True)
+
+
 def _is_here(found: Found) -> bool:
     """One that this machine lacks, or may not read, must not be recorded as lost."""
     try:

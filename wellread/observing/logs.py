@@ -9,12 +9,13 @@ from contextvars import ContextVar
 
 from wellread.observing import spans
 
-_run: ContextVar[str | None] = ContextVar("run", default=None)
+_run: ContextVar[tuple[str | None, str | None]] = ContextVar("run", default=(None, None))
 
 
 @contextmanager
-def about_run(name: str) -> Iterator[None]:
-    token = _run.set(name)
+def about_run(name: str, traceparent: str | None = None) -> Iterator[None]:
+    """`traceparent` is for lines that no span surrounds."""
+    token = _run.set((name, traceparent))
     try:
         yield
     finally:
@@ -23,13 +24,14 @@ def about_run(name: str) -> Iterator[None]:
 
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        parent = spans.here().get("traceparent")
+        run, parent = _run.get()
+        parent = spans.here().get("traceparent", parent)
         line = {
             "time": datetime.datetime.fromtimestamp(record.created, datetime.UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),
-            "run": _run.get(),
+            "run": run,
             "trace_id": parent and parent.split("-")[1],
             "error": self.formatException(record.exc_info) if record.exc_info else None,
         }

@@ -24,6 +24,10 @@ def undone(connection: sa.Connection, collection_id: int, after: int = 0, limit:
     return list(connection.scalars(query.where(ingest_batches.c.id > after).order_by(ingest_batches.c.id).limit(limit)))
 
 
+def collections_with_undone(connection: sa.Connection) -> list[int]:
+    return list(connection.scalars(sa.select(ingest_batches.c.collection_id).filter_by(is_done=False).distinct()))
+
+
 def note(connection: sa.Connection, id_: int, outcome: Json, *, is_done: bool) -> bool:
     """False if the batch has been called off, or another worker has finished it."""
     change = sa.update(ingest_batches).filter_by(id=id_, is_done=False).values(outcome=outcome, is_done=is_done)

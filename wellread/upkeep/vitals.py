@@ -65,7 +65,7 @@ class Vitals:
     def counters(self) -> bytes:
         return generate_latest(self._counters.registry)
 
-    def gauges(self) -> bytes:
+    def gauges(self, *, of_the_record: bool = True) -> bytes:
         """Those that cannot be read are left out, and `wellread_up` says why."""
         registry, (_, report) = CollectorRegistry(), self.readiness()
 
@@ -78,7 +78,7 @@ class Vitals:
         for part, state in checks.items():
             up.labels(part).set(state == "ok")
         try:
-            if checks["record"] == "ok":
+            if of_the_record and checks["record"] == "ok":
                 self._measure(gauge, has_index=checks.get("qdrant") != "down")
         except StoreError as error:
             log.warning("Some metrics are missing. %s", error)

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from temporalio import activity
@@ -17,21 +19,22 @@ from wellread.agent.runs import Runs, interrupt, record_of
 from wellread.agent.state import FINAL
 from wellread.agent.working import work_on
 from wellread.dispatch import Dispatcher
-from wellread.errors import StoreError, WellreadError
-from wellread.ingest.spreading import read_batch
+from wellread.errors import IndexOutageError, StoreError, WellreadError
+from wellread.ingest.spreading import give_up, read_batch
 from wellread.ingest.workbench import Workbench
 from wellread.memory.extractor import Extractor
 from wellread.observing.logs import about_run
 from wellread.orders import IngestOrder, RunOrder, Stretch
 from wellread.store import batches, runs
 from wellread.store.memory import chores
-from wellread.store.runs import RunRow
+from wellread.store.runs import Event, RunRow
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 STRETCH_SECONDS = 20  # the log has each step, so Temporal need not hear of each
 PULSE_SECONDS = 2  # shorter work costs Temporal no heartbeat
 MOST_ATTEMPTS = 10  # each but the first follows a worker's death or silence
+MOST_SETBACKS = 3  # failures of the store at one step of a run, on one worker
 NEGLECTED_SECONDS = 10
 BATCHES_A_HISTORY = 500
 _DEADLY = f"{MOST_ATTEMPTS} workers in a row died or fell silent in this run. See their logs before you resume it."
@@ -71,20 +74,22 @@ class RunActivities:
 
     def __init__(self, agent: Agent) -> None:
         self._agent, self._record = agent, record_of(agent.runs)
+        self._setbacks = deque[tuple[int, int]](maxlen=1000)  # each a run, and the step at which it stood
 
     @activity.defn(name="advance")
     async def advance(self, order: RunOrder, is_first: bool) -> Stretch:
         return await _beating(lambda stop: self._advance(order, is_first, stop))
 
     async def _advance(self, order: RunOrder, is_first: bool, stop: threading.Event) -> Stretch:
-        try:
-            if not (row := await asyncio.to_thread(self._row, order.run)):
-                return Stretch("stopped")
-            with about_run(row.name):
-                return await self._stretch(row, order, is_first, stop)
-        except (StoreError, LeaseLost) as error:
-            _log("A run is taken up again", error)
-            return Stretch("later")
+        with ExitStack() as stack:
+            try:
+                if not (found := await asyncio.to_thread(self._header, order.run)):
+                    return Stretch("stopped")
+                stack.enter_context(about_run(found[0].name, found[1].envelope.get("traceparent")))
+                return await self._stretch(found[0], order, is_first, stop)
+            except (StoreError, LeaseLost) as error:
+                _log("A run is taken up again", error)
+                return Stretch("later")
 
     async def _stretch(self, row: RunRow, order: RunOrder, is_first: bool, stop: threading.Event) -> Stretch:
         deadline = time.monotonic() + STRETCH_SECONDS
@@ -94,20 +99,31 @@ class RunActivities:
             stretch = await work_on(
                 self._agent, row, order, lambda: stop.is_set() or time.monotonic() > deadline, is_first=is_first
             )
-        except (StoreError, LeaseLost):
-            raise
-        except Exception as error:  # noqa: BLE001  it becomes the run's reason
+        except Exception as error:  # it becomes the run's reason
+            if self._may_pass(error, row):
+                raise
             _log(f"Run {row.name} cannot go on here", error)
             reason = str(error) if isinstance(error, WellreadError) else f"{type(error).__name__}: {error}"
-            await asyncio.to_thread(interrupt, self._record, row.name, f"A worker could not go on with it. {reason}")
+            kind = {"error": type(error).__name__} if isinstance(error, StoreError) else {}
+            await asyncio.to_thread(
+                interrupt, self._record, row.name, f"A worker could not go on with it. {reason}", **kind
+            )
             return Stretch("stopped")
-        if stretch.outcome == "stopped" and (now := await asyncio.to_thread(self._row, row.id)):
-            log.info("Run %s stopped: %s.", row.name, now.status)
+        if stretch.outcome == "stopped" and (now := await asyncio.to_thread(self._header, row.id)):
+            log.info("Run %s stopped: %s.", row.name, now[0].status)
         return stretch
 
-    def _row(self, id_: int) -> RunRow | None:
+    def _may_pass(self, error: Exception, row: RunRow) -> bool:
+        """A transaction that a restart cut off is tried again, but no one should wait for a fault that stays."""
+        if isinstance(error, IndexOutageError) or not isinstance(error, StoreError):
+            return isinstance(error, LeaseLost)
+        self._setbacks.append((row.id, row.last_seq))
+        return self._setbacks.count((row.id, row.last_seq)) < MOST_SETBACKS
+
+    def _header(self, id_: int) -> tuple[RunRow, Event] | None:
         with self._record.database.reading() as connection:
-            return runs.by_id(connection, id_)
+            row = runs.by_id(connection, id_)
+            return (row, runs.events(connection, id_, through=1)[0]) if row else None
 
 
 class HomeActivities:
@@ -154,6 +170,7 @@ class HomeActivities:
     async def read_batch(self, id_: int) -> Stretch:
         """One that keeps failing is left to the process that began the ingest, which can tell a person why."""
         if activity.info().attempt > MOST_ATTEMPTS // 2:
+            await _beating(lambda _: asyncio.to_thread(give_up, self._bench, id_))
             return Stretch("stopped")
         is_done = await _beating(lambda stop: asyncio.to_thread(read_batch, self._bench, id_, stop))
         log.info("Batch %d of an ingest is %s.", id_, "read" if is_done else "handed back")
@@ -162,15 +179,18 @@ class HomeActivities:
     @activity.defn(name="sweep")
     async def sweep(self) -> None:
         async def sweep(stop: threading.Event) -> None:
-            neglected, unread = await asyncio.to_thread(self._neglected)
+            neglected, unread, ingesting = await asyncio.to_thread(self._neglected)
             for row, route in neglected:
                 await self._dispatcher.wake_run(row.id, row.name, route, only_if_absent=True)
             for space in unread:
                 await self._dispatcher.wake_extraction(space, only_if_absent=True)
+            for collection in ingesting:
+                await self._dispatcher.wake_ingest(collection, only_if_absent=True)
 
         await _beating(sweep)
 
-    def _neglected(self) -> tuple[list[tuple[RunRow, str]], list[int]]:
+    def _neglected(self) -> tuple[list[tuple[RunRow, str]], list[int], list[int]]:
+        """Runs with their routes, users' spaces, and collections."""
         before, found = time.time() - NEGLECTED_SECONDS, []
         with self._bench.database.reading() as connection:
             unread = chores.spaces_due(connection, before) if self._extractor else []
@@ -181,4 +201,4 @@ class HomeActivities:
                     continue
                 if route := route_of(row.agent, runs.events(connection, row.id, through=1)[0].envelope):
                     found.append((row, route))
-        return found, unread
+            return found, unread, batches.collections_with_undone(connection)

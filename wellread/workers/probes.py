@@ -1,6 +1,8 @@
 """A worker's only listener: /metrics, /healthz and /readyz."""
 
 import json
+import logging
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +11,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from wellread.errors import WellreadError
 from wellread.upkeep.vitals import METRICS_TYPE, Vitals
 
+log = logging.getLogger(__name__)
+
+
+class _Server(ThreadingHTTPServer):
+    def handle_error(self, request: object, client_address: object) -> None:
+        """Its own would print past the log. Mostly a scraper has given up."""
+        level = logging.DEBUG if isinstance(sys.exception(), ConnectionError) else logging.ERROR
+        log.log(level, "A probe was not answered.", exc_info=True)
+
 
 @contextmanager
 def answering_probes(vitals: Vitals, host: str, port: int) -> Iterator[str]:
-    """Gives its address. It asks for no key, so it shows this process's counters, and nothing of the record."""
+    """Gives its address. It asks for no key, so it shows this process's own metrics, and nothing of the record."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
@@ -20,7 +31,7 @@ def answering_probes(vitals: Vitals, host: str, port: int) -> Iterator[str]:
         def do_GET(self) -> None:
             status, kind, body = 404, "application/json", b'{"error": "It has /metrics, /healthz and /readyz."}'
             if self.path == "/metrics":
-                status, kind, body = 200, METRICS_TYPE, vitals.counters()
+                status, kind, body = 200, METRICS_TYPE, vitals.counters() + vitals.gauges(of_the_record=False)
             elif self.path == "/healthz":
                 status, body = 200, b'{"status": "ok"}'
             elif self.path == "/readyz":
@@ -35,7 +46,7 @@ def answering_probes(vitals: Vitals, host: str, port: int) -> Iterator[str]:
             """A probe every few seconds would drown the log."""
 
     try:
-        server = ThreadingHTTPServer((host, port), Handler)
+        server = _Server((host, port), Handler)
     except (OSError, OverflowError) as error:
         raise WellreadError(f"It cannot listen on {host}, port {port}: {error}. Choose another --port.") from error
     with server:

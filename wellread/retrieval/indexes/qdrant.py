@@ -77,6 +77,8 @@ class QdrantIndex:
 
     def _begin(self, dimensions: int) -> str:
         self._cluster.prepare(place := self._place(dimensions), dimensions, for_tenants=self._is_tenant)
+        if not self._is_tenant:  # as when a search builds it again
+            self._cluster.point_alias(_PREFIX + _key_of(self._name), place, only_if_unset=True)
         self._set_cursor(place, 0)
         return place
 

@@ -109,10 +109,10 @@ class Cluster:
     def delete(self, name: str, which: models.Filter) -> None:
         _confirm(self.client.delete(name, models.FilterSelector(filter=which), **_WRITE))
 
-    def point_alias(self, alias: str, name: str) -> None:
+    def point_alias(self, alias: str, name: str, *, only_if_unset: bool = False) -> None:
         """In one request, which Qdrant applies as a whole."""
         now = next((each for each in self.client.get_aliases().aliases if each.alias_name == alias), None)
-        if (now and now.collection_name == name) or not self.client.collection_exists(name):
+        if (now and (only_if_unset or now.collection_name == name)) or not self.client.collection_exists(name):
             return
         old = [models.DeleteAliasOperation(delete_alias=models.DeleteAlias(alias_name=alias))] if now else []
         new = models.CreateAliasOperation(create_alias=models.CreateAlias(collection_name=name, alias_name=alias))

@@ -11,14 +11,14 @@ from pydantic import Field
 
 from wellread.agent.results import Run, as_json
 from wellread.agent.state import Status
-from wellread.errors import NotFoundError
+from wellread.errors import NotFoundError, StoreError
 from wellread.evaluation.cases import Fault
 from wellread.llm.messages import Json
 from wellread.server import citations
 from wellread.server.api.shapes import Body
 from wellread.server.desk import Desk
 from wellread.server.doors import AtDesk, Paged
-from wellread.server.replies import encoded, reply
+from wellread.server.replies import described, encoded, reply
 
 router = APIRouter(tags=["runs"])
 Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for the run to stop, before replying.")]
@@ -92,7 +92,7 @@ async def stream_events(
     after: Annotated[int, Query(ge=0)] = 0,
     last_event_id: Annotated[int | None, Header(ge=0)] = None,
 ) -> Response:
-    """Server-sent events: a `step` for each step after the given one, and `stopped` once the run ends or waits."""
+    """Server-sent events: a `step` for each after the given one, and last `stopped`, or `error` if the store fails."""
     await asyncio.to_thread(desk.runs.get, id)
     steps = _steps(desk, id, after if last_event_id is None else last_event_id)
     return StreamingResponse(steps, media_type="text/event-stream", headers={"x-accel-buffering": "no"})
@@ -105,6 +105,9 @@ async def _steps(desk: Desk, name: str, seen: int) -> AsyncGenerator[str, None]:
             run = await asyncio.to_thread(desk.runs.get, name)
             steps = await asyncio.to_thread(desk.runs.timeline, name) if run.steps > seen else []
         except NotFoundError:  # it has been pruned or erased meanwhile
+            return
+        except StoreError as error:
+            yield f"event: error\ndata: {encoded(described(error)[1])}\n\n"
             return
         for step in steps[seen:]:
             yield f"id: {step.n}\nevent: step\ndata: {encoded(step)}\n\n"

@@ -1,8 +1,8 @@
 """Clients resend the whole conversation. Chained digests tell what is new in it, and where it branches."""
 
 import secrets
-import threading
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -39,7 +39,7 @@ MOST_LOOKED_AT = 200  # recent runs
 REPEATED = (
     "This request was made before and had effects, so it was not carried out again. To repeat it, ask in other words."
 )
-_deciding = [threading.Lock() for _ in range(64)]  # so that two copies of a request do not both start a run
+LOCKS = 256  # users share them, since each may be a file
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
     keeps_history = not history and bool(headers.get(THREAD_HEADERS[0]))
     is_remembered = not headers.get(THREAD_HEADERS[1], "").startswith(TEMPORARY)
     notices = [] if task == request.task else [NOT_READ]
-    with _deciding[hash(user) % len(_deciding)]:
+    # So that two copies of a request do not both start a run, even on two servers.
+    with desk.hub.database.lock(f"chat-{zlib.crc32(ascii(user).encode()) % LOCKS}").held():
         with desk.hub.database.reading() as connection:
             known, after = _last_known(connection, user, chain[:-1])
             if keeps_history:
