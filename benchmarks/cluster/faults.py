@@ -5,6 +5,7 @@ Run it as `python -m benchmarks.cluster.faults`. It exits 1 if a run is lost, or
 
 import asyncio
 import json
+import logging
 import os
 import random
 import signal
@@ -114,6 +115,7 @@ async def takeover(rig: Rig, agent: Agent, how: signal.Signals) -> float:
 
 
 async def main() -> int:
+    logging.getLogger("wellread.agent.handover").setLevel(logging.ERROR)  # runs wait for a worker on purpose
     with rigged() as rig:
         os.environ["BENCHMARK_WORLD"] = str(rig.folder / "world")
         agent = new_agent()
