@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import counts, found, linux_only, obey_permissions, pdf, posix_only, prose, saved, searchable, write
 from wellread import Library, MassDeletionError
+from wellread.ingest.holdings import Holdings
 from wellread.ingest.readers import READERS
 
 
@@ -375,3 +376,25 @@ def test_a_dry_run_names_what_would_change_and_changes_nothing(cli, library, doc
     assert searchable(library) == before
     done = library.ingest(docs)
     assert (counts(done), done.moved, done.skipped) == (counts(rehearsed), rehearsed.moved, rehearsed.skipped)
+
+
+@pytest.mark.parametrize("has_a_mount_point", [False, True])
+def test_a_drive_that_returns_just_after_the_walk_loses_nothing(
+    library, docs, tmp_path, monkeypatch, has_a_mount_point
+):
+    library.ingest(write(docs / "bees.md", "Bees gather nectar.").parent)
+    away, survey = docs.rename(tmp_path / "away"), Holdings.survey
+    if has_a_mount_point:
+        docs.mkdir()
+
+    def then_it_returns(*arguments):
+        seen = survey(*arguments)
+        if away.exists():
+            docs.mkdir(exist_ok=True)
+            (away / "bees.md").rename(docs / "bees.md")
+            away.rmdir()
+        return seen
+
+    monkeypatch.setattr(Holdings, "survey", then_it_returns)
+    report = library.ingest(docs)
+    assert (report.removed, report.unchanged, searchable(library)) == (0, 1, ["bees.md"])

@@ -67,6 +67,12 @@ def _planned(
 ) -> tuple[Survey, Plan, IngestReport]:
     survey = holdings.survey(paths)
     plan = make_plan(survey, holdings.roots, holdings.stored, currency)
+    # A file that exists but was not met counts as passed over, unless it has only just come back, as with its drive.
+    while plan.withdrawn:
+        again = holdings.survey(paths)
+        if not any(each.path in again.files for each in plan.withdrawn):
+            break
+        survey, plan = again, make_plan(again, holdings.roots, holdings.stored, currency)
     if not allow_mass_delete:
         refuse_mass_deletion(plan, survey.roots, holdings.stored)
     return survey, plan, reporting.report_on(survey, plan, holdings.stored.values())
