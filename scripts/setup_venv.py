@@ -20,7 +20,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def pip(*words: str, quiet: bool = False) -> bool:
-    command = [str(PYTHON), "-m", "pip", "install", "--quiet", *words]
+    command = [str(PYTHON), "-m", "pip", "install", "--quiet", "--no-compile", *words]
     return subprocess.run(command, cwd=PROJECT, capture_output=quiet).returncode == 0
 
 
@@ -44,6 +44,8 @@ def main() -> None:
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
     if not (install_torch() and pip(*PACKAGES)):
         sys.exit("The installation failed; pip's message is above. Mend its cause and run the same command again.")
+    # On all cores, where pip would use one. As there, a file that does not compile fails only if it is imported.
+    subprocess.run([str(PYTHON), "-W", "ignore", "-m", "compileall", "-qq", "-j0", str(VENV / "lib")])
     (VENV / "ready").touch()
 
 
