@@ -347,3 +347,15 @@ def test_the_sweep_finds_batches_whose_caller_never_reached_temporal(worker, lib
             caller.ingest(docs)
     worker()
     wait_until(lambda: library.status().collections[0].documents == 60, 120)
+
+
+def test_a_batch_that_keeps_failing_is_given_up_and_the_caller_gives_the_cause(worker, docs, cli, home):
+    for number in range(60):
+        write(docs / f"{number}.md", f"Note {number}.")
+    tamper(home, "ALTER TABLE documents ADD CONSTRAINT refusal CHECK (right(path, 5) != '/7.md')")
+    worker()
+    assert "check constraint" in cli.json("ingest", docs, status=1)["error"]
+    ended("ingest", 1)
+    tamper(home, "ALTER TABLE documents DROP CONSTRAINT refusal")
+    report = cli.json("ingest", docs)
+    assert (report["added"] + report["unchanged"], report["problems"]) == (60, [])

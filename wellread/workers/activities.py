@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from wellread.agent.api import Agent
 from wellread.agent.journal import LeaseLost
@@ -62,7 +62,8 @@ async def _beating(work: Callable[[threading.Event], Coroutine[Any, Any, T]]) ->
     except Exception as error:  # noqa: BLE001  it is logged, and Temporal tries again
         _log(f"Activity {activity.info().activity_type} failed", error)
         kind = type(error).__name__
-    raise ApplicationError("The worker's log says why.", type=kind)
+    # In any other category, the SDK would log it again, with a traceback that says nothing. It is retried alike.
+    raise ApplicationError("The worker's log says why.", type=kind, category=ApplicationErrorCategory.BENIGN)
 
 
 def _log(what: str, error: Exception) -> None:
