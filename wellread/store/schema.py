@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 
-FORMAT = 8  # the newest migration's revision; kept here so that an ordinary start need not import Alembic
+FORMAT = 9  # the newest migration's revision; kept here so that an ordinary start need not import Alembic
 BEING_FILLED = "unfinished_migration"  # a table that stands while `wellread migrate` fills a database
 
 

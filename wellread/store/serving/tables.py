@@ -17,6 +17,15 @@ keys = sa.Table(
     sa.Column("revoked", sa.Float(53)),
 )
 
+# Browsers that have signed in. Signing out deletes the row, which ends every copy of the cookie.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("digest", Text, primary_key=True),  # of the cookie
+    sa.Column("key", Text, nullable=False),  # the id of the key that signed in
+    sa.Column("created", sa.Float(53), nullable=False),
+)
+
 # What the users that a front end forwards may do. One with no row has the role "user".
 members = sa.Table(
     "members",
