@@ -45,6 +45,7 @@ def add_memory(action: AddCommand) -> None:
     forget.add_argument("ids", nargs="*", metavar="ID")
     forget.add_argument("--all", action="store_true", help="all of one user's memories, proposals and runs")
     forget.add_argument("--yes", action="store_true", help="needed with --all")
+    forget.add_argument("--dry-run", action="store_true", help="list what would be erased, and erase nothing")
 
     importing = of_a_user("import", "import a history or an export")
     importing.add_argument("file", metavar="FILE.jsonl", help='lines of {"id", "thread", "role", "content"}; or -')
