@@ -240,8 +240,8 @@ def test_a_run_does_not_complete_over_a_message_that_the_model_has_not_read():
     [
         (lambda: Agent().run("Go"), "No language model is set"),
         (lambda: Agent(model="gpt").run("Go"), "provider"),
-        (lambda: Agent(model=3), "model is 3"),
-        (lambda: Agent(middleware=[Middleware]), "an instance"),
+        (lambda: Agent(model=3), "got int as model"),
+        (lambda: Agent(middleware=[Middleware]), "got a list of the class"),
         (lambda: Agent(limits={"turns": 3}), "Limits"),
         (lambda: Agent(effort="most"), "low, medium, high"),
         (lambda: ScriptedModel("Hello"), "a list"),

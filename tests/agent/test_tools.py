@@ -209,7 +209,7 @@ def takes_a_stranger(x: "Stranger"): ...  # noqa: F821
         (lambda: tool(print, effects="harmless"), "none, idempotent or external"),
         (lambda: tool(print, aproval=True), "no option aproval"),
         (lambda: tool(print, retries=1), "could repeat its effect"),
-        (lambda: tool(print, timeout="soon"), "must be numbers"),
+        (lambda: tool(print, timeout="soon"), "got str as timeout"),
         (lambda: Agent(tools=[echo, tool(lambda: 1, name="echo")]), "Two tools"),
         (lambda: Agent(tools=echo), "a list"),
     ],

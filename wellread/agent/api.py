@@ -44,6 +44,7 @@ from wellread.observing import observed, spans
 from wellread.paths import PathLike
 from wellread.settings import Settings, load_settings
 from wellread.store.runs import Event, RunRow
+from wellread.typecheck import typechecked
 
 if TYPE_CHECKING:
     from wellread.agent.schemas import Shape
@@ -61,6 +62,7 @@ class StartOptions(TypedDict, total=False):
     limits: Limits | None
 
 
+@typechecked
 class Agent:
     """A model, its tools and the rules around them. It keeps no run state, so one agent serves any number of runs.
 
@@ -89,15 +91,7 @@ class Agent:
         name: str = "agent",
         home: PathLike | None = None,
     ) -> None:
-        _expect("instructions", instructions, str, "a text")
-        _expect("tools", tools, list | tuple, "a list of functions")
-        _expect("middleware", middleware, list | tuple, "a list")
-        _expect("limits", limits, Limits | None, "Limits(…)")
-        _expect("guards", guards, Guards | None, "Guards(…)")
-        for each in middleware:
-            _expect("Each middleware", each, Middleware, "an instance of a subclass of Middleware")
-        if not (model is None or isinstance(model, str) or callable(getattr(model, "reply", None))):
-            raise UsageError(f"model is {model!r:.80}. Give 'provider:model', a Model or a ScriptedModel.")
+        middleware = list(middleware)
         self.name, self.limits = checked_name("The agent's name", name), limits or Limits()
         self._instructions, self._model, self._home, self._resources = instructions, model, home, resources
         self._tools = _by_name([*tools, *(own for each in middleware for own in each.tools)])
@@ -457,11 +451,5 @@ def _by_name(given: Sequence[Callable[..., Any]]) -> dict[str, AnyTool]:
     return tools
 
 
-def _expect(role: str, value: object, kind: Any, remedy: str) -> None:
-    if not isinstance(value, kind):
-        raise UsageError(f"{role} is {value!r:.80}. Give {remedy}.")
-
-
 def _as_json(limits: Limits | None) -> Json:
-    _expect("limits", limits, Limits | None, "Limits(…)")
     return asdict(limits) if limits else {}

@@ -12,6 +12,7 @@ from wellread.decoding import visible
 from wellread.errors import UsageError
 from wellread.llm.messages import Json, Message, Usage
 from wellread.store.runs import Event
+from wellread.typecheck import typechecked
 
 if TYPE_CHECKING:
     from wellread.agent.session import Session
@@ -57,11 +58,13 @@ class RunContext(Generic[T_co]):
         """The same for every attempt at this tool call, in any process, and for no other call."""
         return self._call("idempotency_key").idempotency_key
 
+    @typechecked
     def require_approval(self, reason: str) -> None:
         """In `wrap_tool_call`, before `proceed`: make this call wait for a person."""
         self._call("require_approval")
         self._step.approval_reason = reason
 
+    @typechecked
     def note(self, name: str, value: object) -> None:
         """Add a JSON value to the run's notes of this name. It is saved with the step, or not at all."""
         try:
@@ -69,6 +72,7 @@ class RunContext(Generic[T_co]):
         except (TypeError, ValueError) as error:
             raise UsageError(f"Note {name} is not JSON: {error}. Use lists, dicts, text and numbers.") from error
 
+    @typechecked
     def notes(self, name: str) -> list[Any]:
         """Every value that was noted under this name, oldest first."""
         unsaved = (note for step in self._step.lineage for note in step.notes)
@@ -78,6 +82,7 @@ class RunContext(Generic[T_co]):
         """From here on, send this run and the rest of its thread to local models only."""
         self._step.marks.add("local_only")
 
+    @typechecked
     def mark_untrusted(self, origin: str) -> None:
         """The run has read text that an attacker may have written. A person who approves a call is shown `origin`."""
         self._step.marks.add("untrusted")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from wellread.agent.blocking import settled
 from wellread.errors import UsageError
 from wellread.llm.messages import Reply, Request, ToolCall
+from wellread.typecheck import typechecked
 
 if TYPE_CHECKING:
     from wellread.agent.api import Agent
@@ -19,6 +20,7 @@ T = TypeVar("T")
 HOOKS = ("before_agent", "before_model", "after_model", "after_agent", "wrap_model_call", "wrap_tool_call")
 
 
+@typechecked
 @dataclass(frozen=True)
 class Block:
     """Turn down a tool call, a reply or an answer: the model reads the reason, and goes on.
@@ -29,6 +31,7 @@ class Block:
     reason: str
 
 
+@typechecked
 @dataclass(frozen=True)
 class End:
     """End the run: completed with `answer`, if `after_agent` and the verifier pass it, or else failed with `reason`."""
@@ -37,6 +40,7 @@ class End:
     reason: str = field(default="", kw_only=True)
 
 
+@typechecked
 @dataclass(frozen=True)
 class ToolResult:
     text: str

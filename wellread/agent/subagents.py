@@ -13,16 +13,18 @@ from wellread.agent.hooks import End, OverLimit, Passing, Stop
 from wellread.agent.results import snapshot
 from wellread.agent.state import FINAL, State
 from wellread.agent.tools import AnyTool, Tool
-from wellread.errors import RunError, UsageError
+from wellread.errors import RunError
 from wellread.events import RunEvent, ToolFinished, ToolStarted
 from wellread.settings import positive_number
 from wellread.store.runs import RunRow
+from wellread.typecheck import typechecked
 
 LONGEST_REPORT = 4000  # characters
 NO_TIMEOUT = 10**9  # the limits bound it, and time spent waiting for a person does not count toward those
 _PASSES = ("OutageError", "BudgetError", "ProviderError")  # errors that would meet the parent too
 
 
+@typechecked
 def subagent(
     agent: Agent, description: str, *, name: str | None = None, longest_report: int = LONGEST_REPORT
 ) -> AnyTool:
@@ -30,8 +32,6 @@ def subagent(
 
     An agent with no model takes its parent's. Its tokens and cost count toward its parent's limits.
     """
-    if not isinstance(agent, Agent):
-        raise UsageError(f"A subagent is {agent!r:.80}. Give an Agent.")
     longest = positive_number("longest_report", longest_report)
 
     async def delegate(run: RunContext[Any], task: str) -> str:

@@ -11,10 +11,12 @@ from wellread.agent.hooks import End, Middleware
 from wellread.agent.subagents import LONGEST_REPORT, subagent
 from wellread.errors import UsageError
 from wellread.llm.messages import LanguageModel, Reply, Request, ToolCall
+from wellread.typecheck import typechecked
 
 Task = tuple[str, str]  # a role, and what it is to do
 
 
+@typechecked
 @dataclass(frozen=True)
 class Role:
     role: str
@@ -23,6 +25,7 @@ class Role:
     model: str | LanguageModel | None = None  # default: the team's
 
 
+@typechecked
 def team(
     roles: Sequence[Role],
     tasks: Sequence[Task | list[Task]],

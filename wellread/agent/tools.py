@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, T
 
 from wellread.errors import UsageError
 from wellread.llm.messages import Json, ToolSpec
+from wellread.typecheck import typechecked
 
 if TYPE_CHECKING:
     from wellread.agent.api import Agent
@@ -45,9 +46,8 @@ class Tool(Generic[P, T]):
     stays_in_workspace = False  # its only effects are on the files of the workspace
     marks_by_source: Callable[[], bool] | None = None  # it marks the run itself; this tells whether it now would
 
+    @typechecked
     def __init__(self, function: Callable[P, T], **options: Unpack[Options]) -> None:
-        if not callable(function):
-            raise UsageError(f"{function!r} is not a function. To name a tool, write @tool(name=…).")
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.name: str = options.get("name") or getattr(function, "__name__", "")
@@ -94,7 +94,7 @@ class Tool(Generic[P, T]):
             raise UsageError(f"A tool is named {self.name!r}. Give it a name= of ASCII letters, digits, _ and -.")
         if self.effects not in get_args(Effects):
             raise UsageError(f"Tool {self.name} has effects={self.effects!r}. Use none, idempotent or external.")
-        if not all(isinstance(each, int | float) and each >= 0 for each in (self.timeout, self.retries, self.backoff)):
+        if not all(each >= 0 for each in (self.timeout, self.retries, self.backoff)):
             raise UsageError(f"The timeout, retries and backoff of tool {self.name} must be numbers, from 0 up.")
         if self.retries and self.effects == "external" and "retry_on" not in options:
             raise UsageError(
@@ -110,7 +110,8 @@ AnyTool = Tool[..., Any]
 def tool(function: Callable[P, T], /, **options: Unpack[Options]) -> Tool[P, T]: ...
 @overload
 def tool(**options: Unpack[Options]) -> Callable[[Callable[P, T]], Tool[P, T]]: ...
-def tool(function: Callable[P, T] | None = None, /, **options: Unpack[Options]) -> Any:
+@typechecked
+def tool(function: Any = None, /, **options: Unpack[Options]) -> Any:
     """Make a function a tool. Its signature and docstring become the schema that the model sees.
 
     Args:
@@ -123,6 +124,8 @@ def tool(function: Callable[P, T] | None = None, /, **options: Unpack[Options]) 
         timeout: Seconds. A tool with external effects that runs out of them is in doubt.
         retries: How often to call again after an error in `retry_on`, waiting `backoff` seconds and then twice that.
     """
+    if not (function is None or callable(function)):
+        raise UsageError(f"{function!r} is not a function. To name a tool, write @tool(name=…).")
     return functools.partial(Tool, **options) if function is None else Tool(function, **options)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 
 from wellread.llm.tokens import estimate
 from wellread.results import Usage as Usage
+from wellread.typecheck import typechecked
 
 Json = dict[str, Any]
 Effort = Literal["none", "low", "medium", "high"]
@@ -16,6 +17,7 @@ Finish = Literal["complete", "length", "refused", "interrupted", "stopped"]
 FRAMING_TOKENS = 6  # what a chat template puts around a message, a call or a tool
 
 
+@typechecked
 @dataclass(frozen=True)
 class ToolCall:
     """A model's wish to run a tool. If its arguments could not be read, `problem` says why."""
@@ -26,6 +28,7 @@ class ToolCall:
     problem: str | None = None
 
 
+@typechecked
 @dataclass(frozen=True)
 class Message:
     role: Literal["user", "assistant", "tool"]
@@ -52,6 +55,7 @@ class ToolSpec:
         return 4 * FRAMING_TOKENS + estimate(f"{self.name} {self.description} {json.dumps(self.parameters)}")
 
 
+@typechecked
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """One model call. With `schema`, a reply that calls no tool is a JSON object that fits it."""
@@ -77,6 +81,7 @@ class Request:
         return FRAMING_TOKENS + estimate(fixed) + parts
 
 
+@typechecked
 @dataclass(frozen=True)
 class Reply:
     text: str = ""

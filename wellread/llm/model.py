@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from wellread.errors import UsageError
 from wellread.llm.address import Address, locate
 from wellread.llm.endpoint import Endpoint, Options
 from wellread.llm.fallbacks import first_reply, is_local
 from wellread.llm.messages import Effort, LanguageModel, Reply, Request
 from wellread.settings import RETRIES, TIMEOUT, Settings, checked, provider_of
+from wellread.typecheck import typechecked
 
 
+@typechecked
 class Model:
     """A model named `provider:model`, where the provider is `openai`, `ollama` or `anthropic`.
 
@@ -54,8 +55,6 @@ class Model:
             price=checked("price", price),
             tools=checked("tool_mode", tools, "tools") or "auto",
         )
-        if isinstance(fallbacks, str) or not isinstance(fallbacks, Sequence):
-            raise UsageError('fallbacks must be a list, as in fallbacks=["ollama:llama3.2"].')
         self._chain: list[LanguageModel] = [Endpoint(address, own)]
         self._identity = [address.name, address.server, own.effort, own.temperature, own.max_tokens, own.tools]
         for fallback in fallbacks:
@@ -65,10 +64,8 @@ class Model:
                 same = provider_of(fallback) == address.provider
                 found = locate(fallback, address.url, address.key, address.declared_local) if same else locate(fallback)
                 self._chain.append(Endpoint(found, shared))
-            elif hasattr(fallback, "reply"):
-                self._chain.append(fallback)
             else:
-                raise UsageError(f"A fallback is {fallback!r}. Give a name, such as ollama:llama3.2, or a model.")
+                self._chain.append(fallback)
 
     @property
     def name(self) -> str:

@@ -8,11 +8,13 @@ from dataclasses import replace
 
 from wellread.errors import ProviderError, UsageError, WindowError
 from wellread.llm.messages import Json, Message, Reply, Request, ToolCall, Usage
+from wellread.typecheck import typechecked
 
 Line = str | Json | ToolCall | Sequence[ToolCall] | Reply | Exception
 Script = Callable[[Request], Line | Awaitable[Line]]
 
 
+@typechecked
 class ScriptedModel:
     """Gives the lines of a list in order, or whatever a function makes of each request.
 
@@ -21,7 +23,7 @@ class ScriptedModel:
     """
 
     def __init__(self, script: Sequence[Line] | Script, *, window: int = 200_000, name: str = "scripted") -> None:
-        if isinstance(script, str) or not (callable(script) or isinstance(script, Sequence)):
+        if not (callable(script) or isinstance(script, Sequence)):
             raise UsageError("ScriptedModel takes a list of replies, or a function from a request to a reply.")
         self.name, self.window, self.max_tokens = name, window, min(4096, window // 4)
         self.requests: list[Request] = []

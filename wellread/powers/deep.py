@@ -13,6 +13,7 @@ from wellread.paths import PathLike
 from wellread.powers.shell import Shell
 from wellread.powers.skills import Skills
 from wellread.powers.workspace import Workspace
+from wellread.typecheck import typechecked
 
 LIMITS = Limits(turns=150, seconds=3600)
 HOW_TO_WORK = (
@@ -22,12 +23,13 @@ HOW_TO_WORK = (
 AS_A_HELPER = "Do the part that you are given, and reply with a short report. Put anything long in a file, and name it."
 
 
+@typechecked
 def deep_agent(
     instructions: str = "",
     tools: Sequence[Callable[..., Any]] = (),
     *,
     workspace: Workspace | PathLike | None = None,
-    shell: Shell | bool = False,
+    shell: Shell | bool | None = False,
     skills: Skills | PathLike | None = None,
     middleware: Sequence[Middleware] = (),
     **options: Any,

@@ -20,9 +20,11 @@ from wellread.agent.schemas import Invalid, Signature
 from wellread.agent.tools import Options, Tool, digest
 from wellread.errors import UsageError
 from wellread.llm.messages import Json, Request, ToolCall
+from wellread.paths import PathLike
 from wellread.powers.mcp_link import Link, McpError
 from wellread.store import consents
 from wellread.store.database import Database
+from wellread.typecheck import typechecked
 
 
 class _Declared(Signature):
@@ -97,9 +99,10 @@ class McpServer(Reading):
     mapping gives each its own options of `@tool`. A started server gets `env` beside a few variables such as PATH.
     """
 
+    @typechecked
     def __init__(
         self,
-        target: str | Sequence[str],
+        target: str | Sequence[PathLike],
         *,
         tools: Sequence[str] | Mapping[str, Options] | None = None,
         untrusted: bool = True,
@@ -114,7 +117,7 @@ class McpServer(Reading):
             if is_url and isinstance(target, str)
             else _words_of(target)
             if isinstance(target, str)
-            else [*map(os.fspath, target)]
+            else [os.fspath(each) for each in target]
         )
         if not place:
             raise UsageError("The MCP server's command is empty. Give its command, or its URL.")

@@ -14,9 +14,11 @@ from wellread.agent.hooks import Middleware
 from wellread.agent.middleware.verifier import Verdict
 from wellread.agent.tools import Tool
 from wellread.errors import UsageError
+from wellread.paths import PathLike
 from wellread.powers.folders import CACHES, Folder, is_untracked, patterns_of
 from wellread.powers.sandbox import Caps, Finished, Mounts, obstacle, run_command
 from wellread.powers.workspace import desk_of
+from wellread.typecheck import typechecked
 
 MOST_MOUNTS = 300  # beyond that, a change to a protected file is only undone afterwards
 LONGEST_REASON = 3000  # characters, from the end of the output
@@ -59,6 +61,7 @@ class CapOptions(TypedDict, total=False):
 class Shell(Middleware):
     """Gives the tool `shell`, which runs in a sandbox. With `unsandboxed` it has all of your rights, and says so."""
 
+    @typechecked
     def __init__(self, *, unsandboxed: bool = False, **caps: Unpack[CapOptions]) -> None:
         self._sandboxed, self._caps = not unsandboxed, caps_of(caps)
         timeout = self._caps.seconds + 86_400  # it may wait for the workspace, and keeps its own time
@@ -154,8 +157,13 @@ class CommandVerifier:
         return Verdict(False, f"`{self._command}`:\n{_DURATION.sub('…', str(finished[0]))[-LONGEST_REASON:]}")
 
 
+@typechecked
 def command_verifier(
-    command: str, *, protected: Sequence[str] | None = None, unsandboxed: bool = False, **caps: Unpack[CapOptions]
+    command: str,
+    *,
+    protected: PathLike | Sequence[PathLike] | None = None,
+    unsandboxed: bool = False,
+    **caps: Unpack[CapOptions],
 ) -> CommandVerifier:
     """PASSED if the command exits with 0 in the workspace. What it writes there is undone.
 

@@ -26,6 +26,7 @@ from wellread.powers.folders import Folder, Refused
 from wellread.powers.sandbox import Mounts, run_command
 from wellread.powers.shell import CapOptions, caps_of, in_workspace
 from wellread.powers.workspace import workspace_of
+from wellread.typecheck import typechecked
 
 MOUNTED_AT = "/skills"
 NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
@@ -85,6 +86,7 @@ class Skills(Reading):
 
     label = "skills"
 
+    @typechecked
     def __init__(
         self,
         *folders: PathLike,

@@ -22,6 +22,7 @@ from wellread.paths import PathLike
 from wellread.powers.desks import Desk
 from wellread.powers.folders import Folder, Refused, patterns_of
 from wellread.settings import positive_number
+from wellread.typecheck import typechecked
 
 LONGEST_RESULT = 12_000  # characters
 PREVIEW = 1500
@@ -37,8 +38,14 @@ class Workspace(Heritable, OneProcess, Reading):
     has patterns, as in .gitignore, of paths that the agent may not change or create.
     """
 
+    @typechecked
     def __init__(
-        self, folder: PathLike | None = None, *, trusted: bool = False, protected: Sequence[str] = (), max_mb: int = 200
+        self,
+        folder: PathLike | None = None,
+        *,
+        trusted: bool = False,
+        protected: PathLike | Sequence[PathLike] = (),
+        max_mb: int = 200,
     ) -> None:
         self._folder = None if folder is None else Path(os.path.realpath(os.path.expanduser(folder)))
         if self._folder and not self._folder.is_dir():

@@ -14,11 +14,13 @@ from wellread.paths import TEXT_PREFIX, Subtrees, identify
 from wellread.retrieval.analyzer import fold
 from wellread.store.collections import Root
 from wellread.store.documents import DocumentRow
+from wellread.typecheck import typechecked
 
 Test = Callable[[DocumentRow], bool]
 _KINDS = {"code": ("json", "xml"), "text": ("csv", "rst", "subtitles")}  # these types take in other readers' files
 
 
+@typechecked
 @dataclass(frozen=True, kw_only=True)
 class Filter:
     """A document must meet every field that is set: any of the paths, any of the types, and all of the tags."""

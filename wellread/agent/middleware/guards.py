@@ -12,11 +12,13 @@ from wellread.agent.tools import AnyTool
 from wellread.errors import UsageError
 from wellread.llm.messages import Json, Request, ToolCall
 from wellread.settings import Settings
+from wellread.typecheck import typechecked
 
 Rule = Callable[[Any], bool] | str | Sequence[Any]
 MOST_ORIGINS = 8
 
 
+@typechecked
 @dataclass(frozen=True, kw_only=True)
 class Guards:
     """An allowlist of None allows all. A subagent is bound by these too, except for `tools`.
@@ -32,9 +34,6 @@ class Guards:
     arguments: Mapping[str, Mapping[str, Rule]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in ("tools", "destinations"):
-            if isinstance(getattr(self, name), str):
-                raise UsageError(f"Guards takes a list as {name}. Write {name}=[{getattr(self, name)!r}].")
         for tool, rules in self.arguments.items():
             for name, rule in rules.items():
                 try:
