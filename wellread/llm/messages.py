@@ -17,7 +17,6 @@ Finish = Literal["complete", "length", "refused", "interrupted", "stopped"]
 FRAMING_TOKENS = 6  # what a chat template puts around a message, a call or a tool
 
 
-@typechecked
 @dataclass(frozen=True)
 class ToolCall:
     """A model's wish to run a tool. If its arguments could not be read, `problem` says why."""
