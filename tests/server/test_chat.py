@@ -150,7 +150,6 @@ def test_where_a_turn_stands_decides_whether_it_is_new(serve, memory, home, shop
     ask("I live in Oslo.", first, "I moved to Zanzibar.", **chat)
     ask("I live in Oslo.", **chat)  # regenerated
     assert facts(memory) == ["I live in Zanzibar."]
-    assert [ask(text, model="shop", **{"X-OpenWebUI-Chat-Id": "d"}) for text in "ab"] == ["Heard: a", "Heard: b"]
     for text in ("pay", "and then", "pay"):
         ask(text, model="shop", **{"X-Thread-Id": "t"})
     assert (shop.parent / "paid").read_text().count("once") == 2

@@ -417,6 +417,10 @@ def ledger_of(agent: Agent) -> Ledger | None:
     return agent._blueprint.ledger if agent._blueprint.model else None
 
 
+def window_of(agent: Agent) -> int | None:
+    return model.window if (model := agent._blueprint.model) else None
+
+
 def tools_of(agent: Agent) -> list[AnyTool]:
     return list(agent._tools.values())
 

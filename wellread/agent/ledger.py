@@ -12,6 +12,7 @@ from wellread.results import Usage
 from wellread.settings import Settings
 from wellread.store.database import Database
 from wellread.store.serving import spending
+from wellread.store.users import owner_of
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,11 @@ class Ledger:
         """Calls that are under way are not counted yet, so they can overshoot."""
         if not (budgets := self.budgets):
             return
+        user = owner_of(user)
         with self.database.reading() as connection:
             rows = spending.of_month(connection, spending.this_month())
         for name, most in budgets.items():
-            own = [each for each in rows if each.user == user or not name.startswith("user_")]
+            own = [each for each in rows if owner_of(each.user) == user or not name.startswith("user_")]
             spent = sum(
                 each.cost if name.endswith("budget") else each.input_tokens + each.output_tokens for each in own
             )

@@ -34,6 +34,7 @@ class Resent:
     unseen: Sequence[tuple[str, str]]  # the roles and texts since
     message: str | None  # the task's id in memory, which a regenerated turn shares; None keeps it out of memory
     on_start: Callable[[sa.Connection, RunRow], None]  # in the same transaction
+    is_lone: bool = False  # the client sent the task alone, with no history
 
 
 class _Recent(Generic[T]):
@@ -70,6 +71,7 @@ class Record:
                 return row
             if resent:
                 previous = runs.by_id(connection, resent.after) if resent.after else None
+                started = replace(started, envelope=started.envelope | {"is_lone": resent.is_lone})
             else:
                 previous = next(iter(runs.newest(connection, 1, user=user, thread=thread)), None) if thread else None
             if previous:  # pinned, so that resuming that run later does not change this one's past

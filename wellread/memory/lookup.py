@@ -16,6 +16,7 @@ from wellread.store.memory import proposals, spaces, traces
 from wellread.store.memory.items import Form, Item, Items, Sieve
 from wellread.store.memory.proposals import Proposal
 from wellread.store.memory.spaces import Space
+from wellread.store.users import owner_of
 
 _FORMS: dict[str, tuple[Form, ...]] = {"semantic": ("fact",), "episodic": ("message", "episode"), "procedural": ()}
 LONGEST_QUERY = 10_000  # characters; the encoders read far fewer
@@ -136,7 +137,8 @@ def _approved(
     connection: sa.Connection, user: str, space: Space | None, kinds: Sequence[str], as_of: float | None
 ) -> list[Proposal]:
     """What a reviewer has made active for this user or the team, or for any scope if it came from this user."""
-    found = {*proposals.in_scopes(connection, [procedures.scope_of_user(user), procedures.TEAM])}
+    scopes = [*map(procedures.scope_of_user, {user, owner_of(user)}), procedures.TEAM]
+    found = {*proposals.in_scopes(connection, scopes)}
     found |= {*(proposals.of_space(connection, space) if space else ())}
 
     def holds(each: Proposal) -> bool:

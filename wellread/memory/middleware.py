@@ -31,6 +31,7 @@ from wellread.store.memory.items import Evidence, Item
 from wellread.store.memory.proposals import Proposal
 from wellread.store.memory.spaces import Space
 from wellread.store.runs import RunRow
+from wellread.store.users import owner_of
 
 USED, TOLD = "memory.used", "memory.told"  # notes: ids that the run was given; what its reply must say of proposals
 RECALL_SHARE = 0.2  # of the prompt's room, at most
@@ -198,7 +199,8 @@ class Remembering(Aftercare, Reading):
         session = step_of(run).session
         searched = collections_searched_by(reachable_tools(session.blueprint.agent))
         collections = (f"collection:{name}" for name in (*self._collections, *searched) if name)
-        return [procedures.scope_of_user(run.user), procedures.TEAM, f"agent:{session.journal.row.agent}", *collections]
+        own = map(procedures.scope_of_user, {run.user, owner_of(run.user)})
+        return [*own, procedures.TEAM, f"agent:{session.journal.row.agent}", *collections]
 
     def _rules(self, run: RunContext[Any]) -> list[Proposal]:
         """Read for each call, so that a revoked rule is gone from the next."""

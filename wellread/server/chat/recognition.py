@@ -5,13 +5,16 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import accumulate, dropwhile, takewhile
 
 import sqlalchemy as sa
 
+from wellread.agent.api import window_of
 from wellread.agent.record import Resent, checked_name
 from wellread.agent.state import ERASED
+from wellread.agent.transcript import fitting
 from wellread.errors import UsageError, WellreadError
+from wellread.llm.messages import Message
 from wellread.memory.histories import written
 from wellread.memory.language.speech import sentences
 from wellread.memory.language.statements import claims_in
@@ -19,7 +22,7 @@ from wellread.memory.tombstones import Tombstones
 from wellread.redaction import redacted
 from wellread.server.chat.requests import ChatRequest
 from wellread.server.chat.side_tasks import NOT_READ, question_in
-from wellread.server.chat.versions import follow_edits
+from wellread.server.chat.versions import follow_edits, has_sent_history
 from wellread.server.desk import Desk
 from wellread.server.desk.runs import Target
 from wellread.server.replies import Refused
@@ -39,6 +42,10 @@ MOST_LOOKED_AT = 200  # recent runs
 REPEATED = (
     "This request was made before and had effects, so it was not carried out again. To repeat it, ask in other words."
 )
+MOST_REMEMBERED = 200_000  # characters of the user's unseen messages in one request, since each is embedded
+PARTLY_REMEMBERED = "Only the latest part of this long history was remembered. `wellread memory import` takes all."
+HISTORY_SHARE = 0.4  # of the model's window, for unseen messages
+PARTLY_SHOWN = "The model was given only the latest of the earlier messages, since the rest do not fit its window."
 LOCKS = 256  # users share them, since each may be a file
 
 
@@ -65,26 +72,31 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
     asked = digest(chain[-1], request.model)
     asked_of_any = [digest(chain[-1], model) for model in desk.runs.models()]
     key = digest(headers["idempotency-key"]) if headers.get("idempotency-key") else None
-    # The server keeps the history for a client that names its thread, and sends none.
-    keeps_history = not history and bool(headers.get(THREAD_HEADERS[0]))
     is_remembered = not headers.get(THREAD_HEADERS[1], "").startswith(TEMPORARY)
     notices = [] if task == request.task else [NOT_READ]
     # So that two copies of a request do not both start a run, even on two servers.
     with desk.hub.database.lock(f"chat-{zlib.crc32(ascii(user).encode()) % LOCKS}").held():
         with desk.hub.database.reading() as connection:
             known, after = _last_known(connection, user, chain[:-1])
+            # The server keeps the history for a client that names its thread, and sends none. From a front end
+            # that has sent this chat's history before, a lone message opens the chat anew.
+            keeps_history = bool(named and not history) and (
+                bool(headers.get(THREAD_HEADERS[0])) or not has_sent_history(connection, user, named)
+            )
+            alike = turns.find(connection, user, "asked", asked_of_any)[::-1]
             if keeps_history:
                 after = next(iter(runs.newest(connection, 1, user=user, thread=named)), None)
-            alike = turns.find(connection, user, "asked", asked_of_any)[::-1]
+                last_said = {each.message for each in alike if after and each.run_id == after.id}
+                alike = [each for each in alike if each.message in last_said]
             earlier, first_said = (
-                _at_this_place(connection, some, after, keeps_history=keeps_history, is_named=bool(named))
+                _at_this_place(connection, some, after, is_named=bool(named))
                 for some in ((each for each in alike if each.asked == asked), alike)
             )
             if again := _retried(connection, user, asked, earlier, key, headers):
                 desk.runs.get(again[0].name)  # it may have begun under a wider key
                 return Recognised(again[0], chain[-1], again[1])
             is_regenerated = first_said and _is_regenerated(connection, first_said, is_placed=bool(history or named))
-            if keeps_history and earlier and after:
+            if keeps_history and first_said and after:
                 after = runs.by_id(connection, after.previous_id) if after.previous_id else None
             thread = named or (after.thread if after and _ends_its_thread(connection, after) else None)
             tombstones = Tombstones(connection, user)
@@ -93,29 +105,51 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
                 "That message was forgotten, and is not answered again. To say it anew, open a new chat."
             )
         unseen = _without_forgotten(history[known:], tombstones)
+        shown = _latest_within(unseen, window_of(target.agent))
+        notices += [] if shown == unseen else [PARTLY_SHOWN]
         message = first_said.message if first_said and is_regenerated else secrets.token_hex(8)
 
         def on_start(connection: sa.Connection, row: RunRow) -> None:
             turns.add(connection, Turn(row.id, user, asked, None, key, message))
 
-        resent = Resent(after.id if after else None, unseen, message if is_remembered else None, on_start)
+        resent = Resent(after.id if after else None, shown, message if is_remembered else None, on_start, not history)
         row = desk.hub.record.header(desk.runs.begin(target, task, thread, resent=resent))[0]
         if is_remembered and desk.hub.settings.memory:
-            _remember_unseen(desk, row, list(zip(chain[known:], unseen, strict=False)))
+            notices += _remember_unseen(desk, row, list(zip(chain[known:], unseen, strict=False)))
             notices += follow_edits(desk.hub, row, task) if named else []
     return Recognised(row, chain[-1], notices)
 
 
-def _remember_unseen(desk: Desk, row: RunRow, unseen: Sequence[tuple[str, tuple[str, str]]]) -> None:
-    """Words that memory has already are left out: their turn may be one of ours, altered or pruned."""
+def _latest_within(unseen: list[tuple[str, str]], window: int | None) -> list[tuple[str, str]]:
+    """More would be summarised, at the cost of a call for each window's worth."""
+    if not window:
+        return unseen
+    room = int(HISTORY_SHARE * window)
+    sizes = accumulate(Message("user", text).tokens for _, text in reversed(unseen))
+    fit = len(list(takewhile(lambda size: size <= room, sizes)))
+    if fit == len(unseen):
+        return unseen
+    if whole := list(dropwhile(lambda each: each[0] != "user", unseen[len(unseen) - fit :])):
+        return whole
+    return [(role, text[: fitting(text, room // 2)]) for role, text in unseen[-2:]]
+
+
+def _remember_unseen(desk: Desk, row: RunRow, unseen: Sequence[tuple[str, tuple[str, str]]]) -> list[str]:
+    """Gives notices. No model reads these, since nobody has asked to pay for that.
+
+    Words that memory has already are left out: their turn may be one of ours, altered or pruned.
+    """
     own = [(link, redacted(text)) for link, (role, text) in unseen if role == "user" and text != ERASED]
     if own and (space := desk.hub.memory.find(row.user)):
         with desk.hub.memory.reading(space) as items:
             stored = items.texts_among(text for _, text in own)
         own = [(link, text) for link, text in own if text not in stored]
-    if own:
+    sizes = accumulate(len(text) for _, text in reversed(own))
+    too_early = sum(size > MOST_REMEMBERED for size in sizes)
+    if latest := own[too_early:]:
         shared = {"thread": row.thread, "role": "user", "at": written(row.updated - 0.001)}
-        desk.memory.add_messages({"id": link, "content": text} | shared for link, text in own)
+        desk.memory.add_messages(({"id": link, "content": text} | shared for link, text in latest), extract=False)
+    return [PARTLY_REMEMBERED] if too_early else []
 
 
 def note_reply(desk: Desk, recognised: Recognised, text: str) -> None:
@@ -138,15 +172,14 @@ def _at_this_place(
     newest_first: Iterable[Turn],
     after: RunRow | None,
     *,
-    keeps_history: bool,
     is_named: bool,
 ) -> Turn | None:
     """Of the turns that had these messages, the latest that followed the same run."""
     for turn in newest_first:
-        if is_named and not keeps_history:  # the name tells its chat from one that opens alike
+        if is_named:  # the name tells its chat from one that opens alike
             return turn
         row = runs.by_id(connection, turn.run_id)
-        if row and (row.id if keeps_history else row.previous_id) == (after and after.id):
+        if row and row.previous_id == (after and after.id):
             return turn
     return None
 

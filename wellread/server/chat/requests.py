@@ -21,6 +21,7 @@ _UNSUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
     "tool_choice": (("auto", "none"), "It runs its own tools, and never calls a client's."),
     "function_call": (("auto", "none"), "It runs its own tools, and never calls a client's."),
 }
+MOST_MESSAGES = 2000
 _NOT_USED = ("system", "developer", "tool", "function")
 SOURCE_TAG = "<source id="  # before each excerpt that Open WebUI has retrieved itself
 SYSTEM_IGNORED = "System messages are not used. How the assistant behaves is set by approved rules."
@@ -29,6 +30,7 @@ SYSTEM_IGNORED = "System messages are not used. How the assistant behaves is set
 @dataclass(frozen=True)
 class ChatRequest:
     model: str
+    user: str | None  # the person that it is for, as the client names them
     history: list[tuple[str, str]]  # roles and texts, before the task
     task: str
     stream: bool
@@ -49,12 +51,19 @@ def parsed(body: object) -> ChatRequest:
     if not model or not messages:
         missing = "messages" if model else "model"
         raise Refused(missing, f"The parameter {missing} is missing or empty. Give it.")
+    if len(messages) > MOST_MESSAGES:
+        raise Refused(
+            "messages",
+            f"The request has {len(messages):,} messages, and the limit is {MOST_MESSAGES:,}. Start a new chat, "
+            "or send the latest ones. `wellread memory import` takes a history of any length.",
+        )
     said = [_message(each, is_last=place == len(messages)) for place, each in enumerate(messages, 1)]
     talk = [(role, text) for role, text in said if role not in _NOT_USED]
     if not talk or talk[-1][0] != "user" or not talk[-1][1]:
         raise Refused("messages", "The last message must be the user's, and hold text. No answer is continued.")
     return ChatRequest(
         model=model,
+        user=_end_user(body),
         history=[(role, text) for role, text in talk[:-1] if text],
         task=talk[-1][1],
         stream=bool(_typed(body, "stream", bool, "true or false")),
@@ -83,6 +92,17 @@ def _message(message: object, *, is_last: bool) -> tuple[str, str]:
     if not isinstance(content, str):
         raise Refused("messages", "A message's content must be a text, a list of parts, or null.")
     return message["role"], clean(content).strip()
+
+
+def _end_user(body: Json) -> str | None:
+    for name in ("user", "safety_identifier"):
+        given = body.get(name)
+        given = given.get("id", given) if isinstance(given, dict) else given  # as Open WebUI sends it to a pipeline
+        if given is not None and type(given) not in (str, int):
+            raise Refused(name, f"The parameter {name} must be a text.")
+        if given is not None and str(given).strip():
+            return str(given)
+    return None
 
 
 def _most_tokens(body: Json) -> int | None:

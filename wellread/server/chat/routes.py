@@ -13,7 +13,7 @@ from fastapi.responses import StreamingResponse
 
 from wellread.errors import NotFoundError, UsageError, WellreadError
 from wellread.llm.messages import Json
-from wellread.server.chat import recognition, requests, side_tasks
+from wellread.server.chat import end_users, recognition, requests, side_tasks
 from wellread.server.chat.answering import Answering, Canned
 from wellread.server.chat.requests import ChatRequest
 from wellread.server.doors import AtDesk, unless_gone
@@ -28,12 +28,14 @@ _BODY = {
         "model": {"type": "string", "examples": ["wellread"]},
         "messages": {
             "type": "array",
+            "maxItems": requests.MOST_MESSAGES,
             "items": {
                 "type": "object",
                 "required": ["role"],
                 "properties": {"role": {"enum": ["system", "user", "assistant"]}, "content": {"type": "string"}},
             },
         },
+        "user": {"type": "string", "description": "The person that it is for, who gets a memory of their own."},
         "stream": {"type": "boolean"},
         "max_tokens": {"type": "integer", "minimum": 1},
     },
@@ -59,6 +61,7 @@ def get_model(desk: AtDesk, model: str) -> Response:
 async def complete(desk: AtDesk, http: Request) -> Response:
     """OpenAI's protocol. `X-Thread-Id` names the thread. The reply adds `citations`, `run`, `thread` and `notices`."""
     request = await asyncio.to_thread(_parsed, await http.body())
+    desk = await asyncio.to_thread(end_users.for_end_user, desk, request.user, http.headers)
     target = await asyncio.to_thread(desk.runs.target, request.model)
     answering: Answering | Canned
     if (canned := side_tasks.answer_to(request, http.headers)) is not None:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from wellread.results import Usage
 from wellread.store.serving.tables import spending
+from wellread.store.users import owner_of
 
 _KEY = ("month", "user", "purpose", "model")
 _AMOUNTS = ("calls", "unpriced_calls", "input_tokens", "output_tokens", "cost")
@@ -45,5 +46,6 @@ def add(connection: sa.Connection, user: str, purpose: str, model: str, usage: U
 
 
 def of_month(connection: sa.Connection, month: str, user: str | None = None) -> list[Spending]:
-    query = sa.select(spending).filter_by(month=month, **({} if user is None else {"user": user}))
-    return [Spending(*row) for row in sorted(connection.execute(query))]
+    """A user's rows include those of their sub-users, who share their budget."""
+    rows = sorted(connection.execute(sa.select(spending).filter_by(month=month)))
+    return [Spending(*row) for row in rows if user in (None, row.user, owner_of(row.user))]
