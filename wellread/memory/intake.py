@@ -57,9 +57,8 @@ def statements_of(item: Item, start: int = 0, stop: int | None = None) -> list[S
 
 
 def worth_extracting(item: Item) -> bool:
-    kept = (
-        each for each in sentences(item.text) if each.mood in ("statement", "fragment") or PRESCRIBES.match(each.core)
-    )
+    own = (each for each in sentences(item.text) if each.mood != "pasted")
+    kept = (each for each in own if each.mood in ("statement", "fragment") or PRESCRIBES.match(each.core))
     return item.role == "user" and any(
         len(each.core.split()) >= FEWEST_WORDS or not each.core.isascii() for each in kept
     )

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from itertools import pairwise
+from typing import Literal, cast
 
 from wellread.ingest.sentences import Span, sentence_spans, trimmed
+from wellread.memory.language.layout import Part, material_in
 
 # "pasted" is someone else's text; a "fragment" has no verb that we know, as a search for keywords has none.
 Mood = Literal["statement", "question", "request", "supposition", "pasted", "fragment"]
@@ -145,10 +147,11 @@ def sentences(text: str) -> list[Sentence]:
     quoted = [found.span() for found in _OTHERS_WORDS.finditer(text)]
     found: list[Sentence] = []
     the_rest: Mood | None = "supposition" if _TAKES_BACK.search(text) else None
-    for start, end in _spans(text):
-        core = core_of(text[start:end])
-        mood = _mood(core)
-        if any(first <= start < last for first, last in quoted):
+    parts = [_part(text, *span) for span in _spans(text)]
+    begins, ends = material_in(_OTHERS_WORDS.sub(_without_layout, text), parts) or (0, 0)
+    for part in _cut_at(text, parts, (begins, ends)):
+        start, end, core, mood = part.start, part.end, part.core, cast(Mood, part.mood)
+        if begins <= start < ends or any(first <= start < last for first, last in quoted):
             mood = "pasted"
         elif (the_rest and mood in ("statement", "fragment")) or the_rest == "pasted":
             mood = the_rest
@@ -160,6 +163,25 @@ def sentences(text: str) -> list[Sentence]:
             mood, the_rest = "pasted" if mood in ("statement", "fragment") else mood, "pasted"
         found.append(Sentence(start, end, text[start:end], mood))
     return found
+
+
+def _part(text: str, start: int, end: int) -> Part:
+    core = core_of(text[start:end])
+    return Part(start, end, core, _mood(core), bool(REMEMBER.match(core)))
+
+
+def _without_layout(quoted: re.Match[str]) -> str:
+    """The lines and colons in a quotation or in code say nothing of the rest."""
+    return quoted[0] if quoted[0] == '""' else re.sub(r'[^"]', "x", quoted[0])
+
+
+def _cut_at(text: str, parts: list[Part], places: Span) -> Iterator[Part]:
+    for part in parts:
+        if inner := [each for each in places if part.start < each < part.end]:
+            spans = (trimmed(text, *span) for span in pairwise([part.start, *inner, part.end]))
+            yield from (_part(text, start, end) for start, end in spans if start < end)
+        else:
+            yield part
 
 
 def _spans(text: str) -> Iterator[Span]:
