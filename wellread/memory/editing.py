@@ -58,26 +58,30 @@ def add_proposal(bench: Bench, space: Space, text: str, *, is_team_fact: bool) -
 
 
 def correct(bench: Bench, space: Space, name: str, text: str) -> Item:
-    """The old fact stays as history."""
+    """The old fact stays as history. What else the text states becomes facts of its own."""
     now = time.time()
     with bench.reading(space) as items:
         old = _current_fact(items.named(name), name)
-    first, *others = _claims(text, now)
-    claim = replace(first, text=text, quote=text) if others else first
+    first, *others = sorted(_claims(text, now), key=lambda each: facts.slot_of(each, old.subject) != old.slot)
+    apart = [each for each in others if each.quote != first.quote]
+    claim = replace(first, text=first.quote, quote=first.quote) if len(others) > len(apart) else first
+    besides = [facts.draft_of(each, old.subject, now) for each in apart]
     draft = facts.draft_of(claim, old.subject, now)
     draft = (
-        replace(draft, slot=old.slot, details=draft.details | {"value": text})
+        replace(draft, slot=old.slot, details=draft.details | {"value": claim.quote})
         if claim.slot.startswith("said:")
         else draft
     )
-    (pieces,) = bench.pieces(space, [draft])
+    pieces, *more = bench.pieces(space, [draft, *besides])
     with bench.writing(space) as items:
         old = facts.supersede(items, _current_fact(items.named(name), name), now, None)
-        evidence = Evidence(None, text, now)
+        evidence = Evidence(None, claim.quote if apart else text, now)
         fact = facts.place(items, replace(draft, said=max(now, old.said)), pieces, evidence)[0]
         if not fact:
             raise UsageError("That denies something other than what is known. Correct the fact that says it.")
         facts.supersede(items, old, now, fact.name)
+        for other, beside, parts in zip(apart, besides, more, strict=True):
+            facts.place(items, beside, parts, Evidence(None, other.quote, now))
         return fact
 
 

@@ -103,7 +103,10 @@ def _split(items: Items, fact: Item, later: Sequence[Evidence]) -> Item:
 
 
 def _spread(items: Items, fact: Item) -> Item:
-    """A message lapses with any fact that rests on it, and so does a reply that repeats that fact."""
+    """A message lapses with any fact that rests on it, and so does a reply that repeats that fact.
+
+    `remainders` gives the part of such a message that still holds.
+    """
     keys = [each.message for each in items.evidence([fact.id])[fact.id] if each.message is not None]
     messages = list(items.keyed("message", keys).values())
     for message in messages:

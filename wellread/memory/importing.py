@@ -257,7 +257,7 @@ def _restored(draft: Item, line: Json) -> Item:
         withheld=line.get("withheld") is True,
         untrusted=line.get("untrusted") is True,
         local_only=line.get("local_only") is True,
-        details=draft.details | kept | ({"undated": True} if details.get("undated") else {}),
+        details=draft.details | kept | {name: True for name in ("undated", facts.WITHDRAWN) if details.get(name)},
     )
 
 

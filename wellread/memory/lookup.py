@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from wellread.agent.results import iso
 from wellread.errors import NotFoundError
-from wellread.memory import procedures, recall
+from wellread.memory import procedures, recall, remainders
 from wellread.memory.bench import Bench
 from wellread.memory.records import decision_of, record_of_proposal, records_of
 from wellread.memory.results import Explanation, MemoryHit, MemoryRecord, Use
@@ -42,7 +42,7 @@ def search(
     found = recall.search(bench, space, query[:LONGEST_QUERY], k, mode, sieve, shared)
     with bench.reading(space) as items:
         links = sorted(items.neighbours(each.row.id for each in found if isinstance(each.row, Item)))
-        near = items.with_ids({other for _, _, other in links}, sieve)
+        near = remainders.with_ids(items, {other for _, _, other in links}, sieve)
         around = dict(zip(near, records_of(items, list(near.values())), strict=True))
         return [
             MemoryHit(
@@ -72,16 +72,9 @@ def listing(
         if not space:
             return records
         items = Items(connection, space)
+        rows = items.every() if every else remainders.standing(items, items.every(sieve), sieve).values()
         return (
-            records_of(
-                items,
-                [
-                    each
-                    for each in items.every(None if every else sieve)
-                    if each.form in sieve.forms and _may_show(each, barred)
-                ],
-            )
-            + records
+            records_of(items, [each for each in rows if each.form in sieve.forms and _may_show(each, barred)]) + records
         )
 
 
@@ -130,7 +123,7 @@ def _history(items: Items, item: Item) -> list[Item]:
 
 
 def _sieve(kinds: Sequence[str], as_of: float | None) -> Sieve:
-    return Sieve(time.time(), as_of, tuple(form for kind in kinds for form in _FORMS[kind]))
+    return Sieve(time.time(), as_of, tuple(form for kind in kinds for form in _FORMS[kind]), with_lapsed_messages=True)
 
 
 def _approved(

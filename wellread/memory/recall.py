@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
+from wellread.memory import remainders
 from wellread.memory.bench import ASSISTANT, USER, Bench, vector_of, worded
 from wellread.memory.language.dates import Period, period_in
 from wellread.observing import observed
@@ -54,6 +55,7 @@ def search(
     bench: Bench, space: Space, text: str, k: int, mode: str, sieve: Sieve, shared: Sequence[Proposal] = ()
 ) -> list[Found]:
     """`shared` are rules and team facts, which are few, and are ranked without the index."""
+    sieve = replace(sieve, with_lapsed_messages=True)
     with bench.reading(space) as items:
         eligible = items.newest_ids(sieve, FEW + 1) if sieve.forms else []
     if not eligible and not shared:
@@ -137,8 +139,11 @@ class _Finder:
         return candidates
 
     def _keep(self, pieces: Sequence[Piece]) -> None:
-        self._owners |= self._items.with_ids({each.memory_id for each in pieces} - self._owners.keys(), self._sieve)
-        self._pieces |= {each.id: each for each in pieces if each.memory_id in self._owners}
+        new = {each.memory_id for each in pieces} - self._owners.keys()
+        self._owners |= remainders.with_ids(self._items, new, self._sieve)
+        for each in pieces:
+            if (owner := self._owners.get(each.memory_id)) and owner.text[each.start : each.stop].strip():
+                self._pieces[each.id] = each
 
 
 def _with_neighbours(items: Items, candidates: _Candidates, sieve: Sieve, vector: Vector | None) -> dict[int, Item]:
@@ -148,7 +153,7 @@ def _with_neighbours(items: Items, candidates: _Candidates, sieve: Sieve, vector
     """
     own = dict(candidates.scores)
     links = items.neighbours(islice((id_ for id_ in own if id_ > 0), SPREADING), max(LENT))
-    near = items.with_ids({other for _, _, other in links} - candidates.found.keys(), sieve)
+    near = remainders.with_ids(items, {other for _, _, other in links} - candidates.found.keys(), sieve)
     for piece in items.pieces("memory_id", near):
         cosine = 0 if vector is None else float(vector_of(piece.vector) @ vector)
         candidates.found.setdefault(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from wellread.agent.results import iso
-from wellread.memory import procedures
+from wellread.memory import procedures, remainders
 from wellread.memory.results import Decision, MemoryRecord, Quotation
 from wellread.store.memory import proposals
 from wellread.store.memory.items import Evidence, Item, Items
@@ -64,7 +64,7 @@ def _of_item(item: Item, user: str, evidence: Sequence[Evidence]) -> MemoryRecor
     return MemoryRecord(
         id=item.name,
         kind="semantic" if item.form == "fact" else "episodic",
-        text=item.text,
+        text=remainders.text_of(item),
         status=status_of(item),
         sources=_sources(evidence) if item.form == "fact" or is_by_hand else [item.key],
         form=item.form,

@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from wellread.ingest.sentences import Span
 from wellread.memory.language import forms
 from wellread.memory.language.dates import period_in
-from wellread.memory.language.speech import LONGEST_PERSONAL, REMEMBER, Sentence, core_of
+from wellread.memory.language.speech import LONGEST_PERSONAL, REMEMBER, Sentence, core_of, sentences
 from wellread.memory.language.wording import gist, is_denial
 from wellread.redaction import MARK
+
+_JOINT = re.compile(r",? (?:and|but|so) |; | [-–—] |, (?=(?i:i|my|we|our|the) )")
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,33 @@ def claims_in(parsed: Sequence[Sentence], said: float) -> list[Claim]:
     return found
 
 
+def clause_spans(sentence: str) -> list[Span]:
+    edges = [0, *(edge for joint in _JOINT.finditer(sentence) for edge in joint.span()), len(sentence)]
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def stands_alone(clause: str) -> bool:
+    """It has a subject of its own, and does not lean on the words before it."""
+    leans = re.match(r"(?i)(?:it|that|this|they|he|she|there|am|is|are|was|were|ha(?:ve|s|d)|will)\b", clause)
+    return not leans and all(each.mood == "statement" for each in sentences(clause.rstrip(".") + "."))
+
+
 def claims_of(text: str, said: float) -> list[Claim]:
-    """For a text that is to be kept whatever it says. The rules only find its slot, so none of its words are lost."""
+    """For a text that is to be kept whatever it says. The rules only find its slot, so none of its words are lost.
+
+    What it says besides a fact that can be superseded becomes a claim of its own, and so outlasts that fact.
+    """
+    parts: list[Span] = []
+    for sentence in sentences(text):
+        for start, end in clause_spans(sentence.text):
+            is_new = not parts or stands_alone(sentence.text[start:end])
+            parts.append((sentence.start + start if is_new else parts.pop()[0], sentence.start + end))
+    apart = [claim for part in parts for claim in _kept_whole(text[slice(*part)], said)] if len(parts) > 1 else []
+    is_replaceable = any(not each.slot.startswith("said:") for each in apart)
+    return apart if is_replaceable and not forms.REPORTS.search(text) else _kept_whole(text, said)
+
+
+def _kept_whole(text: str, said: float) -> list[Claim]:
     text = " ".join(text.split()).rstrip("?")
     worded = text[:1].upper() + text[1:] + ("." if text[-1:].isalnum() else "")
     core, expires = core_of(text), None

@@ -74,14 +74,26 @@ class Sieve:
     without_key: str = ""
     barred: frozenset[str] = frozenset()  # sources that it may not have drawn on
     said_within: Sequence[Interval] = ()
+    with_lapsed_messages: bool = False  # the user's, of which a part may still hold
+
+    @property
+    def moment(self) -> float:
+        return self.now if self.as_of is None else self.as_of
+
+    def has_ended(self, item: Item) -> bool:
+        is_superseded = item.until is not None and (self.as_of is None or item.until <= self.as_of)
+        return is_superseded or (item.expires is not None and item.expires <= self.moment)
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
-        of, moment = memories.c, self.now if self.as_of is None else self.as_of
-        found = [of.form.in_(self.forms), ~of.withheld, sa.or_(of.expires.is_(None), of.expires > moment)]
-        if self.as_of is None:
-            found.append(of.until.is_(None))
-        else:
-            found += [of.since <= moment, sa.or_(of.until.is_(None), of.until > moment)]
+        of, moment = memories.c, self.moment
+        holds = sa.and_(
+            sa.or_(of.expires.is_(None), of.expires > moment),
+            of.until.is_(None) if self.as_of is None else sa.or_(of.until.is_(None), of.until > moment),
+        )
+        found = [of.form.in_(self.forms), ~of.withheld]
+        found.append(sa.or_(holds, of.role == "user") if self.with_lapsed_messages else holds)
+        if self.as_of is not None:
+            found.append(of.since <= moment)
         if self.only_citable:
             found.append(of.citable.is_(True))
         if self.outside_thread is not None:
