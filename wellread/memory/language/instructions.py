@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from wellread.memory.language.speech import (
     DIRECTS,
+    FROM_NOW_ON,
     LONGEST_PERSONAL,
     MANNER_VERBS,
     PRESCRIBES,
@@ -21,16 +22,6 @@ from wellread.memory.language.speech import (
 INSTRUCTED = "The user gave a standing instruction."
 CORRECTED = "The user corrected an answer."
 
-_FROM_NOW_ON = re.compile(
-    r"(?i),? ?(?:\b"
-    + any_of(
-        """from_(?:now|here|today|this_point)_(?:on(?:wards?)?|forward)(?:_out|_in(?!_\\w))? starting_(?:now|today)
-        henceforth going_forward moving_forward od_teraz od_dzi[sś] odt[aą]d ab_(?:jetzt|sofort) von_(?:nun|jetzt)_an
-        désormais dorénavant à_partir_de_maintenant de_ahora_en_adelante a_partir_de_(?:ahora|agora) d'ora_in_poi
-        відтепер надалі отныне впредь"""
-    )
-    + r"\b|从现在开始|从现在起|今後は|今后)[,:，、]? ?"
-)
 _RECURRING = re.compile(
     r"(?i)\b(?:in (?:the )?future|(?<!the )next time|(?:every|each|any) time|whenever|by default|as a rule|always|never"
     r"|ever|at all times|anymore|any more|(?:all|every|each) (?:of )?(?:your )?(?:future )?(?:answer|repl|response)\w*"
@@ -116,8 +107,8 @@ def _without_remember(core: str) -> str:
 
 def _standing(core: str, only_explicit: bool) -> str | None:
     if remember := REMEMBER.match(core):  # what is to be remembered is a directive
-        return None if only_explicit else worded_as_rule(_FROM_NOW_ON.sub(" ", core[remember.end() :]))
-    rest = _FROM_NOW_ON.sub(" ", core).strip()
+        return None if only_explicit else worded_as_rule(FROM_NOW_ON.sub(" ", core[remember.end() :]))
+    rest = FROM_NOW_ON.sub(" ", core).strip()
     is_polite = re.search(r"(?i)\b(?:can|could|would|will) you\b|\bplease\b|, ok(?:ay)?\?", rest)
     if (rest.endswith("?") or (asks(rest) and not rest.lower().startswith("when "))) and not is_polite:
         return None

@@ -6,24 +6,28 @@ a true one, while a missed one is still found by search.
 """
 
 import re
+import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from wellread.ingest.sentences import Span
+from wellread.memory.language.dates import period_in
 
 _FIRST_PERSON = re.compile(r"\bI\b|^i\b|(?i:\b(?:me|my|myself|we|our|ich|mich|mein\w*|je|yo|я)\b|\bj')|[我私]")
 _POINTS = re.compile(r"(?i)\b(?:this|these|above|below|he|she|his|her)\b")
+_OF_ONESELF = re.compile(r"(?i)\b(?:about|on) (?:me|us)$|\bmyself$|^(?:\w+(?:'s| is) )?my \w+$")
 _TAG = re.compile(r"<(/?)[^\W\d][\w:-]{0,40}(?: [^<>\n]{0,300})?>")
 _DIVIDER = re.compile(
     r"""(?m)^[ \t]*(?:[-=~<>─━═]{3}|[*_#+]{3,}[ \t]*$|\[[^\[\]\n]{1,80}\](?<!\[[ x]\])(?!\())|"{3}|'{3}|={3,} \w"""
 )
-_LABEL = re.compile(r"[#*]{0,4} ?([^\W\d][\w-]{0,24}(?: [\w-]{1,24}){0,2})\** ?(?::\**(?=\s|\Z)|：)")
+_LABEL = re.compile(r"[#*]{0,4} ?([^\W\d][\w-]{0,24}(?: [\w-]{1,24}){0,2})\** ?(?::\**(?=\s|\Z)|：|[-=]>)")
 _COLON = re.compile(r":\**(?=\s)|：")
 _LINE = re.compile(r"(?m)^[^\S\n]*+\S.*")
 _ITEM = re.compile(r"(?:[-*•]|\d+[.)])\s")
 LONGEST_TITLE = 8  # words
+LONGEST_QUESTION = 300  # characters, in a template's slot
 MOST_LEADS = 20  # colons that are looked at
 
 
@@ -35,7 +39,7 @@ class Part:
     end: int
     core: str  # without a greeting or the like
     mood: str
-    is_to_be_kept: bool  # it asks to be remembered
+    is_to_be_kept: bool  # it asks to be remembered, or to hold from now on
 
     @property
     def is_task(self) -> bool:
@@ -56,13 +60,20 @@ def material_in(text: str, parts: Sequence[Part]) -> Span | None:
     return (min(starts), slot or layout.after_the_tags()) if starts else None
 
 
+def _points(words: str) -> bool:
+    """At a text or a third person. "This week" points at neither."""
+    if (found := _POINTS.search(words)) and (period := period_in(words, time.time())):
+        found = _POINTS.search(words[: period.start] + words[period.end :])
+    return bool(found)
+
+
 class _Layout:
     """Each of the five tests gives the places at which material begins."""
 
     def __init__(self, text: str, parts: Sequence[Part]) -> None:
         self._text, self._parts, self._starts = text, parts, [each.start for each in parts]
         opening = replace(parts[0], core=_COLON.split(parts[0].core)[0])
-        self._opens_personally = opening.is_personal and not opening.is_task
+        self._opens_personally = opening.is_to_be_kept or (opening.is_personal and not opening.is_task)
         self._lines = list(_LINE.finditer(text))
         places = {*(each.start for each in parts if not each.is_to_be_kept), *(each.start() for each in self._lines)}
         labels = (_LABEL.match(text, place) for place in sorted(places))
@@ -123,43 +134,52 @@ class _Layout:
     def _hands_over(self, part: Part, colon: re.Match[str]) -> bool:
         text = self._text
         lead, rest = _COLON.split(f"{part.core} ")[0], text[colon.end() :]
-        later = self._within(colon.end(), len(text))
+        tail, later = text[colon.end() : part.end].strip(), list(self._within(part.end, len(text)))
+        if _FIRST_PERSON.match(tail) and not tail.endswith("?"):
+            later.insert(0, Part(colon.end(), part.end, tail, "statement", is_to_be_kept=False))
         told = [each for each in later if not each.is_task]
-        is_block, is_personal = rest.lstrip(" \t\r").startswith("\n"), bool(_FIRST_PERSON.search(lead))
-        if not lead or not told or re.search(r"(?i)\b(?:about|on) (?:me|myself|us)$", lead):
+        if not lead or not told or _OF_ONESELF.search(lead):
             return False
-        asked = [each for each in later if each.mood == "question"]
-        if part.mood == "request":
+        is_block, is_personal = rest.lstrip(" \t\r").startswith("\n"), bool(_FIRST_PERSON.search(lead))
+        asked = [each for each in self._parts if each.is_task and each is not part]
+        if _points(lead) or (part.mood == "request" and (is_block or not is_personal)):
             return any(each.is_personal for each in told) or sum(each.mood == "statement" for each in told) > 1
         if is_block:
             is_own_list = _ITEM.match(rest.lstrip()) and (is_personal or not asked)
-            is_own = is_own_list or re.match(r"(?i)i\b", lead) or (len(told) < 3 and not asked and not part.is_task)
-            return not is_own
-        is_about_another = len(lead.split()) > 2 or not any(each.is_personal for each in asked)
-        return not is_personal and bool(asked) and is_about_another
+            return not (is_own_list or re.match(r"(?i)i\b", lead) or (len(told) < 3 and not asked))
+        asked = [each for each in asked if each.start > part.start]
+        if is_personal or not asked:
+            return False
+        stands_apart = part is self._parts[0] and text[asked[-1].start - 1] == "\n"
+        return stands_apart or len(lead.split()) > 2 or (len(told) > 1 and _points(asked[-1].core))
 
     def set_apart(self) -> Iterator[int]:
-        """Paragraphs that follow a task or come before it, where the task is not about the speaker."""
-        gaps = [each.end() for each in re.finditer(r"\n[^\S\n]*\n" if "\n\n" in self._text else r"\n", self._text)]
-        blocks = [own for span in pairwise([0, *gaps, len(self._text)]) if (own := self._within(*span))]
-        if blocks and sum(len(each.core.split()) for each in blocks[0]) < 4 and self._text[blocks[0][0].end - 1] != "?":
-            blocks = blocks if blocks[0][0].is_task or not blocks[0][0].core.isascii() else blocks[1:]  # a greeting
-        if len(blocks) < 2:
-            return
+        """Text between a frame and a task, or beside a task that points at it."""
+        text, opening = self._text, self._parts[0]
+        gaps = [each.end() for each in re.finditer(r"\n[^\S\n]*\n" if "\n\n" in text else r"\n", text)]
+        blocks = [own for span in pairwise([0, *gaps, len(text)]) if (own := self._within(*span))]
+        words = sum(len(each.core.split()) for each in blocks[0])
+        if words < 4 and opening.core.isascii() and not opening.is_task and len(blocks) > 1:
+            blocks = blocks[1:]  # a greeting
         first, last = blocks[0], blocks[-1]
 
         def told(some: Sequence[Sequence[Part]]) -> int:
             return sum(not each.is_task for block in some for each in block)
 
-        def points(block: Sequence[Part]) -> bool:
-            return all(each.is_task and not each.is_personal for each in block) and bool(_POINTS.search(block[0].core))
+        def points(part: Part) -> bool:
+            return part.is_task and not part.is_to_be_kept and _points(part.core)
 
-        is_a_frame = not first[0].is_personal
-        if is_a_frame and told(blocks[1:-1]) > 1 and any(each.is_task for each in (*first, *last)):
+        is_order = first[0].mood == "request" and not first[0].is_personal
+        is_greeted = "\n" in text[: first[0].start].strip(" ")
+        is_a_frame = not first[0].is_personal and (first[0].is_task or not is_greeted)
+        between = told(blocks[1:-1])
+        if is_a_frame and between > (not is_order) and any(each.is_task for each in (*first, *last)):
             yield 0
-        elif (points(first) and told(blocks[1:])) or (is_a_frame and first[0].mood == "request" and told([last]) > 2):
+        elif points(first[0]) and (told(blocks[1:]) or (not first[0].is_personal and told(blocks) > 1)):
+            yield first[0].end
+        elif is_order and len(blocks) > 1 and told([last]) > 2:
             yield blocks[1][0].start
-        elif points(last) and told(blocks[:-1]) > 1:
+        elif points(last[0]) and told(blocks[:-1]) and not told([last]):
             yield 0
 
     def question_slot(self) -> int | None:
@@ -169,7 +189,11 @@ class _Layout:
             return None
         end = self._labels[-1].start() if self._awaits_an_answer else len(self._text)
         slot, before = self._text[labels[-1].end() : end].strip(), labels[-2].end() if len(labels) > 1 else 0
-        is_it = slot.endswith(("?", "？")) and "\n" not in slot and len(slot) < labels[-1].start() - before
+        is_it = (
+            slot.endswith(("?", "？"))
+            and "\n" not in slot
+            and len(slot) < min(labels[-1].start() - before, LONGEST_QUESTION)
+        )
         return labels[-1].end() if is_it else None
 
     def after_the_tags(self) -> int:
@@ -182,8 +206,10 @@ class _Layout:
     def _with_its_frame(self, place: int) -> int:
         """What stands before a mark may be more material, unless the sender speaks there and hands it over."""
         hands_over = any(each.is_task or each.core.endswith(":") for each in self._within(0, place)[-1:])
-        follows = any(each.mood == "statement" for each in self._within(place, len(self._text)))
-        return place if self._opens_personally and hands_over and follows else 0
+        after = self._within(place, len(self._text))
+        is_a_signature = len(after) < 3 and not any(each.is_task for each in after) and len(self._text) - place < 60
+        follows = any(each.mood == "statement" for each in after)
+        return place if is_a_signature or (self._opens_personally and hands_over and follows) else 0
 
     def _tells(self, start: int, end: int) -> bool:
         return any(not each.is_task or _COLON.search(each.core) for each in self._within(start, end))

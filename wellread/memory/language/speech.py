@@ -47,6 +47,16 @@ REMEMBER = re.compile(
     r"(?P<team>,? for (?:the|our|my) (?:whole )?(?:team|project),?)?"
     r"(?: that |(?: this)?[:,] |(?<=,) | (?=(?:i|my|we|our)\b))\s*"
 )
+FROM_NOW_ON = re.compile(
+    r"(?i),? ?(?:\b"
+    + any_of(
+        """from_(?:now|here|today|this_point)_(?:on(?:wards?)?|forward)(?:_out|_in(?!_\\w))? starting_(?:now|today)
+        henceforth going_forward moving_forward od_teraz od_dzi[sś] odt[aą]d ab_(?:jetzt|sofort) von_(?:nun|jetzt)_an
+        désormais dorénavant à_partir_de_maintenant de_ahora_en_adelante a_partir_de_(?:ahora|agora) d'ora_in_poi
+        відтепер надалі отныне впредь"""
+    )
+    + r"\b|从现在开始|从现在起|今後は|今后)[,:，、]? ?"
+)
 _ASKS = re.compile(
     r"(?i)(?:(?:in|on|at|to|for|from|by|with|during|of|about) )?"
     + any_of(
@@ -167,7 +177,7 @@ def sentences(text: str) -> list[Sentence]:
 
 def _part(text: str, start: int, end: int) -> Part:
     core = core_of(text[start:end])
-    return Part(start, end, core, _mood(core), bool(REMEMBER.match(core)))
+    return Part(start, end, core, _mood(core), bool(REMEMBER.match(core) or FROM_NOW_ON.match(core)))
 
 
 def _without_layout(quoted: re.Match[str]) -> str:
