@@ -102,6 +102,7 @@ class Library:
         *paths: Paths,
         collection: str | None = None,
         allow_mass_delete: bool = False,
+        allow_secrets: bool = False,
         local_only: bool | None = None,
         progress: Callable[[Progress], None] | None = None,
         dry_run: bool = False,
@@ -109,14 +110,17 @@ class Library:
         """Sync files and folders into a collection. With no paths, sync those that were ingested before.
 
         A file that cannot be read is listed in the report, and raises nothing. `local_only` is as for `mark`.
-        `dry_run` tells what would change, and parses and writes nothing.
+        `dry_run` tells what would change, and parses and writes nothing. `allow_secrets` reads the files of secrets
+        that are at these paths now, and later syncs go on reading those.
         """
-        named = _identified(paths, identify_root)
+        named = _roots(paths, allow_secrets)
         if paths and not named:
             return IngestReport()  # an empty list of paths does not mean all of them
         if dry_run:
-            return sync.rehearse(self._bench, self._name(collection), named, allow_mass_delete)
-        report = sync.sync(self._bench, self._name(collection), named, allow_mass_delete, local_only, progress)
+            return sync.rehearse(self._bench, self._name(collection), named, allow_mass_delete, allow_secrets)
+        report = sync.sync(
+            self._bench, self._name(collection), named, allow_mass_delete, local_only, progress, allow_secrets
+        )
         report.changes.clear()
         return report
 
@@ -125,28 +129,41 @@ class Library:
         *paths: Paths,
         collection: str | None = None,
         allow_mass_delete: bool = False,
+        allow_secrets: bool = False,
         local_only: bool | None = None,
         progress: Callable[[Progress], None] | None = None,
         stop: threading.Event | None = None,
     ) -> Generator[IngestReport, None, None]:
         """Ingest, and then follow the files until `stop` is set. Gives the first report, and each that has news.
 
-        `allow_mass_delete` and `progress` are for the first sync alone. A later one that fails is a report's problem.
+        `allow_mass_delete`, `allow_secrets` and `progress` are for the first sync alone. A later one that fails is a
+        report's problem.
         """
         from wellread.ingest.watching import Watch
 
-        named = _identified(paths, identify_root)
+        named = _roots(paths, allow_secrets)
         if paths and not named:
             raise UsageError("The list of paths is empty. Name a folder, or pass none to watch all that were ingested.")
         watch = Watch(self._bench, self._name(collection), named, stop or threading.Event())
-        return watch.reports(allow_mass_delete, local_only, progress)
+        return watch.reports(allow_mass_delete, local_only, progress, allow_secrets)
 
     def add_text(
-        self, text: str, name: str | None = None, *, collection: str | None = None, tags: str | Sequence[str] = ()
+        self,
+        text: str,
+        name: str | None = None,
+        *,
+        collection: str | None = None,
+        tags: str | Sequence[str] = (),
+        allow_secrets: bool = False,
     ) -> str:
         """Add a text that has no file, and give its path, `text:NAME`. It replaces an earlier text of that name."""
         return texts.add_text(
-            self._bench, self._name(collection), text, name, [tags] if isinstance(tags, str) else tags or ()
+            self._bench,
+            self._name(collection),
+            text,
+            name,
+            [tags] if isinstance(tags, str) else tags or (),
+            allow_secrets,
         )
 
     def mark(
@@ -326,6 +343,12 @@ class Library:
         if self._is_closed:
             raise UsageError("This Library is closed. Make a new one.")
         return self._database
+
+
+def _roots(paths: Sequence[Paths], allow_secrets: bool) -> list[str]:
+    if allow_secrets and not paths:
+        raise UsageError("Name the files whose secrets may be read: wellread ingest --allow-secrets FILE")
+    return _identified(paths, identify_root)
 
 
 def _identified(paths: Iterable[Paths], identity: Callable[[PathLike], str] = identify) -> list[str]:

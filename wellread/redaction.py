@@ -5,7 +5,7 @@ import re
 MARK = "[redacted]"
 NOTICE = "A key or password in the message was replaced by [redacted], and was not stored or sent."
 
-_BY_SHAPE = re.compile(
+KEY_SHAPES = re.compile(
     r"""-----BEGIN[A-Z ]*PRIVATE\ KEY[A-Z ]*-----(?s:.*?)(?:-----END[A-Z ]*-----|\Z)
     |(?<![\w-])(?:
         (?:sk|rk|gsk|xai|pplx|whsec)[-_](?=[\w-]*[0-9A-Z])[\w-]{16,}
@@ -20,13 +20,13 @@ _BY_SHAPE = re.compile(
 )
 _IN_A_URL = re.compile(r"(?<=://)[^\s/:@]{0,100}:(?P<secret>[^\s/]{1,200})(?=@[^\s@]*(?:\s|$))")
 _IN_A_HEADER = re.compile(r"(?i)\b(?:bearer|authorization:\s*basic)\s+(?P<secret>(?=[a-z]*[\d._~+/=-])[\w.~+/=-]{12,})")
-_PASSWORD = (
+PASSWORD_NAMES = (
     r"pass(?:word|wd|phrase|code)|pwd|pw|(?-i:PIN|pin)(?:\ code|\ number)?"
     r"|passwort|kennwort|has[łl]o|пароль|contraseña|mot\ de\ passe|senha"
 )
 _KEY = r"(?:api|access|secret|private|auth|licen[cs]e|client)[ _-]?(?:key|token|secret)|secret|token|key"
 _NAMED = re.compile(
-    rf"""(?:(?<![^\W_])(?:(?P<password>{_PASSWORD})|{_KEY})|(?P<unspaced>密码|パスワード))["'`]?
+    rf"""(?:(?<![^\W_])(?:(?P<password>{PASSWORD_NAMES})|{_KEY})|(?P<unspaced>密码|パスワード))["'`]?
     (?:\ (?:for|to|of|on|at)(?:\ \S{{1,40}}){{1,4}}?(?=\ (?:is|was)\b|\ ?[:=]))?
     (?P<link>\ ?[:=：]>?\s{{0,4}}|\ (?:(?:is|was)(?:\ now|\ still)?|will\ be|to|ist|est|es|é|jest|[-–—]):?\s{{1,4}}
         |是|は|\ )
@@ -60,7 +60,7 @@ _ADDRESS_OR_FILE = re.compile(r"\.[a-z]{2,4}$|redacted")
 
 def redacted(text: str) -> str:
     """It knows the common shapes of key, and values that are named as secrets. It cannot know a bare password."""
-    text = _BY_SHAPE.sub(MARK, text)
+    text = KEY_SHAPES.sub(MARK, text)
     for pattern in (_IN_A_URL, _IN_A_HEADER):
         text = pattern.sub(lambda found: found[0][: found.start("secret") - found.start()] + MARK, text)
     kept, done, at = [], 0, 0
@@ -104,7 +104,13 @@ def _phrase_at(found: re.Match[str]) -> list[str]:
     return clause.lower().split(" ")
 
 
+def describes_a_password(word: str) -> bool:
+    return _DESCRIBES.fullmatch(word.lower()) is not None
+
+
 def holds_a_secret(text: str) -> bool:
     """Stricter than `redacted`, for text in which talk about passwords is no reason to stop."""
     assigned = (found for found in _NAMED.finditer(text) if re.search("[:=：]", found["link"]))
-    return any(each.search(text) for each in (_BY_SHAPE, _IN_A_URL, _IN_A_HEADER)) or any(map(_secret_length, assigned))
+    return any(each.search(text) for each in (KEY_SHAPES, _IN_A_URL, _IN_A_HEADER)) or any(
+        map(_secret_length, assigned)
+    )

@@ -146,7 +146,8 @@ class Change:
 class IngestReport:
     """What an ingest did. A problem is something not read; a warning, something read with a doubt.
 
-    `changes` names the files for a dry run, and for each sync of a watch after the first.
+    `changes` names the files for a dry run, and for each sync of a watch after the first. `secrets` names the
+    files that were skipped as secrets, and `stored_secrets` those that the collection holds and keeps out of search.
     """
 
     added: int = 0
@@ -159,6 +160,8 @@ class IngestReport:
     skipped: dict[str, int] = field(default_factory=dict)
     problems: list[Remark] = field(default_factory=list)
     warnings: list[Remark] = field(default_factory=list)
+    secrets: list[Remark] = field(default_factory=list)
+    stored_secrets: list[Remark] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
 
@@ -224,6 +227,7 @@ class CollectionStatus:
     notices: list[str]
     weights: dict[str, float] | None = None  # where `eval tune` has replaced the preset's
     trusted: bool = False
+    stored_secrets: list[Remark] = field(default_factory=list)  # kept out of search until purged or allowed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -34,7 +34,7 @@ def test_hidden_secret_and_generated_files_are_skipped_and_counted(library, docs
 
 def test_a_path_named_outright_is_read_and_stays_when_its_folder_is_synced(library, docs):
     write(docs / ".gitignore", "build/\n*.log")
-    named = [write(docs / name, "Text.") for name in (".env", "run.log")] + [write(docs / "deploy.txt", KEY)]
+    named = [write(docs / name, "Text.") for name in (".plan", "run.log", "a.md~")]
     folders = [write(docs / name, "Text.").parent for name in (".notes/a.md", "build/b.md")]
     assert counts(library.ingest(named, folders)) == {"added": 5}
     report = library.ingest(docs)

@@ -10,6 +10,7 @@ from wellread.errors import UsageError, WellreadError
 from wellread.ingest import overview
 from wellread.ingest.workbench import Workbench
 from wellread.observing import observed
+from wellread.retrieval.candidates import Candidates
 from wellread.retrieval.encoders import Embedder, Entailer
 from wellread.retrieval.filters import Filter, passing, tests_of
 from wellread.retrieval.presets import PRESETS, embedder_conflict, on_this_machine, preset_of
@@ -68,13 +69,28 @@ class Shelf:
         unfinished = overview.unfinished_notice(self.bench, collection)  # asked first, so that it errs toward warning
         with observed("retrieval", name) as seen:
             found = self.searcher.gather(collection, query, max(k, CANDIDATES), mode, tests, local_only=local_only)
-            ranked = self.searcher.rank(found, query, mode, k)[1]
+            ranked, withheld = self._without_secrets(found, query, mode, k)
             seen.note({"gen_ai.data_source.id": name, "gen_ai.request.top_k": k, "wellread.hits": len(ranked)})
         notices = [
             *found.notices,
+            *overview.secret_notices(self.bench, collection, withheld),
             *filter(None, [unfinished, embedder_conflict(self.bench.settings, found.collection)]),
         ]
         return Found(query, found.collection, ranked, unfinished is not None, notices)
+
+    def _without_secrets(
+        self, found: Candidates, query: str, mode: str, k: int
+    ) -> tuple[list[Ranked], list[DocumentRow]]:
+        """The best passages, and the stored files of secrets that would have been among them."""
+        ranked, withheld = list[Ranked](), list[DocumentRow]()
+        for each in self.searcher.rank(found, query, mode, None)[1]:
+            if len(ranked) == k:
+                break
+            if self.bench.screen.withholds(each.stored.document):
+                withheld.append(each.stored.document)
+            else:
+                ranked.append(each)
+        return ranked, withheld
 
     def quotes(self, found: Found) -> list[quoting.Quote]:
         if not found.collection:
@@ -87,11 +103,12 @@ class Shelf:
             every = [each for each in documents.every(connection, collection) if each.digest]
             tests = tests_of(where)
             ids = passing(every, collections.roots_of(connection, collection), tests) if tests else None
-        return [each for each in every if ids is None or each.id in ids]
+        return [each for each in every if (ids is None or each.id in ids) and not self.bench.screen.withholds(each)]
 
     def whole(self, collection: Collection, document_id: int) -> Sequence[StoredChunk]:
         with self.bench.database.reading() as connection:
-            return chunks.of_documents(connection, [document_id], collection.embedder)
+            stored = chunks.of_documents(connection, [document_id], collection.embedder)
+        return [] if stored and self.bench.screen.withholds(stored[0].document) else stored
 
     def embedder(self, name: str) -> Embedder | None:
         collection, _ = self.look_up(name)

@@ -46,7 +46,14 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
     ingest = command("ingest", "read files and folders, or sync them again")
     ingest.add_argument("paths", nargs="*", metavar="PATH", help="default: all that were ingested before")
-    ingest.add_argument("--allow-mass-delete", action="store_true", help="go on though most of a folder has vanished")
+    ingest.add_argument(
+        "--allow-mass-delete", action="store_true", help="go on though a folder is missing, empty or mostly gone"
+    )
+    ingest.add_argument(
+        "--allow-secrets",
+        action="store_true",
+        help="read the files of passwords and keys at these paths, now and later",
+    )
     _add_local_only(ingest)
     how = ingest.add_mutually_exclusive_group()
     how.add_argument("--watch", action="store_true", help="then follow edits, until Ctrl-C")

@@ -43,7 +43,7 @@ def _print(arguments: Namespace, result: dict[str, Any], view: str | None = None
 
 
 def _ingest(library: Library, arguments: Namespace) -> int:
-    options = {name: getattr(arguments, name) for name in ("allow_mass_delete", "local_only")}
+    options = {name: getattr(arguments, name) for name in ("allow_mass_delete", "allow_secrets", "local_only")}
     if arguments.watch:
         return _watch(library, arguments, options)
     with progress_display() as progress:
@@ -62,7 +62,8 @@ def _watch(library: Library, arguments: Namespace, options: dict[str, Any]) -> i
         note("Watching for changes. Ctrl-C stops.")
         for report in map(asdict, reports):
             news = {
-                name: [each for each in report[name] if each not in told[name]] for name in ("problems", "warnings")
+                name: [each for each in report[name] if each not in told[name]]
+                for name in ("problems", "warnings", "secrets", "stored_secrets")
             }
             _print(arguments, report if "json" in arguments else report | news, "watch")
             told = report

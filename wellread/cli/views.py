@@ -65,9 +65,13 @@ def _remarks(result: Json, most_warnings: int | None = None) -> Iterator[Text]:
     for label, style, remarks in (
         ("Problem", "red", result["problems"]),
         ("Warning", "yellow", warnings[:most_warnings]),
+        ("Stored secret", "red", result.get("stored_secrets", [])),
+        ("Skipped as secret", "yellow", result.get("secrets", [])),
     ):
         for remark in remarks:
             yield styled((f"{label}: ", style), (short(remark["path"]), "cyan"), f": {remark['reason']}")
+    if result.get("secrets"):
+        yield styled(("To read such a file all the same: wellread ingest --allow-secrets FILE", "dim"))
     if most_warnings and len(warnings) > most_warnings:
         yield styled(
             (f"…and {len(warnings) - most_warnings:,} more warnings, which `wellread status` lists.", "yellow")

@@ -7,6 +7,7 @@ from wellread.ingest import chunker
 from wellread.ingest.readers import CHOICE_VERSION, READERS, suffix_of
 from wellread.ingest.readers.plugins import registered
 from wellread.ingest.readers.source import OCR, PLUGINS, READER
+from wellread.ingest.screening import VERDICT
 from wellread.settings import Reading
 from wellread.store.documents import DocumentRow
 
@@ -51,7 +52,9 @@ class Currency:
             return False
         # Losing Tesseract, as under another PATH, must not lose what it read.
         return self._versions.get(document.reader or "") == document.reader_version and all(
-            self._value(name) in (then, "" if name == OCR else then) for name, then in document.relied_on.items()
+            self._value(name) in (then, "" if name == OCR else then)
+            for name, then in document.relied_on.items()
+            if name != VERDICT
         )
 
     def is_current(self, document: DocumentRow) -> bool:

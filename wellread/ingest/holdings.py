@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from wellread.ingest import walk
+from wellread.ingest import screening, walk
 from wellread.ingest.walk import Survey
 from wellread.ingest.workbench import Workbench
 from wellread.paths import Subtrees
@@ -44,6 +44,11 @@ class Holdings:
     def removed(self) -> Subtrees:
         return Subtrees(self.removals)
 
-    def survey(self, paths: Sequence[str]) -> Survey:
+    def survey(self, paths: Sequence[str], *, allow_secrets: bool = False) -> Survey:
         """With no paths, of all that were ingested before."""
-        return walk.survey(paths or self.named, self.roots, self.removed, self.own_folders)
+        survey = walk.survey(paths or self.named, self.roots, self.removed, self.own_folders)
+        asked = Subtrees(map(os.path.realpath, paths if allow_secrets else ()))
+        for path, found in survey.files.items():
+            if path in asked or screening.is_allowed(self.stored.get(path)):
+                survey.files[path] = replace(found, allows_secrets=True)
+        return survey

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from wellread.decoding import SNIFF_BYTES
 from wellread.errors import UnreadableError
-from wellread.ingest import placeholders, skipping
+from wellread.ingest import placeholders, secrets, skipping
 from wellread.ingest.readers import READERS, suffix_of
 from wellread.ingest.readers.choosing import may_be_a_document
 from wellread.ingest.walk import NO_FILE, Found, stamp_of
@@ -27,21 +27,28 @@ class Loaded:
     stamp: str | None
 
 
+@dataclass(frozen=True)
+class Secret:
+    reason: str
+
+
 def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def load_document(found: Found, settings: Reading, *, was_read: bool) -> Loaded | str:
+def load_document(found: Found, settings: Reading, *, was_read: bool) -> Loaded | Secret | str:
     """The file, or the reason to skip it."""
     suffix, is_expected = suffix_of(found.path), found.is_named or was_read
+    if not found.allows_secrets and (reason := secrets.reason_by_path(found.path)):
+        return Secret(reason)
     if not settings.ocr and not is_expected and suffix in READERS["image"].suffixes:
         return skipping.NOT_A_DOCUMENT
     with open(found.path, "rb", opener=_without_waiting) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise UnreadableError(NO_FILE)
         head = file.read(SNIFF_BYTES)
-        if not found.is_named and skipping.holds_a_key(head):
-            return skipping.SECRET
+        if not found.allows_secrets and (reason := secrets.reason_by_head(head)):
+            return Secret(reason)
         if may_be_a_document(suffix, head):
             if elsewhere := placeholders.reason_by_content(head):
                 raise UnreadableError(elsewhere)

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from wellread.errors import WellreadError
+from wellread.ingest import screening
 from wellread.ingest.reporting import remarks_on
 from wellread.ingest.workbench import Workbench
 from wellread.paths import Subtrees
-from wellread.results import CollectionStatus, Passage
+from wellread.results import CollectionStatus, Passage, Remark
 from wellread.retrieval.search import passage_fields
 from wellread.store import chunks, collections, documents
 from wellread.store.collections import Collection
@@ -29,9 +30,20 @@ def stale_notices(cited: Iterable[DocumentRow]) -> list[str]:
     return [f"{path} can no longer be read, so its passages are from its last good version." for path in stale]
 
 
+def secret_notices(bench: Workbench, collection: Collection, met: Iterable[DocumentRow]) -> list[str]:
+    return [f"{each.path}: {each.reason}." for each in stored_secrets(bench, collection, met)]
+
+
+def stored_secrets(bench: Workbench, collection: Collection, held: Iterable[DocumentRow]) -> list[Remark]:
+    return screening.remarks_on_all(map(bench.screen.judged, held), collection.name)
+
+
 def passages_of(bench: Workbench, collection: Collection, path: str) -> list[Passage]:
     with bench.database.reading() as connection:
         document = documents.find(connection, collection, path)
+    if document and (withheld := secret_notices(bench, collection, [document])):
+        raise WellreadError(withheld[0])
+    with bench.database.reading() as connection:
         if document and document.digest:
             stored = chunks.of_documents(connection, [document.id], collection.embedder)
             return [Passage(**passage_fields(each)) for each in stored]
@@ -66,4 +78,5 @@ def describe(bench: Workbench, collection: Collection) -> CollectionStatus:
         notices=[unfinished] if unfinished else [],
         weights=collection.weights,
         trusted=collection.trusted,
+        stored_secrets=stored_secrets(bench, collection, every),
     )

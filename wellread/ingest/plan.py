@@ -4,14 +4,18 @@ import math
 import os
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import takewhile
 
 from wellread.errors import MassDeletionError, UnreadableError
+from wellread.ingest import screening, skipping
 from wellread.ingest.currency import Currency
-from wellread.ingest.loading import load_document
+from wellread.ingest.loading import Loaded, load_document
 from wellread.ingest.readers import reader_for_name, suffix_of
 from wellread.ingest.walk import Found, Survey
-from wellread.paths import TEXT_PREFIX, Subtrees
+from wellread.paths import TEXT_PREFIX, Subtrees, ancestry
 from wellread.store.collections import Root
 from wellread.store.documents import DocumentRow
 
@@ -35,7 +39,8 @@ def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, Document
     moves = _Moves(survey, stored, currency)
     for found in survey.files.values():
         document = stored.get(found.path)
-        if document and document.stamp == found.stamp and currency.is_current(document):
+        gains = document and found.allows_secrets and screening.lacks_its_secrets(document)
+        if document and document.stamp == found.stamp and currency.is_current(document) and not gains:
             plan.unchanged.append(document)
         elif not document and (moved := moves.origin_of(found)):
             plan.moved.append(moved)
@@ -55,19 +60,48 @@ def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, Document
     return plan
 
 
-def refuse_mass_deletion(plan: Plan, roots: set[Root], stored: dict[str, DocumentRow]) -> None:
+def refuse_mass_deletion(plan: Plan, survey: Survey, stored: dict[str, DocumentRow]) -> None:
     """An unmounted drive looks just like a folder whose files were deleted."""
-    if len(plan.vanished) <= MOST_UNASKED_DELETIONS:
+    if not (lost_paths := [each.path for each in plan.vanished if each.digest]):
         return
-    tops = Subtrees(root.path for root in roots | plan.dead_roots)
-    held = Counter(top for each in stored.values() if each.digest for top in tops.covering(each.path))
-    lost = Counter(top for each in plan.vanished if each.digest for top in tops.covering(each.path))
+    roots = survey.roots | plan.dead_roots
+    # Where a link is gone as well, someone has tidied up. A mount is its own link.
+    expected = {each.path for each in roots if each.link in ("", each.path) or os.path.lexists(each.link)}
+    emptied = _bare_folders_above(lost_paths)
+    tops = Subtrees({root.path for root in roots} | set(filter(os.path.isdir, emptied)))
+
+    def under_each(paths: Iterable[str]) -> Counter[str]:
+        return Counter(top for path in paths for top in tops.covering(path))
+
+    held, lost = under_each(each.path for each in stored.values() if each.digest), under_each(lost_paths)
+    kept = under_each([*(path for path in survey.files if path in stored), *(each.path for each in plan.moved)])
+    present = under_each(survey.files)
     for top, count in lost.most_common():
-        if count > MOST_UNASKED_DELETIONS and count > held[top] / 2:
+        if top in stored:  # a single file, which is simply deleted if the folder around it is still in use
+            is_refused = top in expected and os.path.dirname(top) in emptied
+        else:  # a mount point may hold a stray file or two
+            is_replaced = top in emptied or (not kept[top] and count > 2 * present[top])
+            is_refused = (top in expected and is_replaced) or count > max(MOST_UNASKED_DELETIONS, held[top] / 2)
+        if is_refused:
+            what = f"{top} has" if top in stored else f"{count} of the {held[top]} files under {top} have"
             raise MassDeletionError(
-                f"{count} of the {held[top]} files under {top} have vanished. Is its drive mounted? Nothing was "
-                "changed. If they were deleted on purpose, ingest again with --allow-mass-delete."
+                f"{what} vanished. Is its drive mounted? Nothing was changed. "
+                "If that was done on purpose, ingest again with --allow-mass-delete."
             )
+
+
+def _bare_folders_above(paths: Iterable[str]) -> set[str]:
+    is_bare = cache(_is_bare)
+    return {folder for path in paths for folder in takewhile(is_bare, ancestry(os.path.dirname(path)))}
+
+
+def _is_bare(folder: str) -> bool:
+    """Whether it is missing, or holds only litter and empty folders, as a mount point without its drive does."""
+    for _, folders, files in os.walk(folder):
+        if not all(map(skipping.reason_by_name, files)):
+            return False
+        folders[:] = [name for name in folders if not skipping.reason_by_name(name)]
+    return True
 
 
 def cost_of(found: Found) -> float:
@@ -125,7 +159,7 @@ class _Moves:
             loaded = load_document(found, self._settings, was_read=False)
         except (OSError, UnreadableError):
             return None  # it is then read as a new file, which reports the cause
-        if isinstance(loaded, str):
+        if not isinstance(loaded, Loaded):
             return None
         twins = self._gone[found.size].get((loaded.digest, suffix_of(found.path)))
         return replace(twins.pop(), path=found.path, stamp=loaded.stamp, modified=loaded.modified) if twins else None

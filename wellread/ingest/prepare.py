@@ -1,16 +1,16 @@
 """One file's way from bytes to chunks, short of embedding and saving them."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from wellread.decoding import decode, is_binary
 from wellread.errors import UnreadableError
-from wellread.ingest import chunker, skipping
+from wellread.ingest import chunker, screening, secrets, skipping
 from wellread.ingest.blocks import Block
 from wellread.ingest.chunker import Draft
 from wellread.ingest.currency import Currency
-from wellread.ingest.loading import NO_DOCUMENT, Loaded, load_document
-from wellread.ingest.readers import suffix_of
+from wellread.ingest.loading import NO_DOCUMENT, Loaded, Secret, load_document
 from wellread.ingest.walk import Found, explain
 from wellread.ingest.workers import Workers
 from wellread.retrieval.encoders import Embedder
@@ -18,6 +18,9 @@ from wellread.settings import Reading
 from wellread.store import documents
 from wellread.store.database import Database
 from wellread.store.documents import DocumentRow
+
+FORESEEN_BYTES = 2_000_000
+MOST_NAMED_PARTS = 20
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Prepared:
     document: DocumentRow
     drafts: list[Draft] | None = None
     blocks: list[Block] | None = None
-    skipped: str | None = None  # why it does not belong in the collection at all
+    skipped: str | None = None  # why it does not belong in the collection at all. For a secret, `problem` says more.
     is_withdrawn: bool = False  # its stored text must go, though no new text replaces it
 
 
@@ -40,7 +43,22 @@ def _loaded(found: Found, last: DocumentRow, settings: Reading) -> Loaded | Prep
     except (OSError, UnreadableError) as error:
         cause = explain(error) if isinstance(error, OSError) else str(error)
         return Prepared(replace(last, stamp=None, problem=cause))
+    if isinstance(loaded, Secret):
+        return _refused(last, loaded.reason)
     return Prepared(last, skipped=loaded) if isinstance(loaded, str) else loaded
+
+
+def _refused(last: DocumentRow, reason: str) -> Prepared:
+    """One that is stored with its secrets stays, so that reports go on naming it until it is purged."""
+    if screening.why_withheld(last):
+        return Prepared(last)
+    return Prepared(replace(last, problem=reason), skipped=skipping.SECRET)
+
+
+def _about_parts(left_out: Sequence[tuple[str, str]]) -> list[str]:
+    named = [f"{part} in it was skipped: {reason}" for part, reason in dict.fromkeys(left_out)]
+    more = len(named) - MOST_NAMED_PARTS
+    return named[:MOST_NAMED_PARTS] + [f"{more:,} more parts of it were skipped as secrets"] * (more > 0)
 
 
 def foresee(found: Found, stored: DocumentRow | None, currency: Currency) -> Prepared:
@@ -49,6 +67,9 @@ def foresee(found: Found, stored: DocumentRow | None, currency: Currency) -> Pre
     if isinstance(loaded := _loaded(found, last, currency.settings), Prepared):
         return loaded
     is_same = loaded.digest == last.digest and currency.is_current(last) and not last.problem
+    is_judged = not (is_same or found.allows_secrets or is_binary(loaded.data) or len(loaded.data) > FORESEEN_BYTES)
+    if is_judged and (reason := secrets.reason_by_text(decode(loaded.data)[0], found.path)):
+        return _refused(last, reason)
     return Prepared(last, drafts=None if is_same else [])
 
 
@@ -59,22 +80,40 @@ class Preparer:
 
     def file(self, found: Found, stored: DocumentRow | None) -> Prepared:
         last = stored or DocumentRow(found.path)
-        if last.stamp == found.stamp and self.currency.has_current_reader(last) and not last.problem:
+        if last.stamp == found.stamp and self._stands(last, found.allows_secrets):
             return self.again(last)  # only the chunker is new
         if isinstance(loaded := _loaded(found, last, self._settings), Prepared):
             return loaded
-        return self.content(last, loaded, is_expected=found.is_named or last.digest is not None)
+        return self.content(
+            last, loaded, is_expected=found.is_named or last.digest is not None, allows_secrets=found.allows_secrets
+        )
+
+    def _stands(self, last: DocumentRow, allows_secrets: bool) -> bool:
+        """Whether the same bytes would give what is stored."""
+        gains = allows_secrets and screening.lacks_its_secrets(last)
+        return self.currency.has_current_reader(last) and not last.problem and not gains
 
     def content(
-        self, last: DocumentRow, loaded: Loaded, reader: str | None = None, *, is_expected: bool = True
+        self,
+        last: DocumentRow,
+        loaded: Loaded,
+        reader: str | None = None,
+        *,
+        is_expected: bool = True,
+        allows_secrets: bool = False,
     ) -> Prepared:
         """`reader` overrules the choice by content. What is not expected to be a document may be skipped."""
-        if loaded.digest == last.digest and self.currency.has_current_reader(last) and not last.problem:
+        if loaded.digest == last.digest and self._stands(last, allows_secrets):
             same = replace(last, stamp=loaded.stamp, modified=loaded.modified)
             return Prepared(same) if same.chunker_version == chunker.VERSION else self.again(same)
-        outcome = self._workers.read(loaded.data, suffix_of(last.path), reader, self.stop)
+        outcome = self._workers.read(loaded.data, last.path, reader, self.stop, allows_secrets=allows_secrets)
+        is_all_secret = outcome.secret_parts and outcome.document and not outcome.document.blocks
+        if not allows_secrets and (outcome.secret or is_all_secret):
+            return _refused(last, outcome.secret or secrets.CREDENTIALS)
         stamp, how = None if outcome.may_pass else loaded.stamp, self.currency.described(outcome.relied_on)
         looked_at = replace(last, stamp=stamp, **how)  # type: ignore[arg-type]
+        if verdict := last.relied_on.get(screening.VERDICT):  # it holds for the last good version
+            looked_at = screening.with_verdict(looked_at, verdict)
         if not (parsed := outcome.document):
             if outcome.problem or is_expected:
                 return Prepared(replace(looked_at, problem=outcome.problem or NO_DOCUMENT))
@@ -83,8 +122,18 @@ class Preparer:
             return Prepared(replace(looked_at, problem=parsed.warnings[0]))  # all its text is in pictures
         # An empty __init__.py is no news, and nor is a photo.
         is_blank = not parsed.blocks and not parsed.warnings and looked_at.reader not in ("code", "image")
+        left_out = [] if allows_secrets else _about_parts(outcome.secret_parts)
+        has_secrets = (
+            outcome.secret
+            or outcome.secret_parts
+            or secrets.reason_by_path(last.path)
+            or secrets.reason_by_head(loaded.data)
+        )
+        verdict = screening.PARTS_LEFT_OUT if left_out else screening.CLEAN
+        if allows_secrets and (has_secrets or screening.is_allowed(last)):
+            verdict = screening.ALLOWED
         document = replace(
-            looked_at,
+            screening.with_verdict(looked_at, verdict),
             problem=None,
             digest=loaded.digest,
             size=len(loaded.data),
@@ -92,7 +141,7 @@ class Preparer:
             title=parsed.title,
             date=parsed.date,
             tags=parsed.tags,
-            warnings=parsed.warnings + (["it holds no text"] if is_blank else []),
+            warnings=left_out + parsed.warnings + (["it holds no text"] if is_blank else []),
         )
         return replace(self._chunked(document, parsed.blocks), blocks=parsed.blocks)
 

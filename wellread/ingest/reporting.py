@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from wellread.ingest import skipping
 from wellread.ingest.plan import Plan
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.walk import Survey
@@ -19,6 +20,7 @@ def report_on(survey: Survey, plan: Plan, stored: Iterable[DocumentRow]) -> Inge
         unchanged=sum(not document.problem for document in plan.unchanged),
         skipped=dict(survey.skipped.most_common()),
         problems=list(survey.problems),
+        secrets=list(survey.secrets),
     )
     previous = {document.id: document.path for document in stored}
     report.changes = [Change(document.path, "moved", previous[document.id]) for document in plan.moved]
@@ -32,6 +34,8 @@ def count_saved(report: IngestReport, before: DocumentRow | None, prepared: Prep
     had_text, path = before is not None and before.digest is not None, prepared.document.path
     if had_text and (prepared.skipped or prepared.is_withdrawn):
         _count(report, path, "removed")
+    if prepared.skipped == skipping.SECRET:
+        report.secrets.append(Remark(path, str(prepared.document.problem)))
     if prepared.skipped:
         report.skipped[prepared.skipped] = report.skipped.get(prepared.skipped, 0) + 1
     elif prepared.drafts is None:
@@ -68,6 +72,17 @@ def describe_removed(report: IngestReport, named: Iterable[str], removed: Subtre
     for path in named:
         for removal in removed.covering(identify(path))[:1]:
             report.warnings.append(Remark(path, f"it was removed; to undo, run `wellread remove --undo {removal}`"))
+
+
+def describe_links(report: IngestReport, met: set[Root], known: set[Root]) -> None:
+    """Once for each, since the user may not know that a folder reaches beyond itself."""
+    named = Subtrees(root.path for root in met | known if not root.link)
+    for root in sorted(met - known, key=lambda root: root.link):
+        if root.link and root.path not in named and Root(root.link) not in met and root.link != root.path:
+            report.notices.append(
+                f"{root.link} links out of its folder, so {root.path} is read too. "
+                "To stop that, list the link in .wellreadignore."
+            )
 
 
 def no_such_path(path: str) -> Remark:

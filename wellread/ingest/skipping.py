@@ -1,4 +1,4 @@
-"""What a walk leaves out, and why. A path that the user names outright is never left out."""
+"""What a walk leaves out, and why. These rules do not hold for a path that the user names outright."""
 
 import os
 import re
@@ -16,15 +16,6 @@ HIDDEN, SECRET, IGNORED, GENERATED = "hidden", "secret", "ignored", "generated"
 NOT_A_DOCUMENT, REMOVED, SYMLINK_LOOP = "not a document", "removed", "symlink loop"
 IGNORE_FILES = (".gitignore", ".wellreadignore")  # the later one wins
 
-_SECRET_NAME = re.compile(
-    r"""(?ix) \.env(\..*)? | .*\.(env|pem|key|p8|p12|pfx|jks|keystore|kdbx|ppk|gpg|ovpn|tfstate|tfvars)
-    | id_(rsa|dsa|ecdsa|ed25519)[\w-]*(\.pub)?
-    | credentials(\.(json|csv))? | secrets?\.(json|ya?ml|toml) | client_secret.*\.json"""
-)
-_SECRET_CONTENT = re.compile(
-    rb'^\W*-----BEGIN [A-Z ]*PRIVATE KEY|^PuTTY-User-Key-File|"private_key": *"-----BEGIN'
-    rb"|(?s:^PK\x03\x04.{26}wellread-backup\.json)"  # a backup holds the settings, keys included
-)
 _GENERATED_NAME = re.compile(
     r"""(?ix) node_modules | __pycache__ | __MACOSX | site-packages | thumbs\.db | desktop\.ini | ~\$.* | .*~
     | ehthumbs\.db | \$recycle\.bin | system\ volume\ information | lost\+found | @eaDir | icon\r | \#.*\#
@@ -34,15 +25,9 @@ _GENERATED_NAME = re.compile(
 
 
 def reason_by_name(name: str) -> str | None:
-    if _SECRET_NAME.fullmatch(name):
-        return SECRET
     if name.startswith("."):
         return HIDDEN
     return GENERATED if _GENERATED_NAME.fullmatch(name) else None
-
-
-def holds_a_key(head: bytes) -> bool:
-    return _SECRET_CONTENT.search(head) is not None
 
 
 @dataclass(frozen=True)

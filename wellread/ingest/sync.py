@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from wellread.errors import UsageError
-from wellread.ingest import reporting
+from wellread.ingest import overview, reporting, screening
 from wellread.ingest.currency import Currency
 from wellread.ingest.holdings import Holdings
 from wellread.ingest.language import LanguageTally
@@ -29,6 +29,7 @@ def sync(
     allow_mass_delete: bool,
     local_only: bool | None,
     progress: Callable[[Progress], None] | None,
+    allow_secrets: bool = False,
 ) -> IngestReport:
     """With no paths, sync all that were ingested before."""
     with bench.ingest_lock(name).held(f"Waiting for another ingest of collection {name} to finish."):
@@ -37,16 +38,20 @@ def sync(
         if is_new and not any(map(os.path.lexists, paths)):
             return _nothing_to_read(paths)
         collection = bench.open_for_writing(name, local_only)
-        return _Sync(bench, collection).run(paths, allow_mass_delete, progress)
+        return _Sync(bench, collection).run(paths, allow_mass_delete, allow_secrets, progress)
 
 
-def rehearse(bench: Workbench, name: str, paths: Sequence[str], allow_mass_delete: bool) -> IngestReport:
+def rehearse(
+    bench: Workbench, name: str, paths: Sequence[str], allow_mass_delete: bool, allow_secrets: bool = False
+) -> IngestReport:
     """What `sync` would do. Nothing is parsed or written."""
     holdings = Holdings.of(bench, name)
     if not (paths or holdings.named):
         return _nothing_to_read(paths)
+    holdings.stored.update({path: bench.screen.judged(each) for path, each in holdings.stored.items()})
     currency = Currency(bench.settings)
-    survey, plan, report = _planned(holdings, paths, currency, allow_mass_delete)
+    survey, plan, report = _planned(holdings, paths, currency, allow_mass_delete, allow_secrets)
+    report.stored_secrets = screening.remarks_on_all(holdings.stored.values(), name)
     met = list(plan.unchanged)
     for found in plan.to_read:
         prepared = foresee(found, holdings.stored.get(found.path), currency)
@@ -63,18 +68,18 @@ def _nothing_to_read(paths: Sequence[str]) -> IngestReport:
 
 
 def _planned(
-    holdings: Holdings, paths: Sequence[str], currency: Currency, allow_mass_delete: bool
+    holdings: Holdings, paths: Sequence[str], currency: Currency, allow_mass_delete: bool, allow_secrets: bool
 ) -> tuple[Survey, Plan, IngestReport]:
-    survey = holdings.survey(paths)
+    survey = holdings.survey(paths, allow_secrets=allow_secrets)
     plan = make_plan(survey, holdings.roots, holdings.stored, currency)
     # A file that exists but was not met counts as passed over, unless it has only just come back, as with its drive.
     while plan.withdrawn:
-        again = holdings.survey(paths)
+        again = holdings.survey(paths, allow_secrets=allow_secrets)
         if not any(each.path in again.files for each in plan.withdrawn):
             break
         survey, plan = again, make_plan(again, holdings.roots, holdings.stored, currency)
     if not allow_mass_delete:
-        refuse_mass_deletion(plan, survey.roots, holdings.stored)
+        refuse_mass_deletion(plan, survey, holdings.stored)
     return survey, plan, reporting.report_on(survey, plan, holdings.stored.values())
 
 
@@ -83,7 +88,9 @@ def _concluded(
 ) -> IngestReport:
     reporting.describe_missing(report, survey.missing - holdings.stored.keys(), holdings.roots, plan)
     reporting.describe_removed(report, paths, holdings.removed)
+    reporting.describe_links(report, survey.roots, holdings.roots)
     report.changes.sort()
+    report.secrets.sort()
     return replace(report, problems=sorted(set(report.problems)), warnings=sorted(set(report.warnings)))
 
 
@@ -96,21 +103,29 @@ class _Sync:
                 batches.call_off(connection, collection.id)
         self._bench, self._collection, self._holdings = bench, collection, Holdings.of(bench, collection.name)
         self._roots, self._stored = self._holdings.roots, self._holdings.stored
+        self._stored |= {each.path: each for each in bench.screen.store_verdicts(collection, self._stored.values())}
 
     def run(
-        self, paths: Sequence[str], allow_mass_delete: bool, progress: Callable[[Progress], None] | None
+        self,
+        paths: Sequence[str],
+        allow_mass_delete: bool,
+        allow_secrets: bool,
+        progress: Callable[[Progress], None] | None,
     ) -> IngestReport:
         if not (paths or self._holdings.named):
             return _nothing_to_read(paths)
-        survey, plan, report = _planned(self._holdings, paths, Currency(self._bench.settings), allow_mass_delete)
+        survey, plan, report = _planned(
+            self._holdings, paths, Currency(self._bench.settings), allow_mass_delete, allow_secrets
+        )
         self._begin(survey, plan)
         self._read(plan, report, progress)
         self._finish(survey, plan)
         report.notices += filter(None, [self._bench.follower.follow(self._collection, tidies=True)])
         with self._bench.database.reading() as connection:
-            met = [each for each in documents.every(connection, self._collection) if each.path in survey.files]
+            held = documents.every(connection, self._collection)
             counts = chunks.counts(connection, self._collection, self._collection.embedder)
-        reporting.describe_documents(report, met, counts)
+        reporting.describe_documents(report, [each for each in held if each.path in survey.files], counts)
+        report.stored_secrets = overview.stored_secrets(self._bench, self._collection, held)
         return _concluded(report, self._holdings, paths, survey, plan)
 
     def _begin(self, survey: Survey, plan: Plan) -> None:

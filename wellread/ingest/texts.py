@@ -6,18 +6,26 @@ from dataclasses import replace
 
 from wellread.decoding import SNIFF_BYTES, clean
 from wellread.errors import UsageError
+from wellread.ingest import secrets
 from wellread.ingest.loading import Loaded, digest_of
 from wellread.ingest.pipeline import Task
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.readers import reader_for_name, suffix_of
 from wellread.ingest.readers.choosing import OF_BINARY_FILES, may_be_a_document
 from wellread.ingest.workbench import Workbench
-from wellread.paths import TEXT_PREFIX
+from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.store import documents
 from wellread.store.documents import DocumentRow
 
 
-def add_text(bench: Workbench, collection_name: str, text: str, name: str | None, tags: Sequence[str]) -> str:
+def add_text(
+    bench: Workbench,
+    collection_name: str,
+    text: str,
+    name: str | None,
+    tags: Sequence[str],
+    allow_secrets: bool = False,
+) -> str:
     if not isinstance(text, str) or not (data := clean(text).encode()).strip():
         raise UsageError("The text must be a string, and not empty. To add a file, use `ingest`.")
     if name is not None and not clean(name).strip():
@@ -27,7 +35,13 @@ def add_text(bench: Workbench, collection_name: str, text: str, name: str | None
     named = reader_for_name(path)
     # Text under a name such as report.pdf was taken out of that file.
     _add(
-        bench, collection_name, path, loaded, None if named and named.name not in OF_BINARY_FILES else "markdown", tags
+        bench,
+        collection_name,
+        path,
+        loaded,
+        None if named and named.name not in OF_BINARY_FILES else "markdown",
+        tags,
+        allow_secrets,
     )
     return path
 
@@ -35,14 +49,34 @@ def add_text(bench: Workbench, collection_name: str, text: str, name: str | None
 def add_file(bench: Workbench, collection_name: str, name: str, data: bytes) -> str:
     """A file that is not on this machine. What was read from it is kept, and its bytes are not."""
     path = TEXT_PREFIX + clean(name)
+    if reason := secrets.reason_by_path(path) or secrets.reason_by_head(data):
+        raise _refusal(path, reason)
     if not may_be_a_document(suffix_of(path), data[:SNIFF_BYTES]):
         raise UsageError("Files of this type are not read. Send text, a PDF, an Office file, mail, an image or a ZIP.")
     _add(bench, collection_name, path, Loaded(data, digest_of(data), time.time(), stamp=None), None, ())
     return path
 
 
+def _refusal(path: str, reason: str | None) -> UsageError:
+    name = path.removeprefix(TEXT_PREFIX).rpartition("/")[2]
+    flag = (
+        "`wellread ingest --allow-secrets FILE` on the server"
+        if path.startswith(TEXT_PREFIX + UPLOADS)
+        else "allow_secrets=True"
+    )
+    return UsageError(
+        f"{name} was not added: {reason}, which answers would quote. Take the secrets out, or use {flag}."
+    )
+
+
 def _add(
-    bench: Workbench, collection_name: str, path: str, loaded: Loaded, reader: str | None, tags: Sequence[str]
+    bench: Workbench,
+    collection_name: str,
+    path: str,
+    loaded: Loaded,
+    reader: str | None,
+    tags: Sequence[str],
+    allows_secrets: bool = False,
 ) -> None:
     collection = bench.open_for_writing(collection_name)
     with bench.database.reading() as connection:
@@ -51,7 +85,11 @@ def _add(
 
     def prepare() -> Prepared:
         # With no digest it is always parsed, so the tags given last time do not linger.
-        prepared = preparer.content(DocumentRow(path, stored.id if stored else 0), loaded, reader)
+        prepared = preparer.content(
+            DocumentRow(path, stored.id if stored else 0), loaded, reader, allows_secrets=allows_secrets
+        )
+        if prepared.skipped:
+            raise _refusal(path, prepared.document.problem)
         if prepared.document.problem:
             raise UsageError(
                 f"{path.removeprefix(TEXT_PREFIX).rpartition('/')[2]} was not added: {prepared.document.problem}."

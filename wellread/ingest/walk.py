@@ -6,10 +6,9 @@ import stat
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import PurePath
 
 from wellread.errors import UnreadableError
-from wellread.ingest import placeholders, skipping
+from wellread.ingest import placeholders, secrets, skipping
 from wellread.ingest.readers import NOT_DOCUMENTS, reader_for_name, suffix_of
 from wellread.ingest.skipping import IgnoreRules
 from wellread.paths import Subtrees, ancestry
@@ -17,6 +16,7 @@ from wellread.results import Remark
 from wellread.store.collections import Root
 
 log = logging.getLogger(__name__)
+_SYSTEM = Subtrees(["/etc", "/private/etc", "/proc", "/sys", "/run/secrets"])
 NO_FILE = "it is a pipe, a socket or a device; save its text to a file"
 
 
@@ -27,6 +27,7 @@ class Found:
     modified: float
     stamp: str
     is_named: bool
+    allows_secrets: bool = False
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Survey:
     unknown: set[str] = field(default_factory=set)  # could not be looked at, so what is stored stays
     skipped: Counter[str] = field(default_factory=Counter)
     problems: list[Remark] = field(default_factory=list)
+    secrets: list[Remark] = field(default_factory=list)  # those that their names give away
 
 
 def stamp_of(status: os.stat_result) -> str:
@@ -81,6 +83,7 @@ class _Walker:
             if path not in taken:
                 log.debug("Skipped %s: %s", path, reason)
                 self._survey.skipped[reason] += 1
+                self._survey.secrets += [Remark(path, secrets.BY_NAME)] * (reason == skipping.SECRET)
         return self._survey
 
     def _walk_root(self, root: Root) -> None:
@@ -112,6 +115,8 @@ class _Walker:
             if folder in self._entered:
                 continue
             self._entered.add(folder)
+            if os.path.ismount(folder):
+                self._survey.roots.add(Root.of_a_mount(folder))
             try:
                 with os.scandir(folder) as listing:
                     entries = list(listing)
@@ -126,7 +131,7 @@ class _Walker:
         name = placeholders.stands_for(entry.name) or entry.name
         path = entry.path.removesuffix(entry.name) + name
         try:
-            if reason := skipping.reason_by_name(name) or self._reason(path, entry.is_dir(), rules):
+            if reason := self._reason(path, entry.is_dir(), rules):
                 self._passed_over[entry.path] = reason
             elif name != entry.name:
                 if not os.path.lexists(path):
@@ -142,22 +147,31 @@ class _Walker:
         return False
 
     def _reason(self, path: str, is_folder: bool, rules: IgnoreRules) -> str | None:
+        by_name = skipping.reason_by_name(os.path.basename(path))
+        is_secret = by_name == skipping.HIDDEN and not is_folder and secrets.reason_by_path(path)
+        if by_name and not is_secret:
+            return by_name
         if path in self._removed:
             return skipping.REMOVED
         if rules.ignores(path, is_folder=is_folder):
             return skipping.IGNORED
+        if is_secret:  # one that is not hidden is met, since the user may have allowed it
+            return skipping.SECRET
         if is_folder and (path in self._own_folders or os.path.exists(os.path.join(path, "pyvenv.cfg"))):
             return skipping.GENERATED
         return None
 
     def _follow(self, link: str, rules: IgnoreRules) -> None:
         target = os.path.realpath(link)
-        # A harmless name must not lead into a hidden folder or to a key.
-        beyond = [part for part in PurePath(target).parts if part not in PurePath(link).parts]
+        # A harmless name must not lead into a hidden folder, to a key, or to the system's or Wellread's own files.
+        shared = set(ancestry(link))
+        beyond = [each for each in ancestry(target) if each not in shared]
         if target in ancestry(link):
             self._passed_over[link] = skipping.SYMLINK_LOOP
-        elif reason := next(filter(None, map(skipping.reason_by_name, beyond)), None):
-            self._passed_over[link] = reason
+        elif reason := next(filter(None, map(skipping.reason_by_name, map(os.path.basename, beyond))), None):
+            self._passed_over[link] = skipping.SECRET if secrets.reason_by_path(target) else reason
+        elif not self._own_folders.isdisjoint(beyond) or (target in _SYSTEM and link not in _SYSTEM):
+            self._passed_over[link] = skipping.GENERATED
         elif not os.path.lexists(target):
             self._survey.problems.append(Remark(link, f"it links to {target}, which does not exist; mend or delete it"))
         else:

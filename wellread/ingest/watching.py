@@ -46,12 +46,16 @@ class Watch:
         self._listening_to: dict[str, int | None] = {}
 
     def reports(
-        self, allow_mass_delete: bool, local_only: bool | None, progress: Callable[[Progress], None] | None
+        self,
+        allow_mass_delete: bool,
+        local_only: bool | None,
+        progress: Callable[[Progress], None] | None,
+        allow_secrets: bool,
     ) -> Generator[IngestReport, None, None]:
         try:
             with suppress(_Stopped):
                 seen = self._look()
-                first = self._sync(allow_mass_delete, local_only, progress)
+                first = self._sync(allow_mass_delete, local_only, progress, allow_secrets)
                 if collection := Holdings.of(self._bench, self._name, with_documents=False).collection:
                     Embedder(collection.embedder, self._bench.settings)  # so that no edit waits for it
                 yield replace(first, changes=[])
@@ -79,7 +83,7 @@ class Watch:
             except WellreadError as error:
                 has_failed = not isinstance(error, MassDeletionError)  # only a change can mend that
                 report = IngestReport(problems=[Remark(min(seen.roots, default=self._name), str(error))])
-            had_news = bool(report.changes) or (report.problems, report.warnings) != (told.problems, told.warnings)
+            had_news = bool(report.changes) or _remarks(report) != _remarks(told)
             if had_news:
                 yield (told := report)
 
@@ -88,6 +92,7 @@ class Watch:
         allow_mass_delete: bool = False,
         local_only: bool | None = None,
         progress: Callable[[Progress], None] | None = None,
+        allow_secrets: bool = False,
     ) -> IngestReport:
         def go_on(so_far: Progress) -> None:
             if self._stop.is_set():
@@ -95,7 +100,7 @@ class Watch:
             if progress:
                 progress(so_far)
 
-        return sync(self._bench, self._name, self._paths, allow_mass_delete, local_only, go_on)
+        return sync(self._bench, self._name, self._paths, allow_mass_delete, local_only, go_on, allow_secrets)
 
     def _pause(self, seen: _Sight) -> float:
         is_deaf = self._has_missed or not self._listener or self._listener.is_deaf
@@ -123,7 +128,7 @@ class Watch:
             {path: found.stamp for path, found in survey.files.items()},
             {path for path, found in survey.files.items() if abs(now - found.modified) < FRESH_SECONDS},
             roots,
-            (survey.missing, set(survey.problems), holdings.removals, index),
+            (survey.missing, {*survey.problems, *survey.secrets}, holdings.removals, index),
             time.monotonic() - started,
         )
         if roots != self._listening_to:
@@ -131,6 +136,10 @@ class Watch:
                 self._listener.close()
             self._listener, self._listening_to = Listener(roots, holdings.own_folders, self._heard), roots
         return sight
+
+
+def _remarks(report: IngestReport) -> tuple[list[Remark], ...]:
+    return report.problems, report.warnings, report.secrets, report.stored_secrets
 
 
 def _inode_of_folder(path: str) -> int | None:

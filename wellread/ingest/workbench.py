@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import sqlalchemy as sa
 
 from wellread.errors import ModelError, UsageError
 from wellread.ingest.pipeline import Finished, Pipeline
 from wellread.ingest.prepare import Preparer
+from wellread.ingest.screening import Screen
 from wellread.ingest.workers import Workers
 from wellread.paths import Subtrees
 from wellread.retrieval.embedding import embedder_of, refuse_if_remote, try_out
@@ -36,6 +37,10 @@ class Workbench:
     follower: Follower
     settings: Settings
     workers: Workers
+
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.database)
 
     def ingest_lock(self, name: str) -> Lock:
         return ingest_lock(self.database, name)

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from wellread.errors import UnreadableError
+from wellread.ingest import secrets
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers import READERS
-from wellread.ingest.readers.choosing import read_any
+from wellread.ingest.readers.choosing import read_any, secrets_in
 from wellread.ingest.readers.source import Source, Tally
 from wellread.settings import Reading
 
@@ -25,6 +26,8 @@ class Job:
     suffix: str
     reader: str | None  # None lets the content decide
     settings: Reading
+    name: str = ""
+    allows_secrets: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Outcome:
     document: Document | None = field(default=None, repr=False)
     problem: str | None = None
     may_pass: bool = False  # the problem may not be the file's, so the next ingest tries again
+    secret: str | None = None  # why it is a file of secrets
+    secret_parts: tuple[tuple[str, str], ...] = ()
 
 
 def main() -> None:
@@ -51,7 +56,7 @@ def main() -> None:
 
 
 def _do(job: Job, replies: BinaryIO) -> Outcome:
-    tally, told, told_at = Tally(), -1, 0.0
+    tally, told, told_at = Tally(allows_secrets=job.allows_secrets), -1, 0.0
 
     def beat() -> None:
         nonlocal told, told_at
@@ -66,7 +71,10 @@ def _do(job: Job, replies: BinaryIO) -> Outcome:
     try:
         source = Source(job.data, job.suffix, job.settings, tally=tally)
         document = read_any(source, READERS[job.reader] if job.reader else None)
-        return Outcome(tuple(tally.relied_on), True, document)
+        secret = secrets_in(source, document, job.name) if document else None
+        if document and not (secret or job.allows_secrets) and secrets.has_a_stray_key(document.blocks):
+            document.warnings.append(secrets.STRAY_KEY)
+        return Outcome(tuple(tally.relied_on), True, document, secret=secret, secret_parts=tuple(tally.secrets))
     except UnreadableError as error:
         return Outcome(tuple(tally.relied_on), True, problem=str(error))
     except MemoryError:

@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import fields, replace
 
 from wellread.errors import WellreadError
+from wellread.ingest.readers import suffix_of
 from wellread.ingest.worker import Job, Outcome
 from wellread.settings import Reading
 
@@ -39,10 +40,12 @@ class Workers:
         self._lock = threading.Lock()
         weakref.finalize(self, _end_all, self._idle)
 
-    def read(self, data: bytes, suffix: str, reader: str | None, stop: threading.Event) -> Outcome:
+    def read(
+        self, data: bytes, path: str, reader: str | None, stop: threading.Event, *, allows_secrets: bool = False
+    ) -> Outcome:
         worker = self._take()
         try:
-            outcome = worker.do(Job(data, suffix, reader, self._settings), stop)
+            outcome = worker.do(Job(data, suffix_of(path), reader, self._settings, path, allows_secrets), stop)
         except BaseException:
             worker.end()
             raise

@@ -42,6 +42,11 @@ class Root:
     path: str
     link: str = ""
 
+    @classmethod
+    def of_a_mount(cls, path: str) -> "Root":
+        """A drive that is mounted at or under a root. It is its own link, so it lasts while walks meet it."""
+        return cls(path, path)
+
 
 def every(connection: sa.Connection) -> list[Collection]:
     return sorted((Collection(*row) for row in connection.execute(sa.select(collections))), key=lambda each: each.name)

@@ -65,6 +65,14 @@ def save(connection: sa.Connection, collection: Collection, document: DocumentRo
     return int(added.scalar_one())
 
 
+def save_relied_on(connection: sa.Connection, changed: Iterable[DocumentRow]) -> None:
+    """Only for those that have not been replaced since."""
+    for each in changed:
+        connection.execute(
+            sa.update(documents).filter_by(id=each.id, digest=each.digest), {"relied_on": each.relied_on}
+        )
+
+
 def move(connection: sa.Connection, collection: Collection, moved: Sequence[DocumentRow]) -> None:
     """Give each document, found by its id, its new path and stamp."""
     _note_paths(connection, [document.id for document in moved])

@@ -67,6 +67,7 @@ class Derived:
             if not os.path.lexists(root)
         ]
         notes += [f"Files that were not read: {len(status.problems):,}. See `wellread status`."] * bool(status.problems)
+        notes += [f"{each.path}: {each.reason}." for each in status.stored_secrets]
         yield from (Check(name, "warning", note) for note in notes + status.notices)
 
     def _fault_in(self, collection: Collection) -> tuple[str | None, list[int]]:

@@ -7,6 +7,7 @@ import zipfile
 
 from wellread.decoding import SNIFF_BYTES, is_binary
 from wellread.errors import UnreadableError
+from wellread.ingest import secrets
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers import NOT_DOCUMENTS, READERS, Reader, reader_for_name
 from wellread.ingest.readers.containers import DAMAGED
@@ -20,6 +21,7 @@ _IMAGE = re.compile(rb"(?s)\x89PNG\r\n|\xff\xd8\xff|II\*\0|MM\0\*|GIF8[79]a.{2,7
 _HTML = re.compile(rb"(?is)(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--.{0,999}?-->\s*){0,5}(<!doctype html|<html[\s>])")
 _MARKUP = re.compile(rb"(?i)<(html|body|table|div|p)[\s>]")
 _MAIL = re.compile(rb"From \S+ .*\d{4}\r?\n[\w-]+: |(?i:(?:received|return-path|delivered-to|mime-version): )")
+_OF_MAIL = {".eml", ".emlx", ".mbox", ".mbx", ".msg", ".oft"}
 _SAVED_AS_XML = {
     "sheets": rb"<(\w+:)?Workbook\s[^>]*office:spreadsheet|<office:document\s[^>]*vnd.oasis.opendocument.spreadsheet",
     "odf": rb"<office:document\s[^>]*vnd.oasis.opendocument.(text|presentation)",
@@ -57,6 +59,14 @@ def read_any(source: Source, reader: Reader | None = None) -> Document | None:
         log.debug("The %s reader failed", reader.name, exc_info=True)
         cause = f"{type(error).__name__}: {error}".encode(errors="replace").decode()[:200]
         raise UnreadableError(f"it cannot be read as {reader.name} ({cause}); open it and save it again") from error
+
+
+def secrets_in(source: Source, document: Document, name: str) -> str | None:
+    """Why what was read is a file of secrets. The parts of an archive or a mail have been judged one by one."""
+    is_mail = source.suffix in _OF_MAIL or _MAIL.match(source.data)
+    if is_mail or source.suffix == ".zip":
+        return secrets.reason_by_parts(document.blocks, 2 if is_mail else 1)
+    return secrets.reason_by_content(document.blocks, name)
 
 
 def choose_reader(suffix: str, data: bytes) -> Reader | None:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from wellread.decoding import SNIFF_BYTES, clean
 from wellread.errors import UnreadableError
-from wellread.ingest import skipping
+from wellread.ingest import secrets, skipping
 from wellread.ingest.blocks import Block, Document
 from wellread.ingest.readers import suffix_of
-from wellread.ingest.readers.choosing import read_any
+from wellread.ingest.readers.choosing import read_any, secrets_in
 from wellread.ingest.readers.source import OverLimit, Source
 
 _ABOUT_A_PART = re.compile(r"(?s)(.*?) in it( was not read)?: (.*)")
@@ -22,16 +22,17 @@ def add_part(whole: Document, source: Source, name: str, data: bytes, above: tup
     Pages, sheets and lines are the inner file's own. Secrets, litter and what is no document are left out.
     """
     label = label_of(name)
-    if is_left_out(label) or skipping.holds_a_key(data[:SNIFF_BYTES]):
+    by_name = secrets.reason_by_path(label.replace("\\", "/")) or secrets.reason_by_head(data[:SNIFF_BYTES])
+    if is_left_out(label) or source.leaves_out(label, by_name):
         return
     try:
-        part = read_any(source.inner(data, suffix_of(label)))
+        part = read_any(inner := source.inner(data, suffix_of(label)))
     except OverLimit:
         raise
     except UnreadableError as error:
         whole.warnings.append(f"{label} in it was not read: {error}")
         return
-    if part is None:
+    if part is None or source.leaves_out(label, secrets_in(inner, part, label)):
         return
     add_document(whole, label, part, above)
 
@@ -57,7 +58,10 @@ def label_of(name: str) -> str:
 
 
 def is_left_out(name: str) -> bool:
-    return any(skipping.reason_by_name(part) for part in name.replace("\\", "/").split("/") if part.strip("."))
+    """Without a word. A hidden file of secrets is left out later, and named."""
+    parts = [part for part in name.replace("\\", "/").split("/") if part.strip(".")]
+    reasons = set(filter(None, map(skipping.reason_by_name, parts)))
+    return bool(reasons) and not (reasons == {skipping.HIDDEN} and secrets.reason_by_path("/".join(parts)))
 
 
 def summarised(warnings: Sequence[str]) -> list[str]:

@@ -21,6 +21,8 @@ class Tally:
     rows: int = 0
     unpacked: int = 0
     relied_on: dict[str, None] = field(default_factory=dict)  # in order
+    secrets: list[tuple[str, str]] = field(default_factory=list)  # the name of each part that holds some, and why
+    allows_secrets: bool = False
     on_progress: Callable[[], None] | None = None
 
 
@@ -43,6 +45,12 @@ class Source:
         """The file is read again when this changes."""
         self.tally.relied_on[name] = None
         self.progress()
+
+    def leaves_out(self, part: str, why_secret: str | None) -> bool:
+        """Whether a part must be left out for its secrets. The report names it."""
+        if why_secret:
+            self.tally.secrets.append((part, why_secret))
+        return bool(why_secret) and not self.tally.allows_secrets
 
     def count_pages(self, pages: int) -> None:
         self.tally.pages += pages

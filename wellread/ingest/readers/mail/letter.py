@@ -4,6 +4,7 @@ import datetime
 import re
 from dataclasses import dataclass, field
 
+from wellread.ingest import secrets
 from wellread.ingest.blocks import Block, Document
 from wellread.ingest.readers.parts import add_document, add_part, is_left_out, label_of, summarised, under
 from wellread.ingest.readers.source import Source
@@ -52,7 +53,8 @@ def letter(source: Source, fields: dict[str, str], date: datetime.date | None, c
     attached = ", ".join(label_of(name) for name, _ in content.files if not is_left_out(name))
     heads = "\n".join(f"{name}: {value}" for name, value in (fields | {"Attachments": attached}).items() if value)
     whole = Document([Block("heading", subject, place)] if subject else [], subject, date, warnings=content.warnings)
-    whole.blocks += under(place, [Block("text", heads)] * bool(heads) + content.blocks)
+    is_secret = source.leaves_out(f"the text of {subject or 'a message'}", secrets.reason_by_content(content.blocks))
+    whole.blocks += under(place, [Block("text", heads)] * bool(heads) + ([] if is_secret else content.blocks))
     for name, data in [*content.files, *_telling(content.pictures)]:
         if data:
             add_part(whole, source, name, data, place)
