@@ -36,6 +36,7 @@ from wellread.store import collections
 from wellread.store.collections import Collection
 from wellread.store.database import Database
 from wellread.store.memory import chores, proposals
+from wellread.typecheck import typechecked
 
 if TYPE_CHECKING:
     from wellread.agent.tools import AnyTool
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 Paths = PathLike | Iterable[PathLike]
 
 
+@typechecked
 class Library:
     """The documents of one home folder.
 
@@ -153,7 +155,7 @@ class Library:
         name: str | None = None,
         *,
         collection: str | None = None,
-        tags: str | Sequence[str] = (),
+        tags: str | Sequence[str] | None = (),
         allow_secrets: bool = False,
     ) -> str:
         """Add a text that has no file, and give its path, `text:NAME`. It replaces an earlier text of that name."""
@@ -352,7 +354,9 @@ def _roots(paths: Sequence[Paths], allow_secrets: bool) -> list[str]:
 
 
 def _identified(paths: Iterable[Paths], identity: Callable[[PathLike], str] = identify) -> list[str]:
-    flat = (path for each in paths for path in ([each] if isinstance(each, str | OsPathLike) else each))
+    flat = [path for each in paths for path in ([each] if isinstance(each, str | OsPathLike) else each)]
+    if wrong := [path for path in flat if not isinstance(path, str | OsPathLike)]:  # a generator was not checked
+        raise UsageError(f"A path is of type {type(wrong[0]).__name__}. Give str or PathLike.")
     return list(dict.fromkeys(map(identity, flat)))
 
 

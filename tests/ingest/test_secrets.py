@@ -63,7 +63,7 @@ SECRET = {
     "ada_accessKeys.csv": f"Access key ID,Secret access key\nAKIA{'Q7' * 8},{RANDOM[:20]}/{RANDOM[20:39]}\n",
     "bitwarden.json": json.dumps({"items": [{"name": "Bank", "login": {"username": "ada", "password": WORD}}]}),
     "export.data": json.dumps({"fields": [{"designation": "password", "value": WORD}]}),
-    "keepass.xml": f"<KeePassFile><Entry><String><Key>Password</Key><Value>{WORD}</Value></String></Entry></KeePassFile>",
+    "keepass.xml": f"<Entry><String><Key>Password</Key><Value>{WORD}</Value></String></Entry>",
     "sites.xml": f"<Servers><Server><Host>ftp.test</Host><Pass>{WORD}</Pass></Server></Servers>",
     "web.config": f'<appSettings>\n<add key="DbPassword" value="{WORD}" />\n</appSettings>',
     "house.xlsx": workbook(
@@ -91,6 +91,9 @@ ORDINARY = {
     "house.md": f"# House\n\nThe wifi password is {WORD}.\n\nWater the ferns on Sunday.",
     "audit.csv": "user,password,changed\nada,expired,2024-01-02\nbob,valid,2024-03-04\n",
     "columns.csv": "name,password_length,token\nada,12,walk\nbob,14,walked\n",
+    "tests.log": "PASS: addr2line\nPASS: base64url\n",
+    "tool.py": "def connect(\n    user, password,\n    host, timeout1,\n): ...\n" + "def f(): ...\n" * 20,
+    "links.json": json.dumps({"badge": f"https://a.test/b.svg?token={RANDOM}", "file": f"https://a.test/?t={TOKEN}"}),
     "exam.csv": "name,pass\nAda,passed\nBob,failed\n",
     "settings.example": "API_KEY=your-key-here\nDB_PASSWORD=changeme\nTOKEN=${TOKEN}\nSECRET=<secret>\nPASSWORD=\n",
     "compose.yml": "db:\n  image: postgres\n  environment:\n    POSTGRES_PASSWORD: postgres\n",

@@ -114,10 +114,11 @@ def test_a_renamed_root_is_a_move_and_no_mass_deletion(library, docs):
 
 def test_a_sync_deletes_only_under_its_own_roots(library, docs):
     gone, other = write(docs / "notes" / "gone.md", "Otters."), write(docs / "notes2" / "other.md", "Herons.")
+    write(docs / "notes" / "kept.md", "")
     library.ingest(gone.parent, other.parent)
     gone.unlink()
     other.unlink()
-    assert counts(library.ingest(gone.parent)) == {"removed": 1}
+    assert counts(library.ingest(gone.parent)) == {"removed": 1, "unchanged": 1}
     assert (searchable(library), found(library, "otters")) == (["other.md"], [])
 
 
@@ -175,13 +176,13 @@ def test_a_small_folder_that_goes_missing_is_synced_when_it_is_back(library, doc
     library.ingest(docs)
     docs.rename(tmp_path / "away")
     for removed in (1, 0):
-        report = library.ingest()
+        report = library.ingest(allow_mass_delete=bool(removed))
         assert (report.removed, report.problems, report.warnings[0].path) == (removed, [], str(docs))
     (tmp_path / "away").rename(docs)
     assert counts(library.ingest()) == {"added": 1}
 
     shutil.rmtree(docs)
-    library.ingest()
+    library.ingest(allow_mass_delete=True)
     assert library.remove(docs).problems == library.status().collections[0].roots == []
 
 
@@ -201,7 +202,7 @@ def test_a_root_that_mostly_vanished_needs_a_flag(library, docs, whole_folder):
     assert library.ingest(docs, allow_mass_delete=True).removed == (30 if whole_folder else 21)
 
 
-@pytest.mark.parametrize(("held", "deleted"), [(20, 20), (44, 22)])
+@pytest.mark.parametrize(("held", "deleted"), [(20, 19), (44, 22)])
 def test_fewer_deletions_need_no_flag(library, docs, held, deleted):
     files = [write(docs / f"{number}.md", "Note.") for number in range(held)]
     library.ingest(docs)
@@ -387,8 +388,8 @@ def test_a_drive_that_returns_just_after_the_walk_loses_nothing(
     if has_a_mount_point:
         docs.mkdir()
 
-    def then_it_returns(*arguments):
-        seen = survey(*arguments)
+    def then_it_returns(*arguments, **options):
+        seen = survey(*arguments, **options)
         if away.exists():
             docs.mkdir(exist_ok=True)
             (away / "bees.md").rename(docs / "bees.md")

@@ -2,14 +2,13 @@
 
 import io
 import logging
-import os
 import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
 from wellread.cli.arguments import parse
-from wellread.cli.streams import NoteHandler, note, print_json
+from wellread.cli.streams import NoteHandler, discard, note, print_json
 from wellread.errors import UsageError, WellreadError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -30,12 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     as_json, debug = "--json" in flags, "--debug" in flags  # known before parsing, which can itself fail
     _set_up_streams(debug)
     try:
-        arguments = parse(words)
-        status: int = import_module(f"wellread.cli.{_MODULES.get(arguments.command, 'commands')}").run(arguments)
+        status = _run(words)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # the reader has all it wants, as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return 0
     except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001  every failure is reported here
         if debug:
@@ -43,8 +41,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         message, status = _explain(error)
         note(f"wellread: {message}")
         if as_json:
-            print_json({"error": message})
+            try:
+                print_json({"error": message})
+            except BrokenPipeError:
+                discard(sys.stdout)
         return status
+
+
+def _run(words: list[str]) -> int:
+    try:
+        arguments = parse(words)
+        status: int = import_module(f"wellread.cli.{_MODULES.get(arguments.command, 'commands')}").run(arguments)
+    except SystemExit as end:
+        if isinstance(end.__context__, BrokenPipeError):  # rich turns it into status 1
+            raise end.__context__ from None
+        sys.stdout.flush()  # what --help printed
+        raise
+    return status
 
 
 def _explain(error: BaseException) -> tuple[str, int]:

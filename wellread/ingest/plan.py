@@ -77,13 +77,15 @@ def refuse_mass_deletion(plan: Plan, survey: Survey, stored: dict[str, DocumentR
     kept = under_each([*(path for path in survey.files if path in stored), *(each.path for each in plan.moved)])
     present = under_each(survey.files)
     for top, count in lost.most_common():
-        if top in stored:  # a single file, which is simply deleted if the folder around it is still in use
+        if (
+            top in stored and stored[top].digest
+        ):  # a single file, which is simply deleted if the folder around it is still in use
             is_refused = top in expected and os.path.dirname(top) in emptied
         else:  # a mount point may hold a stray file or two
             is_replaced = top in emptied or (not kept[top] and count > 2 * present[top])
             is_refused = (top in expected and is_replaced) or count > max(MOST_UNASKED_DELETIONS, held[top] / 2)
         if is_refused:
-            what = f"{top} has" if top in stored else f"{count} of the {held[top]} files under {top} have"
+            what = f"{top} has" if top in lost_paths else f"{count} of the {held[top]} files under {top} have"
             raise MassDeletionError(
                 f"{what} vanished. Is its drive mounted? Nothing was changed. "
                 "If that was done on purpose, ingest again with --allow-mass-delete."

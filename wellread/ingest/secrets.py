@@ -51,6 +51,7 @@ _OF_A_POSITION = re.compile(
     r"(?:page|next|continuation|sync|cursor|resume|change|csrf|request|key|idempotency) ?token$"
 )
 _OF_AN_ACCOUNT = re.compile(r"(?i)user|login|mail|url|uri|site|account|name|title|host|\bid\b")
+_COLUMN_NAME = re.compile(r"\**\w[\w -]*(?:\(.*\))?[*:]*")
 _HINT = re.compile(rf"(?ix){PASSWORD_NAMES}|pass|psk|key|secret|token|auth|totp|密码|パスワード")
 _NAMES_A_LIST = re.compile(
     rf"(?ix)\b(?:{PASSWORD_NAMES}|passwörter|hasła|пароли|credential|login|secret|token|api\ ?key"
@@ -64,7 +65,7 @@ _PLACEHOLDER = re.compile(
     | (?-i:^[a-z_]+(?:\.[A-Za-z_]+)+$ | ^[A-Z]+(?:_[A-Z0-9]+)+$ | ^[a-z]+(?:_[a-z]+)+$)"""
 )
 _ASSIGNED = re.compile(
-    r"""(?x)(?<![\w.-])(?P<name>[\w.-]{1,80}+(?:\ [^\W\d_]{1,12}+){0,2}+)["']?[ \t]*+(?:=>|:=|[:=：]|(?<=\w)>)[ \t]*+
+    r"""(?x)(?<![\w.?&-])(?P<name>[\w.-]{1,80}+(?:\ [^\W\d_]{1,12}+){0,2}+)["']?[ \t]*+(?:=>|:=|[:=：]|(?<=\w)>)[ \t]*+
     (?=(?P<value>"[^"\n]{0,400}"|'[^'\n]{0,400}'|[^\n]{1,400}))"""
 )
 # Password managers and .NET's settings put the name in one field and the value in the next.
@@ -120,6 +121,8 @@ def reason_by_text(text: str, name: str = "") -> str | None:
     is_settings = sum(bool(_SETTING.match(line[:400])) for line in sample) >= SETTINGS_SHARE * len(sample)
     for key in _issued_keys(text):
         before = text[max(key.start() - 20, 0) : key.start()]
+        if re.search(r"[?&]\w+=$", before):  # a link to one file, as in a chat's export
+            continue
         is_alone = len(lines) <= 1 and len(text.split()) <= 3
         if is_settings or is_alone or re.search(r"""(?:=|:\s*["'])[\s"']*$""", before):
             return CREDENTIALS
@@ -157,6 +160,8 @@ def _words_of(name: str) -> str:
 def _sets_a_secret(text: str) -> bool:
     named = (found for pattern in (_ASSIGNED, _PAIRED, _NETRC) for found in pattern.finditer(text))
     for found in named:
+        if found[0].startswith("PASS:"):  # in a log of tests
+            continue
         if not (_HINT.search(found["name"]) and _is_secret(found["name"], value := _value_of(found["value"]))):
             continue
         # A default, such as postgres, is also the name of something else there.
@@ -175,8 +180,7 @@ def _is_secret(name: str, value: str) -> bool:
     words, value = _words_of(name), re.sub(r"^(?:Bearer|Basic) ", "", value)
     if _OF_A_PASSWORD.search(words):
         is_plain = bool(re.fullmatch(r"[a-z]{6,}|[a-z]{4,}(?:[ -][a-z]{4,}){2,}|\d{6,}", value))
-        is_spelled_out = words.endswith(("word", "phrase", "passwd"))  # "pass" and "pin" have other meanings
-        return _is_strong(value) or (is_plain and is_spelled_out and _is_literal(value))
+        return _is_strong(value) or (is_plain and _is_spelled_out(name) and _is_literal(value))
     if _OF_A_KEY.search(words) and not _OF_A_POSITION.search(words):
         is_long = len(value) >= 20 and " " not in value and not value.islower() and _is_literal(value)
         is_common_name = words in ("token", "auth")
@@ -208,30 +212,42 @@ def _has_a_column_of_secrets(lines: Sequence[str]) -> bool:
                 continue
             if not (columns := [number for number, name in enumerate(names) if _names_a_column(name)]):
                 continue
-            below = (_cells(line, delimiter) for line in lines[at + 1 : at + _SAMPLED_ROWS])
-            rows = [row for row in below if len(row) == len(names)]
+            rows = _rows_below(lines[at + 1 : at + _SAMPLED_ROWS], delimiter, len(names))
             is_the_file = 2 * (len(rows) + 2) >= min(len(lines), _SAMPLED_ROWS)
             for column in columns:
-                values = [row[column] for row in rows if row[column]]
-                secret = sum(_is_in_a_column(names[column], value, len(set(values)) / len(values)) for value in values)
+                name, values = names[column], [row[column] for row in rows if row[column]]
+                takes_words = is_the_file and 2 * len(set(values)) > len(values) and _is_spelled_out(name)
+                secret = sum(_is_secret(name, value) or (takes_words and _is_a_word(value)) for value in values)
                 if 2 * secret >= len(values) and secret >= (1 if is_the_file else 3):
                     return True
     return False
 
 
+def _rows_below(lines: Sequence[str], delimiter: str, width: int) -> list[list[str]]:
+    """A note of several lines may part two rows. A longer gap ends the table."""
+    rows, gap = list[list[str]](), 0
+    for cells in (_cells(line, delimiter) for line in lines):
+        gap = 0 if len(cells) == width else gap + 1
+        if gap > 6:
+            break
+        rows += [cells] * (not gap)
+    return rows
+
+
 def _names_a_column(name: str) -> bool:
     words = _words_of(name)
-    is_a_name = len(words.split()) <= 3 and not re.search(r"[=\[\"']", name)
-    return is_a_name and bool(_OF_A_PASSWORD.search(words) or _OF_A_KEY.search(words))
+    is_a_name = len(words.split()) <= 3 and _COLUMN_NAME.fullmatch(name)
+    return bool(is_a_name and (_OF_A_PASSWORD.search(words) or _OF_A_KEY.search(words)))
 
 
-def _is_in_a_column(name: str, value: str, variety: float) -> bool:
-    """Under such a name, a single word or a figure is a password too, unless it is one of a few that repeat."""
-    is_spelled_out = _OF_A_PASSWORD.search(words := _words_of(name)) and not words.endswith(
-        ("pass", "pin", "pins", "pw")
-    )
-    is_a_word = len(value) >= 4 and variety > 0.5 and not re.search(r"\s|^[\d.,:/-]*[.,:/-]\d+$", value)
-    return _is_secret(name, value) or bool(is_spelled_out and is_a_word and _is_literal(value))
+def _is_spelled_out(name: str) -> bool:
+    """Whether it can only mean a password, so that a plain word or a figure is one too."""
+    words = _words_of(name)
+    return _OF_A_PASSWORD.search(words) is not None and not re.search(r"\b(?:pass|pins?|pw|psk)$", words)
+
+
+def _is_a_word(value: str) -> bool:
+    return len(value) >= 4 and not re.search(r"\s|^[\d.,:/-]*[.,:/-]\d+$", value) and _is_literal(value)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -54,7 +54,7 @@ READERS = {
         _ours("notebook", 1, "ipynb", 8),
         _ours("html", 2, "html htm xhtml", 4),
         _ours("epub", 1, "epub"),
-        _ours("pdf", 2, "pdf", 8),
+        _ours("pdf", 3, "pdf", 8),
         _ours("image", 1, "png jpg jpeg tif tiff bmp gif webp jp2 pbm pgm ppm", 200),
         _ours("docx", 2, "docx docm dotx dotm", 4),
         _ours("pptx", 1, "pptx pptm ppsx ppsm potx", 100),

@@ -11,14 +11,14 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from lxml.etree import XMLSyntaxError, _Element
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
 from wellread.decoding import clean
 from wellread.decoding.charsets import decode_markup
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document, Outline
 from wellread.ingest.readers.containers import DAMAGED, open_zip, parse_xml
-from wellread.ingest.readers.html import add_page, closed_tags
+from wellread.ingest.readers.html import add_page, closed_tags, parse_html
 from wellread.ingest.readers.parts import summarised
 from wellread.ingest.readers.source import Source
 
@@ -97,7 +97,7 @@ def _add_chapter(outline: Outline, markup: str, entries: dict[str, _Entry]) -> N
     markup, opening = closed_tags(markup), entries.get("")
     if not _HEADING.search(markup):  # its titles are only styled
         markup = _ANCHOR.sub(lambda anchor: _heading(entries.get(anchor[1])) + anchor[0], markup)
-    page, own = LexborHTMLParser(markup), Outline()
+    page, own = parse_html(markup), Outline()
     if opening:
         add_page(own, page)
         if opening.level == 1:
@@ -118,7 +118,7 @@ def _contents(book: _Book, home: str, items: list[_Element]) -> dict[str, dict[s
     for item in [*filter(_is_navigation, items), *older]:
         if not found and book.has(path := _resolved(home, item.get("href", ""))):
             # Either kind is read as HTML, which forgives the mistakes that these files often have.
-            page = LexborHTMLParser(closed_tags(book.text(path)[0]))
+            page = parse_html(closed_tags(book.text(path)[0]))
             top = page.css_first(r'nav[epub\:type~="toc"], navmap') or page.css_first("nav")
             for target, entry in _entries(top, 1) if top else ():
                 anchor = unquote(target.partition("#")[2])

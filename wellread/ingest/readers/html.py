@@ -10,18 +10,15 @@ from wellread.decoding import clean
 from wellread.decoding.charsets import decode_markup
 from wellread.ingest.blocks import Document, Outline, table_text
 from wellread.ingest.readers.furniture import remove_furniture
+from wellread.ingest.readers.html_depth import BLOCK_TAGS, refuse_deep_nesting
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.table_heads import Rows, headed, with_header_of, without_header
 
 _SELF_CLOSED = re.compile(r"""<(?!br\b)([a-zA-Z][\w:-]*+)((?:"[^"<]*"|'[^'<]*'|[^<>"'/]|/(?!>))*+)/>""")
+_ROW = re.compile(r"(?i)<tr[\s>]")
 _IS_XHTML = re.compile(r"\s*<\?xml|.{0,500}http://www.w3.org/1999/xhtml", re.DOTALL)
 _UNSEEN = frozenset(
     "script style template head title svg iframe select datalist noscript noframes rt rp annotation".split()  # noqa: SIM905
-)
-_BLOCK_TAGS = frozenset(
-    """address article aside blockquote body button caption center dd details dialog div dl dt fieldset figcaption
-    figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol p pre section summary table tbody td tfoot
-    th thead tr ul""".split()  # noqa: SIM905
 )
 _LAYOUT = "table, h1, h2, h3, pre"  # a table that holds these arranges the page, and is no table of data
 _WIDEST_SPAN, _PLACES_PER_CELL, _LONGEST_REPEATED = 1000, 50, 300
@@ -39,7 +36,8 @@ def read(source: Source) -> Document:
 
 def read_page(source: Source, markup: str) -> Document:
     """A page of a site, without what surrounds its own text."""
-    page = LexborHTMLParser(closed_tags(markup) if _IS_XHTML.match(markup) else markup)
+    source.expect_rows(markup.count("<"), _ROW.finditer(markup))
+    page = parse_html(closed_tags(markup) if _IS_XHTML.match(markup) else markup)
     source.count_rows(len(page.css("tr")))
     has_scripts = page.css_first("script") is not None
     if page.body:
@@ -58,7 +56,12 @@ def read_page(source: Source, markup: str) -> Document:
 
 def read_markup(markup: str) -> Document:
     """All that is visible, for converted documents, books and mail."""
-    return _read_tree(LexborHTMLParser(markup))
+    return _read_tree(parse_html(markup))
+
+
+def parse_html(markup: str) -> LexborHTMLParser:
+    refuse_deep_nesting(markup)
+    return LexborHTMLParser(markup)
 
 
 def closed_tags(xhtml: str) -> str:
@@ -98,7 +101,7 @@ def add_page(outline: Outline, page: LexborHTMLParser) -> None:
         pending.clear()
 
     for node, entering in _walk(page.body, whole=True):
-        if node.tag not in _BLOCK_TAGS:
+        if node.tag not in BLOCK_TAGS:
             pending.append(_inline_text(node, entering))
             continue
         end_paragraph()
@@ -230,7 +233,7 @@ def _span(cell: LexborNode, name: str) -> int:
 
 
 def _text_of(top: LexborNode) -> str:
-    parts = ("\n" if node.tag in _BLOCK_TAGS else _inline_text(node, entering) for node, entering in _walk(top))
+    parts = ("\n" if node.tag in BLOCK_TAGS else _inline_text(node, entering) for node, entering in _walk(top))
     return _tidy(list(parts))
 
 

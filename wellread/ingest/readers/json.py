@@ -15,6 +15,7 @@ _TOKEN = re.compile(
     | (?P<word> -?(?:\d++(?:\.\d++)?(?:[eE][-+]?\d++)?|Infinity)(?![\w.-]) | (?:true|false|null|NaN)\b )
     | (?P<comment> //.* | /\*(?s:.*?)\*/ ) | (?P<end> \Z ) | (?P<other> . ) )"""
 )
+_RECORD = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|(\}\s*+,?\s*+\{|\[\s*+\{)')  # an object in a list, or after another
 _STRINGS = json.JSONDecoder(strict=False)
 _CLOSING = {"{": "}", "[": "]"}
 
@@ -26,6 +27,7 @@ class Malformed(ValueError):
 
 def read(source: Source) -> Document:
     text, warnings = decode(source.data)
+    source.expect_rows(text.count("{"), (each for each in _RECORD.finditer(text) if each[1]))
     try:
         values = parse(source, text)
     except Malformed as error:

@@ -1,7 +1,8 @@
 """What a reader is given: a file's bytes, and the limits that it must keep."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from wellread.errors import UnreadableError
 from wellread.settings import Reading
@@ -60,6 +61,12 @@ class Source:
         """Rows of tables, and also records, messages and the members of archives."""
         self.tally.rows += rows
         self._keep_within("max_rows", self.tally.rows, "it has more than {:,} rows or records")
+
+    def expect_rows(self, at_most: int, rows: Iterable[object]) -> None:
+        """Refuse before the costly reading. `rows` is a quick count that errs low, made only if `at_most` is over."""
+        room = self.settings.max_rows - self.tally.rows
+        if at_most > room and any(True for _ in islice(rows, room, None)):
+            self.count_rows(room + 1)
 
     def count_unpacked(self, size: int) -> None:
         self.tally.unpacked += size

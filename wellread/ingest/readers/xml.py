@@ -20,6 +20,7 @@ _MARKUP = re.compile(
     r"""(?sx) <!--.*?--> | <!\[CDATA\[.*?]]> | <\?.*?\?> | <!(?:"[^"]*"|'[^']*'|[^>\["'])*+[>\[]
     | (?P<tag> <(?:"[^"]*"|'[^']*'|[^>"'])*+> )"""
 )
+_END_OF_A_RECORD = re.compile(r"(?:</[^<>]*+>|/>)\s*+(?=</)")
 _REFERENCE = re.compile(r"(?s)<!\[CDATA\[.*?(?:]]>|\Z)|&(\w+;)")
 _ESCAPED_HTML = re.compile(r"(?i)</(p|div|a|li|b|i|em|strong|span|td|h\d)>|<br ?/?>")
 _WITHIN_A_WORD = {"a", "b", "i", "u", "em", "strong", "span", "sub", "sup", "emphasis", "italic", "bold", "hi"}
@@ -30,6 +31,7 @@ def read(source: Source) -> Document:
     text, warnings = decode_markup(source.data)
     if not text.strip():
         return Document([], warnings=warnings)
+    source.expect_rows(text.count("</"), _END_OF_A_RECORD.finditer(text))
     markup = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
     try:
         root = parse_xml(_REFERENCE.sub(_by_number, markup).encode())

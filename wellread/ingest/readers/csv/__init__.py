@@ -12,6 +12,7 @@ from wellread.ingest.readers.grids.rows import Row
 from wellread.ingest.readers.source import Source
 
 _DECLARED = re.compile(r'(?i)"?sep=([^\n"])"?[,;\t ]*(\n|\Z)')
+_RECORD = re.compile(r'(?=\S)(?:[^"\n]++|"[^"]*+"?)++')
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')  # how exports stop Excel from dropping leading zeros
 _FENCE = re.compile(r"```\w*")  # pasted from a chat
 _COMMENT = re.compile(r"#(?![\d,;|\t]|[A-Z/0]+[!?]|N/A)")
@@ -21,6 +22,7 @@ def read(source: Source) -> Document:
     text, warnings = decode(source.data)
     declared = _DECLARED.match(text)
     text = text[declared.end() if declared else 0 :].rstrip("\x1a")
+    source.expect_rows(text.count("\n") + 1, _RECORD.finditer(text))
     delimiter = declared[1] if declared else find_delimiter(text)
     width = usual_width(text, delimiter)
     rows, widths, strays = list[Row](), dict[int, int](), list[int]()

@@ -46,6 +46,8 @@ def load_page(pdf: pypdfium2.PdfDocument, number: int, scanner: Scanner) -> Page
         drawings = drawings_of(source) if len(layer.text) < LITTLE_TEXT else None
         if is_garbled or (drawings and scanner.is_scan(source, layer, drawings)):
             page.recognised = scanner.recognise(source, number, layer.text, is_garbled=is_garbled)
+        elif again := scanner.recognise_again(source, number, layer):
+            page.recognised, is_garbled = again, True
         elif drawings:
             page.recognised = scanner.recognise_pasted(source, text_page, number, drawings.largest_picture)
         if not is_garbled or not (page.recognised or scanner.is_beyond_use(layer)):

@@ -1,4 +1,4 @@
-"""Pages whose text layer is missing or garbled, and so need OCR."""
+"""Pages whose text layer is missing, garbled or the work of poor OCR, and so need OCR."""
 
 import math
 import re
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import pypdfium2
 
 from wellread.errors import UnreadableError
-from wellread.ingest.readers.pdf.drawings import Drawings
+from wellread.ingest.readers.pdf import ocr_layers
+from wellread.ingest.readers.pdf.drawings import Drawings, drawings_of
 from wellread.ingest.readers.pdf.shapes import Box
 from wellread.ingest.readers.pdf.words import TextLayer
 from wellread.ingest.readers.source import Source
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _PAGE_NUMBER, _STAMP, LITTLE_TEXT = 20, 80, 600  # characters; the last is as long as an archive's notice in the margin
 _DPI, _MOST_PIXELS, _LONGEST_SIDE = 300, 20_000_000, 20_000
+_CHECKED_EVERY = 25  # of the pages with an OCR layer that looks sound
 _PASTED = 0.3  # of the page
 _OUTLINED_TEXT = 300  # segments of paths, which is a few words
 _NO_LETTER = re.compile("[\x00-\x08\x0e-\x1f\x80-\x9f\ue000-\uf8ff\ufffd]")
@@ -36,6 +38,7 @@ class Scanner:
         self._source = source
         self._doubts = defaultdict[str, list[int]](list)  # each has "{}" for its pages
         self._obstacle: str | None = None
+        self._trusted_pages = 0  # how many more OCR layers pass unchecked
 
     @staticmethod
     def is_garbled(layer: TextLayer) -> bool:
@@ -64,6 +67,38 @@ class Scanner:
         fault = "only a picture and a few words on {}" if text.strip() and not is_garbled else fault
         return self._read(page, number, fault, is_needed=is_garbled or not text.strip())
 
+    def recognise_again(self, page: pypdfium2.PdfPage, number: int, layer: TextLayer) -> list[str | Rows]:
+        """A reading to replace a poor OCR layer. Errors such as "rn" for "m" show only beside a second reading."""
+        is_poor = ocr_layers.is_misshapen(layer.text)
+        if not (is_poor or layer.is_hidden()) or len(layer.text.split()) < ocr_layers.FEWEST_WORDS:
+            return []
+        if self._trusted_pages and not is_poor:
+            self._trusted_pages -= 1
+            return []
+        if drawings_of(page).picture_area < 0.6 * math.prod(page.get_size()):
+            return []
+        from wellread.ingest.readers import ocr
+
+        poor = "the text that an earlier OCR left on {} is full of errors"
+        if obstacle := ocr.obstacle(self._source):
+            if is_poor:
+                self._doubts[f"{poor}; {obstacle}"].append(number)
+            return []
+        found = ocr.recognise(self._source, *_for_ocr(page))
+        cells = (
+            [each] if isinstance(each, str) else [cell for row in each for cell in row] for each in found.paragraphs
+        )
+        reading = " ".join(text for each in cells for text in each)
+        is_whole = not found.is_doubtful and 2 * len("".join(reading.split())) > len("".join(layer.text.split()))
+        if is_whole and ocr_layers.lacks_words(layer.text, reading):
+            self._trusted_pages = 0
+            return found.paragraphs
+        if is_poor and not is_whole:
+            remedy = "scan it again more sharply, or install its language for Tesseract"
+            self._doubts[f"{poor}, and Tesseract did no better; {remedy}"].append(number)
+        self._trusted_pages = _CHECKED_EVERY - 1
+        return []
+
     def recognise_pasted(
         self, page: pypdfium2.PdfPage, text_page: pypdfium2.PdfTextPage, number: int, box: Box
     ) -> list[str | Rows]:
@@ -88,9 +123,7 @@ class Scanner:
             self._obstacle = obstacle
             self._doubts[f"{fault}; {obstacle}"].append(number)
             return []
-        width, height = page.get_size()
-        scale = min(_DPI / 72, math.sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
-        found = ocr.recognise(self._source, _picture(page, scale, box), max(round(72 * scale), 1))
+        found = ocr.recognise(self._source, *_for_ocr(page, box))
         if found.paragraphs and found.is_doubtful:
             self._doubts["OCR was unsure of {}; check the text, or scan it again more sharply"].append(number)
         elif found.is_doubtful:
@@ -127,6 +160,13 @@ def _garbled_share(layer: TextLayer) -> float:
     # A symbol that stands alone is a bullet or a tick.
     text = " ".join(word for word in words if len(word) > 1) if any(map(str.isalpha, layer.text)) else layer.text
     return (len(_NO_LETTER.findall(text)) + sum(map(len, _WRONG_CODE_PAGE.findall(text)))) / length
+
+
+def _for_ocr(page: pypdfium2.PdfPage, box: Box | None = None) -> "tuple[Image, int]":
+    """The picture, and its dots an inch."""
+    width, height = page.get_size()
+    scale = min(_DPI / 72, math.sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
+    return _picture(page, scale, box), max(round(72 * scale), 1)
 
 
 def _picture(page: pypdfium2.PdfPage, scale: float, box: Box | None = None) -> "Image":

@@ -11,7 +11,7 @@ from lxml.etree import _Element
 from wellread.errors import UnreadableError
 from wellread.ingest.readers.sheets.formats import shown_moment
 from wellread.ingest.readers.sheets.sheet import CELL_BYTES, PROTECTED, Area, Sheet
-from wellread.ingest.readers.sheets.streaming import attributes, elements, name_of, release
+from wellread.ingest.readers.sheets.streaming import attributes, elements, name_of, release, rows_with
 from wellread.ingest.readers.source import Source
 
 WIDEST = 16_384
@@ -26,11 +26,19 @@ def zipped_sheets(source: Source, archive: zipfile.ZipFile) -> Iterator[Sheet]:
     for part in ("styles.xml", "content.xml"):
         if part in names:
             with archive.open(part) as file:
+                _expect_rows(source, file, archive.getinfo(part).file_size)
                 yield from book.sheets(file)
 
 
 def flat_sheets(source: Source) -> Iterator[Sheet]:
-    return _Book(source).sheets(io.BytesIO(source.data.lstrip()))
+    _expect_rows(source, file := io.BytesIO(source.data.lstrip()), len(source.data))
+    return _Book(source).sheets(file)
+
+
+def _expect_rows(source: Source, file: IO[bytes], size: int) -> None:
+    end = b"</table:table-row>"
+    source.expect_rows(size // (4 * len(end)), rows_with(file, end, (b"</text:p>", b"office:value=")))
+    file.seek(0)
 
 
 class _Book:

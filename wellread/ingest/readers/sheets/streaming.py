@@ -28,6 +28,13 @@ def elements(file: IO[bytes], *names: str) -> Iterator[_Element]:
         raise UnreadableError(DAMAGED) from error
 
 
+def rows_with(file: IO[bytes], row_end: bytes, values: tuple[bytes, bytes]) -> Iterator[object]:
+    """A quick count of the rows that hold either mark of a value. It parses nothing, and errs low."""
+    first, second = values
+    while piece := file.read(4_000_000):
+        yield from (row for row in piece.split(row_end)[:-1] if first in row or second in row)
+
+
 def release(element: _Element) -> None:
     """Free it, and its like before it."""
     element.clear()

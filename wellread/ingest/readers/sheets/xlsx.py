@@ -14,7 +14,7 @@ from wellread.ingest.readers.containers import DAMAGED
 from wellread.ingest.readers.sheets.formats import built_in, shown, shown_moment, shown_text
 from wellread.ingest.readers.sheets.package import Package
 from wellread.ingest.readers.sheets.sheet import Sheet, Style, area, place
-from wellread.ingest.readers.sheets.streaming import attributes, name_of, release
+from wellread.ingest.readers.sheets.streaming import attributes, name_of, release, rows_with
 from wellread.ingest.readers.source import Source
 
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
@@ -22,6 +22,9 @@ _TRUE, _PLAIN = ("1", "true"), Style()
 
 
 def sheets(source: Source, package: Package) -> Iterator[Sheet]:
+    parts = package.related(package.workbook, "worksheet")
+    rows = (row for part in parts for row in rows_with(package.open(part), b"</row>", (b"</v>", b"</is>")))
+    source.expect_rows(source.tally.unpacked // len("<row><c><v>1</v></c></row>"), rows)
     book, relations = _Book(source, package), package.relations(package.workbook)
     for entry in [attributes(each) for each in package.elements(package.workbook, "sheet")]:
         if not entry.get("id"):
