@@ -124,6 +124,8 @@ class _Attempt:
             await hold(step, "gone", f"The agent no longer has the tool {name}. Restore it, or reject it.", arguments)
         if changes := tool.changes_since(fingerprint):
             reason = f"Tool {name} has changed its {changes} since this call. Restore it, approve anew, or reject."
+            with suppress(Exception):  # arguments that no longer fit are reported once they are approved
+                arguments = tool.signature.normalised(deepcopy(arguments))  # its defaults may be what has changed
             await hold(step, "changed", reason, arguments)
         return tool
 

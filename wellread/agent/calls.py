@@ -20,6 +20,7 @@ class Hold:
     reason: str
     arguments: Json
     fingerprint: str | None
+    step: int  # of the log. A call can wait several times, each time about something else
     within: tuple[Json, ...] = ()  # the calls that its subagent waits on
 
 

@@ -16,9 +16,11 @@ from wellread.store.runs import RunRow
 class WaitingCall:
     """A call that needs a person. `why` is approval, in_doubt, repeat, changed or gone.
 
-    A subagent's call has its parent's key before its own, as in 2.1/1.1.
+    A subagent's call has its parent's key before its own, as in 2.1/1.1. `id` names the call as it waits now,
+    as in 2.1@7: a decision that gives it can never apply to anything else.
     """
 
+    id: str
     call: str
     tool: str
     arguments: Json
@@ -86,8 +88,10 @@ def waiting_in(state: State) -> list[WaitingCall]:
 def _waiting(call: Call) -> list[WaitingCall]:
     if not (on := call.hold):
         return []
-    own = WaitingCall(call=call.key, tool=call.request.name, arguments=on.arguments, why=on.why, reason=on.reason)
-    return [WaitingCall(**each) for each in on.within] if on.why == "child" else [own]
+    if on.why == "child":
+        return [WaitingCall(**{"id": f"{each['call']}@{on.step}"} | each) for each in on.within]
+    about: Json = {"tool": call.request.name, "arguments": on.arguments, "why": on.why, "reason": on.reason}
+    return [WaitingCall(id=f"{call.key}@{on.step}", call=call.key, **about)]
 
 
 def snapshot(row: RunRow, state: State) -> Run:

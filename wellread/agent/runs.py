@@ -1,18 +1,17 @@
 """What people do with runs. None of it needs the agent, or the process that started the run."""
 
 import builtins
-import json
 import secrets
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import sqlalchemy as sa
 
-from wellread.agent.calls import Call
+from wellread.agent import edits
 from wellread.agent.record import Record, checked_name, checked_text
 from wellread.agent.results import PruneReport, Run, RunSummary, TimelineStep, WaitingCall, iso, snapshot, waiting_in
 from wellread.agent.routes import route_of
@@ -30,6 +29,9 @@ from wellread.store.runs import Event, RunRow
 
 STATUSES = ("running", "waiting", "completed", "failed", "cancelled", "limit")
 DAY = 86_400
+APPROVABLE = ("approval", "changed", "repeat")
+IN_DOUBT = ("in_doubt",)
+REJECTABLE = (*APPROVABLE, "gone", *IN_DOUBT)
 
 
 class Runs:
@@ -91,19 +93,27 @@ class Runs:
             return timeline(runs.events(connection, self._record.row(connection, run).id))
 
     def approve(
-        self, run: str, call: str | None = None, *, edit: Mapping[str, Any] | None = None, by: str | None = None
+        self,
+        run: str,
+        call: str | None = None,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        edit: Mapping[str, Any] | None = None,
+        by: str | None = None,
     ) -> Run:
-        """Approve one call, or all that await approval. `edit` replaces some of the arguments."""
-        try:
-            changes: Json = json.loads(json.dumps(dict(edit or {}), allow_nan=False))
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"The edit is not a JSON object: {error}. Map argument names to values.") from error
-        return self._decide(run, call, "approve", ("approval", "changed", "repeat"), by, {}, changes)
+        """Approve all calls that await approval, or those that `call` names: ids or keys, with commas between.
+
+        `arguments` replaces the call's own. So does `edit`, but required ones that it leaves out keep their values.
+        """
+        if arguments is not None and edit is not None:
+            raise UsageError("Give either `arguments` or `edit`.")
+        given = edit if arguments is None else arguments
+        changes = None if given is None else edits.checked_arguments(given)
+        return self._decide(run, call, "approve", APPROVABLE, by, {}, changes, is_whole=edit is None)
 
     def reject(self, run: str, call: str | None = None, *, reason: str = "", by: str | None = None) -> Run:
         """Reject one call, or all that wait. The model reads the reason."""
-        whys = ("approval", "changed", "repeat", "gone", "in_doubt")
-        return self._decide(run, call, "reject", whys, by, {"text": redacted(str(reason))})
+        return self._decide(run, call, "reject", REJECTABLE, by, {"text": redacted(str(reason))})
 
     def settle(
         self,
@@ -116,7 +126,7 @@ class Runs:
     ) -> Run:
         """Say what became of a call in doubt: it took effect, it did not, or it may run again."""
         decision = one_of("done", "failed", "retry")("The outcome", outcome)
-        return self._decide(run, call, decision, ("in_doubt",), by, {"text": str(result)})
+        return self._decide(run, call, decision, IN_DOUBT, by, {"text": str(result)})
 
     def send(self, run: str, text: str) -> Run:
         """The model reads this at its next turn, and the run does not complete before it has."""
@@ -193,37 +203,56 @@ class Runs:
         by: str | None,
         words: Json,
         changes: Json | None = None,
+        *,
+        is_whole: bool = True,
     ) -> Run:
+        if not isinstance(key, str | None):
+            raise UsageError(f"The call is {key!r:.80}. Give its `id`, such as 1.1@4.")
         with self._record.database.writing() as connection:
             row, state, _ = self._record.opened(connection, run)
-            _refuse_if_final(row, state, "There is nothing to decide.")
-            waiting = waiting_in(state)
-            chosen = [each.call for each in waiting if each.why in whys and key in (None, each.call)]
-            if not chosen:
-                raise RunError(_nothing_to_decide(row, state, waiting, key, whys))
-            if len(chosen) > 1 and (changes or whys == ("in_doubt",)):
+            waiting = [] if state.end and key is None else waiting_in(state)  # an ended run shows none
+            chosen: list[str] = []
+            for name in [None] if key is None else map(str.strip, key.split(",")):
+                found = [each.call for each in waiting if each.why in whys and name in (None, each.call, each.id)]
+                if not found or state.status in FINAL:
+                    before = _decided_before(connection, row, name) if name else ""
+                    raise RunError(f"{before} {_nothing_to_decide(row, state, waiting, name, whys)}".strip())
+                chosen += [each for each in found if each not in chosen]
+            if len(chosen) > 1 and (changes is not None or whys == IN_DOUBT):
                 raise UsageError(f"Several calls wait. Name one: {', '.join(chosen)}.")
+            payload = words | {"by": by and checked_name("The decider's name", by)}
             for each in chosen:
-                payload = words | {"by": by and checked_name("The decider's name", by)}
-                self._decide_one(connection, run, each, decision, payload, changes or {})
+                self._decide_one(connection, run, each, decision, payload, changes, is_whole)
             return snapshot(*self._record.opened(connection, run)[:2])
 
     def _decide_one(
-        self, connection: sa.Connection, run: str, key: str, decision: str, words: Json, changes: Json
+        self,
+        connection: sa.Connection,
+        run: str,
+        key: str,
+        decision: str,
+        words: Json,
+        changes: Json | None,
+        is_whole: bool,
     ) -> None:
         """A subagent's call is decided in its own log, and then each call that waited on it is let go."""
         _, state, append = self._record.opened(connection, run)
         own, _, below = key.partition("/")
         call = state.calls.get(own)
         if below and call:
-            self._decide_one(connection, state.children[own], below, decision, words, changes)
+            self._decide_one(connection, state.children[own], below, decision, words, changes, is_whole)
             if call.hold:
                 append(Event("released", {"call": own}))
         elif call and call.hold and not (state.end and state.status in FINAL):
             payload = words | {"name": call.request.name}
             if decision == "approve":
-                payload["arguments"] = call.hold.arguments | changes
-                _refuse_unknown_arguments(state, call, changes)
+                payload["arguments"] = held = call.hold.arguments
+                if changes is not None:
+                    recorded = state.start.envelope["tools"].get(call.request.name, {})
+                    schema = recorded.get("parameters", {})
+                    if recorded and recorded["fingerprint"] == call.hold.fingerprint:
+                        edits.refuse_unknown(call.request.name, schema, held, changes)
+                    payload["arguments"] = edits.edited(schema, held, changes, is_whole=is_whole)
             append(Event("decided", {"call": call.key, "decision": decision}, payload))
         else:
             raise RunError(f"Call {key} has been decided in run {run} itself. Resume the run that started it.")
@@ -260,21 +289,51 @@ def _refuse_if_final(row: RunRow, state: State, remedy: str) -> None:
         raise RunError(f"Run {row.name} is {state.status}. {remedy}")
 
 
-def _refuse_unknown_arguments(state: State, call: Call, changes: Json) -> None:
-    """An edit cannot take an argument away again, so a misspelt one must not get in."""
-    recorded = state.start.envelope["tools"].get(call.request.name)
-    if call.hold and recorded and recorded["fingerprint"] == call.hold.fingerprint:
-        known = recorded["parameters"].get("properties", {})
-        for name in sorted(changes.keys() - known.keys()):
-            raise UsageError(f"{call.request.name} has no argument {name}. It has: {', '.join(known) or 'none'}.")
+def as_first_shown(of: Runs, run: str, key: str | None, whys: tuple[str, ...]) -> str:
+    """For a request that may be a repetition. If it gives no id, it is about what waited before any decision."""
+    with of._record.database.reading() as connection:
+        row = of._record.row(connection, run)
+        state = fold(runs.events(connection, row.id))
+        waiting, named = snapshot(row, state).waiting, []
+        for name in [None] if key is None else map(str.strip, key.split(",")):
+            meant = [each for each in waiting if each.why in whys and name in (None, each.call)]
+            if meant and (before := _decided_before(connection, row, name)):
+                now = "; ".join(f"{each.id} ({each.tool})" for each in meant)
+                raise RunError(f"{before} Now waiting: {now}. Look at it, and give its id as `call`.")
+            named += [each.id for each in meant] or [name or ""]
+        if named == [""]:
+            raise RunError(_nothing_to_decide(row, state, waiting, None, whys))
+    return ",".join(named)
+
+
+def _decisions(connection: sa.Connection, row: RunRow, above: str = "") -> Iterator[tuple[str, Event]]:
+    """With each call's whole key. Those that a fork has copied were made about another run."""
+    events = runs.events(connection, row.id)
+    for event in events[max((each.seq for each in events if each.kind == "forked"), default=0) :]:
+        if event.kind == "decided":
+            yield above + event.envelope["call"], event
+        elif event.kind == "delegated" and (child := runs.find(connection, event.envelope["child"])):
+            yield from _decisions(connection, child, f"{above}{event.envelope['call']}/")
+
+
+def _decided_before(connection: sa.Connection, row: RunRow, name: str | None) -> str:
+    """The last decision on that call, or with None on any, in words."""
+    found = [each for each in _decisions(connection, row) if name is None or each[0] == name.partition("@")[0]]
+    if not found:
+        return ""
+    key, event = max(found, key=lambda each: each[1].at)
+    done = {"approve": "approved", "reject": "rejected"}.get(event.envelope["decision"], "settled")
+    return f"Call {key} was {done} by {event.payload.get('by') or 'a person'} at {iso(event.at)}."
 
 
 def _nothing_to_decide(
     row: RunRow, state: State, waiting: list[WaitingCall], key: str | None, whys: tuple[str, ...]
 ) -> str:
-    wanted = "is in doubt" if whys == ("in_doubt",) else "waits" if "gone" in whys else "awaits approval"
+    if state.status in FINAL:
+        return f"Run {row.name} is {state.status}. There is nothing to decide."
+    wanted = "is in doubt" if whys == IN_DOUBT else "waits" if "gone" in whys else "awaits approval"
     absent = f"In run {row.name}, no call {f'{key} ' if key else ''}{wanted}."
-    others = [f"Call {each.call}: {each.reason}" for each in waiting]
+    others = [f"Call {each.id}: {each.reason}" for each in waiting]
     if any(each.why == "in_doubt" for each in waiting):
         others.append(f"See `wellread runs settle {row.name} --help`.")
     stands = f"It is {state.status}. If it stays so, `wellread runs resume {row.name}` goes on."

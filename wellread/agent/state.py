@@ -233,8 +233,10 @@ class State:
 
     def _held(self, event: Event) -> None:
         envelope, payload = event.envelope, event.payload
-        hold = Hold(envelope["why"], payload.get("reason", ""), payload.get("arguments", {}), envelope["tool"])
-        self.calls[envelope["call"]].hold = replace(hold, within=tuple(payload.get("waiting", ())))
+        reason, arguments = payload.get("reason", ""), payload.get("arguments", {})
+        self.calls[envelope["call"]].hold = Hold(
+            envelope["why"], reason, arguments, envelope["tool"], event.seq, tuple(payload.get("waiting", ()))
+        )
 
     def _released(self, event: Event) -> None:
         self.calls[event.envelope["call"]].hold = None

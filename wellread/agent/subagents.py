@@ -60,7 +60,10 @@ async def _delegate(step: Step, agent: Agent, task: str, longest: int) -> str:
     state = await _driven(step, child, row)
     _take_marks(step, state, agent.name)
     if state.status == "waiting":
-        waiting = [asdict(replace(each, call=f"{call.key}/{each.call}")) for each in snapshot(row, state).waiting]
+        waiting = [
+            asdict(replace(each, id=f"{call.key}/{each.id}", call=f"{call.key}/{each.call}"))
+            for each in snapshot(row, state).waiting
+        ]
         reason = f"Its subagent, run {row.name}, waits for a person."
         words = {"name": call.request.name, "arguments": call.request.arguments, "reason": reason, "waiting": waiting}
         await step.commit("held", {"call": call.key, "why": "child", "tool": call.fingerprint}, words)

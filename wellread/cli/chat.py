@@ -135,8 +135,9 @@ class _Chat:
 
     def _decide(self, run_id: str, waiting: WaitingCall) -> bool:
         """False leaves the call waiting."""
-        runs, call = self._agent.runs, waiting.call
+        runs, call = self._agent.runs, waiting.id
         display([run_views.call_line(vars(waiting))])
+        discard_typeahead()
         choices = {"in_doubt": ["done", "failed", "retry"], "gone": ["no"]}.get(waiting.why, ["yes", "no", "edit"])
         question = "What became of it?" if waiting.why == "in_doubt" else "Approve?"
         while True:
@@ -146,7 +147,9 @@ class _Chat:
                 if choice == "yes":
                     runs.approve(run_id, call, by=person())
                 elif choice == "edit":
-                    edit = agents.json_flag("The edit", self._read_decision("Arguments to change, as JSON: "))
+                    edit = agents.json_flag("The edit", self._read_decision("The new arguments, as JSON: "))
+                    if edit is None:
+                        raise UsageError("The edit is null. Give a JSON object.")
                     runs.approve(run_id, call, edit=edit, by=person())
                 elif choice == "no":
                     runs.reject(run_id, call, reason=self._read_decision("Why, for the model: "), by=person())
@@ -168,6 +171,19 @@ class _Chat:
         elif not self._is_json:
             for each in answer.citations:
                 display([views.place(f"[{each.n}]", vars(each)), styled(wrapped(each.text, INDENT), "\n")])
+
+
+def discard_typeahead() -> None:
+    """What was typed before something was shown is no decision on it."""
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        from prompt_toolkit.application import get_app_session
+        from prompt_toolkit.input.typeahead import clear_typeahead
+
+        keyboard = get_app_session().input
+        clear_typeahead(keyboard)
+        with keyboard.raw_mode():
+            while keyboard.read_keys():
+                pass
 
 
 def readers(history: list[str]) -> tuple[Reader, Reader]:

@@ -78,7 +78,14 @@ def add_review(parser: argparse.ArgumentParser, action: AddCommand) -> None:
     approve.add_argument("--scope", help="user, user:NAME, team, collection:NAME or agent:NAME (default: as proposed)")
     for each in (approve, on_an_id("reject", "turn a proposal down"), on_an_id("revoke", "withdraw an approval")):
         each.add_argument("--note", default="", metavar="TEXT", help="for the audit log")
-    on_an_id("edit", "propose a new version").add_argument("text", nargs="+", metavar="TEXT")
+    edit = on_an_id("edit", "propose a new version")
+    edit.add_argument("text", nargs="+", metavar="TEXT")
+    for each in (approve, edit):
+        each.add_argument(
+            "--seen",
+            choices=["proposed", "rejected", "revoked"],
+            help="the status that you saw, to overrule a decision",
+        )
     trial = on_an_id("try", "run recent questions and the pinned cases with and without a rule, changing nothing")
     trial.add_argument("--no-cases", action="store_true", help="leave out the pinned cases")
     trial.add_argument("-n", type=int, default=3, help="how many questions (default: 3)")

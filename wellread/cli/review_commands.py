@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from wellread.assistant.trials import NothingToTry
 from wellread.cli.arguments import setting_flags
-from wellread.cli.chat import readers
+from wellread.cli.chat import discard_typeahead, readers
 from wellread.cli.memory_commands import Json, opened, report
 from wellread.cli.run_commands import person
 from wellread.cli.streams import note
@@ -36,9 +36,10 @@ def run(arguments: Namespace) -> int:
                     _tried(arguments, memory.why(arguments.id).memory, arguments.question, arguments.n),
                 )
             case "approve":
-                decided = review.approve(arguments.id, by=by, scope=arguments.scope, note=arguments.note)
+                seen = arguments.seen or "proposed"
+                decided = review.approve(arguments.id, by=by, scope=arguments.scope, note=arguments.note, seen=seen)
             case "edit":
-                decided = review.edit(arguments.id, " ".join(arguments.text), by=by)
+                decided = review.edit(arguments.id, " ".join(arguments.text), by=by, seen=arguments.seen)
             case _:
                 decided = getattr(review, arguments.action)(arguments.id, by=by, note=arguments.note)
         return report(arguments, "memory", asdict(decided))
@@ -84,6 +85,7 @@ class _Stepper:
                     return  # someone else has decided
                 if shown != name:
                     self._show(proposal, place)
+                    discard_typeahead()
                 shown, name = name, self._act(proposal)
             except WellreadError as error:
                 note(str(error))

@@ -3,6 +3,7 @@
 import getpass
 import os
 import shlex
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
@@ -12,7 +13,7 @@ from wellread import events
 from wellread.agent.api import Agent, StartOptions, check_resumable, is_left_to_workers
 from wellread.agent.middleware.limits import Limits
 from wellread.agent.results import Run, as_json, snapshot
-from wellread.agent.runs import Runs, record_of
+from wellread.agent.runs import APPROVABLE, Runs, as_first_shown, record_of
 from wellread.agent.stand_in import stand_in
 from wellread.agent.state import FINAL
 from wellread.agent.timeline import written
@@ -32,7 +33,29 @@ def run(arguments: Namespace) -> int:
         if arguments.action in _WITHOUT_AGENT:
             _print(arguments, arguments.action, _WITHOUT_AGENT[arguments.action](runs, arguments))
             return 0
+        if arguments.action == "approve" and "json" not in arguments and sys.stdin.isatty() and sys.stdout.isatty():
+            arguments.call = _confirmed(runs, arguments)
         return _decide_and_go_on(runs, arguments)
+
+
+def _confirmed(runs: Runs, arguments: Namespace) -> str | None:
+    """At a terminal, a command that is repeated from the history asks before it approves the run's next call."""
+    from wellread.cli.chat import discard_typeahead, readers
+    from wellread.cli.run_views import call_line
+    from wellread.cli.typesetting import display
+
+    try:
+        return as_first_shown(runs, arguments.run, arguments.call, APPROVABLE)
+    except RunError:
+        waiting = runs.get(arguments.run).waiting
+        if not (meant := [each for each in waiting if each.why in APPROVABLE and arguments.call in (None, each.call)]):
+            raise
+    display(call_line(vars(each)) for each in meant)
+    discard_typeahead()
+    with suppress(EOFError):
+        if readers([])[1]("This run has had a decision before. Approve this too? yes or no: ").strip() in ("y", "yes"):
+            return ",".join(each.id for each in meant)
+    raise RunError("Nothing was approved. The run still waits.")
 
 
 def person() -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from wellread.agent.runs import APPROVABLE
 from wellread.agent.timeline import written
 from wellread.cli import views
 from wellread.cli.typesetting import INDENT, count_of, display, styled, wrapped
@@ -32,10 +33,15 @@ def call_line(waiting: Json) -> Text:
 def next_steps(run: Json) -> Iterator[Text]:
     command, name = run["command"], shlex.quote(run["run"])
     whys = {each["why"] for each in run["waiting"]}
+
+    def calls(*reasons: str) -> list[str]:
+        return [each["id"] for each in run["waiting"] if each["why"] in reasons]
+
+    # Each command names what is shown here, so that running it twice decides nothing else.
     hints = [
-        (whys & {"approval", "changed", "repeat"}, f"approve {name} [--edit JSON]"),
-        (whys - {"in_doubt"}, f"reject {name} [--reason TEXT]"),
-        ("in_doubt" in whys, f"settle {name} done|failed|retry"),
+        *((True, f"approve {name} --call {each} [--edit JSON]") for each in calls(*APPROVABLE)),
+        *((True, f"reject {name} --call {each} [--reason TEXT]") for each in calls(*APPROVABLE, "gone")),
+        *((True, f"settle {name} done|failed|retry --call {each}") for each in calls("in_doubt")),
         (run["status"] == "failed" or whys & {"changed", "gone"}, f"resume {name}"),
         (run["status"] == "limit", f"resume {name} --max-turns|--max-tokens|--max-cost|--max-seconds N"),
     ]

@@ -8,6 +8,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from wellread.agent.context import within_a_run
+from wellread.agent.results import iso
 from wellread.errors import UsageError, WellreadError
 from wellread.memory.bench import vector_of
 from wellread.memory.language.wording import gist, is_denial
@@ -17,6 +18,7 @@ from wellread.store.memory.proposals import Proposal
 
 TEAM = "team"
 SCOPES = "user, user:NAME, team, collection:NAME or agent:NAME"
+STATUSES = ("proposed", "active", "rejected", "revoked", "replaced")
 ALIKE = 0.85  # the cosine above which one more word does not make another rule
 RELATED = 0.55
 # Any of these says "do it", and the other words say what.
@@ -94,19 +96,18 @@ def conflicts(connection: sa.Connection, proposal: Proposal) -> list[Proposal]:
     ]
 
 
-def approve(connection: sa.Connection, proposal: Proposal, scope: str | None, by: str, note: str) -> None:
+def approve(
+    connection: sa.Connection, proposal: Proposal, scope: str | None, by: str, note: str, seen: str = "proposed"
+) -> None:
     _only_people("approve")
-    wanted = proposal.scope if scope is None else checked_scope(scope, proposal.user)
-    if proposal.status == "active":
-        if wanted != proposal.scope:
-            raise UsageError(
-                f"{proposal.name} is active for {proposal.scope}. Revoke it first to choose another scope."
-            )
+    wanted = _scope_for(proposal, scope)
+    if proposal.status == "active" and wanted == proposal.scope and _was_decided_by(connection, proposal, by):
         return
-    if proposal.status == "replaced":
-        raise WellreadError(f"{proposal.name} has a newer version. `wellread memory why {proposal.name}` shows it.")
-    if proposal.kind == "semantic" and wanted != TEAM:
-        raise UsageError(f"{proposal.name} is a fact for the team, and takes no other scope.")
+    check_seen(connection, proposal, seen)
+    if proposal.status in ("active", "replaced"):
+        raise _conflict(connection, proposal)
+    if proposal.status == "revoked" and proposal.kind == "procedural" and scope is None:
+        raise UsageError(f"{proposal.name} was revoked for {proposal.scope}. Give a scope to approve it for: {SCOPES}.")
     earlier = {each.name for each in versions_before(connection, proposal)}
     for other in proposals.for_reviewers(connection, waiting=False):
         if other.name in earlier or (other.kind == proposal.kind == "semantic" and other.slot == proposal.slot):
@@ -120,22 +121,66 @@ def close(
     _only_people("reject or revoke")
     if proposal.status == ("proposed" if how == "rejected" else "active"):
         proposals.close(connection, proposal, how, by, note)
-    elif proposal.status != how:
-        remedy = {"active": " Use `review revoke`.", "proposed": " Use `review reject`."}.get(proposal.status, "")
-        raise WellreadError(f"{proposal.name} is {proposal.status}, so it cannot be {how}.{remedy}")
+    elif proposal.status != how or not _was_decided_by(connection, proposal, by):
+        raise _conflict(connection, proposal, f", so it cannot be {how}")
 
 
-def edit(items: Items, proposal: Proposal, text: str, vector: bytes, by: str) -> Proposal:
+def edit(
+    items: Items, proposal: Proposal, text: str, vector: bytes, by: str, scope: str | None = None, note: str = ""
+) -> Proposal:
     """The new version is only proposed. An active one stays in force until that is approved."""
     connection = items.connection
+    if proposal.status == "replaced":
+        raise _conflict(connection, proposal)
+    if scope is None and proposal.status == "revoked" and proposal.kind == "procedural":
+        scope = "user"  # the old scope was part of the approval that was withdrawn
     fresh = {"id": 0, "name": "", "closed": None, "closed_at": None, "recorded": time.time(), "previous": proposal.name}
-    draft = replace(proposal, text=text, vector=vector, embedder=items.space.embedder, **fresh)  # type: ignore[arg-type]
-    saved = proposals.add(connection, items.space, draft)
+    fresh |= {"text": text, "scope": _scope_for(proposal, scope), "vector": vector, "embedder": items.space.embedder}
+    saved = proposals.add(connection, items.space, replace(proposal, **fresh))  # type: ignore[arg-type]
     proposals.add_evidence(connection, saved, proposals.evidence_of(connection, proposal))
-    proposals.log(connection, saved, "edited", by, f"From {proposal.name}.")
+    proposals.log(connection, saved, "edited", by, f"From {proposal.name}. {note}".strip())
     if proposal.status == "proposed":
         proposals.close(connection, proposal, "replaced", by, f"By {saved.name}.")
     return saved
+
+
+def check_seen(connection: sa.Connection, proposal: Proposal, seen: str) -> None:
+    """A decision holds only for the status that its reviewer saw."""
+    if seen not in STATUSES:
+        raise UsageError(f"`seen` is {seen!r:.80}. Give the status that you saw: {', '.join(STATUSES)}.")
+    if proposal.status != seen:
+        raise _conflict(connection, proposal, f", not {seen}")
+
+
+def _conflict(connection: sa.Connection, proposal: Proposal, consequence: str = "") -> WellreadError:
+    name, status = proposal.name, proposal.status
+    told = [f"{name} is {status}{consequence}."]
+    for last in proposals.audit(connection, [name])[-1:]:
+        told.append(f"It was {last.action} by {last.by} at {iso(last.at)}, for {last.scope}.")
+        told += [f"The note says: “{last.note}”"] if last.note else []
+    scope = " --scope SCOPE" if status == "revoked" and proposal.kind == "procedural" else ""
+    remedy = {
+        "proposed": "Use `review approve` or `review reject`.",
+        "active": "To end it or choose another scope, use `review revoke` first.",
+        "replaced": f"It has a newer version, which `wellread memory why {name}` shows.",
+    }.get(
+        status,
+        f"To go on all the same, open its page again, or say that you have seen this: `--seen {status}{scope}` on "
+        f"the command line, and `seen` in the API.",
+    )
+    return WellreadError(" ".join([*told, "Nothing was changed.", remedy]))
+
+
+def _was_decided_by(connection: sa.Connection, proposal: Proposal, by: str) -> bool:
+    """One's own decision may be sent twice."""
+    return any(each.by == by for each in proposals.audit(connection, [proposal.name])[-1:])
+
+
+def _scope_for(proposal: Proposal, scope: str | None) -> str:
+    wanted = proposal.scope if scope is None else checked_scope(scope, proposal.user)
+    if proposal.kind == "semantic" and wanted != TEAM:
+        raise UsageError(f"{proposal.name} is a fact for the team, and takes no other scope.")
+    return wanted
 
 
 def versions_before(connection: sa.Connection, proposal: Proposal) -> list[Proposal]:

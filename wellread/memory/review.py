@@ -30,10 +30,15 @@ class Review:
             wanted = (each for each in found if user in (None, each.user) and self._user in (None, each.user))
             return [record_of_proposal(connection, each) for each in wanted]
 
-    def approve(self, id: str, *, by: str, scope: str | None = None, note: str = "") -> MemoryRecord:
-        """Activate this exact text, for `user`, `user:NAME`, `team`, `collection:NAME` or `agent:NAME`."""
+    def approve(
+        self, id: str, *, by: str, scope: str | None = None, note: str = "", seen: str = "proposed"
+    ) -> MemoryRecord:
+        """Activate this exact text, for `user`, `user:NAME`, `team`, `collection:NAME` or `agent:NAME`.
+
+        `seen` is the status that the reviewer saw. If it has another by now, nothing changes and this raises.
+        """
         with self._bench().database.writing() as connection:
-            procedures.approve(connection, self._named(connection, id), scope, _person(by), redacted(str(note)))
+            procedures.approve(connection, self._named(connection, id), scope, _person(by), redacted(str(note)), seen)
             return record_of_proposal(connection, self._named(connection, id))
 
     def reject(self, id: str, *, by: str, note: str = "") -> MemoryRecord:
@@ -43,7 +48,9 @@ class Review:
         """It holds from the next model call, in runs that are under way too."""
         return self._close(id, "revoked", by, note)
 
-    def edit(self, id: str, text: str, *, by: str) -> MemoryRecord:
+    def edit(
+        self, id: str, text: str, *, by: str, scope: str | None = None, note: str = "", seen: str | None = None
+    ) -> MemoryRecord:
         """A new version, which needs approval. An active one stays in force until then."""
         bench, text = self._bench(), redacted(checked_words("The text", text))
         with bench.database.reading() as connection:
@@ -51,7 +58,9 @@ class Review:
         space = bench.open(proposal.user)
         (vector,) = bench.embed(space, [text])
         with bench.writing(space) as items:
-            edited = procedures.edit(items, self._named(items.connection, id), text, vector, _person(by))
+            proposal = self._named(items.connection, id)
+            procedures.check_seen(items.connection, proposal, seen or _open_status(proposal))
+            edited = procedures.edit(items, proposal, text, vector, _person(by), scope, redacted(str(note)))
             return record_of_proposal(items.connection, edited)
 
     def log(self) -> list[Decision]:
@@ -71,6 +80,11 @@ class Review:
         if not found or self._user not in (None, found.user):
             raise NotFoundError(f"There is no proposal {name}. `wellread review list` shows those that wait.")
         return found
+
+
+def _open_status(proposal: Proposal) -> str:
+    """What an edit counts as having seen, so that it does not bring back what someone has just turned down."""
+    return "active" if proposal.status in ("active", "revoked") else "proposed"
 
 
 def _person(name: str) -> str:

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from itsdangerous import BadData
-
 from wellread.agent.record import checked_name
 from wellread.errors import WellreadError
 from wellread.server.hub import Hub
@@ -52,9 +50,10 @@ def identify(hub: Hub, headers: Mapping[str, str], cookie: str | None) -> Caller
         if hub.is_loopback and not keys.any_exist(connection):
             return Caller("default")
         if scheme.lower() != "bearer":
-            key = keys.valid(connection, name=_in_cookie(hub, cookie)) if cookie else None
-            if not key:
+            if not cookie:
                 raise Unknown("This server needs a key. Send it as `Authorization: Bearer KEY`.")
+            if not (key := keys.of_session(connection, cookie, SESSION_SECONDS)):
+                raise Unknown("The session has ended. Sign in again.")
             return _own(key, by_cookie=True)
         if not (key := keys.valid(connection, secret=secret.strip())):
             raise Unknown("That key is unknown or revoked. An admin makes one with `wellread keys create`.")
@@ -67,19 +66,19 @@ def identify(hub: Hub, headers: Mapping[str, str], cookie: str | None) -> Caller
     return Caller(member.user, member.role, collections, key.name, is_forwarded=True)
 
 
-def cookie_for(hub: Hub, secret: str) -> str:
-    """It names the key and does not hold it, so it ends when the key is revoked."""
+def start_session(hub: Hub, secret: str, earlier: str | None) -> str:
+    """Gives the cookie. The browser's `earlier` one ends, since nobody could sign out of it any more."""
     with hub.database.reading() as connection:
         if not (key := keys.valid(connection, secret=secret.strip())):
             raise Unknown("That key is unknown or revoked. An admin makes one with `wellread keys create`.")
-    return hub.signer("session").dumps(key.name)
+    with hub.database.writing() as connection:
+        keys.end_session(connection, earlier or "")
+        return keys.start_session(connection, key, SESSION_SECONDS)
 
 
-def _in_cookie(hub: Hub, cookie: str) -> str:
-    try:
-        return str(hub.signer("session").loads(cookie, max_age=SESSION_SECONDS))
-    except BadData as error:
-        raise Unknown("The session has ended. Sign in again.") from error
+def end_session(hub: Hub, cookie: str) -> None:
+    with hub.database.writing() as connection:
+        keys.end_session(connection, cookie)
 
 
 def _own(key: Key, *, by_cookie: bool = False) -> Caller:

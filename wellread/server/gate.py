@@ -5,10 +5,11 @@ import ipaddress
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
+from contextlib import suppress
+from urllib.parse import parse_qsl, urlsplit
 
 from starlette.datastructures import MutableHeaders
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -29,6 +30,7 @@ HEADERS = {
     "referrer-policy": "same-origin",
     "cache-control": "no-store",
 }
+MOST_FIELDS = 50
 MOST_COUNTED = 10_000  # callers whose rate is kept
 
 
@@ -83,6 +85,8 @@ class Gate:
                 )
             except Unknown:
                 self._count(("address", address))
+                if request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
+                    await self._keep_form(request, receive)
                 raise
             if caller.key is None and not is_loopback(_host_in(request.headers["host"]) or ""):  # through a proxy
                 raise Forbidden(
@@ -92,6 +96,12 @@ class Gate:
             _check_cross_site(request, caller)
             request.state.caller = caller
         return await self._limited(request, receive)
+
+    async def _keep_form(self, request: Request, receive: Receive) -> None:
+        """So that the refusal can give back what was typed."""
+        with suppress(ClientDisconnect):
+            body = await Request(request.scope, await self._limited(request, receive)).body()
+            request.state.fields = parse_qsl("&".join(body.decode("latin-1").split("&", MOST_FIELDS)[:MOST_FIELDS]))
 
     def _check_host(self, request: Request) -> None:
         """A page of another site can reach this server only under that site's name."""

@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 from wellread.evaluation.rule_trials import CasesTried
 from wellread.memory.results import Decision, MemoryRecord
 from wellread.results import Trial
-from wellread.server.api.memories import Correction
 from wellread.server.api.shapes import Body, listing
 from wellread.server.doors import AtDesk, Paged
 from wellread.server.replies import reply
@@ -25,8 +24,19 @@ class Note(Body):
     note: Annotated[str, Field(max_length=2000)] = ""
 
 
+Scope = Annotated[str | None, Field(max_length=220)]
+Seen = Literal["proposed", "active", "rejected", "revoked", "replaced"]
+
+
 class Approval(Note):
-    scope: Annotated[str | None, Field(max_length=220)] = None
+    scope: Scope = None
+    seen: Annotated[Seen, Field(description="The status that you saw.")] = "proposed"
+
+
+class NewVersion(Note):
+    text: Annotated[str, Field(max_length=20_000)]
+    scope: Scope = None
+    seen: Annotated[Seen | None, Field(description="Needed for one that is rejected or revoked.")] = None
 
 
 class Questions(Body):
@@ -52,9 +62,12 @@ def get_proposal(desk: AtDesk, id: str) -> Response:
 
 @router.post("/proposals/{id}/approve", response_model=MemoryRecord)
 def approve_proposal(desk: AtDesk, id: str, body: Approval | None = None) -> Response:
-    """The id fixes the text. The scope is user, user:NAME, team, collection:NAME or agent:NAME."""
+    """The id fixes the text. The scope is user, user:NAME, team, collection:NAME or agent:NAME.
+
+    409 if its status is not the one `seen`. A revoked rule also needs a scope.
+    """
     body = body or Approval()
-    return reply(desk.reviews.approve(id, body.scope, body.note))
+    return reply(desk.reviews.approve(id, body.scope, body.note, body.seen))
 
 
 @router.post("/proposals/{id}/reject", response_model=MemoryRecord)
@@ -68,9 +81,9 @@ def revoke_proposal(desk: AtDesk, id: str, body: Note | None = None) -> Response
 
 
 @router.post("/proposals/{id}/edit", response_model=MemoryRecord, status_code=201)
-def edit_proposal(desk: AtDesk, id: str, body: Correction) -> Response:
+def edit_proposal(desk: AtDesk, id: str, body: NewVersion) -> Response:
     """A new version, which needs approval."""
-    return reply(desk.reviews.edit(id, body.text), 201)
+    return reply(desk.reviews.edit(id, body.text, body.scope, body.note, body.seen), 201)
 
 
 @router.post("/proposals/{id}/try", response_model=Trials)

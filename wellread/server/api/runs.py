@@ -22,6 +22,10 @@ from wellread.server.replies import described, encoded, reply
 
 router = APIRouter(tags=["runs"])
 Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to wait for the run to stop, before replying.")]
+CallId = Annotated[
+    str | None,
+    Field(max_length=2000, description="The `id` of a waiting call. Only a run's first decision may leave it out."),
+]
 LOOK_SECONDS = 0.25
 LOOKS_BETWEEN_COMMENTS = 40
 USUAL_WAIT = 30
@@ -34,18 +38,19 @@ class NewRun(Body):
 
 
 class Approval(Body):
-    call: str | None = None
-    edit: dict[str, Any] | None = None
+    call: CallId = None
+    arguments: Annotated[dict[str, Any] | None, Field(description="All that the call is to run with.")] = None
+    edit: Annotated[dict[str, Any] | None, Field(description="The same, but required ones may be left out.")] = None
 
 
 class Rejection(Body):
-    call: str | None = None
+    call: CallId = None
     reason: str = ""
 
 
 class Settlement(Body):
     outcome: Literal["done", "failed", "retry"]
-    call: str | None = None
+    call: CallId = None
     result: str = ""
 
 
@@ -122,9 +127,9 @@ async def _steps(desk: Desk, name: str, seen: int) -> AsyncGenerator[str, None]:
 
 @router.post("/runs/{id}/approve")
 async def approve_calls(desk: AtDesk, id: str, body: Approval | None = None, wait: Wait = USUAL_WAIT) -> Response:
-    """Approve one waiting call or all, and go on. `edit` replaces some of the arguments."""
+    """Approve one waiting call or all, and go on. 409 if it has been decided, or now waits about something else."""
     body = body or Approval()
-    await asyncio.to_thread(desk.runs.approve, id, body.call, body.edit)
+    await asyncio.to_thread(desk.runs.approve, id, body.call, body.edit, body.arguments)
     return await resume_run(desk, id, wait)
 
 

@@ -47,11 +47,10 @@ class Reviews:
                 return record_of_proposal(connection, found)
         raise NotFoundError("There is no such proposal.")
 
-    def approve(self, name: str, scope: str | None = None, note: str = "") -> MemoryRecord:
-        kind, _, collection = (scope or self.get(name).scope).partition(":")
-        if kind == "collection" and not self._caller.reads(collection):
-            raise NotFoundError("That collection is not yours.")
-        return self._review.approve(self.get(name).id, by=self._caller.user, scope=scope, note=note)
+    def approve(self, name: str, scope: str | None = None, note: str = "", seen: str = "proposed") -> MemoryRecord:
+        proposal = self.get(name)
+        self._check_scope(scope or proposal.scope)
+        return self._review.approve(proposal.id, by=self._caller.user, scope=scope, note=note, seen=seen)
 
     def reject(self, name: str, note: str = "") -> MemoryRecord:
         return self._review.reject(self.get(name).id, by=self._caller.user, note=note)
@@ -59,8 +58,17 @@ class Reviews:
     def revoke(self, name: str, note: str = "") -> MemoryRecord:
         return self._review.revoke(self.get(name).id, by=self._caller.user, note=note)
 
-    def edit(self, name: str, text: str) -> MemoryRecord:
-        return self._review.edit(self.get(name).id, text, by=self._caller.user)
+    def edit(
+        self, name: str, text: str, scope: str | None = None, note: str = "", seen: str | None = None
+    ) -> MemoryRecord:
+        proposal = self.get(name)
+        self._check_scope(scope or "")
+        return self._review.edit(proposal.id, text, by=self._caller.user, scope=scope, note=note, seen=seen)
+
+    def _check_scope(self, scope: str) -> None:
+        kind, _, collection = scope.partition(":")
+        if kind == "collection" and not self._caller.reads(collection):
+            raise NotFoundError("That collection is not yours.")
 
     def _on_questions(self, name: str, questions: Sequence[str] = (), collection: str | None = None) -> list[Trial]:
         """With the reviewer's own questions, memories, collections and budget, since the proposer's are private."""

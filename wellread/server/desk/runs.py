@@ -9,6 +9,7 @@ from typing import Any, Literal
 from wellread.agent.api import Agent, StartOptions, ledger_of, reachable_tools, report_of, start_resent
 from wellread.agent.record import Resent
 from wellread.agent.results import Run, RunSummary, TimelineStep
+from wellread.agent.runs import APPROVABLE, IN_DOUBT, REJECTABLE, as_first_shown
 from wellread.agent.stand_in import stand_in
 from wellread.assistant.scope import as_context
 from wellread.assistant.shelf import checked_query
@@ -133,17 +134,29 @@ class OwnRuns:
         with self._hub.database.writing() as connection:
             evaluation.drop(connection, self._caller.user, lambda case: case.name == name)
 
-    def approve(self, run: str, call: str | None = None, edit: Mapping[str, Any] | None = None) -> Run:
+    def approve(
+        self,
+        run: str,
+        call: str | None = None,
+        edit: Mapping[str, Any] | None = None,
+        arguments: Mapping[str, Any] | None = None,
+    ) -> Run:
         """This and the next two record the decision. Follow each with `go_on`."""
-        return self._hub.runs.approve(self._row(run).name, call, edit=edit, by=self._caller.user)
+        named = self._named(run, call, APPROVABLE)
+        return self._hub.runs.approve(*named, arguments=arguments, edit=edit, by=self._caller.user)
 
     def reject(self, run: str, call: str | None = None, reason: str = "") -> Run:
-        return self._hub.runs.reject(self._row(run).name, call, reason=reason, by=self._caller.user)
+        return self._hub.runs.reject(*self._named(run, call, REJECTABLE), reason=reason, by=self._caller.user)
 
     def settle(
         self, run: str, outcome: Literal["done", "failed", "retry"], call: str | None = None, result: str = ""
     ) -> Run:
-        return self._hub.runs.settle(self._row(run).name, outcome, call, result=result, by=self._caller.user)
+        name, ids = self._named(run, call, IN_DOUBT)
+        return self._hub.runs.settle(name, outcome, ids, result=result, by=self._caller.user)
+
+    def _named(self, run: str, call: str | None, whys: tuple[str, ...]) -> tuple[str, str]:
+        name = self._row(run).name
+        return name, as_first_shown(self._hub.runs, name, call, whys)
 
     async def go_on(self, run: str, *, wait: float | None = 0) -> Run:
         """Resume it in the background, and give it as it stands after `wait` seconds, or with None when it stops."""

@@ -1,5 +1,6 @@
 """Templates, filled in."""
 
+from html import escape
 from typing import Any
 
 import jinja2
@@ -12,6 +13,7 @@ from wellread.server.pages import layout, marking, wording
 from wellread.server.pages.addresses import address
 from wellread.server.pages.assets import asset
 
+PAGE_USER = "page_user"  # the field in which each form names the user whom its page was drawn for
 MOST_COUNTED = 100  # waiting runs, for the badge
 # An address names what was done and never holds the words, so a link cannot put its own on a page.
 _DONE = {
@@ -25,6 +27,7 @@ _DONE = {
     "uploaded": "Uploaded, and ready to be asked about.",
     "removed": "The document is removed.",
     "decided": "Your decision is recorded.",
+    "resumed": "The run was resumed.",
 }
 
 _TEMPLATES = jinja2.Environment(
@@ -62,5 +65,8 @@ def page(desk: Desk, template: str, status: int = 200, /, done: str = "", **valu
 def bare_page(template: str, status: int = 200, caller: Caller | None = None, /, **values: Any) -> Response:
     usual = {"who": caller, "waiting_count": 0, "done": None, "problems": ()}
     text = _TEMPLATES.get_template(f"{template}.html").render(usual | values)
+    if caller:  # here, so that no form can lack it. Only a template can write the tag, since all text is escaped
+        field = f'<input type="hidden" name="{PAGE_USER}" value="{escape(caller.user)}">'
+        text = text.replace("</form>", f"{field}</form>")
     # A file name that is not UTF-8 holds lone surrogates.
     return Response(text.encode("utf-8", "backslashreplace"), status, media_type="text/html")

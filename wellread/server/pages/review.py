@@ -1,9 +1,10 @@
 """The review queue: proposals for reviewers, and for everyone their own tool calls that wait."""
 
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Response
 
 from wellread.errors import NotFoundError, UsageError, WellreadError
 from wellread.evaluation.rule_trials import CasesTried
@@ -13,12 +14,31 @@ from wellread.server.desk import Desk
 from wellread.server.doors import AtDesk
 from wellread.server.pages import rendering
 from wellread.server.pages.addresses import address, see_other
-from wellread.server.pages.forms import Field, Note, PageNumber, Words
+from wellread.server.pages.forms import Field, Note, PageNumber, Sent, Words
 from wellread.server.pages.paging import PAGE_SIZE, sheet_of
 from wellread.server.replies import described
 
 router = APIRouter(prefix="/review")
 MOST_QUESTIONS = 5
+
+
+@dataclass
+class ProposalForm:
+    """A proposal's page is one form, so that no button drops what was chosen or typed for another."""
+
+    sent: Sent
+    seen: Field = ""
+    scope: Field = ""
+    note: Note = ""
+    text: Words = ""
+    questions: Words = ""
+    collection: Field = ""
+
+    def rewords(self, proposal: MemoryRecord) -> bool:
+        return "text" in self.sent and not _is_same(self.text, proposal.text)
+
+
+Filled = Annotated[ProposalForm, Depends()]
 
 
 @router.get("")
@@ -44,61 +64,80 @@ def show_queue(
 
 @router.get("/{id}")
 def show_proposal(desk: AtDesk, id: str, done: str = "") -> Response:
-    return _proposal(desk, desk.reviews.get(id), done=done)
+    return _proposal(desk, desk.reviews.get(id), ProposalForm(set()), done=done)
 
 
 @router.post("/{id}/approve")
-def approve(desk: AtDesk, id: str, scope: Field = "", note: Note = "") -> Response:
-    return _on_to_the_next(desk, desk.reviews.approve(id, scope or None, note), "approved")
+def approve(desk: AtDesk, id: str, form: Filled) -> Response:
+    proposal, scope, seen = desk.reviews.get(id), form.scope or None, form.seen or "proposed"
+    try:
+        if seen == "revoked" and proposal.form == "rule" and not scope:
+            raise UsageError("Choose whom it applies to.")
+        if form.rewords(proposal):
+            proposal, seen = desk.reviews.edit(id, form.text, scope, seen=seen), "proposed"
+            if form.rewords(proposal):  # a secret was redacted, so these are other words than were approved
+                return _to(proposal, "edited")
+        return _to(desk.reviews.approve(proposal.id, scope, form.note, seen), "approved")
+    except UsageError as error:
+        return _proposal(desk, proposal, form, 400, problems=[str(error)])
 
 
 @router.post("/{id}/reject")
 def reject(desk: AtDesk, id: str, note: Note = "") -> Response:
-    return _on_to_the_next(desk, desk.reviews.reject(id, note), "rejected")
+    return _to(desk.reviews.reject(id, note), "rejected")
 
 
 @router.post("/{id}/revoke")
 def revoke(desk: AtDesk, id: str, note: Note = "") -> Response:
-    desk.reviews.revoke(id, note)
-    return see_other(address("/review", show="active", done="revoked"))
+    return _to(desk.reviews.revoke(id, note), "revoked")
 
 
 @router.post("/{id}/edit")
-def edit(desk: AtDesk, id: str, text: Words = "") -> Response:
-    return see_other(address("/review", desk.reviews.edit(id, text).id, done="edited"))
+def edit(desk: AtDesk, id: str, form: Filled) -> Response:
+    try:
+        return _to(desk.reviews.edit(id, form.text, form.scope or None, form.note, form.seen or None), "edited")
+    except UsageError as error:
+        return _proposal(desk, desk.reviews.get(id), form, 400, problems=[str(error)])
 
 
 @router.post("/{id}/try")
-def try_out(desk: AtDesk, id: str, questions: Words = "", collection: Field = "") -> Response:
-    proposal, asked = desk.reviews.get(id), [line for line in map(str.strip, questions.split("\n")) if line]
+def try_out(desk: AtDesk, id: str, form: Filled) -> Response:
+    proposal, asked = desk.reviews.get(id), [line for line in map(str.strip, form.questions.split("\n")) if line]
     try:
+        if form.rewords(proposal):
+            raise UsageError("A trial uses the saved wording. Save yours as a new version, and then try that.")
         if len(asked) > MOST_QUESTIONS:
             raise UsageError(f"A trial takes up to {MOST_QUESTIONS} questions, one on each line.")
-        trials, cases = desk.reviews.trials(id, asked, collection or None)
+        trials, cases = desk.reviews.trials(id, asked, form.collection or None)
     except WellreadError as error:
-        return _proposal(desk, proposal, described(error)[0], questions, collection, trial_problem=str(error))
-    return _proposal(desk, proposal, 200, questions, collection, trials, cases)
+        return _proposal(desk, proposal, form, described(error)[0], trial_problem=str(error))
+    return _proposal(desk, proposal, form, 200, trials, cases)
 
 
-def _on_to_the_next(desk: Desk, decided: MemoryRecord, done: str) -> Response:
-    waiting = desk.reviews.every()
-    later = [each for each in waiting if each.recorded >= decided.recorded] or waiting
-    return see_other(address("/review", *(each.id for each in later[:1]), done=done))
+def _is_same(typed: str, stored: str) -> bool:
+    """A browser changes the ends of lines."""
+    return typed.strip().splitlines() == stored.strip().splitlines()
+
+
+def _to(proposal: MemoryRecord, done: str) -> Response:
+    """Never to the next proposal, where a second click or key would decide it unseen."""
+    return see_other(address("/review", proposal.id, done=done))
 
 
 def _proposal(
     desk: Desk,
     proposal: MemoryRecord,
+    form: ProposalForm,
     status: int = 200,
-    questions: str = "",
-    collection: str = "",
     trials: Sequence[Trial] = (),
     cases: CasesTried | None = None,
     *,
     trial_problem: str = "",
+    problems: Sequence[str] = (),
     done: str = "",
 ) -> Response:
-    queue, collections = [each.id for each in desk.reviews.every()], desk.documents.names()
+    waiting, collections = desk.reviews.every(), desk.documents.names()
+    later = [each for each in waiting if each.recorded >= proposal.recorded] or waiting
     scopes = [proposal.scope, f"user:{proposal.user}", "team", *(f"collection:{each}" for each in collections)]
     scopes += [f"agent:{each}" for each in desk.runs.models() if each not in collections]
     return rendering.page(
@@ -109,14 +148,17 @@ def _proposal(
         earlier=_if_still_there(desk, proposal.replaces),
         conflicts=list(filter(None, (_if_still_there(desk, each) for each in proposal.conflicts))),
         decisions=[each for each in desk.reviews.log() if each.proposal == proposal.id],
-        queue=queue,
+        queue=[each.id for each in waiting],
+        following=later[0] if later else None,
+        is_decided=done in ("approved", "rejected", "revoked"),
+        form=form,
         scopes=list(dict.fromkeys(scopes)),
         collections=collections,
-        collection=collection or (desk.documents.chosen(None) if collections else ""),
-        questions=questions,
+        collection=form.collection or (desk.documents.chosen(None) if collections else ""),
         trials=trials,
         cases=cases,
         trial_problem=trial_problem,
+        problems=problems,
         done=done,
     )
 

@@ -1,4 +1,4 @@
-"""Keys, forwarded users, and the server's own values."""
+"""Keys, sessions, forwarded users, and the server's own values."""
 
 import hashlib
 import secrets
@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
-from wellread.store.serving.tables import keys, members, server_values
+from wellread.store.serving.tables import keys, members, server_values, sessions
 
 IDENTITY = "identity"  # the value that tells this record from its copies, which do not get it
 
@@ -66,6 +66,24 @@ def valid(connection: sa.Connection, *, secret: str | None = None, name: str | N
 
 def revoke(connection: sa.Connection, name: str) -> None:
     connection.execute(sa.update(keys).filter_by(name=name, revoked=None).values(revoked=time.time()))
+
+
+def start_session(connection: sa.Connection, key: Key, lifetime: float) -> str:
+    """Gives the cookie, which is not stored."""
+    cookie, now = secrets.token_urlsafe(32), time.time()
+    connection.execute(sa.delete(sessions).where(sessions.c.created < now - lifetime))
+    connection.execute(sa.insert(sessions).values(digest=_digest(cookie), key=key.name, created=now))
+    return cookie
+
+
+def of_session(connection: sa.Connection, cookie: str, lifetime: float) -> Key | None:
+    lasts = sessions.c.digest == _digest(cookie), sessions.c.created >= time.time() - lifetime
+    name = connection.scalar(sa.select(sessions.c.key).where(*lasts))
+    return valid(connection, name=name) if name else None
+
+
+def end_session(connection: sa.Connection, cookie: str) -> None:
+    connection.execute(sa.delete(sessions).filter_by(digest=_digest(cookie)))
 
 
 def member(connection: sa.Connection, user: str) -> Member:

@@ -69,8 +69,8 @@ async function ask() {
 async function showFinishedTurn(address) {
   try {
     await refresh(address);
-  } catch {
-    trouble.replaceChildren(problem("The answer's sources could not be loaded. Reload the page."));
+  } catch (error) {
+    trouble.replaceChildren(updateProblem(error, "The answer's sources could not be loaded."));
     return;
   }
   const latest = document.getElementById("latest");

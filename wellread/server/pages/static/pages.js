@@ -6,6 +6,8 @@ const KEYS_OFF = "wellread-keys-off";
 const served = new Map([...document.querySelectorAll("[data-swap]")].map((part) => [part.id, part.outerHTML]));
 let nextLook;
 
+class SessionEnded extends Error {}
+
 function showLocalTimes() {
   for (const time of document.querySelectorAll("time[datetime]")) {
     const style = "clock" in time.dataset ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" };
@@ -16,13 +18,18 @@ function showLocalTimes() {
 // Replaces the parts marked data-swap that the server now draws otherwise.
 async function refresh(address) {
   const response = await fetch(address);
-  if (!response.ok || response.redirected) throw new Error("The page could not be updated. Reload it.");
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  // All tabs share one cookie. Nothing of another user may enter this page.
+  if (response.redirected || (fresh.body.dataset.user || document.body.dataset.user) !== document.body.dataset.user) {
+    throw new SessionEnded(`${document.body.dataset.user} is no longer signed in, so this page is not updated.`);
+  }
+  if (!response.ok) throw new Error("The page could not be updated. Reload it.");
   for (const part of fresh.querySelectorAll("[data-swap]")) {
     const old = document.getElementById(part.id);
     if (old && served.get(part.id) !== part.outerHTML) {
       served.set(part.id, part.outerHTML);
       old.replaceWith(part);
+      carryEdits(old, part);
     }
   }
   showLocalTimes();
@@ -36,8 +43,32 @@ function followLiveParts() {
   nextLook = setTimeout(() => {
     const isTyping = document.activeElement.matches("[data-swap] :is(input, textarea)");
     if (document.hidden || isTyping) followLiveParts();
-    else refresh(location.href).catch(() => live.before(problem("This no longer updates by itself. Reload the page.")));
+    else refresh(location.href).catch((error) => live.before(updateProblem(error, "This no longer updates by itself.")));
   }, LOOK_MILLISECONDS);
+}
+
+function updateProblem(error, usual) {
+  return problem(error instanceof SessionEnded ? error.message : `${usual} Reload the page.`);
+}
+
+// An edit stays with its call. Dropped, it would leave Approve to run the arguments as they were before.
+function carryEdits(old, fresh) {
+  for (const box of old.querySelectorAll("textarea")) {
+    if (box.value === box.defaultValue) continue;
+    const isSame = (each) => each.name === box.name && identityOf(each.form) === identityOf(box.form);
+    const successor = [...fresh.querySelectorAll("textarea")].find(isSame);
+    if (!successor) continue;
+    successor.value = box.value;
+    reveal(successor);
+  }
+}
+
+function identityOf(form) {
+  return `${form.getAttribute("action")} ${form.elements.call?.value}`;
+}
+
+function reveal(control) {
+  for (let part = control.closest("details"); part; part = part.parentElement.closest("details")) part.open = true;
 }
 
 function problem(text) {
@@ -62,7 +93,7 @@ function actOnKey(event) {
   const control = [...controls].find((each) => each.dataset.key === event.key);
   if (!control || event.repeat) return;
   event.preventDefault();
-  control.closest("details")?.setAttribute("open", "");
+  reveal(control);
   if (control.matches("textarea")) control.focus();
   else control.click();
 }
@@ -82,6 +113,10 @@ function pointAtSource(event) {
   marker?.closest(".turn").querySelector(`.source[data-source="${marker.dataset.source}"]`)?.classList.add("pointed");
 }
 
+// The second half of a double click may land on a page that has just loaded.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
+});
 document.addEventListener("mouseover", pointAtSource);
 document.addEventListener("focusin", pointAtSource);
 document.addEventListener("submit", (event) => {
