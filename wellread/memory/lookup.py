@@ -123,7 +123,7 @@ def _history(items: Items, item: Item) -> list[Item]:
 
 
 def _sieve(kinds: Sequence[str], as_of: float | None) -> Sieve:
-    return Sieve(time.time(), as_of, tuple(form for kind in kinds for form in _FORMS[kind]), with_lapsed_messages=True)
+    return Sieve(time.time(), as_of, tuple(form for kind in kinds for form in _FORMS[kind]), with_partial_messages=True)
 
 
 def _approved(

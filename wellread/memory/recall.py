@@ -55,7 +55,7 @@ def search(
     bench: Bench, space: Space, text: str, k: int, mode: str, sieve: Sieve, shared: Sequence[Proposal] = ()
 ) -> list[Found]:
     """`shared` are rules and team facts, which are few, and are ranked without the index."""
-    sieve = replace(sieve, with_lapsed_messages=True)
+    sieve = replace(sieve, with_partial_messages=True)
     with bench.reading(space) as items:
         eligible = items.newest_ids(sieve, FEW + 1) if sieve.forms else []
     if not eligible and not shared:

@@ -1,13 +1,15 @@
-"""What still holds of a message after one of its facts has been superseded or has expired."""
+"""What still holds of a message that has an outdated fact in it, or words that only a reviewer may let through."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from wellread.ingest.sentences import Span
 from wellread.memory.facts import WITHDRAWN
+from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import Sentence, sentences
-from wellread.memory.language.statements import clause_spans, stands_alone
+from wellread.memory.language.statements import claims_in, clause_spans, stands_alone
 from wellread.memory.language.wording import stands_in
 from wellread.store.memory.items import Item, Items, Sieve
 
@@ -16,8 +18,8 @@ FEWEST_WORDS = 3  # of a clause that says something without its neighbours
 
 
 def standing(items: Items, rows: Iterable[Item], sieve: Sieve) -> dict[int, Item]:
-    """The rows that hold, by id. In a lapsed message, spaces replace the outdated words, so that pieces still fit."""
-    kept = (_remainder(items, row, sieve) if sieve.has_ended(row) else row for row in rows)
+    """The rows that hold, by id. Spaces replace what is cut from a message, so that its pieces still fit."""
+    kept = (_remainder(items, row, sieve) if row.withheld or sieve.has_ended(row) else row for row in rows)
     return {row.id: row for row in kept if row}
 
 
@@ -30,24 +32,48 @@ def text_of(item: Item) -> str:
 
 
 def _remainder(items: Items, message: Item, sieve: Sieve) -> Item | None:
-    lapsed = {each.id: each for each in items.resting_on(message.key) if sieve.has_ended(each)}
-    if WITHDRAWN in message.details or not lapsed:
+    if WITHDRAWN in message.details:
         return None
     parsed, letters = sentences(message.text), list(message.text)
-    for id_, evidence in items.evidence(lapsed).items():
-        for quote in (each.quote for each in evidence if each.message == message.key):
-            value = lapsed[id_].details.get("value", "")
-            quoted = [each for each in parsed if stands_in(quote, each.text) or stands_in(each.text, quote)]
-            if not quoted:  # a model's quotation may begin and end within sentences
-                quoted = [each for each in parsed if stands_in(value, each.text)]
-            if not quoted:
-                return None
-            for start, end in (span for each in quoted for span in _outdated(each, quote, value)):
-                letters[start:end] = " " * (end - start)
+    cuts = [_lapsed(items, message, parsed, sieve)] if sieve.has_ended(message) else []
+    cuts += [_instructing(items, message, parsed)] if message.withheld else []
+    if not all(cuts):  # the cause is not known, so it may lie anywhere
+        return None
+    for start, end in chain(*cuts):
+        letters[start:end] = " " * (end - start)
     text = _mended("".join(letters), parsed)
     if not any(len(each.core.split()) >= FEWEST_WORDS or not each.core.isascii() for each in sentences(text)):
         return None
-    return replace(message, text=text, until=None, expires=None, details=message.details | {PARTIAL: True})
+    return replace(
+        message, text=text, until=None, expires=None, withheld=False, details=message.details | {PARTIAL: True}
+    )
+
+
+def _lapsed(items: Items, message: Item, parsed: Sequence[Sentence], sieve: Sieve) -> list[Span]:
+    ended = {each.id: each for each in items.resting_on(message.key) if sieve.has_ended(each)}
+    spans: list[Span] = []
+    for id_, evidence in items.evidence(ended).items():
+        value = ended[id_].details.get("value", "")
+        for quote in (each.quote for each in evidence if each.message == message.key):
+            # A model's quotation may begin and end within sentences.
+            quoted = _quoted(parsed, quote) or [each for each in parsed if stands_in(value, each.text)]
+            if not quoted:
+                return []
+            spans += (span for each in quoted for span in _outdated(each, quote, value))
+    return spans
+
+
+def _instructing(items: Items, message: Item, parsed: Sequence[Sentence]) -> list[Span]:
+    """Only plain statements stay, and none that a reviewer has to decide on."""
+    quotes = [*items.proposed_from(message.key), *(each.quote for each in instructions_in(message.text, parsed))]
+    quotes += (each.quote for each in claims_in(parsed, message.said) if each.for_team)
+    proposed = {each for quote in quotes for each in _quoted(parsed, quote)}
+    cut = (each for each in parsed if each in proposed or each.mood != "statement" or is_directive(each.text))
+    return [(each.start, each.end) for each in cut] if proposed else []
+
+
+def _quoted(parsed: Sequence[Sentence], quote: str) -> list[Sentence]:
+    return [each for each in parsed if stands_in(quote, each.text) or stands_in(each.text, quote)]
 
 
 def _outdated(sentence: Sentence, quote: str, value: str) -> Iterator[Span]:

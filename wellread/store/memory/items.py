@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from wellread.store.database import slices
 from wellread.store.memory import spaces
 from wellread.store.memory.spaces import Space
-from wellread.store.memory.tables import evidence, memories, pieces
+from wellread.store.memory.tables import evidence, memories, pieces, proposal_evidence, proposals
 
 Form = Literal["message", "fact", "episode"]
 Interval = tuple[float, float]
@@ -74,7 +74,7 @@ class Sieve:
     without_key: str = ""
     barred: frozenset[str] = frozenset()  # sources that it may not have drawn on
     said_within: Sequence[Interval] = ()
-    with_lapsed_messages: bool = False  # the user's, of which a part may still hold
+    with_partial_messages: bool = False  # the user's lapsed or withheld ones, for `memory.remainders` to cut
 
     @property
     def moment(self) -> float:
@@ -87,11 +87,11 @@ class Sieve:
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         of, moment = memories.c, self.moment
         holds = sa.and_(
+            ~of.withheld,
             sa.or_(of.expires.is_(None), of.expires > moment),
             of.until.is_(None) if self.as_of is None else sa.or_(of.until.is_(None), of.until > moment),
         )
-        found = [of.form.in_(self.forms), ~of.withheld]
-        found.append(sa.or_(holds, of.role == "user") if self.with_lapsed_messages else holds)
+        found = [of.form.in_(self.forms), sa.or_(holds, of.role == "user") if self.with_partial_messages else holds]
         if self.as_of is not None:
             found.append(of.since <= moment)
         if self.only_citable:
@@ -244,6 +244,11 @@ class Items:
     def drop_evidence_from(self, item: Item, moment: float) -> None:
         of_item = sa.delete(evidence).filter_by(space_id=self.space.id, memory_id=item.id)
         self.connection.execute(of_item.where(evidence.c.said >= moment))
+
+    def proposed_from(self, message_key: str) -> list[str]:
+        """The words of a message that proposals quote."""
+        query = sa.select(proposal_evidence.c.quote).join(proposals).where(proposals.c.space_id == self.space.id)
+        return list(self.connection.scalars(query.where(proposal_evidence.c.message == message_key)))
 
     def resting_on(self, message_key: str) -> list[Item]:
         cited = sa.select(evidence.c.memory_id).filter_by(space_id=self.space.id, message=message_key)
