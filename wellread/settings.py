@@ -99,7 +99,7 @@ class Settings(Reading):
     public_url: str | None = None
     allowed_hosts: tuple[str, ...] = ()
     webhook_url: str | None = field(default=None, repr=False)
-    link_hours: int = 168
+    link_hours: int | None = None
     max_body_mb: int = 2
     max_upload_mb: int = 50
     rate_limit: int = 600

@@ -1,14 +1,7 @@
 import re
 
-import pytest
-
 from tests.server.support import new_key, said
 from tests.support import NOTES, write
-from wellread.errors import NotFoundError
-from wellread.server import citations
-from wellread.server.access import Caller
-from wellread.server.desk import Desk
-from wellread.server.hub import Hub
 
 
 def test_with_no_keys_it_serves_loopback_alone_until_one_exists(cli, serve):
@@ -168,35 +161,6 @@ def test_other_sites_are_turned_away(serve):
         assert server.http(**headers).post(**adding).status_code == 403, headers
     done = server.http(origin=server.url).post(**adding)
     assert done.status_code == 201 and "default-src 'none'" in done.headers["content-security-policy"]
-
-
-def test_a_citations_link_needs_no_key_and_ends_with_its_key_or_its_document(cli, serve, library):
-    library.ingest(NOTES)
-    first, second = new_key("ada"), new_key("bob")
-    server = serve(public_url="https://wellread.example.org/")
-
-    def link(key, question):
-        (citation,) = server.openai(key).chat.completions.create(model="wellread", messages=said(question)).citations
-        assert citation["url"].startswith("https://wellread.example.org/cite/")
-        return citation["url"].removeprefix("https://wellread.example.org")
-
-    roof, flour = link(first, "Who maintains the roof?"), link(second, "On which days does the mill deliver flour?")
-    assert "The landlord maintains the roof" in server.http().get(roof).text
-    assert server.http().get(roof[:-3] + "abc").status_code == 404
-    cli.json("keys", "revoke", first)
-    assert [server.http().get(each).status_code for each in (roof, flour)] == [404, 200]
-    library.remove(NOTES / "suppliers.html")
-    assert server.http().get(flour).status_code == 404
-
-
-def test_a_link_expires(library, monkeypatch):
-    library.ingest(NOTES)
-    hub, run = Hub(library), library.ask("Who maintains the roof?").run
-    token = citations.link_to(Desk(hub, Caller("default"), ""), run, 1).removeprefix("/cite/")
-    assert "roof" in citations.opened(hub, token).around[0].text
-    monkeypatch.setattr("itsdangerous.timed.TimestampSigner.get_timestamp", lambda self: 2**33)
-    with pytest.raises(NotFoundError, match="expired"):
-        citations.opened(hub, token)
 
 
 def test_limits_on_size_and_rate(serve):

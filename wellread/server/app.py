@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
-from fastapi import FastAPI, Request, Response
+from anyio.to_thread import current_default_thread_limiter
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -13,7 +14,7 @@ from wellread import __version__
 from wellread.errors import NotFoundError, WellreadError
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.presets import chosen_models
-from wellread.server import api, mcp, pages
+from wellread.server import api, fair_share, mcp, pages
 from wellread.server.chat import routes as chat
 from wellread.server.gate import Gate
 from wellread.server.housekeeping import keep_house
@@ -32,6 +33,7 @@ def make_app(hub: Hub, address: str) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "wellread-server"))
+        current_default_thread_limiter().total_tokens = fair_share.THREADS
         await asyncio.to_thread(_load_encoders, hub)
         chores = asyncio.ensure_future(keep_house(hub, address))
         async with mcp.mounted(app, hub):
@@ -39,7 +41,9 @@ def make_app(hub: Hub, address: str) -> FastAPI:
         chores.cancel()
         await hub.work.drain(DRAIN_SECONDS)
 
+    shares = fair_share.FairShare()
     app = FastAPI(
+        dependencies=[Depends(shares.dependency)],
         title="Wellread",
         version=__version__,
         lifespan=lifespan,
@@ -60,6 +64,7 @@ def make_app(hub: Hub, address: str) -> FastAPI:
     pages.mount(app)
     for kind in (WellreadError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, refusal)
+    app.add_middleware(shares.middleware)
     app.add_middleware(Gate, hub=hub, refusal=refusal)
     return app
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import secrets
+import threading
+from collections import defaultdict
 from collections.abc import Sequence
 
 from itsdangerous import URLSafeTimedSerializer
@@ -30,6 +32,7 @@ class Hub:
                 raise UsageError(f"Two agents are named {agent.name}. Give each its own, with Agent(name=…).")
             ledger_of(agent)  # a missing or misspelt model stops the start, and not the first request
         self.work, self.ingests = Work(self.runs), Ingests(library)
+        self.upload_locks = defaultdict[str, threading.Lock](threading.Lock)  # by user
         self.vitals = Vitals(self.shelf.bench, dispatcher_of(self.runs))
         with self.database.writing() as connection:
             if not (secret := keys.value(connection, SECRET)):

@@ -73,7 +73,7 @@ def serve(
             make_app(hub, address),
             log_level="warning",
             log_config=None if hub.settings.log_format == "json" else uvicorn.config.LOGGING_CONFIG,
-            access_log=False,  # a citation's address is its proof
+            access_log=False,  # a citation's address can be its proof
             server_header=False,
             timeout_graceful_shutdown=DRAIN_SECONDS,
             timeout_keep_alive=75,

@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from contextvars import ContextVar
+from typing import Any
 
 from wellread.agent.api import Agent, is_left_to_workers, report_of
 from wellread.agent.middleware.limits import Limits
@@ -16,8 +19,11 @@ from wellread.observing.logs import about_run
 from wellread.results import Answer
 
 log = logging.getLogger(__name__)
-MOST_AT_ONCE = 64
+SHARED = 64  # runs at once; beyond it, only a user who has less than an equal share of these starts one
+MOST_AT_ONCE = 256
 LEFT = "The client disconnected, so the run was stopped. It can be resumed."
+requesting_user = ContextVar("requesting_user", default="")  # whose share the current request draws on
+_reserving_task: ContextVar[asyncio.Task[Any] | None] = ContextVar("reserving_task", default=None)
 
 
 class Crowded(WellreadError):
@@ -33,6 +39,7 @@ class Job:
 
     def __init__(self, work: "Work", agent: Agent, run: str, limits: Limits | None, *, needs_watcher: bool) -> None:
         self.run, self.text, self.needs_watcher = run, "", needs_watcher
+        self.user = requesting_user.get()
         self._work, self._changed, self._watchers = work, asyncio.Event(), 0
         self._is_dismissed = False
         self.task = asyncio.ensure_future(self._advance(agent, limits))
@@ -93,10 +100,23 @@ class Work:
         self._runs = runs
         self._jobs: dict[str, Job] = {}
         self._stopping: dict[str, asyncio.Future[None]] = {}
+        self._reserved: dict[asyncio.Task[Any] | None, str] = {}
 
-    def make_room(self) -> None:
-        if len(self._jobs) >= MOST_AT_ONCE:
+    def make_room(self, user: str | None = None) -> None:
+        """Hold a place until this task calls `advance`, or ends. `user` is for a front end's user whom a body names."""
+        user = user or requesting_user.get()
+        held = Counter([*(job.user for job in self._jobs.values()), *self._reserved.values()])
+        if held.total() >= SHARED and held[user] >= max(SHARED // len({*held, user}), 1):
+            raise Crowded(f"The server is busy, and {held[user]} runs are yours. Try again when one has ended.")
+        # Resuming needs no place, so one user can have more than `SHARED`.
+        if sum(min(count, SHARED) for count in held.values()) >= MOST_AT_ONCE:
             raise Crowded(f"The server is working on {MOST_AT_ONCE} runs already. Try again in a moment.")
+        task = asyncio.current_task()
+        assert task
+        self._reserved[task] = user
+        task.add_done_callback(self._release)
+        requesting_user.set(user)
+        _reserving_task.set(task)
 
     def is_advancing(self, run: str) -> bool:
         return run in self._jobs
@@ -107,6 +127,7 @@ class Work:
         """The job of this run, which is begun unless it is under way."""
         if stopping := self._stopping.get(run):
             await asyncio.shield(stopping)
+        self._release(_reserving_task.get())
         if run not in self._jobs or self._jobs[run].task.done():
             job = self._jobs[run] = Job(self, agent, run, limits, needs_watcher=needs_watcher)
             job.task.add_done_callback(lambda _: self._forget(job))
@@ -141,6 +162,9 @@ class Work:
     def dismiss_watchers(self) -> None:
         for job in self._jobs.values():
             job.dismiss_watchers()
+
+    def _release(self, task: asyncio.Task[Any] | None) -> None:
+        self._reserved.pop(task, None)
 
     def _forget(self, job: Job) -> None:
         if self._jobs.get(job.run) is job:

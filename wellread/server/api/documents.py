@@ -45,9 +45,13 @@ def list_documents(desk: AtDesk, page: Paged, collection: str | None = None) -> 
 
 
 @router.post("/documents", response_model=Document, status_code=201)
-def upload_document(desk: AtDesk, file: UploadFile, collection: str | None = None) -> Response:
-    """It can be searched when this returns, and replaces your own upload of that name."""
-    return reply(desk.documents.upload(file.filename or "", file.file.read(), collection), 201)
+def upload_document(desk: AtDesk, file: UploadFile, collection: str | None = None, replace: bool = True) -> Response:
+    """It can be searched when this returns. It replaces your own upload of that name, and `warnings` then says so.
+
+    With `replace=false` both are kept, and this one gets a number in its name.
+    """
+    added = desk.documents.upload(file.filename or "", file.file.read(), collection, may_replace=lambda _: replace)
+    return reply(added, 201)
 
 
 @router.get("/documents/{id}", response_model=Document)

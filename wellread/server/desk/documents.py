@@ -1,8 +1,9 @@
 """The collections and documents that one caller may reach. All text comes from the record, and none from a path."""
 
+import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import quote
@@ -10,6 +11,7 @@ from urllib.parse import quote
 from wellread.decoding import clean
 from wellread.errors import NotFoundError, UsageError
 from wellread.ingest import overview, texts
+from wellread.ingest.loading import digest_of
 from wellread.ingest.reporting import remarks_on
 from wellread.paths import TEXT_PREFIX, UPLOADS, identify_root
 from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResult
@@ -22,6 +24,9 @@ from wellread.settings import collection_name
 from wellread.store import chunks, collections, documents
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
+
+REPLACED = "it replaced your earlier upload of that name"
+KEPT_BOTH = "you have another upload of that name, so this one is {}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,25 +104,29 @@ class Documents:
     ) -> SearchResult:
         return self._hub.library.search(query, k, mode=mode, collection=self.chosen(collection), where=where)
 
-    def upload(self, name: str, data: bytes, collection: str | None = None) -> Document:
-        """It replaces the caller's own upload of that name. Only an admin's upload can make a collection."""
+    def upload(
+        self, name: str, data: bytes, collection: str | None = None, *, may_replace: Callable[[str], bool]
+    ) -> Document:
+        """`may_replace` gets the path of an earlier upload of that name. If it says no, this one gets a number.
+
+        Only an admin's upload can make a collection.
+        """
         name = re.split(r"[/\\]", clean(name))[-1].strip()
         if not name.strip(".") or not name.isprintable() or len(name) > 200:
             raise UsageError("The file needs a name of up to 200 printable characters, such as notes.md.")
         if not data.strip():
             raise UsageError("The file is empty. Send one with some text.")
-        target = self._for_writing(collection)
-        with self._hub.database.reading() as connection:
-            there = collections.find(connection, target)
-            replaces = there and documents.find(connection, there, TEXT_PREFIX + self._uploads + name)
-        added = self.read(
-            self.id_of(texts.add_file(self._hub.shelf.bench, target, self._uploads + name, data), target)
-        )[0]
-        return (
-            replace(added, warnings=[*added.warnings, "it replaced your earlier upload of that name"])
-            if replaces
-            else added
-        )
+        target, digest, (stem, suffix) = self._for_writing(collection), digest_of(data), os.path.splitext(name)
+        with self._hub.upload_locks[self._caller.user]:  # or two at once could both find a name free
+            earlier = self._upload_named(target, name)
+            replaces = earlier and may_replace(earlier.path)
+            free, numbers = name, itertools.count(2)
+            while earlier and not replaces and earlier.digest != digest:
+                earlier = self._upload_named(target, free := f"{stem} ({next(numbers)}){suffix}")
+            path = texts.add_file(self._hub.shelf.bench, target, self._uploads + free, data)
+        added = self.read(self.id_of(path, target))[0]
+        told = [REPLACED] if replaces else [KEPT_BOTH.format(free)] if free != name else []
+        return replace(added, warnings=[*added.warnings, *told])
 
     def remove(self, id_: int, *, purge: bool = False) -> RemoveReport:
         """Anyone may remove their own uploads. A purge reaches other users' runs, so it takes an admin."""
@@ -161,6 +170,11 @@ class Documents:
                 if row and documents.find(connection, each, row.path) == row:
                     return each, row
         raise NotFoundError(f"There is no document {id_}.")
+
+    def _upload_named(self, collection: str, name: str) -> DocumentRow | None:
+        with self._hub.database.reading() as connection:
+            found = collections.find(connection, collection)
+            return documents.find(connection, found, TEXT_PREFIX + self._uploads + name) if found else None
 
     def _is_own(self, row: DocumentRow) -> bool:
         return row.path.startswith(TEXT_PREFIX + self._uploads)

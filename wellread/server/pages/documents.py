@@ -24,19 +24,32 @@ def show_documents(
 
 
 @router.post("")
-def upload(desk: AtDesk, files: list[UploadFile], collection: Field = "") -> Response:
-    """One file that cannot be read does not stop the others."""
-    problems = []
+def upload(
+    desk: AtDesk, files: list[UploadFile], collection: Field = "", replace: Annotated[bool, Form()] = False
+) -> Response:
+    """One file that cannot be read does not stop the others, and none replaces another of the same batch."""
+    problems, notes, paths = [], [], set[str]()
     for file in files:
         try:
-            desk.documents.upload(file.filename or "", file.file.read(), collection or None)
+            added = desk.documents.upload(
+                file.filename or "",
+                file.file.read(),
+                collection or None,
+                may_replace=lambda path: replace and path not in paths,
+            )
         except (UsageError, UnreadableError) as error:
             problems.append(f"{file.filename}: {error}" if file.filename else str(error))
-    if not problems:
+        else:
+            paths.add(added.path)
+            notes += [f"{file.filename}: {each}" for each in added.warnings]
+    if not problems and not notes:
         return see_other(address("/documents", collection=collection, done="uploaded"))
-    if added := len(files) - len(problems):
-        problems.append(f"The rest were added: {added:,} of {len(files):,}.")
-    return _documents(desk, collection if collection in desk.documents.names() else "", status=400, problems=problems)
+    collection = collection if collection in desk.documents.names() else ""
+    if not problems:
+        return _documents(desk, collection, notes=notes, done="uploaded")
+    if count := len(files) - len(problems):
+        problems.append(f"The rest were added: {count:,} of {len(files):,}.")
+    return _documents(desk, collection, status=400, problems=problems, notes=notes)
 
 
 @router.post("/ingest")
@@ -73,6 +86,7 @@ def _documents(
     *,
     status: int = 200,
     problems: Sequence[str] = (),
+    notes: Sequence[str] = (),
     done: str = "",
 ) -> Response:
     names = desk.documents.names()
@@ -101,5 +115,6 @@ def _documents(
         ingest=next((each for each in ingests if each.collection == collection), None),
         most_megabytes=desk.hub.settings.max_upload_mb,
         problems=problems,
+        notes=notes,
         done=done,
     )
