@@ -51,7 +51,7 @@ def test_a_kept_case_replays_its_conversation_and_repeats_no_effect(kitchen, tra
     assert [each["content"] for each in case["history"]] == ["json", '{"total": 3}']
     assert "marked as bad" in command("eval", status=1)["outcomes"][0]["reasons"][0]
     write(tmp_path / "broken", "")
-    command("eval")
+    assert command("eval", status=1)["outcomes"][0]["status"] == "skipped"
     assert trace().count("refund") == 1
 
 

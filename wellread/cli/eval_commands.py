@@ -155,7 +155,7 @@ def _add(library: Library, arguments: Namespace) -> Json:
     )
     earlier = {each.id for each in suites.kept(shelf_of(library).bench.database).cases}
     case, reason = keeping.keep(shelf_of(library), arguments.run, complaint)
-    weak = "It only expects another answer. Say what is right with --answer or --expect, or run it with --judge."
+    weak = "It cannot pass without --judge. Say what is right with --answer or --expect."
     notices = ["It replaces the earlier case of that run, and what was expected there."] * (case.id in earlier)
     notices += [weak] * bool(case.answer and case.answer.bad)
     return {"case": case.plain(), "reason": reason, "notices": notices}

@@ -62,7 +62,7 @@ def _run(report: Json) -> Iterator[Text]:
         yield from _comparison(comparison, report["k"])
     last_mode = next((each["part"] for each in reversed(report["summaries"]) if each["part"] != AGENT), None)
     worded = [(flips.get((each["part"], each["case"]), each["status"]), each) for each in report["outcomes"]]
-    shown = ("lost", "error", "gained", *(() if comparison else ("failed",)))
+    shown = ("lost", "error", "gained", *(() if comparison else ("failed",)), "skipped")
     notable = [
         (word, each)
         for first in shown

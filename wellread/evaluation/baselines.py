@@ -67,7 +67,8 @@ class Comparison:
 
 
 def pinned_of(outcomes: Sequence[Outcome]) -> list[Pinned]:
-    return [Pinned.model_validate(each, from_attributes=True) for each in outcomes if each.counts]
+    """A skipped case is kept too, so that it counts as lost if its bad answer comes back."""
+    return [Pinned.model_validate(each, from_attributes=True) for each in outcomes if each.status != "error"]
 
 
 def load(database: Database, key: str, file: Path | None) -> Baseline | None:
@@ -101,6 +102,7 @@ def compare(baseline: Baseline, outcomes: Sequence[Outcome], tolerated: int = 0)
         if pairs := [(then, now) for then, now in looked_up if then]:
             parts.append(_difference(part, pairs))
     ran = {each.case for each in outcomes if each.status != "skipped"}  # one that erred has not left the file
+    ran |= {each.case for each in baseline.outcomes if each.status == "skipped"} & {each.case for each in outcomes}
     return Comparison(
         pinned=baseline.pinned,
         parts=parts,

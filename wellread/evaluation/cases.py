@@ -91,6 +91,11 @@ class AnswerChecks(Part):
     def wants_judge(self) -> bool:
         return bool(self.judge or self.reference or self.bad)
 
+    @property
+    def needs_judge(self) -> bool:
+        """Without one, it could not tell a good answer from nonsense."""
+        return self.wants_judge and self.plain().keys() <= {"judge", "reference", "bad", "avoids"}
+
 
 class Call(Part):
     """It matches a call of the tool that has these arguments, among others."""

@@ -56,6 +56,8 @@ def of_answer(
         yield from _misfits(answer, checks.json_schema)
     if checks.bad and surface(checks.bad) == surface(answer):
         yield "The answer is still the one that was marked as bad."
+    elif checks.bad and not answer.strip():
+        yield "The answer is empty."
     if verifier and not (verdict := verifier(run, answer if run.output is None else run.output)):
         yield f"The verifier says {verdict}"
     if checks.declines is not None or checks.cites:

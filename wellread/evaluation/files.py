@@ -15,7 +15,8 @@ from wellread.decoding import decode
 from wellread.doubts import tell_doubt
 from wellread.errors import UnreadableError, UsageError, WellreadError
 
-_HOLDS_A_LIST = ("sources", "source", "expect", "expected")  # in a table's cell, with | between the items
+_HOLDS_A_LIST = ("sources", "source", "expect", "expected", "evidence")  # in a table's cell, with | between the items
+_ASKS, _EXPECTS = {"question", "query", "task"}, {*_HOLDS_A_LIST, "answer", "step"}  # columns that make a header
 
 
 class Spelled(float):
@@ -79,6 +80,8 @@ def text_of(file: Path) -> str:
 def records(file: Path) -> Iterator[tuple[str, Any]]:
     """Each with its place, for messages."""
     text, suffix = text_of(file), file.suffix.lower()
+    if suffix in (".csv", ".tsv") and _header_in(_lines(text)):  # whatever its title begins with
+        return _from_table(file, text)
     if text.lstrip().startswith(("{", "[")) and suffix not in (".yaml", ".yml"):
         return _from_json(file, text)
     if suffix in (".yaml", ".yml") or text.lstrip().startswith(("- ", "---")):
@@ -128,36 +131,55 @@ def _items(file: Path, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _from_table(file: Path, text: str) -> Iterator[tuple[str, Any]]:
-    hint, _, rest = text.partition("\n")
-    text, skipped = (rest, 1) if hint.lower().startswith("sep=") else (text, 0)  # a line that Excel writes
-    first = next(filter(str.strip, text.split("\n")), "")
-    rows, names = csv.reader(io.StringIO(text), delimiter=max("\t;,", key=first.count), strict=True), list[str]()
+    if not text.strip():
+        return
+    if not (header := _header_in(lines := _lines(text))):
+        raise UsageError(
+            f"In {file} there is no header. Name the columns above the cases, as in: question,sources,answer"
+        )
+    above, delimiter, names = header
+    if twice := next((name for name in names if name and names.count(name) > 1), None):
+        raise UsageError(
+            f"{file}, line {above + 1} has two columns named {twice}. Keep one, with | between several sources."
+        )
+    if any(sum(map(bool, _names(line, delimiter))) > 1 for line in lines[:above]):  # that could be a case
+        tell_doubt(str(file), f"what stands above the header, which is line {above + 1}, was left out as a title")
+    rows = csv.reader(lines[above + 1 :], delimiter=delimiter, strict=True)
     try:
         for row in rows:
-            place, cells = f"{file}, line {rows.line_num + skipped}", [cell.strip() for cell in row]
-            if not any(cells):
+            place, cells = f"{file}, line {above + 1 + rows.line_num}", [cell.strip() for cell in row]
+            if not any(cells) or list(map(_as_name, cells)) == names:
                 continue
-            if not names:
-                names = _header(cells, place)
-            elif any(cell for name, cell in zip([*names, *[""] * len(cells)], cells, strict=False) if not name):
+            if any(cell for name, cell in zip([*names, *[""] * len(cells)], cells, strict=False) if not name):
                 raise UsageError(f"{place} has more cells than the header. Put text that holds a separator in quotes.")
-            else:
-                named = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
-                yield place, named | {n: [*map(str.strip, named[n].split("|"))] for n in _HOLDS_A_LIST if n in named}
+            named = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
+            yield place, named | {n: [*map(str.strip, named[n].split("|"))] for n in _HOLDS_A_LIST if n in named}
     except csv.Error as error:
-        raise UsageError(f"{file}, line {rows.line_num + skipped}: {error}. Check its quotation marks.") from None
+        raise UsageError(f"{file}, line {above + 1 + rows.line_num}: {error}. Check its quotation marks.") from None
 
 
-def _header(cells: list[str], place: str) -> list[str]:
-    """Empty for a title above the header."""
-    names = [cell.lower().replace(" ", "_") for cell in cells]
-    if {"question", "query", "task"} & set(names):
-        if twice := next((name for name in names if name and names.count(name) > 1), None):
-            raise UsageError(f"{place} has two columns named {twice}. Keep one, with | between several sources.")
-        return names
-    if sum(map(bool, names)) > 1:
-        raise UsageError(f"{place} is no header. Name the columns in the first row, as in: question,sources,answer")
-    return []
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text).readlines()
+
+
+def _header_in(lines: list[str]) -> tuple[int, str, list[str]] | None:
+    """Its index, separator and names. A title such as "Task,Baking" names no column of what is expected."""
+    doubtful = None
+    for at, line in enumerate(lines):
+        for delimiter in sorted("\t;,", key=line.count, reverse=True):
+            if _ASKS.intersection(names := _names(line, delimiter)):
+                if _EXPECTS.intersection(names):
+                    return at, delimiter, names
+                doubtful = doubtful or (at, delimiter, names)  # so that a misspelt column is named in the error
+    return doubtful
+
+
+def _names(line: str, delimiter: str) -> list[str]:
+    return [_as_name(cell) for cell in next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])]
+
+
+def _as_name(cell: str) -> str:
+    return cell.strip().lower().replace(" ", "_")
 
 
 def write(file: Path, text: str) -> None:

@@ -29,6 +29,7 @@ from wellread.memory.middleware import RuleTrial
 from wellread.store import runs
 
 _NOT_ITS_FAULT = ("ProviderError", "OutageError", "LocalOnlyError", "BudgetError", "ModelError", "UsageError")
+_UNJUDGED = "Only a judge can tell whether the answer is good. Pass --judge, or say what it must contain."
 _UNAVAILABLE = "The model is unavailable"
 
 
@@ -89,15 +90,16 @@ class Player:
                 failures["answer"] += checks.of_judged(case.answer, seen, self.judge)
             elif case.answer.wants_judge and not failures["answer"]:
                 notices.append("Some answers were not judged: judge, reference and bad are weighed only with --judge.")
-                if case.answer.plain().keys() <= {"judge", "reference"}:
+                if case.answer.needs_judge:
                     del failures["answer"]
         reasons = [reason for own in failures.values() for reason in own]
-        scores = {"passed": float(not reasons), **{level: float(not own) for level, own in failures.items()}}
+        scores = {"passed": float(not reasons)} if failures else {}
+        scores |= {level: float(not own) for level, own in failures.items()}
         scores |= {"turns": seen.turns, "tokens": run.usage.tokens}
         scores |= {} if run.usage.cost is None else {"cost": run.usage.cost}
         status = "failed" if reasons else "passed" if failures else "skipped"
         about = {"seconds": seconds, "answer": run.answer, "run": run.id, "notices": notices}
-        return {"status": status, "reasons": reasons if failures else ["It needs --judge."], "scores": scores, **about}
+        return {"status": status, "reasons": reasons if failures else [_UNJUDGED], "scores": scores, **about}
 
     def _run(self, case: Case, run_id: str | None) -> tuple[Observed, str | None]:
         agent, record = self._staged(case), record_of(self.runs)

@@ -30,7 +30,7 @@ class CaseTrial:
 
     @property
     def effect(self) -> str:
-        return {("passed", "failed"): "breaks", ("failed", "passed"): "mends"}.get(
+        return {("passed", "failed"): "breaks", ("skipped", "failed"): "breaks", ("failed", "passed"): "mends"}.get(
             (self.without_rule.status, self.with_rule.status), ""
         )
 
@@ -95,6 +95,8 @@ def try_on_cases(
                 else:
                     trials.append(CaseTrial(suite=suite.name, without_rule=before, with_rule=after))
                     errors = (each.reasons[0] for each in (before, after) if each.status == "error")
+                    if after.status == "skipped":
+                        notices.append(f"Case {case.name} was skipped, since it does not say what a right answer is.")
                     notices += [f"Case {case.name} could not run. {each}" for each in errors]
     breaks, mends = (
         [each.with_rule.case for each in trials if each.effect == effect] for effect in ("breaks", "mends")

@@ -145,7 +145,7 @@ def _report(suite: Suite, outcomes: list[Outcome], resumed: int, baseline: Basel
             f"{errors} could not run{', so nothing was pinned' * options.pins}. The same command tries those again."
         )
     elif not any(each.counts for each in outcomes):
-        problems.append("Nothing was checked. These cases need --judge.")
+        problems.append("Nothing was checked. These cases need --judge, or a text that the answer must contain.")
     elif comparison and not comparison.parts:
         problems.append("No case is as it was in the baseline, so nothing was compared. Pin anew with --pin.")
     if (
