@@ -1,5 +1,7 @@
 """Tables with titles above their header, and cases that name only a bad answer."""
 
+import subprocess
+
 import pytest
 
 from tests.support import write
@@ -55,3 +57,10 @@ def test_a_case_with_only_a_bad_answer_never_passes_without_a_judge(kitchen, cas
     assert command(*line)["comparison"]["absent"] == []
     write(tmp_path / "broken", "")
     assert command(*line, status=1)["comparison"]["parts"][0]["lost"] == ["bad"]
+
+
+def test_git_leaves_out_what_an_evaluation_writes(kitchen, cases, command, tmp_path):
+    command("eval", cases({"task": "json", "answer": "total"}), "--agent", kitchen)
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    status = subprocess.run(["git", "status", "--porcelain"], cwd=tmp_path, check=True, capture_output=True, text=True)
+    assert "cases.jsonl" in status.stdout and "wellread-eval" not in status.stdout

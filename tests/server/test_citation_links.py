@@ -34,8 +34,8 @@ def opener(library, question, caller=ME):
     return lambda: " ".join(each.text for each in cited_sources.opened(hub, token, lambda: caller).passages)
 
 
-def link(server, key, **headers):
-    body = {"model": "wellread", "messages": said(ROOF)}
+def link(server, key, user=None, **headers):
+    body = {"model": "wellread", "messages": said(ROOF), "user": user}
     url = server.http(key, **headers).post("/v1/chat/completions", json=body).json()["citations"][0]["url"]
     assert url.startswith("https://wellread.example.org/cite/")
     return urlsplit(url).path
@@ -56,6 +56,9 @@ def test_a_link_opens_for_its_own_user_or_without_a_sign_in_for_a_front_ends_use
         refused = server.http(other).get(own)
         assert refused.status_code == 404 and "4711" not in refused.text
 
+    named = link(server, ada, "guest")  # only a front end's key makes links that need no sign-in
+    assert [each.get(named).status_code for each in (server.http(), browser)] == [303, 200]
+    assert server.http().get(link(server, front, "carl")).status_code == 200
     assert server.http().get(link(server, front)).status_code == 303  # that one is for the key's own user
     assert "4711" in server.http().get(forwarded).text
     cli.json("keys", "revoke", front)

@@ -35,6 +35,7 @@ def test_a_burst_of_one_users_runs_and_streams_turns_away_only_that_user(serve, 
         burst = list(pool.map(lambda _: ada.post("/api/runs?wait=0", json=body), range(SHARED + 6)))
     assert [each.status_code for each in burst].count(429) == 6
     assert ada.post("/v1/chat/completions", json=chat).status_code == 429
+    assert ada.post("/v1/chat/completions", json=chat | {"user": "someone else"}).status_code == 429
     assert "64 runs are yours" in mcp(ada, "ask", question="Who?")["content"][0]["text"]
     assert bob.post("/v1/chat/completions", json=chat).status_code == 200
     assert not mcp(bob, "ask", question="Who?")["isError"]

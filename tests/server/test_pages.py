@@ -107,7 +107,7 @@ def test_a_conversation_keeps_its_collection_and_a_citation_opens_its_page(site)
     client.post("/documents", data={"collection": "papers"}, files={"files": ("lease.pdf", file)})
     chat = client.post("/", data={"question": "How much is the rent?", "model": "papers"})
     assert texts(chat, "option[selected]") == ["papers"]
-    cited = site.server.http().get(links(chat, "a.marker")[0])
+    cited = client.get(links(chat, "a.marker")[0])
     assert texts(cited, "h1") == ["lease.pdf, page 2"] and "1,850" in texts(cited, "mark")[0]
     assert "Nothing of note" not in cited.text
 
@@ -267,8 +267,8 @@ def test_a_first_visit_with_no_key_model_or_document_leads_to_a_cited_answer(ser
     client.post("/documents", files={"files": ("tea.md", b"Tea is served at four in the garden.")})
     (link,) = links(client.post("/", data={"question": "When is tea served?"}), "a.marker")
     assert texts(client.get(link), "mark") == ["Tea is served at four in the garden."]
-    client.post("/documents", files={"files": ("tea.md", b"Tea is served at five.")})
-    assert "has changed" in texts(client.get(link), ".note")[0]
+    client.post("/documents", files={"files": ("tea.md", b"Tea is served at five.")}, data={"replace": "true"})
+    assert "has been changed or removed" in client.get(link).text
     rule = client.post("/memories", data={"text": "Always rhyme.", "what": "rule"}).url.path.rpartition("/")[2]
     assert "none is set" in texts(client.post(f"/review/{rule}/try"), "#trial [role=alert]")[0]
 

@@ -21,6 +21,7 @@ def test_the_pages_keep_files_of_the_same_name(serve):
     assert "this one is notes (3).md" in send(client, "Yeast.")
     send(client, "Flour.", "Salt.")  # the same bytes again add nothing
     assert stored(client) == {"notes.md": "Flour.", "notes (2).md": "Salt.", "notes (3).md": "Yeast."}
+    assert len(client.post("/api/search", json={"query": "flour, salt and yeast"}).json()["hits"]) == 3
 
     assert "it replaced your earlier upload" in send(client, "Rye.", "Oats.", replace="true")
     assert [stored(client)[name] for name in ("notes.md", "notes (4).md")] == ["Rye.", "Oats."]

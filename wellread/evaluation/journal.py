@@ -15,6 +15,7 @@ from wellread.evaluation import files
 from wellread.evaluation.outcomes import Outcome
 
 MARK = ".wellread-eval"  # only a folder that has it is ever cleared
+WRITTEN = ("runs", "home", "corpus", "report.json", "report.html", "junit.xml")
 
 
 class Journal:
@@ -54,9 +55,10 @@ class Journal:
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.exists():  # it will hold users' questions, and by default lies in the working folder
+            files.write(folder / ".gitignore", "\n".join([*WRITTEN, "unfinished.jsonl", f"{MARK}*", ".gitignore\n"]))
         if not (folder / MARK).exists():
-            for name in ("runs", "home", "corpus", "report.json", "report.html", "junit.xml"):
+            for name in WRITTEN:
                 if (folder / name).exists():
                     raise UsageError(
                         f"{folder / name} is not an evaluation's, and would be replaced. Name another --out."

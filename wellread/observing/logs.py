@@ -38,6 +38,11 @@ class JsonLines(logging.Formatter):
         return json.dumps({name: value for name, value in line.items() if value is not None})
 
 
+def without_memories() -> None:
+    """A terminal tells its user what was remembered. A service's log is read by others, and no erasure reaches it."""
+    logging.getLogger("wellread.memory").setLevel(logging.WARNING)
+
+
 def as_json_lines() -> None:
     """For the whole process, its libraries and its warnings too."""
     handler = logging.StreamHandler()

@@ -13,6 +13,7 @@ import uvicorn
 from wellread.agent.api import Agent
 from wellread.errors import UsageError, WellreadError
 from wellread.library import Library
+from wellread.observing import logs
 from wellread.paths import identify
 from wellread.server.app import make_app
 from wellread.server.gate import is_loopback
@@ -53,6 +54,7 @@ def serve(
     for path in watched or ():
         if not os.path.exists(identify(path)):
             raise UsageError(f"{path} does not exist. Check the spelling, and that its drive is mounted.")
+    logs.without_memories()
     hub = Hub(library, agents, is_loopback=is_loopback(host))
     with hub.database.reading() as connection:
         has_keys = keys.any_exist(connection)

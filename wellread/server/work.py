@@ -17,6 +17,7 @@ from wellread.errors import WellreadError
 from wellread.events import RunStopped, TextDelta
 from wellread.observing.logs import about_run
 from wellread.results import Answer
+from wellread.store.users import owner_of
 
 log = logging.getLogger(__name__)
 SHARED = 64  # runs at once; beyond it, only a user who has less than an equal share of these starts one
@@ -103,8 +104,8 @@ class Work:
         self._reserved: dict[asyncio.Task[Any] | None, str] = {}
 
     def make_room(self, user: str | None = None) -> None:
-        """Hold a place until this task calls `advance`, or ends. `user` is for a front end's user whom a body names."""
-        user = user or requesting_user.get()
+        """Hold a place until this task calls `advance`, or ends. Give `user` if the request's body names one."""
+        user = owner_of(user or requesting_user.get())
         held = Counter([*(job.user for job in self._jobs.values()), *self._reserved.values()])
         if held.total() >= SHARED and held[user] >= max(SHARED // len({*held, user}), 1):
             raise Crowded(f"The server is busy, and {held[user]} runs are yours. Try again when one has ended.")

@@ -17,6 +17,7 @@ from wellread.agent.runs import dispatcher_of
 from wellread.dispatch import OUTAGE_SECONDS, Dispatcher, TemporalError
 from wellread.errors import UsageError, WellreadError
 from wellread.library import Library, assistant_of, parts_of
+from wellread.observing import logs
 from wellread.upkeep.tidying import TIDY_SECONDS, tidy
 from wellread.workers.activities import HomeActivities, RunActivities
 from wellread.workers.workflows import WORKFLOWS
@@ -31,6 +32,7 @@ async def work(
     library: Library, agents: Sequence[Agent], concurrency: int, on_ready: Callable[[list[str]], None], *, ingests: bool
 ) -> None:
     """Until SIGTERM or SIGINT. `on_ready` gets the names by which runs are routed here."""
+    logs.without_memories()
     assistant = assistant_of(library)
     shelf, memory, extractor, _ = parts_of(library)
     if not (dispatcher := dispatcher_of(assistant.runs)):
