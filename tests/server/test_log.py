@@ -3,12 +3,15 @@
 from tests.agent.support import wait_until
 from tests.server.support import said
 
+TOLD = "Prices in Zanzibar shillings would suit me better."  # only a model finds the rule in it
+
 
 def test_the_log_does_not_quote_what_was_remembered(served, serve):
-    fact = {"fact": "I live in Zanzibar.", "quote": "I live in Zanzibar.", "replaces": 0}
-    served(lambda body: {"facts": [fact], "instructions": []} if "response_format" in body else "Noted.")
+    found = {"facts": [], "instructions": [TOLD]}
+    served(lambda body: found if "response_format" in body else "Noted.")
     server = serve()
-    server.openai().chat.completions.create(model="wellread", messages=said("I live in Zanzibar."))
-    wait_until(lambda: "Zanzibar" in server.http().get("/api/memories?kind=semantic").text)
+    server.openai().chat.completions.create(model="wellread", messages=said(TOLD))
+    wait_until(lambda: "Zanzibar" in server.http().get("/api/proposals").text, 30)
     server.process.terminate()
-    assert "Zanzibar" not in server.process.finished().stderr
+    server.process.wait()
+    assert "Zanzibar" not in server.log
