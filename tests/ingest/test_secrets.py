@@ -62,6 +62,7 @@ SECRET = {
     "bitwarden.csv": f'folder,name,notes,login_uri,login_username,login_password\n,Bank,"a\nb",https://b.test,ada,{WORD}\n',
     "ada_accessKeys.csv": f"Access key ID,Secret access key\nAKIA{'Q7' * 8},{RANDOM[:20]}/{RANDOM[20:39]}\n",
     "bitwarden.json": json.dumps({"items": [{"name": "Bank", "login": {"username": "ada", "password": WORD}}]}),
+    "pasted.json": f'```json\n{{"password": "{WORD}"}}\n```',
     "export.data": json.dumps({"fields": [{"designation": "password", "value": WORD}]}),
     "keepass.xml": f"<Entry><String><Key>Password</Key><Value>{WORD}</Value></String></Entry>",
     "sites.xml": f"<Servers><Server><Host>ftp.test</Host><Pass>{WORD}</Pass></Server></Servers>",
@@ -223,3 +224,17 @@ def test_links_do_not_lead_to_keys_or_to_wellreads_own_files(library, docs, tmp_
     assert [str(tmp_path / "more") in notice for notice in library.ingest(docs).notices] == [True]
     assert names_in(library.ingest(docs / "keys").secrets) == ["config"]
     assert (searchable(library), library.ingest(docs).notices) == (["a.md"], [])
+
+
+def test_a_folder_of_credentials_is_skipped_and_named(library, docs):
+    write(docs / "credentials" / "bank", "Text.")
+    write(docs / "a.zip", zipped({"credentials/bank": "Text."}))
+    assert (names_in(library.ingest(docs).secrets), searchable(library)) == (["a.zip", "credentials"], [])
+
+
+def test_the_shells_star_keeps_the_ignore_file_in_force_below_it(library, docs):
+    write(docs / ".wellreadignore", "private.md")
+    for name in ("private.md", "sub/private.md", "sub/open.md"):
+        write(docs / name, "Text.")
+    report = library.ingest(docs / "private.md", docs / "sub")
+    assert ([each.path for each in report.warnings], report.skipped) == ([str(docs / "private.md")], {"ignored": 1})

@@ -1,7 +1,9 @@
 """Turning what a sync did into its report."""
 
+import os
 from collections.abc import Iterable
 
+from wellread.errors import UnreadableError
 from wellread.ingest import skipping
 from wellread.ingest.plan import Plan
 from wellread.ingest.prepare import Prepared
@@ -10,6 +12,8 @@ from wellread.paths import Subtrees, identify
 from wellread.results import Change, IngestReport, Remark
 from wellread.store.collections import Root
 from wellread.store.documents import DocumentRow
+
+_OVERRULED = "an ignore file lists it, but it was named, so it was read; `wellread remove` takes it out"
 
 
 def report_on(survey: Survey, plan: Plan, stored: Iterable[DocumentRow]) -> IngestReport:
@@ -83,6 +87,17 @@ def describe_links(report: IngestReport, met: set[Root], known: set[Root]) -> No
                 f"{root.link} links out of its folder, so {root.path} is read too. "
                 "To stop that, list the link in .wellreadignore."
             )
+
+
+def describe_overruled(report: IngestReport, named: Iterable[str], known: set[Root]) -> None:
+    """Once for each, since the shell's * also names what the user had ignored."""
+    tops = {root.path for root in known}
+    for path in named:
+        try:
+            if path not in tops and os.path.exists(path) and skipping.is_ignored(path, tops):
+                report.warnings.append(Remark(path, _OVERRULED))
+        except UnreadableError as error:
+            report.warnings.append(Remark(path, f"it may be one that you ignore: {error.__cause__}"))
 
 
 def no_such_path(path: str) -> Remark:

@@ -79,7 +79,7 @@ _SETTING = re.compile(
     r"""(?x)(?:-\ |export\ |set\ |\$env:|[{\[,]\s*)*(?:["'][^"']{1,80}["']|[\w./:$@-]{1,120}?(?:\ [^\W\d_]{1,12}){0,2})
     \s*[:=：] | \[.*\]$ | <.*>$ | -\ \S+$ | ["'].*["'],?$ | (?:machine|login|password)\ \S+(?:$|\ login) | \w+://\S+$"""
 )
-_NO_CONTENT = re.compile(r"#|;|//(?!\S+:)|\W*$")
+_NO_CONTENT = re.compile(r"#|;|//(?!\S+:)|```\w*$|\W*$")
 _FIELD_OF_A_MAIL = re.compile(r"(?:From|To|Subject|Date): ")
 
 
@@ -121,7 +121,7 @@ def reason_by_text(text: str, name: str = "") -> str | None:
     is_settings = sum(bool(_SETTING.match(line[:400])) for line in sample) >= SETTINGS_SHARE * len(sample)
     for key in _issued_keys(text):
         before = text[max(key.start() - 20, 0) : key.start()]
-        if re.search(r"[?&]\w+=$", before):  # a link to one file, as in a chat's export
+        if re.search(r"(?:[?&]\w+|sha\d+)=$", before):  # a link to one file, as in a chat's export, or a digest
             continue
         is_alone = len(lines) <= 1 and len(text.split()) <= 3
         if is_settings or is_alone or re.search(r"""(?:=|:\s*["'])[\s"']*$""", before):

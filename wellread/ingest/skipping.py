@@ -58,16 +58,23 @@ class IgnoreRules:
 
 
 def rules_above(folder: str, known_roots: set[str]) -> IgnoreRules:
-    """What a named folder inherits from the repository or the ingested folder around it."""
+    """What a named folder inherits from the repository, ingested folder or .wellreadignore around it."""
     parents = list(ancestry(folder))
     repository = next((depth for depth, path in enumerate(parents) if os.path.exists(os.path.join(path, ".git"))), 0)
-    top = max([repository, *(depth for depth, path in enumerate(parents) if path in known_roots)])
+    ruled = (path in known_roots or os.path.isfile(os.path.join(path, IGNORE_FILES[-1])) for path in parents)
+    top = max([repository, *(depth for depth, is_ruled in enumerate(ruled) if is_ruled)])
     rules = IgnoreRules()
     for depth in range(top, 0, -1):
         rules = rules.entering(parents[depth])
         if rules.ignores(parents[depth - 1], is_folder=True):
             rules = IgnoreRules()  # naming an ignored folder overrules the files that ignore it
     return rules
+
+
+def is_ignored(path: str, known_roots: set[str]) -> bool:
+    """Whether a walk of the folder around it would have left it out."""
+    folder = os.path.dirname(path)
+    return rules_above(folder, known_roots).entering(folder).ignores(path, is_folder=os.path.isdir(path))
 
 
 def _lines(file: str) -> list[str]:

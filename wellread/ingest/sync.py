@@ -89,6 +89,8 @@ def _concluded(
     reporting.describe_missing(report, survey.missing - holdings.stored.keys(), holdings.roots, plan)
     reporting.describe_removed(report, paths, holdings.removed)
     reporting.describe_links(report, survey.roots, holdings.roots)
+    skipped = {each.path for each in report.secrets}
+    reporting.describe_overruled(report, (each for each in paths if each not in skipped), holdings.roots)
     report.changes.sort()
     report.secrets.sort()
     return replace(report, problems=sorted(set(report.problems)), warnings=sorted(set(report.warnings)))

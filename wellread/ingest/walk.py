@@ -148,14 +148,14 @@ class _Walker:
 
     def _reason(self, path: str, is_folder: bool, rules: IgnoreRules) -> str | None:
         by_name = skipping.reason_by_name(os.path.basename(path))
-        is_secret = by_name == skipping.HIDDEN and not is_folder and secrets.reason_by_path(path)
+        is_secret = by_name == (None if is_folder else skipping.HIDDEN) and secrets.reason_by_path(path)
         if by_name and not is_secret:
             return by_name
         if path in self._removed:
             return skipping.REMOVED
         if rules.ignores(path, is_folder=is_folder):
             return skipping.IGNORED
-        if is_secret:  # one that is not hidden is met, since the user may have allowed it
+        if is_secret:  # a file that is not hidden is met, since the user may have allowed it
             return skipping.SECRET
         if is_folder and (path in self._own_folders or os.path.exists(os.path.join(path, "pyvenv.cfg"))):
             return skipping.GENERATED
@@ -170,6 +170,8 @@ class _Walker:
             self._passed_over[link] = skipping.SYMLINK_LOOP
         elif reason := next(filter(None, map(skipping.reason_by_name, map(os.path.basename, beyond))), None):
             self._passed_over[link] = skipping.SECRET if secrets.reason_by_path(target) else reason
+        elif any(secrets.reason_by_path(each) for each in beyond if os.path.isdir(each)):
+            self._passed_over[link] = skipping.SECRET
         elif not self._own_folders.isdisjoint(beyond) or (target in _SYSTEM and link not in _SYSTEM):
             self._passed_over[link] = skipping.GENERATED
         elif not os.path.lexists(target):

@@ -53,6 +53,7 @@ def test_without_ocr_the_poor_pages_are_named():
         ("Договір оренди укладено на п'ять років, і плату вносять щомісяця до 5-го числа.", False),
         ("McDonald's sold 3 iPhones at $1,200 (see https://a.test/x1y) and/or H2O on the 1st of May.", False),
         ("Д0говір ор3нди укл~дено на п'ять рокІв, і пл|ату вносять щомісяця до п'ятого.", True),
+        ("A letter frorn the cornpany. " * 20 + "H^uid sug»r and me«»bers.", True),
         ("T h e r e n t i s d u e", True),
     ],
 )

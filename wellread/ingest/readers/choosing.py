@@ -63,10 +63,9 @@ def read_any(source: Source, reader: Reader | None = None) -> Document | None:
 
 def secrets_in(source: Source, document: Document, name: str) -> str | None:
     """Why what was read is a file of secrets. The parts of an archive or a mail have been judged one by one."""
-    is_mail = source.suffix in _OF_MAIL or _MAIL.match(source.data)
-    if is_mail or source.suffix == ".zip":
-        return secrets.reason_by_parts(document.blocks, 2 if is_mail else 1)
-    return secrets.reason_by_content(document.blocks, name)
+    is_mail = source.suffix in _OF_MAIL or (_MAIL.match(source.data) and not reader_for_name(f"a{source.suffix}"))
+    is_archive = source.suffix == ".zip" and choose_reader(source.suffix, source.data) is READERS["zip"]
+    return None if is_mail or is_archive else secrets.reason_by_content(document.blocks, name)
 
 
 def choose_reader(suffix: str, data: bytes) -> Reader | None:

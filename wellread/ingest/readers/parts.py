@@ -11,6 +11,7 @@ from wellread.ingest.blocks import Block, Document
 from wellread.ingest.readers import suffix_of
 from wellread.ingest.readers.choosing import read_any, secrets_in
 from wellread.ingest.readers.source import OverLimit, Source
+from wellread.paths import ancestry
 
 _ABOUT_A_PART = re.compile(r"(?s)(.*?) in it( was not read)?: (.*)")
 _MOST_NAMES, _MOST_WARNINGS = 3, 10
@@ -22,8 +23,9 @@ def add_part(whole: Document, source: Source, name: str, data: bytes, above: tup
     Pages, sheets and lines are the inner file's own. Secrets, litter and what is no document are left out.
     """
     label = label_of(name)
-    by_name = secrets.reason_by_path(label.replace("\\", "/")) or secrets.reason_by_head(data[:SNIFF_BYTES])
-    if is_left_out(label) or source.leaves_out(label, by_name):
+    by_name = any(map(secrets.reason_by_path, ancestry(label.replace("\\", "/")))) and secrets.BY_NAME
+    reason = by_name or secrets.reason_by_head(data[:SNIFF_BYTES])
+    if is_left_out(label) or source.leaves_out(label, reason):
         return
     try:
         part = read_any(inner := source.inner(data, suffix_of(label)))

@@ -89,15 +89,22 @@ class Scanner:
             [each] if isinstance(each, str) else [cell for row in each for cell in row] for each in found.paragraphs
         )
         reading = " ".join(text for each in cells for text in each)
-        is_whole = not found.is_doubtful and 2 * len("".join(reading.split())) > len("".join(layer.text.split()))
-        if is_whole and ocr_layers.lacks_words(layer.text, reading):
-            self._trusted_pages = 0
-            return found.paragraphs
-        if is_poor and not is_whole:
-            remedy = "scan it again more sharply, or install its language for Tesseract"
-            self._doubts[f"{poor}, and Tesseract did no better; {remedy}"].append(number)
-        self._trusted_pages = _CHECKED_EVERY - 1
-        return []
+        is_whole = 2 * len("".join(reading.split())) > len("".join(layer.text.split()))
+        shared = ocr_layers.shared(layer.text, reading)
+        # An unsure reading that shares next to nothing is of a script that Tesseract lacks.
+        differs = is_whole and shared < ocr_layers.LEAST_SHARED and (shared > 0.2 or not found.is_doubtful)
+        is_better = differs and (not found.is_doubtful or (is_poor and not ocr_layers.is_misshapen(reading)))
+        self._trusted_pages = 0 if differs else _CHECKED_EVERY - 1
+        remedy = "check the text, scan it again more sharply, or install its language for Tesseract"
+        if is_better and found.is_doubtful:
+            self._doubts[f"{poor}, and a new OCR, which replaced it, was unsure too; {remedy}"].append(number)
+        elif is_poor and not is_better and (found.is_doubtful or not is_whole):
+            self._doubts[f"{poor}, and a new OCR did no better; {remedy}"].append(number)
+        elif differs and not is_better:
+            self._doubts[f"a new OCR did not confirm the text that an earlier one left on {{}}; {remedy}"].append(
+                number
+            )
+        return found.paragraphs if is_better else []
 
     def recognise_pasted(
         self, page: pypdfium2.PdfPage, text_page: pypdfium2.PdfTextPage, number: int, box: Box
