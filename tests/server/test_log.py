@@ -3,7 +3,7 @@
 from tests.agent.support import wait_until
 from tests.server.support import said
 
-TOLD = "Prices in Zanzibar shillings would suit me better."  # only a model finds the rule in it
+TOLD = "Pirate talk is how I want things from you."  # only a model finds the rule in it
 
 
 def test_the_log_does_not_quote_what_was_remembered(served, serve):
@@ -11,7 +11,7 @@ def test_the_log_does_not_quote_what_was_remembered(served, serve):
     served(lambda body: found if "response_format" in body else "Noted.")
     server = serve()
     server.openai().chat.completions.create(model="wellread", messages=said(TOLD))
-    wait_until(lambda: "Zanzibar" in server.http().get("/api/proposals").text, 30)
+    wait_until(lambda: "Pirate" in server.http().get("/api/proposals").text, 30)
     server.process.terminate()
     server.process.wait()
-    assert "Zanzibar" not in server.log
+    assert "Pirate" not in server.log
