@@ -49,7 +49,7 @@ def test_each_public_name_refuses_an_argument_of_a_wrong_type(name):
     calls = list(calls_with_a_wrong_argument(function))
     assert calls
     for arguments, options in calls:
-        with pytest.raises(UsageError, match="Wrong"):
+        with pytest.raises(UsageError, match=r"Wrong|^model must be text"):
             function(*arguments, **options)
 
 
