@@ -45,3 +45,8 @@ def test_a_version_that_someone_has_edited_cannot_be_edited_again(memory, rule):
     with pytest.raises(WellreadError, match="replaced by rita"):
         memory.review.edit(rule, "Always answer in Greek.", by="sam")
     assert memory.review.waiting() == [newer]
+
+
+def test_the_terminal_shows_the_characters_of_a_rule_that_look_like_nothing(memory, cli):
+    memory.add("Always be brief\u3164\U000e0100\u2800.", "procedural")
+    assert "brief\\u3164\\U000e0100\\u2800." in cli.run("review", "list").stdout

@@ -109,6 +109,18 @@ def test_what_is_in_the_box_is_what_runs(site, tab, scripts):
     expect(page.locator(".answer")).to_have_text("To bob and None.")
 
 
+def test_an_edit_stays_in_its_box_when_the_page_updates(site, tab):
+    key = site.user()[1]
+    page = tab(key, f"/?thread={mailing(site.server.http(key), {'to': 'ada'})['thread']}")
+    page.get_by_text("Edit the arguments").click()
+    page.get_by_label("Arguments").fill('{"to": "bob"}')
+    page.get_by_label("Your question").fill("And then?")
+    page.keyboard.press("Enter")
+    expect(page.locator("#latest .question")).to_have_text("And then?")
+    expect(page.get_by_label("Arguments").first).to_be_visible()
+    expect(page.get_by_label("Arguments").first).to_have_value('{"to": "bob"}')
+
+
 @pytest.mark.parametrize("path", ["/review", "/runs/{run}", "/?thread={thread}"])
 def test_a_second_click_does_not_approve_the_next_call(site, tab, path):
     key = site.user()[1]

@@ -35,7 +35,11 @@ def clean(text: str) -> str:
 
 def visible(text: str) -> str:
     """For what must be judged exactly: characters that do not show are written as escapes, not dropped."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    import regex
+
+    # Letters such as the Hangul filler, and variation selectors, count as printable and still show nothing.
+    hidden = r"(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]"
+    return regex.sub(hidden, lambda found: ascii(found[0])[1:-1], text)
 
 
 def is_binary(data: bytes) -> bool:
