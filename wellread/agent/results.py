@@ -89,7 +89,9 @@ def _waiting(call: Call) -> list[WaitingCall]:
     if not (on := call.hold):
         return []
     if on.why == "child":
-        return [WaitingCall(**each | {"id": each.get("id") or f"{each['call']}@{on.step}"}) for each in on.within]
+        # A log from before calls had ids holds none.
+        within: list[Json] = [{"id": f"{each['call']}@{on.step}", **each} for each in on.within]
+        return [WaitingCall(**each) for each in within]
     about: Json = {"tool": call.request.name, "arguments": on.arguments, "why": on.why, "reason": on.reason}
     return [WaitingCall(id=f"{call.key}@{on.step}", call=call.key, **about)]
 
