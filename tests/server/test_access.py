@@ -104,11 +104,7 @@ def test_roles(serve, library, memory, docs):
     library.ingest(NOTES)
     server = serve()
     user, reviewer, admin = (server.http(new_key(role, role)) for role in ("user", "reviewer", "admin"))
-    asked = {
-        "model": "wellread",
-        "messages": said("I live in Zanzibar. From now on, answer in French."),
-        "user": "admin",
-    }
+    asked = {"model": "wellread", "messages": said("I live in Zanzibar. From now on, answer in French.")}
     assert "await review:" not in user.post("/v1/chat/completions", json=asked).text
     assert "await review: 1" in reviewer.post("/v1/chat/completions", json=asked | {"messages": said("Hi")}).text
     listed = reviewer.get("/api/proposals")

@@ -53,6 +53,8 @@ def test_with_no_keys_the_request_names_its_user(serve, memory, shop):
     assert "Oslo" in asking(server, **{"X-OpenWebUI-User-Id": "ada"})("Where do I live?")
     assert "Oslo" not in ask("Where do I live?", user="bob") + ask("Where do I live?")
     assert facts(memory, user="ada") == ["I live in Oslo."]
+    cited = server.openai().chat.completions.create(model="wellread", messages=said("Where do I live?"), user="ada")
+    assert "Oslo" in server.http().get(cited.citations[0]["url"]).text
     with pytest.raises(openai.BadRequestError, match="user must be a text"):
         ask("Hello", user=["ada"])
 
@@ -78,6 +80,18 @@ def test_a_front_end_names_any_user_and_another_key_only_its_own(serve, memory, 
     others += [bob("Where do I live?", user=name) for name in ("ada", "../ada", "ada\n", "a" * 300)]
     assert not any(city in each for each in others for city in ("Oslo", "Rome"))
 
+    def link(key, user):
+        asked = server.openai(keys[key]).chat.completions.create
+        return asked(model="wellread", messages=said("Where do I live?"), user=user).citations[0]["url"]
+
+    own, forwarded = link("ada", "kim"), link("front", "ada")
+    assert ["Rome" in server.http(key).get(own).text for key in (keys["ada"], keys["bob"], None)] == [
+        True,
+        False,
+        False,
+    ]
+    assert "Oslo" in server.http().get(forwarded).text
+
     run = server.openai(keys["ada"]).chat.completions.create(model="shop", messages=said("order"), user="kim").run
     assert server.http(keys["bob"]).post(f"/api/runs/{run}/approve").status_code == 404
     assert server.http(keys["ada"]).post(f"/api/runs/{run}/approve").json()["answer"] == "Ordered soup."
@@ -94,6 +108,15 @@ def test_a_keys_budget_and_rules_bind_all_its_users(served, serve, library, memo
     with pytest.raises(openai.RateLimitError, match="budget of ada"):
         ask("How much is the rent?", user="lee")
     assert [each["user"] for each in server.http(key).get("/api/usage").json()["spending"]] == [sub_user("ada", "kim")]
+
+
+def test_a_keys_users_share_its_rate_limit(serve):
+    key = new_key("ada")
+    post, statuses = serve(rate_limit=2).http(key).post, []
+    for name in "abcd":
+        body = {"model": "wellread", "messages": said("Name it"), "user": name}
+        statuses.append(post("/v1/chat/completions", json=body, headers={"X-Wellread-Task": "title"}).status_code)
+    assert statuses[0] == 200 and 429 in statuses
 
 
 def test_a_resent_history_is_limited_and_no_model_reads_it_for_memory(served, serve, library, memory, home):

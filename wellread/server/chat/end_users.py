@@ -31,7 +31,7 @@ def for_end_user(desk: Desk, named: str | None, headers: Mapping[str, str]) -> D
         caller = replace(caller, user=member.user, role=member.role, collections=collections, is_forwarded=True)
     else:
         name = _usable(named, LONGEST_NAME - len(caller.user) - len(SEPARATOR))
-        caller = replace(caller, user=sub_user(caller.user, name), role="user")
+        caller = replace(caller, user=sub_user(caller.user, name))
     return Desk(desk.hub, caller, desk.address)
 
 

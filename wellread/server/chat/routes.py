@@ -67,7 +67,7 @@ async def complete(desk: AtDesk, http: Request) -> Response:
     if (canned := side_tasks.answer_to(request, http.headers)) is not None:
         answering = Canned(canned)
     else:
-        desk.hub.work.make_room()
+        desk.hub.work.make_room(desk.caller.user)
         answering = Answering(
             desk, target, request, await asyncio.to_thread(recognition.recognise, desk, target, request, http.headers)
         )
