@@ -177,7 +177,7 @@ class Progress:
 
 @dataclass(kw_only=True)
 class Receipt:
-    """What was erased, by id, and the places that were cleaned of it. It holds none of the words."""
+    """What was erased, by id, and the places that were cleaned of it. Only a dry run's holds any words."""
 
     facts: list[str] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
@@ -185,6 +185,12 @@ class Receipt:
     proposals: list[str] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
     cases: list[str] = field(default_factory=list)  # of the evaluation
+    shortened: list[str] = field(default_factory=list)  # messages that keep their other sentences
+    prompts: list[str] = field(default_factory=list)  # runs that were only offered it, and keep all their work
+    restored: list[str] = field(default_factory=list)  # older facts that hold again
+    referred: list[str] = field(default_factory=list)  # approved for others: they stay, and a reviewer is asked
+    dry_run: bool = False
+    texts: dict[str, str] = field(default_factory=dict)  # in a dry run, by id; of a shortened message, what it loses
     vectors: int = 0
     cached_replies: int = 0
     places: list[str] = field(default_factory=list)

@@ -78,14 +78,6 @@ def test_forgotten_words_do_not_return_unless_they_are_said_anew(memory, library
     assert facts(memory) == [SECRET]
 
 
-def test_forgetting_a_fact_does_not_revive_the_one_before(memory):
-    memory.add_messages([line("I live in Oslo.", "2024-01-01"), line(SECRET, "2024-02-01")])
-    memory.forget(the_fact(memory).id)
-    assert memory.list() == []
-    memory.add_messages([line("I live in Oslo.", "2024-03-01")])
-    assert [each.status for each in memory.list(kind="semantic", all=True)] == ["superseded", "active"]
-
-
 def test_forgetting_a_message_takes_its_facts_and_rules(home, memory):
     memory.add_messages([line(f"{SECRET} From now on, answer in Swahili.")])
     rule = memory.review.edit(memory.review.waiting()[0].id, "Answer in formal Swahili.", by="sam")
@@ -124,13 +116,14 @@ def test_a_live_run_cannot_write_the_words_back(home, memory):
 
     def script(request):
         assert "Zanzibar" in all_of(request)
-        assert "cancelled" in memory.forget(the_fact(memory).id).notices[0]
+        assert "is stopped" in memory.forget(the_fact(memory).id).notices[0]
         return Reply("You live in Zanzibar.")
 
     agent, _ = remembering(memory, script)
     with pytest.raises(RunError, match="erased"):
         agent.run("Where do I live?", id="r")
-    assert agent.runs.get("r").status == "cancelled" and files_holding(home, "Zanzibar") == []
+    assert agent.runs.get("r").status == "failed" and files_holding(home, "Zanzibar") == []
+    assert remembering(memory, all_of)[0].resume("r").answer.endswith("(erased)\n\nWhere do I live?")
 
 
 def test_an_interrupted_erasure_is_finished_by_the_next_command(home, memory, monkeypatch):

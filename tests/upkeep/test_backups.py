@@ -103,7 +103,7 @@ def test_a_running_server_sees_a_restore_and_keys_are_not_rolled_back(cli, libra
 
         assert search() == ["About puffins."]
         assert "--replace" in cli.json("restore", backup, status=2)["error"]
-        assert "is back" in cli.json("restore", backup, "--replace")["notices"][0]
+        assert cli.json("restore", backup, "--replace")["notices"] == []
         assert search() == ["About wombats."]
         assert "About puffins" not in answer().choices[0].message.content
         assert server.http(revoked).get("/v1/models").status_code == 401

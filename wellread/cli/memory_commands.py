@@ -6,6 +6,7 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from wellread.cli.arguments import setting_flags
@@ -84,9 +85,12 @@ def _forget(memory: Memory, arguments: Namespace) -> int:
     if arguments.all == bool(arguments.ids):
         raise UsageError("Give either ids, which `wellread memory list` shows, or --all --yes.")
     user, by = arguments.user or "default", person() or "the user"
-    if arguments.all and not arguments.yes:
-        raise UsageError(f"This erases every memory, proposal and run of {user}, for good. Add --yes to go on.")
-    receipt = memory.forget_user(user, by=by) if arguments.all else memory.forget(*arguments.ids, by=by)
+    if arguments.all and not (arguments.yes or arguments.dry_run):
+        raise UsageError(
+            f"This erases every memory, proposal and run of {user}, for good. Add --yes to go on, or --dry-run to see."
+        )
+    forget = partial(memory.forget_user, user) if arguments.all else partial(memory.forget, *arguments.ids)
+    receipt = forget(by=by, dry_run=arguments.dry_run)
     return report(arguments, "receipt", asdict(receipt))
 
 

@@ -169,20 +169,35 @@ def _trials(result: Json) -> Table:
 
 
 def receipt_lines(receipt: Json) -> Iterator[Text]:
-    yield styled(("Erased", "bold"))
-    for name, label in (
-        ("facts", "fact"),
-        ("messages", "message"),
-        ("episodes", "episode"),
-        ("proposals", "proposal"),
-        ("runs", "run log"),
-        ("cases", "evaluation case"),
-    ):
-        if ids := receipt[name]:
-            yield styled(wrapped(f"{count_of(len(ids), label)}: {_preview(' '.join(ids))}", INDENT))
+    def listed(name: str, label: str, remark: str = "") -> Iterator[Text]:
+        ids, texts = receipt[name], receipt["texts"]
+        if any(each in texts for each in ids):
+            yield styled(f"{INDENT}{count_of(len(ids), label)}{remark}:")
+            yield from (styled(wrapped(f"{each}  {visible(texts.get(each, ''))}", 2 * INDENT)) for each in ids)
+        elif ids:
+            shown = " ".join(ids) if receipt["dry_run"] else _preview(" ".join(ids))
+            yield styled(wrapped(f"{count_of(len(ids), label)}{remark}: {shown}", INDENT))
+
+    yield styled(("Would be erased (nothing has changed)" if receipt["dry_run"] else "Erased", "bold"))
+    yield from listed("facts", "fact")
+    yield from listed("messages", "message")
+    yield from listed("shortened", "message", " in part")
+    yield from listed("episodes", "episode")
+    yield from listed("proposals", "proposal")
+    yield from listed("runs", "run log", ", where they have the words")
+    yield from listed("prompts", "run log", ", only where it was recalled")
+    yield from listed("cases", "evaluation case")
     yield styled(f"{INDENT}Vectors of memories: {receipt['vectors']:,}. Cached replies: {receipt['cached_replies']:,}.")
-    yield styled(("Rewritten, so that no deleted byte stays", "bold"))
-    yield from (styled(INDENT + place) for place in receipt["places"])
+    for name, label, heading in (
+        ("restored", "older fact", "Current again"),
+        ("referred", "proposal", "Kept until a reviewer decides"),
+    ):
+        if receipt[name]:
+            yield styled((heading, "bold"))
+            yield from listed(name, label)
+    if receipt["places"]:
+        yield styled(("Rewritten, so that no deleted byte stays", "bold"))
+        yield from (styled(INDENT + place) for place in receipt["places"])
 
 
 def _import(report: Json) -> Iterator[Text]:

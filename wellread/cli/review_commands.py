@@ -91,7 +91,7 @@ class _Stepper:
                 note(str(error))
 
     def _show(self, proposal: MemoryRecord, place: str) -> None:
-        related = [*filter(None, [proposal.replaces]), *proposal.conflicts]
+        related = [] if proposal.form == "erasure" else [*filter(None, [proposal.replaces]), *proposal.conflicts]
         others = []
         with opened(Namespace(**vars(self._arguments) | {"user": None})) as everyone:  # a team's rule may be another's
             for name in related:
@@ -105,9 +105,10 @@ class _Stepper:
         typed = self._read(f"{', '.join(CHOICES[:-1])} or {CHOICES[-1]}: ").strip().lower()
         match next((each for each in CHOICES if typed and each.startswith(typed)), None):
             case "approve":
-                is_rule = proposal.kind == "procedural"
+                is_rule = proposal.form == "rule"
                 scope = self._read(f"Scope ({SCOPES}) [{proposal.scope}]: ").strip() if is_rule else ""
-                note(f"Active for {review.approve(name, by=self._by, scope=scope or None).scope}.")
+                decided = review.approve(name, by=self._by, scope=scope or None)
+                note("Erased." if decided.form == "erasure" else f"Active for {decided.scope}.")
             case "reject":
                 review.reject(name, by=self._by, note=self._read("Why, for the audit log: "))
                 note("Rejected.")

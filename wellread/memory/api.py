@@ -27,12 +27,15 @@ from wellread.store.memory import spaces
 from wellread.store.memory.items import Item
 from wellread.store.memory.proposals import Proposal
 from wellread.store.memory.spaces import Space
+from wellread.store.users import owner_of
+from wellread.typecheck import typechecked
 
 KINDS = ("semantic", "episodic", "procedural")
 When = str | datetime.date
 Records = list[MemoryRecord]
 
 
+@typechecked
 class Memory:
     """The memories of one home. With `user`, it reaches that user's alone; without, each call may name one.
 
@@ -171,25 +174,21 @@ class Memory:
         space = self._holding(id)
         return self._record(space, editing.expire(self._bench(), space, id, _end_of("The expiry", when)))
 
-    def forget(self, *ids: str, by: str = "the user") -> Receipt:
-        """Erase these for good, with the messages that they rest on and all that was derived from them."""
-        bench, receipt, owners = self._bench(), Receipt(), {name: self._holding(name) for name in ids}
-        for space in {each.id: each for each in owners.values()}.values():
-            episodes.settle(bench, space)
-            forgetting.forget(bench, space, [name for name in ids if owners[name].id == space.id], by, receipt)
-        scrubbing.scrub(bench, receipt)
-        return receipt
+    def forget(self, *ids: str, by: str = "the user", dry_run: bool = False) -> Receipt:
+        """Erase these for good, with their words wherever those stand. `dry_run` only tells what would go.
 
-    def forget_user(self, user: str, *, by: str = "the user") -> Receipt:
-        """Erase all of a user's memories, proposals and runs, for good."""
-        bench, receipt, user = self._bench(), Receipt(), self._whose(checked_name("The user", user))
-        if space := bench.find(user):
-            forgetting.forget(bench, space, None, by, receipt)
-        else:
-            with bench.database.writing() as connection:
-                forgetting.delete_runs(connection, user, receipt)
-        scrubbing.scrub(bench, receipt, even_if_clean=True)
-        return receipt
+        What was approved for others goes only if it is named here, and this Memory has no `user`.
+        """
+        owners = {name: self._holding(name).user for name in ids}
+        names = {user: [name for name in ids if owners[name] == user] for user in owners.values()}
+        return forgetting.erase(self._bench(), names, by, as_reviewer=self._user is None, dry_run=dry_run)
+
+    def forget_user(self, user: str, *, by: str = "the user", dry_run: bool = False) -> Receipt:
+        """Erase all of a user's memories, proposals and runs, for good. What was approved for others stays."""
+        user = self._whose(checked_name("The user", user))
+        with self._bench().database.reading() as connection:
+            theirs = sorted(each for each in forgetting.every_user(connection) if owner_of(each) == user)
+        return forgetting.erase(self._bench(), dict.fromkeys([user, *theirs]), by, dry_run=dry_run)
 
     def reindex(self, *, user: str | None = None) -> int:
         """Rebuild a user's index, and switch to this Memory's preset. Gives how many memories were embedded."""

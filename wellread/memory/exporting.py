@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from wellread.llm.messages import Json
 from wellread.memory.bench import ASSISTANT, USER
 from wellread.memory.histories import written
-from wellread.store.memory import chores, proposals, spaces, traces
+from wellread.store.memory import chores, proposals, shared, spaces, traces
 from wellread.store.memory.items import Evidence, Item, Items
 
 VERSION = 1
@@ -31,7 +31,7 @@ def lines(connection: sa.Connection, user: str) -> Iterator[Json]:
             yield _line("fact", **own, **_state(item), evidence=_evidence(evidence[item.id]))
         else:
             yield _line("episode", id=item.key, text=item.text, subject=item.subject, **_state(item))
-    for each in proposals.of_space(connection, space):
+    for each in (each for each in proposals.of_space(connection, space) if each.kind != shared.ERASURE):
         yield _line(
             "proposal",
             memory=each.name,

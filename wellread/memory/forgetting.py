@@ -1,234 +1,275 @@
 """Erasing memories from the record, with all that was derived from them."""
 
-import re
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
-from wellread.agent.erasure import Erased, erase_runs
+from wellread.agent.erasure import Erased, erase_runs, texts_in
+from wellread.memory import episodes, facts, run_erasure, scrubbing
 from wellread.memory.bench import Bench
-from wellread.memory.language.wording import stands_in
-from wellread.memory.procedures import scope_of_user
-from wellread.memory.tombstones import FEWEST_WORDS, digest_of
+from wellread.memory.erased_words import ErasedWords, split
+from wellread.memory.erasure_plan import ErasurePlan, plan_erasure
+from wellread.memory.language.wording import gist, stands_in
+from wellread.memory.tombstones import digest_of, digest_of_everything
 from wellread.observing import observed
 from wellread.results import Receipt
-from wellread.retrieval.analyzer import fold, surface
 from wellread.store import evaluation, runs
-from wellread.store.memory import proposals, spaces, traces
-from wellread.store.memory.items import Evidence, Item, Items
+from wellread.store.memory import chores, proposals, shared, spaces, traces
+from wellread.store.memory.items import Item, Items
 from wellread.store.memory.proposals import Proposal
-from wellread.store.memory.spaces import Space
 
-SHORTEST_SOUGHT = 12  # characters; a shorter text of few words is too common to erase wherever it stands
-LONG = 40  # characters, from which no longer phrase begins with the same words by chance
-_CLAUSE_ENDS = r"(?! (?!(?:and|but|so|now|too|again|with|since|because)\b)[a-z])"
 MOST_NAMED = 10
 
 
-@dataclass
-class _Doomed:
-    items: dict[int, Item] = field(default_factory=dict)
-    proposals: dict[int, Proposal] = field(default_factory=dict)
-    words: list[tuple[str, str]] = field(default_factory=list)  # each text that is to go, and its message's id
-    echoes: list[tuple[str, str]] = field(default_factory=list)  # likewise of replies, which may be stock phrases
-
-    def values(self) -> list[str]:
-        """What the facts say, such as a city."""
-        return [each.details["value"] for each in self.items.values() if each.details.get("value")]
-
-    def holds(self) -> Callable[[str], bool]:
-        """Whether a text has one of them as a whole clause: "I like tea" does not stand in "I like tea tree oil"."""
-        sought = [words for words in {surface(text) for text, _ in self.words} if _is_telling(words)]
-        patterns = {words: re.compile(r"\W*".join(map(re.escape, words.split())) + _CLAUSE_ENDS) for words in sought}
-
-        def holds(text: str) -> bool:
-            plain = surface(text) if patterns else ""
-            return any(
-                words in plain and (len(words) > LONG or pattern.search(fold(text)))
-                for words, pattern in patterns.items()
-            )
-
-        return holds
-
-
-def _is_telling(words: str) -> bool:
-    return len(words.split()) >= FEWEST_WORDS or len(words.strip()) >= SHORTEST_SOUGHT
-
-
 @observed("delete_memory")
-def forget(bench: Bench, space: Space, names: Sequence[str] | None, by: str, receipt: Receipt) -> None:
-    """None means all of the user's memories and runs. Call `scrubbing.scrub` afterwards."""
-    with bench.writing(space) as items:
-        connection, own = items.connection, proposals.of_space(items.connection, space)
-        doomed = _gather(items, own, names)
-        holds, private = doomed.holds(), scope_of_user(space.user)
-        if names is not None:
-            _add_whatever_holds(items, own, doomed, holds)
-        shared = [each for each in doomed.proposals.values() if each.approved_at and each.scope != private]
-        if shared:
-            _erase_from_other_users(connection, shared, by, receipt)
-        facts = [each.name for each in doomed.items.values()]
-        sources, took_part = (
-            {f"memory:{name}" for name in facts},
-            {each.run for each in doomed.items.values() if each.run},
-        )
-        erased = erase_runs(
-            connection,
-            space.user,
-            origins={each.run for each in doomed.items.values() if each.run and each.details.get("is_task")},
-            readers={*traces.uses_of(connection, facts), *took_part},
-            sources=sources,
-            holds=holds if names is not None else lambda text: False,
-        )
-        _erase(items, doomed, by, receipt)
-        threads = {
-            each.thread: each.said for each in sorted(doomed.items.values(), key=lambda each: -each.said) if each.run
-        }
+def erase(
+    bench: Bench,
+    names: Mapping[str, Collection[str] | None],
+    by: str,
+    *,
+    as_reviewer: bool = False,
+    dry_run: bool = False,
+) -> Receipt:
+    """`names` are by user. None means all that they have.
 
-        def is_derived(item: Item) -> bool:
-            follows = item.said >= threads.get(item.thread or item.details.get("thread"), float("inf"))
-            return follows or item.run in took_part or drew_on(item, sources)
-
-        erase_what_runs_left(connection, erased, [space], is_derived, by, receipt)
-        now = time.time()
-        traces.add_tombstones(
-            connection, space.user, {digest_of(space.user, *each): now for each in doomed.words + doomed.echoes}
-        )
-        if names is None:
-            delete_runs(connection, space.user, receipt)
-        else:
-            receipt.notices += _still_mentioned(doomed, items.every())
+    A dry run does the same work and rolls it back, so that it cannot differ from the real one.
+    """
+    receipt = Receipt(dry_run=dry_run)
+    for space in filter(None, (bench.find(user) for user, own in names.items() if own is not None)):
+        episodes.settle(bench, space)
+        bench.embedder(space)  # it is loaded before the write lock is taken
+    with bench.database.writing() as connection:
+        for user, own in names.items():
+            if found := spaces.find(connection, user):
+                forget(bench, Items(connection, found), own, by, receipt, as_reviewer=as_reviewer)
+            elif own is None:
+                delete_runs(connection, user, receipt)
+        if dry_run:
+            connection.rollback()
+            return receipt
+    scrubbing.scrub(bench, receipt, even_if_clean=True)
+    return receipt
 
 
-def delete_runs(connection: sa.Connection, user: str, receipt: Receipt) -> None:
+def every_user(connection: sa.Connection) -> set[str]:
+    with_runs = {each.user for each in runs.newest(connection, None)}
+    with_cases = {each.user for each in evaluation.cases_of(connection, None)}
+    return with_runs | with_cases | {each.user for each in spaces.every(connection)}
+
+
+def forget(
+    bench: Bench, items: Items, names: Collection[str] | None, by: str, receipt: Receipt, *, as_reviewer: bool = False
+) -> None:
+    """None means all of the user's memories and runs. Commit, and then call `scrubbing.scrub`."""
+    connection, user = items.connection, items.space.user
+    plan, before = plan_erasure(items, names, as_reviewer=as_reviewer), items.every()
+    team = [each for each in plan.proposals.values() if each.kind == "semantic" and shared.was_shared(connection, each)]
+    if team:  # a rule is added to each request as it is sent, so no log holds it
+        words = ErasedWords((), ((each.text, "") for each in team))
+        _erase_from_runs(connection, None, words, [each.name for each in team], [], by, receipt)
+    if names is None:
+        delete_runs(connection, user, receipt, items.space.key)
+    else:
+        gone = [*plan.items.values(), *(each for each, _ in plan.shortened.values())]
+        # A run goes whole with its task, and when its own reply or episode is named.
+        whole = [each for each in plan.items.values() if each.details.get("is_task") or each.name in names]
+        _erase_from_runs(connection, user, plan.words, [each.name for each in gone], whole, by, receipt, gone)
+    _carry_out(bench, items, plan, by, receipt)
+    _add_tombstones(items, plan)
+    if names is not None:
+        _bring_back_older_facts(items, before, plan.facts, receipt)
+        receipt.notices += _still_mentioned(plan, items.every())
+
+
+def delete_runs(connection: sa.Connection, user: str, receipt: Receipt, space_key: str = "") -> None:
     rows = runs.newest(connection, None, user=user)
     receipt.cached_replies += sum(runs.blank(connection, row.id, 0) for row in rows)
     runs.delete(connection, [row.id for row in rows])
     receipt.cases += evaluation.drop(connection, user, lambda case: True)
     traces.drop_uses(connection, "run", (row.name for row in rows))
     receipt.runs = list(dict.fromkeys([*receipt.runs, *(row.name for row in rows)]))
+    traces.add_tombstones(connection, user, {digest_of_everything(user, key): time.time() for key in ("", space_key)})
 
 
-def drew_on(item: Item, sources: set[str]) -> bool:
-    return not sources.isdisjoint(item.details.get("sources", ()))
+def drew_on(item: Item, sources: Collection[str]) -> bool:
+    return any(each in sources for each in item.details.get("sources", ()))
+
+
+def _erase_from_runs(
+    connection: sa.Connection,
+    user: str | None,
+    words: ErasedWords,
+    names: Sequence[str],
+    whole: Sequence[Item],
+    by: str,
+    receipt: Receipt,
+    said: Sequence[Item] = (),
+) -> None:
+    """Of one user, or of everyone. `names` are the memories that had the words, and `said` those of them in hand."""
+    within = [Items(connection, each) for each in spaces.every(connection) if user in (None, each.user)]
+    sources, readers = {f"memory:{name}" for name in names}, {each.run for each in said if each.run}
+    began = {each.thread: each.said for each in sorted(said, key=lambda each: -each.said) if each.run and each.thread}
+
+    def retells(item: Item) -> bool:
+        """A reply or an episode outlives a run that is pruned, so it is judged by what it recorded."""
+        follows = item.said >= began.get(item.thread or item.details.get("thread", ""), float("inf"))
+        task, _, work = item.text.partition("\n") if item.form == "episode" else ("", "", item.text)
+        known, texts = set(gist(task)), (work, *texts_in(item.details.get("failures")))
+        return (follows or drew_on(item, sources)) and any(words.taken_out(each, known) != each for each in texts)
+
+    recipes = [each.name for each in said if each.form == "episode"]
+    for items in within:
+        left = []
+        for item in items.every():  # oldest first, since an episode can retell one that it recalled
+            if item.form == "episode" and item.run and item.name not in names and retells(item):
+                left.append(item)
+                sources.add(f"memory:{item.name}")
+        recipes += [each.name for each in left]
+        readers |= set(traces.uses_of(connection, [*names, *recipes]))
+    erased = Erased()
+    erase_runs(
+        connection,
+        user,
+        origins=[each.run for each in whole if each.run and each.role == "user" and each.details.get("is_task")],
+        readers=[each.run for each in whole if each.run and each.role != "user"],
+        with_later_runs=False,
+        erased=erased,
+    )
+    blanked, recallers = {row.name for row in erased.runs}, traces.uses_of(connection, recipes)
+    run_erasure.erase_words(
+        connection, user, words, whole=blanked, readers=readers, sources=sources, recallers=recallers, erased=erased
+    )
+    erase_what_runs_left(connection, erased, within, retells, by, receipt, recipes)
 
 
 def erase_what_runs_left(
     connection: sa.Connection,
     erased: Erased,
-    within: Iterable[Space],
+    within: Iterable[Items],
     is_derived: Callable[[Item], bool],
     by: str,
     receipt: Receipt,
+    also: Collection[str] = (),
 ) -> None:
     """Their replies and episodes, and rules drawn from those. What the user said in them is the user's own.
 
-    These outlive a run that is pruned, so `is_derived` tells them by what they recorded of it.
+    `is_derived` judges those whose run has been pruned.
     """
     names, existing = {row.name for row in erased.runs}, {row.name for row in runs.newest(connection, None)}
-    receipt.runs += [row.name for row in erased.runs if row.name not in receipt.runs]
+    receipt.runs = list(dict.fromkeys([*receipt.runs, *(row.name for row in erased.runs)]))
+    receipt.prompts = [name for name in dict.fromkeys([*receipt.prompts, *erased.prompts]) if name not in receipt.runs]
     receipt.cached_replies += erased.cached_replies
     receipt.cases += erased.cases
-    receipt.notices += [f"Run {name} had not ended, and was cancelled." for name in erased.cancelled]
+    receipt.notices += [f"Run {name} had not ended, and is cancelled." for name in erased.cancelled]
+    receipt.notices += [f"Run {name} was under way, and is stopped. It can be resumed." for name in erased.interrupted]
     for user in {user for user, _ in erased.answers}:
         said = (answer for whose, answer in erased.answers if whose == user)
         traces.add_tombstones(connection, user, {digest_of(user, answer, ""): time.time() for answer in said})
-    for space in within:
-        items = Items(connection, space)
-        of_runs = (each for each in items.every() if each.run and each.role != "user")
-        left = [each for each in of_runs if each.run in names or (each.run not in existing and is_derived(each))]
-        keys = {each.key for each in left if each.details.get("failures")}
-        drawn = [
-            proposal
-            for proposal in proposals.of_space(connection, space)
-            if proposal.kind == "procedural" and proposal.slot
-            if any(each.message in keys for each in proposals.evidence_of(connection, proposal))
+    for items in within:
+        left = [
+            each
+            for each in items.every()
+            if each.run and each.role != "user"
+            if each.run in names or each.name in also or (each.run not in existing and is_derived(each))
         ]
+        keys, plan = {each.key for each in left if each.details.get("failures")}, ErasurePlan()
+        plan.items = {each.id: each for each in left}
+        for proposal in proposals.of_space(connection, items.space) if keys else ():
+            grounds = proposals.evidence_of(connection, proposal)
+            if proposal.kind == "procedural" and proposal.slot and any(each.message in keys for each in grounds):
+                is_shared = shared.was_shared(connection, proposal)
+                (plan.referred if is_shared else plan.proposals)[proposal.id] = proposal
+                plan.dropped_evidence += [(proposal, each) for each in grounds if is_shared]
         if left:
-            _erase(items, _Doomed({each.id: each for each in left}, {each.id: each for each in drawn}), by, receipt)
+            _delete(items, plan, by, receipt)
 
 
-def _gather(items: Items, own: Sequence[Proposal], names: Sequence[str] | None) -> _Doomed:
-    """What was named, what rests on it, and the messages in which those words were said."""
-    named = [each for each in items.every() if names is None or each.name in names]
-    grounds = {each.id: proposals.evidence_of(items.connection, each) for each in own}
-    keys = {each.key for each in named if each.form == "message"}
-    chosen = [
-        each
-        for each in own
-        if names is None or each.name in names or any(ground.message in keys for ground in grounds[each.id])
-    ]
-    resting = [fact for key in keys for fact in items.resting_on(key)] if names is not None else []
-    doomed = _Doomed({each.id: each for each in (*named, *resting)}, {each.id: each for each in _versions(chosen, own)})
-    evidence: list[Evidence] = [each for id_ in doomed.proposals for each in grounds[id_]]
-    evidence += [each for listed in items.evidence(doomed.items).values() for each in listed]
-    messages = items.keyed("message", keys | {each.message for each in evidence if each.message is not None})
-    doomed.items |= {each.id: each for each in (*messages.values(), *items.keyed("episode", messages).values())}
-    doomed.items |= {each.id: each for each in items.replies_to(each.id for each in messages.values())}
-    for item in doomed.items.values():
-        is_echo = item.role == "assistant" and item.name not in (names or ())
-        (doomed.echoes if is_echo else doomed.words).append((item.text, item.key if item.form == "message" else ""))
-    doomed.words += [(each.quote, each.message or "") for each in evidence]
-    doomed.words += [(each.text, "") for each in doomed.proposals.values()]
-    return doomed
+def _carry_out(bench: Bench, items: Items, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
+    for fact, evidence in plan.requoted:
+        items.requote(fact, evidence, fact.details["value"] or fact.text)  # it stays, with only its own words
+    _delete(items, plan, by, receipt)
+    for message, left in plan.shortened.values():
+        _shorten(bench, items, message, left, receipt)
 
 
-def _add_whatever_holds(items: Items, own: Sequence[Proposal], doomed: _Doomed, holds: Callable[[str], bool]) -> None:
-    every, values = items.every(), doomed.values()
-    evidence = items.evidence(each.id for each in every if each.form == "fact")
-    keys = {each.key for each in doomed.items.values()}
-    for item in every:
-        if holds(item.text):
-            doomed.items[item.id] = item
-        for each in evidence.get(item.id, ()) if item.id not in doomed.items else ():
-            is_shared = each.message in keys and any(stands_in(value, each.quote) for value in values)
-            if is_shared or holds(each.quote):
-                items.requote(item, each, item.details["value"] or item.text)  # it stays, with only its own words
-    for proposal in own:
-        if holds(proposal.text) or any(holds(each.quote) for each in proposals.evidence_of(items.connection, proposal)):
-            doomed.proposals[proposal.id] = proposal
+def _shorten(bench: Bench, items: Items, message: Item, left: str, receipt: Receipt) -> None:
+    receipt.shortened.append(message.name)
+    receipt.vectors += len(items.pieces("memory_id", [message.id]))
+    _show(receipt, message.name, " ".join(split(message.text, lambda sentence: sentence not in left)[1]))
+    until = message.until if facts.WITHDRAWN in message.details else None
+    shortened = items.update(message, text=left, until=until, expires=None)
+    for fact in items.resting_on(message.key):  # it lapses only with the facts that stay
+        facts.supersede(items, fact, fact.until, fact.successor)
+    items.set_pieces({message.id: bench.pieces(items.space, [shortened])[0]})
+    chores.renew_extraction(items.connection, items.space, shortened)
 
 
-def _versions(chosen: Sequence[Proposal], own: Sequence[Proposal]) -> list[Proposal]:
-    """Each version of a rule carries the words of the first."""
-    names, rules = {each.name for each in chosen}, [each for each in own if each.kind == "procedural" and each.previous]
-    while (
-        more := {
-            name for each in rules if {each.name, each.previous} & names for name in (each.name, each.previous or "")
-        }
-        - names
-    ):
-        names |= more
-    return [each for each in own if each.name in names]
-
-
-def _erase_from_other_users(connection: sa.Connection, shared: Sequence[Proposal], by: str, receipt: Receipt) -> None:
-    """A team fact was in other users' prompts. A rule is added to each request as it is sent, so no log holds it."""
-    names = [each.name for each in shared if each.kind == "semantic"]
-    holds = _Doomed(words=[(each.text, "") for each in shared]).holds()
-    readers, sources = traces.uses_of(connection, names), {f"memory:{name}" for name in names}
-    erased = erase_runs(connection, None, readers=readers, sources=sources, holds=holds)
-    erase_what_runs_left(connection, erased, spaces.every(connection), lambda each: drew_on(each, sources), by, receipt)
-
-
-def _erase(items: Items, doomed: _Doomed, by: str, receipt: Receipt) -> None:
-    receipt.vectors += len(items.pieces("memory_id", doomed.items)) + len(doomed.proposals)
-    items.delete(list(doomed.items))
+def _delete(items: Items, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
+    connection = items.connection
+    receipt.vectors += len(items.pieces("memory_id", plan.items)) + len(plan.proposals)
+    items.delete(list(plan.items))
     for form, listed in (("fact", receipt.facts), ("message", receipt.messages), ("episode", receipt.episodes)):
-        listed[:] = dict.fromkeys([*listed, *(each.name for each in doomed.items.values() if each.form == form)])
-    for proposal in doomed.proposals.values():
-        proposals.erase(items.connection, proposal, by)
-        receipt.proposals.append(proposal.name)
-        receipt.notices += [f"{proposal.name} was active for {proposal.scope}."] if proposal.status == "active" else []
-    traces.drop_uses(items.connection, "memory", [*(each.name for each in doomed.items.values()), *receipt.proposals])
-    spaces.count_unscrubbed(items.connection, items.space, 1)
+        listed[:] = dict.fromkeys([*listed, *(each.name for each in plan.items.values() if each.form == form)])
+    for proposal in plan.proposals.values():
+        if proposal.kind == shared.ERASURE:
+            shared.close_request(connection, proposal)
+        elif proposal.name not in receipt.proposals:
+            proposals.erase(connection, proposal, by)
+            receipt.proposals.append(proposal.name)
+            receipt.notices += [f"{proposal.name} was active for {proposal.scope}."] * (proposal.status == "active")
+    for proposal, evidence in plan.dropped_evidence:
+        shared.drop_evidence(connection, proposal, evidence)
+    for proposal in (each for each in plan.referred.values() if each.name not in receipt.referred + receipt.proposals):
+        shared.ask_to_erase(connection, items.space, proposal)
+        receipt.referred.append(proposal.name)
+        receipt.notices.append(
+            f"{proposal.name} was approved for others, so it stays, with its words, unless a reviewer agrees to erase "
+            "it. The request goes to the review queue."
+        )
+    erased = (each for each in plan.proposals.values() if each.kind != shared.ERASURE)
+    rows: list[Item | Proposal] = [*plan.items.values(), *erased, *plan.referred.values()]
+    for each in rows:
+        _show(receipt, each.name, each.text)
+    traces.drop_uses(connection, "memory", [*(each.name for each in plan.items.values()), *receipt.proposals])
+    spaces.count_unscrubbed(connection, items.space, 1)
 
 
-def _still_mentioned(doomed: _Doomed, remaining: Iterable[Item]) -> list[str]:
-    values = doomed.values()
-    names = [each.name for each in remaining if any(stands_in(value, each.text) for value in values)]
+def _show(receipt: Receipt, name: str, text: str) -> None:
+    if receipt.dry_run:
+        receipt.texts[name] = text
+
+
+def _add_tombstones(items: Items, plan: ErasurePlan) -> None:
+    """Words that a later fact says too are covered only up to the time of what was forgotten."""
+    user, now = items.space.user, time.time()
+    then = max((each.said for each in plan.items.values()), default=now)
+    gone = [*plan.items.values(), *(each for each, _ in plan.shortened.values())]
+    texts = [*plan.said, *((each.text, each.key if each.form == "message" else "") for each in gone)]
+    times = {digest_of(user, text, key): then if plan.still_said.stand_in(text) else now for text, key in texts}
+    traces.add_tombstones(items.connection, user, times)
+
+
+def _bring_back_older_facts(items: Items, before: Sequence[Item], gone: Sequence[Item], receipt: Receipt) -> None:
+    """It is as if the forgotten fact had never been said."""
+    forgotten = {each.name: each for each in gone}
+    for fact in items.with_ids(each.id for each in before if each.successor in forgotten).values():
+        last = replace(fact, until=None)
+        while last.successor in forgotten:
+            last = forgotten[last.successor]
+        if fact.form == "fact" and facts.supersede(items, fact, last.until, last.successor).until is None:
+            receipt.restored.append(fact.name)
+            _show(receipt, fact.name, fact.text)
+
+
+def _still_mentioned(plan: ErasurePlan, remaining: Iterable[Item]) -> list[str]:
+    values = [each.details["value"] for each in plan.facts if each.details.get("value")]
+    names = [
+        each.name
+        for each in remaining
+        if plan.still_said.stand_in(each.text) or any(stands_in(value, each.text) for value in values)
+    ]
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
     listed = " ".join(names[:MOST_NAMED])
-    return [f"Other memories mention the same thing in other words, and were kept: {listed}{more}"] if names else []
+    return [f"Other memories mention the same thing, and are kept: {listed}{more}"] if names else []

@@ -15,6 +15,7 @@ from wellread.memory.language.wording import gist, is_denial
 from wellread.store.memory import proposals
 from wellread.store.memory.items import Evidence, Items
 from wellread.store.memory.proposals import Proposal
+from wellread.store.memory.shared import ERASURE
 
 TEAM = "team"
 SCOPES = "user, user:NAME, team, collection:NAME or agent:NAME"
@@ -115,6 +116,13 @@ def approve(
     proposals.approve(connection, proposal, wanted, by, note)
 
 
+def approve_erasure(connection: sa.Connection, request: Proposal, by: str, seen: str) -> None:
+    """The caller then erases what it names."""
+    _only_people("approve")
+    check_seen(connection, request, seen)
+    proposals.log(connection, request, "approved", by)
+
+
 def close(
     connection: sa.Connection, proposal: Proposal, how: Literal["rejected", "revoked"], by: str, note: str
 ) -> None:
@@ -130,6 +138,8 @@ def edit(
 ) -> Proposal:
     """The new version is only proposed. An active one stays in force until that is approved."""
     connection = items.connection
+    if proposal.kind == ERASURE:
+        raise UsageError(f"{proposal.name} asks to erase {proposal.previous}. Approve or reject it, or edit that one.")
     if proposal.status == "replaced":
         raise _conflict(connection, proposal)
     if scope is None and proposal.status == "revoked" and proposal.kind == "procedural":
@@ -162,6 +172,7 @@ def _conflict(connection: sa.Connection, proposal: Proposal, consequence: str = 
     remedy = {
         "proposed": "Use `review approve` or `review reject`.",
         "active": "To end it or choose another scope, use `review revoke` first.",
+        "erased": "What it named is gone.",
         "replaced": f"It has a newer version, which `wellread memory why {name}` shows.",
     }.get(
         status,

@@ -2,54 +2,42 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from wellread.agent.erasure import erase_runs
+import sqlalchemy as sa
+
+from wellread.agent.erasure import Erased, erase_runs
 from wellread.ingest import removal
 from wellread.ingest.sentences import sentence_spans
 from wellread.ingest.workbench import Workbench
 from wellread.memory import forgetting, scrubbing
 from wellread.memory.bench import Bench
-from wellread.paths import Subtrees
+from wellread.paths import Subtrees, ancestry
 from wellread.results import Receipt, RemoveReport
 from wellread.retrieval.analyzer import surface
 from wellread.store import batches, chunks, collections, documents
 from wellread.store.collections import Collection
-from wellread.store.memory import spaces
+from wellread.store.memory import spaces, traces
+from wellread.store.memory.items import Items
 
 FEWEST_WORDS = 6
 
 
 def purge(bench: Workbench, memory: Bench, collection: Collection, paths: Sequence[str]) -> RemoveReport:
-    """Runs are found by the document's id, by its path and by its sentences, so that a rename hides none."""
     receipt, asked = Receipt(), Subtrees(paths)
-    names = re.compile("|".join(rf"{re.escape(path.rstrip(os.sep))}(?![\w-]|\.\w)" for path in paths))
     with bench.ingest_lock(collection.name).held("Waiting for an ingest to finish."):
         with bench.database.reading() as connection:
             before = {each.id: each.path for each in documents.every(connection, collection)}
-            own = chunks.of_documents(
-                connection, [id_ for id_, path in before.items() if path in asked], collection.embedder
-            )
-        said = {sentence for stored in own for sentence in _sentences(stored.chunk.text)}
-
-        def holds(text: str) -> bool:
-            return bool(paths and names.search(text)) or (bool(said) and not said.isdisjoint(_sentences(text)))
-
+            said = _sentences_of(connection, collection, [id_ for id_, path in before.items() if path in asked])
         report = removal.remove(bench, collection, paths)
         with bench.database.writing() as connection:
             gone = {id_ for path, id_ in documents.former(connection, collection) if path in asked} | before.keys()
             gone -= {each.id for each in documents.every(connection, collection)}
-            sources = {f"document:{id_}" for id_ in gone}
-            erased = erase_runs(connection, None, sources=sources, holds=holds)
-            forgetting.erase_what_runs_left(
-                connection,
-                erased,
-                spaces.every(connection),
-                lambda each: forgetting.drew_on(each, sources) or holds(each.text),
-                "a purge",
-                receipt,
-            )
+            _erase_copies(connection, paths, gone, said, receipt)
+            marks = dict.fromkeys(map(traces.digest_of_document, [*paths, *gone]), time.time())
+            traces.add_tombstones(connection, traces.owner_of_documents(collection.key), marks)
             removed = Subtrees(collections.removals_of(connection, collection))
             for other in collections.every(connection):
                 if any(each.path in asked for each in documents.every(connection, other)):
@@ -61,8 +49,52 @@ def purge(bench: Workbench, memory: Bench, collection: Collection, paths: Sequen
         finally:
             scrubbing.scrub(memory, receipt, even_if_clean=True)
     receipt.places.append(f"the index of collection {collection.name}")
-    problems = [each for each in report.problems if each.path not in removed and not (gone or erased.runs)]
+    problems = [each for each in report.problems if each.path not in removed and not (gone or receipt.runs)]
     return replace(report, problems=problems, purged=receipt)
+
+
+def purge_again(connection: sa.Connection, collection: Collection, marks: Container[str], receipt: Receipt) -> int:
+    """In a backup's record, whatever has one of these tombstones. Counts the documents."""
+    present = {each.id: each.path for each in documents.every(connection, collection)}
+    places = [*documents.former(connection, collection), *((path, id_) for id_, path in present.items())]
+    marked = [
+        (path, id_)
+        for path, id_ in places
+        if any(each in marks for each in map(traces.digest_of_document, [id_, *ancestry(path)]))
+    ]
+    ids = {id_ for _, id_ in marked}
+    said = _sentences_of(connection, collection, list(ids & present.keys()))
+    documents.delete(connection, collection, list(ids & present.keys()))
+    if marked:
+        _erase_copies(connection, [path for path, _ in marked], ids, said, receipt)
+    return len(ids & present.keys())
+
+
+def _erase_copies(
+    connection: sa.Connection, paths: Sequence[str], ids: Iterable[int], said: set[str], receipt: Receipt
+) -> None:
+    """Runs are found by the document's id, by its path and by its sentences, so that a rename hides none."""
+    names = re.compile("|".join(rf"{re.escape(path.rstrip(os.sep))}(?![\w-]|\.\w)" for path in paths))
+    sources, erased = {f"document:{id_}" for id_ in ids}, Erased()
+
+    def holds(text: str) -> bool:
+        return bool(paths and names.search(text)) or (bool(said) and not said.isdisjoint(_sentences(text)))
+
+    erase_runs(connection, None, sources=sources, holds=holds, erased=erased)
+    within = [Items(connection, each) for each in spaces.every(connection)]
+    forgetting.erase_what_runs_left(
+        connection,
+        erased,
+        within,
+        lambda each: forgetting.drew_on(each, sources) or holds(each.text),
+        "a purge",
+        receipt,
+    )
+
+
+def _sentences_of(connection: sa.Connection, collection: Collection, ids: Sequence[int]) -> set[str]:
+    own = chunks.of_documents(connection, ids, collection.embedder)
+    return {sentence for stored in own for sentence in _sentences(stored.chunk.text)}
 
 
 def _sentences(text: str) -> Iterator[str]:

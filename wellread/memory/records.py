@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from wellread.agent.results import iso
 from wellread.memory import procedures, remainders
 from wellread.memory.results import Decision, MemoryRecord, Quotation
-from wellread.store.memory import proposals
+from wellread.store.memory import proposals, shared
 from wellread.store.memory.items import Evidence, Item, Items
 from wellread.store.memory.proposals import DecisionRow, Proposal
 
@@ -34,13 +34,17 @@ def records_of(items: Items, rows: Sequence[Item | Proposal]) -> list[MemoryReco
 def record_of_proposal(connection: sa.Connection, row: Proposal, reader: str | None = None) -> MemoryRecord:
     """Another user reads a shared rule without the words that it came from."""
     evidence = proposals.evidence_of(connection, row) if reader in (None, row.user) else []
+    kind, form = row.kind, "rule" if row.kind == "procedural" else "fact"
+    if row.kind == shared.ERASURE:  # it takes the kind of what it would erase
+        target = proposals.named(connection, row.previous or "")
+        kind, form = target.kind if target else "semantic", shared.ERASURE
     return MemoryRecord(
         id=row.name,
-        kind=row.kind,
+        kind=kind,
         text=row.text,
         status=row.status,
         sources=_sources(evidence),
-        form="rule" if row.kind == "procedural" else "fact",
+        form=form,
         user=row.user,
         scope=row.scope,
         subject="assistant" if row.kind == "procedural" else "team",

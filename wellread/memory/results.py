@@ -14,7 +14,7 @@ class Quotation:
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryRecord:
-    """`kind` is semantic, episodic or procedural; `form` is fact, message, episode or rule.
+    """`kind` is semantic, episodic or procedural; `form` is fact, message, episode, rule or erasure (a request).
 
     `status` is active, superseded, expired or withheld, or for what needs a reviewer: proposed, active, rejected,
     revoked or replaced. `sources` lists the ids of the messages that it rests on.
@@ -54,7 +54,7 @@ class MemoryHit(MemoryRecord):
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    """An entry of the audit log. `action` is approved, rejected, revoked, edited, replaced or erased."""
+    """An entry of the audit log. `action` is approved, rejected, revoked, edited, replaced, erased or restored."""
 
     proposal: str
     action: str

@@ -7,16 +7,20 @@ import sqlalchemy as sa
 
 from wellread.agent.record import checked_name
 from wellread.errors import NotFoundError
-from wellread.memory import procedures
+from wellread.memory import forgetting, procedures, scrubbing
 from wellread.memory.bench import Bench
 from wellread.memory.histories import checked_words
 from wellread.memory.records import decision_of, record_of_proposal
 from wellread.memory.results import Decision, MemoryRecord
 from wellread.redaction import redacted
-from wellread.store.memory import proposals, spaces
+from wellread.results import Receipt
+from wellread.store.memory import proposals, shared, spaces
+from wellread.store.memory.items import Items
 from wellread.store.memory.proposals import Proposal
+from wellread.typecheck import typechecked
 
 
+@typechecked
 class Review:
     """The queue of proposals. `by` names the person who decides, for the audit log. No tool or hook may decide."""
 
@@ -37,9 +41,20 @@ class Review:
 
         `seen` is the status that the reviewer saw. If it has another by now, nothing changes and this raises.
         """
-        with self._bench().database.writing() as connection:
-            procedures.approve(connection, self._named(connection, id), scope, _person(by), redacted(str(note)), seen)
-            return record_of_proposal(connection, self._named(connection, id))
+        bench, by, note = self._bench(), _person(by), redacted(note)
+        with bench.database.writing() as connection:
+            proposal = self._named(connection, id)
+            if proposal.kind != shared.ERASURE:
+                procedures.approve(connection, proposal, scope, by, note, seen)
+            else:
+                procedures.approve_erasure(connection, proposal, by, seen)
+                space = spaces.holding(connection, proposal.name)
+                assert space and proposal.previous
+                forgetting.forget(bench, Items(connection, space), [proposal.previous], by, Receipt(), as_reviewer=True)
+            record = record_of_proposal(connection, self._named(connection, id))
+        if proposal.kind == shared.ERASURE:
+            scrubbing.scrub(bench, Receipt())
+        return record
 
     def reject(self, id: str, *, by: str, note: str = "") -> MemoryRecord:
         return self._close(id, "rejected", by, note)

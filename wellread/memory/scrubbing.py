@@ -1,14 +1,17 @@
 """Rewriting the files that held what was erased. A crash before that ends leaves it to the next use of memory."""
 
 import logging
+import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from wellread.errors import IndexOutageError, StoreError
 from wellread.memory.bench import Bench
 from wellread.results import Receipt
 from wellread.store import files
-from wellread.store.database import Database
-from wellread.store.locks import Lock
+from wellread.store.database import RECORD_FILE, STAGE, Database
+from wellread.store.failures import explained
+from wellread.store.locks import HomeLock, Lock
 from wellread.store.memory import spaces
 from wellread.store.memory.spaces import Space
 from wellread.store.serving import keys
@@ -36,6 +39,7 @@ def finish_scrubbing(bench: Bench) -> None:
 def scrub(bench: Bench, receipt: Receipt, *, even_if_clean: bool = False) -> None:
     if not (even_if_clean or _dirty(bench.database)):
         return
+    receipt.notices += _clear_copies(bench.database.home)
     # One at a time, or two would count the same erasure off twice, and a later one would pass for done.
     with bench.database.lock("scrub").held():
         dirty = _dirty(bench.database)
@@ -53,6 +57,21 @@ def scrub(bench: Bench, receipt: Receipt, *, even_if_clean: bool = False) -> Non
         receipt.notices.append("Qdrant has deleted the points, and decides when their bytes leave its disk.")
     elif bench.database.is_shared and not bench.settings.qdrant_url:
         receipt.notices.append("Other machines scrub their indexes within a minute, or when they next start.")
+
+
+def _clear_copies(home: Path) -> list[str]:
+    """Deletes what a killed restore or backup left in the home, and names the copies that people keep there."""
+
+    def leftovers() -> list[Path]:
+        return [*home.glob(STAGE), *home.glob(".*.partial"), *home.glob("*/.*.partial")]
+
+    if leftovers():
+        with HomeLock(home, "backup").held("Waiting for a backup or a restore to finish."), explained(home):
+            for folder in leftovers():
+                if folder.name == STAGE or (folder / RECORD_FILE).exists():
+                    shutil.rmtree(folder)
+    kept = [*home.glob(f"{RECORD_FILE}.damaged-*[0-9]"), *home.glob("*.zip"), *home.glob("*/*.zip")]
+    return [f"{file} is beyond erasure, and may have the words. Delete it if you can." for file in sorted(kept)]
 
 
 def _dirty(database: Database) -> list[Space]:

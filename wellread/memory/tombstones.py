@@ -24,3 +24,8 @@ def digest_of(user: str, text: str, key: str) -> str:
     """A bare "Yes" is known only together with its message's id, so that every other "Yes" is left alone."""
     words = surface(text)
     return traces.digest(user, words if words.strip() else text, "" if len(words.split()) >= FEWEST_WORDS else key)
+
+
+def digest_of_everything(user: str, space_key: str) -> str:
+    """Stands for all that a user had, runs included. The key tells this home's user from a namesake in another."""
+    return traces.digest(user, "", "everything", space_key)

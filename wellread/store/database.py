@@ -18,6 +18,7 @@ T = TypeVar("T")
 Transaction = AbstractContextManager[sa.Connection]
 BUSY_SECONDS = 120
 RECORD_FILE = "wellread.db"  # in a home, and in a backup
+STAGE = "restoring"  # the folder of a home in which a restore unpacks its backup
 as_json = partial(json.dumps, ensure_ascii=False)
 upgrading = threading.Lock()  # Alembic keeps its context in module globals
 

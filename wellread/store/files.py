@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -51,6 +51,15 @@ def content(connection: sa.Connection, digest: str) -> bytes | None:
 def use(connection: sa.Connection, run_id: int, digests: Iterable[str]) -> None:
     if new := set(digests) - set(connection.scalars(sa.select(file_uses.c.digest).filter_by(run_id=run_id))):
         connection.execute(sa.insert(file_uses), [{"run_id": run_id, "digest": each} for each in new])
+
+
+def are_used_by(connection: sa.Connection, run_id: int) -> bool:
+    return connection.scalar(sa.select(file_uses.c.digest).filter_by(run_id=run_id).limit(1)) is not None
+
+
+def contents_of(connection: sa.Connection, run_id: int) -> Iterator[bytes]:
+    digests = list(connection.scalars(sa.select(file_uses.c.digest).filter_by(run_id=run_id)))
+    return (content(connection, each) or b"" for each in digests)
 
 
 def share(connection: sa.Connection, run_id: int, fork_id: int) -> None:

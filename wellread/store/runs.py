@@ -176,6 +176,16 @@ def blank(connection: sa.Connection, id_: int, after: int) -> int:
     """Empty a run's payloads, and tell how many cached replies went with them."""
     connection.execute(sa.update(run_events).filter_by(run_id=id_).where(run_events.c.seq > after).values(payload={}))
     connection.execute(sa.delete(file_uses).filter_by(run_id=id_))
+    return drop_cached_replies(connection, id_)
+
+
+def rewrite(connection: sa.Connection, id_: int, changed: Sequence[Event]) -> None:
+    """Only erasure changes a payload."""
+    for event in changed:
+        connection.execute(sa.update(run_events).filter_by(run_id=id_, seq=event.seq).values(payload=event.payload))
+
+
+def drop_cached_replies(connection: sa.Connection, id_: int) -> int:
     return connection.execute(sa.delete(cached_replies).filter_by(run_id=id_)).rowcount
 
 

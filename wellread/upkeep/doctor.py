@@ -16,13 +16,12 @@ from wellread.memory.bench import Bench
 from wellread.results import Check, Diagnosis, Receipt
 from wellread.settings import Settings
 from wellread.store import collections, schema, snapshots
-from wellread.store.database import RECORD_FILE, Database
+from wellread.store.database import RECORD_FILE, STAGE, Database
 from wellread.store.failures import explained
 from wellread.store.locks import HomeLock
 from wellread.store.memory import spaces
 from wellread.upkeep import surroundings
 from wellread.upkeep.derived import Derived, mended
-from wellread.upkeep.restoring import STAGE
 from wellread.upkeep.tidying import tidy
 
 

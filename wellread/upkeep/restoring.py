@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from wellread.agent.record import Record
 from wellread.agent.runs import interrupt
 from wellread.errors import StoreError, UsageError, WellreadError
 from wellread.ingest.workbench import ingest_lock
-from wellread.memory.bench import MemoryFollower
+from wellread.memory.bench import Bench, MemoryFollower
 from wellread.memory.scrubbing import rebuilding
 from wellread.paths import PathLike, identify
 from wellread.results import BackupReport
@@ -24,15 +25,15 @@ from wellread.retrieval.keeper import Keeper
 from wellread.settings import Settings
 from wellread.store import collections, runs, schema, snapshots
 from wellread.store.collections import Collection
-from wellread.store.database import RECORD_FILE, Database
+from wellread.store.database import RECORD_FILE, STAGE, Database
 from wellread.store.failures import explained
 from wellread.store.locks import HomeLock
 from wellread.store.memory import spaces
 from wellread.store.memory.spaces import Space
 from wellread.store.sqlite import Sqlite
 from wellread.upkeep.backup import FORMAT, MANIFEST, SETTINGS, scratch
+from wellread.upkeep.reapplying import reapply
 
-STAGE = "restoring"
 Part = Collection | Space
 _HALTED = "It was under way when a backup was made, and may have gone on since. Check that before you resume it."
 
@@ -45,17 +46,16 @@ def restore(settings: Settings, file: PathLike, replace: bool) -> BackupReport:
     with HomeLock(home, "backup").held(waiting), explained(home), scratch(home / STAGE) as stage:
         created = _unpack(source, stage)
         with closing(Sqlite(stage)) as staged:
-            holds, notices = snapshots.counts(staged), _halt_runs(staged)
+            notices = _halt_runs(staged)
             notices += [] if settings.database_url else _set_aside_if_damaged(home / RECORD_FILE, replace)
             with closing(Database.of(settings)) as database:
-                if any(snapshots.counts(database).values()):
-                    if not replace:
-                        place, other = (database.place, "database") if database.is_shared else (home, "--home")
-                        raise UsageError(
-                            f"{place} is not empty. Add --replace to lose what it holds, or name another {other}."
-                        )
-                    notices.append("What was forgotten, removed or revoked in memory since that backup is back.")
+                if any(snapshots.counts(database).values()) and not replace:
+                    place, other = (database.place, "database") if database.is_shared else (home, "--home")
+                    raise UsageError(
+                        f"{place} is not empty. Add --replace to lose what it holds, or name another {other}."
+                    )
                 notices += _swap(staged, database, settings)
+            holds = snapshots.counts(staged)
         notices += _take_settings(stage / SETTINGS, home / SETTINGS)
     return BackupReport(path=str(source), created=created, holds=holds, notices=notices)
 
@@ -110,7 +110,7 @@ def _set_aside_if_damaged(record: Path, replace: bool) -> list[str]:
             file.rename(aside + ending)
     return [
         f"The damaged record is now {aside}; delete it when you no longer need it. Restart any server on this home, "
-        "and check `wellread keys list` for keys that were revoked since the backup."
+        "and do again what you erased or revoked since the backup, keys included: a damaged record cannot tell."
     ]
 
 
@@ -136,6 +136,7 @@ def _swap(staged: Database, database: Database, settings: Settings) -> list[str]
         _with_no_ingest(database, _parts(staged)),
         closing(Follower(database, settings)) as of_documents,
         closing(MemoryFollower(database, settings)) as of_memory,
+        closing(Bench(staged, settings)) as bench,
     ):
 
         def keeper(part: Part) -> Keeper[Any]:
@@ -151,7 +152,7 @@ def _swap(staged: Database, database: Database, settings: Settings) -> list[str]
                     collections.switch(connection, part)
                 else:
                     spaces.update(connection, part, generation=generation)
-        snapshots.put_in_place(staged, database)
+        notices = snapshots.put_in_place(staged, database, partial(reapply, bench=bench))
         try:
             for part in coming:
                 keeper(part).catch_up(part)
@@ -160,8 +161,10 @@ def _swap(staged: Database, database: Database, settings: Settings) -> list[str]
                 if all(part.key != each.key for each in coming):
                     keeper(part).drop_all(part)
         except StoreError as error:
-            return [f"The record is restored, but the indexes are not ready: {error} Then run `wellread doctor`."]
-    return []
+            notices.append(
+                f"The record is restored, but the indexes are not ready: {error} Then run `wellread doctor`."
+            )
+    return notices
 
 
 def _take_settings(staged: Path, own: Path) -> list[str]:

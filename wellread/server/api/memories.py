@@ -7,6 +7,7 @@ from pydantic import Field
 
 from wellread.memory.results import Explanation, ImportReport, MemoryHit, MemoryRecord
 from wellread.results import Receipt
+from wellread.server.access import Forbidden
 from wellread.server.api.shapes import Body, listing
 from wellread.server.doors import AtDesk, Paged
 from wellread.server.replies import reply
@@ -77,9 +78,16 @@ def correct_memory(desk: AtDesk, id: str, body: Correction) -> Response:
 
 
 @router.delete("/memories/{id}", response_model=Receipt)
-def forget_memory(desk: AtDesk, id: str) -> Response:
-    """Erase it for good, with all that was derived from it."""
-    return reply(desk.forget(id))
+def forget_memory(desk: AtDesk, id: str, dry_run: bool = False, ask_reviewer: bool = False) -> Response:
+    """Erase it for good, with its words wherever they stand. `dry_run` only lists what would go.
+
+    Only a reviewer erases a rule or a team fact that is active for others. With `ask_reviewer`, you ask for that.
+    """
+    memory = desk.why(id).memory
+    is_shared = memory.status == "active" and memory.scope != f"user:{memory.user}"
+    if is_shared and not (dry_run or ask_reviewer or desk.caller.has("reviewer")):
+        raise Forbidden("It was approved for others, so a reviewer must erase it. Add ?ask_reviewer=true to ask.")
+    return reply(desk.forget(id, dry_run=dry_run))
 
 
 @router.get("/usage", response_model=listing("spending", Spending), tags=["usage"])

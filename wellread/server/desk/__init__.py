@@ -4,7 +4,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from wellread.assistant.shelf import checked_query
-from wellread.memory import episodes, procedures, prompting, scrubbing
+from wellread.errors import NotFoundError
+from wellread.memory import episodes, forgetting, procedures, prompting, scrubbing
 from wellread.memory.api import Memory, memory_on
 from wellread.memory.middleware import LONGEST_QUERY
 from wellread.memory.prompting import Recollection
@@ -57,13 +58,28 @@ class Desk:
             own = {each.name for each in runs.newest(connection, None, user=self.caller.user)} if about.uses else set()
         return replace(about, uses=[each for each in about.uses if each.run in own])
 
-    def forget(self, name: str) -> Receipt:
-        """Erasing what a reviewer has approved for others would revoke it."""
-        about = self.memory.why(name)
-        for each in (about.memory, *about.history, *about.derived):
-            if each.status == "active" and each.scope != f"user:{self.caller.user}":
-                self.caller.require("reviewer")
-        return replace(self.memory.forget(name, by=self.caller.user), places=["the record", "your memory index"])
+    def forget(self, name: str, *, dry_run: bool = False) -> Receipt:
+        """What was approved for others goes only if a reviewer names it. Otherwise reviewers are asked."""
+        self.memory.why(name)  # another's memory does not exist
+        bench, user = self.hub.memory, self.caller.user
+        is_reviewer = self.caller.has("reviewer")
+        receipt = forgetting.erase(bench, {user: [name]}, user, as_reviewer=is_reviewer, dry_run=dry_run)
+        with self.hub.database.reading() as connection:
+            own = {each.name for each in runs.newest(connection, None, user=user)}
+        return replace(
+            receipt,
+            places=[] if dry_run else ["the record", "your memory index"],
+            texts={id_: text for id_, text in receipt.texts.items() if self._may_read(id_)},
+            prompts=[each for each in receipt.prompts if each in own],
+        )
+
+    def _may_read(self, name: str) -> bool:
+        """A team fact's erasure also takes it from other users' replies."""
+        try:
+            self.memory.why(name)
+        except NotFoundError:
+            return False
+        return True
 
     def usage(self, month: str | None = None) -> list[Spending]:
         """An admin sees everyone's."""

@@ -1,5 +1,6 @@
 """The caller's memories: listing, adding, correcting and forgetting."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -7,6 +8,7 @@ from fastapi import APIRouter, Form, Response
 
 from wellread.errors import UsageError
 from wellread.memory.results import MemoryRecord
+from wellread.results import Receipt
 from wellread.server.desk import Desk
 from wellread.server.doors import AtDesk
 from wellread.server.pages import rendering
@@ -53,12 +55,23 @@ def correct(desk: AtDesk, id: str, text: Words = "") -> Response:
 
 @router.get("/{id}/forget")
 def confirm_forgetting(desk: AtDesk, id: str) -> Response:
-    return rendering.page(desk, "forget", about=desk.why(id))
+    return _confirmation(desk, id, desk.forget(id, dry_run=True))
 
 
 @router.post("/{id}/forget")
-def forget(desk: AtDesk, id: str) -> Response:
+def forget(desk: AtDesk, id: str, seen: Words = "") -> Response:
+    if seen and seen != _digest_of(plan := desk.forget(id, dry_run=True)):
+        return _confirmation(desk, id, plan, ["Nothing was erased, because this list has changed. Please check it."])
     return rendering.page(desk, "receipt", receipt=desk.forget(id))
+
+
+def _confirmation(desk: Desk, id: str, plan: Receipt, problems: Sequence[str] = ()) -> Response:
+    status, about = 409 if problems else 200, desk.why(id)
+    return rendering.page(desk, "forget", status, about=about, receipt=plan, seen=_digest_of(plan), problems=problems)
+
+
+def _digest_of(plan: Receipt) -> str:
+    return hashlib.sha256(ascii((plan.texts, plan.runs, plan.cases)).encode()).hexdigest()
 
 
 def _memories(

@@ -69,6 +69,12 @@ def finish(connection: sa.Connection, chore: Chore) -> bool:
     return bool(connection.execute(sa.delete(chores).filter_by(id=chore.id)).rowcount)
 
 
+def renew_extraction(connection: sa.Connection, space: Space, message: Item) -> None:
+    """For a message whose text has changed: what a model is reading of the old one is then not saved."""
+    if connection.execute(sa.delete(chores).filter_by(memory_id=message.id, kind="extract")).rowcount:
+        add(connection, space, "extract", [message])
+
+
 def queued(connection: sa.Connection, space: Space) -> set[int]:
     """The messages that a model has yet to read."""
     return set(connection.scalars(sa.select(chores.c.memory_id).filter_by(space_id=space.id, kind="extract")))

@@ -40,6 +40,15 @@ def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
+def owner_of_documents(collection_key: str) -> str:
+    """In place of a user's name, for the tombstones of purged documents. No name has a line break."""
+    return f"\n{collection_key}"
+
+
+def digest_of_document(path_or_id: object) -> str:
+    return digest(ascii(path_or_id))
+
+
 def tombstones(connection: sa.Connection, user: str) -> dict[str, float]:
     query = sa.select(forgotten.c.digest, forgotten.c.at).filter_by(owner=digest(user))
     return {row.digest: row.at for row in connection.execute(query)}

@@ -1,0 +1,169 @@
+"""What forgetting some memories takes with it, and what it must leave."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from wellread.memory.bench import ASSISTANT
+from wellread.memory.erased_words import ErasedWords, Phrases, split
+from wellread.memory.language.wording import stands_in
+from wellread.memory.tombstones import FEWEST_WORDS
+from wellread.retrieval.analyzer import surface
+from wellread.store.memory import proposals, shared
+from wellread.store.memory.items import Evidence, Item, Items
+from wellread.store.memory.proposals import Proposal
+
+
+@dataclass
+class ErasurePlan:
+    items: dict[int, Item] = field(default_factory=dict)
+    shortened: dict[int, tuple[Item, str]] = field(default_factory=dict)  # messages, each with what is left of it
+    requoted: list[tuple[Item, Evidence]] = field(default_factory=list)  # facts that stay, and quote erased words
+    proposals: dict[int, Proposal] = field(default_factory=dict)
+    dropped_evidence: list[tuple[Proposal, Evidence]] = field(default_factory=list)  # of proposals that stay
+    referred: dict[int, Proposal] = field(default_factory=dict)  # approved for others, so a reviewer decides
+    said: list[tuple[str, str]] = field(default_factory=list)  # each text that goes, and its message's id
+    still_said: Phrases = field(default_factory=lambda: Phrases(()))  # what facts that stay say too
+    words: ErasedWords = field(default_factory=lambda: ErasedWords((), ()))
+
+    @property
+    def facts(self) -> list[Item]:
+        return [each for each in self.items.values() if each.form == "fact"]
+
+
+def plan_erasure(items: Items, names: Collection[str] | None, *, as_reviewer: bool) -> ErasurePlan:
+    """None means all of the user's memories. `as_reviewer` lets a name erase what was approved for others."""
+    every, listed, plan = items.every(), proposals.of_space(items.connection, items.space), ErasurePlan()
+    own = [each for each in listed if each.kind != shared.ERASURE]
+    grounds = {each.id: proposals.evidence_of(items.connection, each) for each in own}
+    evidence = items.evidence(each.id for each in every if each.form == "fact")
+    named = [each for each in every if names is None or each.name in names]
+    keys = {each.key for each in named if each.form == "message"}
+    resting = [each for each in every if any(ground.message in keys for ground in evidence.get(each.id, ()))]
+    plan.items = {each.id: each for each in (*named, *resting)}
+
+    chosen = [
+        each
+        for each in own
+        if names is None or each.name in names or any(ground.message in keys for ground in grounds[each.id])
+    ]
+    decided = {
+        each.name for each in _versions([each for each in own if as_reviewer and each.name in (names or ())], own)
+    }
+    for each in _versions(chosen, own):
+        is_kept = each.name not in decided and shared.was_shared(items.connection, each)
+        (plan.referred if is_kept else plan.proposals)[each.id] = each
+        plan.dropped_evidence += [(each, ground) for ground in grounds[each.id] if is_kept]
+
+    quoted = [ground for fact in plan.facts for ground in evidence[fact.id]]
+    quoted += [ground for id_ in (*plan.proposals, *plan.referred) for ground in grounds[id_]]
+    plan.said = [(each.text, _key_of(each)) for each in plan.items.values() if not _is_written_from_a_run(each)]
+    plan.said += [(each.quote, each.message or "") for each in quoted]
+    plan.said += [(each.text, "") for each in plan.proposals.values()]
+    if names is not None:
+        _find_words(plan, [each for each in every if each.form == "fact"], evidence)
+        _add_messages(plan, items, every, quoted, evidence)
+        _add_proposals(plan, items, own, grounds)
+    erased = {each.name for each in plan.proposals.values()}
+    plan.proposals |= {each.id: each for each in listed if each.kind == shared.ERASURE and each.previous in erased}
+    return plan
+
+
+def _key_of(item: Item) -> str:
+    return item.key if item.form == "message" else ""
+
+
+def _is_written_from_a_run(item: Item) -> bool:
+    return item.form == "episode" and item.subject == ASSISTANT
+
+
+def _find_words(plan: ErasurePlan, facts: Sequence[Item], evidence: dict[int, list[Evidence]]) -> None:
+    """A current fact goes unnamed only as a copy of another current one, so an old version never takes it along."""
+    sought, current = (
+        ErasedWords((text for text, _ in plan.said), ()).anywhere,
+        plan.facts + list(plan.proposals.values()),
+    )
+    copies = {surface(each.text) for each in current if isinstance(each, Proposal) or each.until is None}
+    staying = []
+    for fact in (each for each in facts if each.id not in plan.items and sought.stand_in(each.text)):
+        if surface(fact.text) in copies or (fact.until is not None and copies):
+            plan.items[fact.id] = fact
+            plan.said += [(fact.text, ""), *((each.quote, each.message or "") for each in evidence[fact.id])]
+        else:
+            staying.append(fact.text)
+    plan.still_said = Phrases(text for text, _ in plan.said if any(stands_in(text, each) for each in staying))
+    told = [(each.text, each.details.get("value") or "") for each in plan.facts]
+    told += [(each.text, "") for each in plan.proposals.values() if each.kind == "semantic"]
+    plan.words = ErasedWords(
+        (text for text, _ in plan.said if not plan.still_said.stand_in(text)),
+        (each for each in told if not plan.still_said.stand_in(each[0])),
+    )
+
+
+def _add_messages(
+    plan: ErasurePlan,
+    items: Items,
+    every: Sequence[Item],
+    quoted: Sequence[Evidence],
+    evidence: dict[int, list[Evidence]],
+) -> None:
+    """A message loses the sentences that have the words, and goes if that leaves nothing of it."""
+    words, touched = plan.words, [each for each in plan.items.values() if each.form == "message"]
+    for item in (each for each in every if each.id not in plan.items and each.form != "fact"):
+        quotes = [each.quote for each in quoted if each.message == item.key and item.form == "message"]
+        if not quotes and not words.anywhere.stand_in(item.text):
+            continue
+
+        def goes(sentence: str, quotes: list[str] = quotes) -> bool:
+            is_quoted = any(stands_in(each, sentence) or stands_in(sentence, each) for each in quotes)
+            return is_quoted or (words.are_retold(sentence) if quotes else words.recalled.stand_in(sentence))
+
+        left, gone = split(item.text, goes)
+        if (
+            item.role == "user"
+            and gone
+            and len(surface(left).split()) >= FEWEST_WORDS
+            and not words.anywhere.stand_in(left)
+        ):
+            plan.shortened[item.id] = item, left
+        else:
+            plan.items[item.id], gone = item, [item.text]
+        if quotes:
+            plan.said += [(each, item.key) for each in gone]
+        touched += [item] if item.role == "user" else []
+    keys = {each.key for each in touched}
+    left_by_them = (*items.keyed("episode", keys).values(), *items.replies_to(each.id for each in touched))
+    plan.items |= {each.id: each for each in left_by_them}
+    told = [(each.text, each.details.get("value") or "") for each in plan.facts]
+    plan.words = words.including(text for text, _ in plan.said if not plan.still_said.stand_in(text))
+    for fact in (each for each in every if each.form == "fact" and each.id not in plan.items):
+        for ground in evidence[fact.id]:
+            shares_a_sentence = ground.message in keys and any(stands_in(value, ground.quote) for _, value in told)
+            if shares_a_sentence or plan.words.anywhere.stand_in(ground.quote):
+                plan.requoted.append((fact, ground))
+
+
+def _add_proposals(
+    plan: ErasurePlan, items: Items, own: Sequence[Proposal], grounds: dict[int, list[Evidence]]
+) -> None:
+    has_them = plan.words.anywhere.stand_in
+    for each in own:
+        if each.id in plan.proposals or each.id in plan.referred:
+            continue
+        quoting = [ground for ground in grounds[each.id] if has_them(ground.quote)]
+        is_kept = not has_them(each.text) and not (quoting and plan.words.are_retold(each.text))
+        if is_kept or shared.was_shared(items.connection, each):
+            plan.dropped_evidence += [(each, ground) for ground in quoting]
+            plan.referred |= {} if is_kept else {each.id: each}
+        else:
+            plan.proposals[each.id] = each
+
+
+def _versions(chosen: Sequence[Proposal], own: Sequence[Proposal]) -> list[Proposal]:
+    """Each version of a rule carries the words of the first."""
+    names, rules = {each.name for each in chosen}, [each for each in own if each.kind == "procedural" and each.previous]
+    while (
+        more := {name for each in rules if {each.name, each.previous} & names for name in (each.name, each.previous)}
+        - names
+    ):
+        names |= {name for name in more if name}
+    return [each for each in own if each.name in names]
