@@ -219,3 +219,13 @@ def test_an_edit_is_a_new_version_and_every_decision_is_logged(memory):
 def test_typed_output_stays_whole_and_the_review_is_a_notice(memory):
     run = remembering(memory, [{"value": 3}], output=int)[0].run("Always count in threes. How many?")
     assert run.output == 3 and "awaits review" in run.notices[0]
+
+
+def test_one_version_of_a_rule_is_active_and_none_replaces_what_its_reviewer_may_not_have_seen(memory):
+    rule = approved(memory, "Use metres.", "team")
+    feet, yards, miles = (memory.review.edit(rule.id, f"Use {unit}.", by="sam") for unit in ("feet", "yards", "miles"))
+    memory.review.approve(feet.id, by="sam")
+    with pytest.raises(WellreadError, match=f"would replace {feet.id}"):
+        memory.review.approve(yards.id, by="rita")
+    memory.review.approve(miles.id, by="sam")
+    assert texts(memory.list(kind="procedural")) == ["Use miles."]

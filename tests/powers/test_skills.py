@@ -66,3 +66,15 @@ def test_a_skill_that_an_agent_writes_needs_approval_and_then_exports(memory, cl
     assert cli.json("skills", "export", "out") == cli.json("skills", "export", "out")
     loads = [call("load_skill", name=name) for name in ("be-brief", "answer-in-french")]
     assert results([Skills(tmp_path / "out")], *loads) == ["Use ten words.", "Answer in French."]
+
+
+def test_an_export_leaves_out_other_users_rules_and_takes_back_revoked_ones(memory, cli, tmp_path):
+    own, _ = (
+        memory.review.approve(memory.add(text, "procedural", user=user).id, by="rita")
+        for text, user in (("Answer in French.", "default"), ("Never mention my divorce.", "ada"))
+    )
+    (written,) = cli.json("skills", "export", "out")["skills"]
+    assert "answer-in-french" in written
+    memory.review.revoke(own.id, by="rita")
+    (written,) = cli.json("skills", "export", "out", "--user", "ada")["skills"]
+    assert [str(each) for each in (tmp_path / "out").rglob("SKILL.md")] == [written] and "divorce" in written

@@ -19,7 +19,7 @@ from wellread.cli.streams import note, print_json
 from wellread.cli.typesetting import count_of, display, styled, wrapped
 from wellread.decoding import visible
 from wellread.errors import UsageError
-from wellread.powers.skill_export import export
+from wellread.powers.skill_export import export, withdraw
 from wellread.settings import load_settings
 from wellread.store.database import Database
 from wellread.store.memory import proposals
@@ -91,11 +91,22 @@ def _consent(database: Database, arguments: Namespace) -> int:
     return 0
 
 
+def _is_another_users(scope: str) -> bool:
+    return scope.startswith("user:") and scope != "user:default"
+
+
 def _export(database: Database, arguments: Namespace) -> int:
     with database.reading() as connection:
         active = proposals.for_reviewers(connection, waiting=False)
+        ended = {each.proposal for each in proposals.audit(connection)} - {each.name for each in active}
     rules = [each for each in active if each.kind == "procedural" and arguments.user in (None, each.user)]
-    written = export([each for each in rules if not each.local_only], Path(arguments.folder).expanduser().resolve())
+    if not arguments.user and (private := [each for each in rules if _is_another_users(each.scope)]):
+        note(f"Note: Other users' own rules were left out ({len(private)}). Name a user with --user to export theirs.")
+        rules = [each for each in rules if each not in private]
+    folder = Path(arguments.folder).expanduser().resolve()
+    for file in withdraw(ended, folder):
+        note(f"Note: Its rule is no longer active, so this skill was deleted: {file}")
+    written = export([each for each in rules if not each.local_only], folder)
     if kept := [each.name for each in rules if each.local_only]:
         note(f"Note: A skill cannot be marked as local-only, so these rules were left out: {', '.join(kept)}")
     told = [styled(f"Wrote {count_of(len(written), 'skill')}."), *(styled((str(each), "cyan")) for each in written)]

@@ -110,10 +110,25 @@ def approve(
     if proposal.status == "revoked" and proposal.kind == "procedural" and scope is None:
         raise UsageError(f"{proposal.name} was revoked for {proposal.scope}. Give a scope to approve it for: {SCOPES}.")
     earlier = {each.name for each in versions_before(connection, proposal)}
-    for other in proposals.for_reviewers(connection, waiting=False):
-        if other.name in earlier or (other.kind == proposal.kind == "semantic" and other.slot == proposal.slot):
-            proposals.close(connection, other, "replaced", by, f"By {proposal.name}.")
+    for other in _rivals(connection, proposal, earlier):
+        is_newer = other.name not in earlier and (other.approved_at or 0) > proposal.recorded
+        if is_newer and not _was_decided_by(connection, other, by):  # this reviewer may never have seen it
+            raise WellreadError(
+                f"{proposal.name} would replace {other.name}, which someone else has approved since: “{other.text}” "
+                f"Nothing was changed. Revoke {other.name} first, or reject this one."
+            )
+        proposals.close(connection, other, "replaced", by, f"By {proposal.name}.")
     proposals.approve(connection, proposal, wanted, by, note)
+
+
+def _rivals(connection: sa.Connection, proposal: Proposal, earlier: set[str]) -> list[Proposal]:
+    """What is active and cannot hold beside it: another version of the rule, or a team fact on the same thing."""
+    return [
+        other
+        for other in proposals.for_reviewers(connection, waiting=False)
+        if earlier.intersection(each.name for each in (other, *versions_before(connection, other)))
+        or (other.kind == proposal.kind == "semantic" and other.slot == proposal.slot)
+    ]
 
 
 def approve_erasure(connection: sa.Connection, request: Proposal, by: str, seen: str) -> None:

@@ -1,7 +1,7 @@
 """Approved rules as skills, which other agents and programs can load."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import yaml
@@ -11,7 +11,21 @@ from wellread.retrieval.analyzer import fold
 from wellread.store.memory.proposals import Proposal
 
 _WRITTEN_AS_A_SKILL = re.compile(r"Skill ([a-z0-9]+(?:-[a-z0-9]+)*): (.+)\n\n((?s:.+))")
+_RULE = re.compile(rb"(?m)^metadata:\s+rule: (\w+)")
 LONGEST_DESCRIPTION = 1024  # the format's own limit
+
+
+def withdraw(rules: Collection[str], folder: Path) -> list[Path]:
+    """Delete what an earlier export wrote for these rules, or a revoked one would go on working as a skill."""
+    deleted = []
+    for file in sorted(folder.glob("*/SKILL.md")):
+        try:
+            if (found := _RULE.search(file.read_bytes())) and found[1].decode() in rules:
+                file.unlink()
+                deleted.append(file)
+        except OSError as error:
+            raise WellreadError(f"{file} cannot be replaced: {error.strerror}. Name another folder.") from error
+    return deleted
 
 
 def export(rules: Sequence[Proposal], folder: Path) -> list[Path]:
