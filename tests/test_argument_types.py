@@ -14,13 +14,13 @@ from wellread.typecheck import typechecked
 # Wellread makes these and hands them out.
 RESULTS = {"Answer", "Citation", "Hit", "IngestReport", "MemoryRecord", "Passage", "Run", "RunContext", "SearchResult"}
 NOTHING_TO_CHECK = {"Middleware", "Plan", "ToolCall", "Usage", "Verdict"}  # a test may script a malformed call
-NOT_YET = {"Memory", "Runs"}
-CALLED = sorted(
-    name for name in set(wellread.__all__) - RESULTS - NOTHING_TO_CHECK - NOT_YET if not name.endswith("Error")
-)
+CALLED = sorted(name for name in set(wellread.__all__) - RESULTS - NOTHING_TO_CHECK if not name.endswith("Error"))
 OPENED = {
     "Agent": lambda home: Agent(model=ScriptedModel([]), home=home),
     "Library": wellread.Library,
+    "Memory": wellread.Memory,
+    "Review": lambda home: wellread.Memory(home).review,
+    "Runs": wellread.Runs,
     "Model": lambda home: Model("ollama:any"),
     "ScriptedModel": lambda home: ScriptedModel([]),
 }

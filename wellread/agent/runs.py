@@ -26,6 +26,7 @@ from wellread.settings import Settings, load_settings, one_of, positive_number
 from wellread.store import files, runs
 from wellread.store.database import Database
 from wellread.store.runs import Event, RunRow
+from wellread.typecheck import typechecked
 
 STATUSES = ("running", "waiting", "completed", "failed", "cancelled", "limit")
 DAY = 86_400
@@ -34,6 +35,7 @@ IN_DOUBT = ("in_doubt",)
 REJECTABLE = (*APPROVABLE, "gone", *IN_DOUBT)
 
 
+@typechecked
 class Runs:
     """The runs of one home. A decision is only recorded here: the agent's `resume` acts on it."""
 

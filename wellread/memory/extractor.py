@@ -175,8 +175,9 @@ class Extractor:
         with self._changed:
             if run:
                 self._own.remove(run)
-            elif user and not chore:
+            elif user:
                 self._users.remove(user)
+                self._users += [user] if chore else []  # users take turns, so that no import holds up the others
             self._changed.notify_all()
         return True
 
