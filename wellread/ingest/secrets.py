@@ -8,7 +8,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import PurePath
 
 from wellread.ingest.blocks import Block
@@ -34,7 +33,7 @@ _OF_A_TEMPLATE = re.compile(r"(?i)\.(example|sample|template|dist)$")
 _BACKUP = re.compile(rb"(?s)PK\x03\x04.{26}wellread-backup\.json")
 
 _ARMOUR = r"-{4,5} ?BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
-_OPENS_WITH_A_KEY = re.compile(rf"\W{{0,20}}{_ARMOUR}|(?:[#;].*\n\s*){{1,20}}{_ARMOUR}\s*\n[^.<]")
+_OPENS_WITH_A_KEY = re.compile(rf"\W{{0,20}}{_ARMOUR}|(?:[#;].*\n\s*+){{1,20}}{_ARMOUR}\s*\n[^.<]")
 # Between the lines may stand what a string, a quoted mail or a comment puts there.
 _BETWEEN_LINES = r"""[\s"'>#*+,|]|\\+[rn]|&#\w+;|(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]{0,200}"""
 _KEY_BODY = r"[A-Za-z0-9+/]{60}|(?=[A-Za-z+/]{0,59}\d|MII)[A-Za-z0-9+/=]{16,}+(?!\s*(?:\.\.|…))"
@@ -70,8 +69,8 @@ _ASSIGNED = re.compile(
 )
 # Password managers and .NET's settings put the name in one field and the value in the next.
 _PAIRED = re.compile(
-    r"""(?ix)\b(?:key|name|designation)["']?\s*[:=>]\s*["']?(?P<name>[\w .-]{1,40}?)["']?(?:</\w+>)?[\s,<"']+
-    value(?:\ \w+="\w+")?["']?\s*[:=>][ \t]*(?P<value>"[^"\n]{0,400}"|[^\n]{1,400})"""
+    r"""(?ix)\b(?:key|name|designation)["']?\s*+[:=>]\s*+["']?(?P<name>[\w .-]{1,40}?)["']?(?:</\w+>)?[\s,<"']{1,200}+
+    value(?:\ \w+="\w+")?["']?\s*+[:=>][ \t]*+(?P<value>"[^"\n]{0,400}"|[^\n]{1,400})"""
 )
 _NETRC = re.compile(r"\bmachine \S+\s+login \S+\s+(?P<name>password) (?P<value>\S+)")
 _IN_A_URL = re.compile(r"://[^\s/:@]{0,100}:(?P<value>[^\s/@]{1,200})@\w")
@@ -121,7 +120,7 @@ def reason_by_text(text: str, name: str = "") -> str | None:
     is_settings = sum(bool(_SETTING.match(line[:400])) for line in sample) >= SETTINGS_SHARE * len(sample)
     for key in _issued_keys(text):
         before = text[max(key.start() - 20, 0) : key.start()]
-        if re.search(r"(?:[?&]\w+|sha\d+)=$", before):  # a link to one file, as in a chat's export, or a digest
+        if re.search(r"[?&]\w+=$", before):  # a link to one file, as in a chat's export
             continue
         is_alone = len(lines) <= 1 and len(text.split()) <= 3
         if is_settings or is_alone or re.search(r"""(?:=|:\s*["'])[\s"']*$""", before):
@@ -144,7 +143,13 @@ def _issued_keys(text: str) -> Iterator[re.Match[str]]:
     for found in KEY_SHAPES.finditer(text):
         key = found[0]
         is_shown = key.startswith(("eyJ", "---")) or re.search(r"(?i)example|xxx|12345|abcde", key)
-        if not is_shown and len(set(key)) >= 12 and re.search(r"[A-Z0-9]", key[4:]) and _is_random(key):
+        is_a_digest = text.endswith("sha256=", 0, found.start())
+        if (
+            not (is_shown or is_a_digest)
+            and len(set(key)) >= 12
+            and re.search(r"[A-Z0-9]", key[4:])
+            and _is_random(key)
+        ):
             yield found
 
 
@@ -159,13 +164,14 @@ def _words_of(name: str) -> str:
 
 def _sets_a_secret(text: str) -> bool:
     named = (found for pattern in (_ASSIGNED, _PAIRED, _NETRC) for found in pattern.finditer(text))
-    for found in named:
-        if found[0].startswith("PASS:"):  # in a log of tests
-            continue
-        if not (_HINT.search(found["name"]) and _is_secret(found["name"], value := _value_of(found["value"]))):
+    # Each pair is judged once, since an export repeats them. "PASS:" is from a log of tests.
+    pairs = {found.group("name", "value") for found in named if _HINT.search(found["name"]) and found[0][:5] != "PASS:"}
+    opening = text[:100_000].lower()
+    for name, written in pairs:
+        if not _is_secret(name, value := _value_of(written)):
             continue
         # A default, such as postgres, is also the name of something else there.
-        if _is_strong(value) or text[:100_000].lower().count(value.lower()) <= 1:
+        if _is_strong(value) or opening.count(value.lower()) <= 1:
             return True
     return any(_is_strong(found["value"]) for found in _IN_A_URL.finditer(text))
 
@@ -173,7 +179,7 @@ def _sets_a_secret(text: str) -> bool:
 def _value_of(written: str) -> str:
     if written[0] in "\"'" and len(written) > 1 and written[-1] == written[0]:
         return written[1:-1]
-    return re.split(r"\s+#|</\w|[,;]?\s*$", written, maxsplit=1)[0]
+    return re.split(r"\s#|</\w", written, maxsplit=1)[0].rstrip().rstrip(",;")
 
 
 def _is_secret(name: str, value: str) -> bool:
@@ -204,8 +210,8 @@ def _is_strong(value: str) -> bool:
 
 def _has_a_column_of_secrets(lines: Sequence[str]) -> bool:
     """Any line may be the header, since titles stand above it and a table may be saved as plain text."""
-    headers = (at for at, line in enumerate(lines) if len(line) < 1000 and _HINT.search(line))
-    for at in islice(headers, 2000):
+    headers = {line: at for at, line in reversed(list(enumerate(lines))) if len(line) < 1000 and _HINT.search(line)}
+    for at in sorted(headers.values())[:2000]:
         for delimiter in (each for each in "|,;\t" if each in lines[at]):
             names = _cells(lines[at], delimiter)
             if max(map(len, names), default=0) > 40 or not any(map(_OF_AN_ACCOUNT.search, names)):
