@@ -218,3 +218,13 @@ def test_forgetting_a_fact_leaves_a_rule_from_the_same_message(memory):
     rule = memory.review.approve(memory.review.waiting()[0].id, by="rita", scope="team")
     receipt = memory.forget(fact_with(memory, "Zanzibar").id)
     assert (receipt.proposals, receipt.referred, memory.why(rule.id).memory.status) == ([], [], "active")
+
+
+def test_a_purged_file_stays_out_under_another_name_until_that_is_undone(home, docs, library):
+    write(docs / "a.md", "About wombats.")
+    library.ingest(write(docs / "pay.md", "The bonus for Quenneville is paid in March.").parent)
+    library.remove(docs / "pay.md", purge=True)
+    (docs / "pay.md").rename(docs / "old pay.md")
+    assert library.ingest(docs).skipped == {"removed": 1} and files_holding(home, "Quenneville") == []
+    library.remove(docs / "pay.md", undo=True)
+    assert library.ingest(docs).added == 1

@@ -154,7 +154,7 @@ def _why_unread(shelf: Shelf, collection: Collection, path: str, document: Docum
         return "It is newer than the last ingest, or holds nothing that a reader knows.", "Run `wellread ingest`."
     return (
         "Ingest skips it, as hidden, ignored, secret or no document.",
-        f"`wellread ingest {path}` reads it, or says why not.",
+        f"`wellread ingest {path}` reads it, or says why not. A file of secrets needs --allow-secrets.",
     )
 
 

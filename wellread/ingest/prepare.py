@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from wellread.decoding import decode, is_binary
 from wellread.errors import UnreadableError
@@ -15,9 +16,11 @@ from wellread.ingest.walk import Found, explain
 from wellread.ingest.workers import Workers
 from wellread.retrieval.encoders import Embedder
 from wellread.settings import Reading
-from wellread.store import documents
+from wellread.store import collections, documents
+from wellread.store.collections import Collection
 from wellread.store.database import Database
 from wellread.store.documents import DocumentRow
+from wellread.store.memory import traces
 
 FORESEEN_BYTES = 2_000_000
 MOST_NAMED_PARTS = 20
@@ -74,7 +77,15 @@ def foresee(found: Found, stored: DocumentRow | None, currency: Currency) -> Pre
 
 
 class Preparer:
-    def __init__(self, database: Database, embedder: Callable[[], Embedder], settings: Reading, workers: Workers):
+    def __init__(
+        self,
+        database: Database,
+        collection: Collection,
+        embedder: Callable[[], Embedder],
+        settings: Reading,
+        workers: Workers,
+    ) -> None:
+        self._collection = collection
         self._database, self._embedder, self._settings, self._workers = database, embedder, settings, workers
         self.currency, self.stop = Currency(settings), threading.Event()
 
@@ -84,9 +95,23 @@ class Preparer:
             return self.again(last)  # only the chunker is new
         if isinstance(loaded := _loaded(found, last, self._settings), Prepared):
             return loaded
+        if not last.digest and self._was_purged(loaded.digest):
+            return Prepared(last, skipped=skipping.REMOVED)
         return self.content(
             last, loaded, is_expected=found.is_named or last.digest is not None, allows_secrets=found.allows_secrets
         )
+
+    def _was_purged(self, digest: str) -> bool:
+        """Under another name, and that removal has not been undone."""
+        paths, tombstones = self._purges
+        return any(traces.digest_of_document((path, digest)) in tombstones for path in paths)
+
+    @cached_property
+    def _purges(self) -> tuple[list[str], dict[str, float]]:
+        with self._database.reading() as connection:
+            tombstones = traces.tombstones(connection, traces.owner_of_documents(self._collection.key))
+            removed = collections.removals_of(connection, self._collection)
+        return [path for path in removed if traces.digest_of_document(path) in tombstones], tombstones
 
     def _stands(self, last: DocumentRow, allows_secrets: bool) -> bool:
         """Whether the same bytes would give what is stored."""

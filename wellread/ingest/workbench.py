@@ -73,7 +73,7 @@ class Workbench:
 
     def tools(self, collection: Collection) -> tuple[Preparer, Pipeline]:
         embedder = cache(partial(embedder_of, collection, self.settings, self.database))  # loaded at the first change
-        preparer = Preparer(self.database, embedder, self.settings, self.workers)
+        preparer = Preparer(self.database, collection, embedder, self.settings, self.workers)
         return preparer, Pipeline(self.database, collection.embedder, embedder, self.settings.jobs, preparer.stop)
 
     def save(self, collection: Collection, batch: Sequence[Finished]) -> list[Finished]:

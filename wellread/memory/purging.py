@@ -29,14 +29,16 @@ def purge(bench: Workbench, memory: Bench, collection: Collection, paths: Sequen
     receipt, asked = Receipt(), Subtrees(paths)
     with bench.ingest_lock(collection.name).held("Waiting for an ingest to finish."):
         with bench.database.reading() as connection:
-            before = {each.id: each.path for each in documents.every(connection, collection)}
+            held = documents.every(connection, collection)
+            before = {each.id: each.path for each in held}
+            contents = [(top, each.digest) for each in held if each.size for top in asked.covering(each.path)]
             said = _sentences_of(connection, collection, [id_ for id_, path in before.items() if path in asked])
         report = removal.remove(bench, collection, paths)
         with bench.database.writing() as connection:
             gone = {id_ for path, id_ in documents.former(connection, collection) if path in asked} | before.keys()
             gone -= {each.id for each in documents.every(connection, collection)}
             _erase_copies(connection, paths, gone, said, receipt)
-            marks = dict.fromkeys(map(traces.digest_of_document, [*paths, *gone]), time.time())
+            marks = dict.fromkeys(map(traces.digest_of_document, [*paths, *gone, *contents]), time.time())
             traces.add_tombstones(connection, traces.owner_of_documents(collection.key), marks)
             removed = Subtrees(collections.removals_of(connection, collection))
             for other in collections.every(connection):

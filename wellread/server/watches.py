@@ -59,9 +59,10 @@ def _follow(hub: Hub, name: str, added: Sequence[str], stop: threading.Event) ->
             for report in hub.library.watch(*added, collection=name, stop=stop):
                 if any(counts := (report.added, report.updated, report.removed)):
                     log.info("Collection %s: %d added, %d updated, %d removed.", name, *counts)
-                for problem in sorted(set(report.problems) - told):
+                remarks = {*report.problems, *report.secrets, *report.stored_secrets}
+                for problem in sorted(remarks - told):
                     log.warning("Problem: %s: %s", problem.path, problem.reason)
-                told = set(report.problems)
+                told = remarks
                 if added:  # they are among its roots now
                     added = ()
                     break

@@ -13,6 +13,7 @@ from wellread.errors import NotFoundError, UsageError
 from wellread.ingest import overview, texts
 from wellread.ingest.loading import digest_of
 from wellread.ingest.reporting import remarks_on
+from wellread.ingest.screening import remark_on
 from wellread.paths import TEXT_PREFIX, UPLOADS, identify_root
 from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResult
 from wellread.retrieval.filters import Filter
@@ -181,6 +182,8 @@ class Documents:
 
     def _described(self, collection: Collection, row: DocumentRow, count: int) -> Document:
         problems, warnings = ([each.reason for each in remarks] for remarks in remarks_on(row))
+        if secret := remark_on(self._hub.shelf.bench.screen.judged(row), collection.name):
+            problems.append(secret.reason)
         return Document(
             id=row.id,
             collection=collection.name,
