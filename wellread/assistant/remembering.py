@@ -20,6 +20,7 @@ from wellread.memory.middleware import LONGEST_QUERY, RELEVANT, Remembering
 from wellread.memory.prompting import Recollection
 from wellread.store.memory.spaces import Space
 
+BY_AN_AGENT = "by_an_agent"  # in a run's context: the task is not the user's own words
 MOST_PASSAGES = 6
 LIKELY_MEANT = 0.5  # a cosine
 _ABOUT_THE_PAST = re.compile(r"(?i)\b(?:did|was|were|had|happened)\b")
@@ -92,6 +93,9 @@ class AssistantMemory(Remembering):
         ]
         command = f"wellread memory forget {' '.join(names[:3]) or 'ID'}"
         return f"A message cannot erase a memory. Check it with `wellread memory why`, then run `{command}`"
+
+    def _keeps(self, run: RunContext[Any]) -> bool:
+        return super()._keeps(run) and not run.context.get(BY_AN_AGENT)
 
     def _may_read(self, run: RunContext[Any]) -> bool:
         """A local model would repeat what it was given."""

@@ -19,6 +19,7 @@ from wellread.store import collections
 from wellread.store.database import Database
 from wellread.store.serving import keys, spending
 from wellread.store.serving.keys import Key, Member
+from wellread.store.users import SEPARATOR
 
 
 def run(arguments: Namespace) -> int:
@@ -43,7 +44,7 @@ def run(arguments: Namespace) -> int:
 
 def _keys(connection: sa.Connection, arguments: Namespace) -> Json:
     if arguments.action == "create":
-        user, readable = checked_name("The user", arguments.user), _collections(connection, arguments)
+        user, readable = _own_name(arguments.user), _collections(connection, arguments)
         key, secret = keys.create(connection, user, arguments.role, readable, forwards=arguments.front_end)
         return {"key": secret} | _described(key)
     if arguments.action == "list":
@@ -58,9 +59,15 @@ def _keys(connection: sa.Connection, arguments: Namespace) -> Json:
 def _users(connection: sa.Connection, arguments: Namespace) -> Json:
     if arguments.action == "list":
         return {"users": [asdict(each) for each in keys.every_member(connection)]}
-    member = Member(checked_name("The user", arguments.user), arguments.role, _collections(connection, arguments))
+    member = Member(_own_name(arguments.user), arguments.role, _collections(connection, arguments))
     keys.set_member(connection, member)
     return asdict(member)
+
+
+def _own_name(user: str) -> str:
+    if SEPARATOR in checked_name("The user", user):
+        raise UsageError(f"The user {user} holds {SEPARATOR}, which marks a sub-user. Choose a name without it.")
+    return user
 
 
 def _usage(connection: sa.Connection, arguments: Namespace) -> Json:

@@ -170,14 +170,16 @@ def _add_runs(action: AddCommand) -> None:
     on_a_run("resume", "go on after a crash, a failure or a limit")
 
     approve = on_a_run("approve", "approve the waiting calls, and go on")
-    approve.add_argument("--edit", metavar="JSON", help="""arguments to change, as in '{"quantity": 1}'""")
+    approve.add_argument(
+        "--edit", metavar="JSON", help="the call's new arguments; an optional one that you leave out is not passed"
+    )
     reject = on_a_run("reject", "reject the waiting calls, and go on")
     reject.add_argument("--reason", default="", help="for the model")
     settle = on_a_run("settle", "say what became of a call in doubt, and go on")
     settle.add_argument("outcome", choices=["done", "failed", "retry"], help="it took effect; it did not; run it again")
     settle.add_argument("--result", default="", help="what the model is told")
     for each in (approve, reject, settle):
-        each.add_argument("--call", metavar="KEY", help="only this call, such as 3.1")
+        each.add_argument("--call", metavar="ID", help="only this call, such as 3.1@7")
 
     send = on_a_run("send", "send a message into a run, for the model's next turn", goes_on=False)
     send.add_argument("text", nargs="+", metavar="TEXT")

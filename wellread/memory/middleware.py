@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from wellread.agent import family
-from wellread.agent.api import reachable_tools
+from wellread.agent.api import Agent, middleware_of, reachable_tools
 from wellread.agent.blocking import off_the_loop
 from wellread.agent.context import RunContext, step_of
 from wellread.agent.hooks import Aftercare, End, Reading
@@ -143,7 +143,7 @@ class Remembering(Aftercare, Reading):
         draft = intake.message(key or "", run.thread, "user", clean(run.task), state.start.at, run.user)
         draft = replace(draft, run=run.id, local_only="local_only" in state.marks, details={"is_task": True})
         reading = intake.read(draft)
-        if key is None or self._trial:
+        if key is None or not self._keeps(run):
             return space, reading, Taken()
         taken = intake.take(bench, space, [reading], extracts=bool(self._extractor), is_new_speech=True)
         if not taken.messages:  # the turn is regenerated, or a crash came before this step's commit
@@ -151,6 +151,10 @@ class Remembering(Aftercare, Reading):
         for told in dict.fromkeys(each.told for each in taken.outcomes):
             run.note(TOLD, told)
         return space, reading, taken
+
+    def _keeps(self, run: RunContext[Any]) -> bool:
+        """Whether the task, and so its reply and episode, enter memory."""
+        return not self._trial
 
     def _budget(self, run: RunContext[Any]) -> float:
         tokens = self._bench.settings.memory_tokens
@@ -224,6 +228,10 @@ class Remembering(Aftercare, Reading):
                 step.marks |= {"local_only"} if rule.local_only else set()
         self._record_uses(run, [each.name for each in kept])
         return replace(request, instructions=prompting.with_rules(request.instructions, [each.text for each in kept]))
+
+
+def has_memory(agent: Agent) -> bool:
+    return any(isinstance(each, Remembering) for each in middleware_of(agent))
 
 
 def collections_searched_by(tools: Iterable[AnyTool]) -> list[str]:

@@ -1,18 +1,21 @@
 """Who is calling, and what they may reach."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wellread.agent.record import checked_name
 from wellread.errors import WellreadError
 from wellread.server.hub import Hub
+from wellread.store.memory.traces import digest
 from wellread.store.serving import keys
 from wellread.store.serving.keys import Key
+from wellread.store.users import SEPARATOR, sub_user
 
 ROLES = ("user", "reviewer", "admin")  # each may do what those before it may
 COOKIE = "wellread_session"
 SESSION_SECONDS = 30 * 86_400
 FORWARDED_USER = ("x-wellread-user", "x-openwebui-user-id")
+LONGEST_NAME = 200
 
 
 class Unknown(WellreadError):
@@ -57,13 +60,38 @@ def identify(hub: Hub, headers: Mapping[str, str], cookie: str | None) -> Caller
             return _own(key, by_cookie=True)
         if not (key := keys.valid(connection, secret=secret.strip())):
             raise Unknown("That key is unknown or revoked. An admin makes one with `wellread keys create`.")
-        forwarded = next((headers[name] for name in FORWARDED_USER if headers.get(name)), None)
+        forwarded = forwarded_in(headers)
         if not key.forwards or not forwarded:
             return _own(key)
         member = keys.member(connection, checked_name("The forwarded user", forwarded))
     limits = [set(each) for each in (key.collections, member.collections) if each is not None]
     collections = tuple(sorted(set.intersection(*limits))) if limits else None
     return Caller(member.user, member.role, collections, key.name, is_forwarded=True)
+
+
+def forwarded_in(headers: Mapping[str, str]) -> str | None:
+    return next(filter(None, map(headers.get, FORWARDED_USER)), None)
+
+
+def acting_for(caller: Caller, named: str | None) -> Caller:
+    """With no keys, a request may name any user. Under an ordinary key, its names stay under the key's user."""
+    if not named or named == caller.user or caller.is_forwarded:
+        return caller
+    if caller.key is None:
+        return replace(caller, user=usable_name(named))
+    room = LONGEST_NAME - len(caller.user) - len(SEPARATOR)
+    return replace(caller, user=sub_user(caller.user, usable_name(named, room)))
+
+
+def for_forwarded_user(caller: Caller, headers: Mapping[str, str]) -> Caller:
+    """For use after the gate, which counts a key's rate under its own user. A browser acts as whoever signed in."""
+    return caller if caller.by_cookie else acting_for(caller, forwarded_in(headers))
+
+
+def usable_name(name: str, room: int = LONGEST_NAME) -> str:
+    """The protocol allows any text, so one that cannot be a name goes by its digest."""
+    is_usable = name.isprintable() and len(name) <= room and SEPARATOR not in name
+    return name if is_usable else digest(ascii(name))[:32]
 
 
 def start_session(hub: Hub, secret: str, earlier: str | None) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, HTTPException, Query, Request
 
 from wellread.llm.messages import Json
+from wellread.server.access import for_forwarded_user
 from wellread.server.desk import Desk
 from wellread.server.hub import Hub
 
@@ -21,7 +22,8 @@ def hub_of(request: Request) -> Hub:
 
 
 async def desk_of(request: Request) -> Desk:
-    return Desk(hub_of(request), request.state.caller, f"{request.scope['scheme']}://{request.headers['host']}")
+    caller = for_forwarded_user(request.state.caller, request.headers)
+    return Desk(hub_of(request), caller, f"{request.scope['scheme']}://{request.headers['host']}")
 
 
 @dataclass

@@ -15,13 +15,15 @@ from wellread.agent.state import ERASED
 from wellread.agent.transcript import fitting
 from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Message
-from wellread.memory.histories import written
 from wellread.memory.language.speech import sentences
 from wellread.memory.language.statements import claims_in
+from wellread.memory.middleware import has_memory
 from wellread.memory.tombstones import Tombstones
 from wellread.redaction import redacted
+from wellread.server.chat import speakers
 from wellread.server.chat.requests import ChatRequest
 from wellread.server.chat.side_tasks import NOT_READ, question_in
+from wellread.server.chat.unseen import remember_unseen
 from wellread.server.chat.versions import follow_edits, has_sent_history
 from wellread.server.desk import Desk
 from wellread.server.desk.runs import Target
@@ -42,8 +44,6 @@ MOST_LOOKED_AT = 200  # recent runs
 REPEATED = (
     "This request was made before and had effects, so it was not carried out again. To repeat it, ask in other words."
 )
-MOST_REMEMBERED = 200_000  # characters of the user's unseen messages in one request, since each is embedded
-PARTLY_REMEMBERED = "Only the latest part of this long history was remembered. `wellread memory import` takes all."
 HISTORY_SHARE = 0.4  # of the model's window, for unseen messages
 PARTLY_SHOWN = "The model was given only the latest of the earlier messages, since the rest do not fit its window."
 LOCKS = 256  # users share them, since each may be a file
@@ -67,10 +67,12 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
     history = [
         (role, question_in(text) if role == "user" else text.partition(FOOTER)[0]) for role, text in request.history
     ]
-    history = [(role, text) for role, text in history if text or role != "user"]
+    kept = [place for place, (role, text) in enumerate(history) if text or role != "user"]
+    history, names, name = [history[at] for at in kept], [request.names[at] for at in kept], request.names[-1]
     chain = _chain(digest(user, named or ""), [*history, ("user", task)])
-    asked = digest(chain[-1], request.model)
-    asked_of_any = [digest(chain[-1], model) for model in desk.runs.models()]
+    spoken = [name] if name else []  # two people may say the same
+    asked = digest(chain[-1], request.model, *spoken)
+    asked_of_any = [digest(chain[-1], model, *spoken) for model in desk.runs.models()]
     key = digest(headers["idempotency-key"]) if headers.get("idempotency-key") else None
     is_remembered = not headers.get(THREAD_HEADERS[1], "").startswith(TEMPORARY)
     notices = [] if task == request.task else [NOT_READ]
@@ -92,14 +94,23 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
                 _at_this_place(connection, some, after, is_named=bool(named))
                 for some in ((each for each in alike if each.asked == asked), alike)
             )
-            if again := _retried(connection, user, asked, earlier, key, headers):
-                desk.runs.get(again[0].name)  # it may have begun under a wider key
-                return Recognised(again[0], chain[-1], again[1])
+            again = _retried(connection, user, asked, earlier, key, headers)
             is_regenerated = first_said and _is_regenerated(connection, first_said, is_placed=bool(history or named))
             if keeps_history and first_said and after:
                 after = runs.by_id(connection, after.previous_id) if after.previous_id else None
             thread = named or (after.thread if after and _ends_its_thread(connection, after) else None)
             tombstones = Tombstones(connection, user)
+        people = [each for each, (role, _) in zip(names, history, strict=True) if role == "user"]
+        others = speakers.others_among(desk, [*people, name], after)
+
+        def remember_named(row: RunRow) -> None:
+            if name and row.last_seq == 1 and has_memory(target.agent):
+                speakers.remember_named(desk, row, name, is_another=name in others)
+
+        if again:
+            desk.runs.get(again[0].name)  # it may have begun under a wider key
+            remember_named(again[0])  # the first request may have failed before it got that far
+            return Recognised(again[0], chain[-1], again[1])
         if is_regenerated and (history or named) and _was_forgotten(tombstones, task):
             raise WellreadError(
                 "That message was forgotten, and is not answered again. To say it anew, open a new chat."
@@ -115,8 +126,14 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
         resent = Resent(after.id if after else None, shown, message if is_remembered else None, on_start, not history)
         row = desk.hub.record.header(desk.runs.begin(target, task, thread, resent=resent))[0]
         if is_remembered and desk.hub.settings.memory:
-            notices += _remember_unseen(desk, row, list(zip(chain[known:], unseen, strict=False)))
+            lines = [
+                {"id": link, "content": redacted(text), "name": speaker if speaker in others else None}
+                for link, (role, text), speaker in zip(chain[known:], unseen, names[known:], strict=False)
+                if role == "user" and text != ERASED
+            ]
+            notices += remember_unseen(desk, row, lines, after)
             notices += follow_edits(desk.hub, row, task) if named else []
+        remember_named(row)
     return Recognised(row, chain[-1], notices)
 
 
@@ -132,24 +149,6 @@ def _latest_within(unseen: list[tuple[str, str]], window: int | None) -> list[tu
     if whole := list(dropwhile(lambda each: each[0] != "user", unseen[len(unseen) - fit :])):
         return whole
     return [(role, text[: fitting(text, room // 2)]) for role, text in unseen[-2:]]
-
-
-def _remember_unseen(desk: Desk, row: RunRow, unseen: Sequence[tuple[str, tuple[str, str]]]) -> list[str]:
-    """Gives notices. No model reads these, since nobody has asked to pay for that.
-
-    Words that memory has already are left out: their turn may be one of ours, altered or pruned.
-    """
-    own = [(link, redacted(text)) for link, (role, text) in unseen if role == "user" and text != ERASED]
-    if own and (space := desk.hub.memory.find(row.user)):
-        with desk.hub.memory.reading(space) as items:
-            stored = items.texts_among(text for _, text in own)
-        own = [(link, text) for link, text in own if text not in stored]
-    sizes = accumulate(len(text) for _, text in reversed(own))
-    too_early = sum(size > MOST_REMEMBERED for size in sizes)
-    if latest := own[too_early:]:
-        shared = {"thread": row.thread, "role": "user", "at": written(row.updated - 0.001)}
-        desk.memory.add_messages(({"id": link, "content": text} | shared for link, text in latest), extract=False)
-    return [PARTLY_REMEMBERED] if too_early else []
 
 
 def note_reply(desk: Desk, recognised: Recognised, text: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from wellread.decoding import clean
 from wellread.errors import UsageError
 from wellread.llm.messages import Json
+from wellread.server.access import usable_name
 from wellread.server.replies import Refused
 
 # Each with the values that ask for nothing, and why no other is served.
@@ -33,6 +34,7 @@ class ChatRequest:
     user: str | None  # the person that it is for, as the client names them
     history: list[tuple[str, str]]  # roles and texts, before the task
     task: str
+    names: list[str | None]  # of the speakers: one for each message of the history, and the last for the task
     stream: bool
     wants_usage: bool
     max_tokens: int | None
@@ -59,6 +61,7 @@ def parsed(body: object) -> ChatRequest:
         )
     said = [_message(each, is_last=place == len(messages)) for place, each in enumerate(messages, 1)]
     talk = [(role, text) for role, text in said if role not in _NOT_USED]
+    names = [_name(each) for each, (role, text) in zip(messages, said, strict=True) if role not in _NOT_USED and text]
     if not talk or talk[-1][0] != "user" or not talk[-1][1]:
         raise Refused("messages", "The last message must be the user's, and hold text. No answer is continued.")
     return ChatRequest(
@@ -66,6 +69,7 @@ def parsed(body: object) -> ChatRequest:
         user=_end_user(body),
         history=[(role, text) for role, text in talk[:-1] if text],
         task=talk[-1][1],
+        names=names,
         stream=bool(_typed(body, "stream", bool, "true or false")),
         wants_usage=(_typed(body, "stream_options", dict, "an object") or {}).get("include_usage") is True,
         max_tokens=_most_tokens(body),
@@ -92,6 +96,14 @@ def _message(message: object, *, is_last: bool) -> tuple[str, str]:
     if not isinstance(content, str):
         raise Refused("messages", "A message's content must be a text, a list of parts, or null.")
     return message["role"], clean(content).strip()
+
+
+def _name(message: Json) -> str | None:
+    if message["role"] != "user" or (name := message.get("name")) is None:
+        return None
+    if not isinstance(name, str):
+        raise Refused("messages", "A message's name must be a text.")
+    return usable_name(name.strip()) or None
 
 
 def _end_user(body: Json) -> str | None:

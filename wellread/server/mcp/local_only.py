@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from wellread.assistant.remembering import BY_AN_AGENT
 from wellread.assistant.scope import FOR_REMOTE_READER, as_context
 from wellread.errors import LocalOnlyError
 from wellread.memory.middleware import is_local_only
@@ -22,9 +23,9 @@ class Guard:
         self._hub, self._is_open = hub, is_client_local
 
     def target(self, desk: Desk, collection: str | None) -> Target:
-        """The run keeps the flag, so it holds for whichever process resumes it."""
+        """The run keeps the flags, so they hold for whichever process resumes it."""
         context = as_context(self.chosen(desk, collection), None)
-        return Target(self._hub.assistant, context | {FOR_REMOTE_READER: not self._is_open})
+        return Target(self._hub.assistant, context | {FOR_REMOTE_READER: not self._is_open, BY_AN_AGENT: True})
 
     def collections(self, desk: Desk) -> list[str]:
         barred = self._barred()

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from wellread.agent.results import Run
 from wellread.errors import WellreadError
 from wellread.server import citations
-from wellread.server.access import Caller
+from wellread.server.access import Caller, for_forwarded_user
 from wellread.server.desk import Desk
 from wellread.server.doors import unless_gone
 from wellread.server.hub import Hub
@@ -41,7 +41,7 @@ class Tools:
         tools: list[tuple[Any, str, ToolAnnotations]] = [
             (self.search, "Search the documents", READS),
             (self.read, "Read a document", READS),
-            (self.ask, "Ask the documents", ADDS),  # the question is remembered
+            (self.ask, "Ask the documents", ADDS),  # its run is logged
             (self.remember, "Remember a fact", ADDS),
             (self.recall, "Recall memories", READS),
             (self.propose, "Propose a rule or a team fact", ADDS),
@@ -87,7 +87,7 @@ class Tools:
     ) -> Answered:
         """Answer from the documents and the user's memory, with citations, or decline.
 
-        The question is stored as the user's own words.
+        Nothing in the question is remembered: use `remember` or `propose` for that.
         """
         with self._desk(call) as desk:
             self._hub.work.make_room()
@@ -142,7 +142,8 @@ class Tools:
         request = call.request_context.request
         try:
             if request is not None:
-                yield Desk(self._hub, request.state.caller, f"{request.scope['scheme']}://{request.headers['host']}")
+                caller = for_forwarded_user(request.state.caller, request.headers)
+                yield Desk(self._hub, caller, f"{request.scope['scheme']}://{request.headers['host']}")
             else:
                 assert self._caller
                 yield Desk(self._hub, self._caller, "")
