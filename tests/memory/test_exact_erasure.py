@@ -69,7 +69,8 @@ def test_a_name_that_a_run_had_from_elsewhere_stays(docs, library, memory):
         memory, [ToolCall("search_documents", {"query": "retreat"}), "In Zanzibar."], [library.as_tool()]
     )
     run, quoted = agent.run("Where is the retreat?"), library.ask("Where does the retreat take place?")
-    assert memory.forget(added.id).runs == []
+    receipt = memory.forget(added.id)
+    assert receipt.runs == [] and run.id in receipt.notices[0]
     assert agent.runs.get(run.id).answer == "In Zanzibar." and agent.runs.get(quoted.run).answer == quoted.answer
 
 
@@ -228,3 +229,29 @@ def test_a_purged_file_stays_out_under_another_name_until_that_is_undone(home, d
     assert library.ingest(docs).skipped == {"removed": 1} and files_holding(home, "Quenneville") == []
     library.remove(docs / "pay.md", undo=True)
     assert library.ingest(docs).added == 1
+
+
+@pytest.mark.parametrize(
+    ("fact", "argument", "trace"),
+    [
+        ("My phone number is 555 0193 771.", "tel:+15550193771", "550193"),
+        ("My phone number is 555 0193 771.", 5550193771, "550193"),
+        ("I live in Tromsø.", "https://maps.test/?q=Troms%C3%B8", "Troms%"),
+    ],
+)
+def test_a_value_goes_from_a_call_in_which_it_is_written_another_way(home, memory, fact, argument, trace):
+    added = memory.add(fact)
+    agent, _ = remembering(
+        memory, [ToolCall("use", {"value": argument}), "Done."], [tool(lambda value: "Fine.", name="use")]
+    )
+    run = agent.run("Go ahead.")
+    assert files_holding(home, trace)
+    assert memory.forget(added.id).runs == [run.id] and files_holding(home, trace) == []
+
+
+def test_a_sentence_that_another_memory_rests_on_stays(memory):
+    memory.add_messages([line(f"{SECRET} Remember for the team that the Zanzibar depot closes at four.")])
+    shared = memory.review.approve(memory.review.waiting()[0].id, by="rita")
+    receipt = memory.forget(fact_with(memory, "live").id)
+    assert (receipt.messages, receipt.referred) == ([], []) and memory.why(shared.id).memory.evidence
+    assert memory.why(receipt.shortened[0]).memory.text.startswith("Remember") and "are kept" in receipt.notices[0]

@@ -123,7 +123,8 @@ def test_a_resent_history_is_remembered_once_and_an_edit_is_a_branch(serve, memo
 
     reply = content(ask("I live in Zanzibar."))
     memory.forget(*(each.id for each in memory.list(kind="semantic", all=True) if "Zanzibar" in each.text))
-    assert not ask("I live in Zanzibar.", reply, "Where do I live?").answered and files_holding(home, "Zanzibar") == []
+    assert "Oslo" in content(ask("I live in Zanzibar.", reply, "Where do I live?"))
+    assert files_holding(home, "Zanzibar") == []
 
 
 def test_a_history_from_elsewhere_is_remembered_once_even_after_a_prune(serve, memory, home):

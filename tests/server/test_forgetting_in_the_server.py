@@ -9,7 +9,8 @@ def test_the_confirmation_lists_what_goes_and_holds_only_for_that_list(serve, me
     (fact,) = memory.list(kind="semantic")
     client, address = serve().http(), f"/memories/{fact.id}/forget"
     page = LexborHTMLParser(client.get(address).text)
-    assert [each.text() for each in page.css("main li .text")] == ["I live in Zanzibar."] * 2 + ["I live in Oslo."]
+    assert [each.text() for each in page.css("main li p.text")] == ["I live in Zanzibar."] * 2 + ["I live in Oslo."]
+    assert page.css_first("main li a").text().endswith("blue pot.")
     assert client.delete(f"/api/memories/{fact.id}?dry_run=true").json()["texts"][fact.id] == fact.text
 
     library.ask("I moved to Zanzibar last week.")
@@ -29,6 +30,7 @@ def test_a_user_asks_and_a_reviewer_erases(serve, memory):
     (request,) = rita.get("/api/proposals").json()["proposals"]
     assert "Request to erase" in rita.get("/review").text and memory.why(fact.id).memory.status == "active"
     assert ada.post(f"/api/proposals/{request['id']}/approve").status_code == 403
+    assert "cannot be undone" in rita.get(f"/review/{request['id']}").text
     shown = rita.post(f"/review/{request['id']}/approve", data={"seen": "proposed"}, follow_redirects=True)
     assert shown.status_code == 200 and "Zanzibar" not in shown.text and memory.list(user="bob") == []
     assert rita.post(f"/api/proposals/{request['id']}/reject").status_code == 409

@@ -19,6 +19,7 @@ STOPPED = "It was stopped, because something that it had read was erased."
 class Erased:
     runs: list[RunRow] = field(default_factory=list)
     prompts: list[str] = field(default_factory=list)  # runs that lost only what they were offered
+    mentioning: list[str] = field(default_factory=list)  # runs that had such words from elsewhere, and keep them
     cancelled: list[str] = field(default_factory=list)
     interrupted: list[str] = field(default_factory=list)
     cached_replies: int = 0

@@ -73,6 +73,7 @@ _PAIRED = re.compile(
     value(?:\ \w+="\w+")?["']?\s*+[:=>][ \t]*+(?P<value>"[^"\n]{0,400}"|[^\n]{1,400})"""
 )
 _NETRC = re.compile(r"\bmachine \S+\s+login \S+\s+(?P<name>password) (?P<value>\S+)")
+_PGPASS = re.compile(r"[\w.*-]+:(?:\d{4,5}|\*):[\w*-]+:[\w.@-]+:(?P<value>\S+)")
 _IN_A_URL = re.compile(r"://[^\s/:@]{0,100}:(?P<value>[^\s/@]{1,200})@\w")
 _SETTING = re.compile(
     r"""(?x)(?:-\ |export\ |set\ |\$env:|[{\[,]\s*)*(?:["'][^"']{1,80}["']|[\w./:$@-]{1,120}?(?:\ [^\W\d_]{1,12}){0,2})
@@ -114,7 +115,7 @@ def reason_by_text(text: str, name: str = "") -> str | None:
     if _has_a_private_key(text):
         return PRIVATE_KEY
     lines = [line for line in map(str.strip, text.split("\n")) if not _NO_CONTENT.match(line)]
-    if _has_a_column_of_secrets(lines) or _is_a_list_of_secrets(lines, name):
+    if _has_a_column_of_secrets(lines) or _is_a_list_of_secrets(lines, name) or _has_lines_of_secrets(lines):
         return PASSWORD_LIST
     sample = lines[:: len(lines) // 2000 + 1]
     is_settings = sum(bool(_SETTING.match(line[:400])) for line in sample) >= SETTINGS_SHARE * len(sample)
@@ -206,6 +207,18 @@ def _is_strong(value: str) -> bool:
     is_mixed = re.search(r"[A-Za-z]", value) and re.search(r"\d|[!#$%^&*+?~]\w|\w@\w+$", value)
     is_other = re.search(r"\s|@[\w-]+\.\w|://|^[\d.,:/ -]+[A-Za-z]{0,2}$|^[~^<>=v]+\d+\.\d", value)
     return len(value) >= 6 and bool(is_mixed) and not is_other and _is_literal(value)
+
+
+def _has_lines_of_secrets(lines: Sequence[str]) -> bool:
+    """A note of logins, or a script that sets them. One such line in a longer document does not make it that."""
+    values = set()
+    for line in (each for each in lines[:_SAMPLED_ROWS] if len(each) < 400):
+        if found := _PGPASS.fullmatch(line):
+            values |= {found["value"]} if _is_strong(found["value"]) else set()
+        elif _SETTING.match(line) and not line.startswith("PASS:"):  # as in a log of tests
+            pairs = ((each["name"], _value_of(each["value"])) for each in _ASSIGNED.finditer(line))
+            values |= {value for name, value in pairs if _is_strong(value) and _is_secret(name, value)}
+    return len(values) >= max(min(len(lines), _SAMPLED_ROWS) / 10, 1 if len(lines) <= 5 else 2)
 
 
 def _has_a_column_of_secrets(lines: Sequence[str]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from wellread.agent.state import ERASED
 from wellread.ingest.sentences import sentence_spans
@@ -13,6 +14,8 @@ from wellread.retrieval.analyzer import fold, surface
 SHORTEST_SOUGHT = 12  # characters; a shorter text of few words is too common to erase wherever it stands
 LONG = 40  # characters, from which no longer phrase begins with the same words by chance
 _CLAUSE_ENDS = r"(?! (?!(?:and|but|so|now|too|again|with|since|because)\b)[a-z])"
+_NUMBER = re.compile(r"\d[\d ()./-]*\d")
+FEWEST_DIGITS = 6
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -75,6 +78,7 @@ class ErasedWords:
         # A prompt has only some sentences of a message, and a fact of one word is recalled like any other.
         self.recalled = Phrases([*filter(_is_telling, sentences), *(text for text, _ in facts)])
         self._statements = [_Statement.of(text, value) for text, value in facts]
+        self._numbers = {number for text, value in facts for number in numbers_in(value or text)}
         # A sentence that gave a fact is known by that fact's value.
         self._statements += [
             _Statement.of(each, "") for each in sentences if _is_telling(each) and not self._tells(each)
@@ -89,8 +93,13 @@ class ErasedWords:
 
     def are_retold(self, sentence: str, known: Set[str] = frozenset()) -> bool:
         """`known` are the stems that its writer had from elsewhere, which therefore prove nothing."""
+        sentence = unquote(sentence)  # as in a link that a model has built
         stems, words = set(gist(sentence)), set(_WORD.findall(sentence))
-        return self.recalled.stand_in(sentence) or any(each.is_retold(stems, words, known) for each in self._statements)
+        return (
+            self.recalled.stand_in(sentence)
+            or any(each.is_retold(stems, words, known) for each in self._statements)
+            or any(own in other for own in self._numbers - known for other in numbers_in(sentence))
+        )
 
     def taken_out(self, text: str, known: Set[str] | None = None) -> str:
         """With "(erased)" for each sentence that has them. With `known`, also for each that retells them."""
@@ -102,6 +111,12 @@ class ErasedWords:
             return text
         left = _replaced(text, is_found)
         return ERASED if self.anywhere.stand_in(left) else left
+
+
+def numbers_in(text: str) -> set[str]:
+    """Long ones, such as of a phone or an account, without their spacing and leading zeros."""
+    digits = (re.sub(r"\D", "", each).lstrip("0") for each in _NUMBER.findall(text))
+    return {each for each in digits if len(each) >= FEWEST_DIGITS}
 
 
 def split(text: str, goes: Callable[[str], bool]) -> tuple[str, list[str]]:

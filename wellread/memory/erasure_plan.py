@@ -61,7 +61,9 @@ def plan_erasure(items: Items, names: Collection[str] | None, *, as_reviewer: bo
     plan.said += [(each.text, "") for each in plan.proposals.values()]
     if names is not None:
         _find_words(plan, [each for each in every if each.form == "fact"], evidence)
-        _add_messages(plan, items, every, quoted, evidence)
+        staying = [ground for each in own if each.id not in plan.proposals for ground in grounds[each.id]]
+        staying += [ground for id_, each in evidence.items() if id_ not in plan.items for ground in each]
+        _add_messages(plan, items, every, quoted, [each for each in staying if each not in quoted], evidence)
         _add_proposals(plan, items, own, grounds)
     erased = {each.name for each in plan.proposals.values()}
     plan.proposals |= {each.id: each for each in listed if each.kind == shared.ERASURE and each.previous in erased}
@@ -104,6 +106,7 @@ def _add_messages(
     items: Items,
     every: Sequence[Item],
     quoted: Sequence[Evidence],
+    staying: Sequence[Evidence],
     evidence: dict[int, list[Evidence]],
 ) -> None:
     """A message loses the sentences that have the words, and goes if that leaves nothing of it."""
@@ -113,9 +116,12 @@ def _add_messages(
         if not quotes and not words.anywhere.stand_in(item.text):
             continue
 
-        def goes(sentence: str, quotes: list[str] = quotes) -> bool:
-            is_quoted = any(stands_in(each, sentence) or stands_in(sentence, each) for each in quotes)
-            return is_quoted or (words.are_retold(sentence) if quotes else words.recalled.stand_in(sentence))
+        others = [each.quote for each in staying if each.message == item.key]
+
+        def goes(sentence: str, quotes: list[str] = quotes, others: list[str] = others) -> bool:
+            if _overlaps(sentence, quotes) or words.recalled.stand_in(sentence):
+                return True
+            return bool(quotes) and words.are_retold(sentence) and not _overlaps(sentence, others)
 
         left, gone = split(item.text, goes)
         if (
@@ -140,6 +146,10 @@ def _add_messages(
             shares_a_sentence = ground.message in keys and any(stands_in(value, ground.quote) for _, value in told)
             if shares_a_sentence or plan.words.anywhere.stand_in(ground.quote):
                 plan.requoted.append((fact, ground))
+
+
+def _overlaps(sentence: str, quotes: Sequence[str]) -> bool:
+    return any(stands_in(each, sentence) or stands_in(sentence, each) for each in quotes)
 
 
 def _add_proposals(

@@ -164,6 +164,11 @@ def erase_what_runs_left(
     receipt.cases += erased.cases
     receipt.notices += [f"Run {name} had not ended, and is cancelled." for name in erased.cancelled]
     receipt.notices += [f"Run {name} was under way, and is stopped. It can be resumed." for name in erased.interrupted]
+    if erased.mentioning:
+        listed = _some_of(erased.mentioning)
+        receipt.notices.append(
+            f"These runs had the same thing from a task, a document or a tool, and keep it: {listed}"
+        )
     for user in {user for user, _ in erased.answers}:
         said = (answer for whose, answer in erased.answers if whose == user)
         traces.add_tombstones(connection, user, {digest_of(user, answer, ""): time.time() for answer in said})
@@ -270,6 +275,9 @@ def _still_mentioned(plan: ErasurePlan, remaining: Iterable[Item]) -> list[str]:
         for each in remaining
         if plan.still_said.stand_in(each.text) or any(stands_in(value, each.text) for value in values)
     ]
+    return [f"Other memories mention the same thing, and are kept: {_some_of(names)}"] if names else []
+
+
+def _some_of(names: Sequence[str]) -> str:
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    listed = " ".join(names[:MOST_NAMED])
-    return [f"Other memories mention the same thing, and are kept: {listed}{more}"] if names else []
+    return " ".join(names[:MOST_NAMED]) + more

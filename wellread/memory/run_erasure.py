@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from wellread.agent.erasure import Erased, erase_runs, rewrite_run, texts_in
 from wellread.agent.state import ERASED
-from wellread.memory.erased_words import ErasedWords
+from wellread.memory.erased_words import ErasedWords, numbers_in
 from wellread.memory.language.wording import gist
 from wellread.store import evaluation, files, runs
 from wellread.store.runs import Event, RunRow
@@ -76,6 +76,8 @@ def erase_words(
             with_files.append(row.name)
         else:
             rewrite_run(connection, row, events, kept, erased)
+            if any(words.are_retold(text) for each in kept for text in texts_in(each.payload)):
+                erased.mentioning.append(row.name)
     if with_files:  # a file is known by its digest, so it cannot be changed in place
         erase_runs(connection, user, readers=with_files, erased=erased)
         for name in with_files:
@@ -105,7 +107,8 @@ def _without(words: ErasedWords, row: RunRow, event: Event, exposure: _Exposure,
 
     def brought_in(text: str) -> str:
         left = words.taken_out(_RECALLED_EPISODE.sub(ERASED, text) if drops_episodes else text)
-        exposure.known.update(gist(_RECALLED_EPISODE.sub("", left)))
+        own = _RECALLED_EPISODE.sub("", left)
+        exposure.known.update(gist(own), numbers_in(own))
         return left
 
     payload, change = dict(event.payload), derived if is_derived else brought_in
@@ -122,6 +125,8 @@ def _mapped(value: Any, change: Callable[[str], str], *, is_free: bool = False) 
     """Within a call's arguments, any key may hold words."""
     if isinstance(value, str):
         return change(value)
+    if is_free and isinstance(value, int):
+        return value if change(str(value)) == str(value) else ERASED
     if isinstance(value, list):
         return [_mapped(each, change, is_free=is_free) for each in value]
     if isinstance(value, dict):

@@ -23,7 +23,7 @@ def link_to(desk: Desk, run: str, n: int) -> str:
 
 def label_of(citation: Citation) -> str:
     if citation.path is None:
-        return "Your memory"
+        return "A fact of the team" if (citation.memory or "").startswith("p") else "Your memory"  # p as in proposal
     name, lines = (
         clean(os.path.basename(citation.path.removeprefix(TEXT_PREFIX))),
         citation.quote_lines or citation.lines,

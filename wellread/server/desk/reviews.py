@@ -8,10 +8,11 @@ from wellread.assistant.trials import NothingToTry, both_sides, try_rule
 from wellread.errors import NotFoundError
 from wellread.evaluation import suites
 from wellread.evaluation.rule_trials import CasesTried, try_on_cases
+from wellread.memory import forgetting
 from wellread.memory.api import memory_on
 from wellread.memory.records import record_of_proposal
 from wellread.memory.results import Decision, MemoryRecord
-from wellread.results import Trial
+from wellread.results import Receipt, Trial
 from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
 from wellread.server.hub import Hub
@@ -51,6 +52,14 @@ class Reviews:
         proposal = self.get(name)
         self._check_scope(scope or proposal.scope)
         return self._review.approve(proposal.id, by=self._caller.user, scope=scope, note=note, seen=seen)
+
+    def effect_of(self, request: MemoryRecord) -> Receipt | None:
+        """What approving a waiting request to erase would take. It holds no other user's words."""
+        if request.form != "erasure" or request.status == "erased" or not request.replaces:
+            return None
+        names = {request.user: [request.replaces]}
+        plan = forgetting.erase(self._hub.memory, names, self._caller.user, as_reviewer=True, dry_run=True)
+        return replace(plan, texts={name: text for name, text in plan.texts.items() if name in plan.proposals})
 
     def reject(self, name: str, note: str = "") -> MemoryRecord:
         return self._review.reject(self.get(name).id, by=self._caller.user, note=note)

@@ -38,7 +38,8 @@ def upload(
                 may_replace=lambda path: replace and path not in paths,
             )
         except (UsageError, UnreadableError) as error:
-            problems.append(f"{file.filename}: {error}" if file.filename else str(error))
+            is_named = not file.filename or file.filename in str(error)
+            problems.append(str(error) if is_named else f"{file.filename}: {error}")
         else:
             paths.add(added.path)
             notes += [f"{file.filename}: {each}" for each in added.warnings]

@@ -17,6 +17,7 @@ from wellread.server.pages.forms import PageNumber, Words
 from wellread.server.pages.paging import PAGE_SIZE, sheet_of
 
 router = APIRouter(prefix="/memories")
+MOST_TASKS = 500  # older runs are listed by id
 Kind = Literal["semantic", "episodic", "procedural"]
 
 
@@ -67,7 +68,11 @@ def forget(desk: AtDesk, id: str, seen: Words = "") -> Response:
 
 def _confirmation(desk: Desk, id: str, plan: Receipt, problems: Sequence[str] = ()) -> Response:
     status, about = 409 if problems else 200, desk.why(id)
-    return rendering.page(desk, "forget", status, about=about, receipt=plan, seen=_digest_of(plan), problems=problems)
+    own = {each.id: each.task for each in desk.runs.every(limit=MOST_TASKS)}
+    tasks = {run: own[run] for run in (*plan.runs, *plan.prompts) if run in own}
+    return rendering.page(
+        desk, "forget", status, about=about, receipt=plan, tasks=tasks, seen=_digest_of(plan), problems=problems
+    )
 
 
 def _digest_of(plan: Receipt) -> str:

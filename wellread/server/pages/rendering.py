@@ -18,6 +18,7 @@ MOST_COUNTED = 100  # waiting runs, for the badge
 # An address names what was done and never holds the words, so a link cannot put its own on a page.
 _DONE = {
     "approved": "Approved. It applies from the next answer.",
+    "erased": "Erased for everyone. The audit log keeps who decided.",
     "rejected": "Rejected.",
     "revoked": "Revoked. It no longer applies.",
     "edited": "This is the new version. It has no effect until it is approved.",

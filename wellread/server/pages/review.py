@@ -77,7 +77,8 @@ def approve(desk: AtDesk, id: str, form: Filled) -> Response:
             proposal, seen = desk.reviews.edit(id, form.text, scope, seen=seen), "proposed"
             if form.rewords(proposal):  # a secret was redacted, so these are other words than were approved
                 return _to(proposal, "edited")
-        return _to(desk.reviews.approve(proposal.id, scope, form.note, seen), "approved")
+        decided = desk.reviews.approve(proposal.id, scope, form.note, seen)
+        return _to(decided, "erased" if decided.form == "erasure" else "approved")
     except UsageError as error:
         return _proposal(desk, proposal, form, 400, problems=[str(error)])
 
@@ -145,12 +146,13 @@ def _proposal(
         "proposal",
         status,
         proposal=proposal,
+        effect=desk.reviews.effect_of(proposal),
         earlier=_if_still_there(desk, proposal.replaces),
         conflicts=list(filter(None, (_if_still_there(desk, each) for each in proposal.conflicts))),
         decisions=[each for each in desk.reviews.log() if each.proposal == proposal.id],
         queue=[each.id for each in waiting],
         following=later[0] if later else None,
-        is_decided=done in ("approved", "rejected", "revoked"),
+        is_decided=done in ("approved", "rejected", "revoked", "erased"),
         form=form,
         scopes=list(dict.fromkeys(scopes)),
         collections=collections,
