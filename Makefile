@@ -26,8 +26,8 @@ test: setup
 
 # All that meets the record runs again on PostgreSQL. SUITES=… names fewer.
 SUITES ?= tests/servers tests/store tests/agent tests/memory tests/assistant/test_*.py tests/cli tests/evaluation \
-	tests/ingest/test_sync.py tests/ingest/test_removal_and_reindex.py tests/powers tests/retrieval/test_search.py \
-	tests/retrieval/test_qdrant.py tests/server tests/upkeep tests/test_library.py
+	tests/ingest/test_sync.py tests/ingest/test_removal_and_reindex.py tests/toolkits tests/retrieval/test_search.py \
+	tests/retrieval/test_qdrant.py tests/server tests/admin tests/test_library.py
 test-servers: setup
 	$(BIN)/python -m wellread fetch
 	$(BIN)/python scripts/servers.py $(BIN)/python -m pytest $(PARALLEL) $(SUITES)

@@ -26,7 +26,7 @@ from run import write_corpus
 from wellread import Library, Memory
 from wellread.cli import main as wellread
 from wellread.retrieval.encoders.backends import OnnxBackend
-from wellread.store.serving import keys
+from wellread.store import keys
 from wellread.store.sqlite import Sqlite
 
 Row = dict[str, Any]

@@ -17,7 +17,7 @@ import numpy as np
 
 
 def save(folder: Path) -> None:
-    from wellread.retrieval.encoders.cache import Manifest, ensure_converted
+    from wellread.retrieval.encoders.cache import ModelManifest, ensure_converted
     from wellread.retrieval.encoders.probes import PROBES
     from wellread.retrieval.encoders.reference import Reference
     from wellread.retrieval.encoders.tokens import Tokens
@@ -26,7 +26,7 @@ def save(folder: Path) -> None:
     for role in ("embedder", "reranker"):
         name = getattr(PRESETS["english"], role)
         copy = Path(shutil.copytree(ensure_converted(name, role), folder / role))
-        tokens, expected = Tokens(copy, Manifest.read(copy)), Reference(name, role, "cpu").run(PROBES[role])
+        tokens, expected = Tokens(copy, ModelManifest.read(copy)), Reference(name, role, "cpu").run(PROBES[role])
         inputs = [{key: ids.tolist() for key, ids in tokens.encode(each).items()} for each in PROBES[role]]
         (copy / "probes.json").write_text(json.dumps([inputs, expected.tolist()]))
 

@@ -20,7 +20,6 @@ from statistics import median
 from typing import Any
 
 from wellread import Filter, Library
-from wellread.library import shelf_of
 from wellread.retrieval.encoders import Embedder
 
 Row = dict[str, Any]
@@ -81,12 +80,12 @@ def encoder(kit: Path) -> Iterator[Row]:
         write_corpus(kit, "scifact", docs)
         ingest_s = measured("ingest", docs, "--home", home)[0]
         with Library(home) as library:
-            shelf = shelf_of(library)
-            collection, jobs = shelf.existing("default"), shelf.bench.settings.jobs
-            preparer = shelf.bench.tools(collection)[0]
+            retriever = library.services.retriever
+            collection, jobs = retriever.existing("default"), retriever.settings.jobs
+            preparer = library.services.ingester.tools(collection)[0]
             texts = [
                 [each.embedded_text]
-                for file in shelf.documents(collection, Filter())
+                for file in retriever.documents(collection, Filter())
                 for each in preparer.again(file).drafts or ()
             ]
     with ThreadPoolExecutor(jobs) as pool:

@@ -18,7 +18,6 @@ from run import REPEATS, Row, measured, processor
 
 from wellread import Library
 from wellread.ingest.chunker import VERSION
-from wellread.library import shelf_of
 from wellread.retrieval.analyzer import parse_query
 from wellread.retrieval.indexes import embedded
 from wellread.store import chunks, documents, feed
@@ -36,8 +35,8 @@ def texts(kit: Path, name: str, file: str) -> list[str]:
 
 def fill(library: Library, kit: Path, size: int) -> None:
     sentences = [each for name in SETS for text in texts(kit, name, "corpus.jsonl") for each in text.split(". ")]
-    bench, chance, generator = shelf_of(library).bench, random.Random(0), np.random.default_rng(0)
-    collection = bench.open_for_writing("default")
+    ingester, chance, generator = library.services.ingester, random.Random(0), np.random.default_rng(0)
+    collection = ingester.open_for_writing("default")
 
     def chunk(digest: str) -> Chunk:
         at, text = chance.randrange(len(sentences)), ""
@@ -46,7 +45,7 @@ def fill(library: Library, kit: Path, size: int) -> None:
         return Chunk("text", text, [], None, None, 1, 1, digest)
 
     for first in range(0, size // PER_DOCUMENT, PER_COMMIT):
-        with bench.database.writing() as connection:
+        with ingester.database.writing() as connection:
             ids = []
             for number in range(first, min(first + PER_COMMIT, size // PER_DOCUMENT)):
                 row = DocumentRow(f"/generated/{number}.md", digest=str(number), chunker_version=VERSION)
@@ -56,12 +55,12 @@ def fill(library: Library, kit: Path, size: int) -> None:
                 own = [chunk(f"{number}-{place}") for place in range(PER_DOCUMENT)]
                 chunks.add(connection, ids[-1], collection.embedder, own, [each.tobytes() for each in vectors])
             feed.announce(connection, collection, ids)
-    bench.follower.catch_up(collection)
+    ingester.index_sync.catch_up(collection)
 
 
 def shared_with_exact(library: Library, queries: list[str]) -> float:
     """What the shortlist of a large index loses."""
-    index = shelf_of(library).bench.follower.index(shelf_of(library).existing("default"))
+    index = library.services.index_sync.index(library.services.retriever.existing("default"))
     quick = [index.matching(parse_query(each).terms, 100) for each in queries]
     with mock.patch.object(embedded, "FEWEST_TO_SHORTLIST", 10**12):
         exact = [index.matching(parse_query(each).terms, 100) for each in queries]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from wellread.settings import load_settings
-from wellread.store.database import Database
+from wellread.store import open_database
 
 SERVER = os.environ.get("TEST_POSTGRES_URL")
 sqlite_only = pytest.mark.sqlite_only
@@ -68,7 +68,7 @@ def only(variables):
 
 
 def opened(home=None):
-    return closing(Database.of(load_settings(home)))
+    return closing(open_database(load_settings(home)))
 
 
 def tamper(home, *statements):

@@ -17,7 +17,7 @@ from tests import forking
 from wellread.ingest.readers import suffix_of
 from wellread.ingest.readers.choosing import read_any
 from wellread.ingest.readers.source import Source
-from wellread.settings import Reading
+from wellread.settings import ReaderSettings
 
 PROJECT = Path(__file__).parents[1]
 NOTES = PROJECT / "examples" / "notes"
@@ -67,7 +67,9 @@ def saved(word_document):
 
 def read_file(name, data, **settings):
     """What the reader that this name and content call for makes of it, in this process."""
-    return read_any(Source(data if isinstance(data, bytes) else data.encode(), suffix_of(name), Reading(**settings)))
+    return read_any(
+        Source(data if isinstance(data, bytes) else data.encode(), suffix_of(name), ReaderSettings(**settings))
+    )
 
 
 def names(passages):

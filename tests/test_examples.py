@@ -1,8 +1,8 @@
 import subprocess
 import sys
 
-from tests.powers.support import needs_sandbox
 from tests.support import NOTES, PROJECT
+from tests.toolkits.support import needs_sandbox
 
 EXAMPLES = PROJECT / "examples"
 

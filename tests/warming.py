@@ -14,7 +14,7 @@ for name in (
     "cli.views",
     "llm.chat_completions",
     "assistant.answering",
-    "workers.serving",
+    "temporal.serving",
 ):
     import_module(f"wellread.{name}")
 for name in ("openai", "psycopg", "sqlalchemy.dialects.postgresql"):

@@ -76,13 +76,13 @@ if TYPE_CHECKING:
     from wellread.llm.scripted import ScriptedModel
     from wellread.memory.api import Memory
     from wellread.memory.results import MemoryRecord
-    from wellread.powers.deep import deep_agent
-    from wellread.powers.mcp_tools import McpServer
-    from wellread.powers.shell import Shell, command_verifier
-    from wellread.powers.skills import Skills
-    from wellread.powers.workspace import Workspace
     from wellread.results import Answer, Citation, Hit, IngestReport, Passage, SearchResult
     from wellread.retrieval.filters import Filter
+    from wellread.toolkits.deep import deep_agent
+    from wellread.toolkits.mcp_tools import McpServer
+    from wellread.toolkits.shell import Shell, command_verifier
+    from wellread.toolkits.skills import Skills
+    from wellread.toolkits.workspace import Workspace
 else:
     _NAMES = {
         "agent.api": ["Agent"],
@@ -104,11 +104,11 @@ else:
         "agent.middleware.plan": ["Plan"],
         "agent.subagents": ["subagent"],
         "agent.teams": ["Role", "team"],
-        "powers.deep": ["deep_agent"],
-        "powers.mcp_tools": ["McpServer"],
-        "powers.shell": ["Shell", "command_verifier"],
-        "powers.skills": ["Skills"],
-        "powers.workspace": ["Workspace"],
+        "toolkits.deep": ["deep_agent"],
+        "toolkits.mcp_tools": ["McpServer"],
+        "toolkits.shell": ["Shell", "command_verifier"],
+        "toolkits.skills": ["Skills"],
+        "toolkits.workspace": ["Workspace"],
         "results": ["Answer", "Citation", "Hit", "IngestReport", "Passage", "SearchResult"],
         "retrieval.filters": ["Filter"],
     }

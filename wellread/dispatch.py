@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from wellread.errors import WellreadError
 from wellread.orders import WAKE, ExtractionOrder, IngestOrder, RunOrder
 from wellread.settings import Settings
+from wellread.store import keys
 from wellread.store.database import Database
-from wellread.store.serving import keys
 
 if TYPE_CHECKING:
     from temporalio.client import Client, WorkflowHandle

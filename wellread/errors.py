@@ -1,5 +1,10 @@
 """Errors, split by who must act. Each message names the cause and the remedy."""
 
+import logging
+from functools import cache
+
+log = logging.getLogger(__name__)
+
 
 class WellreadError(Exception):
     """The base of every error that Wellread raises on purpose."""
@@ -59,3 +64,8 @@ class BudgetError(WellreadError):
 
 class IndexOutageError(StoreError):
     """The index's server fails. The record is unharmed, and the index catches up later."""
+
+
+@cache  # once, though such a file is read again and again
+def warn_once(file: str, doubt: str) -> None:
+    log.warning("Warning: %s: %s", file, doubt)

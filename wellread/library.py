@@ -8,11 +8,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
-from wellread.assistant.shelf import Shelf, checked_query
 from wellread.errors import UsageError
-from wellread.ingest import overview, reindex, removal, sync, texts
-from wellread.ingest.workbench import Workbench
-from wellread.ingest.workers import Workers
+from wellread.ingest import reindex, removal, status, sync, texts
 from wellread.paths import PathLike, identify, identify_root
 from wellread.results import (
     Answer,
@@ -29,21 +26,16 @@ from wellread.results import (
 )
 from wellread.retrieval.encoders.cache import cache_folder
 from wellread.retrieval.filters import Filter, tests_of
-from wellread.retrieval.follower import Follower
-from wellread.retrieval.search import MODES, Searcher
-from wellread.settings import Settings, collection_name, load_settings, one_of, positive_number
-from wellread.store import collections
+from wellread.retrieval.retriever import MODES, checked_query, stale_notices
+from wellread.services import Services
+from wellread.settings import collection_name, load_settings, one_of, positive_number
+from wellread.store import collections, jobs, proposals
 from wellread.store.collections import Collection
-from wellread.store.database import Database
-from wellread.store.memory import chores, proposals
 from wellread.typecheck import typechecked
 
 if TYPE_CHECKING:
     from wellread.agent.tools import AnyTool
-    from wellread.assistant.agent import Assistant
     from wellread.llm.messages import LanguageModel
-    from wellread.memory.bench import Bench
-    from wellread.memory.extractor import Extractor
 
 Paths = PathLike | Iterable[PathLike]
 
@@ -58,7 +50,7 @@ class Library:
 
     def __init__(
         self,
-        home: PathLike | None = None,
+        home: PathLike | Services | None = None,
         *,
         collection: str | None = None,
         preset: str | None = None,
@@ -69,6 +61,10 @@ class Library:
         qdrant_url: str | None = None,
         model: "str | LanguageModel | None" = None,
     ) -> None:
+        if isinstance(home, Services):
+            self._services = home
+            return
+        is_named = model is None or isinstance(model, str)
         settings = load_settings(
             home,
             collection=collection,
@@ -78,26 +74,21 @@ class Library:
             device=device,
             jobs=jobs,
             qdrant_url=qdrant_url,
-            model=None if hasattr(model, "reply") else model,
+            model=model if is_named else None,
         )
         settings = replace(settings, has_own_model=model is not None)
-        self._open(settings, model if hasattr(model, "reply") else settings.model)
+        self._services = Services(settings, None if isinstance(model, str) else model)
 
-    def _open(self, settings: Settings, model: "str | LanguageModel | None") -> None:
-        self._settings, self._model = settings, model
-        self._database = Database.of(self._settings)
-        follower = Follower(self._database, self._settings)
-        self._bench = Workbench(self._database, follower, self._settings, Workers(self._settings))
-        self._shelf = Shelf(self._bench, Searcher(self._database, follower, self._settings))
-        self._assistant: Assistant | None = None
-        self._memory: Bench | None = None
-        self._extractor: Extractor | None = None
-        self._making = threading.RLock()
-        self._is_closed = False
+    @property
+    def services(self) -> Services:
+        """What this Library has open. Wellread's own commands and server share it; it is no stable API."""
+        if self._services.is_closed:
+            raise UsageError("This Library is closed. Make a new one.")
+        return self._services
 
     @property
     def home(self) -> Path:
-        return self._settings.home
+        return self._services.settings.home
 
     def ingest(
         self,
@@ -119,9 +110,17 @@ class Library:
         if paths and not named:
             return IngestReport()  # an empty list of paths does not mean all of them
         if dry_run:
-            return sync.rehearse(self._bench, self._name(collection), named, allow_mass_delete, allow_secrets)
+            return sync.rehearse(
+                self.services.ingester, self._name(collection), named, allow_mass_delete, allow_secrets
+            )
         report = sync.sync(
-            self._bench, self._name(collection), named, allow_mass_delete, local_only, progress, allow_secrets
+            self.services.ingester,
+            self._name(collection),
+            named,
+            allow_mass_delete,
+            local_only,
+            progress,
+            allow_secrets,
         )
         report.changes.clear()
         return report
@@ -146,7 +145,7 @@ class Library:
         named = _roots(paths, allow_secrets)
         if paths and not named:
             raise UsageError("The list of paths is empty. Name a folder, or pass none to watch all that were ingested.")
-        watch = Watch(self._bench, self._name(collection), named, stop or threading.Event())
+        watch = Watch(self.services.ingester, self._name(collection), named, stop or threading.Event())
         return watch.reports(allow_mass_delete, local_only, progress, allow_secrets)
 
     def add_text(
@@ -160,7 +159,7 @@ class Library:
     ) -> str:
         """Add a text that has no file, and give its path, `text:NAME`. It replaces an earlier text of that name."""
         return texts.add_text(
-            self._bench,
+            self.services.ingester,
             self._name(collection),
             text,
             name,
@@ -177,9 +176,9 @@ class Library:
         """
         if local_only is None and trusted is None:
             raise UsageError("No mark is given. Say whether it is local-only, or whether it is trusted.")
-        marked = self._bench.open_for_writing(self._name(collection), local_only)
+        marked = self.services.ingester.open_for_writing(self._name(collection), local_only)
         if trusted is not None:
-            with self._database.writing() as connection:
+            with self.services.database.writing() as connection:
                 collections.trust(connection, marked, trusted=bool(trusted))
 
     def remove(
@@ -192,11 +191,13 @@ class Library:
         if purge and undo:
             raise UsageError("A removal cannot be both undone and purged. Leave one out.")
         if purge:
-            from wellread.memory import purging
+            from wellread.admin import purging
 
-            return purging.purge(self._bench, self._memory_bench(), self._existing(collection), _identified(paths))
+            return purging.purge(
+                self.services.ingester, self.services.memory_store, self._existing(collection), _identified(paths)
+            )
         change = removal.undo_removal if undo else removal.remove
-        return change(self._bench, self._existing(collection), _identified(paths))
+        return change(self.services.ingester, self._existing(collection), _identified(paths))
 
     def search(
         self,
@@ -209,8 +210,8 @@ class Library:
     ) -> SearchResult:
         """The `k` best passages. `mode` is bm25, dense, hybrid or rerank."""
         k, mode = positive_number("k", k), one_of(*MODES)("mode", mode)
-        found = self._shelf.find(query, k, mode, self._name(collection), where or Filter())
-        notices = found.notices + overview.stale_notices(each.stored.document for each in found.ranked)
+        found = self.services.retriever.find(query, k, mode, self._name(collection), where or Filter())
+        notices = found.notices + stale_notices(each.stored.document for each in found.ranked)
         hits = [each.hit() for each in found.ranked]
         return SearchResult(query=query, hits=hits, unfinished=found.unfinished, notices=notices)
 
@@ -229,7 +230,8 @@ class Library:
         Questions of one user and thread form a conversation. `on_text` receives the answer as its sentences pass.
         """
         checked_query(question)
-        assistant, context = assistant_of(self), context_of(self, collection, where)
+        assistant = self.services.assistant
+        context = assistant.context_for(self._name(collection), where)
         return assistant.ask(question, on_text, user=user, thread=thread, context=context)
 
     def as_tool(
@@ -245,31 +247,40 @@ class Library:
         from wellread.assistant.tools import search_tool
 
         tests_of(where := where or Filter())
-        return search_tool(self._shelf, self._name(collection), where, positive_number("k", k), name, description)
+        return search_tool(
+            self.services.retriever, self._name(collection), where, positive_number("k", k), name, description
+        )
 
     def try_rule(self, id: str, *, questions: Sequence[str] = (), most: int = 3) -> list[Trial]:
         """Answer questions with and without a rule, and store nothing. Default: its proposer's recent ones."""
         from wellread.assistant.trials import try_rule
 
         asked = [checked_query(each) for each in ([questions] if isinstance(questions, str) else questions)]
-        return try_rule(self._shelf, self._memory_bench(), self._model, id, asked, positive_number("most", most))
+        return try_rule(
+            self.services.retriever,
+            self.services.memory_store,
+            self.services.model,
+            id,
+            asked,
+            positive_number("most", most),
+        )
 
     def show(self, path: PathLike, *, collection: str | None = None) -> list[Passage]:
         """What was read from one file, in order."""
-        return overview.passages_of(self._bench, self._existing(collection), identify(path))
+        return status.passages_of(self.services.ingester, self._existing(collection), identify(path))
 
     def status(self, *, collection: str | None = None) -> Status:
         """Every collection, or the one that is named."""
         if collection is None:
-            with self._open_database().reading() as connection:
+            with self.services.database.reading() as connection:
                 every = collections.every(connection)
         else:
             every = [self._existing(collection)]
-        described = [overview.describe(self._bench, each) for each in every]
-        with self._database.reading() as connection:
+        described = [status.describe(self.services.ingester, each) for each in every]
+        with self.services.database.reading() as connection:
             reviews, extractions = (
                 len(proposals.for_reviewers(connection, waiting=True)),
-                chores.waiting(connection, None),
+                jobs.waiting(connection, None),
             )
         return Status(
             home=str(self.home),
@@ -283,41 +294,29 @@ class Library:
         self, *, collection: str | None = None, progress: Callable[[Progress], None] | None = None
     ) -> ReindexReport:
         """Rebuild the index from the record, and switch to the preset or the models that this Library was given."""
-        return reindex.reindex(self._bench, self._existing(collection), progress)
+        return reindex.reindex(self.services.ingester, self._existing(collection), progress)
 
     def backup(self, file: PathLike, *, replace: bool = False) -> BackupReport:
         """Write the home as it is at one moment to a file, or to a dated file in a folder. Others may go on working."""
-        from wellread.upkeep.backup import back_up
+        from wellread.admin.backup import back_up
 
-        return back_up(self._open_database(), file, replace)
+        return back_up(self.services.database, file, replace)
 
     def restore(self, file: PathLike, *, replace: bool = False) -> BackupReport:
         """Make the home what a backup holds. One that is not empty needs `replace`."""
-        from wellread.upkeep.restoring import restore
+        from wellread.admin.backup import restore
 
-        self._open_database()
-        return restore(self._settings, file, replace)
+        return restore(self.services.settings, file, replace)
 
     def doctor(self, *, dry_run: bool = False) -> Diagnosis:
         """Check the record, the indexes, the models, OCR and the provider, and repair what is derived."""
-        from wellread.upkeep.doctor import diagnose
+        from wellread.admin.doctor import diagnose
 
-        self._open_database()
-        return diagnose(self._settings, self._model, repairs=not dry_run)
+        return diagnose(self.services.settings, self.services.model, repairs=not dry_run)
 
     def close(self) -> None:
         """Waits briefly for the model to read this process's messages for memory. The rest stays queued."""
-        if self._extractor and not self._is_closed:
-            self._extractor.close()
-        self._is_closed = True
-        if self._memory:
-            self._memory.close()
-        if self._assistant:
-            self._assistant.runs.close()
-        self._shelf.searcher.close()
-        self._bench.follower.close()
-        self._bench.workers.rest(keep=0)
-        self._database.close()
+        self._services.close()
 
     def __enter__(self) -> Self:
         return self
@@ -327,24 +326,11 @@ class Library:
     ) -> None:
         self.close()
 
-    def _memory_bench(self) -> "Bench":
-        from wellread.memory.bench import Bench
-
-        with self._making:
-            self._memory = self._memory or Bench(self._open_database(), self._settings)
-            return self._memory
-
     def _existing(self, name: str | None) -> Collection:
-        return self._shelf.existing(self._name(name))
+        return self.services.retriever.existing(self._name(name))
 
     def _name(self, collection: str | None) -> str:
-        self._open_database()
-        return self._settings.collection if collection is None else collection_name("collection", collection)
-
-    def _open_database(self) -> Database:
-        if self._is_closed:
-            raise UsageError("This Library is closed. Make a new one.")
-        return self._database
+        return self.services.settings.collection if collection is None else collection_name("collection", collection)
 
 
 def _roots(paths: Sequence[Paths], allow_secrets: bool) -> list[str]:
@@ -358,46 +344,3 @@ def _identified(paths: Iterable[Paths], identity: Callable[[PathLike], str] = id
     if wrong := [path for path in flat if not isinstance(path, str | OsPathLike)]:  # a generator was not checked
         raise UsageError(f"A path is of type {type(wrong[0]).__name__}. Give str or PathLike.")
     return list(dict.fromkeys(map(identity, flat)))
-
-
-def library_on(settings: Settings) -> Library:
-    """With these settings as they are, whatever its home's file says."""
-    library = Library.__new__(Library)
-    library._open(settings, settings.model)
-    return library
-
-
-def shelf_of(library: Library) -> Shelf:
-    library._open_database()
-    return library._shelf
-
-
-def assistant_of(library: Library) -> "Assistant":
-    from wellread.assistant.agent import Assistant  # only questions need the harness
-    from wellread.assistant.remembering import AssistantMemory
-    from wellread.memory.extractor import extractor_for
-
-    library._open_database()
-    with library._making:
-        if not library._assistant:
-            memory = None
-            if library._settings.memory:
-                library._extractor = extractor_for(library._memory_bench(), library._model)
-                memory = AssistantMemory(library._memory_bench(), library._extractor)
-            library._assistant = Assistant(library._shelf, library._model, memory)
-        return library._assistant
-
-
-def parts_of(library: Library) -> "tuple[Shelf, Bench, Extractor | None, str | LanguageModel | None]":
-    """For the server, which has one of each for all its users."""
-    assistant_of(library)
-    return library._shelf, library._memory_bench(), library._extractor, library._model
-
-
-def context_of(library: Library, collection: str | None = None, where: Filter | None = None) -> dict[str, object]:
-    """The context of a run of the assistant."""
-    from wellread.assistant.scope import as_context
-
-    context = as_context(library._name(collection), where)
-    library._shelf.to_search(context["collection"])
-    return context

@@ -13,8 +13,7 @@ from typing import Any
 import platformdirs
 
 from wellread.decoding import decode
-from wellread.doubts import tell_doubt
-from wellread.errors import UnreadableError, UsageError
+from wellread.errors import UnreadableError, UsageError, warn_once
 from wellread.paths import PathLike
 
 TIMEOUT = 300.0  # a small model on a processor can take minutes to read a full window
@@ -30,7 +29,7 @@ def _cores() -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReaderSettings:
     """The settings that a reader sees. Each limit is for one file, with all the files inside it."""
 
     max_file_mb: int = 500
@@ -45,7 +44,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Settings(Reading):
+class Settings(ReaderSettings):
     home: Path
     collection: str = "default"
     preset: str | None = None  # None follows the collection, and makes a new one English
@@ -149,7 +148,7 @@ def _read_file(file: Path) -> dict[str, object]:
     except (OSError, UnreadableError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"{file} cannot be read: {error}. Correct it, or delete it to use the defaults.") from error
     for doubt in doubts:
-        tell_doubt(str(file), doubt)
+        warn_once(str(file), doubt)
     for name in sorted(written.keys() - _CHECKS.keys()):
         similar = difflib.get_close_matches(name, _CHECKS, n=1)
         remedy = f"Did you mean {similar[0]}?" if similar else f"The settings are {', '.join(_CHECKS)}."

@@ -21,9 +21,8 @@ from benchmarks.run import write_corpus
 from scripts.servers import PostgresServer
 from tests.retrieval.qdrant_standin import QdrantStandIn
 from wellread import Library
-from wellread.library import shelf_of
 from wellread.retrieval import analyzer
-from wellread.retrieval.follower import Follower
+from wellread.retrieval.index_sync import DocumentIndexSync
 from wellread.store import collections, feed
 from wellread.store.postgres import Postgres
 
@@ -32,15 +31,15 @@ QUESTIONS, USERS = 100, 10
 
 def seconds_to_index(library: Library) -> float:
     """Of this thread's processor time, which leaves out all that the stand-in for Qdrant does."""
-    bench = shelf_of(library).bench
-    with bench.database.reading() as connection:
+    ingester = library.services.ingester
+    with ingester.database.reading() as connection:
         (collection,) = collections.every(connection)
     with (
         QdrantStandIn() as qdrant,
-        closing(Follower(bench.database, replace(bench.settings, qdrant_url=qdrant.url))) as follower,
+        closing(DocumentIndexSync(ingester.database, replace(ingester.settings, qdrant_url=qdrant.url))) as index_sync,
     ):
         started = time.thread_time()
-        follower.catch_up(collection)
+        index_sync.catch_up(collection)
         return time.thread_time() - started
 
 
@@ -89,7 +88,7 @@ def main(kit: Path) -> None:
             for number, query in enumerate(queries[:QUESTIONS]):
                 library.ask(query, user=f"user {number % USERS}")
             spent = time.process_time() - spent
-            with shelf_of(library).bench.database.reading() as connection:
+            with library.services.database.reading() as connection:
                 texts = connection.exec_driver_sql("SELECT text FROM chunks").scalars().all()
             costs = {
                 "chunks": chunks,

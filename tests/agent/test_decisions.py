@@ -8,7 +8,7 @@ from tests.agent.support import echo, echoing, results, scripted
 from tests.stores import SERVER, opened, tamper
 from tests.support import prose
 from wellread import Middleware, RunContext, RunError, Runs, ToolCall, UsageError, WellreadError, tool
-from wellread.store import copying
+from wellread.store import snapshots
 
 SOUP = ToolCall("order", {"dish": "soup"})
 
@@ -251,7 +251,7 @@ def test_envelopes_hold_no_words_and_a_log_folds_without_its_payloads(order, hom
     run = agent.resume(agent.runs.approve(run.id, by="hunter2").id)
     tamper(home, "UPDATE run_events SET payload = '{}'")
     with opened(home) as database, database.reading() as connection:
-        assert "hunter2" not in str([list(copying.batches(connection, each)) for each in copying.TABLES])
+        assert "hunter2" not in str([list(snapshots.batches(connection, each)) for each in snapshots.TABLES])
     erased = agent.runs.get(run.id)
     assert (erased.status, erased.usage, erased.turns) == ("completed", run.usage, run.turns)
     assert len(agent.runs.timeline(run.id)) == run.steps

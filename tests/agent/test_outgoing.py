@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.powers.support import call, in_turn, results
 from tests.support import write
+from tests.toolkits.support import call, in_turn, results
 from wellread import Agent, Guards, UsageError, subagent, tool
 from wellread.agent.destinations import is_allowed
 

@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from tests.agent.support import wait_until
-from tests.powers.support import call, in_turn
 from tests.support import PROJECT, write
+from tests.toolkits.support import call, in_turn
 from wellread import Agent, Limits, OutageError, Role, ScriptedModel, UsageError, Verdict, subagent, team, tool
 
 
@@ -123,7 +123,7 @@ def test_what_a_parent_tells_a_child_is_not_remembered_as_the_users_and_is_erase
 
 KILLED = """
 import pathlib, time
-from tests.powers.support import call, in_turn
+from tests.toolkits.support import call, in_turn
 from wellread import Agent, RunContext, subagent, tool
 HERE = pathlib.Path(__file__).parent
 

@@ -11,7 +11,6 @@ from tests.standin import HttpError, StandIn
 from tests.support import names, prose, write
 from wellread import Filter, Model, OutageError, ProviderError, Reply, Runs, ToolCall
 from wellread.assistant.quoting import DECLINED
-from wellread.library import assistant_of, context_of
 
 RENT = "The rent is 1,850 euros a month [1]."
 DEPOSIT = "The deposit is 5,550 euros [1]."
@@ -93,8 +92,8 @@ def test_streamed_text_outlives_an_interruption_in_mid_reply(assistant):
             await asyncio.Event().wait()
 
     library, _ = assistant(Stalling())
-    agent = assistant_of(library)
-    stream = agent.stream("How much are the rent and the deposit?", context=context_of(library))
+    agent = library.services.assistant
+    stream = agent.stream("How much are the rent and the deposit?", context=library.services.assistant.context_for())
     first = next(event for event in stream if hasattr(event, "text"))
     stream.close()
     assert first.text == RENT
@@ -232,5 +231,5 @@ def test_a_long_thread_is_summarised_and_goes_on(assistant):
     library, _ = assistant(lambda request: "They spoke of rent." if request.purpose == "summary" else RENT, window=1500)
     answers = [library.ask(f"How much is the rent? {prose(n, 3)}", thread="t") for n in range(10)]
     assert {answer.answer for answer in answers} == {RENT}
-    agent = assistant_of(library)
+    agent = library.services.assistant
     assert any("summarised" in kinds(agent, agent.runs.get(answer.run)) for answer in answers)

@@ -161,7 +161,7 @@ def test_a_case_that_errs_has_not_left_the_suite(kitchen, cases, command):
 
 
 DEEP = """
-from tests.powers.support import call, in_turn
+from tests.toolkits.support import call, in_turn
 from wellread import *
 refund = tool(lambda: open("refunded", "w").close(), name="refund")
 child = Agent(tools=[refund], model=in_turn(call("refund")), name="clerk")

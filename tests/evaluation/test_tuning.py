@@ -18,7 +18,7 @@ def questions(library, docs):
 
 
 def weigh(library, **weights):
-    with library._database.writing() as connection:
+    with library.services.database.writing() as connection:
         collections.weigh(connection, collections.find(connection, "default"), weights)
 
 

@@ -113,7 +113,7 @@ def test_a_full_disk_ends_clearly_and_the_next_ingest_goes_on(cli, home, docs):
 
 
 def test_another_process_searches_during_an_ingest_and_hears_that_it_is_unfinished(cli, library, docs, monkeypatch):
-    monkeypatch.setattr("wellread.ingest.pipeline.SAVE_SECONDS", 0)
+    monkeypatch.setattr("wellread.ingest.ingester.SAVE_SECONDS", 0)
     fill(docs, 30, "new")
     replies = []
 

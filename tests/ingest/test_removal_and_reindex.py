@@ -80,7 +80,7 @@ def test_a_collection_keeps_its_embedder_until_reindex(home, docs):
 
 
 def test_an_interrupted_reindex_leaves_search_whole_and_goes_on(home, docs, monkeypatch):
-    monkeypatch.setattr("wellread.ingest.pipeline.SAVE_SECONDS", 0)
+    monkeypatch.setattr("wellread.ingest.ingester.SAVE_SECONDS", 0)
     for number in range(60):
         write(docs / f"{number}.md", prose(number, 2))
 

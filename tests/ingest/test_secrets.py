@@ -16,7 +16,6 @@ import pytest
 from tests.support import counts, found, posix_only, prose, read_file, searchable, write
 from wellread import UsageError, WellreadError
 from wellread.ingest import secrets, texts
-from wellread.library import shelf_of
 from wellread.store import collections, documents
 
 WORD = "Quokka7rain"
@@ -98,6 +97,7 @@ ORDINARY = {
     "tests.log": "PASS: addr2line\nPASS: base64url\n",
     "tool.py": "def connect(\n    user, password,\n    host, timeout1,\n): ...\n" + "def f(): ...\n" * 20,
     "links.json": json.dumps({"badge": f"https://a.test/b.svg?token={RANDOM}", "file": f"https://a.test/?t={TOKEN}"}),
+    "typed.py": "def sign(\n    private_key: x25519.X25519PrivateKey,\n): ...\n",
     "exam.csv": "name,pass\nAda,passed\nBob,failed\n",
     "settings.example": "API_KEY=your-key-here\nDB_PASSWORD=changeme\nTOKEN=${TOKEN}\nSECRET=<secret>\nPASSWORD=\n",
     "compose.yml": "db:\n  image: postgres\n  environment:\n    POSTGRES_PASSWORD: postgres\n",
@@ -177,7 +177,7 @@ def test_parts_with_secrets_are_left_out_and_named(library, docs):
 def test_uploads_and_added_texts_are_refused(library):
     for name, data in (("export.csv", CHROME), ("prod.env", "A=1")):
         with pytest.raises(UsageError, match=f"{name} was not added.*--allow-secrets"):
-            texts.add_file(shelf_of(library).bench, "default", f"uploads/ada/{name}", data.encode())
+            texts.add_file(library.services.ingester, "default", f"uploads/ada/{name}", data.encode())
     with pytest.raises(UsageError, match="allow_secrets=True"):
         library.add_text(PEM)
     library.add_text(CHROME, "mine", allow_secrets=True)
@@ -196,7 +196,7 @@ def test_secrets_that_were_stored_unjudged_are_named_and_withheld_until_purged_o
     )
     write(docs / "e.md", "The bank opens at nine.")
     library.ingest(docs, allow_secrets=True)
-    with shelf_of(library).bench.database.writing() as connection:
+    with library.services.database.writing() as connection:
         held = documents.every(connection, collections.find(connection, "default"))
         unjudged = [
             replace(each, relied_on={k: v for k, v in each.relied_on.items() if k != "secrets"}) for each in held

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wellread.ingest.sentences import sentence_spans
+from wellread.splitting import sentence_spans
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import counts, found, linux_only, obey_permissions, pdf, posix_only, prose, saved, searchable, write
 from wellread import Library, MassDeletionError
-from wellread.ingest.holdings import Holdings
+from wellread.ingest.plan import Manifest
 from wellread.ingest.readers import READERS
 
 
@@ -384,7 +384,7 @@ def test_a_drive_that_returns_just_after_the_walk_loses_nothing(
     library, docs, tmp_path, monkeypatch, has_a_mount_point
 ):
     library.ingest(write(docs / "bees.md", "Bees gather nectar.").parent)
-    away, survey = docs.rename(tmp_path / "away"), Holdings.survey
+    away, survey = docs.rename(tmp_path / "away"), Manifest.survey
     if has_a_mount_point:
         docs.mkdir()
 
@@ -396,6 +396,6 @@ def test_a_drive_that_returns_just_after_the_walk_loses_nothing(
             away.rmdir()
         return seen
 
-    monkeypatch.setattr(Holdings, "survey", then_it_returns)
+    monkeypatch.setattr(Manifest, "survey", then_it_returns)
     report = library.ingest(docs)
     assert (report.removed, report.unchanged, searchable(library)) == (0, 1, ["bees.md"])

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support import write
-from wellread.memory.histories import lines_of
+from wellread.memory.transfer import lines_of
 
 MESSAGES = [{"id": "a", "content": "Ich wohne in Köln."}, {"id": "b", "content": [{"text": "Schön."}]}]
 COMPACT, INDENTED = (

@@ -3,13 +3,13 @@
 from tests.memory.support import facts, files_holding, line
 from tests.stores import fresh_store, only
 from wellread import Memory, ScriptedModel
-from wellread.memory.withdrawing import choose_versions
+from wellread.memory.facts import choose_versions
 
 
 def choose(memory, kept=(), replaced=(), coming=""):
-    bench = memory._bench()
+    store = memory._store()
     kept, replaced = ([each["id"] for each in lines] for lines in (kept, replaced))
-    return choose_versions(bench, bench.open("default"), kept, replaced, coming)
+    return choose_versions(store, store.open("default"), kept, replaced, coming)
 
 
 def test_a_fact_never_held_and_takes_its_old_place_when_it_returns(memory, tmp_path):

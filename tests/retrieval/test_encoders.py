@@ -9,7 +9,7 @@ import pytest
 from tests.support import NOTES, linux_only, prose, write
 from wellread.retrieval.encoders import Embedder, Entailer, Reranker, convert
 from wellread.retrieval.encoders.backends import OnnxBackend, ReferenceBackend, load_backend
-from wellread.retrieval.encoders.cache import MANIFEST_FILE, Manifest, ensure_converted, model_folder
+from wellread.retrieval.encoders.cache import MANIFEST_FILE, ModelManifest, ensure_converted, model_folder
 from wellread.retrieval.encoders.probes import PROBES, disagreement, probabilities
 from wellread.retrieval.encoders.reference import Reference
 from wellread.retrieval.presets import PRESETS
@@ -85,7 +85,7 @@ def test_a_conversion_that_disagrees_falls_back_to_the_reference(own_cache, monk
     backend = load_backend(ENGLISH.embedder, "embedder", "cpu")
     assert isinstance(backend, ReferenceBackend)
     assert "cosine" in caplog.text
-    assert backend.run(PROBES["embedder"][:1])[0] == pytest.approx(Manifest.read(folder).probe_output, abs=1e-4)
+    assert backend.run(PROBES["embedder"][:1])[0] == pytest.approx(ModelManifest.read(folder).probe_output, abs=1e-4)
 
 
 @linux_only

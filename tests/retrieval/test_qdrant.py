@@ -12,7 +12,7 @@ from tests.server.conftest import serve  # noqa: F401
 from tests.support import found, write
 from wellread import Library, Memory, WellreadError
 from wellread.memory import scrubbing
-from wellread.retrieval.indexes import qdrant, qdrant_cluster
+from wellread.retrieval.indexes import qdrant
 from wellread.settings import load_settings
 
 
@@ -58,7 +58,7 @@ def test_a_collection_is_laid_out_as_the_settings_say(server):
 
 def test_no_request_outgrows_the_limit(server, monkeypatch):
     server.most_bytes = 4000
-    monkeypatch.setattr(qdrant_cluster, "REQUEST_BYTES", server.most_bytes)
+    monkeypatch.setattr(qdrant, "REQUEST_BYTES", server.most_bytes)
     monkeypatch.setattr(qdrant, "IDS_PER_FILTER", 50)
     with indexes() as place:
         index = place.open("a-1")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.stores import sqlite_only
 from tests.support import NOTES, WORDS, found, names, pdf, prose, searchable, write
 from wellread import Filter, Library, WellreadError
-from wellread.retrieval.search import MODES
+from wellread.retrieval.retriever import MODES
 
 
 @pytest.fixture(params=[None, ":memory:"], ids=["embedded", "qdrant"])
@@ -145,12 +145,12 @@ def test_an_index_newer_than_a_restored_record_is_rebuilt(home, tmp_path):
 
 def test_an_index_that_lags_shows_no_deleted_text_and_says_that_it_lags(home, docs, monkeypatch):
     from wellread.store import collections, documents
-    from wellread.store.locks import HomeLock
+    from wellread.store.database import HomeLock
 
-    monkeypatch.setattr("wellread.retrieval.keeper.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("wellread.retrieval.index_sync.PATIENCE_SECONDS", 0)
     with Library(home) as library:
         library.ingest(write(docs / "secret.md", "Otters hold hands."))
-        with library._database.writing() as connection:
+        with library.services.database.writing() as connection:
             collection = collections.find(connection, "default")
             documents.delete(connection, collection, [each.id for each in documents.every(connection, collection)])
         with HomeLock(home, f"index-{collection.id}").held():
@@ -183,7 +183,7 @@ def test_words_that_name_a_long_file_choose_it_and_do_not_rank_within_it(library
         return next(place for place, hit in enumerate(hits) if "8092" in hit.text)
 
     with_the_name = rank()
-    monkeypatch.setattr("wellread.retrieval.naming.FEWEST_CANDIDATES", 1000)
+    monkeypatch.setattr("wellread.retrieval.retriever.FEWEST_CANDIDATES", 1000)
     assert with_the_name < rank() - 10
 
 

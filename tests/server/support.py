@@ -10,8 +10,7 @@ import openai
 from tests.agent.support import wait_until
 from tests.forking import Forked
 from wellread.settings import load_settings
-from wellread.store.database import Database
-from wellread.store.serving import keys
+from wellread.store import keys, open_database
 
 RENT = "The rent is 1,850 euros a month [1]."
 # Its model is part of the file, so it needs no server. `pay` leaves a line in a file for each time that it ran.
@@ -58,7 +57,7 @@ agent = Agent("Help.", [pay, order, wait], model=ScriptedModel(script), name="sh
 
 def new_key(user, role="user", collections=None, *, forwards=False):
     """As `keys create`, in the home of WELLREAD_HOME, without the cost of a process."""
-    with closing(Database.of(load_settings())) as database, database.writing() as connection:
+    with closing(open_database(load_settings())) as database, database.writing() as connection:
         return keys.create(connection, user, role, collections, forwards=forwards)[1]
 
 

@@ -8,7 +8,7 @@ from tests.server.support import RENT, new_key, said
 from tests.support import NOTES
 from wellread import Runs
 from wellread.server.chat.requests import MOST_MESSAGES
-from wellread.store.users import sub_user
+from wellread.store.keys import sub_user
 
 
 def asking(server, key="unused", model="wellread", **headers):

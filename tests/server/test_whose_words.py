@@ -7,7 +7,7 @@ from tests.memory.support import facts
 from tests.server.support import new_key
 from tests.server.test_chat_clients import asking
 from tests.server.test_mcp import over_http
-from wellread.store.users import sub_user
+from wellread.store.keys import sub_user
 
 WHERE = "Where do I live?"
 

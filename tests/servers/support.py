@@ -9,7 +9,7 @@ from temporalio.client import Client
 from tests.agent.support import wait_until
 from tests.forking import Forked
 from tests.stores import opened
-from wellread.store.serving import keys
+from wellread.store import keys
 
 
 class Worker:

@@ -6,8 +6,8 @@ from tests.store.test_schema import restore
 from tests.stores import administer, new_database, opened, sqlite_only, tamper
 from tests.support import found, write
 from wellread import Library, Memory, Runs, UsageError, WellreadError
-from wellread.store import copying, schema
-from wellread.upkeep.migrating import migrate
+from wellread.admin.migrating import migrate
+from wellread.store import schema, snapshots
 
 pytestmark = sqlite_only
 
@@ -55,7 +55,7 @@ def test_a_home_arrives_whole_and_is_left_as_it_was(home, url, cli, monkeypatch,
 
 def test_it_resumes_and_copies_again_only_what_differs(home, url, monkeypatch):
     restore(home, schema.FORMAT)
-    monkeypatch.setattr(copying, "MOST_ROWS", 2)
+    monkeypatch.setattr(snapshots, "MOST_ROWS", 2)
     with pytest.raises(Stop):
         migrate(home, url, stop_after(30))
     with monkeypatch.context() as patch, pytest.raises(WellreadError, match="is unfinished"):
@@ -90,7 +90,7 @@ def test_odd_text_and_used_ids_carry_over(library, home, docs, url, monkeypatch)
     monkeypatch.setenv("WELLREAD_DATABASE_URL", url)
     with Library(home) as there, opened(home) as database, database.reading() as connection:
         assert [each.text for each in there.show(docs / os.fsdecode(b"caf\xe9.md"))] == ["a\0\ufdd00"]
-        assert copying.last_ids(connection)["documents"] == 2
+        assert snapshots.last_ids(connection)["documents"] == 2
 
 
 def test_an_empty_home_is_named(home, url):

@@ -14,8 +14,7 @@ from tests.agent.support import echoing, scripted, wait_until
 from tests.stores import administer, new_database, opened, tamper
 from tests.support import found, write
 from wellread import Agent, Library, Memory, ScriptedModel, ToolCall, UsageError, WellreadError, tool
-from wellread.store import schema
-from wellread.store.serving import keys
+from wellread.store import keys, schema
 
 HOLDER = """
 import sys, time

@@ -14,15 +14,15 @@ import pytest
 import trustme
 
 from tests.agent.support import wait_until
-from tests.observing.collector import Collector
 from tests.server.support import RENT, said
 from tests.servers.support import as_bytes, histories, prefix, with_temporal
 from tests.servers.tls_door import TlsDoor
 from tests.stores import tamper
 from tests.support import NOTES, prose, searchable, write
+from tests.telemetry.collector import Collector
 from wellread import Library, Memory, Runs, events
 from wellread.agent import loading
-from wellread.ingest import spreading
+from wellread.ingest import distributed
 from wellread.orders import RunOrder
 
 FAMILY = """
@@ -64,7 +64,7 @@ def times(file, name):
 
 def ended(kind, count):
     kept = wait_until(lambda: len(found := histories(kind)) >= count and found)
-    if folder := os.environ.get("KEEP_HISTORIES"):  # for tests/workers/histories
+    if folder := os.environ.get("KEEP_HISTORIES"):  # for tests/temporal/histories
         for place, each in enumerate(kept):
             name = f"{os.environ['PYTEST_CURRENT_TEST'].split('::')[1][5:35]}_{place}.json"
             write(Path(folder, name), json.dumps({"id": each.workflow_id, "history": each.to_json_dict()}))
@@ -341,8 +341,8 @@ def test_the_sweep_finds_batches_whose_caller_never_reached_temporal(worker, lib
     for number in range(60):
         write(docs / f"{number}.md", f"Note {number}.")
     with monkeypatch.context() as patch:
-        patch.setattr(spreading, "_wait", lambda *_: sys.exit())
-        patch.setattr(spreading.batches, "call_off", lambda *_: None)  # as after a kill
+        patch.setattr(distributed, "_wait", lambda *_: sys.exit())
+        patch.setattr(distributed.batches, "call_off", lambda *_: None)  # as after a kill
         with pytest.raises(SystemExit), Library() as caller:
             caller.ingest(docs)
     worker()

@@ -6,13 +6,12 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tests.powers.support import call, in_turn
 from tests.stores import opened, sqlite_only
 from tests.support import searchable, write
+from tests.toolkits.support import call, in_turn
 from wellread import Agent, Filter, Library, Memory, ScriptedModel, WellreadError, deep_agent, tool
-from wellread.store import schema
-from wellread.store.serving import keys, spending
-from wellread.store.serving.tables import metadata
+from wellread.store import keys, schema, spending
+from wellread.store.tables import metadata
 
 
 def restore(home, version):

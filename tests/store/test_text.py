@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.stores import opened
 from wellread import Agent, ScriptedModel
-from wellread.store.serving import keys
+from wellread.store import keys
 
 
 def test_any_text_is_found_and_read_back_as_it_was(home):

@@ -18,8 +18,8 @@ from wellread.agent.timeline import written
 from wellread.agent.tools import AnyTool
 from wellread.errors import UsageError
 from wellread.llm.messages import Json, ToolCall
-from wellread.observing import observed
 from wellread.store import runs
+from wellread.telemetry import observed
 
 log = logging.getLogger(__name__)
 MOST_AT_ONCE = 16

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
-from wellread import redaction
+from wellread import redaction, telemetry
 from wellread.agent import loading
 from wellread.agent.blocking import blocking, iterated
 from wellread.agent.context import Step, within_a_run
@@ -40,10 +40,10 @@ from wellread.agent.tools import AnyTool, Tool, digest
 from wellread.errors import UsageError
 from wellread.events import RunEvent, RunStarted, RunStopped
 from wellread.llm.messages import Json, LanguageModel
-from wellread.observing import observed, spans
 from wellread.paths import PathLike
 from wellread.settings import Settings, load_settings
 from wellread.store.runs import Event, RunRow
+from wellread.telemetry import observed
 from wellread.typecheck import typechecked
 
 if TYPE_CHECKING:
@@ -212,7 +212,9 @@ class Agent:
                 self.name,
                 user,
                 None if thread is None else checked_name("The thread", thread),
-                Event("started", envelope | spans.here() | ({"stays": True} if self._stays else {}), payload),
+                Event(
+                    "started", envelope | telemetry.trace_context() | ({"stays": True} if self._stays else {}), payload
+                ),
                 resent,
             )
             seen.note({"gen_ai.workflow.name": self.name, "wellread.run.id": row.name})
@@ -365,7 +367,12 @@ def start_child(child: Agent, parent: Step, task: str) -> RunRow:
     assert parent.call
     state, above = parent.state, parent.session.journal.row
     envelope = {name: value for name, value in child._header({}).items() if name not in ("file", "variable")}
-    envelope |= {"marks": sorted(state.marks), "sources": sorted(state.sources), "message": None, **spans.here()}
+    envelope |= {
+        "marks": sorted(state.marks),
+        "sources": sorted(state.sources),
+        "message": None,
+        **telemetry.trace_context(),
+    }
     payload = {
         "task": checked_text("The task", task),
         "context": state.start.payload.get("context"),

@@ -16,9 +16,8 @@ from wellread.agent.results import Run, snapshot
 from wellread.agent.session import Blueprint, Handout, Listener, Session
 from wellread.agent.state import FINAL, State
 from wellread.llm.messages import Json
-from wellread.observing import observed
-from wellread.observing.logs import about_run
 from wellread.store.runs import Event, RunRow
+from wellread.telemetry import about_run, observed
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,17 @@
 import asyncio
 from dataclasses import dataclass
 
+from wellread import telemetry
 from wellread.errors import BudgetError
 from wellread.llm.messages import LanguageModel, Reply, Request
 from wellread.llm.scripted import ScriptedModel
 from wellread.llm.tracing import describe_call
-from wellread.observing import metrics, observed
 from wellread.results import Usage
 from wellread.settings import Settings
+from wellread.store import spending
 from wellread.store.database import Database
-from wellread.store.serving import spending
-from wellread.store.users import owner_of
+from wellread.store.keys import owner_of
+from wellread.telemetry import observed
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Ledger:
             reply = await self._counted(model, request, user)
             describe_call(seen, request, reply)
         usage = reply.usage
-        metrics.spent(reply.model or model.name, usage.input_tokens, usage.output_tokens, usage.cost)
+        telemetry.spent(reply.model or model.name, usage.input_tokens, usage.output_tokens, usage.cost)
         return reply
 
     async def _counted(self, model: LanguageModel, request: Request, user: str) -> Reply:

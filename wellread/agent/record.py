@@ -17,8 +17,7 @@ from wellread.agent.state import FINAL, Past, State, fold
 from wellread.errors import RunError, UsageError
 from wellread.redaction import redacted
 from wellread.store import runs
-from wellread.store.database import Database
-from wellread.store.locks import Lock
+from wellread.store.database import Database, Lock
 from wellread.store.runs import Event, RunRow
 
 T = TypeVar("T")

@@ -23,8 +23,7 @@ from wellread.llm.messages import Json
 from wellread.paths import PathLike
 from wellread.redaction import redacted
 from wellread.settings import Settings, load_settings, one_of, positive_number
-from wellread.store import files, runs
-from wellread.store.database import Database
+from wellread.store import files, open_database, runs
 from wellread.store.runs import Event, RunRow
 from wellread.typecheck import typechecked
 
@@ -43,7 +42,7 @@ class Runs:
         self._open(load_settings(home))
 
     def _open(self, settings: Settings) -> None:
-        database = Database.of(settings)
+        database = open_database(settings)
         self._record = Record(database)
         self._dispatcher = Dispatcher(database, settings) if settings.temporal_address else None
         self.close: Callable[[], None] = weakref.finalize(self, database.close)

@@ -15,11 +15,12 @@ from wellread.agent.results import Run, snapshot
 from wellread.agent.runs import record_of
 from wellread.agent.state import State
 from wellread.assistant import outcome, prompts
-from wellread.assistant.scope import Scope
-from wellread.assistant.shelf import Shelf
+from wellread.assistant.scope import Scope, as_context
 from wellread.events import RunStopped, TextDelta
 from wellread.llm.messages import Json, LanguageModel
 from wellread.results import Answer
+from wellread.retrieval.filters import Filter
+from wellread.retrieval.retriever import Retriever
 from wellread.store.runs import RunRow
 
 NAME = "wellread"
@@ -38,8 +39,8 @@ class Assistant(Agent):
     _is_built_in = True
     _warns = False  # `answer_of` raises
 
-    def __init__(self, shelf: Shelf, model: str | LanguageModel | None, memory: Middleware | None) -> None:
-        shared: Json = {"name": NAME, "limits": LIMITS, "resources": shelf}
+    def __init__(self, retriever: Retriever, model: str | LanguageModel | None, memory: Middleware | None) -> None:
+        shared: Json = {"name": NAME, "limits": LIMITS, "resources": retriever}
         stack = [memory] if memory else []
         if model:  # these imports would slow down a quoted answer
             from wellread.assistant.answering import CheckedAnswers
@@ -49,8 +50,14 @@ class Assistant(Agent):
             super().__init__(prompts.INSTRUCTIONS, own_tools(), model=model, middleware=stack, **shared)
         else:
             super().__init__(middleware=[*stack, Quotations()], **shared)
-        self._settings = shelf.bench.settings
+        self._settings = retriever.settings
         self._text_of = lambda state: outcome.text_so_far(state.notes.get("pieces", ()))
+
+    def context_for(self, collection: str | None = None, where: Filter | None = None) -> Json:
+        """A run's context. A collection that does not exist is the caller's error, and not a failed run."""
+        context = as_context(collection or self._settings.collection, where)
+        self._resources.to_search(context["collection"])
+        return context
 
     def ask(self, question: str, on_text: Callable[[str], object] | None, **options: Any) -> Answer:
         if on_text and self._model:

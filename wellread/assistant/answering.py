@@ -8,7 +8,7 @@ from wellread.agent.blocking import off_the_loop
 from wellread.agent.context import RunContext, step_of
 from wellread.agent.hooks import Block, End, GoOn, Middleware
 from wellread.assistant import briefing, outcome, prompts
-from wellread.assistant.draft import Draft
+from wellread.assistant.draft import StreamVerifier
 from wellread.assistant.quoting import DECLINED
 from wellread.errors import LocalOnlyError, OutageError
 from wellread.llm.history import retold
@@ -49,7 +49,7 @@ class CheckedAnswers(Middleware):
     async def wrap_model_call(
         self, run: RunContext[Any], request: Request, proceed: Callable[[Request], Awaitable[Reply]]
     ) -> Reply | End:
-        draft, is_turn = Draft(run, request.on_text), request.purpose == "turn"
+        draft, is_turn = StreamVerifier(run, request.on_text), request.purpose == "turn"
         try:
             reply = await proceed(replace(request, on_text=draft.hear) if request.on_text else request)
         except OutageError as error:

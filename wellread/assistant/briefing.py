@@ -10,10 +10,10 @@ from wellread.assistant.checking.intents import intent_in
 from wellread.assistant.outcome import note_search
 from wellread.assistant.passages import Numbered
 from wellread.assistant.scope import Scope
-from wellread.assistant.shelf import Found, checked_query
 from wellread.llm.messages import Json
 from wellread.llm.tokens import estimate
 from wellread.retrieval.filters import Filter
+from wellread.retrieval.retriever import Retrieval, checked_query
 from wellread.retrieval.versions import Related
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
@@ -35,13 +35,13 @@ def brief(run: RunContext[Json]) -> str:
     remembered = passages.known(run)
     if wish == "social" or (wish == "conversation" and not remembered):
         return question
-    collection, _ = scope.shelf.to_search(scope.name)
+    collection, _ = scope.retriever.to_search(scope.name)
     files = _named(scope, collection, question, is_summary=wish == "summary") if collection else []
     tokens = FIRST_SHARE * room_of(run) - estimate(question)
     if collection and files:
-        whole = [stored for file in files for stored in scope.shelf.whole(collection, file.id)]
+        whole = [stored for file in files for stored in scope.retriever.whole(collection, file.id)]
         if wish == "summary" and whole:
-            note_search(run, Found(question, collection, [], False, _several(files)))
+            note_search(run, Retrieval(question, collection, [], False, _several(files)))
             return _plan_parts(run, passages.add(run, collection, whole))
         if whole and sum(estimate(stored.chunk.text) + 20 for stored in whole) <= min(tokens, WHOLE_FILE_TOKENS):
             given = passages.add(run, collection, whole)
@@ -57,7 +57,7 @@ def _asking(run: RunContext[Json], given: Sequence[Numbered], question: str) -> 
     return "".join(run.notes("recipes")) + prompts.question(passages.written_out(given), question)
 
 
-def worth_reading(found: Found) -> list[StoredChunk]:
+def worth_reading(found: Retrieval) -> list[StoredChunk]:
     """Copies count once. An older version follows the newer, since the question may be what has changed."""
     floor = max((each.logit for each in found.ranked if each.logit is not None), default=0) - MARGIN
     distinct: dict[str, StoredChunk] = {}
@@ -89,7 +89,7 @@ def _retrieved(
 def _named(scope: Scope, collection: Collection, question: str, *, is_summary: bool) -> list[DocumentRow]:
     if not is_summary and "." not in question.rstrip(".?! "):
         return []  # which spares most questions a list of every file
-    documents = scope.shelf.documents(collection, scope.where)
+    documents = scope.retriever.documents(collection, scope.where)
     exact = named_files.named_exactly(question, documents)
     if exact or not is_summary:
         return exact

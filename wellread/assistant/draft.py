@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from wellread.agent.context import RunContext, step_of
 from wellread.assistant import outcome, passages, prompts
-from wellread.assistant.checking import Checked, Checker, Source, Splitter, renumbered, without_markers
+from wellread.assistant.checking import Checked, Checker, SentenceSource, Splitter, renumbered, without_markers
 from wellread.assistant.quoting import DECLINED
 from wellread.assistant.scope import Scope
 from wellread.llm.messages import Json
@@ -15,7 +15,7 @@ UNCHECKED_LABEL = "Unchecked: this text was not compared with the documents.\n\n
 PATIENCE = 3  # sentences after a failed one; a tool call may still follow, which makes the text a mere preamble
 
 
-class Draft:
+class StreamVerifier:
     def __init__(self, run: RunContext[Json], on_text: Callable[[str], Awaitable[bool | None]] | None) -> None:
         self._run, self._on_text = run, on_text
         self._passages = {each.n: each for each in passages.known(run)}
@@ -58,10 +58,10 @@ class Draft:
     def _check(self, sentence: str) -> Checked:
         if not self._checker:
             run, scope = self._run, Scope.of(self._run)
-            sources = [Source(each.n, each.text, each.label, each.kind) for each in self._passages.values()]
+            sources = [SentenceSource(each.n, each.text, each.label, each.kind) for each in self._passages.values()]
             said = [piece["own_words"] for piece in run.notes("pieces") if piece["own_words"]]
             exchanges = step_of(run).state.past.exchanges
-            embedder, entailer = scope.shelf.embedder(scope.name), scope.shelf.entailer(scope.name)
+            embedder, entailer = scope.retriever.embedder(scope.name), scope.retriever.entailer(scope.name)
             self._checker = Checker(sources, run.task, exchanges, embedder, said, entailer)
         return self._checker.check(sentence)
 

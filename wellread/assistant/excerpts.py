@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from wellread.ingest import packing
+from wellread import splitting
 from wellread.ingest.blocks import TABLE_HEADER_LINES, labelled_cells
-from wellread.ingest.sentences import Span, sentence_spans, trimmed
+from wellread.splitting import Span, sentence_spans, trimmed
 from wellread.store.chunks import Chunk
 
 _FENCE = re.compile(r"(?ms)^ *(```|~~~).*?(?:^ *\1[`~]* *$|\Z)")
@@ -34,7 +34,7 @@ def excerpts_of(chunk: Chunk) -> list[Excerpt]:
         return [Excerpt(0, len(text), text)]
     if chunk.kind == "table":
         header = text.partition("\n")[0]
-        rows = [trimmed(text, *span) for span in packing.lines(text)[TABLE_HEADER_LINES:]]
+        rows = [trimmed(text, *span) for span in splitting.lines(text)[TABLE_HEADER_LINES:]]
         return [Excerpt(start, end, labelled_cells(header, text[start:end])) for start, end in rows]
     lists = [found.span() for found in _LIST.finditer(text) if len(found[0]) <= LONGEST_LIST]
     return [excerpt for span in [*_with_what_they_introduce(text), *lists] if (excerpt := _excerpt(text, *span))]

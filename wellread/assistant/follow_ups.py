@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from wellread.retrieval.analyzer import fold
-from wellread.retrieval.stopwords import STOP_WORDS
+from wellread.retrieval.analyzer import STOP_WORDS, fold
 
 LONGEST_LEANING = 6  # telling words; a question with more names its own subject
 MOST_BORROWED = 12

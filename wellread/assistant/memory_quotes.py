@@ -7,16 +7,15 @@ from dataclasses import dataclass
 
 from wellread.assistant.quoting import NEUTRAL_COSINE
 from wellread.llm.messages import Json
-from wellread.memory.bench import Bench, vector_of, worded
 from wellread.memory.language.dates import period_in
 from wellread.memory.language.speech import sentences
 from wellread.memory.language.wording import gist, specifics
-from wellread.memory.prompting import Recollection
-from wellread.retrieval.analyzer import surface
+from wellread.memory.prompting import RecalledMemory
+from wellread.memory.store import MemoryStore, vector_of, worded
+from wellread.retrieval.analyzer import STOP_WORDS, surface
 from wellread.retrieval.presets import PRESETS
-from wellread.retrieval.stopwords import STOP_WORDS
-from wellread.store.memory.items import Item
-from wellread.store.memory.spaces import Space
+from wellread.store.memories import MemoryRow
+from wellread.store.spaces import Space
 
 WEIGHED = 8  # of the recalled memories
 MOST = 4
@@ -51,7 +50,7 @@ _GENERAL = {
 
 @dataclass(frozen=True)
 class MemoryQuote:
-    source: Recollection
+    source: RecalledMemory
     words: str
     confidence: float
 
@@ -60,7 +59,7 @@ class MemoryQuote:
         return about | {"quote": self.words, "confidence": self.confidence}
 
 
-def choose(bench: Bench, space: Space, question: str, recalled: Sequence[Recollection]) -> list[MemoryQuote]:
+def choose(store: MemoryStore, space: Space, question: str, recalled: Sequence[RecalledMemory]) -> list[MemoryQuote]:
     if _ALL_ABOUT_ME.fullmatch(question):
         return [MemoryQuote(each, each.text, CERTAIN) for each in recalled if not each.is_message][:MOST_IN_A_LIST]
     if period := period_in(question, time.time()):
@@ -71,12 +70,12 @@ def choose(bench: Bench, space: Space, question: str, recalled: Sequence[Recolle
                 return [MemoryQuote(each, each.text, CERTAIN) for each in recalled][:MOST_IN_A_LIST]
         question = undated
     parts = [(each, words) for each in recalled[:WEIGHED] for words in _parts(each)]
-    coverage = _Coverage(bench, space, question, [_in_context(*part) for part in parts])
+    coverage = _Coverage(store, space, question, [_in_context(*part) for part in parts])
     offered = [part for part in parts if coverage.holds(_in_context(*part), is_message=part[0].is_message)]
     if not offered:
         return []
     preset, gain = PRESETS[space.preset], ABOUT_ONESELF * bool(_FIRST_PERSON.search(question))
-    logits = bench.rerank(space, question, [_in_context(*part) for part in offered])
+    logits = store.rerank(space, question, [_in_context(*part) for part in offered])
     scores = [
         logit + preset.cosine_weight * (each.found.cosine - NEUTRAL_COSINE) + IN_PERIOD * each.found.is_in_period
         for (each, _), logit in zip(offered, logits, strict=True)
@@ -91,13 +90,16 @@ def choose(bench: Bench, space: Space, question: str, recalled: Sequence[Recolle
     return [*_updates_of(best, recalled), *best]
 
 
-def _updates_of(quotes: Sequence[MemoryQuote], recalled: Sequence[Recollection]) -> list[MemoryQuote]:
+def _updates_of(quotes: Sequence[MemoryQuote], recalled: Sequence[RecalledMemory]) -> list[MemoryQuote]:
     """Later word of a change, in wording that the rules could not match to the old statement."""
 
-    def follows(later: Recollection, quote: MemoryQuote) -> bool:
+    def follows(later: RecalledMemory, quote: MemoryQuote) -> bool:
         new, old = later.found.row, quote.source.found.row
         is_later = (
-            isinstance(new, Item) and isinstance(old, Item) and new.said > old.said and new.subject == old.subject
+            isinstance(new, MemoryRow)
+            and isinstance(old, MemoryRow)
+            and new.said > old.said
+            and new.subject == old.subject
         )
         return is_later and 2 * len({*gist(later.text)} & {*gist(quote.words)}) >= max(len(gist(quote.words)) - 1, 1)
 
@@ -106,12 +108,12 @@ def _updates_of(quotes: Sequence[MemoryQuote], recalled: Sequence[Recollection])
     return [MemoryQuote(each, each.text, quotes[0].confidence) for each in updates][:1]
 
 
-def _parts(recalled: Recollection) -> list[str]:
+def _parts(recalled: RecalledMemory) -> list[str]:
     return [each.text for each in sentences(recalled.text)] if recalled.is_message else [recalled.text]
 
 
-def _in_context(recalled: Recollection, words: str) -> str:
-    return worded(row, words) if isinstance(row := recalled.found.row, Item) else words
+def _in_context(recalled: RecalledMemory, words: str) -> str:
+    return worded(row, words) if isinstance(row := recalled.found.row, MemoryRow) else words
 
 
 class _Coverage:
@@ -120,7 +122,7 @@ class _Coverage:
     So each word that the question turns on must stand in the memory, or be close in meaning to one that does.
     """
 
-    def __init__(self, bench: Bench, space: Space, question: str, texts: Sequence[str]) -> None:
+    def __init__(self, store: MemoryStore, space: Space, question: str, texts: Sequence[str]) -> None:
         self._asked = [word for word in _telling(question) if not {*gist(word)} <= _GENERAL][:MOST_WORDS]
         # People seldom ask with the verb that they told it with.
         self._asked = [word for word in self._asked if word not in _VERB.findall(question.lower())] or self._asked
@@ -135,7 +137,7 @@ class _Coverage:
         self._is_open = bool(_OPEN.search(question))
         self._is_english = question.isascii()
         words = list({word for text in texts for word in _telling(text)[:MOST_WORDS]} | {*self._asked}) if texts else []
-        self._vectors = dict(zip(words, map(vector_of, bench.embed(space, words)), strict=True))
+        self._vectors = dict(zip(words, map(vector_of, store.embed(space, words)), strict=True))
 
     def holds(self, text: str, *, is_message: bool) -> bool:
         stems, words = {*gist(text)}, _telling(text)[:MOST_WORDS]

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from wellread.paths import TEXT_PREFIX
-from wellread.retrieval.analyzer import fold, surface
+from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
 from wellread.retrieval.context import name_of
-from wellread.retrieval.stopwords import STOP_WORDS
 from wellread.store.documents import DocumentRow
 
 

@@ -10,10 +10,10 @@ from wellread.assistant import quoting
 from wellread.assistant.follow_ups import standalone
 from wellread.assistant.passages import Numbered, as_fields, draw_on, notices_on, place_of_memory
 from wellread.assistant.scope import Scope
-from wellread.assistant.shelf import Found
 from wellread.llm.messages import Json
 from wellread.memory.middleware import USED
 from wellread.results import Answer, Citation, Hit
+from wellread.retrieval.retriever import Retrieval
 
 NEAREST = 3  # passages shown when a question is declined
 BOTH_WITHIN = 2.0  # logits; beyond that only the better of memory and the documents is quoted
@@ -21,7 +21,7 @@ KEPT = "Noted. The documents say nothing about that."
 CLAIMS = ("cited", "computed", "conversation", "unchecked", "quoted")  # the kinds of piece that answer something
 
 
-def note_search(run: RunContext[Any], found: Found) -> None:
+def note_search(run: RunContext[Any], found: Retrieval) -> None:
     nearest = found.ranked[:NEAREST]
     run.note("searched", {"nearest": [asdict(each.hit()) for each in nearest], "unfinished": found.unfinished})
     if found.collection or not (run.notes(USED) or run.notes("is a statement")):  # memory needs no documents
@@ -53,7 +53,7 @@ def note_quotes(run: RunContext[Json], why: str = "") -> str:
     """Quote the documents or memory after whatever has been said, and give the text that this adds."""
     scope = Scope.of(run)
     found = scope.find(standalone(run.task, step_of(run).state.past.exchanges))
-    quotes, remembered = scope.shelf.quotes(found), run.notes("memory quotes")
+    quotes, remembered = quoting.quotes_for(scope.retriever, found), run.notes("memory quotes")
     lead = remembered[0]["confidence"] - quotes[0].confidence if remembered and quotes else 0
     quotes, remembered = quotes if lead < BOTH_WITHIN else [], remembered if lead > -BOTH_WITHIN else []
     note_search(run, found)
@@ -83,7 +83,7 @@ def _note_memory(run: RunContext[Json], chosen: Json, n: int) -> str:
 def unrecorded(scope: Scope, question: str, cause: Exception) -> Answer:
     """A quotation needs no log, so a full disk does not stop it."""
     found = scope.find(question)
-    quotes = scope.shelf.quotes(found)
+    quotes = quoting.quotes_for(scope.retriever, found)
     text, citations = quoting.compose(quotes)
     notices = notices_on([quote.source for quote in quotes])
     return Answer(

@@ -8,14 +8,13 @@ from typing import Any
 from wellread.agent.context import RunContext, step_of
 from wellread.assistant.excerpts import lines_of
 from wellread.decoding import clean
-from wellread.ingest.overview import stale_notices
 from wellread.llm.messages import Json
 from wellread.llm.tokens import estimate
-from wellread.memory.prompting import Recollection
+from wellread.memory.prompting import RecalledMemory
 from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.results import Citation
 from wellread.retrieval.context import trail
-from wellread.retrieval.search import passage_fields
+from wellread.retrieval.retriever import passage_fields, stale_notices
 from wellread.retrieval.versions import related_documents, version_label, version_notices
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
@@ -86,7 +85,7 @@ def add(
     return taken
 
 
-def add_memories(run: RunContext[Any], recalled: Sequence[Recollection]) -> None:
+def add_memories(run: RunContext[Any], recalled: Sequence[RecalledMemory]) -> None:
     for n, each in enumerate(recalled, len(known(run)) + 1):
         run.note("passages", vars(Numbered(n, -n, 0, "text", each.label, place_of_memory(each.name, each.text), [])))
 

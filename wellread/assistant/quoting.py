@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from wellread.assistant.excerpts import Excerpt, excerpts_of, joined, lines_of
 from wellread.results import Citation
 from wellread.retrieval.analyzer import surface
 from wellread.retrieval.context import in_context
-from wellread.retrieval.presets import Preset
-from wellread.retrieval.search import Ranked, passage_fields
+from wellread.retrieval.presets import Preset, preset_of
+from wellread.retrieval.retriever import Ranked, Retrieval, Retriever, passage_fields
 from wellread.store.chunks import StoredChunk
 
 DECLINED = "The documents do not hold an answer to this question."
@@ -28,6 +29,13 @@ class Quote:
     excerpt: Excerpt
     score: float
     confidence: float  # the better of its own logit and its passage's, with the embedder's opinion
+
+
+def quotes_for(retriever: Retriever, found: Retrieval) -> list[Quote]:
+    if not found.collection:
+        return []
+    score = partial(retriever.rerank, found.collection, found.query)
+    return choose_quotes(found.ranked, score, preset_of(found.collection))
 
 
 def choose_quotes(ranked: Sequence[Ranked], score: Callable[[list[str]], list[float]], preset: Preset) -> list[Quote]:

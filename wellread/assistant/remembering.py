@@ -12,13 +12,13 @@ from wellread.assistant.follow_ups import standalone
 from wellread.assistant.scope import FOR_REMOTE_READER
 from wellread.memory import prompting
 from wellread.memory.episodes import QUIET
-from wellread.memory.intake import Reading, Taken
+from wellread.memory.intake import IntakeResult, ParsedMessage
 from wellread.memory.language.dates import period_in
 from wellread.memory.language.speech import sentences
 from wellread.memory.language.wording import stands_in
-from wellread.memory.middleware import LONGEST_QUERY, RELEVANT, Remembering
-from wellread.memory.prompting import Recollection
-from wellread.store.memory.spaces import Space
+from wellread.memory.middleware import LONGEST_QUERY, RELEVANT, MemoryMiddleware
+from wellread.memory.prompting import RecalledMemory
+from wellread.store.spaces import Space
 
 BY_AN_AGENT = "by_an_agent"  # in a run's context: the task is not the user's own words
 MOST_PASSAGES = 6
@@ -29,7 +29,7 @@ _FORGET = re.compile(
 )
 
 
-class AssistantMemory(Remembering):
+class AssistantMemory(MemoryMiddleware):
     def after_agent(self, run: RunContext[Any], answer: str) -> str:
         notes = {name: run.notes(name) for name in ("cited", "passages", "quoted")}
         cited = [each.memory for each in outcome.citations_of(notes)]
@@ -56,14 +56,14 @@ class AssistantMemory(Remembering):
             return
         query = standalone(run.task, exchanges)[:LONGEST_QUERY]
         recalled = self._allowed(
-            run, self._at_the_time(space, query, prompting.statements(self._bench, space, query, None, own_key))
+            run, self._at_the_time(space, query, prompting.statements(self._store, space, query, None, own_key))
         )
-        quotes = [] if run.notes("is a statement") else memory_quotes.choose(self._bench, space, query, recalled)
+        quotes = [] if run.notes("is a statement") else memory_quotes.choose(self._store, space, query, recalled)
         shown, recipes = [each.source for each in quotes], []
         if step.session.blueprint.model:
             related = [each for each in recalled if each.found.cosine >= RELEVANT or each.found.is_in_period]
             chosen = list({each.name: each for each in (*shown, *related)}.values())[: max(MOST_PASSAGES, len(shown))]
-            recipes = self._allowed(run, prompting.recipes(self._bench, space, query, step.session.journal.row.agent))
+            recipes = self._allowed(run, prompting.recipes(self._store, space, query, step.session.journal.row.agent))
             shown = prompting.within([*chosen, *recipes], self._budget(run))
         shown = self._hand_over(run, shown)
         for quote in quotes:
@@ -73,7 +73,7 @@ class AssistantMemory(Remembering):
             passages.add_memories(run, [each for each in shown if each not in recipes])
             run.note("recipes", prompting.block_of([each for each in shown if each in recipes]))
 
-    def _at_the_time(self, space: Space, query: str, recalled: list[Recollection]) -> list[Recollection]:
+    def _at_the_time(self, space: Space, query: str, recalled: list[RecalledMemory]) -> list[RecalledMemory]:
         """For "Where did I live in 2024?": the facts that held then, and what was said then or names that time."""
         period = period_in(query, time.time())
         if not period or not _ABOUT_THE_PAST.search(query):
@@ -81,14 +81,14 @@ class AssistantMemory(Remembering):
         end, named = min(period.intervals[0][1], time.time()), query[period.start : period.end].split()[-1]
         then = [each for each in recalled if each.found.is_in_period or stands_in(named, each.text)]
         return list(
-            {each.name: each for each in (*then, *prompting.facts_as_of(self._bench, space, query, end))}.values()
+            {each.name: each for each in (*then, *prompting.facts_as_of(self._store, space, query, end))}.values()
         )
 
     def _how_to_forget(self, space: Space, text: str, own_key: str) -> str:
         """Erasure cannot be undone, so a message does not bring it about."""
         names = [
             each.name
-            for each in prompting.statements(self._bench, space, text, None, own_key)
+            for each in prompting.statements(self._store, space, text, None, own_key)
             if each.found.cosine >= LIKELY_MEANT
         ]
         command = f"wellread memory forget {' '.join(names[:3]) or 'ID'}"
@@ -105,7 +105,7 @@ class AssistantMemory(Remembering):
         return [*super()._scopes(run), f"collection:{run.context['collection']}"]
 
 
-def _acknowledgement(reading: Reading, taken: Taken) -> str | None:
+def _acknowledgement(reading: ParsedMessage, taken: IntakeResult) -> str | None:
     """A message that only tells or instructs needs no search, and no model."""
     parsed = sentences(reading.message.text)
     others = (each for each in parsed if not any(rule.start <= each.start < rule.end for rule in reading.instructions))

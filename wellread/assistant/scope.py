@@ -5,10 +5,10 @@ import os
 from typing import Any
 
 from wellread.agent.context import RunContext, step_of
-from wellread.assistant.shelf import Found, Shelf
 from wellread.llm.messages import Json
 from wellread.retrieval.filters import Filter, tests_of
 from wellread.retrieval.ranking import RERANKED
+from wellread.retrieval.retriever import Retrieval, Retriever
 
 FOR_REMOTE_READER = "for_remote_reader"  # in a context: the answer goes on to a model that may be remote
 
@@ -29,8 +29,8 @@ def is_kept_local(run: RunContext[Any]) -> bool:
 
 
 class Scope:
-    def __init__(self, shelf: Shelf, context: Json, *, local_only: bool = False) -> None:
-        self.shelf, self._local_only = shelf, local_only
+    def __init__(self, retriever: Retriever, context: Json, *, local_only: bool = False) -> None:
+        self.retriever, self._local_only = retriever, local_only
         self.name: str = context["collection"]
         self.where = Filter(**context["where"])
 
@@ -38,5 +38,7 @@ class Scope:
     def of(cls, run: RunContext[Json]) -> "Scope":
         return cls(run.resources, run.context, local_only=is_kept_local(run))
 
-    def find(self, query: str, where: Filter | None = None) -> Found:
-        return self.shelf.find(query, RERANKED, "rerank", self.name, where or self.where, local_only=self._local_only)
+    def find(self, query: str, where: Filter | None = None) -> Retrieval:
+        return self.retriever.find(
+            query, RERANKED, "rerank", self.name, where or self.where, local_only=self._local_only
+        )

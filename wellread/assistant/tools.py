@@ -8,9 +8,9 @@ from wellread.agent.tools import AnyTool, Tool
 from wellread.assistant import passages, prompts
 from wellread.assistant.briefing import worth_reading
 from wellread.assistant.scope import Scope, is_kept_local
-from wellread.assistant.shelf import Shelf
 from wellread.results import Passage
 from wellread.retrieval.filters import Filter
+from wellread.retrieval.retriever import Retriever
 
 RESULT_SHARE = 0.25  # of the prompt's room
 NEIGHBOURS = (1, -1, 2, -2)  # the nearest first, in case not all fit
@@ -32,8 +32,8 @@ def read_around(run: RunContext[Any], passage: int) -> str:
         raise LookupError(f"there is no passage {passage}")
     if known[passage].chunk < 0:
         return "That is a memory, and there is no more of it."
-    collection, _ = scope.shelf.look_up(scope.name)
-    whole = scope.shelf.whole(collection, known[passage].document) if collection else []
+    collection, _ = scope.retriever.look_up(scope.name)
+    whole = scope.retriever.whole(collection, known[passage].document) if collection else []
     places = {stored.id: place for place, stored in enumerate(whole)}
     if not collection or (place := places.get(known[passage].chunk)) is None:
         return "That file has changed since. Search again."
@@ -52,14 +52,16 @@ def own_tools() -> list[AnyTool]:
     return tools
 
 
-def search_tool(shelf: Shelf, collection: str, where: Filter, k: int, name: str, description: str | None) -> AnyTool:
+def search_tool(
+    retriever: Retriever, collection: str, where: Filter, k: int, name: str, description: str | None
+) -> AnyTool:
     def search_documents(run: RunContext[Any], query: str) -> str:
         """Search the user's documents, and get the best passages with their places.
 
         Args:
             query: A question, or some words.
         """
-        found = shelf.find(query, k, "rerank", collection, where, local_only=is_kept_local(run))
+        found = retriever.find(query, k, "rerank", collection, where, local_only=is_kept_local(run))
         if found.collection:
             passages.draw_on(run, found.collection, (each.stored for each in found.ranked))
         notices = found.notices + passages.notices_on([each.stored for each in found.ranked])
@@ -71,7 +73,7 @@ def search_tool(shelf: Shelf, collection: str, where: Filter, k: int, name: str,
     made = Tool(
         search_documents, name=name, description=description or "", effects="none", untrusted=True, private=True
     )
-    made.marks_by_source = lambda: not getattr(shelf.look_up(collection)[0], "trusted", False)
+    made.marks_by_source = lambda: not getattr(retriever.look_up(collection)[0], "trusted", False)
     return made
 
 

@@ -11,27 +11,26 @@ from wellread.agent.runs import runs_apart
 from wellread.assistant.agent import NAME, Assistant
 from wellread.assistant.remembering import AssistantMemory
 from wellread.assistant.scope import as_context
-from wellread.assistant.shelf import Shelf
 from wellread.errors import NotFoundError, UsageError, WellreadError
 from wellread.llm.messages import LanguageModel
 from wellread.memory import procedures
-from wellread.memory.bench import Bench
 from wellread.memory.language.speech import sentences
 from wellread.memory.middleware import RuleTrial
+from wellread.memory.store import MemoryStore
 from wellread.results import Answer, Trial
-from wellread.store import runs
-from wellread.store.memory import proposals
-from wellread.store.memory.items import Items
-from wellread.store.memory.proposals import Proposal
+from wellread.retrieval.retriever import Retriever
+from wellread.store import proposals, runs
+from wellread.store.memories import MemoryRows
+from wellread.store.proposals import Proposal
 
 
 class NothingToTry(WellreadError):
     """No question was given, and the user has asked none."""
 
 
-def both_sides(bench: Bench, name: str) -> tuple[Proposal, RuleTrial, RuleTrial]:
+def both_sides(store: MemoryStore, name: str) -> tuple[Proposal, RuleTrial, RuleTrial]:
     """The rule, and the rules without it and with it. A new version takes the place of the earlier ones."""
-    with bench.database.reading() as connection:
+    with store.database.reading() as connection:
         rule = proposals.named(connection, name)
         if not rule or rule.kind != "procedural":
             raise NotFoundError(f"There is no rule {name}. `wellread review list` shows those that wait.")
@@ -40,8 +39,8 @@ def both_sides(bench: Bench, name: str) -> tuple[Proposal, RuleTrial, RuleTrial]
 
 
 def try_rule(
-    shelf: Shelf,
-    bench: Bench,
+    retriever: Retriever,
+    store: MemoryStore,
     model: str | LanguageModel | None,
     name: str,
     questions: Sequence[str],
@@ -50,16 +49,16 @@ def try_rule(
     collection: str | None = None,
 ) -> list[Trial]:
     """With `user`, the questions and memories are theirs and not the proposer's. With `collection`, all go to that."""
-    rule, *sides = both_sides(bench, name)
+    rule, *sides = both_sides(store, name)
     if not model:
         raise UsageError("A rule only steers a language model, and none is set. Set WELLREAD_MODEL or --model.")
-    user, default = user or rule.user, as_context(collection or bench.settings.collection, None)
-    asked = [(question, default) for question in questions] or _recent(bench, user, most, default)
+    user, default = user or rule.user, as_context(collection or store.settings.collection, None)
+    asked = [(question, default) for question in questions] or _recent(store, user, most, default)
     asked = [(question, default if collection else context) for question, context in asked]
     if not asked:
         raise NothingToTry(f"{user} has asked nothing yet. Give a question to try.")
-    trials, memory, ledger = [], AssistantMemory(bench, None), Ledger(bench.database, bench.settings, "trial")
-    assistant = Assistant(shelf, model, memory)
+    trials, memory, ledger = [], AssistantMemory(store, None), Ledger(store.database, store.settings, "trial")
+    assistant = Assistant(retriever, model, memory)
     others = [each for each in middleware_of(assistant) if each is not memory]
     with tempfile.TemporaryDirectory() as home, runs_apart(home) as apart:
         tried = [on_trial(assistant, apart, ledger, [memory.on_trial(side), *others]) for side in sides]
@@ -76,10 +75,10 @@ def _unrecorded(answer: Answer) -> Answer:
     return replace(answer, run=None, thread=None, notices=notices)
 
 
-def _recent(bench: Bench, user: str, most: int, default: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+def _recent(store: MemoryStore, user: str, most: int, default: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     """Questions that opened a thread, since a follow-up would not stand alone."""
     found: dict[str, dict[str, Any]] = {}
-    with bench.reading(bench.open(user)) as items:
+    with store.reading(store.open(user)) as items:
         for message in reversed(items.every()):
             asks = any(each.mood in ("question", "request") for each in sentences(message.text))
             if (
@@ -94,7 +93,7 @@ def _recent(bench: Bench, user: str, most: int, default: dict[str, Any]) -> list
     return list(found.items())
 
 
-def _context_of(items: Items, run: str | None) -> dict[str, Any] | None:
+def _context_of(items: MemoryRows, run: str | None) -> dict[str, Any] | None:
     row = runs.find(items.connection, run) if run else None
     return (
         runs.events(items.connection, row.id, through=1)[0].payload.get("context")

@@ -15,17 +15,14 @@ from wellread.cli.streams import note, print_json, printable
 from wellread.errors import NotFoundError, UsageError
 from wellread.llm.messages import Json
 from wellread.settings import collection_name, load_settings
-from wellread.store import collections
-from wellread.store.database import Database
-from wellread.store.serving import keys, spending
-from wellread.store.serving.keys import Key, Member
-from wellread.store.users import SEPARATOR
+from wellread.store import collections, keys, open_database, spending
+from wellread.store.keys import SEPARATOR, Key, Member
 
 
 def run(arguments: Namespace) -> int:
     settings = load_settings(vars(arguments).get("home"))
     result: Json
-    with closing(Database.of(settings)) as database, database.writing() as connection:
+    with closing(open_database(settings)) as database, database.writing() as connection:
         if arguments.command == "usage":
             result = _usage(connection, arguments) | {"budgets": Ledger(database, settings).budgets}
         else:

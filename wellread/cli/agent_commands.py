@@ -19,13 +19,13 @@ from wellread.cli.streams import note, print_json
 from wellread.cli.typesetting import count_of, display, styled, wrapped
 from wellread.decoding import visible
 from wellread.errors import UsageError
-from wellread.powers.skill_export import export, withdraw
 from wellread.settings import load_settings
+from wellread.store import open_database, proposals
 from wellread.store.database import Database
-from wellread.store.memory import proposals
+from wellread.toolkits.skill_export import export, withdraw
 
 if TYPE_CHECKING:
-    from wellread.powers.mcp_tools import McpServer
+    from wellread.toolkits.mcp_tools import McpServer
 
 _POWERS = {
     "private": "Reads private data",
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> int:
         exposure = exposure_of(from_file(arguments, arguments.file))
         print_json(asdict(exposure)) if "json" in arguments else display(_exposure(exposure))
         return int(bool(exposure.problems))
-    with closing(Database.of(load_settings(**setting_flags(arguments)))) as database:
+    with closing(open_database(load_settings(**setting_flags(arguments)))) as database:
         return (_consent if arguments.action == "consent" else _export)(database, arguments)
 
 
@@ -53,7 +53,7 @@ def _exposure(exposure: Exposure) -> Iterator[Text]:
 
 
 def _servers(agent: Agent) -> list["McpServer"]:
-    from wellread.powers.mcp_tools import McpServer
+    from wellread.toolkits.mcp_tools import McpServer
 
     own = [each for each in middleware_of(agent) if isinstance(each, McpServer)]
     return list(

@@ -31,11 +31,14 @@ def starter(arguments: Namespace) -> Iterator[tuple[Agent, StartOptions]]:
         return
     if arguments.context:
         raise UsageError("--context serves an agent's tools. Name its file with --agent.")
-    from wellread.library import Library, assistant_of, context_of
+    from wellread.library import Library
     from wellread.retrieval.filters import Filter
 
     with Library(**setting_flags(arguments)) as library:
-        assistant, context = assistant_of(library), context_of(library, where=Filter(**filter_flags(arguments)))
+        assistant, context = (
+            library.services.assistant,
+            library.services.assistant.context_for(where=Filter(**filter_flags(arguments))),
+        )
         yield assistant, options | {"context": context, "limits": limits_of(arguments, assistant.limits)}
 
 
@@ -45,10 +48,10 @@ def owner(arguments: Namespace, started: Json, name: str) -> Iterator[Agent | No
     if file := arguments.agent or started.get("file"):
         yield from_file(arguments, file, started.get("variable"), name)
     elif started["built_in"]:
-        from wellread.library import Library, assistant_of
+        from wellread.library import Library
 
         with Library(**setting_flags(arguments)) as library:
-            yield assistant_of(library)
+            yield library.services.assistant
     else:
         yield None
 

@@ -17,7 +17,7 @@ from wellread.cli.streams import Streamer, input_lines, note, output_diverted, p
 from wellread.cli.typesetting import INDENT, display, styled, wrapped
 from wellread.errors import RunError, UsageError
 from wellread.results import Answer
-from wellread.store.memory import proposals
+from wellread.store import proposals
 
 HELP = "/sources shows the cited passages, /new starts a new thread, /exit or Ctrl-D leaves. Ctrl-C stops a turn."
 RECALLED = 200  # earlier lines for the arrow keys. They come from the runs, so that no other file holds them

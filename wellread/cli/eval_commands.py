@@ -26,10 +26,10 @@ from wellread.evaluation.keeping import NO_FILE
 from wellread.evaluation.matching import Places
 from wellread.evaluation.searching import Searches
 from wellread.evaluation.suites import Suite
-from wellread.library import Library, assistant_of, parts_of, shelf_of
+from wellread.library import Library
 from wellread.llm.model import from_settings
 from wellread.retrieval.filters import Filter
-from wellread.retrieval.search import MODES
+from wellread.retrieval.retriever import MODES
 from wellread.settings import positive_number
 from wellread.store import collections, documents, evaluation
 
@@ -53,7 +53,7 @@ def agents_for(library: Library, arguments: Namespace) -> Callable[[Suite, Case]
     def agent_for(suite: Suite, case: Case) -> Agent:
         flag = vars(arguments).get("agent")
         if not (named := flag or case.agent):
-            return assistant_of(library)
+            return library.services.assistant
         if named == NO_FILE:
             raise UsageError(f"The agent of case {case.name} is in no file. Name one with --agent, or drop the case.")
         file, variable = re.fullmatch(r"(.*?)(?::(\w+))?", named, re.DOTALL).groups()  # type: ignore[union-attr]
@@ -66,10 +66,10 @@ def agents_for(library: Library, arguments: Namespace) -> Callable[[Suite, Case]
 
 
 def tried_on_cases(library: Library, arguments: Namespace, rule_id: str) -> rule_trials.CasesTried:
-    shelf, memory, _, _ = parts_of(library)
-    (rule, *sides), (pinned, notices) = both_sides(memory, rule_id), rule_trials.pinned_suites(shelf)
+    retriever, memory = library.services.retriever, library.services.memory_store
+    (rule, *sides), (pinned, notices) = both_sides(memory, rule_id), rule_trials.pinned_suites(retriever)
     with output_diverted():
-        tried = rule_trials.try_on_cases(shelf, pinned, agents_for(library, arguments), sides, rule.user)
+        tried = rule_trials.try_on_cases(retriever, pinned, agents_for(library, arguments), sides, rule.user)
     tried.notices.extend(notices)
     return tried
 
@@ -77,7 +77,7 @@ def tried_on_cases(library: Library, arguments: Namespace, rule_id: str) -> rule
 def _suite(library: Library, arguments: Namespace) -> tuple[Suite, Path]:
     """And the folder for what it writes."""
     limit = None if arguments.limit is None else positive_number("--limit", arguments.limit)
-    suite = suites.load(shelf_of(library).bench.database, arguments.cases, arguments.split).sample(limit)
+    suite = suites.load(library.services.database, arguments.cases, arguments.split).sample(limit)
     return suite, _path(arguments.out or Path("wellread-eval", suite.name if suite.corpus else Path(suite.name).stem))
 
 
@@ -86,10 +86,10 @@ def _path(named: str | Path) -> Path:
 
 
 def _judge_of(library: Library, name: str | None) -> Judge:
-    bench = shelf_of(library).bench
-    if not (model := from_settings(bench.settings, name)):
+    ingester = library.services.ingester
+    if not (model := from_settings(ingester.settings, name)):
         raise UsageError("No model is set to judge with. Pass --judge PROVIDER:MODEL.")
-    return Judge(model, Ledger(bench.database, bench.settings, "evaluation"), "default")
+    return Judge(model, Ledger(ingester.database, ingester.settings, "evaluation"), "default")
 
 
 def _run(library: Library, arguments: Namespace) -> Json:
@@ -118,27 +118,40 @@ def _run(library: Library, arguments: Namespace) -> Json:
 
 
 def _tune(library: Library, arguments: Namespace) -> Json:
-    shelf, k = shelf_of(library), positive_number("-k", arguments.k)
+    retriever, k = library.services.retriever, positive_number("-k", arguments.k)
     if arguments.reset:
-        collection = shelf.existing(shelf.bench.settings.collection)
-        with shelf.bench.database.writing() as connection:
+        collection = retriever.existing(retriever.settings.collection)
+        with retriever.database.writing() as connection:
             collections.weigh(connection, collection, None)
         return {"collection": collection.name, "reset": True}
     suite, out = _suite(library, arguments)
     with progress_display("steps") as progress:
         if not suite.corpus:
-            return asdict(tuning.tune(Searches(shelf, suite, k), suite, progress, keeps=not arguments.dry_run))
+            return asdict(tuning.tune(Searches(retriever, suite, k), suite, progress, keeps=not arguments.dry_run))
         with claimed(out), corpora.opened(library, suite, out, progress) as (searched, ids):
-            return asdict(tuning.tune(Searches(shelf_of(searched), suite, k, ids), suite, progress, keeps=False))
+            return asdict(
+                tuning.tune(Searches(searched.services.retriever, suite, k, ids), suite, progress, keeps=False)
+            )
 
 
 def _make(library: Library, arguments: Namespace) -> Json:
-    shelf, most, where = shelf_of(library), positive_number("-n", arguments.n), Filter(**filter_flags(arguments))
-    collection, model = shelf.existing(shelf.bench.settings.collection), from_settings(shelf.bench.settings)
+    retriever, most, where = (
+        library.services.retriever,
+        positive_number("-n", arguments.n),
+        Filter(**filter_flags(arguments)),
+    )
+    collection, model = retriever.existing(retriever.settings.collection), from_settings(retriever.settings)
     with progress_display("questions") as progress:
         return asdict(
             drafting.draft(
-                shelf, collection, model, _path(arguments.out), progress, most=most, where=where, seed=arguments.seed
+                retriever,
+                collection,
+                model,
+                _path(arguments.out),
+                progress,
+                most=most,
+                where=where,
+                seed=arguments.seed,
             )
         )
 
@@ -153,8 +166,8 @@ def _add(library: Library, arguments: Namespace) -> Json:
         forbidden=arguments.forbid,
         note=arguments.note,
     )
-    earlier = {each.id for each in suites.kept(shelf_of(library).bench.database).cases}
-    case, reason = keeping.keep(shelf_of(library), arguments.run, complaint)
+    earlier = {each.id for each in suites.kept(library.services.database).cases}
+    case, reason = keeping.keep(library.services, arguments.run, complaint)
     weak = "It cannot pass without --judge. Say what is right with --answer or --expect."
     notices = ["It replaces the earlier case of that run, and what was expected there."] * (case.id in earlier)
     notices += [weak] * bool(case.answer and case.answer.bad)
@@ -162,11 +175,11 @@ def _add(library: Library, arguments: Namespace) -> Json:
 
 
 def _cases(library: Library, arguments: Namespace) -> Json:
-    return {"cases": [each.plain() for each in suites.kept(shelf_of(library).bench.database).cases]}
+    return {"cases": [each.plain() for each in suites.kept(library.services.database).cases]}
 
 
 def _drop(library: Library, arguments: Namespace) -> Json:
-    with shelf_of(library).bench.database.writing() as connection:
+    with library.services.database.writing() as connection:
         dropped = evaluation.drop(connection, None, lambda case: case.name in arguments.ids)
         if absent := [each for each in arguments.ids if each not in dropped]:
             raise NotFoundError(f"There is no case {absent[0]}, so none was dropped. `wellread eval cases` lists them.")
@@ -179,15 +192,15 @@ def _judge(library: Library, arguments: Namespace) -> Json:
 
 
 def _explain(library: Library, arguments: Namespace) -> Json:
-    shelf = shelf_of(library)
-    collection = shelf.existing(shelf.bench.settings.collection)
-    with shelf.bench.database.reading() as connection:
+    retriever = library.services.retriever
+    collection = retriever.existing(retriever.settings.collection)
+    with retriever.database.reading() as connection:
         places = Places((each.path for each in documents.every(connection, collection)), Path.cwd())
     source = checked(
         Source, {"path": arguments.expect, "page": arguments.page, "text": arguments.text}, "What you expect"
     )
     query, k, where = " ".join(arguments.query), positive_number("-k", arguments.k), Filter(**filter_flags(arguments))
-    return asdict(explaining.explain(shelf, collection, query, places.resolved(source), k, where))
+    return asdict(explaining.explain(library.services, collection, query, places.resolved(source), k, where))
 
 
 _ACTIONS = {

@@ -15,7 +15,7 @@ from wellread.cli.run_commands import person
 from wellread.cli.streams import input_lines, note, print_json
 from wellread.errors import UsageError, WellreadError
 from wellread.memory.api import Memory
-from wellread.memory.histories import moment
+from wellread.memory.transfer import moment
 
 Json = dict[str, Any]
 

@@ -6,9 +6,9 @@ from argparse import Namespace
 from wellread.cli import agents
 from wellread.cli.arguments import setting_flags
 from wellread.cli.streams import print_json
-from wellread.library import Library, shelf_of
-from wellread.observing.logs import as_json_lines
+from wellread.library import Library
 from wellread.server.serving import serve
+from wellread.telemetry import as_json_lines
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> int:
             print_json({"url": address})
 
     with Library(**setting_flags(arguments)) as library:
-        settings = shelf_of(library).bench.settings
+        settings = library.services.settings
         if settings.log_format == "json":
             as_json_lines()
         if settings.temporal_address and settings.has_own_model:

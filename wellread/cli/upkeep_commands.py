@@ -7,6 +7,8 @@ from dataclasses import asdict
 
 from rich.text import Text
 
+from wellread.admin.backup import back_up, restore
+from wellread.admin.doctor import diagnose
 from wellread.cli.arguments import setting_flags
 from wellread.cli.progress import progress_display
 from wellread.cli.streams import note, print_json
@@ -14,10 +16,7 @@ from wellread.cli.typesetting import display, styled
 from wellread.errors import UsageError
 from wellread.results import BackupReport, Diagnosis
 from wellread.settings import Settings, load_settings
-from wellread.store.database import Database
-from wellread.upkeep.backup import back_up
-from wellread.upkeep.doctor import diagnose
-from wellread.upkeep.restoring import restore
+from wellread.store import open_database
 
 _COLOURS = {"ok": "green", "repaired": "cyan", "warning": "yellow", "problem": "red"}
 
@@ -33,7 +32,7 @@ def run(arguments: Namespace) -> int:
     if arguments.command == "restore":
         report, done = restore(settings, arguments.file, arguments.replace), "Restored the backup of {} from "
     else:
-        with closing(Database.of(settings)) as database:
+        with closing(open_database(settings)) as database:
             report, done = back_up(database, arguments.file, arguments.replace), "Saved the home as of {} to "
     print_json(asdict(report)) if as_json else display(_contents(done.format(report.created), report))
     for notice in report.notices:
@@ -42,10 +41,10 @@ def run(arguments: Namespace) -> int:
 
 
 def _migrate(settings: Settings, url: str, as_json: bool) -> int:
-    from wellread.store.postgres_link import Link  # only this needs PostgreSQL's driver
-    from wellread.upkeep.migrating import migrate
+    from wellread.admin.migrating import migrate
+    from wellread.store.postgres import PostgresConnector  # only this needs PostgreSQL's driver
 
-    if settings.database_url and Link(settings.database_url).place != Link(url).place:
+    if settings.database_url and PostgresConnector(settings.database_url).place != PostgresConnector(url).place:
         raise UsageError(
             "The record is in PostgreSQL already, and this would copy the home's own. To move it, use "
             "`wellread backup` and `wellread restore`, or pg_dump."

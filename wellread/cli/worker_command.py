@@ -5,16 +5,16 @@ import logging
 from argparse import Namespace
 from contextlib import ExitStack
 
+from wellread.admin.health import HealthChecks
 from wellread.agent.runs import dispatcher_of
 from wellread.cli import agents
 from wellread.cli.arguments import setting_flags
 from wellread.cli.streams import print_json
-from wellread.library import Library, assistant_of, shelf_of
-from wellread.observing.logs import as_json_lines
+from wellread.library import Library
 from wellread.settings import positive_number
-from wellread.upkeep.vitals import Vitals
-from wellread.workers.probes import answering_probes
-from wellread.workers.serving import work
+from wellread.telemetry import as_json_lines
+from wellread.temporal.probes import answering_probes
+from wellread.temporal.serving import work
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +29,12 @@ def run(arguments: Namespace) -> int:
             print_json({"agents": routes, "url": address})
 
     with Library(**setting_flags(arguments)) as library, ExitStack() as stack:
-        bench = shelf_of(library).bench
-        if bench.settings.log_format == "json":
+        ingester = library.services.ingester
+        if ingester.settings.log_format == "json":
             as_json_lines()
         served = [agents.from_file(arguments, file) for file in arguments.agent]
         if arguments.port is not None:
-            vitals = Vitals(bench, dispatcher_of(assistant_of(library).runs))
-            address = stack.enter_context(answering_probes(vitals, arguments.host, arguments.port))
+            health = HealthChecks(ingester, dispatcher_of(library.services.assistant.runs))
+            address = stack.enter_context(answering_probes(health, arguments.host, arguments.port))
         asyncio.run(work(library, served, concurrency, announce, ingests=not arguments.no_ingest))
     return 0

@@ -9,9 +9,10 @@ from pathlib import Path
 from wellread.errors import UsageError, WellreadError
 from wellread.evaluation import suites
 from wellread.evaluation.suites import Suite
-from wellread.library import Library, library_on, shelf_of
+from wellread.library import Library
 from wellread.results import Progress
 from wellread.retrieval.presets import chosen_models
+from wellread.services import Services
 from wellread.store import collections
 
 
@@ -23,18 +24,18 @@ def opened(
     if not suite.corpus:
         yield library, {}
         return
-    settings = shelf_of(library).bench.settings
-    own, _ = shelf_of(library).look_up(settings.collection)
+    settings = library.services.settings
+    own, _ = library.services.retriever.look_up(settings.collection)
     models, paths = chosen_models(settings, own), _written(suite.corpus, folder / "corpus")
-    with library_on(replace(settings.alone_in(folder / "home"), **vars(models))) as scratch:
-        shelf = shelf_of(scratch)
-        there, _ = shelf.look_up(settings.collection)
-        if there and chosen_models(shelf.bench.settings, there) != collections.models_of(there):
+    with Library(Services(replace(settings.alone_in(folder / "home"), **vars(models)))) as scratch:
+        retriever = scratch.services.retriever
+        there, _ = retriever.look_up(settings.collection)
+        if there and chosen_models(retriever.settings, there) != collections.models_of(there):
             scratch.reindex(progress=progress)
         if problems := scratch.ingest(folder / "corpus", allow_mass_delete=True, progress=progress).problems:
             raise WellreadError(f"{problems[0].path}, from {suite.corpus}, was not read: {problems[0].reason}.")
-        collection = shelf.bench.open_for_writing(settings.collection)
-        with shelf.bench.database.writing() as connection:
+        collection = scratch.services.ingester.open_for_writing(settings.collection)
+        with retriever.database.writing() as connection:
             collections.weigh(
                 connection, collection, own.weights if own and collections.models_of(own) == models else None
             )

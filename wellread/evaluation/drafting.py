@@ -13,19 +13,18 @@ import regex
 
 from wellread.agent.blocking import blocking
 from wellread.agent.ledger import Ledger
-from wellread.assistant.shelf import Shelf
 from wellread.errors import BudgetError, ProviderError, UsageError
 from wellread.evaluation import files
 from wellread.evaluation.cases import Case, checked
 from wellread.evaluation.judge import object_in, object_schema
 from wellread.evaluation.matching import Places
-from wellread.ingest.sentences import sentence_spans
 from wellread.llm.messages import LanguageModel, Message, Request
 from wellread.results import Progress, Remark
-from wellread.retrieval.analyzer import fold, surface
+from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
 from wellread.retrieval.context import in_context
 from wellread.retrieval.filters import Filter
-from wellread.retrieval.stopwords import STOP_WORDS
+from wellread.retrieval.retriever import Retriever
+from wellread.splitting import sentence_spans
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
 
@@ -55,7 +54,7 @@ class Drafted:
 
 
 def draft(
-    shelf: Shelf,
+    retriever: Retriever,
     collection: Collection,
     model: LanguageModel | None,
     file: Path,
@@ -67,11 +66,11 @@ def draft(
 ) -> Drafted:
     if file.exists():
         raise UsageError(f"{file} exists, and may hold your edits. Name another file with --out.")
-    chance, ledger = random.Random(seed), Ledger(shelf.bench.database, shelf.bench.settings, "evaluation")
-    places = Places((each.path for each in shelf.documents(collection, Filter())), file.parent)
+    chance, ledger = random.Random(seed), Ledger(retriever.database, retriever.settings, "evaluation")
+    places = Places((each.path for each in retriever.documents(collection, Filter())), file.parent)
     cases, label, discarded, problems = dict[str, Case](), "model" if model else "rule", 0, []
     try:
-        for stored in islice(_passages(shelf, collection, where, chance), most * TRIES_FOR_EACH if model else None):
+        for stored in islice(_passages(retriever, collection, where, chance), most * TRIES_FOR_EACH if model else None):
             made = _by_model(stored, model, ledger, collection.local_only) if model else _by_rule(stored, chance)
             if not made or surface(made[0]) in cases:
                 discarded += 1
@@ -112,15 +111,17 @@ def draft(
     )
 
 
-def _passages(shelf: Shelf, collection: Collection, where: Filter, chance: random.Random) -> Iterator[StoredChunk]:
+def _passages(
+    retriever: Retriever, collection: Collection, where: Filter, chance: random.Random
+) -> Iterator[StoredChunk]:
     """One from each document in turn, so that a long one does not take all the questions."""
-    documents = sorted(shelf.documents(collection, where), key=lambda each: each.path)
+    documents = sorted(retriever.documents(collection, where), key=lambda each: each.path)
     chance.shuffle(documents)
     seen = set[str]()
     while documents:
         left = []
         for document in documents:
-            whole = [each for each in shelf.whole(collection, document.id) if each.chunk.digest not in seen]
+            whole = [each for each in retriever.whole(collection, document.id) if each.chunk.digest not in seen]
             if usable := [
                 each
                 for each in whole

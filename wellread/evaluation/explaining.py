@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from wellread.assistant.shelf import Shelf, checked_query
 from wellread.evaluation.cases import Source
 from wellread.evaluation.matching import is_from
 from wellread.ingest import sync
 from wellread.ingest.blocks import Block
-from wellread.ingest.sentences import sentence_spans
+from wellread.ingest.ingester import Ingester
 from wellread.paths import Subtrees
 from wellread.results import Hit
 from wellread.retrieval import analyzer, ranking
-from wellread.retrieval.candidates import Candidates
 from wellread.retrieval.context import in_context
 from wellread.retrieval.filters import Filter, tests_of
-from wellread.retrieval.search import Ranked
+from wellread.retrieval.retriever import Candidates, Ranked, Retriever, checked_query
+from wellread.services import Services
+from wellread.splitting import sentence_spans
 from wellread.store import collections, documents
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
@@ -49,21 +49,29 @@ class Explanation:
 
 
 def explain(
-    shelf: Shelf, collection: Collection, query: str, source: Source, k: int, where: Filter, *, local_only: bool = False
+    services: Services,
+    collection: Collection,
+    query: str,
+    source: Source,
+    k: int,
+    where: Filter,
+    *,
+    local_only: bool = False,
 ) -> Explanation:
     query, tests = checked_query(query), tests_of(where)
     told = Explanation(query=query, expect=source.path, verdict="never read", reason="")
-    with shelf.bench.database.reading() as connection:
+    retriever = services.retriever
+    with retriever.database.reading() as connection:
         document = documents.find(connection, collection, source.path)
     if not document or not document.digest:
-        reason, remedy = _why_unread(shelf, collection, source.path, document)
+        reason, remedy = _why_unread(services.ingester, collection, source.path, document)
         return replace(told, reason=reason, remedy=remedy)
-    whole, look = shelf.whole(collection, document.id), f"`wellread show {source.path}` prints what was read."
+    whole, look = retriever.whole(collection, document.id), f"`wellread show {source.path}` prints what was read."
     own = [each for each in whole if is_from(source, Ranked(each, 0).hit())]
     is_split = (
         bool(source.text)
         and not any(_holds(each, source.text or "") for each in own)
-        and _is_in_file(shelf, document, source)
+        and _is_in_file(retriever, document, source)
     )
     if not own and not is_split:
         what = "That text is not in what was read" if source.text else "No text was read"
@@ -74,12 +82,12 @@ def explain(
         return replace(
             told, reason=f"{what}{place}.{doubts}", remedy=f"{look} If the file has changed, ingest it again."
         )
-    if tests and document.id not in {each.id for each in shelf.documents(collection, where)}:
+    if tests and document.id not in {each.id for each in retriever.documents(collection, where)}:
         return replace(told, verdict="filtered out", reason="The file does not pass the filters.", remedy="Widen them.")
-    found = shelf.searcher.gather(collection, query, max(k, ranking.CANDIDATES), "rerank", tests, local_only=local_only)
-    stages, ranked = shelf.searcher.rank(found, query, "rerank")
+    found = retriever.gather(collection, query, max(k, ranking.CANDIDATES), "rerank", tests, local_only=local_only)
+    stages, ranked = retriever.rank(found, query, "rerank")
     stages = {
-        **shelf.searcher.first_stages(found, DEEPEST),
+        **retriever.first_stages(found, DEEPEST),
         **stages,
         "final": {each.stored.id: each.score for each in ranked},
     }
@@ -97,7 +105,7 @@ def explain(
     if ranks["final"] and ranks["final"] <= k and own:
         part = " It holds only a part of that text, and the rest is in a neighbour." if is_split else ""
         return replace(told, verdict="found", reason=f"It is hit {ranks['final']}.{part}")
-    if is_split or (not source.text and _loses_at_a_seam(shelf, found, query, own, ranked[:k])):
+    if is_split or (not source.text and _loses_at_a_seam(retriever, found, query, own, ranked[:k])):
         remedy = f"{look} Chunks end at headings, pages and tables, so keep what belongs together under one heading."
         return replace(
             told,
@@ -136,8 +144,8 @@ def _by_rank(told: Explanation, k: int, set_back: Ranked | None) -> Explanation:
     return replace(told, verdict="ranked down", reason=reason, remedy=remedy)
 
 
-def _why_unread(shelf: Shelf, collection: Collection, path: str, document: DocumentRow | None) -> tuple[str, str]:
-    with shelf.bench.database.reading() as connection:
+def _why_unread(ingester: Ingester, collection: Collection, path: str, document: DocumentRow | None) -> tuple[str, str]:
+    with ingester.database.reading() as connection:
         removals = Subtrees(collections.removals_of(connection, collection)).covering(path)
         roots = Subtrees(each.path for each in collections.roots_of(connection, collection)).covering(path)
     if document:
@@ -150,7 +158,7 @@ def _why_unread(shelf: Shelf, collection: Collection, path: str, document: Docum
         return "No document of the collection has that path, and nor has any file.", "Check its name."
     if not roots:
         return "No folder that was ingested holds it.", f"Run `wellread ingest {path}`."
-    if any(each.path == path for each in sync.rehearse(shelf.bench, collection.name, roots[:1], True).changes):
+    if any(each.path == path for each in sync.rehearse(ingester, collection.name, roots[:1], True).changes):
         return "It is newer than the last ingest, or holds nothing that a reader knows.", "Run `wellread ingest`."
     return (
         "Ingest skips it, as hidden, ignored, secret or no document.",
@@ -162,8 +170,8 @@ def _holds(stored: StoredChunk, text: str) -> bool:
     return analyzer.surface(text) in analyzer.surface("\n".join([*stored.chunk.heading, stored.chunk.text]))
 
 
-def _is_in_file(shelf: Shelf, document: DocumentRow, source: Source) -> bool:
-    with shelf.bench.database.reading() as connection:
+def _is_in_file(retriever: Retriever, document: DocumentRow, source: Source) -> bool:
+    with retriever.database.reading() as connection:
         blocks = [Block.from_stored(each) for each in documents.blocks_of(connection, document.id)]
     there = (each.text for each in blocks if source.page in (None, each.page) and source.sheet in (None, each.sheet))
     return analyzer.surface(source.text or "") in analyzer.surface("\n".join(there))
@@ -178,7 +186,7 @@ def _missing_words(query: str, stored: StoredChunk) -> list[str]:
 
 
 def _loses_at_a_seam(
-    shelf: Shelf, found: Candidates, query: str, own: Sequence[StoredChunk], hits: Sequence[Ranked]
+    retriever: Retriever, found: Candidates, query: str, own: Sequence[StoredChunk], hits: Sequence[Ranked]
 ) -> bool:
     """Whether the sentences on both sides of a cut, read together, would beat each side and be a hit."""
     wanted = set(analyzer.parse_query(query).terms)
@@ -198,7 +206,7 @@ def _loses_at_a_seam(
             seams.append([joined, *sides])
     last = min((each.logit for each in hits if each.logit is not None), default=0)
     for texts in sorted(seams, key=lambda texts: -covered(texts[0]))[:SEAMS_TRIED]:
-        together, *apart = shelf.searcher.rerank(found.collection, query, texts)
+        together, *apart = retriever.rerank(found.collection, query, texts)
         if together > max(last, max(apart) + CLEAR_LEAD):
             return True
     return False

@@ -12,8 +12,7 @@ from typing import Any, Self
 import yaml
 
 from wellread.decoding import decode
-from wellread.doubts import tell_doubt
-from wellread.errors import UnreadableError, UsageError, WellreadError
+from wellread.errors import UnreadableError, UsageError, WellreadError, warn_once
 
 _HOLDS_A_LIST = ("sources", "source", "expect", "expected", "evidence")  # in a table's cell, with | between the items
 _ASKS, _EXPECTS = {"question", "query", "task"}, {*_HOLDS_A_LIST, "answer", "step"}  # columns that make a header
@@ -73,7 +72,7 @@ def text_of(file: Path) -> str:
     except UnreadableError as error:
         raise UsageError(f"{file} cannot be read: {error}. Save it as JSON lines, YAML or CSV.") from error
     for doubt in doubts:
-        tell_doubt(str(file), doubt)
+        warn_once(str(file), doubt)
     return text
 
 
@@ -143,7 +142,7 @@ def _from_table(file: Path, text: str) -> Iterator[tuple[str, Any]]:
             f"{file}, line {above + 1} has two columns named {twice}. Keep one, with | between several sources."
         )
     if any(sum(map(bool, _names(line, delimiter))) > 1 for line in lines[:above]):  # that could be a case
-        tell_doubt(str(file), f"what stands above the header, which is line {above + 1}, was left out as a title")
+        warn_once(str(file), f"what stands above the header, which is line {above + 1}, was left out as a title")
     rows = csv.reader(lines[above + 1 :], delimiter=delimiter, strict=True)
     try:
         for row in rows:

@@ -8,7 +8,6 @@ from wellread.agent.record import Record, checked_text
 from wellread.agent.state import ERASED, State, fold
 from wellread.assistant import outcome
 from wellread.assistant.answering import UNVERIFIED
-from wellread.assistant.shelf import Shelf
 from wellread.errors import RunError, UsageError
 from wellread.evaluation.cases import Case, checked
 from wellread.evaluation.explaining import explain
@@ -17,6 +16,7 @@ from wellread.evaluation.suites import KEPT, Suite
 from wellread.llm.messages import Json
 from wellread.memory.middleware import TOLD
 from wellread.retrieval.ranking import RERANKED
+from wellread.services import Services
 from wellread.store import evaluation, runs
 from wellread.store.runs import Event
 
@@ -38,9 +38,9 @@ class Complaint:
     note: str = ""
 
 
-def keep(shelf: Shelf, run: str, complaint: Complaint) -> tuple[Case, str]:
+def keep(services: Services, run: str, complaint: Complaint) -> tuple[Case, str]:
     """The case, which replaces an earlier one of that run, and the reason for its class of fault."""
-    record = Record(shelf.bench.database)
+    record = Record(services.database)
     with record.database.reading() as connection:
         row = record.row(connection, run)
         events = runs.events(connection, row.id)
@@ -51,10 +51,12 @@ def keep(shelf: Shelf, run: str, complaint: Complaint) -> tuple[Case, str]:
         raise RunError(f"The words of run {run} have been erased. Ask the question again, and keep that run.")
     fields = _setting(state, events, row.user) | _expectations(state, complaint, run) | {"run": row.name}
     case: Case = checked(Case, fields, f"Run {run}")
-    searches = Searches(shelf, Suite(KEPT, [case], Path.cwd()), RERANKED)
+    searches = Searches(services.retriever, Suite(KEPT, [case], Path.cwd()), RERANKED)
     if case.sources:
         case = case.model_copy(update={"sources": searches.sources_of(case)})
-    fault, why = (complaint.fault, "You said so.") if complaint.fault else _diagnosed(searches, case, state, events)
+    fault, why = (
+        (complaint.fault, "You said so.") if complaint.fault else _diagnosed(services, searches, case, state, events)
+    )
     case = checked(
         Case, case.plain() | {"fault": fault, "fault_by": "person" if complaint.fault else "rule"}, f"Run {run}"
     )
@@ -108,7 +110,9 @@ def _expectations(state: State, complaint: Complaint, run: str) -> Json:
     }
 
 
-def _diagnosed(searches: Searches, case: Case, state: State, events: Sequence[Event]) -> tuple[str, str]:
+def _diagnosed(
+    services: Services, searches: Searches, case: Case, state: State, events: Sequence[Event]
+) -> tuple[str, str]:
     """The earliest stage that shows a fault."""
     shown = {each["place"]["path"] for each in state.notes["passages"]} | {
         each.path for each in outcome.citations_of(state.notes)
@@ -117,7 +121,7 @@ def _diagnosed(searches: Searches, case: Case, state: State, events: Sequence[Ev
         if source.path in shown:
             continue
         told = explain(
-            searches.shelf,
+            services,
             searches.collection_of(case),
             query_of(case),
             source,

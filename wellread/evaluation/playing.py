@@ -131,9 +131,11 @@ class Player:
         return seen, reason.removesuffix(WITHHELD) if (reason := run.reason or "").endswith(WITHHELD) else None
 
     def _staged(self, case: Case) -> Agent:
-        agent, bench = self.agent_for(case), self.searches.shelf.bench
+        agent, retriever = self.agent_for(case), self.searches.retriever
         stage = Stage(case, self.trial, allows_effects=self.allows_effects)
-        return on_trial(agent, self.runs, Ledger(bench.database, bench.settings, "evaluation"), *stage.dressed(agent))
+        return on_trial(
+            agent, self.runs, Ledger(retriever.database, retriever.settings, "evaluation"), *stage.dressed(agent)
+        )
 
     def _verifier(self, case: Case) -> Callable[[Run, Any], Verdict] | None:
         if not (case.answer and (named := case.answer.verifier)):

@@ -7,7 +7,6 @@ from functools import partial
 
 from wellread.agent.api import Agent, middleware_of
 from wellread.agent.runs import runs_apart
-from wellread.assistant.shelf import Shelf
 from wellread.errors import UsageError
 from wellread.evaluation import baselines, suites
 from wellread.evaluation.baselines import Change, change_of
@@ -17,8 +16,9 @@ from wellread.evaluation.playing import Player
 from wellread.evaluation.running import outcome_of
 from wellread.evaluation.searching import Searches
 from wellread.evaluation.suites import KEPT, Suite
-from wellread.memory.middleware import Remembering, RuleTrial
+from wellread.memory.middleware import MemoryMiddleware, RuleTrial
 from wellread.retrieval.ranking import RERANKED
+from wellread.retrieval.retriever import Retriever
 from wellread.store import evaluation
 
 
@@ -46,17 +46,17 @@ class CasesTried:
     notices: list[str]
 
 
-def pinned_suites(shelf: Shelf) -> tuple[list[Suite], list[str]]:
+def pinned_suites(retriever: Retriever) -> tuple[list[Suite], list[str]]:
     """The home's own cases, and each file that has a baseline in the home. Also what could not be read."""
-    with shelf.bench.database.reading() as connection:
+    with retriever.database.reading() as connection:
         keys = [key for key in evaluation.baselines(connection) if key != KEPT]
-    found, notices = [suites.kept(shelf.bench.database)], []
+    found, notices = [suites.kept(retriever.database)], []
     for key in keys:
         try:
-            baseline = baselines.load(shelf.bench.database, key, None)
+            baseline = baselines.load(retriever.database, key, None)
             if baseline and any(each.part == AGENT for each in baseline.outcomes):
                 suite, defaults = (
-                    suites.load(shelf.bench.database, key),
+                    suites.load(retriever.database, key),
                     {"agent": baseline.agent, "collection": baseline.collection},
                 )
                 cases = [
@@ -73,7 +73,7 @@ def pinned_suites(shelf: Shelf) -> tuple[list[Suite], list[str]]:
 
 
 def try_on_cases(
-    shelf: Shelf,
+    retriever: Retriever,
     tried: Sequence[Suite],
     agent_for: Callable[[Suite, Case], Agent],
     sides: Sequence[RuleTrial],
@@ -83,7 +83,7 @@ def try_on_cases(
     trials, notices = list[CaseTrial](), list[str]()
     with tempfile.TemporaryDirectory() as home, runs_apart(home) as runs:
         for suite in tried:
-            searches = Searches(shelf, suite, RERANKED)
+            searches = Searches(retriever, suite, RERANKED)
             players = [
                 Player(partial(agent_for, suite), searches, runs, suite.folder, user, trial=side) for side in sides
             ]
@@ -108,7 +108,7 @@ def try_on_cases(
 
 def _both(case: Case, players: Sequence[Player]) -> list[Outcome]:
     agent = players[0].agent_for(case)
-    if not any(isinstance(each, Remembering) for each in middleware_of(agent)):
+    if not any(isinstance(each, MemoryMiddleware) for each in middleware_of(agent)):
         raise UsageError(f"The agent {agent.name} has no memory, so no rule reaches it.")
     players[0].check_ahead(case)
     return [replace(outcome_of(case, AGENT, each), run=None) for each in players]

@@ -22,9 +22,9 @@ from wellread.evaluation.playing import Player
 from wellread.evaluation.reports import Report
 from wellread.evaluation.searching import Searches
 from wellread.evaluation.suites import Suite
-from wellread.library import Library, shelf_of
+from wellread.library import Library
 from wellread.results import Progress
-from wellread.retrieval.search import MODES
+from wellread.retrieval.retriever import MODES
 
 MOST_ERRORS_IN_A_ROW = 5  # then the provider is down, and the rest would only wait for it
 MOST_NOTICES = 10
@@ -52,13 +52,13 @@ def evaluate(
     options: Options,
     progress: Callable[[Progress], None],
 ) -> Report:
-    bench = shelf_of(library).bench
+    ingester = library.services.ingester
     is_first_pin = options.pins and not (options.baseline and options.baseline.exists())
-    baseline = None if is_first_pin else baselines.load(bench.database, suite.key, options.baseline)
+    baseline = None if is_first_pin else baselines.load(ingester.database, suite.key, options.baseline)
     if baseline and baseline.k != options.k and not options.pins:
         raise UsageError(f"The baseline was pinned with -k {baseline.k}. Pass that, or pin anew with --pin.")
     with claimed(options.out), corpora.opened(library, suite, options.out, progress) as (searched, ids):
-        searches = Searches(shelf_of(searched), suite, options.k, ids)
+        searches = Searches(searched.services.retriever, suite, options.k, ids)
         journal = Journal(options.out, _setup(suite, searches, agent_for, options), fresh=options.fresh)
         with runs_apart(journal.runs) as runs:
             player = Player(
@@ -72,10 +72,10 @@ def evaluate(
                 pinned=report.finished,
                 k=options.k,
                 agent=options.agent,
-                collection=bench.settings.collection,
+                collection=ingester.settings.collection,
                 outcomes=kept,
             )
-            baselines.save(bench.database, suite.key, options.baseline, pin)
+            baselines.save(ingester.database, suite.key, options.baseline, pin)
             report = replace(report, pinned=True)
         reports.write(report)
         if all(each.status != "error" for each in outcomes):
@@ -84,8 +84,8 @@ def evaluate(
 
 
 def _setup(suite: Suite, searches: Searches, agent_for: Callable[[Case], Agent], options: Options) -> str:
-    settings, played = searches.shelf.bench.settings, [each for each in suite.cases if each.is_for_an_agent]
-    found = (searches.shelf.look_up(name)[0] for name in sorted({searches.name_for(each) for each in suite.cases}))
+    settings, played = searches.retriever.settings, [each for each in suite.cases if each.is_for_an_agent]
+    found = (searches.retriever.look_up(name)[0] for name in sorted({searches.name_for(each) for each in suite.cases}))
     agents = [identity_of(agent_for(each)) for each in {each.agent: each for each in played}.values()]
     chosen = [options.k, options.user, options.judge and options.judge.name, options.allows_effects, settings.reranker]
     return digest([__version__, suite.key, chosen, [each and asdict(each) for each in found], agents])

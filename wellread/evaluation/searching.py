@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from wellread.assistant.follow_ups import standalone
-from wellread.assistant.shelf import Shelf
 from wellread.evaluation.cases import Case, Source
 from wellread.evaluation.matching import Places, ranks_of
 from wellread.evaluation.metrics import ranking_scores
@@ -13,22 +12,23 @@ from wellread.evaluation.suites import Suite
 from wellread.results import Hit
 from wellread.retrieval.filters import Filter
 from wellread.retrieval.ranking import CANDIDATES
+from wellread.retrieval.retriever import Retriever
 from wellread.store.collections import Collection
 
 
 class Searches:
     """`ids` has the path of each document of a BEIR corpus."""
 
-    def __init__(self, shelf: Shelf, suite: Suite, k: int, ids: dict[str, str] | None = None) -> None:
-        self.shelf, self.k, self._suite, self._ids = shelf, k, suite, ids
+    def __init__(self, retriever: Retriever, suite: Suite, k: int, ids: dict[str, str] | None = None) -> None:
+        self.retriever, self.k, self._suite, self._ids = retriever, k, suite, ids
         self._places: dict[str, Places] = {}
         self._warm: set[tuple[str, str]] = set()
 
     def name_for(self, case: Case) -> str:
-        return case.collection or self.shelf.bench.settings.collection
+        return case.collection or self.retriever.settings.collection
 
     def collection_of(self, case: Case) -> Collection:
-        return self.shelf.existing(self.name_for(case))
+        return self.retriever.existing(self.name_for(case))
 
     def sources_of(self, case: Case) -> list[Source]:
         return [self._places_of(case).resolved(each) for each in case.sources]
@@ -40,7 +40,7 @@ class Searches:
 
     def _places_of(self, case: Case) -> Places:
         if (name := self.name_for(case)) not in self._places:
-            documents = self.shelf.documents(self.collection_of(case), Filter())
+            documents = self.retriever.documents(self.collection_of(case), Filter())
             self._places[name] = Places((each.path for each in documents), self._suite.folder, self._ids)
         return self._places[name]
 
@@ -48,10 +48,12 @@ class Searches:
         """The fields of its Outcome."""
         name, where = self.name_for(case), filter_of(case)
         if (name, mode) not in self._warm:  # loading a model is no part of a search's latency
-            self.shelf.find(query_of(case), 1, mode, name, where, local_only=case.local_only)
+            self.retriever.find(query_of(case), 1, mode, name, where, local_only=case.local_only)
             self._warm.add((name, mode))
         started = time.perf_counter()
-        found = self.shelf.find(query_of(case), max(self.k, CANDIDATES), mode, name, where, local_only=case.local_only)
+        found = self.retriever.find(
+            query_of(case), max(self.k, CANDIDATES), mode, name, where, local_only=case.local_only
+        )
         seconds = time.perf_counter() - started
         scores, rank = self.scored(self.sources_of(case), [each.hit() for each in found.ranked])
         reasons = [f"{path} is not in collection {name}." for path in self.unknown(case)]

@@ -11,8 +11,8 @@ from wellread.agent.schemas import as_text
 from wellread.agent.tools import AnyTool
 from wellread.evaluation.cases import Case
 from wellread.llm.messages import Reply, Request, ToolCall
-from wellread.memory.middleware import Remembering, RuleTrial
-from wellread.powers.workspace import Workspace
+from wellread.memory.middleware import MemoryMiddleware, RuleTrial
+from wellread.toolkits.workspace import Workspace
 
 STEP_TAKEN = "The case ends with this step."
 WITHHELD = " has effects, and was kept from running."  # after the tool's name
@@ -26,7 +26,9 @@ class Stage(Heritable):
         self._ends_early = bool(case.step and not (case.answer or case.trajectory))
 
     def dressed(self, agent: Agent) -> tuple[list[Middleware], dict[str, AnyTool]]:
-        own = [each.on_trial(self._trial) if isinstance(each, Remembering) else each for each in middleware_of(agent)]
+        own = [
+            each.on_trial(self._trial) if isinstance(each, MemoryMiddleware) else each for each in middleware_of(agent)
+        ]
         own = [each.on_a_copy() if isinstance(each, Workspace) else each for each in own]
         return [self, *own], {each.name: stood_in_for(each, self._case) for each in tools_of(agent)}
 

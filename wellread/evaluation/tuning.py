@@ -18,7 +18,7 @@ from wellread.retrieval import ranking
 from wellread.retrieval.filters import tests_of
 from wellread.retrieval.presets import preset_of
 from wellread.retrieval.ranking import Weights
-from wellread.retrieval.search import Ranked
+from wellread.retrieval.retriever import Ranked
 from wellread.store import collections
 from wellread.store.collections import Collection
 
@@ -58,7 +58,7 @@ class Tuning:
 
 
 def tune(searches: Searches, suite: Suite, progress: Callable[[Progress], None], *, keeps: bool) -> Tuning:
-    collection = searches.shelf.existing(searches.shelf.bench.settings.collection)
+    collection = searches.retriever.existing(searches.retriever.settings.collection)
     own = [each for each in suite.cases if each.sources and searches.name_for(each) == collection.name]
     usable = [each for each in own if len(searches.unknown(each)) < len(each.sources)]
     cases = sorted({each.question: each for each in usable}.values(), key=lambda each: digest(each.question))
@@ -118,8 +118,8 @@ def _obstacle(suite: Suite, cases: Sequence[Case], *, wins: bool, has_moved: boo
 
 def _scores(searches: Searches, collection: Collection, case: Case, tried: Sequence[Weights]) -> list[float]:
     """The encoders read each passage once, however many weights are tried."""
-    searcher, query, sources = searches.shelf.searcher, query_of(case), searches.sources_of(case)
-    found = searcher.gather(
+    retriever, query, sources = searches.retriever, query_of(case), searches.sources_of(case)
+    found = retriever.gather(
         collection, query, ranking.CANDIDATES, "rerank", tests_of(filter_of(case)), local_only=case.local_only
     )
     if not (signals := found.signals()):
@@ -127,7 +127,7 @@ def _scores(searches: Searches, collection: Collection, case: Case, tried: Seque
     unweighted = dict.fromkeys(replace(each, rerank_weight=0) for each in tried)
     fused = {each: ranking.hybrid(signals, each) for each in unweighted}
     read = [ranking.worth_reranking(fused[replace(each, rerank_weight=0)], each) for each in tried]
-    logits = searcher.logits(found, query, list(dict.fromkeys(id_ for ids in read for id_ in ids)))
+    logits = retriever.logits(found, query, list(dict.fromkeys(id_ for ids in read for id_ in ids)))
     hits = {id_: Ranked(stored, 0).hit() for id_, stored in found.stored.items()}
     fitting = {(id(each), id(hit)) for each in sources for hit in hits.values() if is_from(each, hit)}
     scores = []
@@ -146,7 +146,7 @@ def _scores(searches: Searches, collection: Collection, case: Case, tried: Seque
 
 
 def _keep(searches: Searches, collection: Collection, weights: dict[str, float]) -> None:
-    with searches.shelf.bench.database.writing() as connection:
+    with searches.retriever.database.writing() as connection:
         if collections.models_of(collections.current(connection, collection)) != collections.models_of(collection):
             raise StoreError(f"Collection {collection.name} was reindexed with other models meanwhile. Tune it again.")
         collections.weigh(connection, collection, weights)

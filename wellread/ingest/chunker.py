@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from wellread.ingest import packing
+from wellread import splitting
 from wellread.ingest.blocks import TABLE_HEADER_LINES, Block, Lines, labelled_cells
-from wellread.ingest.packing import Packer
 from wellread.retrieval.context import trail, with_context
 from wellread.retrieval.encoders import Embedder
+from wellread.splitting import TextSplitter
 from wellread.store.chunks import Chunk
 
 VERSION = 1  # raise it when chunks would change: the next ingest cuts the stored blocks again
@@ -19,12 +19,12 @@ WIDEST_GAP = 5  # blocks further apart than this many lines do not share a chunk
 
 
 @dataclass(frozen=True)
-class Draft:
+class ChunkDraft:
     chunk: Chunk
     embedded_text: str
 
 
-def chunk_blocks(blocks: Sequence[Block], title: str | None, embedder: Embedder) -> list[Draft]:
+def chunk_blocks(blocks: Sequence[Block], title: str | None, embedder: Embedder) -> list[ChunkDraft]:
     return list(_Chunker(title, embedder).drafts(blocks))
 
 
@@ -33,7 +33,7 @@ class _Chunker:
         self._title, self._count, self._capacity = title, embedder.count, embedder.capacity
         self._context = lru_cache(maxsize=64)(self._fit_context)
 
-    def drafts(self, blocks: Sequence[Block]) -> Iterator[Draft]:
+    def drafts(self, blocks: Sequence[Block]) -> Iterator[ChunkDraft]:
         run: list[Block] = []
         for block, following in zip(blocks, [*blocks[1:], None], strict=False):
             if block.kind == "heading" and self._is_context(block, following):
@@ -61,10 +61,10 @@ class _Chunker:
                 kept, tokens = kept | {part}, wider
         return [part for part in parts if part in kept], self._capacity - tokens
 
-    def _cut(self, run: list[Block]) -> Iterator[Draft]:
+    def _cut(self, run: list[Block]) -> Iterator[ChunkDraft]:
         return self._cut_table(run[0]) if run[0].kind == "table" else self._cut_text(run)
 
-    def _cut_text(self, run: list[Block]) -> Iterator[Draft]:
+    def _cut_text(self, run: list[Block]) -> Iterator[ChunkDraft]:
         pieces, units, length, origins = [], [], 0, list[Lines | None]()
         for previous, block in zip([None, *run], run, strict=False):
             # The file's own blank lines stay, so a place in the text gives its line by counting.
@@ -72,28 +72,30 @@ class _Chunker:
             pieces.append("\n" * gap + block.text)
             origins += [*[None] * (gap - 1), *_origins(block)]
             length += len(pieces[-1])
-            units.append(((length - len(block.text), length), packing.CODE if block.kind == "code" else packing.PROSE))
+            units.append(
+                ((length - len(block.text), length), splitting.CODE if block.kind == "code" else splitting.PROSE)
+            )
         text, first = "".join(pieces), run[0]
         kind = "code" if all(block.kind == "code" for block in run) else "text"
-        breaks = [end - 1 for _, end in packing.lines(text)[:-1]]
-        for start, end in Packer(text, self._context(first.heading)[1], self._count).pack(units):
+        breaks = [end - 1 for _, end in splitting.lines(text)[:-1]]
+        for start, end in TextSplitter(text, self._context(first.heading)[1], self._count).pack(units):
             above = bisect_left(breaks, start)
             indent = text[breaks[above - 1] + 1 if above else 0 : start][:81]
             kept_indent = indent if indent.isspace() and len(indent) <= 80 and not indent.strip(" \t") else ""
             lines = origins[above : bisect_left(breaks, end) + 1]
             yield self._draft(first, kind, kept_indent + text[start:end], lines)
 
-    def _cut_table(self, table: Block) -> Iterator[Draft]:
+    def _cut_table(self, table: Block) -> Iterator[ChunkDraft]:
         lines, budget = table.text.split("\n"), self._context(table.heading)[1]
         header, rows = "\n".join(lines[:TABLE_HEADER_LINES]), lines[TABLE_HEADER_LINES:]
         room, header_shown, origins = budget - self._count(header), False, _origins(table)
 
-        def as_text(text: str, line: int) -> Iterator[Draft]:
+        def as_text(text: str, line: int) -> Iterator[ChunkDraft]:
             place = tuple(filter(None, origins[line : line + 1]))
             return self._cut_text([replace(table, kind="text", text=text, line=None, origins=place)])
 
         fits = [
-            room > 0 and len(row) <= room * packing.CHARACTERS_PER_TOKEN and self._count(row) <= room for row in rows
+            room > 0 and len(row) <= room * splitting.CHARACTERS_PER_TOKEN and self._count(row) <= room for row in rows
         ]
         if not rows or not fits[0]:
             yield from as_text(lines[0], 0)
@@ -101,7 +103,7 @@ class _Chunker:
         start = 0
         for end in [*(number for number, fit in enumerate(fits) if not fit), len(rows)]:
             body, line = "\n".join(rows[start:end]), TABLE_HEADER_LINES + start
-            for first, last in Packer(body, room, self._count).pack([((0, len(body)), [packing.lines])]):
+            for first, last in TextSplitter(body, room, self._count).pack([((0, len(body)), [splitting.lines])]):
                 last_line = line + body.count("\n", first, last)
                 places = origins[line if header_shown else 0 : last_line + 1]
                 yield self._draft(table, "table", f"{header}\n{body[first:last]}", places)
@@ -110,13 +112,13 @@ class _Chunker:
                 yield from as_text(labelled_cells(lines[0], rows[end]), TABLE_HEADER_LINES + end)
             start = end + 1
 
-    def _draft(self, origin: Block, kind: str, text: str, origins: Sequence[Lines | None]) -> Draft:
+    def _draft(self, origin: Block, kind: str, text: str, origins: Sequence[Lines | None]) -> ChunkDraft:
         embedded = with_context(self._context(origin.heading)[0], text.lstrip())
         known = [line for lines in origins if lines for line in lines]
         first_line, last_line = min(known, default=None), max(known, default=None)
         digest = hashlib.sha256(embedded.encode()).hexdigest()[:32]
         chunk = Chunk(kind, text, list(origin.heading), origin.page, origin.sheet, first_line, last_line, digest)
-        return Draft(chunk, embedded)
+        return ChunkDraft(chunk, embedded)
 
 
 def _origins(block: Block) -> Sequence[Lines | None]:

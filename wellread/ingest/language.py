@@ -2,7 +2,7 @@
 
 import regex
 
-from wellread.retrieval.stopwords import ENGLISH
+from wellread.retrieval.analyzer import ENGLISH
 from wellread.store.chunks import Chunk
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")

@@ -1,30 +1,72 @@
-"""Comparing a walk with the record: what to read, move and delete."""
+"""Comparing a scan with the record: what to read, move and delete."""
 
 import math
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import takewhile
+from typing import Self
 
 from wellread.errors import MassDeletionError, UnreadableError
-from wellread.ingest import screening, skipping
-from wellread.ingest.currency import Currency
-from wellread.ingest.loading import Loaded, load_document
+from wellread.ingest import scan, screening
+from wellread.ingest.ingester import Ingester
+from wellread.ingest.prepare import Loaded, Staleness, load_document
 from wellread.ingest.readers import reader_for_name, suffix_of
-from wellread.ingest.walk import Found, Survey
+from wellread.ingest.scan import Scan, ScannedFile
 from wellread.paths import TEXT_PREFIX, Subtrees, ancestry
-from wellread.store.collections import Root
+from wellread.retrieval.encoders.cache import cache_folder
+from wellread.store import collections, documents
+from wellread.store.collections import Collection, Root
 from wellread.store.documents import DocumentRow
 
 MOST_UNASKED_DELETIONS = 20
 
 
+@dataclass(frozen=True)
+class Manifest:
+    own_folders: set[str]
+    collection: Collection | None = None
+    roots: set[Root] = field(default_factory=set)
+    removals: set[str] = field(default_factory=set)
+    stored: dict[str, DocumentRow] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, ingester: Ingester, name: str, *, with_documents: bool = True) -> Self:
+        own_folders = {str(ingester.database.home), os.path.realpath(cache_folder())}
+        with ingester.database.reading() as connection:
+            if not (collection := collections.find(connection, name)):
+                return cls(own_folders)
+            stored = {each.path: each for each in documents.every(connection, collection)} if with_documents else {}
+            roots, removals = (
+                collections.roots_of(connection, collection),
+                collections.removals_of(connection, collection),
+            )
+        return cls(own_folders, collection, roots, removals, stored)
+
+    @property
+    def named(self) -> list[str]:
+        return [root.path for root in self.roots if not root.link]
+
+    @property
+    def removed(self) -> Subtrees:
+        return Subtrees(self.removals)
+
+    def survey(self, paths: Sequence[str], *, allow_secrets: bool = False) -> Scan:
+        """With no paths, of all that were ingested before."""
+        survey = scan.survey(paths or self.named, self.roots, self.removed, self.own_folders)
+        asked = Subtrees(map(os.path.realpath, paths if allow_secrets else ()))
+        for path, found in survey.files.items():
+            if path in asked or screening.is_allowed(self.stored.get(path)):
+                survey.files[path] = replace(found, allows_secrets=True)
+        return survey
+
+
 @dataclass
-class Plan:
-    to_read: list[Found] = field(default_factory=list)
+class SyncPlan:
+    to_read: list[ScannedFile] = field(default_factory=list)
     unchanged: list[DocumentRow] = field(default_factory=list)
     moved: list[DocumentRow] = field(default_factory=list)  # with their new paths
     withdrawn: list[DocumentRow] = field(default_factory=list)  # still there, but ignored or forbidden now
@@ -32,15 +74,15 @@ class Plan:
     dead_roots: set[Root] = field(default_factory=set)
 
 
-def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, DocumentRow], currency: Currency) -> Plan:
+def make_plan(survey: Scan, known_roots: set[Root], stored: dict[str, DocumentRow], staleness: Staleness) -> SyncPlan:
     walked, unknown = Subtrees(root.path for root in survey.roots), Subtrees(survey.unknown)
     unmet = {root for root in known_roots - survey.roots if root.link not in unknown}
-    plan = Plan(dead_roots=links_within(walked, unmet, known_roots))
-    moves = _Moves(survey, stored, currency)
+    plan = SyncPlan(dead_roots=links_within(walked, unmet, known_roots))
+    moves = _Moves(survey, stored, staleness)
     for found in survey.files.values():
         document = stored.get(found.path)
         gains = document and found.allows_secrets and screening.lacks_its_secrets(document)
-        if document and document.stamp == found.stamp and currency.is_current(document) and not gains:
+        if document and document.stamp == found.stamp and staleness.is_current(document) and not gains:
             plan.unchanged.append(document)
         elif not document and (moved := moves.origin_of(found)):
             plan.moved.append(moved)
@@ -60,7 +102,7 @@ def make_plan(survey: Survey, known_roots: set[Root], stored: dict[str, Document
     return plan
 
 
-def refuse_mass_deletion(plan: Plan, survey: Survey, stored: dict[str, DocumentRow]) -> None:
+def refuse_mass_deletion(plan: SyncPlan, survey: Scan, stored: dict[str, DocumentRow]) -> None:
     """An unmounted drive looks just like a folder whose files were deleted."""
     if not (lost_paths := [each.path for each in plan.vanished if each.digest]):
         return
@@ -100,19 +142,19 @@ def _bare_folders_above(paths: Iterable[str]) -> set[str]:
 def _is_bare(folder: str) -> bool:
     """Whether it is missing, or holds only litter and empty folders, as a mount point without its drive does."""
     for _, folders, files in os.walk(folder):
-        if not all(map(skipping.reason_by_name, files)):
+        if not all(map(scan.reason_by_name, files)):
             return False
-        folders[:] = [name for name in folders if not skipping.reason_by_name(name)]
+        folders[:] = [name for name in folders if not scan.reason_by_name(name)]
     return True
 
 
-def cost_of(found: Found) -> float:
+def cost_of(found: ScannedFile) -> float:
     """Roughly, the characters to embed."""
     reader = reader_for_name(found.path)
     return 200 + found.size / (reader.bytes_per_character if reader else 1)
 
 
-def _urgency(found: Found, now: float) -> float:
+def _urgency(found: ScannedFile, now: float) -> float:
     """Lower goes first. A file twice as old waits like one twice as large."""
     return math.log2(cost_of(found)) + math.log2(1 + max(now - found.modified, 0) / 86_400)
 
@@ -140,16 +182,16 @@ def links_within(area: Subtrees, candidates: set[Root], known: set[Root]) -> set
 class _Moves:
     """Finds the stored document that a new file used to be, anywhere in the collection."""
 
-    def __init__(self, survey: Survey, stored: dict[str, DocumentRow], currency: Currency) -> None:
-        self._settings = currency.settings
+    def __init__(self, survey: Scan, stored: dict[str, DocumentRow], staleness: Staleness) -> None:
+        self._settings = staleness.settings
         self._unseen: defaultdict[int | None, list[DocumentRow]] = defaultdict(list)
         self._gone: dict[int, dict[tuple[str | None, str], list[DocumentRow]]] = {}
         for path, document in stored.items():
             is_file = not path.startswith(TEXT_PREFIX)
-            if is_file and path not in survey.files and not document.problem and currency.is_current(document):
+            if is_file and path not in survey.files and not document.problem and staleness.is_current(document):
                 self._unseen[document.size].append(document)
 
-    def origin_of(self, found: Found) -> DocumentRow | None:
+    def origin_of(self, found: ScannedFile) -> DocumentRow | None:
         if found.size not in self._gone:
             by_content = self._gone[found.size] = {}
             for document in self._unseen[found.size]:

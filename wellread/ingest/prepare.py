@@ -1,29 +1,150 @@
-"""One file's way from bytes to chunks, short of embedding and saving them."""
+"""One file's way from the disk to chunks, short of embedding and saving them."""
 
+import hashlib
+import os
+import stat
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import BinaryIO
 
-from wellread.decoding import decode, is_binary
+from wellread.decoding import SNIFF_BYTES, decode, is_binary
 from wellread.errors import UnreadableError
-from wellread.ingest import chunker, screening, secrets, skipping
+from wellread.ingest import chunker, scan, screening, secrets
 from wellread.ingest.blocks import Block
-from wellread.ingest.chunker import Draft
-from wellread.ingest.currency import Currency
-from wellread.ingest.loading import NO_DOCUMENT, Loaded, Secret, load_document
-from wellread.ingest.walk import Found, explain
-from wellread.ingest.workers import Workers
+from wellread.ingest.chunker import ChunkDraft
+from wellread.ingest.parser_pool import ParserPool
+from wellread.ingest.readers import CHOICE_VERSION, READERS, suffix_of
+from wellread.ingest.readers.choosing import may_be_a_document
+from wellread.ingest.readers.plugins import registered
+from wellread.ingest.readers.source import OCR, PLUGINS, READER
+from wellread.ingest.scan import NO_FILE, ScannedFile, explain, stamp_of
+from wellread.ingest.screening import VERDICT
 from wellread.retrieval.encoders import Embedder
-from wellread.settings import Reading
-from wellread.store import collections, documents
+from wellread.settings import ReaderSettings
+from wellread.store import collections, documents, traces
 from wellread.store.collections import Collection
 from wellread.store.database import Database
 from wellread.store.documents import DocumentRow
-from wellread.store.memory import traces
 
+ATTEMPTS = 3
+NO_DOCUMENT = "it is binary data of no supported type; save it as PDF, DOCX or text"
+_CHOICE = "choice"
 FORESEEN_BYTES = 2_000_000
 MOST_NAMED_PARTS = 20
+
+
+@dataclass(frozen=True)
+class Loaded:
+    data: bytes
+    digest: str
+    modified: float
+    stamp: str | None
+
+
+@dataclass(frozen=True)
+class Secret:
+    reason: str
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def load_document(found: ScannedFile, settings: ReaderSettings, *, was_read: bool) -> Loaded | Secret | str:
+    """The file, or the reason to skip it."""
+    suffix, is_expected = suffix_of(found.path), found.is_named or was_read
+    if not found.allows_secrets and (reason := secrets.reason_by_path(found.path)):
+        return Secret(reason)
+    if not settings.ocr and not is_expected and suffix in READERS["image"].suffixes:
+        return scan.NOT_A_DOCUMENT
+    with open(found.path, "rb", opener=_without_waiting) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise UnreadableError(NO_FILE)
+        head = file.read(SNIFF_BYTES)
+        if not found.allows_secrets and (reason := secrets.reason_by_head(head)):
+            return Secret(reason)
+        if may_be_a_document(suffix, head):
+            if elsewhere := scan.reason_by_content(head):
+                raise UnreadableError(elsewhere)
+            return _load(file, settings.max_file_mb)
+    if is_expected:
+        raise UnreadableError(NO_DOCUMENT)
+    return scan.NOT_A_DOCUMENT
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    """A pipe may have taken the file's place since the walk."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def _load(file: BinaryIO, max_file_mb: int) -> Loaded:
+    for _ in range(ATTEMPTS):
+        before, started = os.fstat(file.fileno()), time.time()
+        if before.st_size > max_file_mb * 1_000_000:
+            raise UnreadableError(f"it is larger than {max_file_mb} MB; raise WELLREAD_MAX_FILE_MB to read it")
+        file.seek(0)
+        data = file.read()
+        if stamp_of(os.fstat(file.fileno())) == stamp_of(before):
+            return Loaded(data, digest_of(data), before.st_mtime, _trusted_stamp(before, started))
+    raise UnreadableError("it kept changing while it was read; ingest again when it has been saved")
+
+
+def _trusted_stamp(status: os.stat_result, read_at: float) -> str | None:
+    """None if the file changed so lately that a second edit could fall in the same tick of its clock."""
+    tick = 2.0 if status.st_mtime_ns % 10**9 == 0 and status.st_ctime_ns % 10**7 == 0 else 0.02
+    is_fresh = any(abs(read_at - moment) < tick for moment in (status.st_mtime, status.st_ctime))
+    return None if is_fresh else stamp_of(status)
+
+
+class Staleness:
+    """The readers, OCR languages and limits of one ingest."""
+
+    def __init__(self, settings: ReaderSettings) -> None:
+        self.settings, self._plugins = settings, registered()
+        self._versions = {each.name: each.version for each in (*READERS.values(), *self._plugins.values())}
+
+    @cached_property
+    def _languages(self) -> str:
+        from wellread.ingest.readers import ocr
+
+        return "+".join(ocr.languages(self.settings))
+
+    def _value(self, name: str) -> str:
+        if name.startswith(READER):
+            return str(self._versions.get(name.removeprefix(READER)))
+        if name == PLUGINS:
+            return " ".join(sorted(self._plugins))
+        if name == _CHOICE:
+            return str(CHOICE_VERSION)
+        return self._languages if name == OCR else str(getattr(self.settings, name, None))
+
+    def lacks_ocr(self, relied_on: Iterable[str]) -> bool:
+        return OCR in relied_on and not self._languages
+
+    def described(self, relied_on: Iterable[str]) -> dict[str, object]:
+        """The fields of a document that tell how it was read."""
+        values = {name: self._value(name) for name in (*relied_on, _CHOICE)}
+        reader = next((name.removeprefix(READER) for name in values if name.startswith(READER)), None)
+        values.pop(f"{READER}{reader}", None)
+        return {"reader": reader, "reader_version": self._versions.get(reader or ""), "relied_on": values}
+
+    def has_current_reader(self, document: DocumentRow) -> bool:
+        plugin = self._plugins.get(suffix_of(document.path)) if self._plugins else None
+        if _CHOICE not in document.relied_on or (plugin and plugin.name != document.reader):
+            return False
+        # Losing Tesseract, as under another PATH, must not lose what it read.
+        return self._versions.get(document.reader or "") == document.reader_version and all(
+            self._value(name) in (then, "" if name == OCR else then)
+            for name, then in document.relied_on.items()
+            if name != VERDICT
+        )
+
+    def is_current(self, document: DocumentRow) -> bool:
+        is_chunked = document.problem is not None or document.chunker_version == chunker.VERSION
+        return is_chunked and self.has_current_reader(document)
 
 
 @dataclass(frozen=True)
@@ -31,13 +152,13 @@ class Prepared:
     """What to save for one document. `drafts` and `blocks` are None where the stored ones stay."""
 
     document: DocumentRow
-    drafts: list[Draft] | None = None
+    drafts: list[ChunkDraft] | None = None
     blocks: list[Block] | None = None
     skipped: str | None = None  # why it does not belong in the collection at all. For a secret, `problem` says more.
     is_withdrawn: bool = False  # its stored text must go, though no new text replaces it
 
 
-def _loaded(found: Found, last: DocumentRow, settings: Reading) -> Loaded | Prepared:
+def _loaded(found: ScannedFile, last: DocumentRow, settings: ReaderSettings) -> Loaded | Prepared:
     """The file's bytes, or else what to save in their place."""
     try:
         loaded = load_document(found, settings, was_read=last.digest is not None)
@@ -55,7 +176,7 @@ def _refused(last: DocumentRow, reason: str) -> Prepared:
     """One that is stored with its secrets stays, so that reports go on naming it until it is purged."""
     if screening.why_withheld(last):
         return Prepared(last)
-    return Prepared(replace(last, problem=reason), skipped=skipping.SECRET)
+    return Prepared(replace(last, problem=reason), skipped=scan.SECRET)
 
 
 def _about_parts(left_out: Sequence[tuple[str, str]]) -> list[str]:
@@ -64,12 +185,12 @@ def _about_parts(left_out: Sequence[tuple[str, str]]) -> list[str]:
     return named[:MOST_NAMED_PARTS] + [f"{more:,} more parts of it were skipped as secrets"] * (more > 0)
 
 
-def foresee(found: Found, stored: DocumentRow | None, currency: Currency) -> Prepared:
+def foresee(found: ScannedFile, stored: DocumentRow | None, staleness: Staleness) -> Prepared:
     """As `Preparer.file`, but a file that would be parsed is taken to give no chunks and no problem."""
     last = stored or DocumentRow(found.path)
-    if isinstance(loaded := _loaded(found, last, currency.settings), Prepared):
+    if isinstance(loaded := _loaded(found, last, staleness.settings), Prepared):
         return loaded
-    is_same = loaded.digest == last.digest and currency.is_current(last) and not last.problem
+    is_same = loaded.digest == last.digest and staleness.is_current(last) and not last.problem
     is_judged = not (is_same or found.allows_secrets or is_binary(loaded.data) or len(loaded.data) > FORESEEN_BYTES)
     if is_judged and (reason := secrets.reason_by_text(decode(loaded.data)[0], found.path)):
         return _refused(last, reason)
@@ -82,21 +203,21 @@ class Preparer:
         database: Database,
         collection: Collection,
         embedder: Callable[[], Embedder],
-        settings: Reading,
-        workers: Workers,
+        settings: ReaderSettings,
+        parsers: ParserPool,
     ) -> None:
         self._collection = collection
-        self._database, self._embedder, self._settings, self._workers = database, embedder, settings, workers
-        self.currency, self.stop = Currency(settings), threading.Event()
+        self._database, self._embedder, self._settings, self._parsers = database, embedder, settings, parsers
+        self.staleness, self.stop = Staleness(settings), threading.Event()
 
-    def file(self, found: Found, stored: DocumentRow | None) -> Prepared:
+    def file(self, found: ScannedFile, stored: DocumentRow | None) -> Prepared:
         last = stored or DocumentRow(found.path)
         if last.stamp == found.stamp and self._stands(last, found.allows_secrets):
             return self.again(last)  # only the chunker is new
         if isinstance(loaded := _loaded(found, last, self._settings), Prepared):
             return loaded
         if not last.digest and self._was_purged(loaded.digest):
-            return Prepared(last, skipped=skipping.REMOVED)
+            return Prepared(last, skipped=scan.REMOVED)
         return self.content(
             last, loaded, is_expected=found.is_named or last.digest is not None, allows_secrets=found.allows_secrets
         )
@@ -116,7 +237,7 @@ class Preparer:
     def _stands(self, last: DocumentRow, allows_secrets: bool) -> bool:
         """Whether the same bytes would give what is stored."""
         gains = allows_secrets and screening.lacks_its_secrets(last)
-        return self.currency.has_current_reader(last) and not last.problem and not gains
+        return self.staleness.has_current_reader(last) and not last.problem and not gains
 
     def content(
         self,
@@ -131,19 +252,19 @@ class Preparer:
         if loaded.digest == last.digest and self._stands(last, allows_secrets):
             same = replace(last, stamp=loaded.stamp, modified=loaded.modified)
             return Prepared(same) if same.chunker_version == chunker.VERSION else self.again(same)
-        outcome = self._workers.read(loaded.data, last.path, reader, self.stop, allows_secrets=allows_secrets)
+        outcome = self._parsers.read(loaded.data, last.path, reader, self.stop, allows_secrets=allows_secrets)
         is_all_secret = outcome.secret_parts and outcome.document and not outcome.document.blocks
         if not allows_secrets and (outcome.secret or is_all_secret):
             return _refused(last, outcome.secret or secrets.CREDENTIALS)
-        stamp, how = None if outcome.may_pass else loaded.stamp, self.currency.described(outcome.relied_on)
+        stamp, how = None if outcome.may_pass else loaded.stamp, self.staleness.described(outcome.relied_on)
         looked_at = replace(last, stamp=stamp, **how)  # type: ignore[arg-type]
         if verdict := last.relied_on.get(screening.VERDICT):  # it holds for the last good version
             looked_at = screening.with_verdict(looked_at, verdict)
         if not (parsed := outcome.document):
             if outcome.problem or is_expected:
                 return Prepared(replace(looked_at, problem=outcome.problem or NO_DOCUMENT))
-            return Prepared(last, skipped=skipping.NOT_A_DOCUMENT)
-        if not parsed.blocks and parsed.warnings and self.currency.lacks_ocr(outcome.relied_on):
+            return Prepared(last, skipped=scan.NOT_A_DOCUMENT)
+        if not parsed.blocks and parsed.warnings and self.staleness.lacks_ocr(outcome.relied_on):
             return Prepared(replace(looked_at, problem=parsed.warnings[0]))  # all its text is in pictures
         # An empty __init__.py is no news, and nor is a photo.
         is_blank = not parsed.blocks and not parsed.warnings and looked_at.reader not in ("code", "image")

@@ -5,8 +5,7 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from wellread.ingest import chunker
-from wellread.ingest.pipeline import Finished, Task
-from wellread.ingest.workbench import Workbench
+from wellread.ingest.ingester import EmbeddedFile, Ingester, Task
 from wellread.results import Progress, ReindexReport
 from wellread.retrieval.embedding import refuse_if_remote, try_out
 from wellread.retrieval.encoders import Reranker
@@ -16,26 +15,26 @@ from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
 
 
-def reindex(bench: Workbench, collection: Collection, progress: Callable[[Progress], None] | None) -> ReindexReport:
+def reindex(ingester: Ingester, collection: Collection, progress: Callable[[Progress], None] | None) -> ReindexReport:
     """The new chunks and index grow beside the old, which serve searches until one transaction switches."""
     waiting = f"Waiting for an ingest of collection {collection.name} to finish."
-    with bench.ingest_lock(collection.name).held(waiting):
-        with bench.database.reading() as connection:
+    with ingester.ingest_lock(collection.name).held(waiting):
+        with ingester.database.reading() as connection:
             collection = collections.current(connection, collection)
-        models = chosen_models(bench.settings, collection)
+        models = chosen_models(ingester.settings, collection)
         successor = replace(collection, generation=collection.generation + 1, **asdict(models))
         if models != collections.models_of(collection):
             successor = replace(successor, weights=None)  # they were tuned for the other models
         if successor.local_only:
-            refuse_if_remote(successor.embedder, bench.settings)
+            refuse_if_remote(successor.embedder, ingester.settings)
         if successor.embedder != collection.embedder:
-            try_out(successor.embedder, bench.settings)
+            try_out(successor.embedder, ingester.settings)
         if successor.reranker != collection.reranker:
-            Reranker(successor.reranker, bench.settings.device)
-        preparer, pipeline = bench.tools(successor)
+            Reranker(successor.reranker, ingester.settings.device)
+        preparer, pipeline = ingester.tools(successor)
         blank: set[tuple[int, str | None]] = set()
         while True:  # `add_text` does not wait for us, so look again before switching
-            with bench.database.reading() as connection:
+            with ingester.database.reading() as connection:
                 seen = collections.current(connection, collection).last_change
                 readable = [document for document in documents.every(connection, collection) if document.digest]
                 counts = chunks.counts(connection, collection, successor.embedder)
@@ -44,17 +43,17 @@ def reindex(bench: Workbench, collection: Collection, progress: Callable[[Progre
             ]:
                 tasks = [Task(partial(preparer.again, each), 1 + (each.size or 0)) for each in behind]
                 for batch in pipeline.run(tasks, progress):
-                    _save(bench, successor, batch)
+                    _save(ingester, successor, batch)
                     blank |= {(x.prepared.document.id, x.prepared.document.digest) for x in batch if not x.vectors}
                 continue
-            bench.follower.build(successor)
-            with bench.database.writing() as connection:
+            ingester.index_sync.build(successor)
+            with ingester.database.writing() as connection:
                 same_chunks = successor.embedder == collection.embedder
                 if same_chunks or collections.current(connection, collection).last_change == seen:
                     collections.switch(connection, successor)
                     chunks.delete_for_other_embedders(connection, successor)
                     break
-        bench.follower.drop_outdated(successor)
+        ingester.index_sync.drop_outdated(successor)
     return ReindexReport(
         collection=successor.name,
         embedder=successor.embedder,
@@ -68,8 +67,8 @@ def _is_behind(document: DocumentRow, counts: dict[int, int]) -> bool:
     return document.id not in counts or document.chunker_version != chunker.VERSION
 
 
-def _save(bench: Workbench, successor: Collection, batch: Sequence[Finished]) -> None:
-    with bench.database.writing() as connection:
+def _save(ingester: Ingester, successor: Collection, batch: Sequence[EmbeddedFile]) -> None:
+    with ingester.database.writing() as connection:
         latest = documents.by_id(connection, [finished.prepared.document.id for finished in batch])
         for finished in batch:
             document, drafts = finished.prepared.document, finished.prepared.drafts or []

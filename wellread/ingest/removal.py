@@ -3,18 +3,18 @@
 import os
 from collections.abc import Sequence
 
+from wellread.ingest.ingester import Ingester
 from wellread.ingest.plan import links_within
-from wellread.ingest.workbench import Workbench
 from wellread.paths import TEXT_PREFIX, Subtrees
 from wellread.results import Remark, RemoveReport
 from wellread.store import collections, documents
 from wellread.store.collections import Collection, Root
 
 
-def remove(bench: Workbench, collection: Collection, paths: Sequence[str]) -> RemoveReport:
+def remove(ingester: Ingester, collection: Collection, paths: Sequence[str]) -> RemoveReport:
     asked, problems = Subtrees(paths), []
-    bench.follower.follow(collection)
-    with bench.database.writing() as connection:
+    ingester.index_sync.follow(collection)
+    with ingester.database.writing() as connection:
         roots = collections.roots_of(connection, collection)
         forgotten = links_within(asked, roots, roots)
         linked, synced = Subtrees(root.path for root in forgotten), Subtrees(root.path for root in roots - forgotten)
@@ -35,13 +35,13 @@ def remove(bench: Workbench, collection: Collection, paths: Sequence[str]) -> Re
         documents.delete(connection, collection, [document.id for document in doomed])
         collections.save_roots(connection, collection, [root for root in roots if root.path in asked], unfinished=False)
         collections.forget_roots(connection, collection, forgotten)
-    bench.follower.follow(collection)
+    ingester.index_sync.follow(collection)
     return RemoveReport(removed=sum(document.digest is not None for document in doomed), restored=[], problems=problems)
 
 
-def undo_removal(bench: Workbench, collection: Collection, paths: Sequence[str]) -> RemoveReport:
+def undo_removal(ingester: Ingester, collection: Collection, paths: Sequence[str]) -> RemoveReport:
     asked, problems = Subtrees(paths), []
-    with bench.database.writing() as connection:
+    with ingester.database.writing() as connection:
         removals = collections.removals_of(connection, collection)
         restored = sorted(path for path in removals if path in asked)
         for path in restored:

@@ -59,7 +59,7 @@ def remarks_on_all(judged: Iterable[DocumentRow], collection: str) -> list[Remar
     return sorted({remark for each in judged if (remark := remark_on(each, collection))})
 
 
-class Screen:
+class SecretScreen:
     """Judges the documents that have no verdict, by their stored blocks. Their files are not needed."""
 
     def __init__(self, database: Database) -> None:
@@ -75,6 +75,9 @@ class Screen:
 
     def withholds(self, document: DocumentRow) -> bool:
         return why_withheld(self.judged(document)) is not None
+
+    def notices(self, collection: Collection, met: Iterable[DocumentRow]) -> list[str]:
+        return [f"{each.path}: {each.reason}." for each in remarks_on_all(map(self.judged, met), collection.name)]
 
     def store_verdicts(self, collection: Collection, held: Iterable[DocumentRow]) -> list[DocumentRow]:
         """Gives the documents that had none."""

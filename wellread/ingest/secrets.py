@@ -74,6 +74,7 @@ _PAIRED = re.compile(
 )
 _NETRC = re.compile(r"\bmachine \S+\s+login \S+\s+(?P<name>password) (?P<value>\S+)")
 _PGPASS = re.compile(r"[\w.*-]+:(?:\d{4,5}|\*):[\w*-]+:[\w.@-]+:(?P<value>\S+)")
+_DOTTED_NAME = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+")  # as in a type annotation
 _IN_A_URL = re.compile(r"://[^\s/:@]{0,100}:(?P<value>[^\s/@]{1,200})@\w")
 _SETTING = re.compile(
     r"""(?x)(?:-\ |export\ |set\ |\$env:|[{\[,]\s*)*(?:["'][^"']{1,80}["']|[\w./:$@-]{1,120}?(?:\ [^\W\d_]{1,12}){0,2})
@@ -217,7 +218,8 @@ def _has_lines_of_secrets(lines: Sequence[str]) -> bool:
             values |= {found["value"]} if _is_strong(found["value"]) else set()
         elif _SETTING.match(line) and not line.startswith("PASS:"):  # as in a log of tests
             pairs = ((each["name"], _value_of(each["value"])) for each in _ASSIGNED.finditer(line))
-            values |= {value for name, value in pairs if _is_strong(value) and _is_secret(name, value)}
+            literal = ((name, value) for name, value in pairs if not _DOTTED_NAME.fullmatch(value))
+            values |= {value for name, value in literal if _is_strong(value) and _is_secret(name, value)}
     return len(values) >= max(min(len(lines), _SAMPLED_ROWS) / 10, 1 if len(lines) <= 5 else 2)
 
 

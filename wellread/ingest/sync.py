@@ -6,15 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from wellread.errors import UsageError
-from wellread.ingest import overview, reporting, screening
-from wellread.ingest.currency import Currency
-from wellread.ingest.holdings import Holdings
+from wellread.ingest import screening, status
+from wellread.ingest.ingester import Ingester, Task
 from wellread.ingest.language import LanguageTally
-from wellread.ingest.pipeline import Task
-from wellread.ingest.plan import Plan, cost_of, make_plan, refuse_mass_deletion
-from wellread.ingest.prepare import foresee
-from wellread.ingest.walk import Found, Survey
-from wellread.ingest.workbench import Workbench
+from wellread.ingest.plan import Manifest, SyncPlan, cost_of, make_plan, refuse_mass_deletion
+from wellread.ingest.prepare import Staleness, foresee
+from wellread.ingest.scan import Scan, ScannedFile
 from wellread.results import IngestReport, Progress
 from wellread.retrieval.presets import PRESETS
 from wellread.store import batches, chunks, collections, documents
@@ -23,7 +20,7 @@ from wellread.store.documents import DocumentRow
 
 
 def sync(
-    bench: Workbench,
+    ingester: Ingester,
     name: str,
     paths: Sequence[str],
     allow_mass_delete: bool,
@@ -32,80 +29,80 @@ def sync(
     allow_secrets: bool = False,
 ) -> IngestReport:
     """With no paths, sync all that were ingested before."""
-    with bench.ingest_lock(name).held(f"Waiting for another ingest of collection {name} to finish."):
-        with bench.database.reading() as connection:
+    with ingester.ingest_lock(name).held(f"Waiting for another ingest of collection {name} to finish."):
+        with ingester.database.reading() as connection:
             is_new = collections.find(connection, name) is None
         if is_new and not any(map(os.path.lexists, paths)):
             return _nothing_to_read(paths)
-        collection = bench.open_for_writing(name, local_only)
-        return _Sync(bench, collection).run(paths, allow_mass_delete, allow_secrets, progress)
+        collection = ingester.open_for_writing(name, local_only)
+        return _Sync(ingester, collection).run(paths, allow_mass_delete, allow_secrets, progress)
 
 
 def rehearse(
-    bench: Workbench, name: str, paths: Sequence[str], allow_mass_delete: bool, allow_secrets: bool = False
+    ingester: Ingester, name: str, paths: Sequence[str], allow_mass_delete: bool, allow_secrets: bool = False
 ) -> IngestReport:
     """What `sync` would do. Nothing is parsed or written."""
-    holdings = Holdings.of(bench, name)
-    if not (paths or holdings.named):
+    manifest = Manifest.of(ingester, name)
+    if not (paths or manifest.named):
         return _nothing_to_read(paths)
-    holdings.stored.update({path: bench.screen.judged(each) for path, each in holdings.stored.items()})
-    currency = Currency(bench.settings)
-    survey, plan, report = _planned(holdings, paths, currency, allow_mass_delete, allow_secrets)
-    report.stored_secrets = screening.remarks_on_all(holdings.stored.values(), name)
+    manifest.stored.update({path: ingester.screen.judged(each) for path, each in manifest.stored.items()})
+    staleness = Staleness(ingester.settings)
+    survey, plan, report = _planned(manifest, paths, staleness, allow_mass_delete, allow_secrets)
+    report.stored_secrets = screening.remarks_on_all(manifest.stored.values(), name)
     met = list(plan.unchanged)
     for found in plan.to_read:
-        prepared = foresee(found, holdings.stored.get(found.path), currency)
-        reporting.count_saved(report, holdings.stored.get(found.path), prepared)
+        prepared = foresee(found, manifest.stored.get(found.path), staleness)
+        status.count_saved(report, manifest.stored.get(found.path), prepared)
         met += [prepared.document] if prepared.drafts is None and not prepared.skipped else []
-    reporting.describe_documents(report, met, {})
-    return _concluded(report, holdings, paths, survey, plan)
+    status.describe_documents(report, met, {})
+    return _concluded(report, manifest, paths, survey, plan)
 
 
 def _nothing_to_read(paths: Sequence[str]) -> IngestReport:
     if not paths:
         raise UsageError("Nothing has been ingested into this collection. Name a folder: wellread ingest ~/notes")
-    return IngestReport(problems=[reporting.no_such_path(path) for path in paths])
+    return IngestReport(problems=[status.no_such_path(path) for path in paths])
 
 
 def _planned(
-    holdings: Holdings, paths: Sequence[str], currency: Currency, allow_mass_delete: bool, allow_secrets: bool
-) -> tuple[Survey, Plan, IngestReport]:
-    survey = holdings.survey(paths, allow_secrets=allow_secrets)
-    plan = make_plan(survey, holdings.roots, holdings.stored, currency)
+    manifest: Manifest, paths: Sequence[str], staleness: Staleness, allow_mass_delete: bool, allow_secrets: bool
+) -> tuple[Scan, SyncPlan, IngestReport]:
+    survey = manifest.survey(paths, allow_secrets=allow_secrets)
+    plan = make_plan(survey, manifest.roots, manifest.stored, staleness)
     # A file that exists but was not met counts as passed over, unless it has only just come back, as with its drive.
     while plan.withdrawn:
-        again = holdings.survey(paths, allow_secrets=allow_secrets)
+        again = manifest.survey(paths, allow_secrets=allow_secrets)
         if not any(each.path in again.files for each in plan.withdrawn):
             break
-        survey, plan = again, make_plan(again, holdings.roots, holdings.stored, currency)
+        survey, plan = again, make_plan(again, manifest.roots, manifest.stored, staleness)
     if not allow_mass_delete:
-        refuse_mass_deletion(plan, survey, holdings.stored)
-    return survey, plan, reporting.report_on(survey, plan, holdings.stored.values())
+        refuse_mass_deletion(plan, survey, manifest.stored)
+    return survey, plan, status.report_on(survey, plan, manifest.stored.values())
 
 
 def _concluded(
-    report: IngestReport, holdings: Holdings, paths: Sequence[str], survey: Survey, plan: Plan
+    report: IngestReport, manifest: Manifest, paths: Sequence[str], survey: Scan, plan: SyncPlan
 ) -> IngestReport:
-    reporting.describe_missing(report, survey.missing - holdings.stored.keys(), holdings.roots, plan)
-    reporting.describe_removed(report, paths, holdings.removed)
-    reporting.describe_links(report, survey.roots, holdings.roots)
+    status.describe_missing(report, survey.missing - manifest.stored.keys(), manifest.roots, plan)
+    status.describe_removed(report, paths, manifest.removed)
+    status.describe_links(report, survey.roots, manifest.roots)
     skipped = {each.path for each in report.secrets}
-    reporting.describe_overruled(report, (each for each in paths if each not in skipped), holdings.roots)
+    status.describe_overruled(report, (each for each in paths if each not in skipped), manifest.roots)
     report.changes.sort()
     report.secrets.sort()
     return replace(report, problems=sorted(set(report.problems)), warnings=sorted(set(report.warnings)))
 
 
 class _Sync:
-    def __init__(self, bench: Workbench, collection: Collection) -> None:
-        with bench.database.reading() as connection:
+    def __init__(self, ingester: Ingester, collection: Collection) -> None:
+        with ingester.database.reading() as connection:
             has_leftovers = batches.any_exist(connection, collection.id)
         if has_leftovers:  # workers go on with an ingest whose own process has died
-            with bench.database.writing() as connection:
+            with ingester.database.writing() as connection:
                 batches.call_off(connection, collection.id)
-        self._bench, self._collection, self._holdings = bench, collection, Holdings.of(bench, collection.name)
-        self._roots, self._stored = self._holdings.roots, self._holdings.stored
-        self._stored |= {each.path: each for each in bench.screen.store_verdicts(collection, self._stored.values())}
+        self._ingester, self._collection, self._manifest = ingester, collection, Manifest.of(ingester, collection.name)
+        self._roots, self._stored = self._manifest.roots, self._manifest.stored
+        self._stored |= {each.path: each for each in ingester.screen.store_verdicts(collection, self._stored.values())}
 
     def run(
         self,
@@ -114,40 +111,40 @@ class _Sync:
         allow_secrets: bool,
         progress: Callable[[Progress], None] | None,
     ) -> IngestReport:
-        if not (paths or self._holdings.named):
+        if not (paths or self._manifest.named):
             return _nothing_to_read(paths)
         survey, plan, report = _planned(
-            self._holdings, paths, Currency(self._bench.settings), allow_mass_delete, allow_secrets
+            self._manifest, paths, Staleness(self._ingester.settings), allow_mass_delete, allow_secrets
         )
         self._begin(survey, plan)
         self._read(plan, report, progress)
         self._finish(survey, plan)
-        report.notices += filter(None, [self._bench.follower.follow(self._collection, tidies=True)])
-        with self._bench.database.reading() as connection:
+        report.notices += filter(None, [self._ingester.index_sync.follow(self._collection, tidies=True)])
+        with self._ingester.database.reading() as connection:
             held = documents.every(connection, self._collection)
             counts = chunks.counts(connection, self._collection, self._collection.embedder)
-        reporting.describe_documents(report, [each for each in held if each.path in survey.files], counts)
-        report.stored_secrets = overview.stored_secrets(self._bench, self._collection, held)
-        return _concluded(report, self._holdings, paths, survey, plan)
+        status.describe_documents(report, [each for each in held if each.path in survey.files], counts)
+        report.stored_secrets = status.stored_secrets(self._ingester, self._collection, held)
+        return _concluded(report, self._manifest, paths, survey, plan)
 
-    def _begin(self, survey: Survey, plan: Plan) -> None:
-        with self._bench.database.writing() as connection:
+    def _begin(self, survey: Scan, plan: SyncPlan) -> None:
+        with self._ingester.database.writing() as connection:
             present = [root for root in survey.roots if root.path not in survey.missing]
             collections.save_roots(connection, self._collection, present, unfinished=bool(plan.to_read))
             documents.delete(connection, self._collection, [document.id for document in plan.withdrawn])
             documents.move(connection, self._collection, plan.moved)
-        self._bench.follower.follow(self._collection)
+        self._ingester.index_sync.follow(self._collection)
 
-    def _read(self, plan: Plan, report: IngestReport, progress: Callable[[Progress], None] | None) -> None:
-        preparer, pipeline = self._bench.tools(self._collection)
+    def _read(self, plan: SyncPlan, report: IngestReport, progress: Callable[[Progress], None] | None) -> None:
+        preparer, pipeline = self._ingester.tools(self._collection)
         unread, language = self._after_workers(plan.to_read, report, progress)
         tasks = [Task(partial(preparer.file, each, self._stored.get(each.path)), cost_of(each)) for each in unread]
         for batch in pipeline.run(tasks, progress):
-            for finished in self._bench.save(self._collection, batch):
-                reporting.count_saved(report, self._stored.get(finished.prepared.document.path), finished.prepared)
+            for finished in self._ingester.save(self._collection, batch):
+                status.count_saved(report, self._stored.get(finished.prepared.document.path), finished.prepared)
                 for draft in finished.prepared.drafts or []:
                     language.add(draft.chunk)
-        self._bench.workers.rest()
+        self._ingester.parsers.rest()
         report.embedded += pipeline.embedded
         if self._collection.embedder == PRESETS["english"].embedder and language.is_mostly_other():
             report.notices.append(
@@ -156,18 +153,18 @@ class _Sync:
             )
 
     def _after_workers(
-        self, files: list[Found], report: IngestReport, progress: Callable[[Progress], None] | None
-    ) -> tuple[list[Found], LanguageTally]:
+        self, files: list[ScannedFile], report: IngestReport, progress: Callable[[Progress], None] | None
+    ) -> tuple[list[ScannedFile], LanguageTally]:
         """The files that are left for this process."""
-        if not self._bench.settings.temporal_address:
+        if not self._ingester.settings.temporal_address:
             return files, LanguageTally()
-        from wellread.ingest.spreading import in_batches, spread
+        from wellread.ingest.distributed import in_batches, spread
 
         if len(parts := list(in_batches(files))) < 2:
             return files, LanguageTally()
-        done = spread(self._bench, self._collection, parts, progress)
+        done = spread(self._ingester, self._collection, parts, progress)
         for prepared in done.saved:
-            reporting.count_saved(report, self._stored.get(prepared.document.path), prepared)
+            status.count_saved(report, self._stored.get(prepared.document.path), prepared)
         saved, report.embedded = {each.document.path for each in done.saved}, done.embedded
         if unread := [each for each in files if each.path not in saved]:
             report.notices.append(
@@ -176,9 +173,9 @@ class _Sync:
             )
         return unread, done.language
 
-    def _finish(self, survey: Survey, plan: Plan) -> None:
+    def _finish(self, survey: Scan, plan: SyncPlan) -> None:
         # Vanished files go last, so that one that was both moved and edited could still lend its vectors.
-        with self._bench.database.writing() as connection:
+        with self._ingester.database.writing() as connection:
             documents.delete(connection, self._collection, [document.id for document in plan.vanished])
             for problem in survey.problems:  # kept for `status`
                 last = documents.find(connection, self._collection, problem.path) or DocumentRow(problem.path)

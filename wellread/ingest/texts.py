@@ -7,19 +7,17 @@ from dataclasses import replace
 from wellread.decoding import SNIFF_BYTES, clean
 from wellread.errors import UsageError
 from wellread.ingest import secrets
-from wellread.ingest.loading import Loaded, digest_of
-from wellread.ingest.pipeline import Task
-from wellread.ingest.prepare import Prepared
+from wellread.ingest.ingester import Ingester, Task
+from wellread.ingest.prepare import Loaded, Prepared, digest_of
 from wellread.ingest.readers import reader_for_name, suffix_of
 from wellread.ingest.readers.choosing import OF_BINARY_FILES, may_be_a_document
-from wellread.ingest.workbench import Workbench
 from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.store import documents
 from wellread.store.documents import DocumentRow
 
 
 def add_text(
-    bench: Workbench,
+    ingester: Ingester,
     collection_name: str,
     text: str,
     name: str | None,
@@ -35,7 +33,7 @@ def add_text(
     named = reader_for_name(path)
     # Text under a name such as report.pdf was taken out of that file.
     _add(
-        bench,
+        ingester,
         collection_name,
         path,
         loaded,
@@ -46,14 +44,14 @@ def add_text(
     return path
 
 
-def add_file(bench: Workbench, collection_name: str, name: str, data: bytes) -> str:
+def add_file(ingester: Ingester, collection_name: str, name: str, data: bytes) -> str:
     """A file that is not on this machine. What was read from it is kept, and its bytes are not."""
     path = TEXT_PREFIX + clean(name)
     if reason := secrets.reason_by_path(path) or secrets.reason_by_head(data):
         raise _refusal(path, reason)
     if not may_be_a_document(suffix_of(path), data[:SNIFF_BYTES]):
         raise UsageError("Files of this type are not read. Send text, a PDF, an Office file, mail, an image or a ZIP.")
-    _add(bench, collection_name, path, Loaded(data, digest_of(data), time.time(), stamp=None), None, ())
+    _add(ingester, collection_name, path, Loaded(data, digest_of(data), time.time(), stamp=None), None, ())
     return path
 
 
@@ -70,7 +68,7 @@ def _refusal(path: str, reason: str | None) -> UsageError:
 
 
 def _add(
-    bench: Workbench,
+    ingester: Ingester,
     collection_name: str,
     path: str,
     loaded: Loaded,
@@ -78,10 +76,10 @@ def _add(
     tags: Sequence[str],
     allows_secrets: bool = False,
 ) -> None:
-    collection = bench.open_for_writing(collection_name)
-    with bench.database.reading() as connection:
+    collection = ingester.open_for_writing(collection_name)
+    with ingester.database.reading() as connection:
         stored = documents.find(connection, collection, path)
-    preparer, pipeline = bench.tools(collection)
+    preparer, pipeline = ingester.tools(collection)
 
     def prepare() -> Prepared:
         # With no digest it is always parsed, so the tags given last time do not linger.
@@ -98,4 +96,4 @@ def _add(
         return replace(prepared, document=replace(prepared.document, tags=every_tag))
 
     for batch in pipeline.run([Task(prepare, 1)], None):
-        bench.save(collection, batch)
+        ingester.save(collection, batch)

@@ -1,26 +1,99 @@
-"""Keeping a collection in sync: walk at each event and now and then, and sync when the walk has changed."""
+"""Keeping a collection in sync. A file event only prompts a scan, so a lost one costs time and no more."""
 
+import logging
 import os
+import re
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import psutil
+import watchfiles
+
 from wellread.errors import MassDeletionError, WellreadError
-from wellread.ingest.holdings import Holdings
-from wellread.ingest.listening import Listener
+from wellread.ingest import scan
+from wellread.ingest.ingester import Ingester
+from wellread.ingest.plan import Manifest
 from wellread.ingest.sync import sync
-from wellread.ingest.workbench import Workbench
+from wellread.paths import Subtrees, ancestry
 from wellread.results import IngestReport, Progress, Remark
 from wellread.retrieval.encoders import Embedder
 
+log = logging.getLogger(__name__)
+QUIET_MS, LONGEST_BURST_MS = 150, 700  # an editor's save is several events
+_SENDS_NO_EVENTS = re.compile(r"(?i)nfs|cifs|smb|fuse|9p|vboxsf|drvfs|virtiofs|afpfs|webdav|ceph|lustre|remote")
 FRESH_SECONDS = 2.0  # the coarsest tick of a file system's clock: a second edit within it can keep the stamp
 RETURN_SECONDS = 0.5  # some editors move a file away before they write it anew
 RETRY_SECONDS = 30.0
 STOP_SECONDS = 0.1
 # The pause between polls: at least these seconds, and this many times what a walk takes.
 WITH_EVENTS, WITHOUT_EVENTS = (2.0, 100), (1.0, 10)
+
+
+class Listener:
+    """Sets `heard` when something may have changed under these roots."""
+
+    def __init__(self, roots: Collection[str], own_folders: set[str], heard: threading.Event) -> None:
+        self._roots, self._own, self._heard = set(roots), Subtrees(own_folders), heard
+        self._ways = {folder for root in roots for folder in ancestry(root)}
+        self._ended = threading.Event()
+        self.is_deaf = _any_remote(roots)
+        folders = {root for root in roots if os.path.isdir(root)}
+        # The folder above hears of a file that is saved anew, and of a root that is replaced or comes back.
+        above = {next(filter(os.path.isdir, ancestry(os.path.dirname(root))), root) for root in roots}
+        self._threads = [
+            threading.Thread(target=self._listen, args=(paths, recursive), name="wellread-events", daemon=True)
+            for paths, recursive in ((folders, True), (above, False))
+            if paths
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def _listen(self, paths: set[str], recursive: bool) -> None:
+        try:
+            bursts = watchfiles.watch(
+                *paths,
+                watch_filter=lambda _, path: self._matters(path),
+                recursive=recursive,
+                step=QUIET_MS,
+                debounce=LONGEST_BURST_MS,
+                stop_event=self._ended,
+                rust_timeout=2 * QUIET_MS,
+                yield_on_timeout=True,
+                force_polling=False,
+                ignore_permission_denied=True,
+            )
+            for number, burst in enumerate(bursts):
+                if burst or not number:  # what changed before the listening began was not heard
+                    self._heard.set()
+        except (OSError, RuntimeError, UnicodeError) as error:
+            log.info("The file system sends no events (%s), so the folders are polled.", error)
+            self.is_deaf = True
+            self._heard.set()
+
+    def _matters(self, path: str) -> bool:
+        if path in self._ways:
+            return True
+        for each in ancestry(path):
+            if each in self._roots:
+                return path not in self._own
+            name = os.path.basename(each)
+            if scan.reason_by_name(name) and name not in scan.IGNORE_FILES:
+                return False
+        return False
+
+    def close(self) -> None:
+        self._ended.set()
+        for thread in self._threads:
+            thread.join()
+
+
+def _any_remote(roots: Collection[str]) -> bool:
+    mounts = {each.mountpoint: f"{each.fstype} {each.opts}" for each in psutil.disk_partitions(all=True)}
+    kinds = (next((mounts[each] for each in ancestry(root) if each in mounts), "") for root in roots)
+    return any(map(_SENDS_NO_EVENTS.search, kinds)) or any(root.startswith("\\\\") for root in roots)
 
 
 class _Stopped(Exception):
@@ -39,8 +112,8 @@ class _Sight:
 
 
 class Watch:
-    def __init__(self, bench: Workbench, name: str, paths: Sequence[str], stop: threading.Event) -> None:
-        self._bench, self._name, self._paths, self._stop = bench, name, paths, stop
+    def __init__(self, ingester: Ingester, name: str, paths: Sequence[str], stop: threading.Event) -> None:
+        self._ingester, self._name, self._paths, self._stop = ingester, name, paths, stop
         self._heard, self._has_missed = threading.Event(), False
         self._listener: Listener | None = None
         self._listening_to: dict[str, int | None] = {}
@@ -56,8 +129,8 @@ class Watch:
             with suppress(_Stopped):
                 seen = self._look()
                 first = self._sync(allow_mass_delete, local_only, progress, allow_secrets)
-                if collection := Holdings.of(self._bench, self._name, with_documents=False).collection:
-                    Embedder(collection.embedder, self._bench.settings)  # so that no edit waits for it
+                if collection := Manifest.of(self._ingester, self._name, with_documents=False).collection:
+                    Embedder(collection.embedder, self._ingester.settings)  # so that no edit waits for it
                 yield replace(first, changes=[])
                 yield from self._follow(seen, first)
         finally:
@@ -100,7 +173,7 @@ class Watch:
             if progress:
                 progress(so_far)
 
-        return sync(self._bench, self._name, self._paths, allow_mass_delete, local_only, go_on, allow_secrets)
+        return sync(self._ingester, self._name, self._paths, allow_mass_delete, local_only, go_on, allow_secrets)
 
     def _pause(self, seen: _Sight) -> float:
         is_deaf = self._has_missed or not self._listener or self._listener.is_deaf
@@ -120,21 +193,21 @@ class Watch:
 
     def _look(self) -> _Sight:
         started, now = time.monotonic(), time.time()
-        holdings = Holdings.of(self._bench, self._name, with_documents=False)
-        survey = holdings.survey(self._paths)
+        manifest = Manifest.of(self._ingester, self._name, with_documents=False)
+        survey = manifest.survey(self._paths)
         roots = {root.path: _inode_of_folder(root.path) for root in survey.roots}
-        index = holdings.collection and (holdings.collection.key, holdings.collection.generation)  # a restore moves it
+        index = manifest.collection and (manifest.collection.key, manifest.collection.generation)  # a restore moves it
         sight = _Sight(
             {path: found.stamp for path, found in survey.files.items()},
             {path for path, found in survey.files.items() if abs(now - found.modified) < FRESH_SECONDS},
             roots,
-            (survey.missing, {*survey.problems, *survey.secrets}, holdings.removals, index),
+            (survey.missing, {*survey.problems, *survey.secrets}, manifest.removals, index),
             time.monotonic() - started,
         )
         if roots != self._listening_to:
             if self._listener:
                 self._listener.close()
-            self._listener, self._listening_to = Listener(roots, holdings.own_folders, self._heard), roots
+            self._listener, self._listening_to = Listener(roots, manifest.own_folders, self._heard), roots
         return sight
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from wellread.llm.address import Address
-from wellread.llm.draft import Draft, DraftCall
+from wellread.llm.draft import DraftCall, ReplyBuilder
 from wellread.llm.loose_json import as_count, as_object, as_objects, as_text, dump
 from wellread.llm.messages import Finish, Json, Message, Request, Usage
 from wellread.llm.quirks import OLD_THINKING
@@ -109,7 +109,7 @@ def _blocks(message: Message, model: str | None) -> list[Json]:
 
 
 @dataclass
-class AnthropicDraft(Draft):
+class AnthropicDraft(ReplyBuilder):
     _blocks: list[Json] = field(default_factory=list)
     _counts: Json = field(default_factory=dict)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from wellread.llm.address import Address
-from wellread.llm.draft import Draft, DraftCall
+from wellread.llm.draft import DraftCall, ReplyBuilder
 from wellread.llm.loose_json import as_count, as_object, as_objects, as_text, dump, end_of_value
 from wellread.llm.messages import Finish, Json, Message, Request, Usage
 from wellread.llm.schemas import is_strict
@@ -66,7 +66,7 @@ def _message(message: Message, model: str) -> Json:
 
 
 @dataclass
-class ChatDraft(Draft):
+class ChatDraft(ReplyBuilder):
     _latest: dict[int, int] = field(default_factory=dict)  # the server's index of a call, to its place in `calls`
     _ids: list[str] = field(default_factory=list)
     _extras: list[Json] = field(default_factory=list)

@@ -13,7 +13,7 @@ class DraftCall:
 
 
 @dataclass
-class Draft(ABC):
+class ReplyBuilder(ABC):
     text: str = ""
     reasoning: str = ""
     calls: list[DraftCall] = field(default_factory=list)

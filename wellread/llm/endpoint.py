@@ -10,7 +10,7 @@ from wellread.llm.failures import Failure, explained
 from wellread.llm.messages import Effort, Json, Reply, Request, Usage
 from wellread.llm.overflow import OLLAMA_WINDOW, reported_overflow, silent_cut
 from wellread.llm.pacing import LONGEST_WAIT, RateLimit, back_off
-from wellread.llm.plans import Plan, plan
+from wellread.llm.plans import RequestPlan, plan
 from wellread.llm.quirks import Quirks
 from wellread.llm.receiver import Receiver
 from wellread.llm.transport import exchange, load_sdk
@@ -84,7 +84,7 @@ class Endpoint:
                 adaptations = quirks.notices(self.name, tools_optional=request.tools_optional or not request.tools)
                 return replace(reply, model=self.name, notices=(*self._warnings(), *adaptations))
 
-    def _fit(self, request: Request, quirks: Quirks) -> Plan:
+    def _fit(self, request: Request, quirks: Quirks) -> RequestPlan:
         options = self._options
         native_tools = options.tools != "schema" and "tools" not in quirks.refused
         if request.tools_optional and "tools" in quirks.refused:
@@ -107,7 +107,7 @@ class Endpoint:
         )
         return replace(planned, sent=sent)
 
-    async def _attempt(self, fitted: Plan, body: Json) -> Reply:
+    async def _attempt(self, fitted: RequestPlan, body: Json) -> Reply:
         anthropic = self._address.provider == "anthropic"
         draft = anthropic_messages.AnthropicDraft() if anthropic else chat_completions.ChatDraft()
         receiver = Receiver(draft, fitted)

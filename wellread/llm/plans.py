@@ -14,7 +14,7 @@ from wellread.llm.schemas import has_open_parts
 from wellread.llm.text_calls import TextCalls
 
 
-class Reader(Protocol):
+class ReplyParser(Protocol):
     """Makes a model's raw text into the text that a user may see, and calls."""
 
     def feed(self, piece: str) -> str: ...
@@ -22,25 +22,25 @@ class Reader(Protocol):
 
 
 @dataclass(frozen=True)
-class Plan:
+class RequestPlan:
     sent: Request
-    reader: Reader
+    reader: ReplyParser
     tokens: int
     answer_tool: str | None = None  # a call to this tool is the reply's text
 
 
-def plan(request: Request, address: Address, refused: frozenset[str], *, native_tools: bool) -> Plan:
+def plan(request: Request, address: Address, refused: frozenset[str], *, native_tools: bool) -> RequestPlan:
     anthropic = address.provider == "anthropic"
     if request.tools and not native_tools:
         sent = as_actions(request)
         # Anthropic takes no choice of schemas at the root.
         enforced = not anthropic and not refused & {"response_format", SCHEMA}
         unenforced = replace(sent, schema=None)
-        return Plan(sent if enforced else unenforced, Actions(request), unenforced.tokens)
+        return RequestPlan(sent if enforced else unenforced, Actions(request), unenforced.tokens)
     if not request.tools and any(message.calls or message.role == "tool" for message in request.messages):
         request = replace(request, messages=retold(request.messages))
     if not request.schema:
-        return Plan(request, TextCalls(request.tools) if request.tools else _Verbatim(), request.tokens)
+        return RequestPlan(request, TextCalls(request.tools) if request.tools else _Verbatim(), request.tokens)
     enforced = not refused & {"response_format", "output_config.format", SCHEMA}
     if anthropic and has_open_parts(request.schema):
         enforced = False
@@ -48,13 +48,13 @@ def plan(request: Request, address: Address, refused: frozenset[str], *, native_
         # A server that holds the text to a grammar leaves the model no way to call a tool.
         answer = final_tool(request, "final_answer")
         sent = replace(request, tools=[*request.tools, answer], schema=None)
-        return Plan(sent, _Structured(sent.tools), sent.tokens, answer.name)
+        return RequestPlan(sent, _Structured(sent.tools), sent.tokens, answer.name)
     if enforced and (anthropic or address.official):
-        return Plan(request, _Structured(request.tools), request.tokens)
+        return RequestPlan(request, _Structured(request.tools), request.tokens)
     # Other servers enforce the schema without showing it to the model, or ignore it.
     instructions = f"{request.instructions}\n\nReply with a JSON object that fits this schema: {dump(request.schema)}"
     told = replace(request, instructions=instructions.lstrip(), schema=None)
-    return Plan(replace(told, schema=request.schema) if enforced else told, _Structured(()), told.tokens)
+    return RequestPlan(replace(told, schema=request.schema) if enforced else told, _Structured(()), told.tokens)
 
 
 class _Verbatim:

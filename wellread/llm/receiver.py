@@ -1,15 +1,15 @@
 """From a server's events to a reply, passing visible text on as it comes."""
 
-from wellread.llm.draft import Draft
+from wellread.llm.draft import ReplyBuilder
 from wellread.llm.loose_json import dump, tool_call
 from wellread.llm.messages import FRAMING_TOKENS, Finish, Json, Reply, ToolCall, Usage
-from wellread.llm.plans import Plan
+from wellread.llm.plans import RequestPlan
 from wellread.llm.thinking import ThinkingFilter
 from wellread.llm.tokens import estimate
 
 
 class Receiver:
-    def __init__(self, draft: Draft, plan: Plan) -> None:
+    def __init__(self, draft: ReplyBuilder, plan: RequestPlan) -> None:
         self.draft = draft
         self.text = ""  # what has been passed on
         self.stopped = False

@@ -1,7 +1,7 @@
 """A model call in the words of OpenTelemetry's GenAI conventions."""
 
 from wellread.llm.messages import Json, Message, Reply, Request
-from wellread.observing import Observation
+from wellread.telemetry import Observation
 
 _FINISHES = {"complete": "stop", "refused": "content_filter"}
 

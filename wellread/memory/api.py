@@ -9,25 +9,24 @@ from wellread.agent.hooks import Middleware
 from wellread.agent.record import checked_name
 from wellread.errors import NotFoundError, UsageError
 from wellread.llm.messages import LanguageModel
-from wellread.memory import editing, episodes, exporting, forgetting, histories, lookup, scrubbing
-from wellread.memory.bench import Bench
-from wellread.memory.extractor import Extractor, extractor_for
-from wellread.memory.importing import Import
-from wellread.memory.middleware import Remembering
-from wellread.memory.records import records_of
+from wellread.memory import editing, episodes, forgetting, lookup, scrubbing, transfer
+from wellread.memory.extraction import Extractor, extractor_for
+from wellread.memory.lookup import records_of
+from wellread.memory.middleware import MemoryMiddleware
 from wellread.memory.results import Explanation, ExtractionReport, ImportReport, MemoryHit, MemoryRecord
 from wellread.memory.review import Review
+from wellread.memory.store import MemoryStore
+from wellread.memory.transfer import Import
 from wellread.paths import PathLike
 from wellread.redaction import redacted
 from wellread.results import Progress, Receipt
-from wellread.retrieval.search import MODES
+from wellread.retrieval.retriever import MODES
 from wellread.settings import load_settings, one_of, positive_number
-from wellread.store.database import Database
-from wellread.store.memory import spaces
-from wellread.store.memory.items import Item
-from wellread.store.memory.proposals import Proposal
-from wellread.store.memory.spaces import Space
-from wellread.store.users import owner_of
+from wellread.store import open_database, spaces
+from wellread.store.keys import owner_of
+from wellread.store.memories import MemoryRow
+from wellread.store.proposals import Proposal
+from wellread.store.spaces import Space
 from wellread.typecheck import typechecked
 
 KINDS = ("semantic", "episodic", "procedural")
@@ -56,12 +55,12 @@ class Memory:
     ) -> None:
         settings = load_settings(home, preset=preset, jobs=jobs, model=None if hasattr(model, "reply") else model)
         user = None if user is None else checked_name("The user", user)
-        bench = Bench(Database.of(settings), settings)
-        self._attach(bench, extractor_for(bench, model if hasattr(model, "reply") else settings.model), user)
+        store = MemoryStore(open_database(settings), settings)
+        self._attach(store, extractor_for(store, model if hasattr(model, "reply") else settings.model), user)
 
-    def _attach(self, bench: Bench, extractor: Extractor | None, user: str | None) -> None:
-        self._open_bench, self._extractor, self._user, self._is_closed = bench, extractor, user, False
-        self.review = Review(self._bench, self._user)
+    def _attach(self, store: MemoryStore, extractor: Extractor | None, user: str | None) -> None:
+        self._open_store, self._extractor, self._user, self._is_closed = store, extractor, user, False
+        self.review = Review(self._store, self._user)
 
     def middleware(self, *, collections: Sequence[str] = ()) -> Middleware:
         """For `Agent(middleware=[…])`. Each run's own user is remembered.
@@ -70,8 +69,8 @@ class Memory:
         """
         if self._user is not None:
             raise UsageError("A run names its own user. Make the middleware from a Memory() that has no user=.")
-        return Remembering(
-            self._bench(), self._extractor, [collections] if isinstance(collections, str) else collections
+        return MemoryMiddleware(
+            self._store(), self._extractor, [collections] if isinstance(collections, str) else collections
         )
 
     def add(
@@ -84,17 +83,17 @@ class Memory:
         expires: When | None = None,
     ) -> MemoryRecord:
         """A procedure is only proposed, and so is a fact for the team."""
-        kind, text = one_of(*KINDS)("kind", kind), redacted(histories.checked_words("The text", text))
+        kind, text = one_of(*KINDS)("kind", kind), redacted(transfer.checked_words("The text", text))
         if team and kind != "semantic":
             raise UsageError("Only a fact is added for the team. A rule's scope is chosen when it is approved.")
         if expires is not None and (team or kind == "procedural"):
             raise UsageError("What a reviewer approves does not expire. Revoke it when it is over.")
-        bench, end = self._bench(), _end_of("The expiry", expires)
-        space = bench.open(self._whose(user))
+        store, end = self._store(), _end_of("The expiry", expires)
+        space = store.open(self._whose(user))
         if team or kind == "procedural":
-            return self._record(space, editing.add_proposal(bench, space, text, is_team_fact=team))
+            return self._record(space, editing.add_proposal(store, space, text, is_team_fact=team))
         return self._record(
-            space, (editing.add_fact if kind == "semantic" else editing.add_episode)(bench, space, text, end)
+            space, (editing.add_fact if kind == "semantic" else editing.add_episode)(store, space, text, end)
         )
 
     def add_messages(
@@ -114,7 +113,7 @@ class Memory:
         progress: Callable[[Progress], None] | None = None,
     ) -> ImportReport:
         """A history or an export, one JSON object a line. With `extract`, messages are queued for the model."""
-        lines, doubts = histories.lines_of(path)
+        lines, doubts = transfer.lines_of(path)
         report = self._importer(user, extract).run(lines, progress)
         report.notices += [f"{path}: {doubt}" for doubt in doubts]
         return report
@@ -122,12 +121,12 @@ class Memory:
     def export(self, *, user: str | None = None) -> list[dict[str, Any]]:
         """Everything of one user, as lines that `add_messages` and `import_file` take."""
         self._settled(user)
-        with self._bench().database.reading() as connection:
-            return [*exporting.lines(connection, self._whose(user))]
+        with self._store().database.reading() as connection:
+            return [*transfer.export_lines(connection, self._whose(user))]
 
     def extract(self, *, user: str | None = None) -> ExtractionReport:
         """Have the model read all that is in the queue now: everyone's, or one user's."""
-        self._bench()
+        self._store()
         if not self._extractor:
             raise UsageError("No language model is set. Set WELLREAD_MODEL or --model.")
         return self._extractor.drain(self._user if user is None else self._whose(user))
@@ -144,9 +143,9 @@ class Memory:
     ) -> list[MemoryHit]:
         """The best `k` of the memories that hold now, or that held on the day `as_of`."""
         k, mode, moment = positive_number("k", k), one_of(*MODES)("mode", mode), _end_of("as_of", as_of)
-        query, kinds = histories.checked_words("The query", query), _kinds(kind)
+        query, kinds = transfer.checked_words("The query", query), _kinds(kind)
         return lookup.search(
-            self._bench(), self._whose(user), self._settled(user), query, k, mode, kinds, moment, self._barred
+            self._store(), self._whose(user), self._settled(user), query, k, mode, kinds, moment, self._barred
         )
 
     def list(
@@ -157,22 +156,22 @@ class Memory:
             raise UsageError("--all lists every memory whatever its dates. Leave out either it or --as-of.")
         self._settled(user)
         return lookup.listing(
-            self._bench(), self._whose(user), _kinds(kind), _end_of("as_of", as_of), self._barred, every=all
+            self._store(), self._whose(user), _kinds(kind), _end_of("as_of", as_of), self._barred, every=all
         )
 
     def why(self, id: str) -> Explanation:
         """A memory with its evidence, its history and the runs that used it."""
-        return lookup.explain(self._bench(), self._holding(id), id, self._barred)
+        return lookup.explain(self._store(), self._holding(id), id, self._barred)
 
     def correct(self, id: str, text: str) -> MemoryRecord:
         """Supersede a fact with another."""
-        space, text = self._holding(id), redacted(histories.checked_words("The text", text))
-        return self._record(space, editing.correct(self._bench(), space, id, text))
+        space, text = self._holding(id), redacted(transfer.checked_words("The text", text))
+        return self._record(space, editing.correct(self._store(), space, id, text))
 
     def expire(self, id: str, when: When | None) -> MemoryRecord:
         """Let a fact hold through that day. None lifts its expiry."""
         space = self._holding(id)
-        return self._record(space, editing.expire(self._bench(), space, id, _end_of("The expiry", when)))
+        return self._record(space, editing.expire(self._store(), space, id, _end_of("The expiry", when)))
 
     def forget(self, *ids: str, by: str = "the user", dry_run: bool = False) -> Receipt:
         """Erase these for good, with their words wherever those stand. `dry_run` only tells what would go.
@@ -181,27 +180,27 @@ class Memory:
         """
         owners = {name: self._holding(name).user for name in ids}
         names = {user: [name for name in ids if owners[name] == user] for user in owners.values()}
-        return forgetting.erase(self._bench(), names, by, as_reviewer=self._user is None, dry_run=dry_run)
+        return forgetting.erase(self._store(), names, by, as_reviewer=self._user is None, dry_run=dry_run)
 
     def forget_user(self, user: str, *, by: str = "the user", dry_run: bool = False) -> Receipt:
         """Erase all of a user's memories, proposals and runs, for good. What was approved for others stays."""
         user = self._whose(checked_name("The user", user))
-        with self._bench().database.reading() as connection:
+        with self._store().database.reading() as connection:
             theirs = sorted(each for each in forgetting.every_user(connection) if owner_of(each) == user)
-        return forgetting.erase(self._bench(), dict.fromkeys([user, *theirs]), by, dry_run=dry_run)
+        return forgetting.erase(self._store(), dict.fromkeys([user, *theirs]), by, dry_run=dry_run)
 
     def reindex(self, *, user: str | None = None) -> int:
         """Rebuild a user's index, and switch to this Memory's preset. Gives how many memories were embedded."""
         space = self._settled(user)
-        return editing.reindex(self._bench(), space) if space else 0
+        return editing.reindex(self._store(), space) if space else 0
 
     def close(self) -> None:
         """Waits briefly for the model to read this process's messages. The rest stays queued."""
         if self._extractor and not self._is_closed:
             self._extractor.close()
         self._is_closed = True
-        self._open_bench.close()
-        self._open_bench.database.close()
+        self._open_store.close()
+        self._open_store.database.close()
 
     def __enter__(self) -> Self:
         return self
@@ -209,10 +208,10 @@ class Memory:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _bench(self) -> Bench:
+    def _store(self) -> MemoryStore:
         if self._is_closed:
             raise UsageError("This Memory is closed. Make a new one.")
-        return self._open_bench
+        return self._open_store
 
     def _whose(self, user: str | None) -> str:
         if self._user and user not in (None, self._user):
@@ -221,34 +220,34 @@ class Memory:
 
     def _settled(self, user: str | None) -> Space | None:
         """With whatever a crash has left undone."""
-        bench = self._bench()
-        scrubbing.finish_scrubbing(bench)
-        if space := bench.find(self._whose(user)):
-            episodes.settle(bench, space, extracts=bool(self._extractor))
-        return bench.find(self._whose(user))
+        store = self._store()
+        scrubbing.finish_scrubbing(store)
+        if space := store.find(self._whose(user)):
+            episodes.settle(store, space, extracts=bool(self._extractor))
+        return store.find(self._whose(user))
 
     def _holding(self, name: str) -> Space:
-        scrubbing.finish_scrubbing(self._bench())
-        with self._bench().database.reading() as connection:
+        scrubbing.finish_scrubbing(self._store())
+        with self._store().database.reading() as connection:
             space = spaces.holding(connection, checked_name("The id", name))
         if not space or self._user not in (None, space.user):
             raise NotFoundError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
         return space
 
     def _importer(self, user: str | None, extract: bool) -> Import:
-        return Import(self._bench(), self._whose(user), extracts=extract and bool(self._extractor))
+        return Import(self._store(), self._whose(user), extracts=extract and bool(self._extractor))
 
-    def _record(self, space: Space, row: Item | Proposal) -> MemoryRecord:
-        with self._bench().reading(space) as items:
+    def _record(self, space: Space, row: MemoryRow | Proposal) -> MemoryRecord:
+        with self._store().reading(space) as items:
             return records_of(items, [row])[0]
 
 
 def memory_on(
-    bench: Bench, extractor: Extractor | None, user: str | None, barred: frozenset[str] = frozenset()
+    store: MemoryStore, extractor: Extractor | None, user: str | None, barred: frozenset[str] = frozenset()
 ) -> Memory:
     """One that shares another's indexes, and is not to be closed. It hides what drew on the `barred` sources."""
     memory = Memory.__new__(Memory)
-    memory._attach(bench, extractor, user)
+    memory._attach(store, extractor, user)
     memory._barred = barred
     return memory
 
@@ -258,4 +257,4 @@ def _kinds(kind: str | None) -> Sequence[str]:
 
 
 def _end_of(role: str, when: When | None) -> float | None:
-    return None if when is None else histories.moment(role, when, day_ends=True)
+    return None if when is None else transfer.moment(role, when, day_ends=True)

@@ -5,15 +5,15 @@ from dataclasses import asdict, replace
 
 from wellread.errors import UsageError, WellreadError
 from wellread.memory import facts, procedures, scrubbing
-from wellread.memory.bench import USER, Bench
 from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import REMEMBER, sentences
-from wellread.memory.language.statements import Claim, claims_of
+from wellread.memory.language.statements import FactClaim, claims_of
+from wellread.memory.store import USER, MemoryStore
 from wellread.retrieval.presets import chosen_models, on_this_machine
-from wellread.store.memory import spaces, traces
-from wellread.store.memory.items import Evidence, Item
-from wellread.store.memory.proposals import Proposal
-from wellread.store.memory.spaces import Space
+from wellread.store import spaces, traces
+from wellread.store.memories import Evidence, MemoryRow
+from wellread.store.proposals import Proposal
+from wellread.store.spaces import Space
 
 BY_HAND = "It was added by hand."
 IS_AN_INSTRUCTION = (
@@ -21,13 +21,13 @@ IS_AN_INSTRUCTION = (
 )
 
 
-def add_fact(bench: Bench, space: Space, text: str, expires: float | None) -> Item:
+def add_fact(store: MemoryStore, space: Space, text: str, expires: float | None) -> MemoryRow:
     """A text that states several things gives a fact for each, and the first is returned."""
     now = time.time()
     claims = [replace(each, expires=expires or each.expires) for each in _claims(text, now)]
     drafts = [facts.draft_of(each, USER, now) for each in claims]
-    pieces = bench.pieces(space, drafts)
-    with bench.writing(space) as items:
+    pieces = store.pieces(space, drafts)
+    with store.writing(space) as items:
         placed = []
         for claim, draft, parts in zip(claims, drafts, pieces, strict=True):
             evidence = Evidence(None, claim.quote, now)
@@ -38,29 +38,29 @@ def add_fact(bench: Bench, space: Space, text: str, expires: float | None) -> It
     return placed[0]
 
 
-def add_episode(bench: Bench, space: Space, text: str, expires: float | None) -> Item:
+def add_episode(store: MemoryStore, space: Space, text: str, expires: float | None) -> MemoryRow:
     if instructions_in(text, sentences(text)):
         raise UsageError(IS_AN_INSTRUCTION)
     now = time.time()
-    draft = Item("episode", "", text, USER, now, now, now, expires=expires, citable=not is_directive(text))
-    (pieces,) = bench.pieces(space, [draft])
-    with bench.writing(space) as items:
+    draft = MemoryRow("episode", "", text, USER, now, now, now, expires=expires, citable=not is_directive(text))
+    (pieces,) = store.pieces(space, [draft])
+    with store.writing(space) as items:
         return items.add([(draft, pieces)])[0]
 
 
-def add_proposal(bench: Bench, space: Space, text: str, *, is_team_fact: bool) -> Proposal:
+def add_proposal(store: MemoryStore, space: Space, text: str, *, is_team_fact: bool) -> Proposal:
     slot = facts.slot_of(claims_of(text, time.time())[0], procedures.TEAM) if is_team_fact else None
-    (vector,) = bench.embed(space, [text])
-    with bench.writing(space) as items:
+    (vector,) = store.embed(space, [text])
+    with store.writing(space) as items:
         draft = procedures.draft_of(text, vector, items, BY_HAND, team_slot=slot)
         outcome = procedures.propose(items, draft, [Evidence(None, text, draft.recorded)])
     return outcome.proposal
 
 
-def correct(bench: Bench, space: Space, name: str, text: str) -> Item:
+def correct(store: MemoryStore, space: Space, name: str, text: str) -> MemoryRow:
     """The old fact stays as history. What else the text states becomes facts of its own."""
     now = time.time()
-    with bench.reading(space) as items:
+    with store.reading(space) as items:
         old = _current_fact(items.named(name), name)
     first, *others = sorted(_claims(text, now), key=lambda each: facts.slot_of(each, old.subject) != old.slot)
     apart = [each for each in others if each.quote != first.quote]
@@ -72,8 +72,8 @@ def correct(bench: Bench, space: Space, name: str, text: str) -> Item:
         if claim.slot.startswith("said:")
         else draft
     )
-    pieces, *more = bench.pieces(space, [draft, *besides])
-    with bench.writing(space) as items:
+    pieces, *more = store.pieces(space, [draft, *besides])
+    with store.writing(space) as items:
         old = facts.supersede(items, _current_fact(items.named(name), name), now, None)
         evidence = Evidence(None, claim.quote if apart else text, now)
         fact = facts.place(items, replace(draft, said=max(now, old.said)), pieces, evidence)[0]
@@ -85,36 +85,36 @@ def correct(bench: Bench, space: Space, name: str, text: str) -> Item:
         return fact
 
 
-def expire(bench: Bench, space: Space, name: str, expires: float | None) -> Item:
-    with bench.writing(space) as items:
+def expire(store: MemoryStore, space: Space, name: str, expires: float | None) -> MemoryRow:
+    with store.writing(space) as items:
         return facts.set_expiry(items, _current_fact(items.named(name), name), expires)
 
 
-def reindex(bench: Bench, space: Space) -> int:
+def reindex(store: MemoryStore, space: Space) -> int:
     """Embed everything with the models that the settings name, if they differ, and build the index anew."""
-    models = on_this_machine(chosen_models(bench.settings, space))
+    models = on_this_machine(chosen_models(store.settings, space))
     successor = replace(space, **asdict(models), generation=space.generation + 1)
-    with scrubbing.rebuilding(bench.database, space).held():
-        with bench.reading(space) as items:
+    with scrubbing.rebuilding(store.database, space).held():
+        with store.reading(space) as items:
             every = items.every() if models.embedder != space.embedder else []
-        embedded = dict(zip((each.id for each in every), bench.pieces(successor, every), strict=True))
-        with bench.writing(space) as items:
+        embedded = dict(zip((each.id for each in every), store.pieces(successor, every), strict=True))
+        with store.writing(space) as items:
             now = items.every() if models.embedder != space.embedder else []
-            items.set_pieces({each.id: embedded.get(each.id) or bench.pieces(successor, [each])[0] for each in now})
+            items.set_pieces({each.id: embedded.get(each.id) or store.pieces(successor, [each])[0] for each in now})
             spaces.update(items.connection, space, **asdict(models), generation=successor.generation)
-        bench.follower.catch_up(successor)
-        bench.follower.drop_outdated(successor)
+        store.index_sync.catch_up(successor)
+        store.index_sync.drop_outdated(successor)
     return len(now)
 
 
-def _claims(text: str, now: float) -> list[Claim]:
+def _claims(text: str, now: float) -> list[FactClaim]:
     if is_directive(text):
         raise UsageError(IS_AN_INSTRUCTION)
     asked = REMEMBER.match(text)
     return claims_of(text[asked.end() :] if asked and text[asked.end() :] else text, now)
 
 
-def _current_fact(item: Item | None, name: str) -> Item:
+def _current_fact(item: MemoryRow | None, name: str) -> MemoryRow:
     if not item or item.form != "fact":
         raise UsageError(f"{name} is not a user's fact. A rule or a team fact is changed with `wellread review edit`.")
     if item.until is not None:

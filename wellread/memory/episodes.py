@@ -10,14 +10,13 @@ from wellread.agent.timeline import written
 from wellread.decoding import clean
 from wellread.llm.messages import Json
 from wellread.memory import intake, procedures
-from wellread.memory.bench import ASSISTANT, Bench
-from wellread.memory.procedures import Outcome
-from wellread.store import runs
-from wellread.store.memory import chores, proposals
-from wellread.store.memory.chores import Chore
-from wellread.store.memory.items import Evidence, Item, Items, Sieve
-from wellread.store.memory.spaces import Space
+from wellread.memory.procedures import ProposalOutcome
+from wellread.memory.store import ASSISTANT, MemoryStore
+from wellread.store import jobs, proposals, runs
+from wellread.store.jobs import MemoryJob
+from wellread.store.memories import Evidence, MemoryFilter, MemoryRow, MemoryRows
 from wellread.store.runs import Event, RunRow
+from wellread.store.spaces import Space
 
 QUIET = "memory.quiet"  # a run with this note gave no reply that is worth keeping
 MOST_STEPS = 12  # of each sort, in an episode
@@ -28,26 +27,26 @@ EPISODES_COMPARED = 300
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _CallAttempt:
     tool: str
     call: str
     error: str | None
 
 
-def settle(bench: Bench, space: Space, *, extracts: bool = False) -> list[Outcome]:
-    with bench.reading(space) as items:
-        due = chores.to_settle(items.connection, space)
-    return [outcome for chore in due for outcome in _settle(bench, space, chore, extracts)]
+def settle(store: MemoryStore, space: Space, *, extracts: bool = False) -> list[ProposalOutcome]:
+    with store.reading(space) as items:
+        due = jobs.to_settle(items.connection, space)
+    return [outcome for job in due for outcome in _settle(store, space, job, extracts)]
 
 
-def _settle(bench: Bench, space: Space, chore: Chore, extracts: bool) -> list[Outcome]:
-    with bench.reading(space) as items:
-        task = items.with_ids([chore.memory_id]).get(chore.memory_id)
+def _settle(store: MemoryStore, space: Space, job: MemoryJob, extracts: bool) -> list[ProposalOutcome]:
+    with store.reading(space) as items:
+        task = items.with_ids([job.memory_id]).get(job.memory_id)
         row = runs.find(items.connection, task.run or "") if task else None
         events = runs.events(items.connection, row.id) if row else []
     if not task or not row or row.user != space.user or not all(map(_has_its_words, events)):
-        with bench.writing(space) as items:
-            chores.finish(items.connection, chore)
+        with store.writing(space) as items:
+            jobs.finish(items.connection, job)
         return []
     state = fold(events)
     sent = [
@@ -55,17 +54,17 @@ def _settle(bench: Bench, space: Space, chore: Chore, extracts: bool) -> list[Ou
         for each in events
         if each.kind == "said"
     ]
-    outcomes = intake.take(bench, space, list(map(intake.read, sent)), extracts=extracts).outcomes
+    outcomes = intake.take(store, space, list(map(intake.read, sent)), extracts=extracts).outcomes
     drafts = [each for each in (_reply(task, state), _episode(task, row, state, events)) if each]
-    pieces = bench.pieces(space, drafts)
-    with bench.writing(space) as items:
+    pieces = store.pieces(space, drafts)
+    with store.writing(space) as items:
         now = runs.by_id(items.connection, row.id)
         if not now or (now.lease, now.last_seq) != (row.lease, row.last_seq):
             return outcomes  # it was resumed or erased meanwhile
         if not (
-            chores.finish(items.connection, chore)
+            jobs.finish(items.connection, job)
             if row.status in FINAL
-            else chores.postpone(items.connection, chore, 0, row.last_seq)
+            else jobs.postpone(items.connection, job, 0, row.last_seq)
         ):
             return outcomes
         task = items.with_ids([task.id])[task.id]
@@ -73,19 +72,19 @@ def _settle(bench: Bench, space: Space, chore: Chore, extracts: bool) -> list[Ou
         for draft, parts in zip(drafts, pieces, strict=True):
             marked = replace(draft, withheld=task.withheld)
             intake.append(items, [(marked, parts)]) if draft.form == "message" else items.add([(marked, parts)])
-    return outcomes + [each for draft in drafts for each in _propose_for_repeats(bench, space, draft)]
+    return outcomes + [each for draft in drafts for each in _propose_for_repeats(store, space, draft)]
 
 
 def _has_its_words(event: Event) -> bool:
     return bool(event.payload) or event.kind not in ("started", "said", "replied", "ended", "returned")
 
 
-def _message_in(task: Item, key: str, role: str, text: str, at: float) -> Item:
+def _message_in(task: MemoryRow, key: str, role: str, text: str, at: float) -> MemoryRow:
     draft = intake.message(key, task.thread or "", role, clean(text), at, "")
     return replace(draft, run=task.run, local_only=task.local_only)
 
 
-def _marked(draft: Item, state: State) -> Item:
+def _marked(draft: MemoryRow, state: State) -> MemoryRow:
     collections = sorted(each for each in state.sources if each.startswith("collection:"))
     return replace(
         draft,
@@ -95,13 +94,13 @@ def _marked(draft: Item, state: State) -> Item:
     )
 
 
-def _reply(task: Item, state: State) -> Item | None:
+def _reply(task: MemoryRow, state: State) -> MemoryRow | None:
     if not state.answer or not state.answer.strip() or state.notes.get(QUIET):
         return None
     return _marked(_message_in(task, f"{task.key}-reply", "assistant", state.answer, state.updated), state)
 
 
-def _episode(task: Item, row: RunRow, state: State, events: Sequence[Event]) -> Item | None:
+def _episode(task: MemoryRow, row: RunRow, state: State, events: Sequence[Event]) -> MemoryRow | None:
     """It holds calls and errors, and no results. A quotation that no model took part in has no recipe to keep."""
     if not state.turns or not state.end:
         return None
@@ -127,11 +126,11 @@ def _episode(task: Item, row: RunRow, state: State, events: Sequence[Event]) -> 
         "has_recipe": bool(failed or worked),
         "failures": _failures(attempts),
     }
-    draft = Item("episode", task.key, "\n".join(lines), ASSISTANT, state.updated, time.time(), state.updated)
+    draft = MemoryRow("episode", task.key, "\n".join(lines), ASSISTANT, state.updated, time.time(), state.updated)
     return _marked(replace(draft, run=row.name, local_only=task.local_only, details=details), state)
 
 
-def _attempts(events: Sequence[Event]) -> list[_Attempt]:
+def _attempts(events: Sequence[Event]) -> list[_CallAttempt]:
     arguments: dict[str, Json] = {}
     found = []
     for event in events:
@@ -146,11 +145,11 @@ def _attempts(events: Sequence[Event]) -> list[_Attempt]:
             outcome = about.get("outcome") or about["decision"]
             said = words.get("text", "") if event.kind == "returned" else f"A person said no. {words.get('text', '')}"
             call = written(words["name"], arguments.get(about["call"], {}))
-            found.append(_Attempt(words["name"], _short(call), None if outcome in ("ok", "done") else _short(said)))
+            found.append(_CallAttempt(words["name"], _short(call), None if outcome in ("ok", "done") else _short(said)))
     return found
 
 
-def _failures(attempts: Sequence[_Attempt]) -> list[dict[str, str]]:
+def _failures(attempts: Sequence[_CallAttempt]) -> list[dict[str, str]]:
     """Each sort of failure, with the next call of that tool that worked."""
     found = {}
     for place, each in enumerate(attempts):
@@ -163,19 +162,19 @@ def _failures(attempts: Sequence[_Attempt]) -> list[dict[str, str]]:
     return list(found.values())[:MOST_STEPS]
 
 
-def _propose_for_repeats(bench: Bench, space: Space, episode: Item) -> list[Outcome]:
+def _propose_for_repeats(store: MemoryStore, space: Space, episode: MemoryRow) -> list[ProposalOutcome]:
     outcomes = []
     for failure in episode.details.get("failures", ()):
-        with bench.reading(space) as items:
+        with store.reading(space) as items:
             repeats = _repeats(items, episode.details["agent"], failure["sort"])
         if len(repeats) < REPEATS:
             continue
         mended = next((own["mended"] for _, own in reversed(repeats) if own["mended"]), "")
         remedy = f"Call it as in {mended}." if mended else "Check its arguments, or choose another way."
         text = f"Calls such as {failure['call']} fail with: {failure['error'].rstrip('.')}. {remedy}"
-        (vector,) = bench.embed(space, [text])
+        (vector,) = store.embed(space, [text])
         evidence = [Evidence(each.key, f"{own['call']}: {own['error']}", each.said) for each, own in repeats]
-        with bench.writing(space) as items:
+        with store.writing(space) as items:
             if len(items.with_ids(each.id for each, _ in repeats)) < len(repeats):
                 continue  # one was forgotten meanwhile
             same = [each for each in proposals.of_space(items.connection, space) if each.slot == failure["sort"]]
@@ -192,14 +191,17 @@ def _propose_for_repeats(bench: Bench, space: Space, episode: Item) -> list[Outc
             )
             saved = proposals.add(items.connection, space, draft)
             proposals.add_evidence(items.connection, saved, evidence)
-            outcomes.append(Outcome(saved, "new"))
+            outcomes.append(ProposalOutcome(saved, "new"))
     return outcomes
 
 
-def _repeats(items: Items, agent: str, sort: str) -> list[tuple[Item, dict[str, str]]]:
+def _repeats(items: MemoryRows, agent: str, sort: str) -> list[tuple[MemoryRow, dict[str, str]]]:
     """The episodes with this failure, since a reviewer last turned a rule for it down."""
     closed = (each.closed_at or 0 for each in proposals.of_space(items.connection, items.space) if each.slot == sort)
-    since, recent = max(closed, default=0), items.newest_ids(Sieve(time.time(), forms=("episode",)), EPISODES_COMPARED)
+    since, recent = (
+        max(closed, default=0),
+        items.newest_ids(MemoryFilter(time.time(), forms=("episode",)), EPISODES_COMPARED),
+    )
     return [
         (each, own)
         for each in items.with_ids(recent).values()

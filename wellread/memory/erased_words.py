@@ -1,22 +1,46 @@
-"""Finding forgotten words in a text: as they were said, or as a model has retold them."""
+"""Recognising forgotten words: by their digests, as they were said, or as a model has retold them."""
 
 import re
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from wellread.agent.state import ERASED
-from wellread.ingest.sentences import sentence_spans
-from wellread.memory.language.wording import gist
-from wellread.memory.tombstones import FEWEST_WORDS
-from wellread.retrieval.analyzer import fold, surface
+import sqlalchemy as sa
 
+from wellread.agent.state import ERASED
+from wellread.memory.language.wording import gist
+from wellread.retrieval.analyzer import fold, surface
+from wellread.splitting import sentence_spans
+from wellread.store import traces
+
+FEWEST_WORDS = 3
 SHORTEST_SOUGHT = 12  # characters; a shorter text of few words is too common to erase wherever it stands
 LONG = 40  # characters, from which no longer phrase begins with the same words by chance
 _CLAUSE_ENDS = r"(?! (?!(?:and|but|so|now|too|again|with|since|because)\b)[a-z])"
 _NUMBER = re.compile(r"\d[\d ()./-]*\d")
 FEWEST_DIGITS = 6
 _WORD = re.compile(r"[^\W_]+")
+
+
+class Tombstones:
+    def __init__(self, connection: sa.Connection, user: str) -> None:
+        self._user, self._times = user, traces.tombstones(connection, user)
+
+    def cover(self, texts: Iterable[str], key: str, said: float | None) -> bool:
+        """Words that are known to have been said again since are new."""
+        times = (self._times.get(digest_of(self._user, text, key)) for text in texts) if self._times else ()
+        return any(time is not None and (said is None or said <= time) for time in times)
+
+
+def digest_of(user: str, text: str, key: str) -> str:
+    """A bare "Yes" is known only together with its message's id, so that every other "Yes" is left alone."""
+    words = surface(text)
+    return traces.digest(user, words if words.strip() else text, "" if len(words.split()) >= FEWEST_WORDS else key)
+
+
+def digest_of_everything(user: str, space_key: str) -> str:
+    """Stands for all that a user had, runs included. The key tells this home's user from a namesake in another."""
+    return traces.digest(user, "", "everything", space_key)
 
 
 class Phrases:

@@ -3,21 +3,20 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from wellread.memory.bench import ASSISTANT
-from wellread.memory.erased_words import ErasedWords, Phrases, split
+from wellread.memory.erased_words import FEWEST_WORDS, ErasedWords, Phrases, split
 from wellread.memory.language.wording import stands_in
-from wellread.memory.tombstones import FEWEST_WORDS
+from wellread.memory.store import ASSISTANT
 from wellread.retrieval.analyzer import surface
-from wellread.store.memory import proposals, shared
-from wellread.store.memory.items import Evidence, Item, Items
-from wellread.store.memory.proposals import Proposal
+from wellread.store import proposals
+from wellread.store.memories import Evidence, MemoryRow, MemoryRows
+from wellread.store.proposals import Proposal
 
 
 @dataclass
 class ErasurePlan:
-    items: dict[int, Item] = field(default_factory=dict)
-    shortened: dict[int, tuple[Item, str]] = field(default_factory=dict)  # messages, each with what is left of it
-    requoted: list[tuple[Item, Evidence]] = field(default_factory=list)  # facts that stay, and quote erased words
+    items: dict[int, MemoryRow] = field(default_factory=dict)
+    shortened: dict[int, tuple[MemoryRow, str]] = field(default_factory=dict)  # messages, each with what is left of it
+    requoted: list[tuple[MemoryRow, Evidence]] = field(default_factory=list)  # facts that stay, and quote erased words
     proposals: dict[int, Proposal] = field(default_factory=dict)
     dropped_evidence: list[tuple[Proposal, Evidence]] = field(default_factory=list)  # of proposals that stay
     referred: dict[int, Proposal] = field(default_factory=dict)  # approved for others, so a reviewer decides
@@ -26,14 +25,14 @@ class ErasurePlan:
     words: ErasedWords = field(default_factory=lambda: ErasedWords((), ()))
 
     @property
-    def facts(self) -> list[Item]:
+    def facts(self) -> list[MemoryRow]:
         return [each for each in self.items.values() if each.form == "fact"]
 
 
-def plan_erasure(items: Items, names: Collection[str] | None, *, as_reviewer: bool) -> ErasurePlan:
+def plan_erasure(items: MemoryRows, names: Collection[str] | None, *, as_reviewer: bool) -> ErasurePlan:
     """None means all of the user's memories. `as_reviewer` lets a name erase what was approved for others."""
     every, listed, plan = items.every(), proposals.of_space(items.connection, items.space), ErasurePlan()
-    own = [each for each in listed if each.kind != shared.ERASURE]
+    own = [each for each in listed if each.kind != proposals.ERASURE]
     grounds = {each.id: proposals.evidence_of(items.connection, each) for each in own}
     evidence = items.evidence(each.id for each in every if each.form == "fact")
     named = [each for each in every if names is None or each.name in names]
@@ -50,7 +49,7 @@ def plan_erasure(items: Items, names: Collection[str] | None, *, as_reviewer: bo
         each.name for each in _versions([each for each in own if as_reviewer and each.name in (names or ())], own)
     }
     for each in _versions(chosen, own):
-        is_kept = each.name not in decided and shared.was_shared(items.connection, each)
+        is_kept = each.name not in decided and proposals.was_shared(items.connection, each)
         (plan.referred if is_kept else plan.proposals)[each.id] = each
         plan.dropped_evidence += [(each, ground) for ground in grounds[each.id] if is_kept]
 
@@ -66,19 +65,19 @@ def plan_erasure(items: Items, names: Collection[str] | None, *, as_reviewer: bo
         _add_messages(plan, items, every, quoted, [each for each in staying if each not in quoted], evidence)
         _add_proposals(plan, items, own, grounds)
     erased = {each.name for each in plan.proposals.values()}
-    plan.proposals |= {each.id: each for each in listed if each.kind == shared.ERASURE and each.previous in erased}
+    plan.proposals |= {each.id: each for each in listed if each.kind == proposals.ERASURE and each.previous in erased}
     return plan
 
 
-def _key_of(item: Item) -> str:
+def _key_of(item: MemoryRow) -> str:
     return item.key if item.form == "message" else ""
 
 
-def _is_written_from_a_run(item: Item) -> bool:
+def _is_written_from_a_run(item: MemoryRow) -> bool:
     return item.form == "episode" and item.subject == ASSISTANT
 
 
-def _find_words(plan: ErasurePlan, facts: Sequence[Item], evidence: dict[int, list[Evidence]]) -> None:
+def _find_words(plan: ErasurePlan, facts: Sequence[MemoryRow], evidence: dict[int, list[Evidence]]) -> None:
     """A current fact goes unnamed only as a copy of another current one, so an old version never takes it along."""
     sought, current = (
         ErasedWords((text for text, _ in plan.said), ()).anywhere,
@@ -103,8 +102,8 @@ def _find_words(plan: ErasurePlan, facts: Sequence[Item], evidence: dict[int, li
 
 def _add_messages(
     plan: ErasurePlan,
-    items: Items,
-    every: Sequence[Item],
+    items: MemoryRows,
+    every: Sequence[MemoryRow],
     quoted: Sequence[Evidence],
     staying: Sequence[Evidence],
     evidence: dict[int, list[Evidence]],
@@ -153,7 +152,7 @@ def _overlaps(sentence: str, quotes: Sequence[str]) -> bool:
 
 
 def _add_proposals(
-    plan: ErasurePlan, items: Items, own: Sequence[Proposal], grounds: dict[int, list[Evidence]]
+    plan: ErasurePlan, items: MemoryRows, own: Sequence[Proposal], grounds: dict[int, list[Evidence]]
 ) -> None:
     has_them = plan.words.anywhere.stand_in
     for each in own:
@@ -161,7 +160,7 @@ def _add_proposals(
             continue
         quoting = [ground for ground in grounds[each.id] if has_them(ground.quote)]
         is_kept = not has_them(each.text) and not (quoting and plan.words.are_retold(each.text))
-        if is_kept or shared.was_shared(items.connection, each):
+        if is_kept or proposals.was_shared(items.connection, each):
             plan.dropped_evidence += [(each, ground) for ground in quoting]
             plan.referred |= {} if is_kept else {each.id: each}
         else:

@@ -1,20 +1,39 @@
-"""One short model call for a message, and the checks that its reply must pass."""
+"""Extraction: a model reads queued messages for facts on a background thread, and its replies are checked."""
 
+import asyncio
 import json
+import logging
 import re
-from collections.abc import Iterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 
+from wellread.agent.blocking import blocking
+from wellread.agent.ledger import Ledger
 from wellread.agent.transcript import fitting
+from wellread.dispatch import Dispatcher, TemporalError
+from wellread.errors import BudgetError, LocalOnlyError, ProviderError, WellreadError
 from wellread.llm.loose_json import unfenced
-from wellread.llm.messages import Json, Message, Reply, Request
-from wellread.memory.intake import Reading
+from wellread.llm.messages import Json, LanguageModel, Message, Reply, Request
+from wellread.memory import facts, recall
+from wellread.memory.erased_words import Tombstones
+from wellread.memory.intake import Findings, IntakeResult, ParsedMessage
 from wellread.memory.language.instructions import INSTRUCTED, Instruction, is_directive, worded_as_rule
 from wellread.memory.language.speech import Sentence, own_words, sentences
-from wellread.memory.language.statements import Claim, claims_of
+from wellread.memory.language.statements import FactClaim, claims_of
 from wellread.memory.language.wording import gist, is_denial, specifics, stands_in
+from wellread.memory.results import ExtractionReport
+from wellread.memory.store import MemoryStore
 from wellread.redaction import MARK
-from wellread.store.memory.items import Item
+from wellread.store import jobs, proposals, spaces
+from wellread.store.database import Lock
+from wellread.store.jobs import MemoryJob
+from wellread.store.memories import MemoryFilter, MemoryRow, MemoryRows
+from wellread.store.spaces import Space
+from wellread.telemetry import observed
 
 INSTRUCTIONS = """Read the user's message, and list what is worth remembering about them. Reply as JSON.
 facts: lasting things that the user states about themselves, their people, work, belongings or tastes. For each, give
@@ -32,6 +51,11 @@ _WISHES = re.compile(r"(?i)\b(?:your?|want|need|prefer|expect|remember|\w+d like
 # Words that say whose it is, or that it is over or hearsay. A fact that drops one says something else.
 _QUALIFIES = re.compile(r"(?i)\b(?:used to|formerly|once|says|said|thinks|claims)\b|^my (\w+)(?!.*\b(?:i|we|me)\b)")
 _ENGLISH = re.compile(r"(?i)\b(?:the|is|are|was|has|to|with|of)\b")
+log = logging.getLogger(__name__)
+FIRST_PAUSE = 60  # seconds after a bad reply, doubled after each
+LONGEST_PAUSE = 7 * 86_400
+GRACE_SECONDS = 0.75  # at an exit, for messages other than this process's own
+RELATED = 0.3  # the cosine from which a known fact is shown, and so may be replaced
 
 
 def _object(**properties: Json) -> Json:
@@ -49,7 +73,7 @@ class BadReply(Exception):
     """The model's reply is not what was asked for."""
 
 
-def requests_for(message: Item, known: Sequence[Item]) -> Iterator[Request]:
+def requests_for(message: MemoryRow, known: Sequence[MemoryRow]) -> Iterator[Request]:
     """What can give no fact is not sent: questions, suppositions and pasted text."""
     listed = "".join(f"{n}. {each.text[: fitting(each.text, KNOWN_TOKENS)]}\n" for n, each in enumerate(known, 1))
     lead = f"Known facts:\n{listed}\n" if known else ""
@@ -71,9 +95,9 @@ def requests_for(message: Item, known: Sequence[Item]) -> Iterator[Request]:
         unread = unread[size:]
 
 
-def reading_of(message: Item, known: Sequence[Item], replies: Sequence[Reply]) -> tuple[Reading, int]:
+def reading_of(message: MemoryRow, known: Sequence[MemoryRow], replies: Sequence[Reply]) -> tuple[ParsedMessage, int]:
     """What the message bears out of the replies, and how many entries it does not."""
-    parsed, reading, offered = sentences(message.text), Reading(message), 0
+    parsed, reading, offered = sentences(message.text), ParsedMessage(message), 0
     bodies = [_parsed(reply) for reply in replies]
     for quote in (each for body in bodies for each in body["instructions"]):
         offered += 1
@@ -139,7 +163,7 @@ def _is_borne_out(fact: str, own: Sequence[Sentence]) -> bool:
     return is_grounded and keeps_sense and all(stands_in(each, source) for each in specifics(fact))
 
 
-def _in_its_slot(claim: Claim, entry: Json, known: Sequence[Item]) -> Claim:
+def _in_its_slot(claim: FactClaim, entry: Json, known: Sequence[MemoryRow]) -> FactClaim:
     """The model's word for a contradiction counts only where the rules do not know the claim's slot."""
     number = entry.get("replaces")
     if isinstance(number, int) and 1 <= number <= len(known) and claim.slot.startswith("said:"):
@@ -147,3 +171,256 @@ def _in_its_slot(claim: Claim, entry: Json, known: Sequence[Item]) -> Claim:
         if gist(old.text) != gist(claim.text):
             return replace(claim, slot=(old.slot or "").rpartition("|")[2], value=claim.text, denies=False)
     return claim
+
+
+class _PutOff(Exception):
+    """The call was dropped, and its message stays in the queue."""
+
+
+class Extractor:
+    def __init__(
+        self, store: MemoryStore, model: Callable[[], LanguageModel], dispatcher: Dispatcher | None = None
+    ) -> None:
+        self._store, self._model, self.dispatcher = store, model, dispatcher
+        self._changed = threading.Condition()
+        self._own: list[str] = []  # runs of this process, whose messages go first
+        self._users: list[str] = []  # whose older messages follow
+        self._answering = 0
+        self._is_working = self._is_closed = False
+
+    @contextmanager
+    def yielding(self) -> Iterator[None]:
+        """Calls to a local server, which would make the question wait, are put off meanwhile."""
+        with self._changed:
+            self._answering += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._answering -= 1
+                self._changed.notify_all()
+
+    def wake(self, user: str, run: str | None) -> None:
+        with self._store.database.reading() as connection:
+            own = jobs.next_to_extract(connection, 0, user, run=run) if run else None
+            if not own and not jobs.next_to_extract(connection, time.time(), user):
+                return
+        if self.dispatcher:
+            self._wake_workers(self.dispatcher, user, own)
+            return
+        with self._changed:
+            self._own += [run] if run and own else []
+            self._users += [] if user in self._users else [user]
+            if not self._is_working and not self._is_closed:
+                self._is_working = True
+                threading.Thread(target=self._work, name="wellread-extraction", daemon=True).start()
+
+    def _wake_workers(self, dispatcher: Dispatcher, user: str, own: MemoryJob | None) -> None:
+        if not (space := self._store.find(user)):
+            return
+        if own and not own.progress:  # it was put off only so that this process would be the one to read it
+            with self._store.writing(space) as items:
+                jobs.postpone(items.connection, own, 0, 0)
+        try:
+            blocking(dispatcher.wake_extraction)(space.id)
+        except TemporalError as error:
+            log.warning("A message waits to be read for memory. %s", error)
+
+    def read_next(self, space_id: int) -> bool:
+        """For a worker, whose workflow keeps others from this user's messages. False if none is due."""
+        with self._store.database.reading() as connection:
+            space = spaces.by_id(connection, space_id)
+            job = jobs.next_to_extract(connection, time.time(), space.user) if space else None
+        report = ExtractionReport()
+        try:
+            if job:
+                self._perform(job, report)
+        except _PutOff:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._answering, GRACE_SECONDS)
+        for problem in report.problems:
+            log.warning(problem)
+        return job is not None
+
+    def close(self) -> None:
+        """What is not done by then stays in the queue."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._own, self._store.settings.extraction_wait):
+                log.info("The model is slow to read the message for memory. That is caught up later.")
+            else:
+                self._changed.wait_for(lambda: not self._is_working, GRACE_SECONDS)
+            self._is_closed = True
+            self._changed.notify_all()
+
+    def drain(self, user: str | None) -> ExtractionReport:
+        """Every message in the queue, due or not, and each once."""
+        report, tried = ExtractionReport(), list[int]()
+        with self._lock().held("Another process is extracting. Waiting for its current message."):
+            while True:
+                with self._store.database.reading() as connection:
+                    job = jobs.next_to_extract(connection, float("inf"), user, skipping=tried)
+                try:
+                    if not job:
+                        break
+                    tried += [] if self._perform(job, report) else [job.id]
+                except _PutOff:
+                    with self._changed:
+                        self._changed.wait_for(lambda: not self._answering)
+                    if self._is_closed:
+                        break
+                except ProviderError as error:
+                    report.problems.append(str(error))
+                    break
+        with self._store.database.reading() as connection:
+            report.waiting = jobs.waiting(connection, user)
+        report.problems = list(dict.fromkeys(report.problems))
+        return report
+
+    def _lock(self) -> Lock:
+        return self._store.database.lock("extraction")
+
+    def _work(self) -> None:
+        try:
+            while self._next():
+                pass
+        except Exception as error:  # the queue keeps the message, and no caller is there to raise to
+            detail = str(error) if isinstance(error, WellreadError) else f"{type(error).__name__}: {error}"
+            if not self._is_closed:
+                log.warning(
+                    "A message waits to be read for memory. %s", detail, exc_info=not isinstance(error, WellreadError)
+                )
+            with self._changed:
+                self._own, self._users, self._is_working = [], [], False
+                self._changed.notify_all()
+
+    def _next(self) -> bool:
+        is_local = getattr(self._model(), "local", False)
+        with self._changed:
+            self._changed.wait_for(lambda: not (self._answering and is_local) or self._is_closed)
+            if self._is_closed or not (self._own or self._users):
+                self._is_working = False
+                self._changed.notify_all()
+                return False
+            run, user = (self._own[0], None) if self._own else (None, self._users[0])
+        with self._lock().attempted(GRACE_SECONDS) as acquired:
+            with self._store.database.reading() as connection:
+                job = jobs.next_to_extract(connection, time.time(), user, run=run) if acquired else None
+            report = ExtractionReport()
+            try:
+                if job:
+                    self._perform(job, report)
+            except _PutOff:
+                return True
+        for problem in report.problems:
+            log.warning(problem)
+        with self._changed:
+            if run:
+                self._own.remove(run)
+            elif user:
+                self._users.remove(user)
+                self._users += [user] if job else []  # users take turns, so that no import holds up the others
+            self._changed.notify_all()
+        return True
+
+    @observed("update_memory")
+    def _perform(self, job: MemoryJob, report: ExtractionReport) -> bool:
+        """False if the message stays in the queue. An outage is raised."""
+        store, space = self._store, self._store.find(job.user)
+        if not space:
+            return True
+        with store.reading(space) as items:
+            message = items.with_ids([job.memory_id]).get(job.memory_id)
+        if not message:
+            return True
+        known, model = self._known(space, message), self._model()
+        try:
+            replies = [blocking(self._reply)(model, each, job.user) for each in requests_for(message, known)]
+            reading, dropped = reading_of(message, known, replies)
+        except (BadReply, BudgetError, LocalOnlyError) as error:
+            report.problems.append(f"Message {message.name} waits for another reading by the model: {error}")
+            pause = min(FIRST_PAUSE * 2.0 ** min(job.progress, 30), LONGEST_PAUSE)
+            with store.writing(space) as items:
+                jobs.postpone(items.connection, job, time.time() + pause, job.progress + 1)
+            return False
+        if self._is_closed:
+            return False
+        findings, taken = Findings(store, space, [reading]), IntakeResult()
+        with store.writing(space) as items:
+            if jobs.finish(items.connection, job) and not _is_withdrawn(items, message):
+                findings.save(items, _what_is_new(items, reading), taken)
+        for outcome in taken.outcomes:
+            log.info(outcome.told)
+        report.read, report.dropped = report.read + 1, report.dropped + dropped
+        report.facts, report.proposals = report.facts + taken.new_facts, report.proposals + taken.new_proposals
+        return True
+
+    async def _reply(self, model: LanguageModel, request: Request, user: str) -> Reply:
+        call = asyncio.ensure_future(Ledger(self._store.database, self._store.settings).reply(model, request, user))
+        try:
+            while not (await asyncio.wait([call], timeout=0.1))[0]:
+                if self._is_closed or (self._answering and getattr(model, "local", False)):
+                    raise _PutOff
+            return call.result()
+        finally:
+            call.cancel()
+
+    def _known(self, space: Space, message: MemoryRow) -> list[MemoryRow]:
+        memory_filter = MemoryFilter(time.time(), forms=("fact",))
+        found = recall.search(self._store, space, message.text[:2000], 3 * KNOWN, "dense", memory_filter)
+        related = (each.row for each in found if each.cosine >= RELATED and isinstance(each.row, MemoryRow))
+        is_local = getattr(self._model(), "local", False)
+        usable = (each for each in related if each.subject == message.subject and (is_local or not each.local_only))
+        return [each for each in usable if each.said != message.said][:KNOWN]
+
+
+def extractor_for(store: MemoryStore, model: str | LanguageModel | None) -> Extractor | None:
+    @cache
+    def made() -> LanguageModel:
+        from wellread.llm.model import from_settings
+
+        # With no retries: the queue does that.
+        found = from_settings(replace(store.settings, retries=0), model) if isinstance(model, str) else model
+        assert found
+        return found
+
+    has_workers = store.settings.temporal_address and isinstance(model, str) and not store.settings.has_own_model
+    return (
+        Extractor(store, made, Dispatcher(store.database, store.settings) if has_workers else None) if model else None
+    )
+
+
+def _is_withdrawn(items: MemoryRows, message: MemoryRow) -> bool:
+    """It may have been edited away while the model read it."""
+    return any(facts.WITHDRAWN in each.details for each in items.with_ids([message.id]).values())
+
+
+def _what_is_new(items: MemoryRows, reading: ParsedMessage) -> ParsedMessage:
+    """The rules have read the message already, and words may have been forgotten since it was said."""
+    of, tombstones = reading.message, Tombstones(items.connection, items.space.user)
+    resting = items.resting_on(of.key)
+    slots = {each.slot for each in resting}
+    quoted = [
+        each.quote
+        for own in items.evidence(each.id for each in resting).values()
+        for each in own
+        if each.message == of.key
+    ]
+    proposed = [
+        each.quote
+        for proposal in proposals.of_space(items.connection, items.space)
+        for each in proposals.evidence_of(items.connection, proposal)
+        if each.message == of.key
+    ]
+
+    def overlaps(quote: str, others: list[str]) -> bool:
+        return any(stands_in(quote, other) or stands_in(other, quote) for other in others)
+
+    claims = [
+        each
+        for each in reading.claims
+        if facts.slot_of(each, of.subject) not in slots and not overlaps(each.quote, proposed)
+        if not any(stands_in(each.quote, other) for other in quoted)
+        if not tombstones.cover([each.text], "", of.said)
+    ]
+    instructions = [each for each in reading.instructions if not overlaps(each.quote, proposed + quoted)]
+    return replace(reading, claims=claims, instructions=instructions)

@@ -8,24 +8,22 @@ import sqlalchemy as sa
 
 from wellread.agent.erasure import Erased, erase_runs, texts_in
 from wellread.memory import episodes, facts, run_erasure, scrubbing
-from wellread.memory.bench import Bench
-from wellread.memory.erased_words import ErasedWords, split
+from wellread.memory.erased_words import ErasedWords, digest_of, digest_of_everything, split
 from wellread.memory.erasure_plan import ErasurePlan, plan_erasure
 from wellread.memory.language.wording import gist, stands_in
-from wellread.memory.tombstones import digest_of, digest_of_everything
-from wellread.observing import observed
+from wellread.memory.store import MemoryStore
 from wellread.results import Receipt
-from wellread.store import evaluation, runs
-from wellread.store.memory import chores, proposals, shared, spaces, traces
-from wellread.store.memory.items import Item, Items
-from wellread.store.memory.proposals import Proposal
+from wellread.store import evaluation, jobs, proposals, runs, spaces, traces
+from wellread.store.memories import MemoryRow, MemoryRows
+from wellread.store.proposals import Proposal
+from wellread.telemetry import observed
 
 MOST_NAMED = 10
 
 
 @observed("delete_memory")
 def erase(
-    bench: Bench,
+    store: MemoryStore,
     names: Mapping[str, Collection[str] | None],
     by: str,
     *,
@@ -37,19 +35,19 @@ def erase(
     A dry run does the same work and rolls it back, so that it cannot differ from the real one.
     """
     receipt = Receipt(dry_run=dry_run)
-    for space in filter(None, (bench.find(user) for user, own in names.items() if own is not None)):
-        episodes.settle(bench, space)
-        bench.embedder(space)  # it is loaded before the write lock is taken
-    with bench.database.writing() as connection:
+    for space in filter(None, (store.find(user) for user, own in names.items() if own is not None)):
+        episodes.settle(store, space)
+        store.embedder(space)  # it is loaded before the write lock is taken
+    with store.database.writing() as connection:
         for user, own in names.items():
             if found := spaces.find(connection, user):
-                forget(bench, Items(connection, found), own, by, receipt, as_reviewer=as_reviewer)
+                forget(store, MemoryRows(connection, found), own, by, receipt, as_reviewer=as_reviewer)
             elif own is None:
                 delete_runs(connection, user, receipt)
         if dry_run:
             connection.rollback()
             return receipt
-    scrubbing.scrub(bench, receipt, even_if_clean=True)
+    scrubbing.scrub(store, receipt, even_if_clean=True)
     return receipt
 
 
@@ -60,12 +58,20 @@ def every_user(connection: sa.Connection) -> set[str]:
 
 
 def forget(
-    bench: Bench, items: Items, names: Collection[str] | None, by: str, receipt: Receipt, *, as_reviewer: bool = False
+    store: MemoryStore,
+    items: MemoryRows,
+    names: Collection[str] | None,
+    by: str,
+    receipt: Receipt,
+    *,
+    as_reviewer: bool = False,
 ) -> None:
     """None means all of the user's memories and runs. Commit, and then call `scrubbing.scrub`."""
     connection, user = items.connection, items.space.user
     plan, before = plan_erasure(items, names, as_reviewer=as_reviewer), items.every()
-    team = [each for each in plan.proposals.values() if each.kind == "semantic" and shared.was_shared(connection, each)]
+    team = [
+        each for each in plan.proposals.values() if each.kind == "semantic" and proposals.was_shared(connection, each)
+    ]
     if team:  # a rule is added to each request as it is sent, so no log holds it
         words = ErasedWords((), ((each.text, "") for each in team))
         _erase_from_runs(connection, None, words, [each.name for each in team], [], by, receipt)
@@ -76,7 +82,7 @@ def forget(
         # A run goes whole with its task, and when its own reply or episode is named.
         whole = [each for each in plan.items.values() if each.details.get("is_task") or each.name in names]
         _erase_from_runs(connection, user, plan.words, [each.name for each in gone], whole, by, receipt, gone)
-    _carry_out(bench, items, plan, by, receipt)
+    _carry_out(store, items, plan, by, receipt)
     _add_tombstones(items, plan)
     if names is not None:
         _bring_back_older_facts(items, before, plan.facts, receipt)
@@ -93,7 +99,7 @@ def delete_runs(connection: sa.Connection, user: str, receipt: Receipt, space_ke
     traces.add_tombstones(connection, user, {digest_of_everything(user, key): time.time() for key in ("", space_key)})
 
 
-def drew_on(item: Item, sources: Collection[str]) -> bool:
+def drew_on(item: MemoryRow, sources: Collection[str]) -> bool:
     return any(each in sources for each in item.details.get("sources", ()))
 
 
@@ -102,17 +108,17 @@ def _erase_from_runs(
     user: str | None,
     words: ErasedWords,
     names: Sequence[str],
-    whole: Sequence[Item],
+    whole: Sequence[MemoryRow],
     by: str,
     receipt: Receipt,
-    said: Sequence[Item] = (),
+    said: Sequence[MemoryRow] = (),
 ) -> None:
     """Of one user, or of everyone. `names` are the memories that had the words, and `said` those of them in hand."""
-    within = [Items(connection, each) for each in spaces.every(connection) if user in (None, each.user)]
+    within = [MemoryRows(connection, each) for each in spaces.every(connection) if user in (None, each.user)]
     sources, readers = {f"memory:{name}" for name in names}, {each.run for each in said if each.run}
     began = {each.thread: each.said for each in sorted(said, key=lambda each: -each.said) if each.run and each.thread}
 
-    def retells(item: Item) -> bool:
+    def retells(item: MemoryRow) -> bool:
         """A reply or an episode outlives a run that is pruned, so it is judged by what it recorded."""
         follows = item.said >= began.get(item.thread or item.details.get("thread", ""), float("inf"))
         task, _, work = item.text.partition("\n") if item.form == "episode" else ("", "", item.text)
@@ -147,8 +153,8 @@ def _erase_from_runs(
 def erase_what_runs_left(
     connection: sa.Connection,
     erased: Erased,
-    within: Iterable[Items],
-    is_derived: Callable[[Item], bool],
+    within: Iterable[MemoryRows],
+    is_derived: Callable[[MemoryRow], bool],
     by: str,
     receipt: Receipt,
     also: Collection[str] = (),
@@ -184,22 +190,22 @@ def erase_what_runs_left(
         for proposal in proposals.of_space(connection, items.space) if keys else ():
             grounds = proposals.evidence_of(connection, proposal)
             if proposal.kind == "procedural" and proposal.slot and any(each.message in keys for each in grounds):
-                is_shared = shared.was_shared(connection, proposal)
+                is_shared = proposals.was_shared(connection, proposal)
                 (plan.referred if is_shared else plan.proposals)[proposal.id] = proposal
                 plan.dropped_evidence += [(proposal, each) for each in grounds if is_shared]
         if left:
             _delete(items, plan, by, receipt)
 
 
-def _carry_out(bench: Bench, items: Items, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
+def _carry_out(store: MemoryStore, items: MemoryRows, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
     for fact, evidence in plan.requoted:
         items.requote(fact, evidence, fact.details["value"] or fact.text)  # it stays, with only its own words
     _delete(items, plan, by, receipt)
     for message, left in plan.shortened.values():
-        _shorten(bench, items, message, left, receipt)
+        _shorten(store, items, message, left, receipt)
 
 
-def _shorten(bench: Bench, items: Items, message: Item, left: str, receipt: Receipt) -> None:
+def _shorten(store: MemoryStore, items: MemoryRows, message: MemoryRow, left: str, receipt: Receipt) -> None:
     receipt.shortened.append(message.name)
     receipt.vectors += len(items.pieces("memory_id", [message.id]))
     _show(receipt, message.name, " ".join(split(message.text, lambda sentence: sentence not in left)[1]))
@@ -207,34 +213,34 @@ def _shorten(bench: Bench, items: Items, message: Item, left: str, receipt: Rece
     shortened = items.update(message, text=left, until=until, expires=None)
     for fact in items.resting_on(message.key):  # it lapses only with the facts that stay
         facts.supersede(items, fact, fact.until, fact.successor)
-    items.set_pieces({message.id: bench.pieces(items.space, [shortened])[0]})
-    chores.renew_extraction(items.connection, items.space, shortened)
+    items.set_pieces({message.id: store.pieces(items.space, [shortened])[0]})
+    jobs.renew_extraction(items.connection, items.space, shortened)
 
 
-def _delete(items: Items, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
+def _delete(items: MemoryRows, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
     connection = items.connection
     receipt.vectors += len(items.pieces("memory_id", plan.items)) + len(plan.proposals)
     items.delete(list(plan.items))
     for form, listed in (("fact", receipt.facts), ("message", receipt.messages), ("episode", receipt.episodes)):
         listed[:] = dict.fromkeys([*listed, *(each.name for each in plan.items.values() if each.form == form)])
     for proposal in plan.proposals.values():
-        if proposal.kind == shared.ERASURE:
-            shared.close_request(connection, proposal)
+        if proposal.kind == proposals.ERASURE:
+            proposals.close_request(connection, proposal)
         elif proposal.name not in receipt.proposals:
             proposals.erase(connection, proposal, by)
             receipt.proposals.append(proposal.name)
             receipt.notices += [f"{proposal.name} was active for {proposal.scope}."] * (proposal.status == "active")
     for proposal, evidence in plan.dropped_evidence:
-        shared.drop_evidence(connection, proposal, evidence)
+        proposals.drop_evidence(connection, proposal, evidence)
     for proposal in (each for each in plan.referred.values() if each.name not in receipt.referred + receipt.proposals):
-        shared.ask_to_erase(connection, items.space, proposal)
+        proposals.ask_to_erase(connection, items.space, proposal)
         receipt.referred.append(proposal.name)
         receipt.notices.append(
             f"{proposal.name} was approved for others, so it stays, with its words, unless a reviewer agrees to erase "
             "it. The request goes to the review queue."
         )
-    erased = (each for each in plan.proposals.values() if each.kind != shared.ERASURE)
-    rows: list[Item | Proposal] = [*plan.items.values(), *erased, *plan.referred.values()]
+    erased = (each for each in plan.proposals.values() if each.kind != proposals.ERASURE)
+    rows: list[MemoryRow | Proposal] = [*plan.items.values(), *erased, *plan.referred.values()]
     for each in rows:
         _show(receipt, each.name, each.text)
     traces.drop_uses(connection, "memory", [*(each.name for each in plan.items.values()), *receipt.proposals])
@@ -246,7 +252,7 @@ def _show(receipt: Receipt, name: str, text: str) -> None:
         receipt.texts[name] = text
 
 
-def _add_tombstones(items: Items, plan: ErasurePlan) -> None:
+def _add_tombstones(items: MemoryRows, plan: ErasurePlan) -> None:
     """Words that a later fact says too are covered only up to the time of what was forgotten."""
     user, now = items.space.user, time.time()
     then = max((each.said for each in plan.items.values()), default=now)
@@ -256,7 +262,9 @@ def _add_tombstones(items: Items, plan: ErasurePlan) -> None:
     traces.add_tombstones(items.connection, user, times)
 
 
-def _bring_back_older_facts(items: Items, before: Sequence[Item], gone: Sequence[Item], receipt: Receipt) -> None:
+def _bring_back_older_facts(
+    items: MemoryRows, before: Sequence[MemoryRow], gone: Sequence[MemoryRow], receipt: Receipt
+) -> None:
     """It is as if the forgotten fact had never been said."""
     forgotten = {each.name: each for each in gone}
     for fact in items.with_ids(each.id for each in before if each.successor in forgotten).values():
@@ -268,7 +276,7 @@ def _bring_back_older_facts(items: Items, before: Sequence[Item], gone: Sequence
             _show(receipt, fact.name, fact.text)
 
 
-def _still_mentioned(plan: ErasurePlan, remaining: Iterable[Item]) -> list[str]:
+def _still_mentioned(plan: ErasurePlan, remaining: Iterable[MemoryRow]) -> list[str]:
     values = [each.details["value"] for each in plan.facts if each.details.get("value")]
     names = [
         each.name

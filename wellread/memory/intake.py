@@ -5,36 +5,36 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from wellread.memory import facts, procedures
-from wellread.memory.bench import ASSISTANT, USER, Bench
+from wellread.memory.erased_words import Tombstones
 from wellread.memory.language.instructions import Instruction, instructions_in, is_directive
 from wellread.memory.language.speech import PRESCRIBES, Sentence, sentences
-from wellread.memory.language.statements import Claim, claims_in
-from wellread.memory.procedures import Outcome
-from wellread.memory.tombstones import Tombstones
-from wellread.observing import observed
-from wellread.store.memory import chores, proposals
-from wellread.store.memory.items import Evidence, Item, Items, Piece
-from wellread.store.memory.spaces import Space
+from wellread.memory.language.statements import FactClaim, claims_in
+from wellread.memory.procedures import ProposalOutcome
+from wellread.memory.store import ASSISTANT, USER, MemoryStore
+from wellread.store import jobs, proposals
+from wellread.store.memories import Evidence, MemoryPiece, MemoryRow, MemoryRows
+from wellread.store.spaces import Space
+from wellread.telemetry import observed
 
 FOR_THE_TEAM = "The user asked for the team to remember it."
 FEWEST_WORDS = 3  # of a sentence that is worth a model's reading
 
 
 @dataclass
-class Reading:
+class ParsedMessage:
     """What was found in one message."""
 
-    message: Item
-    claims: list[Claim] = field(default_factory=list)
+    message: MemoryRow
+    claims: list[FactClaim] = field(default_factory=list)
     instructions: list[Instruction] = field(default_factory=list)
 
 
 @dataclass
-class Taken:
-    messages: list[Item] = field(default_factory=list)
-    facts: list[Item] = field(default_factory=list)  # those that the messages support, old ones too
+class IntakeResult:
+    messages: list[MemoryRow] = field(default_factory=list)
+    facts: list[MemoryRow] = field(default_factory=list)  # those that the messages support, old ones too
     new_facts: int = 0
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[ProposalOutcome] = field(default_factory=list)
     forgotten: int = 0
     queued: int = 0
 
@@ -43,20 +43,22 @@ class Taken:
         return sum(each.how == "new" for each in self.outcomes)
 
 
-def message(key: str, thread: str, role: str, text: str, said: float, user: str, speaker: str | None = None) -> Item:
+def message(
+    key: str, thread: str, role: str, text: str, said: float, user: str, speaker: str | None = None
+) -> MemoryRow:
     is_named = speaker and speaker.casefold() != user.casefold()
     subject = speaker if speaker and is_named else USER if role == "user" else ASSISTANT
-    return Item("message", key, text, subject, said, time.time(), said, role=role, thread=thread)
+    return MemoryRow("message", key, text, subject, said, time.time(), said, role=role, thread=thread)
 
 
-def statements_of(item: Item, start: int = 0, stop: int | None = None) -> list[Sentence]:
+def statements_of(item: MemoryRow, start: int = 0, stop: int | None = None) -> list[Sentence]:
     """What may be quoted from a message. Typed at a prompt, a fragment is a search; in a history, it is talk."""
     moods = ("statement",) if item.run else ("statement", "fragment")
     within = (each for each in sentences(item.text) if each.end > start and (stop is None or each.start < stop))
     return [each for each in within if each.mood in moods and each.core]
 
 
-def worth_extracting(item: Item) -> bool:
+def worth_extracting(item: MemoryRow) -> bool:
     own = (each for each in sentences(item.text) if each.mood != "pasted")
     kept = (each for each in own if each.mood in ("statement", "fragment") or PRESCRIBES.match(each.core))
     return item.role == "user" and any(
@@ -64,9 +66,9 @@ def worth_extracting(item: Item) -> bool:
     )
 
 
-def read(draft: Item, *, finds_facts: bool = True) -> Reading:
+def read(draft: MemoryRow, *, finds_facts: bool = True) -> ParsedMessage:
     if draft.role != "user":
-        return Reading(replace(draft, citable=False))
+        return ParsedMessage(replace(draft, citable=False))
     parsed = sentences(draft.text)
     instructions = instructions_in(draft.text, parsed, only_explicit=draft.subject != USER)
     own = [each for each in parsed if not any(rule.start <= each.start < rule.end for rule in instructions)]
@@ -79,24 +81,24 @@ def read(draft: Item, *, finds_facts: bool = True) -> Reading:
         "withheld": draft.withheld or bool(instructions) or any(each.for_team for each in claims),
         "citable": bool(statements_of(draft)),
     }
-    return Reading(replace(draft, **flags), claims, instructions if finds_facts else [])  # type: ignore[arg-type]
+    return ParsedMessage(replace(draft, **flags), claims, instructions if finds_facts else [])  # type: ignore[arg-type]
 
 
 class Findings:
     """Readings with their vectors, which are made before the transaction begins."""
 
-    def __init__(self, bench: Bench, space: Space, readings: Sequence[Reading]) -> None:
+    def __init__(self, store: MemoryStore, space: Space, readings: Sequence[ParsedMessage]) -> None:
         claimed = [(each.message, claim) for each in readings for claim in each.claims if not claim.for_team]
         drafts = [facts.draft_of(claim, of.subject, of.said, local_only=of.local_only) for of, claim in claimed]
         keys = [(of.key, claim) for of, claim in claimed]
-        self._facts: dict[tuple[str, Claim], tuple[Item, list[Piece]]] = dict(
-            zip(keys, zip(drafts, bench.pieces(space, drafts), strict=True), strict=True)
+        self._facts: dict[tuple[str, FactClaim], tuple[MemoryRow, list[MemoryPiece]]] = dict(
+            zip(keys, zip(drafts, store.pieces(space, drafts), strict=True), strict=True)
         )
         texts = [rule.rule for each in readings for rule in each.instructions]
         texts += [claim.text for each in readings for claim in each.claims if claim.for_team]
-        self._vectors = dict(zip(texts, bench.embed(space, texts), strict=True))
+        self._vectors = dict(zip(texts, store.embed(space, texts), strict=True))
 
-    def save(self, items: Items, reading: Reading, taken: Taken) -> None:
+    def save(self, items: MemoryRows, reading: ParsedMessage, taken: IntakeResult) -> None:
         of = reading.message
         for claim in reading.claims:
             evidence = Evidence(of.key, claim.quote, of.said)
@@ -116,13 +118,20 @@ class Findings:
             withhold(items, of)
 
     def _propose(
-        self, items: Items, of: Item, text: str, reason: str, evidence: Evidence, taken: Taken, slot: str | None = None
+        self,
+        items: MemoryRows,
+        of: MemoryRow,
+        text: str,
+        reason: str,
+        evidence: Evidence,
+        taken: IntakeResult,
+        slot: str | None = None,
     ) -> None:
         draft = procedures.draft_of(text, self._vectors[text], items, reason, team_slot=slot)
         taken.outcomes.append(procedures.propose(items, replace(draft, local_only=of.local_only), [evidence]))
 
 
-def withhold(items: Items, instructing: Item) -> None:
+def withhold(items: MemoryRows, instructing: MemoryRow) -> None:
     """The message, the reply that may repeat it, and the episode that has it as its task."""
     replies = items.replies_to([instructing.id])
     for each in (instructing, *replies, *items.keyed("episode", [instructing.key]).values()):
@@ -131,25 +140,25 @@ def withhold(items: Items, instructing: Item) -> None:
 
 @observed("update_memory")
 def take(
-    bench: Bench,
+    store: MemoryStore,
     space: Space,
-    readings: Sequence[Reading],
+    readings: Sequence[ParsedMessage],
     *,
     extracts: bool | Collection[str],
     is_new_speech: bool = False,
-) -> Taken:
+) -> IntakeResult:
     """Messages that are stored already are passed over, and so are forgotten ones, unless they are being said anew.
 
     `extracts` says whether a model is to read them, or names those that it is to read.
     """
-    with bench.reading(space) as items:
+    with store.reading(space) as items:
         known = items.keyed("message", (each.message.key for each in readings))
     readings = [each for each in readings if each.message.key not in known]
-    taken = Taken()
+    taken = IntakeResult()
     if not readings:
         return taken
-    pieces, findings = bench.pieces(space, [each.message for each in readings]), Findings(bench, space, readings)
-    with bench.writing(space) as items:
+    pieces, findings = store.pieces(space, [each.message for each in readings]), Findings(store, space, readings)
+    with store.writing(space) as items:
         known = items.keyed("message", (each.message.key for each in readings))
         fresh = [pair for pair in zip(readings, pieces, strict=True) if pair[0].message.key not in known]
         if not is_new_speech:
@@ -161,24 +170,24 @@ def take(
             findings.save(items, replace(reading, message=saved), taken)
         wanted = (each for each in taken.messages if extracts is True or (extracts and each.key in extracts))
         queued = list(filter(worth_extracting, wanted))
-        chores.add(items.connection, space, "extract", queued)
-        chores.add(items.connection, space, "settle", (each for each in taken.messages if each.details.get("is_task")))
+        jobs.add(items.connection, space, "extract", queued)
+        jobs.add(items.connection, space, "settle", (each for each in taken.messages if each.details.get("is_task")))
         taken.queued = len(queued)
     return taken
 
 
-def taken_before(bench: Bench, space: Space, key: str) -> Taken:
+def taken_before(store: MemoryStore, space: Space, key: str) -> IntakeResult:
     """What came of a message that is stored already."""
-    with bench.reading(space) as items:
+    with store.reading(space) as items:
         outcomes = [
-            Outcome(each, "active" if each.status == "active" else "rejected" if each.closed else "new")
+            ProposalOutcome(each, "active" if each.status == "active" else "rejected" if each.closed else "new")
             for each in proposals.of_space(items.connection, space)
             if any(ground.message == key for ground in proposals.evidence_of(items.connection, each))
         ]
-        return Taken(facts=items.resting_on(key), outcomes=outcomes)
+        return IntakeResult(facts=items.resting_on(key), outcomes=outcomes)
 
 
-def append(items: Items, drafts: Sequence[tuple[Item, Sequence[Piece]]]) -> list[Item]:
+def append(items: MemoryRows, drafts: Sequence[tuple[MemoryRow, Sequence[MemoryPiece]]]) -> list[MemoryRow]:
     """Put messages at the ends of their threads, or where their dates say."""
     ends = {thread: items.end_of_thread(thread) for thread in {draft.thread or "" for draft, _ in drafts}}
     placed, disordered = [], set()
@@ -195,7 +204,7 @@ def append(items: Items, drafts: Sequence[tuple[Item, Sequence[Piece]]]) -> list
     return saved
 
 
-def _was_forgotten(reading: Reading, tombstones: Tombstones) -> bool:
+def _was_forgotten(reading: ParsedMessage, tombstones: Tombstones) -> bool:
     of = reading.message
 
     def texts() -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Searching, listing and explaining one user's memories, as records."""
+"""Searching, listing and explaining one user's memories, as the records that users see."""
 
 import time
 from collections.abc import Sequence
@@ -9,21 +9,107 @@ import sqlalchemy as sa
 from wellread.agent.results import iso
 from wellread.errors import NotFoundError
 from wellread.memory import procedures, recall, remainders
-from wellread.memory.bench import Bench
-from wellread.memory.records import decision_of, record_of_proposal, records_of
-from wellread.memory.results import Explanation, MemoryHit, MemoryRecord, Use
-from wellread.store.memory import proposals, spaces, traces
-from wellread.store.memory.items import Form, Item, Items, Sieve
-from wellread.store.memory.proposals import Proposal
-from wellread.store.memory.spaces import Space
-from wellread.store.users import owner_of
+from wellread.memory.results import Decision, Explanation, MemoryHit, MemoryRecord, Quotation, Use
+from wellread.memory.store import MemoryStore
+from wellread.store import proposals, spaces, traces
+from wellread.store.keys import owner_of
+from wellread.store.memories import Evidence, Form, MemoryFilter, MemoryRow, MemoryRows
+from wellread.store.proposals import DecisionRow, Proposal
+from wellread.store.spaces import Space
 
 _FORMS: dict[str, tuple[Form, ...]] = {"semantic": ("fact",), "episodic": ("message", "episode"), "procedural": ()}
 LONGEST_QUERY = 10_000  # characters; the encoders read far fewer
 
 
+def status_of(item: MemoryRow) -> str:
+    if item.withheld:
+        return "withheld"
+    if item.until is not None:
+        return "superseded"
+    return "expired" if item.expires is not None and item.expires <= time.time() else "active"
+
+
+def records_of(items: MemoryRows, rows: Sequence[MemoryRow | Proposal]) -> list[MemoryRecord]:
+    evidence = items.evidence(row.id for row in rows if isinstance(row, MemoryRow) and row.form == "fact")
+    return [
+        _of_item(row, items.space.user, evidence.get(row.id, []))
+        if isinstance(row, MemoryRow)
+        else record_of_proposal(items.connection, row, items.space.user)
+        for row in rows
+    ]
+
+
+def record_of_proposal(connection: sa.Connection, row: Proposal, reader: str | None = None) -> MemoryRecord:
+    """Another user reads a shared rule without the words that it came from."""
+    evidence = proposals.evidence_of(connection, row) if reader in (None, row.user) else []
+    kind, form = row.kind, "rule" if row.kind == "procedural" else "fact"
+    if row.kind == proposals.ERASURE:  # it takes the kind of what it would erase
+        target = proposals.named(connection, row.previous or "")
+        kind, form = target.kind if target else "semantic", proposals.ERASURE
+    return MemoryRecord(
+        id=row.name,
+        kind=kind,
+        text=row.text,
+        status=row.status,
+        sources=_sources(evidence),
+        form=form,
+        user=row.user,
+        scope=row.scope,
+        subject="assistant" if row.kind == "procedural" else "team",
+        evidence=_quotations(evidence),
+        recorded=iso(row.recorded),
+        since=_when(row.approved_at),
+        until=_when(row.closed_at),
+        untrusted=row.untrusted,
+        reason=row.reason,
+        replaces=row.previous,
+        conflicts=[each.name for each in procedures.conflicts(connection, row)] if row.status == "proposed" else [],
+    )
+
+
+def decision_of(row: DecisionRow) -> Decision:
+    return Decision(**vars(row) | {"at": iso(row.at)})
+
+
+def _of_item(item: MemoryRow, user: str, evidence: Sequence[Evidence]) -> MemoryRecord:
+    is_by_hand = item.form == "episode" and item.key == item.name
+    return MemoryRecord(
+        id=item.name,
+        kind="semantic" if item.form == "fact" else "episodic",
+        text=remainders.text_of(item),
+        status=status_of(item),
+        sources=_sources(evidence) if item.form == "fact" or is_by_hand else [item.key],
+        form=item.form,
+        user=user,
+        scope=procedures.scope_of_user(user),
+        subject=item.subject,
+        evidence=_quotations(evidence),
+        recorded=iso(item.recorded),
+        since=iso(item.since),
+        until=_when(item.until),
+        untrusted=item.untrusted,
+        expires=_when(item.expires),
+        superseded_by=item.successor,
+        thread=item.thread or item.details.get("thread"),
+        role=item.role,
+        run=item.run,
+    )
+
+
+def _sources(evidence: Sequence[Evidence]) -> list[str]:
+    return list(dict.fromkeys(each.message for each in evidence if each.message is not None))
+
+
+def _quotations(evidence: Sequence[Evidence]) -> list[Quotation]:
+    return [Quotation(message=each.message, quote=each.quote, at=iso(each.said)) for each in evidence]
+
+
+def _when(seconds: float | None) -> str | None:
+    return None if seconds is None else iso(seconds)
+
+
 def search(
-    bench: Bench,
+    store: MemoryStore,
     user: str,
     space: Space | None,
     query: str,
@@ -33,16 +119,16 @@ def search(
     as_of: float | None,
     barred: frozenset[str],
 ) -> list[MemoryHit]:
-    sieve = replace(_sieve(kinds, as_of), barred=barred)
-    with bench.database.reading() as connection:
+    memory_filter = replace(_filter(kinds, as_of), barred=barred)
+    with store.database.reading() as connection:
         shared = _approved(connection, user, space, kinds, as_of)
     if not space and not shared:
         return []
-    space = space or bench.open(user)
-    found = recall.search(bench, space, query[:LONGEST_QUERY], k, mode, sieve, shared)
-    with bench.reading(space) as items:
-        links = sorted(items.neighbours(each.row.id for each in found if isinstance(each.row, Item)))
-        near = remainders.with_ids(items, {other for _, _, other in links}, sieve)
+    space = space or store.open(user)
+    found = recall.search(store, space, query[:LONGEST_QUERY], k, mode, memory_filter, shared)
+    with store.reading(space) as items:
+        links = sorted(items.neighbours(each.row.id for each in found if isinstance(each.row, MemoryRow)))
+        near = remainders.with_ids(items, {other for _, _, other in links}, memory_filter)
         around = dict(zip(near, records_of(items, list(near.values())), strict=True))
         return [
             MemoryHit(
@@ -59,10 +145,10 @@ def search(
 
 
 def listing(
-    bench: Bench, user: str, kinds: Sequence[str], as_of: float | None, barred: frozenset[str], *, every: bool
+    store: MemoryStore, user: str, kinds: Sequence[str], as_of: float | None, barred: frozenset[str], *, every: bool
 ) -> list[MemoryRecord]:
-    sieve = _sieve(kinds, as_of)
-    with bench.database.reading() as connection:
+    memory_filter = _filter(kinds, as_of)
+    with store.database.reading() as connection:
         space = spaces.find(connection, user)
         shared = _approved(connection, user, space, kinds, as_of)
         if space and every:
@@ -71,26 +157,29 @@ def listing(
         records = [record_of_proposal(connection, each, user) for each in shared]
         if not space:
             return records
-        items = Items(connection, space)
-        rows = items.every() if every else remainders.standing(items, items.every(sieve), sieve).values()
+        items = MemoryRows(connection, space)
+        rows = (
+            items.every() if every else remainders.standing(items, items.every(memory_filter), memory_filter).values()
+        )
         return (
-            records_of(items, [each for each in rows if each.form in sieve.forms and _may_show(each, barred)]) + records
+            records_of(items, [each for each in rows if each.form in memory_filter.forms and _may_show(each, barred)])
+            + records
         )
 
 
-def explain(bench: Bench, space: Space, name: str, barred: frozenset[str]) -> Explanation:
-    with bench.reading(space) as items:
+def explain(store: MemoryStore, space: Space, name: str, barred: frozenset[str]) -> Explanation:
+    with store.reading(space) as items:
         connection, own = items.connection, proposals.of_space(items.connection, space)
         row = items.named(name) or next((each for each in own if each.name == name), None)
         if not row or not _may_show(row, barred):
             raise NotFoundError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
-        derived: list[Item | Proposal] = []
+        derived: list[MemoryRow | Proposal] = []
         if isinstance(row, Proposal):
             later = [each for each in own if row in procedures.versions_before(connection, each)]
-            history: Sequence[Item | Proposal] = [*procedures.versions_before(connection, row), row, *later]
+            history: Sequence[MemoryRow | Proposal] = [*procedures.versions_before(connection, row), row, *later]
         else:
             history = _history(items, row)
-        if isinstance(row, Item) and row.form == "message":
+        if isinstance(row, MemoryRow) and row.form == "message":
             derived += [*items.resting_on(row.key), *items.keyed("episode", [row.key]).values()]
             derived += [
                 each
@@ -106,11 +195,11 @@ def explain(bench: Bench, space: Space, name: str, barred: frozenset[str]) -> Ex
         )
 
 
-def _may_show(row: Item | Proposal, barred: frozenset[str]) -> bool:
+def _may_show(row: MemoryRow | Proposal, barred: frozenset[str]) -> bool:
     return isinstance(row, Proposal) or barred.isdisjoint(row.details.get("collections", ()))
 
 
-def _history(items: Items, item: Item) -> list[Item]:
+def _history(items: MemoryRows, item: MemoryRow) -> list[MemoryRow]:
     """Its slot, and the slots that a correction by hand has tied to it."""
     if item.form != "fact":
         return [item]
@@ -122,8 +211,10 @@ def _history(items: Items, item: Item) -> list[Item]:
     return [each for each in every if each.slot in slots]
 
 
-def _sieve(kinds: Sequence[str], as_of: float | None) -> Sieve:
-    return Sieve(time.time(), as_of, tuple(form for kind in kinds for form in _FORMS[kind]), with_partial_messages=True)
+def _filter(kinds: Sequence[str], as_of: float | None) -> MemoryFilter:
+    return MemoryFilter(
+        time.time(), as_of, tuple(form for kind in kinds for form in _FORMS[kind]), with_partial_messages=True
+    )
 
 
 def _approved(

@@ -19,19 +19,18 @@ from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Reply, Request
 from wellread.llm.tokens import estimate
 from wellread.memory import episodes, intake, procedures, prompting, scrubbing
-from wellread.memory.bench import Bench
-from wellread.memory.extractor import Extractor
-from wellread.memory.histories import checked_words
-from wellread.memory.intake import Taken
-from wellread.memory.prompting import Recollection
+from wellread.memory.extraction import Extractor
+from wellread.memory.intake import IntakeResult
+from wellread.memory.prompting import RecalledMemory
+from wellread.memory.store import MemoryStore
+from wellread.memory.transfer import checked_words
 from wellread.redaction import redacted
-from wellread.store import runs
-from wellread.store.memory import proposals, traces
-from wellread.store.memory.items import Evidence, Item
-from wellread.store.memory.proposals import Proposal
-from wellread.store.memory.spaces import Space
+from wellread.store import proposals, runs, traces
+from wellread.store.keys import owner_of
+from wellread.store.memories import Evidence, MemoryRow
+from wellread.store.proposals import Proposal
 from wellread.store.runs import RunRow
-from wellread.store.users import owner_of
+from wellread.store.spaces import Space
 
 USED, TOLD = "memory.used", "memory.told"  # notes: ids that the run was given; what its reply must say of proposals
 RECALL_SHARE = 0.2  # of the prompt's room, at most
@@ -48,12 +47,12 @@ class RuleTrial:
     left_out: frozenset[str] = frozenset()
 
 
-class Remembering(Aftercare, Reading):
+class MemoryMiddleware(Aftercare, Reading):
     label, is_private = "memory", True
     _trial: RuleTrial | None = None
 
-    def __init__(self, bench: Bench, extractor: Extractor | None, collections: Sequence[str] = ()) -> None:
-        self._bench, self._extractor, self._collections = bench, extractor, collections
+    def __init__(self, store: MemoryStore, extractor: Extractor | None, collections: Sequence[str] = ()) -> None:
+        self._store, self._extractor, self._collections = store, extractor, collections
 
     def on_trial(self, trial: RuleTrial) -> Self:
         """A copy that recalls and stores nothing."""
@@ -62,7 +61,7 @@ class Remembering(Aftercare, Reading):
         return reader
 
     async def before_agent(self, run: RunContext[Any], prompt: str) -> str | End:
-        if (home := step_of(run).session.journal.database.home) != self._bench.database.home and not self._trial:
+        if (home := step_of(run).session.journal.database.home) != self._store.database.home and not self._trial:
             raise UsageError(f"The agent's home is {home}, and its Memory has another. Give both the same home.")
         result: str | End = await off_the_loop(self._prepare, run, prompt)
         return result
@@ -89,8 +88,8 @@ class Remembering(Aftercare, Reading):
         if self._trial:
             return []
         try:
-            space = self._bench.find(row.user)
-            outcomes = episodes.settle(self._bench, space, extracts=bool(self._extractor)) if space else []
+            space = self._store.find(row.user)
+            outcomes = episodes.settle(self._store, space, extracts=bool(self._extractor)) if space else []
             if self._extractor:
                 self._extractor.wake(row.user, row.name)
         except WellreadError as error:
@@ -101,10 +100,10 @@ class Remembering(Aftercare, Reading):
         """A rule that the agent has written. Gives what to tell it."""
         if self._trial:
             return "It awaits review."
-        step, space, text = step_of(run), self._bench.open(run.user), redacted(checked_words("The skill", text))
-        marks, (vector,) = step.state.marks | step.marks, self._bench.embed(space, [text])
+        step, space, text = step_of(run), self._store.open(run.user), redacted(checked_words("The skill", text))
+        marks, (vector,) = step.state.marks | step.marks, self._store.embed(space, [text])
         read = f" It had read untrusted text, from: {'; '.join(step.state.origins)[:600]}." * ("untrusted" in marks)
-        with self._bench.writing(space) as items:
+        with self._store.writing(space) as items:
             draft = procedures.draft_of(
                 text, vector, items, f"The agent {step.session.journal.row.agent} wrote it, in run {run.id}.{read}"
             )
@@ -116,7 +115,7 @@ class Remembering(Aftercare, Reading):
     def _prepare(self, run: RunContext[Any], prompt: str) -> str | End:
         space, reading, _ = self._take_in(run)
         query = reading.message.text[:LONGEST_QUERY]
-        stated = prompting.statements(self._bench, space, query, run.thread, reading.message.key)
+        stated = prompting.statements(self._store, space, query, run.thread, reading.message.key)
         # A fact is offered even if it seems beside the point: an allergy has no word in common with a dinner order.
         useful = [
             each for each in stated if not each.is_message or each.found.cosine >= RELEVANT or each.found.is_in_period
@@ -124,30 +123,30 @@ class Remembering(Aftercare, Reading):
         useful = [
             each
             for each in useful
-            if not (isinstance(row := each.found.row, Item) and row.recorded >= reading.message.recorded)
+            if not (isinstance(row := each.found.row, MemoryRow) and row.recorded >= reading.message.recorded)
         ]
-        recipes = prompting.recipes(self._bench, space, query, step_of(run).session.journal.row.agent)
+        recipes = prompting.recipes(self._store, space, query, step_of(run).session.journal.row.agent)
         tokens = self._budget(run)
         recipes = prompting.within(self._allowed(run, recipes), 0.6 * tokens)
         useful = prompting.within(self._allowed(run, useful), tokens - estimate(prompting.block_of(recipes)))
         return prompting.block_of(self._hand_over(run, [*useful, *recipes])) + prompt
 
-    def _take_in(self, run: RunContext[Any]) -> tuple[Space, intake.Reading, Taken]:
-        bench, state = self._bench, step_of(run).state
-        space = bench.open(run.user)
+    def _take_in(self, run: RunContext[Any]) -> tuple[Space, intake.ParsedMessage, IntakeResult]:
+        store, state = self._store, step_of(run).state
+        space = store.open(run.user)
         if not self._trial:
-            scrubbing.finish_scrubbing(bench)
-            episodes.settle(bench, space, extracts=bool(self._extractor))
+            scrubbing.finish_scrubbing(store)
+            episodes.settle(store, space, extracts=bool(self._extractor))
         key = f"{run.id}-{state.start.envelope['nonce'][:4]}"  # a caller's id can be used again after a prune
         key = state.start.envelope.get("message", key)
         draft = intake.message(key or "", run.thread, "user", clean(run.task), state.start.at, run.user)
         draft = replace(draft, run=run.id, local_only="local_only" in state.marks, details={"is_task": True})
         reading = intake.read(draft)
         if key is None or not self._keeps(run):
-            return space, reading, Taken()
-        taken = intake.take(bench, space, [reading], extracts=bool(self._extractor), is_new_speech=True)
+            return space, reading, IntakeResult()
+        taken = intake.take(store, space, [reading], extracts=bool(self._extractor), is_new_speech=True)
         if not taken.messages:  # the turn is regenerated, or a crash came before this step's commit
-            taken = intake.taken_before(bench, space, key)
+            taken = intake.taken_before(store, space, key)
         for told in dict.fromkeys(each.told for each in taken.outcomes):
             run.note(TOLD, told)
         return space, reading, taken
@@ -157,11 +156,11 @@ class Remembering(Aftercare, Reading):
         return not self._trial
 
     def _budget(self, run: RunContext[Any]) -> float:
-        tokens = self._bench.settings.memory_tokens
+        tokens = self._store.settings.memory_tokens
         return min(tokens, RECALL_SHARE * room_of(run)) if step_of(run).session.blueprint.model else tokens
 
-    def _allowed(self, run: RunContext[Any], recalled: Sequence[Recollection]) -> list[Recollection]:
-        kept = [each for each in recalled if self._may_read(run) or not is_local_only(self._bench, each.found.row)]
+    def _allowed(self, run: RunContext[Any], recalled: Sequence[RecalledMemory]) -> list[RecalledMemory]:
+        kept = [each for each in recalled if self._may_read(run) or not is_local_only(self._store, each.found.row)]
         if len(kept) < len(recalled):
             step_of(run).notices.append("Some memories hold local-only text, and were kept from the remote model.")
         # One marked run would otherwise mark all that follow, and each of those would ask for approvals.
@@ -175,13 +174,13 @@ class Remembering(Aftercare, Reading):
         model = step_of(run).session.blueprint.model
         return model is None or getattr(model, "local", False) is True
 
-    def _hand_over(self, run: RunContext[Any], recalled: Sequence[Recollection]) -> list[Recollection]:
+    def _hand_over(self, run: RunContext[Any], recalled: Sequence[RecalledMemory]) -> list[RecalledMemory]:
         there, step = self._record_uses(run, [each.name for each in recalled]), step_of(run)
         kept = [each for each in recalled if each.name in there]
         for row in (each.found.row for each in kept):
             step.sources |= {
                 f"memory:{row.name}",
-                *(row.details.get("collections", ()) if isinstance(row, Item) else ()),
+                *(row.details.get("collections", ()) if isinstance(row, MemoryRow) else ()),
             }
             if row.untrusted:
                 run.mark_untrusted(f"the memory {row.name}")
@@ -193,7 +192,7 @@ class Remembering(Aftercare, Reading):
             return set(names)
         known = set(run.notes(USED))
         if new := [name for name in names if name not in known]:
-            with self._bench.database.writing() as connection:
+            with self._store.database.writing() as connection:
                 there = traces.record_uses(connection, run.id, new)
             for name in filter(there.__contains__, new):
                 run.note(USED, name)
@@ -208,7 +207,7 @@ class Remembering(Aftercare, Reading):
 
     def _rules(self, run: RunContext[Any]) -> list[Proposal]:
         """Read for each call, so that a revoked rule is gone from the next."""
-        with self._bench.database.reading() as connection:
+        with self._store.database.reading() as connection:
             active = [each for each in proposals.active(connection, self._scopes(run)) if each.kind == "procedural"]
         trial = self._trial or RuleTrial()
         return [*(each for each in active if each.name not in trial.left_out), *trial.added]
@@ -231,7 +230,7 @@ class Remembering(Aftercare, Reading):
 
 
 def has_memory(agent: Agent) -> bool:
-    return any(isinstance(each, Remembering) for each in middleware_of(agent))
+    return any(isinstance(each, MemoryMiddleware) for each in middleware_of(agent))
 
 
 def collections_searched_by(tools: Iterable[AnyTool]) -> list[str]:
@@ -239,10 +238,10 @@ def collections_searched_by(tools: Iterable[AnyTool]) -> list[str]:
     return [name for each in tools if (name := getattr(each.function, "collection", None))]
 
 
-def is_local_only(bench: Bench, row: Item | Proposal) -> bool:
+def is_local_only(store: MemoryStore, row: MemoryRow | Proposal) -> bool:
     """A collection may have been marked since the memory drew on it."""
-    read = row.details.get("collections", []) if isinstance(row, Item) else []
+    read = row.details.get("collections", []) if isinstance(row, MemoryRow) else []
     if row.local_only or not read:
         return row.local_only
-    with bench.database.reading() as connection:
+    with store.database.reading() as connection:
         return runs.any_local_only(connection, {each.removeprefix("collection:") for each in read})

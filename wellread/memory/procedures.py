@@ -10,12 +10,11 @@ import sqlalchemy as sa
 from wellread.agent.context import within_a_run
 from wellread.agent.results import iso
 from wellread.errors import UsageError, WellreadError
-from wellread.memory.bench import vector_of
 from wellread.memory.language.wording import gist, is_denial
-from wellread.store.memory import proposals
-from wellread.store.memory.items import Evidence, Items
-from wellread.store.memory.proposals import Proposal
-from wellread.store.memory.shared import ERASURE
+from wellread.memory.store import vector_of
+from wellread.store import proposals
+from wellread.store.memories import Evidence, MemoryRows
+from wellread.store.proposals import ERASURE, Proposal
 
 TEAM = "team"
 SCOPES = "user, user:NAME, team, collection:NAME or agent:NAME"
@@ -27,7 +26,7 @@ _LIGHT = set(gist("answer question use give write include provide show add keep 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProposalOutcome:
     proposal: Proposal
     how: Literal["new", "merged", "active", "rejected"]
 
@@ -54,13 +53,13 @@ def checked_scope(scope: object, proposer: str) -> str:
     raise UsageError(f"The scope is {scope!r}. Use {SCOPES}.")
 
 
-def draft_of(text: str, vector: bytes, items: Items, reason: str, *, team_slot: str | None = None) -> Proposal:
+def draft_of(text: str, vector: bytes, items: MemoryRows, reason: str, *, team_slot: str | None = None) -> Proposal:
     """A rule for its user, or with `team_slot` a fact for the team."""
     kind, scope = ("semantic", TEAM) if team_slot else ("procedural", scope_of_user(items.space.user))
     return Proposal(kind, text, scope, reason, time.time(), items.space.embedder, vector, slot=team_slot)
 
 
-def propose(items: Items, draft: Proposal, evidence: Sequence[Evidence]) -> Outcome:
+def propose(items: MemoryRows, draft: Proposal, evidence: Sequence[Evidence]) -> ProposalOutcome:
     """Merge it with one that says the same, if there is one. Saying the same words again is no new evidence."""
     connection = items.connection
     shared = proposals.active(connection, [scope_of_user(items.space.user), TEAM])
@@ -69,12 +68,12 @@ def propose(items: Items, draft: Proposal, evidence: Sequence[Evidence]) -> Outc
         if same := next((each for each in alike if each.status == status), None):
             if same.user == items.space.user:
                 proposals.add_evidence(connection, same, evidence)
-            return Outcome(same, how)  # type: ignore[arg-type]
+            return ProposalOutcome(same, how)  # type: ignore[arg-type]
     refused = [each for each in alike if each.closed in ("rejected", "revoked")]
     heard = {gist(each.quote) for old in refused for each in proposals.evidence_of(connection, old)}
     heard |= {gist(old.text) for old in refused}
     if refused and not any(each.message is not None and gist(each.quote) not in heard for each in evidence):
-        return Outcome(refused[-1], "rejected")
+        return ProposalOutcome(refused[-1], "rejected")
     if refused:
         draft = replace(
             draft, reason=f"{draft.reason} Proposal {refused[-1].name} was like it, and was {refused[-1].closed}."
@@ -83,7 +82,7 @@ def propose(items: Items, draft: Proposal, evidence: Sequence[Evidence]) -> Outc
         draft = replace(draft, previous=next((each.name for each in shared if each.slot == draft.slot), None))
     saved = proposals.add(connection, items.space, draft)
     proposals.add_evidence(connection, saved, evidence)
-    return Outcome(saved, "new")
+    return ProposalOutcome(saved, "new")
 
 
 def conflicts(connection: sa.Connection, proposal: Proposal) -> list[Proposal]:
@@ -149,7 +148,7 @@ def close(
 
 
 def edit(
-    items: Items, proposal: Proposal, text: str, vector: bytes, by: str, scope: str | None = None, note: str = ""
+    items: MemoryRows, proposal: Proposal, text: str, vector: bytes, by: str, scope: str | None = None, note: str = ""
 ) -> Proposal:
     """The new version is only proposed. An active one stays in force until that is approved."""
     connection = items.connection

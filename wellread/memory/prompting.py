@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 from wellread.llm.tokens import estimate
 from wellread.memory import recall
-from wellread.memory.bench import USER, Bench
 from wellread.memory.intake import statements_of
 from wellread.memory.language.wording import stands_in
 from wellread.memory.procedures import TEAM
-from wellread.memory.recall import Found
-from wellread.store.memory import proposals
-from wellread.store.memory.items import Item, Sieve
-from wellread.store.memory.proposals import Proposal
-from wellread.store.memory.spaces import Space
+from wellread.memory.recall import RecallHit
+from wellread.memory.store import USER, MemoryStore
+from wellread.store import proposals
+from wellread.store.memories import MemoryFilter, MemoryRow
+from wellread.store.proposals import Proposal
+from wellread.store.spaces import Space
 
 CONSIDERED = 20
 SIMILAR_TASK = 0.6  # the cosine from which an episode is recalled
@@ -27,10 +27,10 @@ RULES_HEADING = "Rules that a person has approved. Follow them:"
 
 
 @dataclass(frozen=True)
-class Recollection:
+class RecalledMemory:
     """A memory, cut down to the words that may be shown."""
 
-    found: Found
+    found: RecallHit
     text: str
 
     @property
@@ -39,7 +39,7 @@ class Recollection:
 
     @property
     def is_message(self) -> bool:
-        return isinstance(self.found.row, Item) and self.found.row.form == "message"
+        return isinstance(self.found.row, MemoryRow) and self.found.row.form == "message"
 
     @property
     def label(self) -> str:
@@ -56,50 +56,54 @@ class Recollection:
         return f"- {self.label}: {json.dumps(self.text, ensure_ascii=False)}"
 
 
-def facts_as_of(bench: Bench, space: Space, query: str, moment: float) -> list[Recollection]:
-    found = recall.search(bench, space, query, CONSIDERED, "rerank", Sieve(time.time(), moment, ("fact",)))
-    return [Recollection(each, each.row.text) for each in found]
+def facts_as_of(store: MemoryStore, space: Space, query: str, moment: float) -> list[RecalledMemory]:
+    found = recall.search(store, space, query, CONSIDERED, "rerank", MemoryFilter(time.time(), moment, ("fact",)))
+    return [RecalledMemory(each, each.row.text) for each in found]
 
 
-def statements(bench: Bench, space: Space, query: str, thread: str | None, skipping: str = "") -> list[Recollection]:
+def statements(
+    store: MemoryStore, space: Space, query: str, thread: str | None, skipping: str = ""
+) -> list[RecalledMemory]:
     """Facts, and what people stated, best first. Never a question, a request or the assistant's own words."""
-    with bench.database.reading() as connection:
+    with store.database.reading() as connection:
         shared = [each for each in proposals.active(connection, [TEAM]) if each.kind == "semantic"]
-    sieve = Sieve(time.time(), only_citable=True, outside_thread=thread, without_key=skipping)
-    found = recall.search(bench, space, query, CONSIDERED, "rerank", sieve, shared)
-    with bench.reading(space) as items:
+    memory_filter = MemoryFilter(time.time(), only_citable=True, outside_thread=thread, without_key=skipping)
+    found = recall.search(store, space, query, CONSIDERED, "rerank", memory_filter, shared)
+    with store.reading(space) as items:
         evidence = items.evidence(
-            each.row.id for each in found if isinstance(each.row, Item) and each.row.form == "fact"
+            each.row.id for each in found if isinstance(each.row, MemoryRow) and each.row.form == "fact"
         )
     quoted = [each for listed in evidence.values() for each in listed]
     recalled = []
     for each in found:
         row, text = each.row, each.row.text
-        if isinstance(row, Item) and row.form == "message":
+        if isinstance(row, MemoryRow) and row.form == "message":
             told = [other.quote for other in quoted if other.message == row.key]
             own = (sentence.text for sentence in statements_of(row, each.start, each.stop))
             text = " ".join(sentence for sentence in own if not any(_is_most_of(quote, sentence) for quote in told))
-        recalled += [Recollection(each, text)] if text else []
+        recalled += [RecalledMemory(each, text)] if text else []
     return recalled
 
 
-def recipes(bench: Bench, space: Space, task: str, agent: str) -> list[Recollection]:
+def recipes(store: MemoryStore, space: Space, task: str, agent: str) -> list[RecalledMemory]:
     """Episodes of similar tasks: those that completed first, and of equal ones the newest."""
-    found = recall.search(bench, space, f"Task: {task}", CONSIDERED, "dense", Sieve(time.time(), forms=("episode",)))
+    found = recall.search(
+        store, space, f"Task: {task}", CONSIDERED, "dense", MemoryFilter(time.time(), forms=("episode",))
+    )
     similar = [
         (each, each.row)
         for each in found
-        if isinstance(each.row, Item) and each.cosine >= SIMILAR_TASK
+        if isinstance(each.row, MemoryRow) and each.cosine >= SIMILAR_TASK
         if each.row.details.get("agent", agent) == agent and each.row.details.get("has_recipe", not each.row.citable)
     ]
     similar.sort(
         key=lambda pair: ("\nOutcome: completed" not in pair[1].text, -round(pair[0].cosine, 1), -pair[1].said)
     )
-    distinct = {row.text: Recollection(each, _as_recipe(row.text)) for each, row in reversed(similar)}
+    distinct = {row.text: RecalledMemory(each, _as_recipe(row.text)) for each, row in reversed(similar)}
     return [distinct[text] for text in dict.fromkeys(row.text for _, row in similar)][:MOST_EPISODES]
 
 
-def within(recalled: Sequence[Recollection], tokens: float) -> list[Recollection]:
+def within(recalled: Sequence[RecalledMemory], tokens: float) -> list[RecalledMemory]:
     """Each that still fits, in order."""
     kept = []
     for each in recalled:
@@ -109,7 +113,7 @@ def within(recalled: Sequence[Recollection], tokens: float) -> list[Recollection
     return kept
 
 
-def block_of(recalled: Sequence[Recollection]) -> str:
+def block_of(recalled: Sequence[RecalledMemory]) -> str:
     return "\n".join([HEADING, *map(str, recalled)]) + "\n\n" if recalled else ""
 
 

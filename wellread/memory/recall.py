@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from wellread.memory import remainders
-from wellread.memory.bench import ASSISTANT, USER, Bench, vector_of, worded
 from wellread.memory.language.dates import Period, period_in
-from wellread.observing import observed
+from wellread.memory.store import ASSISTANT, USER, MemoryStore, vector_of, worded
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.presets import PRESETS
-from wellread.store.memory.items import Item, Items, Piece, Sieve
-from wellread.store.memory.proposals import Proposal
-from wellread.store.memory.spaces import Space
+from wellread.store.memories import MemoryFilter, MemoryPiece, MemoryRow, MemoryRows
+from wellread.store.proposals import Proposal
+from wellread.store.spaces import Space
+from wellread.telemetry import observed
 
 log = logging.getLogger(__name__)
 FEW = 1500  # if no more items than this count, the index is asked for those alone
@@ -32,8 +32,8 @@ LEAD_IN = 200  # characters of the message before, for the reranker
 
 
 @dataclass(frozen=True)
-class Found:
-    row: Item | Proposal
+class RecallHit:
+    row: MemoryRow | Proposal
     start: int  # of its best piece
     stop: int
     score: float = 0
@@ -46,39 +46,45 @@ class Found:
 class _Candidates:
     """By the id of an item, or minus that of a proposal."""
 
-    found: dict[int, Found] = field(default_factory=dict)
+    found: dict[int, RecallHit] = field(default_factory=dict)
     scores: Scores = field(default_factory=dict)
 
 
 @observed("search_memory")
 def search(
-    bench: Bench, space: Space, text: str, k: int, mode: str, sieve: Sieve, shared: Sequence[Proposal] = ()
-) -> list[Found]:
+    store: MemoryStore,
+    space: Space,
+    text: str,
+    k: int,
+    mode: str,
+    memory_filter: MemoryFilter,
+    shared: Sequence[Proposal] = (),
+) -> list[RecallHit]:
     """`shared` are rules and team facts, which are few, and are ranked without the index."""
-    sieve = replace(sieve, with_partial_messages=True)
-    with bench.reading(space) as items:
-        eligible = items.newest_ids(sieve, FEW + 1) if sieve.forms else []
+    memory_filter = replace(memory_filter, with_partial_messages=True)
+    with store.reading(space) as items:
+        eligible = items.newest_ids(memory_filter, FEW + 1) if memory_filter.forms else []
     if not eligible and not shared:
         return []
-    if eligible and (lag := bench.follower.try_to_catch_up(space)):
+    if eligible and (lag := store.index_sync.try_to_catch_up(space)):
         log.warning(lag)
-    period = period_in(text, sieve.now if sieve.as_of is None else sieve.as_of)
+    period = period_in(text, memory_filter.now if memory_filter.as_of is None else memory_filter.as_of)
     terms = analyzer.parse_query(text).terms if mode != "dense" else []
-    vector = bench.embedder(space).embed_query(text) if mode != "bm25" else None
-    with bench.reading(space) as items:
-        finder = _Finder(items, bench.follower.index(space) if eligible else None, terms, vector, sieve)
+    vector = store.embedder(space).embed_query(text) if mode != "bm25" else None
+    with store.reading(space) as items:
+        finder = _Finder(items, store.index_sync.index(space) if eligible else None, terms, vector, memory_filter)
         finder.look(eligible if len(eligible) <= FEW else None, max(k, ranking.CANDIDATES))
         if period:
             finder.look_within(period, k)
         finder.consider(shared)
         candidates = finder.fused(PRESETS[space.preset].weights.dense_share)
-        lead_ins = _with_neighbours(items, candidates, sieve, vector)
+        lead_ins = _with_neighbours(items, candidates, memory_filter, vector)
     scores = _with_speaker_and_date(candidates, text, period)
     logits = Scores()
     if mode == "rerank" and scores:
         top = list(islice(scores, ranking.RERANKED))
         texts = [_for_reranker(candidates.found[id_], lead_ins.get(id_)) for id_ in top]
-        logits = dict(zip(top, bench.rerank(space, text, texts), strict=True))
+        logits = dict(zip(top, store.rerank(space, text, texts), strict=True))
         scores = ranking.blend(scores, logits, RERANK_WEIGHT)
     return [
         replace(candidates.found[id_], score=score, logit=logits.get(id_)) for id_, score in islice(scores.items(), k)
@@ -89,12 +95,17 @@ class _Finder:
     """Candidates from the index, read back from the record, which has the last word on what may be seen."""
 
     def __init__(
-        self, items: Items, index: Index | None, terms: list[str], vector: Vector | None, sieve: Sieve
+        self,
+        items: MemoryRows,
+        index: Index | None,
+        terms: list[str],
+        vector: Vector | None,
+        memory_filter: MemoryFilter,
     ) -> None:
-        self._items, self._index, self._terms, self._vector, self._sieve = items, index, terms, vector, sieve
+        self._items, self._index, self._terms, self._vector, self._filter = items, index, terms, vector, memory_filter
         self._lexical = Scores()
-        self._pieces: dict[int, Piece] = {}
-        self._owners: dict[int, Item | Proposal] = {}
+        self._pieces: dict[int, MemoryPiece] = {}
+        self._owners: dict[int, MemoryRow | Proposal] = {}
 
     def look(self, within: list[int] | None, wanted: int) -> None:
         depth = wanted
@@ -108,7 +119,7 @@ class _Finder:
             depth *= 4
 
     def look_within(self, period: Period, wanted: int) -> None:
-        if ids := self._items.newest_ids(replace(self._sieve, said_within=period.intervals), FEW):
+        if ids := self._items.newest_ids(replace(self._filter, said_within=period.intervals), FEW):
             self.look(ids, max(wanted, ranking.RERANKED))
             self._keep(self._items.pieces("memory_id", ids[:wanted]))
 
@@ -118,7 +129,7 @@ class _Finder:
             common = len(set(self._terms) & set(analyzer.terms(each.text))) / max(len(self._terms), 1)
             if common or self._vector is not None:
                 has_vector = each.embedder == self._items.space.embedder
-                self._pieces[-each.id] = Piece(
+                self._pieces[-each.id] = MemoryPiece(
                     0, len(each.text), each.vector if has_vector else b"", -each.id, -each.id
                 )
                 self._owners[-each.id] = each
@@ -134,37 +145,39 @@ class _Finder:
         for id_ in dict.fromkeys([*scores, *self._pieces]):
             piece = self._pieces[id_]
             if piece.memory_id not in candidates.found:
-                found = Found(self._owners[piece.memory_id], piece.start, piece.stop, cosine=cosines.get(id_, 0))
+                found = RecallHit(self._owners[piece.memory_id], piece.start, piece.stop, cosine=cosines.get(id_, 0))
                 candidates.found[piece.memory_id], candidates.scores[piece.memory_id] = found, scores.get(id_, 0)
         return candidates
 
-    def _keep(self, pieces: Sequence[Piece]) -> None:
+    def _keep(self, pieces: Sequence[MemoryPiece]) -> None:
         new = {each.memory_id for each in pieces} - self._owners.keys()
-        self._owners |= remainders.with_ids(self._items, new, self._sieve)
+        self._owners |= remainders.with_ids(self._items, new, self._filter)
         for each in pieces:
             if (owner := self._owners.get(each.memory_id)) and owner.text[each.start : each.stop].strip():
                 self._pieces[each.id] = each
 
 
-def _with_neighbours(items: Items, candidates: _Candidates, sieve: Sieve, vector: Vector | None) -> dict[int, Item]:
+def _with_neighbours(
+    items: MemoryRows, candidates: _Candidates, memory_filter: MemoryFilter, vector: Vector | None
+) -> dict[int, MemoryRow]:
     """Lend each of the best hits' scores to the turns around it. Gives the turn before each message, where known.
 
     This happens at search time, so that no index entry holds words of a neighbour that may be forgotten.
     """
     own = dict(candidates.scores)
     links = items.neighbours(islice((id_ for id_ in own if id_ > 0), SPREADING), max(LENT))
-    near = remainders.with_ids(items, {other for _, _, other in links} - candidates.found.keys(), sieve)
+    near = remainders.with_ids(items, {other for _, _, other in links} - candidates.found.keys(), memory_filter)
     for piece in items.pieces("memory_id", near):
         cosine = 0 if vector is None else float(vector_of(piece.vector) @ vector)
         candidates.found.setdefault(
-            piece.memory_id, Found(near[piece.memory_id], piece.start, piece.stop, cosine=cosine)
+            piece.memory_id, RecallHit(near[piece.memory_id], piece.start, piece.stop, cosine=cosine)
         )
     lent, lead_ins = Scores(), {}
     for id_, step, other in links:
         if other in candidates.found:
             lent[other] = max(lent.get(other, 0), LENT[step] * own[id_])
             earlier, later = (id_, other) if step > 0 else (other, id_)
-            if abs(step) == 1 and isinstance(before := candidates.found[earlier].row, Item):
+            if abs(step) == 1 and isinstance(before := candidates.found[earlier].row, MemoryRow):
                 lead_ins[later] = before
     for id_, score in lent.items():
         candidates.scores[id_] = own.get(id_, 0) + score
@@ -173,13 +186,13 @@ def _with_neighbours(items: Items, candidates: _Candidates, sieve: Sieve, vector
 
 def _with_speaker_and_date(candidates: _Candidates, text: str, period: Period | None) -> Scores:
     words, scores = analyzer.surface(text), Scores()
-    subjects = {each.row.subject for each in candidates.found.values() if isinstance(each.row, Item)} - {
+    subjects = {each.row.subject for each in candidates.found.values() if isinstance(each.row, MemoryRow)} - {
         USER,
         ASSISTANT,
     }
     named = {name for name in subjects if any(f" {part} " in words for part in analyzer.surface(name).split()[:1])}
     for id_, score in candidates.scores.items():
-        if isinstance(item := candidates.found[id_].row, Item):
+        if isinstance(item := candidates.found[id_].row, MemoryRow):
             score *= (
                 FACT_SHARE if item.form == "fact" else QUESTION_SHARE if item.role == "user" and not item.citable else 1
             )
@@ -197,7 +210,7 @@ def _nearness(moment: float, period: Period) -> float:
     return 0.3 * any(0 <= moment - end < DAYS_TO_TELL * 86_400 for _, end in period.intervals)
 
 
-def _for_reranker(found: Found, before: Item | None) -> str:
+def _for_reranker(found: RecallHit, before: MemoryRow | None) -> str:
     row = found.row
     if isinstance(row, Proposal):
         return row.text

@@ -5,37 +5,39 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from wellread.ingest.sentences import Span
 from wellread.memory.facts import WITHDRAWN
 from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import Sentence, sentences
 from wellread.memory.language.statements import claims_in, clause_spans, stands_alone
 from wellread.memory.language.wording import stands_in
-from wellread.store.memory.items import Item, Items, Sieve
+from wellread.splitting import Span
+from wellread.store.memories import MemoryFilter, MemoryRow, MemoryRows
 
 PARTIAL = "partial"  # in the details of a message as it is given here, and never stored
 FEWEST_WORDS = 3  # of a clause that says something without its neighbours
 
 
-def standing(items: Items, rows: Iterable[Item], sieve: Sieve) -> dict[int, Item]:
+def standing(items: MemoryRows, rows: Iterable[MemoryRow], memory_filter: MemoryFilter) -> dict[int, MemoryRow]:
     """The rows that hold, by id. Spaces replace what is cut from a message, so that its pieces still fit."""
-    kept = (_remainder(items, row, sieve) if row.withheld or sieve.has_ended(row) else row for row in rows)
+    kept = (
+        _remainder(items, row, memory_filter) if row.withheld or memory_filter.has_ended(row) else row for row in rows
+    )
     return {row.id: row for row in kept if row}
 
 
-def with_ids(items: Items, ids: Iterable[int], sieve: Sieve) -> dict[int, Item]:
-    return standing(items, items.with_ids(ids, sieve).values(), sieve)
+def with_ids(items: MemoryRows, ids: Iterable[int], memory_filter: MemoryFilter) -> dict[int, MemoryRow]:
+    return standing(items, items.with_ids(ids, memory_filter).values(), memory_filter)
 
 
-def text_of(item: Item) -> str:
+def text_of(item: MemoryRow) -> str:
     return re.sub(r" {2,}", " ", item.text).strip() if PARTIAL in item.details else item.text
 
 
-def _remainder(items: Items, message: Item, sieve: Sieve) -> Item | None:
+def _remainder(items: MemoryRows, message: MemoryRow, memory_filter: MemoryFilter) -> MemoryRow | None:
     if WITHDRAWN in message.details:
         return None
     parsed, letters = sentences(message.text), list(message.text)
-    cuts = [_lapsed(items, message, parsed, sieve)] if sieve.has_ended(message) else []
+    cuts = [_lapsed(items, message, parsed, memory_filter)] if memory_filter.has_ended(message) else []
     cuts += [_instructing(items, message, parsed)] if message.withheld else []
     if not all(cuts):  # the cause is not known, so it may lie anywhere
         return None
@@ -49,8 +51,10 @@ def _remainder(items: Items, message: Item, sieve: Sieve) -> Item | None:
     )
 
 
-def _lapsed(items: Items, message: Item, parsed: Sequence[Sentence], sieve: Sieve) -> list[Span]:
-    ended = {each.id: each for each in items.resting_on(message.key) if sieve.has_ended(each)}
+def _lapsed(
+    items: MemoryRows, message: MemoryRow, parsed: Sequence[Sentence], memory_filter: MemoryFilter
+) -> list[Span]:
+    ended = {each.id: each for each in items.resting_on(message.key) if memory_filter.has_ended(each)}
     spans: list[Span] = []
     for id_, evidence in items.evidence(ended).items():
         value = ended[id_].details.get("value", "")
@@ -63,7 +67,7 @@ def _lapsed(items: Items, message: Item, parsed: Sequence[Sentence], sieve: Siev
     return spans
 
 
-def _instructing(items: Items, message: Item, parsed: Sequence[Sentence]) -> list[Span]:
+def _instructing(items: MemoryRows, message: MemoryRow, parsed: Sequence[Sentence]) -> list[Span]:
     """Only plain statements stay, and none that a reviewer has to decide on."""
     quotes = [*items.proposed_from(message.key), *(each.quote for each in instructions_in(message.text, parsed))]
     quotes += (each.quote for each in claims_in(parsed, message.said) if each.for_team)

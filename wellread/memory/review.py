@@ -8,15 +8,15 @@ import sqlalchemy as sa
 from wellread.agent.record import checked_name
 from wellread.errors import NotFoundError
 from wellread.memory import forgetting, procedures, scrubbing
-from wellread.memory.bench import Bench
-from wellread.memory.histories import checked_words
-from wellread.memory.records import decision_of, record_of_proposal
+from wellread.memory.lookup import decision_of, record_of_proposal
 from wellread.memory.results import Decision, MemoryRecord
+from wellread.memory.store import MemoryStore
+from wellread.memory.transfer import checked_words
 from wellread.redaction import redacted
 from wellread.results import Receipt
-from wellread.store.memory import proposals, shared, spaces
-from wellread.store.memory.items import Items
-from wellread.store.memory.proposals import Proposal
+from wellread.store import proposals, spaces
+from wellread.store.memories import MemoryRows
+from wellread.store.proposals import Proposal
 from wellread.typecheck import typechecked
 
 
@@ -24,12 +24,12 @@ from wellread.typecheck import typechecked
 class Review:
     """The queue of proposals. `by` names the person who decides, for the audit log. No tool or hook may decide."""
 
-    def __init__(self, bench: Callable[[], Bench], user: str | None) -> None:
-        self._bench, self._user = bench, user
+    def __init__(self, store: Callable[[], MemoryStore], user: str | None) -> None:
+        self._store, self._user = store, user
 
     def waiting(self, *, user: str | None = None) -> list[MemoryRecord]:
         """Oldest first: everyone's, or those that came from one user."""
-        with self._bench().database.reading() as connection:
+        with self._store().database.reading() as connection:
             found = proposals.for_reviewers(connection, waiting=True)
             wanted = (each for each in found if user in (None, each.user) and self._user in (None, each.user))
             return [record_of_proposal(connection, each) for each in wanted]
@@ -41,19 +41,21 @@ class Review:
 
         `seen` is the status that the reviewer saw. If it has another by now, nothing changes and this raises.
         """
-        bench, by, note = self._bench(), _person(by), redacted(note)
-        with bench.database.writing() as connection:
+        store, by, note = self._store(), _person(by), redacted(note)
+        with store.database.writing() as connection:
             proposal = self._named(connection, id)
-            if proposal.kind != shared.ERASURE:
+            if proposal.kind != proposals.ERASURE:
                 procedures.approve(connection, proposal, scope, by, note, seen)
             else:
                 procedures.approve_erasure(connection, proposal, by, seen)
                 space = spaces.holding(connection, proposal.name)
                 assert space and proposal.previous
-                forgetting.forget(bench, Items(connection, space), [proposal.previous], by, Receipt(), as_reviewer=True)
+                forgetting.forget(
+                    store, MemoryRows(connection, space), [proposal.previous], by, Receipt(), as_reviewer=True
+                )
             record = record_of_proposal(connection, self._named(connection, id))
-        if proposal.kind == shared.ERASURE:
-            scrubbing.scrub(bench, Receipt())
+        if proposal.kind == proposals.ERASURE:
+            scrubbing.scrub(store, Receipt())
         return record
 
     def reject(self, id: str, *, by: str, note: str = "") -> MemoryRecord:
@@ -67,12 +69,12 @@ class Review:
         self, id: str, text: str, *, by: str, scope: str | None = None, note: str = "", seen: str | None = None
     ) -> MemoryRecord:
         """A new version, which needs approval. An active one stays in force until then."""
-        bench, text = self._bench(), redacted(checked_words("The text", text))
-        with bench.database.reading() as connection:
+        store, text = self._store(), redacted(checked_words("The text", text))
+        with store.database.reading() as connection:
             proposal = self._named(connection, id)
-        space = bench.open(proposal.user)
-        (vector,) = bench.embed(space, [text])
-        with bench.writing(space) as items:
+        space = store.open(proposal.user)
+        (vector,) = store.embed(space, [text])
+        with store.writing(space) as items:
             proposal = self._named(items.connection, id)
             procedures.check_seen(items.connection, proposal, seen or _open_status(proposal))
             edited = procedures.edit(items, proposal, text, vector, _person(by), scope, redacted(str(note)))
@@ -80,13 +82,13 @@ class Review:
 
     def log(self) -> list[Decision]:
         """Every decision, oldest first."""
-        with self._bench().database.reading() as connection:
+        with self._store().database.reading() as connection:
             space = spaces.find(connection, self._user) if self._user else None
             own = [each.name for each in proposals.of_space(connection, space)] if space else []
             return [decision_of(row) for row in proposals.audit(connection, own if self._user else None)]
 
     def _close(self, name: str, how: Literal["rejected", "revoked"], by: str, note: str) -> MemoryRecord:
-        with self._bench().database.writing() as connection:
+        with self._store().database.writing() as connection:
             procedures.close(connection, self._named(connection, name), how, _person(by), redacted(str(note)))
             return record_of_proposal(connection, self._named(connection, name))
 

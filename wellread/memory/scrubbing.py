@@ -6,15 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wellread.errors import IndexOutageError, StoreError
-from wellread.memory.bench import Bench
+from wellread.memory.store import MemoryStore
 from wellread.results import Receipt
-from wellread.store import files
-from wellread.store.database import RECORD_FILE, STAGE, Database
-from wellread.store.failures import explained
-from wellread.store.locks import HomeLock, Lock
-from wellread.store.memory import spaces
-from wellread.store.memory.spaces import Space
-from wellread.store.serving import keys
+from wellread.store import files, keys, spaces
+from wellread.store.database import RECORD_FILE, STAGE, Database, HomeLock, Lock, explained
+from wellread.store.spaces import Space
 
 log = logging.getLogger(__name__)
 _ONLY_INDEX = "only the index is unscrubbed of "  # with a key: a server value, that space's count at the time
@@ -25,37 +21,37 @@ def rebuilding(database: Database, space: Space) -> Lock:
     return database.lock(f"memory-{space.id}")
 
 
-def finish_scrubbing(bench: Bench) -> None:
+def finish_scrubbing(store: MemoryStore) -> None:
     """What a crash or an outage left undone. Hits are read back from the record, so memory works meanwhile."""
-    if bench.follower.is_resting:
+    if store.index_sync.is_resting:
         return
     try:
-        scrub(bench, Receipt())
+        scrub(store, Receipt())
     except IndexOutageError as error:
-        bench.follower.rest(error)
+        store.index_sync.rest(error)
         log.warning("%s", error)
 
 
-def scrub(bench: Bench, receipt: Receipt, *, even_if_clean: bool = False) -> None:
-    if not (even_if_clean or _dirty(bench.database)):
+def scrub(store: MemoryStore, receipt: Receipt, *, even_if_clean: bool = False) -> None:
+    if not (even_if_clean or _dirty(store.database)):
         return
-    receipt.notices += _clear_copies(bench.database.home)
+    receipt.notices += _clear_copies(store.database.home)
     # One at a time, or two would count the same erasure off twice, and a later one would pass for done.
-    with bench.database.lock("scrub").held():
-        dirty = _dirty(bench.database)
+    with store.database.lock("scrub").held():
+        dirty = _dirty(store.database)
         try:
-            _rewrite(bench, dirty, receipt, even_if_clean)
+            _rewrite(store, dirty, receipt, even_if_clean)
         except StoreError as error:
             remedy = "The next `wellread memory` command finishes that."
             raise type(error)(f"It is erased, but its bytes may still be in the files. {error} {remedy}") from error
-        with bench.database.writing() as connection:
+        with store.database.writing() as connection:
             for space in dirty:
                 spaces.count_unscrubbed(connection, space, -space.unscrubbed)
                 keys.drop_value(connection, _ONLY_INDEX + space.key)
-    receipt.places += [bench.database.place, *(f"the memory index of {space.user}" for space in dirty)]
-    if dirty and bench.settings.qdrant_url:
+    receipt.places += [store.database.place, *(f"the memory index of {space.user}" for space in dirty)]
+    if dirty and store.settings.qdrant_url:
         receipt.notices.append("Qdrant has deleted the points, and decides when their bytes leave its disk.")
-    elif bench.database.is_shared and not bench.settings.qdrant_url:
+    elif store.database.is_shared and not store.settings.qdrant_url:
         receipt.notices.append("Other machines scrub their indexes within a minute, or when they next start.")
 
 
@@ -79,9 +75,9 @@ def _dirty(database: Database) -> list[Space]:
         return spaces.every(connection, only_unscrubbed=True)
 
 
-def _rewrite(bench: Bench, dirty: Sequence[Space], receipt: Receipt, even_if_clean: bool) -> None:
+def _rewrite(store: MemoryStore, dirty: Sequence[Space], receipt: Receipt, even_if_clean: bool) -> None:
     """The record goes first, and only once, however long an index's server stays away."""
-    database = bench.database
+    database = store.database
     with database.reading() as connection:
         done = keys.values_under(connection, _ONLY_INDEX)
     if even_if_clean or any(done.get(space.key) != str(space.unscrubbed) for space in dirty):
@@ -92,4 +88,4 @@ def _rewrite(bench: Bench, dirty: Sequence[Space], receipt: Receipt, even_if_cle
                 keys.set_value(connection, _ONLY_INDEX + space.key, str(space.unscrubbed))
     for space in dirty:
         with rebuilding(database, space).held():
-            bench.follower.scrub(bench.find(space.user) or space)
+            store.index_sync.scrub(store.find(space.user) or space)

@@ -1,9 +1,6 @@
-"""Text to index terms, the same way for every language.
+"""Text to index terms, the same way for every language."""
 
-Each word gives two terms: its English stem, and a light stem (marked `~`) that serves inflected languages.
-Every word counts twice, so no language or document is favoured, and none has to be detected.
-"""
-
+import re
 import threading
 import unicodedata
 from dataclasses import dataclass
@@ -13,9 +10,7 @@ from itertools import pairwise
 import regex
 import Stemmer
 
-from wellread.retrieval.inflection import light_stem
-from wellread.retrieval.stopwords import STOP_WORDS
-
+LONGEST_STEM = 6  # cutting here absorbs the endings that no list holds, in any language
 VERSION = f"1-{Stemmer.version()}"  # part of each index's name, so that a change rebuilds it
 TERM_PUNCTUATION = "~.+#"  # all that a term holds beside letters, marks and digits
 LONGEST_TERM = 64
@@ -40,6 +35,72 @@ _TYPOGRAPHY = str.maketrans({"’": "'", "ʼ": "'", "\u00ad": None, "\u200d": No
 _PHRASE = regex.compile(r'(?<![\p{Latin}\d])["“„«]([^"“”„«»]+)["”“»]|「([^「」]+)」')
 _SURFACE_WORD = regex.compile(rf"(?V1){_UNSPACED}|{_LETTER}+(?:(?<=\d)[.,]\d+)*")
 _per_thread = threading.local()  # a Stemmer must not be shared
+
+
+def _words(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
+ENGLISH = _words(
+    """a about also am an and any are as at be been being but by can could did do does doing for from had has have
+    having he her him his how i if in into is it its me my of on or our she should so some such than that the their
+    them then there these they this those to was we were what when where which while who whom whose why will with
+    would you your"""
+)
+# Only words that mean nothing else in English, since one list serves every language.
+OTHER = _words(
+    """w z na sie nie jest sa czy jak jaki jaka jakie jakich jakiego jakim jakiej ktory ktora ktore ktorym kto gdzie
+    kiedy ile dlaczego oraz przez dla od po ze za byl byla bylo
+    і и в у на з с та що что це это як как де где коли когда хто кто які якии яка яке чи для до по за від от є
+    der und ist das les et une est el los que"""
+)
+STOP_WORDS = ENGLISH | OTHER
+
+
+@dataclass(frozen=True)
+class _Rules:
+    split: re.Pattern[str]
+    # Sounds that alternate between a word's forms, each brought to one spelling. They see "stem-ending".
+    alternations: list[tuple[re.Pattern[str], str]]
+
+
+def _rules(shortest_stem: int, endings: str, *alternations: tuple[str, str]) -> _Rules:
+    any_ending = "|".join(endings.split())
+    split = rf"^(.{{1,{shortest_stem}}}+.*?)({any_ending})?$"  # the stem is lazy, so the longest ending wins
+    return _Rules(re.compile(split), [(re.compile(pattern), spelling) for pattern, spelling in alternations])
+
+
+_LATIN = _rules(
+    3,
+    "iami iach iego iemu owie ami ach ego emu ych ich ymi imi owi iem iom iej om em ej ym im ie ia iu ii a e i o u y",
+    (r"(?<=...)ow-", "-"),  # domów, dom
+    (r"dzien-|^dni-", "dn-"),  # grudzień, grudnia
+    (r"cien-", "tn-"),  # kwiecień, kwietnia
+    (r"(?<=..)i?e([kcn])-", r"\1-"),  # spółek, spółka
+    (r"(?<=s)c-|c-(?=i.)", "t-"),  # opłacie, opłata
+    (r"c-", "k-"),  # spółce, spółka
+    (r"rz-", "r-"),  # fakturze, faktura
+    (r"dz-(?=i.)", "d-"),  # zakładzie, zakład
+    (r"dz-", "g-"),  # usłudze, usługa
+)
+_CYRILLIC = _rules(
+    2,
+    "ього ьому ами ями ові еві єві ого ому ему его ими іми ыми ать ять ити ати ах ях ам ям ом ем єм ою ею єю ів "
+    "еи ои іи ии ыи их іх ых им ім ым ая яя ое ее ые ие ую ія ію іі ия ию ью а я о е є у ю і и ы ь",
+    (r"(?<=..)[оеє]в-", "-"),  # Львова, Львів
+    (r"(?<=..)[ое]([кц])-|(?<=..)е(н)-|(?<=^д)е(н)-", r"\1\2\3-"),  # будинок, будинку; день, дня
+    (r"і(?=[^аеєиіоуюя-]+-)", "о"),  # рік, року
+    (r"ц-", "к-"),  # книжці, книжка
+    (r"з-", "г-"),  # книзі, книга
+)
+
+
+def light_stem(word: str) -> str:
+    rules = _CYRILLIC if "\u0400" <= word[0] <= "\u04ff" else _LATIN
+    marked = rules.split.sub(r"\1-\2", word, count=1)
+    for pattern, spelling in rules.alternations:
+        marked = pattern.sub(spelling, marked)
+    return marked.partition("-")[0][:LONGEST_STEM]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from wellread.retrieval.encoders.names import EmbedderName
 from wellread.retrieval.ranking import Weights
 from wellread.settings import Settings
 from wellread.store.collections import Collection, Models
-from wellread.store.memory.spaces import Space
+from wellread.store.spaces import Space
 
 
 @dataclass(frozen=True)

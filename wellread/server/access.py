@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from wellread.agent.record import checked_name
 from wellread.errors import WellreadError
 from wellread.server.hub import Hub
-from wellread.store.memory.traces import digest
-from wellread.store.serving import keys
-from wellread.store.serving.keys import Key
-from wellread.store.users import SEPARATOR, sub_user
+from wellread.store import keys
+from wellread.store.keys import SEPARATOR, Key, sub_user
+from wellread.store.traces import digest
 
 ROLES = ("user", "reviewer", "admin")  # each may do what those before it may
 COOKIE = "wellread_session"

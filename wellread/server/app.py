@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from wellread import __version__
+from wellread.admin.health import METRICS_TYPE
 from wellread.errors import NotFoundError, WellreadError
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.presets import chosen_models
@@ -21,7 +22,6 @@ from wellread.server.housekeeping import keep_house
 from wellread.server.hub import Hub
 from wellread.server.replies import Refused, failure, reply
 from wellread.store import collections
-from wellread.upkeep.vitals import METRICS_TYPE
 
 DRAIN_SECONDS = 10  # for runs that no request is waiting on
 THREADS = 48  # most of them wait for the encoders, or for the record
@@ -83,14 +83,14 @@ async def _health() -> Response:
 
 
 def _readiness(request: Request) -> Response:
-    status, report = request.app.state.hub.vitals.readiness()
+    status, report = request.app.state.hub.health.readiness()
     return reply(report, status)
 
 
 def _metrics(request: Request) -> Response:
     request.state.caller.require("admin")
-    vitals = request.app.state.hub.vitals
-    return Response(vitals.counters() + vitals.gauges(), media_type=METRICS_TYPE)
+    health = request.app.state.hub.health
+    return Response(health.counters() + health.gauges(), media_type=METRICS_TYPE)
 
 
 async def _point_to_v1() -> Response:

@@ -11,17 +11,15 @@ from wellread.assistant.excerpts import lines_of
 from wellread.assistant.outcome import citations_of
 from wellread.errors import NotFoundError
 from wellread.memory.language.wording import stands_in
-from wellread.memory.records import status_of
+from wellread.memory.lookup import status_of
 from wellread.results import Citation, Passage
-from wellread.retrieval.search import passage_fields
+from wellread.retrieval.retriever import passage_fields
 from wellread.server.access import Caller
 from wellread.server.desk import Desk
 from wellread.server.hub import Hub
-from wellread.store import collections, documents, runs
-from wellread.store.memory import proposals, spaces
-from wellread.store.memory.items import Item, Items
-from wellread.store.serving import keys
-from wellread.store.serving.keys import Key
+from wellread.store import collections, documents, keys, proposals, runs, spaces
+from wellread.store.keys import Key
+from wellread.store.memories import MemoryRow, MemoryRows
 
 AROUND = 1  # chunks on each side, where there are no pages
 HOURS, HOURS_WITHOUT_SIGN_IN = 168, 24
@@ -88,7 +86,7 @@ def _in_document(hub: Hub, reader: Caller, state: State, citation: Citation) -> 
     # Ids are never used again, so a file that has since taken the name is not among the run's sources.
     if not collection or not document or f"document:{document.id}" not in state.sources:
         return None
-    whole = [Passage(**passage_fields(each)) for each in hub.shelf.whole(collection, document.id)]
+    whole = [Passage(**passage_fields(each)) for each in hub.retriever.whole(collection, document.id)]
 
     def likeness(at: int) -> tuple[bool, ...]:
         return tuple(
@@ -110,7 +108,7 @@ def _in_document(hub: Hub, reader: Caller, state: State, citation: Citation) -> 
 def _in_memory(hub: Hub, user: str, state: State, citation: Citation) -> Cited | None:
     with hub.database.reading() as connection:
         space, name = spaces.find(connection, user), str(citation.memory)
-        items = Items(connection, space) if space else None
+        items = MemoryRows(connection, space) if space else None
         if items and (item := items.named(name)):
             if _has_ended(items, item, state.start.at):
                 return None
@@ -129,7 +127,7 @@ def _in_memory(hub: Hub, user: str, state: State, citation: Citation) -> Cited |
     return None
 
 
-def _has_ended(items: Items, item: Item, asked: float) -> bool:
+def _has_ended(items: MemoryRows, item: MemoryRow, asked: float) -> bool:
     """An answer about the past may cite a memory that had ended by then, and that link works."""
     status = status_of(item)
     if status == "superseded":

@@ -13,8 +13,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from wellread import telemetry
 from wellread.errors import WellreadError
-from wellread.observing import metrics
 from wellread.server.access import COOKIE, Caller, Forbidden, Unknown, identify
 from wellread.server.hub import Hub
 from wellread.server.replies import TooLarge
@@ -60,7 +60,7 @@ class Gate:
                 for name, value in HEADERS.items():
                     MutableHeaders(scope=message).setdefault(name, value)
                 if scope["path"] not in (*PROBES, "/metrics"):
-                    metrics.took("request", time.monotonic() - started, failed=message["status"] >= 500)
+                    telemetry.took("request", time.monotonic() - started, failed=message["status"] >= 500)
             await send(message)
 
         request = Request(scope)

@@ -7,11 +7,10 @@ from functools import partial
 
 import httpx2
 
+from wellread.admin.tidying import TIDY_SECONDS, tidy
 from wellread.errors import WellreadError
 from wellread.server.hub import Hub
-from wellread.store.memory import proposals, spaces
-from wellread.store.serving import keys
-from wellread.upkeep.tidying import TIDY_SECONDS, tidy
+from wellread.store import keys, proposals, spaces
 
 log = logging.getLogger(__name__)
 ANNOUNCED = "last announced proposal"
@@ -20,7 +19,7 @@ RESUMED_AT_ONCE = 8
 
 
 async def keep_house(hub: Hub, address: str) -> None:
-    tidying = partial(asyncio.to_thread, tidy, hub.database, hub.shelf.bench.follower, hub.memory.follower)
+    tidying = partial(asyncio.to_thread, tidy, hub.database, hub.services.ingester.index_sync, hub.memory.index_sync)
     chores = [resume_runs(hub), _again_and_again(tidying, TIDY_SECONDS)]
     if hub.extractor and not hub.extractor.dispatcher:
         chores.append(_again_and_again(lambda: asyncio.to_thread(_wake_extraction, hub), EXTRACTION_SECONDS))
@@ -43,10 +42,10 @@ async def resume_runs(hub: Hub) -> None:
     )
 
 
-async def _again_and_again(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+async def _again_and_again(job: Callable[[], Awaitable[None]], seconds: float) -> None:
     while True:
         try:
-            await chore()
+            await job()
         except WellreadError as error:
             log.warning("%s It is tried again.", error)
             await asyncio.sleep(AFTER_A_FAILURE)

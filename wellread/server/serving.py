@@ -10,16 +10,16 @@ from contextlib import nullcontext
 
 import uvicorn
 
+from wellread import telemetry
 from wellread.agent.api import Agent
 from wellread.errors import UsageError, WellreadError
 from wellread.library import Library
-from wellread.observing import logs
 from wellread.paths import identify
 from wellread.server.app import make_app
 from wellread.server.gate import is_loopback
 from wellread.server.hub import Hub
 from wellread.server.watches import watching
-from wellread.store.serving import keys
+from wellread.store import keys
 
 DRAIN_SECONDS = 20  # for requests that are under way
 SWITCH_SECONDS = 0.001  # the event loop waits this long for each busy thread, several times in a request
@@ -54,7 +54,7 @@ def serve(
     for path in watched or ():
         if not os.path.exists(identify(path)):
             raise UsageError(f"{path} does not exist. Check the spelling, and that its drive is mounted.")
-    logs.without_memories()
+    telemetry.without_memories()
     hub = Hub(library, agents, is_loopback=is_loopback(host))
     with hub.database.reading() as connection:
         has_keys = keys.any_exist(connection)

@@ -15,9 +15,9 @@ from wellread.agent.runs import Runs, interrupt, record_of
 from wellread.agent.state import FINAL
 from wellread.errors import WellreadError
 from wellread.events import RunStopped, TextDelta
-from wellread.observing.logs import about_run
 from wellread.results import Answer
-from wellread.store.users import owner_of
+from wellread.store.keys import owner_of
+from wellread.telemetry import about_run
 
 log = logging.getLogger(__name__)
 SHARED = 64  # runs at once; beyond it, only a user who has less than an equal share of these starts one

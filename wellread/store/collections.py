@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 import sqlalchemy as sa
 
 from wellread.errors import StoreError
+from wellread.store.database import Database, Lock
 from wellread.store.tables import collections, removals, roots
 
 _CURRENT = sa.select(collections).filter_by(id=sa.bindparam("id"), key=sa.bindparam("key"))
@@ -131,3 +132,8 @@ def add_removal(connection: sa.Connection, collection: Collection, path: str) ->
 
 def drop_removal(connection: sa.Connection, collection: Collection, path: str) -> None:
     connection.execute(sa.delete(removals).filter_by(collection_id=collection.id, path=path))
+
+
+def ingest_lock(database: Database, name: str) -> Lock:
+    """Held for a whole ingest or reindex of one collection."""
+    return database.lock(f"ingest-{name}")

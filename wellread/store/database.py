@@ -1,19 +1,32 @@
-"""The record, whichever engine keeps it: transactions, and locks among all who share it."""
+"""The record, whichever engine keeps it: its transactions, its locks, and its errors in a user's words."""
 
 import json
+import logging
+import sqlite3
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import sqlalchemy as sa
+from filelock import FileLock, Timeout
+from sqlalchemy.exc import DBAPIError
 
-from wellread.settings import Settings
-from wellread.store.locks import Lock
+from wellread.errors import StoreError
 
+_SPACE = "Free some disk space and run the command again; all that was saved before is intact."
+_ACCESS = "Check that you may write to its folder, or choose another home with --home."
+_REMEDIES = {
+    sqlite3.SQLITE_FULL: _SPACE,
+    sqlite3.SQLITE_IOERR: f"The disk may be full. {_SPACE}",
+    sqlite3.SQLITE_BUSY: "Another process is holding it; try again when that has finished.",
+    sqlite3.SQLITE_CANTOPEN: _ACCESS,
+    sqlite3.SQLITE_READONLY: _ACCESS,
+}
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 Transaction = AbstractContextManager[sa.Connection]
 BUSY_SECONDS = 120
@@ -21,6 +34,70 @@ RECORD_FILE = "wellread.db"  # in a home, and in a backup
 STAGE = "restoring"  # the folder of a home in which a restore unpacks its backup
 as_json = partial(json.dumps, ensure_ascii=False)
 upgrading = threading.Lock()  # Alembic keeps its context in module globals
+
+
+def code_of(error: Exception) -> int:
+    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF  # the high bytes only add detail
+
+
+@contextmanager
+def explained(file: Path, if_damaged: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (DBAPIError, sqlite3.Error) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        remedy = _REMEDIES.get(code_of(error), if_damaged)
+        raise StoreError(f"{file} cannot be used: {cause}. {remedy}".strip()) from error
+    except OSError as error:
+        raise StoreError(
+            f"{file} cannot be written: {error.strerror or error}. "
+            "Check that the home is a folder that you may write to, on a disk with free space."
+        ) from error
+
+
+class Lock(ABC):
+    @abstractmethod
+    def attempted(self, seconds: float) -> AbstractContextManager[bool]:
+        """Holds the lock if it comes free in time, and tells whether it did. Below 0, it waits for ever."""
+
+    @contextmanager
+    def held(self, waiting_message: str | None = None) -> Iterator[None]:
+        with self.attempted(1) as acquired:
+            if acquired:
+                yield
+                return
+        if waiting_message:
+            log.info(waiting_message)
+        with self.attempted(-1):
+            yield
+
+    def discard(self) -> None:  # noqa: B027  only a file leaves something behind
+        """Only for a lock that guards nothing any more: whoever holds the old one excludes no one."""
+
+
+class HomeLock(Lock):
+    """Among the processes of one home."""
+
+    def __init__(self, home: Path, name: str) -> None:
+        self._file = home / "locks" / f"{name}.lock"
+
+    def discard(self) -> None:
+        with explained(self._file), suppress(PermissionError):  # Windows keeps a file that another has open
+            self._file.unlink(missing_ok=True)
+
+    @contextmanager
+    def attempted(self, seconds: float) -> Iterator[bool]:
+        lock = FileLock(self._file, timeout=seconds)  # a new one each time, so that threads exclude each other too
+        with explained(self._file):
+            self._file.parent.mkdir(exist_ok=True)
+            try:
+                lock.acquire(poll_interval=0.01)
+            except Timeout:
+                lock.release()
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
 
 
 class Busy(Exception):
@@ -37,16 +114,6 @@ class Database(ABC):
     home: Path  # for what is derived from the record
     place: str  # as messages name it, with no password
     is_shared = False  # whether other machines, with homes of their own, may use it
-
-    @staticmethod
-    def of(settings: Settings) -> "Database":
-        if settings.database_url:
-            from wellread.store.postgres import Postgres
-
-            return Postgres(settings.database_url, settings.home)
-        from wellread.store.sqlite import Sqlite
-
-        return Sqlite(settings.home)
 
     @abstractmethod
     def reading(self) -> Transaction:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from wellread.store.database import Database, slices
-from wellread.store.failures import explained
+from wellread.store.database import Database, explained, slices
 from wellread.store.tables import file_contents, file_marks, file_uses, run_events, runs
 
 Marked = tuple[str, list[str]]  # the digest of what was written, and its writer's marks and sources

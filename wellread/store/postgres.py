@@ -1,21 +1,58 @@
-"""The record in PostgreSQL, which any number of machines may share."""
+"""The record in PostgreSQL, which any number of machines may share, with advisory locks among them."""
 
+import hashlib
+import logging
+import re
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 import psycopg
 import sqlalchemy as sa
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
 
-from wellread.errors import StoreError
+from wellread.errors import StoreError, UsageError
 from wellread.store import schema
-from wellread.store.database import BUSY_SECONDS, RECORD_FILE, Database, Transaction, as_json, upgrading
-from wellread.store.failures import explained
-from wellread.store.locks import Lock
-from wellread.store.postgres_link import Link, patiently
-from wellread.store.postgres_locks import AdvisoryLock, LockSession
+from wellread.store.database import (
+    BUSY_SECONDS,
+    RECORD_FILE,
+    Database,
+    Lock,
+    Transaction,
+    as_json,
+    explained,
+    upgrading,
+)
 
+T = TypeVar("T")
+OLDEST_VERSION = 14  # the first that ends an idle session, which is how a paused process loses its locks
+OUTAGE_SECONDS = 30
+# So that a server that has vanished is noticed. The URL may overrule each.
+_DEFAULTS = {
+    "application_name": "wellread",
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 20_000,
+}
+# libpq gives no code for a refused connection, only these words.
+_REFUSALS = re.compile("authentication failed|does not exist|no password supplied|pg_hba|certificate|permission denied")
+_REMEDIES: dict[type, str] = {
+    errors.InsufficientPrivilege: "Use a role that owns the database.",
+    errors.DiskFull: "Free some space on the server; all that was saved before is intact.",
+    errors.LockNotAvailable: "Another process is holding it; try again when that has finished.",
+    errors.ProgramLimitExceeded: "A path or a name is too long for it. Shorten that to 2,000 bytes.",
+    errors.ReadOnlySqlTransaction: "It is a standby. Name the primary, or add target_session_attrs=read-write.",
+}
+log = logging.getLogger(__name__)
+SILENCE_SECONDS = 12
+PULSE_SECONDS = 1.0
+POLL_SECONDS = 0.05
 MOST_CONNECTIONS = 12  # all are kept, since opening one costs the server as much as a whole run
 STALLED_WRITER_SECONDS = 15  # a process that is paused inside a transaction holds up other writers for this long
 STALLED_READER_SECONDS = 600
@@ -39,11 +76,165 @@ _ERASED_FROM = (
 _BEYOND_REACH = "PostgreSQL's write-ahead log, replicas and backups keep the erased words until they expire."
 
 
+def is_outage(error: Exception) -> bool:
+    cause = getattr(error, "orig", error)
+    if isinstance(cause, errors.IdleInTransactionSessionTimeout):
+        return True
+    if not isinstance(cause, psycopg.OperationalError):
+        return False
+    return cause.sqlstate.startswith(("08", "57P", "53300")) if cause.sqlstate else not _REFUSALS.search(str(cause))
+
+
+def patiently(attempt: Callable[[], T], seconds: float | None = None) -> T:
+    deadline, pause = time.monotonic() + (OUTAGE_SECONDS if seconds is None else seconds), 0.0
+    while True:
+        try:
+            return attempt()
+        except (psycopg.Error, sa.exc.DBAPIError) as error:
+            if not is_outage(error) or (pause and time.monotonic() > deadline):
+                raise
+        time.sleep(pause)  # none at first, since mostly only that connection was stale
+        pause = min(2 * pause + 0.05, 1)
+
+
+class PostgresConnector:
+    def __init__(self, url: str) -> None:
+        try:
+            if not re.match(r"postgres(ql)?(\+psycopg)?://", url):
+                raise psycopg.ProgrammingError
+            given = conninfo_to_dict(url.replace("+psycopg://", "://", 1))
+        except psycopg.ProgrammingError:
+            raise UsageError(  # libpq's own message would quote the password
+                "The database URL is malformed. Write it as postgresql://USER:PASSWORD@HOST:5432/DATABASE, "
+                "with %40 for an @ in the password."
+            ) from None
+        # Transactions are begun by hand, so that their first statement can be repeated.
+        self.arguments: dict[str, Any] = _DEFAULTS | given | {"autocommit": True, "client_encoding": "UTF8"}
+        host = ":".join(str(given[name]).rpartition("@")[2] for name in ("host", "port") if name in given)
+        self.place = f"PostgreSQL at {host or 'its usual socket'}/{given.get('dbname', '')}".rstrip("/")
+        self._schema = ""
+
+    def connect(self) -> psycopg.Connection[Any]:
+        return psycopg.connect(**self.arguments)
+
+    def examine(self) -> None:
+        with self.connect() as connection:
+            version, encoding = connection.info.server_version, connection.info.parameter_status("server_encoding")
+            self._schema = next(connection.execute("SELECT current_schema()"))[0]
+        if version < OLDEST_VERSION * 10_000:
+            raise StoreError(f"{self.place} is version {version // 10_000}. Upgrade it to {OLDEST_VERSION} or newer.")
+        if encoding != "UTF8":
+            raise StoreError(f"{self.place} keeps text as {encoding}. Make the database with `createdb -E UTF8`.")
+
+    def key(self, name: str) -> int:
+        """Of an advisory lock. Those are shared by all the schemas of a database."""
+        digest = hashlib.sha256(f"wellread {self._schema} {name}".encode(errors="surrogatepass")).digest()
+        return int.from_bytes(digest[:8]) >> 1
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (psycopg.Error, sa.exc.DBAPIError) as error:
+            cause = getattr(error, "orig", error)
+            remedy = _REMEDIES.get(type(cause), "Check WELLREAD_DATABASE_URL, and the server's log.")
+            if is_outage(error):
+                remedy = "Check WELLREAD_DATABASE_URL and the server, and try again; all that was saved is intact."
+            first_line = " ".join(str(cause).partition("\n")[0].split()).rstrip(".")  # the rest may quote a row
+            raise StoreError(f"{self.place} cannot be used: {first_line}. {remedy}") from error
+        except sa.exc.TimeoutError as error:
+            raise StoreError(f"Every connection to {self.place} stayed busy. Add a process, or try later.") from error
+
+
+class LockSession:
+    def __init__(self, link: PostgresConnector) -> None:
+        self._link, self._using = link, threading.Lock()
+        self._connection: psycopg.Connection[Any] | None = None
+        self._held: set[int] = set()  # a session may take its own lock again, so this keeps threads apart
+        self._pulse: threading.Thread | None = None
+
+    def take(self, key: int, patience: float | None) -> bool:
+        def attempt() -> bool:
+            with self._using:
+                if key in self._held or not self._ask("pg_try_advisory_lock", key):
+                    return False
+                self._held.add(key)
+                if not self._pulse:
+                    self._pulse = threading.Thread(target=self._keep_alive, name="wellread-locks", daemon=True)
+                    self._pulse.start()
+                return True
+
+        with self._link.explained():
+            return patiently(attempt, patience)
+
+    def release(self, key: int) -> None:
+        with self._using:
+            self._held.discard(key)
+            try:
+                if self._connection:
+                    self._ask("pg_advisory_unlock", key)
+            except psycopg.Error as error:
+                log.debug("The lock went with its session: %s", error)
+
+    def _ask(self, function: str, key: int) -> bool:
+        try:
+            if not self._connection:
+                self._connection = self._link.connect()
+                self._connection.execute(f"SET idle_session_timeout = '{SILENCE_SECONDS}s'")
+                for each in self._held:  # one that another has taken meanwhile is lost; a run's lease shuts us out
+                    self._connection.execute("SELECT pg_try_advisory_lock(%s)", [each])
+            return bool(next(self._connection.execute(f"SELECT {function}(%s)", [key]))[0])
+        except BaseException:
+            self._hang_up()
+            raise
+
+    def _keep_alive(self) -> None:
+        while True:
+            time.sleep(PULSE_SECONDS)
+            with self._using:
+                try:
+                    if not self._held:
+                        self._pulse = None
+                        self._hang_up()
+                        return
+                    self._ask("abs", 0)
+                except psycopg.Error as error:
+                    log.debug("The locks are taken again once PostgreSQL answers: %s", error)
+
+    def _hang_up(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
+
+    def close(self) -> None:
+        with self._using:
+            self._held.clear()
+            self._hang_up()
+
+
+class AdvisoryLock(Lock):
+    def __init__(self, session: LockSession, key: int) -> None:
+        self._session, self._key = session, key
+
+    @contextmanager
+    def attempted(self, seconds: float) -> Iterator[bool]:
+        deadline, patience = time.monotonic() + seconds, None if seconds else 0  # an event loop may be the caller
+        while not (acquired := self._session.take(self._key, patience)) and (
+            seconds < 0 or time.monotonic() < deadline
+        ):
+            time.sleep(POLL_SECONDS)
+        try:
+            yield acquired
+        finally:
+            if acquired:
+                self._session.release(self._key)
+
+
 class Postgres(Database):
     is_shared = True
 
     def __init__(self, url: str, home: Path, *, is_being_filled: bool = False) -> None:
-        self.home, self._link = home, Link(url)
+        self.home, self._link = home, PostgresConnector(url)
         self.place, self._locks = self._link.place, LockSession(self._link)
         self._engine = sa.create_engine(
             "postgresql+psycopg://",

@@ -10,9 +10,18 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 from wellread.store import schema
-from wellread.store.database import BUSY_SECONDS, RECORD_FILE, Busy, Database, as_json, upgrading
-from wellread.store.failures import code_of, explained
-from wellread.store.locks import HomeLock, Lock
+from wellread.store.database import (
+    BUSY_SECONDS,
+    RECORD_FILE,
+    Busy,
+    Database,
+    HomeLock,
+    Lock,
+    as_json,
+    code_of,
+    explained,
+    upgrading,
+)
 
 WORTH_REWRITING = 0.05  # the share of unused pages; fewer are left for later writes to fill
 _IF_DAMAGED = "If it is damaged, restore it from a backup, or move it away and ingest again."

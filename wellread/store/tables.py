@@ -1,4 +1,4 @@
-"""The tables of the record. A change here needs a migration and a new `FORMAT` in schema.py."""
+"""The tables of the record. A change here needs a migration and a new `FORMAT` in schema.py. Times are Unix seconds."""
 
 import json
 import re
@@ -11,6 +11,7 @@ _TO_STORED = {code: 0x10FF00 + (code & 0xFF) for code in range(0xDC80, 0xDD00)}
 _FROM_STORED = {stored: code for code, stored in _TO_STORED.items()}
 _ESCAPE = "\ufdd0"  # Unicode keeps this one for a program's own use
 _ESCAPED = re.compile(f"{_ESCAPE}([0{_ESCAPE}])")
+Time = sa.Float(53)
 
 
 class _WithoutNul(sa.TypeDecorator[str]):
@@ -278,4 +279,252 @@ consents = sa.Table(
     sa.Column("tool", Text, primary_key=True),
     sa.Column("description", Text, nullable=False),  # with its parameters
     sa.Column("reviewed", sa.Boolean, nullable=False),  # by a person; else it is only what the server first gave
+)
+
+
+def _of_a_memory() -> list[sa.Column[int] | sa.ForeignKeyConstraint]:
+    """The key includes the space, so that no row can tie one user's data to another's."""
+    return [
+        sa.Column("space_id", Id, nullable=False),
+        sa.Column("memory_id", Id, nullable=False, index=True),
+        sa.ForeignKeyConstraint(["space_id", "memory_id"], ["memories.space_id", "memories.id"], ondelete="CASCADE"),
+    ]
+
+
+# One user's memories, with an index of their own.
+spaces = sa.Table(
+    "spaces",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("user", Text, nullable=False, unique=True),
+    sa.Column("preset", Text, nullable=False),
+    sa.Column("embedder", Text, nullable=False),
+    sa.Column("reranker", Text, nullable=False),
+    sa.Column("key", Text, nullable=False),
+    sa.Column("generation", sa.Integer, nullable=False),
+    sa.Column("last_change", sa.BigInteger, nullable=False),
+    sa.Column("unscrubbed", sa.Integer, nullable=False),  # erasures whose bytes may still be in the files
+    sqlite_autoincrement=True,
+)
+
+memories = sa.Table(
+    "memories",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    belongs_to("space"),
+    sa.Column("name", Text, nullable=False, unique=True),  # the id that users see
+    sa.Column("form", Text, nullable=False),  # message, fact or episode
+    sa.Column("key", Text, nullable=False),  # a message's id; an episode has that of its task
+    sa.Column("text", Text, nullable=False),
+    sa.Column("subject", Text, nullable=False),  # who spoke, or whom a fact is about
+    sa.Column("said", Time, nullable=False),
+    sa.Column("recorded", Time, nullable=False),
+    sa.Column("since", Time, nullable=False),
+    sa.Column("until", Time),  # when it was superseded
+    sa.Column("expires", Time),
+    sa.Column("successor", Text),
+    sa.Column("withheld", sa.Boolean, nullable=False),  # it holds an instruction, which only a rule may carry
+    sa.Column("citable", sa.Boolean, nullable=False),  # a fact, or a person's message that states something
+    sa.Column("untrusted", sa.Boolean, nullable=False),
+    sa.Column("local_only", sa.Boolean, nullable=False),
+    sa.Column("slot", Text),  # facts of one subject and slot exclude each other
+    sa.Column("role", Text),
+    sa.Column("thread", Text),
+    sa.Column("position", sa.Integer),  # in the thread
+    sa.Column("run", Text),
+    sa.Column("details", JsonText, nullable=False),
+    sa.UniqueConstraint("space_id", "id"),
+    sa.UniqueConstraint("space_id", "form", "key"),
+    sa.Index(None, "space_id", "thread", "position"),
+    sa.Index(None, "space_id", "slot"),
+    sa.Index(None, "space_id", "said"),
+    sqlite_autoincrement=True,
+)
+
+evidence = sa.Table(
+    "evidence",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    *_of_a_memory(),
+    sa.Column("message", Text),  # none for a fact that was added by hand
+    sa.Column("quote", Text, nullable=False),
+    sa.Column("said", Time, nullable=False),
+    sa.Index(None, "space_id", "message"),
+)
+
+pieces = sa.Table(
+    "pieces",
+    metadata,
+    sa.Column("id", Id, primary_key=True),  # never reused, so a stale index cannot point at other text
+    *_of_a_memory(),
+    sa.Column("start", sa.Integer, nullable=False),
+    sa.Column("stop", sa.Integer, nullable=False),
+    sa.Column("vector", sa.LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+memory_changes = sa.Table(
+    "memory_changes",
+    metadata,
+    belongs_to("space", primary_key=True),
+    sa.Column("number", sa.BigInteger, primary_key=True),
+    sa.Column("memory_id", Id, nullable=False, unique=True),
+)
+
+# The durable queue: messages that a model has yet to read, and those whose run has yet to leave its episode.
+chores = sa.Table(
+    "chores",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    *_of_a_memory(),
+    sa.Column("kind", Text, nullable=False),  # extract or settle
+    sa.Column("due", Time, nullable=False),
+    sa.Column("progress", sa.Integer, nullable=False),  # bad replies so far, or the run's last step that was seen
+    sa.Index(None, "space_id", "kind"),
+    sqlite_autoincrement=True,
+)
+
+# Rules and team facts. Nothing here can make one active: only a matching row of `approvals` does.
+proposals = sa.Table(
+    "proposals",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    belongs_to("space"),  # of whoever it came from
+    sa.Column("name", Text, nullable=False, unique=True),
+    sa.Column("kind", Text, nullable=False),
+    sa.Column("text", Text, nullable=False),
+    sa.Column("scope", Text, nullable=False, index=True),
+    sa.Column("reason", Text, nullable=False),
+    sa.Column("recorded", Time, nullable=False),
+    sa.Column("previous", Text),  # the version that it would replace
+    sa.Column("closed", Text),  # rejected, revoked or replaced
+    sa.Column("closed_at", Time),
+    sa.Column("slot", Text),
+    sa.Column("untrusted", sa.Boolean, nullable=False),
+    sa.Column("local_only", sa.Boolean, nullable=False),
+    sa.Column("embedder", Text, nullable=False),
+    sa.Column("vector", sa.LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+proposal_evidence = sa.Table(
+    "proposal_evidence",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    belongs_to("proposal"),
+    sa.Column("message", Text),
+    sa.Column("quote", Text, nullable=False),
+    sa.Column("said", Time, nullable=False),
+    sa.Index(None, "proposal_id"),
+)
+
+# The audit log. It outlives what it speaks of, so it holds none of its words.
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("proposal", Text, nullable=False, index=True),
+    sa.Column("action", Text, nullable=False),
+    sa.Column("by", Text, nullable=False),
+    sa.Column("at", Time, nullable=False),
+    sa.Column("scope", Text, nullable=False),
+    sa.Column("note", Text, nullable=False),  # the reviewer's own, which erasure blanks
+    sqlite_autoincrement=True,
+)
+
+approvals = sa.Table(
+    "approvals",
+    metadata,
+    belongs_to("proposal", primary_key=True),
+    belongs_to("decision"),
+    sa.Column("text", Text, nullable=False),
+    sa.Column("scope", Text, nullable=False),
+)
+
+# Which runs were given which memories and rules, by name. A row is written before the run sees the text.
+uses = sa.Table(
+    "uses",
+    metadata,
+    sa.Column("memory", Text, primary_key=True),
+    sa.Column("run", Text, primary_key=True),
+    sa.Column("at", Time, nullable=False),
+    sa.Index(None, "run"),
+)
+
+# Digests of what was forgotten, so that a resent history cannot bring it back.
+forgotten = sa.Table(
+    "forgotten",
+    metadata,
+    sa.Column("owner", Text, primary_key=True),  # a digest of the user's name
+    sa.Column("digest", Text, primary_key=True),
+    sa.Column("at", Time, nullable=False),
+)
+
+
+keys = sa.Table(
+    "keys",
+    metadata,
+    sa.Column("name", Text, primary_key=True),  # the id that lists show
+    sa.Column("digest", Text, nullable=False, unique=True),
+    sa.Column("user", Text, nullable=False),
+    sa.Column("role", Text, nullable=False),
+    sa.Column("collections", sa.JSON(none_as_null=True)),  # none means all
+    sa.Column("forwards", sa.Boolean, nullable=False),  # a front end's, which names its users
+    sa.Column("created", sa.Float(53), nullable=False),
+    sa.Column("revoked", sa.Float(53)),
+)
+
+# Browsers that have signed in. Signing out deletes the row, which ends every copy of the cookie.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("digest", Text, primary_key=True),  # of the cookie
+    sa.Column("key", Text, nullable=False),  # the id of the key that signed in
+    sa.Column("created", sa.Float(53), nullable=False),
+)
+
+# What the users that a front end forwards may do. One with no row has the role "user".
+members = sa.Table(
+    "members",
+    metadata,
+    sa.Column("user", Text, primary_key=True),
+    sa.Column("role", Text, nullable=False),
+    sa.Column("collections", sa.JSON(none_as_null=True)),
+)
+
+# Clients resend whole conversations. These digests tell which run gave which reply.
+turns = sa.Table(
+    "turns",
+    metadata,
+    belongs_to("run", primary_key=True),
+    sa.Column("user", Text, nullable=False),
+    sa.Column("asked", Text, nullable=False),  # of the messages through the user's last
+    sa.Column("answered", Text),  # of those and the reply, once it has been sent
+    sa.Column("request", Text),  # of the client's idempotency key
+    sa.Column("message", Text, nullable=False),  # the id under which the user's message is remembered
+    sa.Index(None, "user", "asked"),
+    sa.Index(None, "user", "answered"),
+    sa.Index(None, "user", "request"),
+)
+
+# Totals, which outlive the runs that are pruned or erased.
+spending = sa.Table(
+    "spending",
+    metadata,
+    sa.Column("month", Text, primary_key=True),  # as 2026-05, in UTC
+    sa.Column("user", Text, primary_key=True),
+    sa.Column("purpose", Text, primary_key=True),
+    sa.Column("model", Text, primary_key=True),
+    sa.Column("calls", Id, nullable=False),
+    sa.Column("unpriced_calls", Id, nullable=False),
+    sa.Column("input_tokens", Id, nullable=False),
+    sa.Column("output_tokens", Id, nullable=False),
+    sa.Column("cost", sa.Float(53), nullable=False),
+)
+
+server_values = sa.Table(
+    "server_values",
+    metadata,
+    sa.Column("name", Text, primary_key=True),
+    sa.Column("value", Text, nullable=False),
 )

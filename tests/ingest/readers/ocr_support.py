@@ -7,10 +7,10 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from wellread.ingest.readers import ocr
-from wellread.settings import Reading
+from wellread.settings import ReaderSettings
 
 needs_ocr = pytest.mark.skipif(
-    os.environ.get("REQUIRE_OCR") != "1" and "eng" not in ocr.languages(Reading()), reason="needs Tesseract"
+    os.environ.get("REQUIRE_OCR") != "1" and "eng" not in ocr.languages(ReaderSettings()), reason="needs Tesseract"
 )
 
 

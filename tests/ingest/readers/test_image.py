@@ -13,7 +13,7 @@ from wellread.errors import UnreadableError
 from wellread.ingest.readers import ocr, tesseract
 from wellread.ingest.readers.ocr_tables import tables_among
 from wellread.ingest.readers.source import Source
-from wellread.settings import Reading
+from wellread.settings import ReaderSettings
 
 SENTENCE = "The ferry leaves the harbour at seven"
 
@@ -73,7 +73,7 @@ def test_without_tesseract_a_picture_names_the_remedy_and_an_icon_does_not(monke
     with pytest.raises(UnreadableError, match="OCR needs Tesseract; install it with `"):
         seen(encoded(picture_of(SENTENCE)))
     icon = seen(encoded(Image.new("RGB", (48, 48))))
-    assert (icon.blocks, icon.warnings, ocr.languages(Reading())) == ([], [], ())
+    assert (icon.blocks, icon.warnings, ocr.languages(ReaderSettings())) == ([], [], ())
 
 
 @pytest.fixture
@@ -85,10 +85,10 @@ def installed(monkeypatch):
 
 
 def test_the_obstacle_names_the_setting_or_the_language(installed):
-    source = Source(b"", settings=Reading(ocr_languages=("eng+fra",)))
+    source = Source(b"", settings=ReaderSettings(ocr_languages=("eng+fra",)))
     assert "lacks fra" in ocr.obstacle(source) and "ocr" in source.tally.relied_on
-    assert "WELLREAD_OCR=true" in ocr.obstacle(Source(b"", settings=Reading(ocr=False)))
-    assert (ocr.languages(Reading()), ocr.languages(source.settings)) == (("deu", "eng"), ("eng",))
+    assert "WELLREAD_OCR=true" in ocr.obstacle(Source(b"", settings=ReaderSettings(ocr=False)))
+    assert (ocr.languages(ReaderSettings()), ocr.languages(source.settings)) == (("deu", "eng"), ("eng",))
     installed.append("fra")
     assert (ocr.languages(source.settings), ocr.obstacle(source)) == (("eng", "fra"), None)
 

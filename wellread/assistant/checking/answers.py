@@ -6,10 +6,10 @@ from wellread.assistant.checking import conflicts
 from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.claims import Claim, is_general
 from wellread.assistant.checking.crossing import STATEMENTS_EMBEDDED
-from wellread.assistant.checking.evidence import Passage, Statement
+from wellread.assistant.checking.evidence import EvidencePassage, Statement
 from wellread.assistant.checking.lexicon import grammar, replies
 from wellread.assistant.checking.likeness import Likeness
-from wellread.assistant.checking.words import DENYING, Word, content, is_verb, parts_of, stems_of, wording_of
+from wellread.assistant.checking.words import DENYING, ContentWord, content, is_verb, parts_of, stems_of, wording_of
 from wellread.retrieval.analyzer import surface
 
 LONGEST_SHORT_ANSWER = 4  # content words
@@ -19,7 +19,7 @@ SAME_TOPIC = 0.3  # a cosine
 _ABSTRACT = stems_of(replies.HEADINGS)
 
 
-def is_short_answer(words: Sequence[Word], question: Sequence[Word]) -> bool:
+def is_short_answer(words: Sequence[ContentWord], question: Sequence[ContentWord]) -> bool:
     told = content(words)
     has_verb = any(word.plain in grammar.AUXILIARIES for word in words[2:]) or any(word.is_denied for word in words)
     has_verb |= len(told) > 2 and any(is_verb(word, words) for word in told[1:-1])
@@ -28,9 +28,9 @@ def is_short_answer(words: Sequence[Word], question: Sequence[Word]) -> bool:
 
 
 def back_short_answer(
-    words: Sequence[Word],
-    question: Sequence[Word],
-    passages: Sequence[Passage],
+    words: Sequence[ContentWord],
+    question: Sequence[ContentWord],
+    passages: Sequence[EvidencePassage],
     cited: Sequence[int],
     likeness: Likeness,
 ) -> list[Statement] | Objection | None:
@@ -70,20 +70,22 @@ def back_short_answer(
     return Objection(objection)
 
 
-def _is_closest(statement: Statement, question: Sequence[Word], rival: Statement, likeness: Likeness) -> bool:
+def _is_closest(statement: Statement, question: Sequence[ContentWord], rival: Statement, likeness: Likeness) -> bool:
     """A question in other words than the passage's is matched by its meaning."""
     texts = [each.text for each in dict.fromkeys([statement, rival, *statement.passage.statements])]
     own, *others = likeness.between(wording_of(question), texts)
     return own >= max([SAME_TOPIC, *others])
 
 
-def _is_touched_on(topic: Sequence[Word], statements: Sequence[Statement], likeness: Likeness) -> bool:
+def _is_touched_on(topic: Sequence[ContentWord], statements: Sequence[Statement], likeness: Likeness) -> bool:
     """Such as "pets", where a passage speaks of cats and dogs."""
     cosines = likeness.between(wording_of(topic), [each.text for each in statements[:STATEMENTS_EMBEDDED]])
     return max(cosines, default=0) >= SAME_TOPIC
 
 
-def back_topics(words: Sequence[Word], passages: Sequence[Passage], likeness: Likeness) -> list[tuple[int, Statement]]:
+def back_topics(
+    words: Sequence[ContentWord], passages: Sequence[EvidencePassage], likeness: Likeness
+) -> list[tuple[int, Statement]]:
     """A statement for each topic, or none at all. At least half of a topic's words must be the passages' own."""
     statements, backing = [statement for passage in passages for statement in passage.statements], []
     for part in parts_of(words):

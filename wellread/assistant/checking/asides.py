@@ -8,7 +8,7 @@ import regex
 from wellread.assistant.checking.claims import is_general
 from wellread.assistant.checking.lexicon import grammar, replies
 from wellread.assistant.checking.verdicts import Kind
-from wellread.assistant.checking.words import Word, content, keys_of, language_of, read, stems_of, wording_of
+from wellread.assistant.checking.words import ContentWord, content, keys_of, language_of, read, stems_of, wording_of
 
 _PLEASANTRIES, _ABOUT_TALK = stems_of(replies.PLEASANTRIES), stems_of(replies.ABOUT_TALK)
 _HEADINGS = stems_of(replies.HEADINGS)
@@ -41,7 +41,7 @@ def stretches(text: str) -> list[tuple[int, int]]:
     return [(start, end) for start, end in pairwise(cuts) if start < end]
 
 
-def aside(text: str, words: Sequence[Word], heard: Sequence[Word], known: set[str]) -> Kind | None:
+def aside(text: str, words: Sequence[ContentWord], heard: Sequence[ContentWord], known: set[str]) -> Kind | None:
     """Whether a stretch declines or is social. Its figures must be the user's; its names may be the sources'."""
     is_strange = any(
         not any(map(word.matches, heard)) and not (word.keys & (known | _PLEASANTRIES))
@@ -63,7 +63,7 @@ def aside(text: str, words: Sequence[Word], heard: Sequence[Word], known: set[st
     return None
 
 
-def _states(words: Sequence[Word]) -> bool:
+def _states(words: Sequence[ContentWord]) -> bool:
     """Whether something is said of a thing, or the user is told what to do: polite words can make a claim too."""
     plain = list(takewhile(lambda word: word.plain not in _OPEN, words))
     if words[0].plain in _THIRD_PERSON and not any(word.plain in _PERSONAL for word in words):
@@ -75,7 +75,7 @@ def _states(words: Sequence[Word]) -> bool:
     )
 
 
-def is_referral(text: str, words: Sequence[Word], known: set[str]) -> bool:
+def is_referral(text: str, words: Sequence[ContentWord], known: set[str]) -> bool:
     """After a refusal: whom to ask or where to look, with no figure and no name that the sources lack."""
     found = replies.REFERRAL.match(text)
     if not found or any(word.figure or (word.is_name and not word.keys & known) for word in words):
@@ -83,7 +83,7 @@ def is_referral(text: str, words: Sequence[Word], known: set[str]) -> bool:
     return not _ASSERTS.search(text) and len(content(words)) <= LONGEST_REFERRAL
 
 
-def is_small_talk(words: Sequence[Word], known: set[str]) -> bool:
+def is_small_talk(words: Sequence[ContentWord], known: set[str]) -> bool:
     """In reply to a greeting: the assistant or the user is the subject, and there is no figure or name."""
     if any(word.figure or (word.is_name and not word.stems & _PLEASANTRIES) for word in words):
         return False
@@ -100,7 +100,7 @@ def is_small_talk(words: Sequence[Word], known: set[str]) -> bool:
     )
 
 
-def misremembered(text: str, words: Sequence[Word], conversation: Sequence[tuple[str, str]]) -> str | None:
+def misremembered(text: str, words: Sequence[ContentWord], conversation: Sequence[tuple[str, str]]) -> str | None:
     """Why a sentence about the conversation is wrong, if it is."""
     found = replies.RECOLLECTION.search(text)
     who = (found["who"] or "you").lower() if found else ""
@@ -128,7 +128,7 @@ def misremembered(text: str, words: Sequence[Word], conversation: Sequence[tuple
     return None
 
 
-def is_label(words: Sequence[Word], heard: Sequence[Word], known: set[str], is_lead_in: bool) -> bool:
+def is_label(words: Sequence[ContentWord], heard: Sequence[ContentWord], known: set[str], is_lead_in: bool) -> bool:
     """Whether a heading or lead-in only names its topic. `known` holds the keys of the sources."""
     telling = [word for word in content(words) if not is_general(word) and not word.stems & (_HEADINGS | _PLEASANTRIES)]
     new = [word for word in telling if not word.figure and not word.keys & (known | keys_of(heard))]

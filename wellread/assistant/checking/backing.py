@@ -7,11 +7,11 @@ from operator import eq
 
 from wellread.assistant.checking import conflicts
 from wellread.assistant.checking.claims import Claim, is_general
-from wellread.assistant.checking.evidence import Passage, Statement
+from wellread.assistant.checking.evidence import EvidencePassage, Statement
 from wellread.assistant.checking.lexicon import grammar, meanings
 from wellread.assistant.checking.likeness import Likeness
 from wellread.assistant.checking.roles import miscast
-from wellread.assistant.checking.words import STAND_INS, Word, content, is_verb, keys_of, stems_of, wording_of
+from wellread.assistant.checking.words import STAND_INS, ContentWord, content, is_verb, keys_of, stems_of, wording_of
 
 # What a word costs that the statement lacks. A new noun is usually a new fact, and a new verb a new wording.
 NOUN, OTHER_WORD, GENERAL_WORD, FOREIGN_WORD, IDEOGRAPH = 1.0, 0.6, 0.15, 0.5, 0.4
@@ -39,12 +39,12 @@ class Objection:
     is_firm: bool = False  # about roles, causes or compared figures, which the entailment model gets wrong
 
 
-class Judge:
-    def __init__(self, question: Sequence[Word], likeness: Likeness, is_summary: bool) -> None:
+class BackingJudge:
+    def __init__(self, question: Sequence[ContentWord], likeness: Likeness, is_summary: bool) -> None:
         self._asked, self._likeness, self._is_summary = keys_of(question), likeness, is_summary
 
     def back(
-        self, claim: Claim, passages: Sequence[Passage], cited: Sequence[int], last: Statement | None
+        self, claim: Claim, passages: Sequence[EvidencePassage], cited: Sequence[int], last: Statement | None
     ) -> list[Statement] | Objection:
         """The statements that back the claim, from the cited passages where they do."""
         statements = [statement for passage in passages for statement in passage.statements]
@@ -102,7 +102,9 @@ class Judge:
         doubt = self._replaced(claim, statement) or self._added(claim, backing, others)
         return Objection(doubt) if doubt else backing
 
-    def _lender(self, word: Word, claim: Claim, statement: Statement, others: Sequence[Statement]) -> Statement | None:
+    def _lender(
+        self, word: ContentWord, claim: Claim, statement: Statement, others: Sequence[Statement]
+    ) -> Statement | None:
         """Another statement for a figure that this one has no rival to, where the claim merges the two."""
         if statement.passage.source.kind == "code" and (constant := _definition(word, statement)):
             return constant
@@ -117,7 +119,7 @@ class Judge:
                 return other
         return None
 
-    def _knows_name(self, word: Word, statement: Statement, others: Sequence[Statement]) -> bool:
+    def _knows_name(self, word: ContentWord, statement: Statement, others: Sequence[Statement]) -> bool:
         if has_name(statement, word):
             return True
         if self._is_summary or statement.leans_on or not any(other.is_name for other in statement.words):
@@ -165,7 +167,7 @@ class Judge:
         named = ", ".join(f"“{word.text}”" for word in worst)
         return f"Passage [{statement.passage.source.n}] does not say this: {named}."
 
-    def _cost(self, word: Word, claim: Claim, statement: Statement, others: Sequence[Statement]) -> float:
+    def _cost(self, word: ContentWord, claim: Claim, statement: Statement, others: Sequence[Statement]) -> float:
         language = statement.passage.language
         if is_general(word):
             return GENERAL_WORD
@@ -179,7 +181,7 @@ class Judge:
             return NEW_SUBJECT  # the question's own subject is what a model likes to attach a passage's facts to
         return cost * (ASKED if word.keys & self._asked else 1)
 
-    def _rewords(self, claim: Claim, new: Sequence[Word], statement: Statement) -> bool:
+    def _rewords(self, claim: Claim, new: Sequence[ContentWord], statement: Statement) -> bool:
         """Whether the new words together mean what the unused ones do, and are no mere swap of a noun."""
         used = [word for word in content(statement.words) if any(own.matches(word) for own in claim.content)]
         near = [word for word in statement.words if word.part in {each.part for each in used}]
@@ -193,7 +195,7 @@ class Judge:
         )
         return whole >= SIMILAR_CLAUSES and rest >= SIMILAR_REMAINDERS[self._likeness.is_multilingual]
 
-    def _distance(self, word: Word, others: Sequence[Word]) -> float:
+    def _distance(self, word: ContentWord, others: Sequence[ContentWord]) -> float:
         """From 0, if one of the others means the same, to 1, if none is related."""
         if any(_are_kin(word, other) for other in others):
             return 0
@@ -204,7 +206,7 @@ class Judge:
 
 
 def fit(claim: Claim, statement: Statement, last: Statement | None = None) -> float:
-    def worth(word: Word) -> float:
+    def worth(word: ContentWord) -> float:
         weight = 1.5 if word.figure else 0.3 if is_general(word) else 1
         return weight * (1 if statement.has(word) else 0.4 if statement.implies(word) else 0)
 
@@ -214,11 +216,11 @@ def fit(claim: Claim, statement: Statement, last: Statement | None = None) -> fl
     return own and own + 0.3 * sum(worth(word) for word in claim.subject if word not in claim.words)
 
 
-def has_name(statement: Statement, name: Word) -> bool:
+def has_name(statement: Statement, name: ContentWord) -> bool:
     return statement.passage.has(name) or any(other.is_name and _are_kin(name, other) for other in statement.words)
 
 
-def _definition(figure: Word, code: Statement) -> Statement | None:
+def _definition(figure: ContentWord, code: Statement) -> Statement | None:
     """The block that gives this value to a constant which the code uses."""
     for block in code.passage.statements:
         for twin in filter(figure.matches, block.figures):
@@ -228,13 +230,13 @@ def _definition(figure: Word, code: Statement) -> Statement | None:
     return None
 
 
-def _are_kin(word: Word, other: Word) -> bool:
+def _are_kin(word: ContentWord, other: ContentWord) -> bool:
     """Such as "student" and "studied", which no stemmer joins."""
     shared = sum(1 for _ in takewhile(bool, map(eq, word.plain, other.plain)))
     return shared >= max(4, 0.55 * min(len(word.plain), len(other.plain))) and not other.figure
 
 
-def _is_rival(word: Word, other: Word) -> bool:
+def _is_rival(word: ContentWord, other: ContentWord) -> bool:
     mine, theirs = word.figure, other.figure
     if not mine or not theirs:
         return False
@@ -243,7 +245,7 @@ def _is_rival(word: Word, other: Word) -> bool:
     return not theirs.is_year and (mine.unit == theirs.unit or (not mine.unit and theirs.is_quantity))
 
 
-def _is_noun(word: Word, claim: Claim) -> bool:
+def _is_noun(word: ContentWord, claim: Claim) -> bool:
     at = claim.words.index(word)
     is_last = not any(other.is_content for other in claim.words[at + 1 : at + 2])
     if word.plain.endswith(("ly", "ed")) or is_verb(word, claim.words):

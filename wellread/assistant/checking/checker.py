@@ -6,7 +6,7 @@ import regex
 
 from wellread.assistant.checking import asides
 from wellread.assistant.checking.backing import Objection
-from wellread.assistant.checking.evidence import LIST_MARK, Passage, Statement, subject_of
+from wellread.assistant.checking.evidence import LIST_MARK, EvidencePassage, Statement, subject_of
 from wellread.assistant.checking.grounding import Backed, Grounds
 from wellread.assistant.checking.inferring import Infers, SecondOpinion
 from wellread.assistant.checking.intents import intent_in
@@ -14,8 +14,8 @@ from wellread.assistant.checking.lexicon import replies
 from wellread.assistant.checking.likeness import Likeness
 from wellread.assistant.checking.markers import Places, closing_place, is_spoken, marked, parted
 from wellread.assistant.checking.quotations import quotations_in
-from wellread.assistant.checking.verdicts import Checked, Kind, Source, Support
-from wellread.assistant.checking.words import Word, content, language_of, read
+from wellread.assistant.checking.verdicts import Checked, Kind, SentenceSource, Support
+from wellread.assistant.checking.words import ContentWord, content, language_of, read
 from wellread.retrieval.encoders import Embedder
 
 LONGEST_SENTENCE = 3000  # characters outside code; the work grows faster than the length
@@ -27,14 +27,14 @@ _NOT_PLAIN = regex.compile(r"[*_`]")
 class Checker:
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[SentenceSource],
         question: str,
         conversation: Sequence[tuple[str, str]] = (),
         embedder: Embedder | None = None,
         said: Sequence[str] = (),
         entailer: Infers | None = None,
     ) -> None:
-        self._passages = {source.n: Passage(source) for source in sources}
+        self._passages = {source.n: EvidencePassage(source) for source in sources}
         self._conversation, self._intent = conversation, intent_in(conversation, question)
         self._language = language_of(question)
         self._opinion, passages = SecondOpinion(entailer), list(self._passages.values())
@@ -106,7 +106,7 @@ class Checker:
         says_yes = bool(verdict["yes"]) if verdict else None
         return self._grounds.back(text, words, language, quotations, cited, says_yes, is_item=bool(mark))
 
-    def _follow_list(self, bare: str, words: Sequence[Word], is_item: bool) -> None:
+    def _follow_list(self, bare: str, words: Sequence[ContentWord], is_item: bool) -> None:
         """The items under "Don't" or "You may not:" are denied."""
         if is_item and self._is_forbidding:
             for word in words:
@@ -123,9 +123,9 @@ class Checker:
         is_about_talk = self._intent == "conversation" and not replies.OFFER.match(text) and "?" not in text[-2:]
         return bool(replies.RECOLLECTION.search(text)) or is_about_talk
 
-    def _without_asides(self, text: str, words: list[Word]) -> tuple[Kind | None, list[Word]]:
+    def _without_asides(self, text: str, words: list[ContentWord]) -> tuple[Kind | None, list[ContentWord]]:
         kinds: set[Kind] = set()
-        claimed: list[Word] = []
+        claimed: list[ContentWord] = []
         for start, end in asides.stretches(text):
             stretch = [word for word in words if start <= word.start < end]
             if not stretch:

@@ -5,36 +5,38 @@ from dataclasses import dataclass, field, replace
 
 from wellread.assistant.checking.evidence import subject_of
 from wellread.assistant.checking.lexicon import grammar
-from wellread.assistant.checking.words import GENERAL, LONGEST_ITEM, Word, content, parts_of
+from wellread.assistant.checking.words import GENERAL, LONGEST_ITEM, ContentWord, content, parts_of
 
 
 @dataclass(frozen=True)
 class Claim:
-    words: list[Word]
-    subject: list[Word] = field(default_factory=list)  # its own, or that of the clause which it continues
-    asked: list[Word] = field(default_factory=list)  # the question, where the claim is a bare answer to it
-    predicate: list[Word] = field(default_factory=list)  # the rest of the sentence, where this is one of its subjects
+    words: list[ContentWord]
+    subject: list[ContentWord] = field(default_factory=list)  # its own, or that of the clause which it continues
+    asked: list[ContentWord] = field(default_factory=list)  # the question, where the claim is a bare answer to it
+    predicate: list[ContentWord] = field(
+        default_factory=list
+    )  # the rest of the sentence, where this is one of its subjects
 
     @property
-    def content(self) -> list[Word]:
+    def content(self) -> list[ContentWord]:
         return content(self.words)
 
     @property
-    def figures(self) -> list[Word]:
+    def figures(self) -> list[ContentWord]:
         return [word for word in self.words if word.figure]
 
-    def without(self, dropped: Sequence[Word]) -> "Claim":
+    def without(self, dropped: Sequence[ContentWord]) -> "Claim":
         return replace(self, words=[word for word in self.words if word not in dropped])
 
 
-def is_general(word: Word) -> bool:
+def is_general(word: ContentWord) -> bool:
     return not word.is_name and not word.stems.isdisjoint(GENERAL)
 
 
-def claims_in(words: Sequence[Word], subject: list[Word]) -> list[Claim]:
+def claims_in(words: Sequence[ContentWord], subject: list[ContentWord]) -> list[Claim]:
     """`subject` is what the sentence is about if it does not say: that of the sentence or lead-in before it."""
     claims: list[Claim] = []
-    waiting: list[Word] = []
+    waiting: list[ContentWord] = []
     parts = [part for part in parts_of(words) if content(part) or _is_denial(part)]
     for part, following in zip(parts, [*parts[1:], []], strict=False):
         is_opening = not claims and following
@@ -64,18 +66,18 @@ def claims_in(words: Sequence[Word], subject: list[Word]) -> list[Claim]:
     return claims
 
 
-def _is_denial(part: Sequence[Word]) -> bool:
+def _is_denial(part: Sequence[ContentWord]) -> bool:
     return any(word.is_denied for word in part)
 
 
-def _is_preamble(part: Sequence[Word], following: Sequence[Word]) -> bool:
+def _is_preamble(part: Sequence[ContentWord], following: Sequence[ContentWord]) -> bool:
     """Such as "In 2019," or the label in "Rent: 900"."""
     is_short = len(content(part)) <= LONGEST_ITEM and not any(word.figure for word in part)
     is_phrase = part[0].plain in grammar.PREPOSITIONS and len(content(part)) <= 2 * LONGEST_ITEM
     return following[0].plain not in grammar.JOINERS | {"because"} and (is_phrase or is_short)
 
 
-def _has_subject(part: Sequence[Word], is_first: bool) -> bool:
+def _has_subject(part: Sequence[ContentWord], is_first: bool) -> bool:
     own = [word for word in part if word.plain not in grammar.JOINERS | grammar.CLAUSE_OPENERS]
     if not own or own[0].plain in grammar.AUXILIARIES or own[0].plain in ("it", "they", "he", "she"):
         return False

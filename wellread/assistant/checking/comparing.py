@@ -7,10 +7,10 @@ from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.claims import is_general
 from wellread.assistant.checking.evidence import Statement
 from wellread.assistant.checking.lexicon import measures, sums
-from wellread.assistant.checking.words import Word, content, stems_of
+from wellread.assistant.checking.words import ContentWord, content, stems_of
 
 
-def compare(words: Sequence[Word], statements: Sequence[Statement]) -> list[Statement] | Objection | None:
+def compare(words: Sequence[ContentWord], statements: Sequence[Statement]) -> list[Statement] | Objection | None:
     """The statements compared, or None if the sentence compares nothing that figures can settle."""
     word = next((word for word in reversed(words) if word.plain in sums.COMPARISONS), None)
     if not word or word.follows in ("at", "second", "next") or any(other.is_denied for other in words):
@@ -41,7 +41,7 @@ def compare(words: Sequence[Word], statements: Sequence[Statement]) -> list[Stat
     return [first, *others] if verdicts else None
 
 
-def _named(words: Sequence[Word], statements: Sequence[Statement]) -> Statement | None:
+def _named(words: Sequence[ContentWord], statements: Sequence[Statement]) -> Statement | None:
     naming = [word for word in content(words) if not is_general(word) and word.plain not in sums.COMPARISONS]
 
     def fit(statement: Statement) -> int:
@@ -51,14 +51,14 @@ def _named(words: Sequence[Word], statements: Sequence[Statement]) -> Statement 
     return best if best and fit(best) else None
 
 
-def _peers(row: Statement, words: Sequence[Word]) -> list[Statement]:
+def _peers(row: Statement, words: Sequence[ContentWord]) -> list[Statement]:
     """The other rows, less those that "the cheapest hotel with breakfast" leaves out."""
     kinds = [word for word in content(words) if not word.figure and affirms(row, word)]
     kinds = [word for word in kinds if not any(map(word.matches, row.cells[0]))]
     return [each for each in row.passage.statements if each is not row and all(affirms(each, word) for word in kinds)]
 
 
-def _measures(statement: Statement, words: Sequence[Word], measured: str) -> list[Word]:
+def _measures(statement: Statement, words: Sequence[ContentWord], measured: str) -> list[ContentWord]:
     """The figures that are meant: by what the adjective measures, then by the sentence's own figure or noun."""
     figures, implied = _quantities(statement), stems_of(measured.split())
     beside = {each: [word for word in statement.words if word.part == each.part] for each in figures}
@@ -70,13 +70,13 @@ def _measures(statement: Statement, words: Sequence[Word], measured: str) -> lis
     return named or [each for each in figures if any(word.matches(each) for word in words)] or figures
 
 
-def _quantities(statement: Statement) -> list[Word]:
+def _quantities(statement: Statement) -> list[ContentWord]:
     return [each for each in statement.figures if each.figure and each.figure.is_quantity and each.follows != "heading"]
 
 
-def _value(word: Word) -> float:
+def _value(word: ContentWord) -> float:
     return word.figure.values[0] if word.figure else 0
 
 
-def _unit(word: Word) -> str:
+def _unit(word: ContentWord) -> str:
     return word.figure.unit if word.figure else ""

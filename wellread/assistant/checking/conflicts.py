@@ -6,7 +6,7 @@ from itertools import takewhile
 from wellread.assistant.checking.claims import Claim, is_general
 from wellread.assistant.checking.evidence import Statement
 from wellread.assistant.checking.lexicon import grammar, meanings, measures
-from wellread.assistant.checking.words import DENYING, STAND_INS, Word, content, keys_of, stems_of
+from wellread.assistant.checking.words import DENYING, STAND_INS, ContentWord, content, keys_of, stems_of
 
 _OPPOSITES = [[stems_of(side) for side in sides] for sides in meanings.OPPOSITES]
 _SIDES = {
@@ -29,7 +29,7 @@ def misplaced_figure(claim: Claim, statement: Statement) -> str | None:
     return None
 
 
-def _is_misplaced(word: Word, twin: Word, claim: Claim, statement: Statement) -> bool:
+def _is_misplaced(word: ContentWord, twin: ContentWord, claim: Claim, statement: Statement) -> bool:
     assert word.figure and twin.figure
     if word.figure.bound * twin.figure.bound < 0 and word.is_denied == twin.is_denied:
         return not any(other.is_denied for other in statement.words if other.part == twin.part)
@@ -77,7 +77,7 @@ def _is_misplaced(word: Word, twin: Word, claim: Claim, statement: Statement) ->
     return False
 
 
-def counted(figure: Word, words: Sequence[Word]) -> Word | None:
+def counted(figure: ContentWord, words: Sequence[ContentWord]) -> ContentWord | None:
     """The noun in "eight sacks"."""
     following = words[words.index(figure) + 1 :][:1]
     is_bare = figure.figure and not figure.figure.unit and not figure.figure.is_year
@@ -122,12 +122,12 @@ def _compares_backwards(claim: Claim, statement: Statement) -> bool:
     return is_subject and any(word is mine[0] or statement.has(word) for word in unmatched)
 
 
-def _after_than(words: Sequence[Word]) -> list[Word]:
+def _after_than(words: Sequence[ContentWord]) -> list[ContentWord]:
     than = next((at for at, word in enumerate(words) if word.plain == "than"), len(words))
     return [word for word in content(words[than:]) if word.part == words[than].part]
 
 
-def _denies(words: Sequence[Word], others: Sequence[Word]) -> bool:
+def _denies(words: Sequence[ContentWord], others: Sequence[ContentWord]) -> bool:
     """An "unless" denies only where the other side speaks of its exception."""
     return any(
         word.stems & DENYING and not any(word.stems & other.stems for other in others)
@@ -136,7 +136,7 @@ def _denies(words: Sequence[Word], others: Sequence[Word]) -> bool:
     )
 
 
-def _opposites(claim: Claim, statement: Statement) -> Iterator[tuple[Word, Word]]:
+def _opposites(claim: Claim, statement: Statement) -> Iterator[tuple[ContentWord, ContentWord]]:
     said = keys_of(claim.words)
     unused = [word for word in content(statement.words) if word.stems and said.isdisjoint(word.stems)]
     stems = {stem for word in statement.words for stem in word.stems}
@@ -148,7 +148,7 @@ def _opposites(claim: Claim, statement: Statement) -> Iterator[tuple[Word, Word]
                 yield word, other
 
 
-def _are_opposite(word: Word, other: Word, stated: set[str], said: set[str]) -> bool:
+def _are_opposite(word: ContentWord, other: ContentWord, stated: set[str], said: set[str]) -> bool:
     shorter, longer = sorted((word.plain, other.plain), key=len)
     if len(shorter) > 3 and longer.endswith(shorter) and longer[: -len(shorter)] in grammar.NEGATIVE_PREFIXES:
         return True
@@ -160,11 +160,11 @@ def _are_opposite(word: Word, other: Word, stated: set[str], said: set[str]) -> 
     return False
 
 
-def _skeleton(words: Sequence[Word]) -> list[Word]:
+def _skeleton(words: Sequence[ContentWord]) -> list[ContentWord]:
     return [word for word in words if word.is_content or word.plain not in grammar.ARTICLES]
 
 
-def replacements(claim: Claim, statement: Statement) -> Iterator[tuple[Word, Word, bool]]:
+def replacements(claim: Claim, statement: Statement) -> Iterator[tuple[ContentWord, ContentWord, bool]]:
     """Each word of the claim that stands where the statement has another, and whether both neighbours agree."""
     mine, theirs = _skeleton(claim.words), _skeleton(statement.words)
     for at, word in enumerate(mine):
@@ -183,7 +183,7 @@ def replacements(claim: Claim, statement: Statement) -> Iterator[tuple[Word, Wor
                 yield word, rival, bool(edges)
 
 
-def _agreement(mine: Sequence[Word], at: int, theirs: Sequence[Word], place: int, step: int) -> int:
+def _agreement(mine: Sequence[ContentWord], at: int, theirs: Sequence[ContentWord], place: int, step: int) -> int:
     """How many content words agree, reading both outward from these places in one direction."""
     count, at, place = 0, at + step, place + step
     while 0 <= at < len(mine) and 0 <= place < len(theirs) and mine[at].matches(theirs[place]):
@@ -191,7 +191,7 @@ def _agreement(mine: Sequence[Word], at: int, theirs: Sequence[Word], place: int
     return count
 
 
-def _at_edge(words: Sequence[Word], at: int, step: int) -> bool:
+def _at_edge(words: Sequence[ContentWord], at: int, step: int) -> bool:
     beyond = words[at + 1 :] if step > 0 else words[:at]
     return not any(word.is_content and word.part == words[at].part for word in beyond)
 

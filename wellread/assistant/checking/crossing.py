@@ -5,16 +5,16 @@ from difflib import SequenceMatcher
 
 from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.claims import Claim
-from wellread.assistant.checking.evidence import Passage, Statement
+from wellread.assistant.checking.evidence import EvidencePassage, Statement
 from wellread.assistant.checking.likeness import Likeness
-from wellread.assistant.checking.words import DENYING, Word, wording_of
+from wellread.assistant.checking.words import DENYING, ContentWord, wording_of
 
 SAME_MEANING, SAME_MEANING_WITH_FIGURES = 0.6, 0.35  # cosines
 SAME_NAME = 0.7  # of their letters: Warszawa, Warsaw
 STATEMENTS_EMBEDDED = 60
 
 
-def back_across(claim: Claim, passages: Sequence[Passage], likeness: Likeness) -> list[Statement] | Objection:
+def back_across(claim: Claim, passages: Sequence[EvidencePassage], likeness: Likeness) -> list[Statement] | Objection:
     statements = [statement for passage in passages for statement in passage.statements]
     for word in claim.content:
         if word.figure and not any(passage.has(word) for passage in passages):
@@ -39,7 +39,7 @@ def back_across(claim: Claim, passages: Sequence[Passage], likeness: Likeness) -
     return [best]
 
 
-def _may_name(word: Word, passage: Passage) -> bool:
+def _may_name(word: ContentWord, passage: EvidencePassage) -> bool:
     """A name in another script cannot be compared, and is let through."""
     if passage.has(word) or word.plain.isascii() == (passage.language in ("cyrillic", "han")):
         return True

@@ -6,13 +6,22 @@ from functools import cached_property
 
 import regex
 
+from wellread import splitting
 from wellread.assistant.checking.lexicon import grammar, measures
-from wellread.assistant.checking.verdicts import Source
-from wellread.assistant.checking.words import STAND_INS, Word, content, keys_in, keys_of, language_of, parts_of, read
-from wellread.ingest import packing
+from wellread.assistant.checking.verdicts import SentenceSource
+from wellread.assistant.checking.words import (
+    STAND_INS,
+    ContentWord,
+    content,
+    keys_in,
+    keys_of,
+    language_of,
+    parts_of,
+    read,
+)
 from wellread.ingest.blocks import TABLE_HEADER_LINES, table_cells
-from wellread.ingest.sentences import sentence_spans, trimmed
 from wellread.retrieval.analyzer import fold, surface
+from wellread.splitting import sentence_spans, trimmed
 
 LIST_MARK = regex.compile(r"\s*+(?:(?:[-*+•◦▪>]|#{1,6}|\d{1,3}[.)])\s++)++")
 _CODE_BLOCK = regex.compile(r"(?s)\S.*?(?=\n\s*\n\S|\Z)")
@@ -24,12 +33,12 @@ SUBJECT_WORDS = 3
 
 @dataclass(eq=False)
 class Statement:
-    passage: "Passage"
+    passage: "EvidencePassage"
     start: int
     end: int
-    words: list[Word]
+    words: list[ContentWord]
     leans_on: "Statement | None" = None  # the sentence that its pronoun points to, or the lead-in of its list
-    cells: list[list[Word]] = field(default_factory=list)  # of a row; each starts with its column's name
+    cells: list[list[ContentWord]] = field(default_factory=list)  # of a row; each starts with its column's name
 
     @property
     def text(self) -> str:
@@ -40,11 +49,11 @@ class Statement:
         return keys_of(self.words)
 
     @cached_property
-    def figures(self) -> list[Word]:
+    def figures(self) -> list[ContentWord]:
         return [word for word in self.words if word.figure]
 
     @cached_property
-    def setting(self) -> list[Word]:
+    def setting(self) -> list[ContentWord]:
         """What it takes for granted: its headings, and the sentences that it refers back to."""
         found, earlier = list(self.passage.context), self.leans_on
         for _ in range(3):
@@ -57,23 +66,23 @@ class Statement:
         return keys_of(self.setting)
 
     @cached_property
-    def subject(self) -> list[Word]:
+    def subject(self) -> list[ContentWord]:
         return subject_of(self.words)
 
-    def has(self, word: Word) -> bool:
+    def has(self, word: ContentWord) -> bool:
         if not word.figure:
             return not word.keys.isdisjoint(self.keys)
         is_one = word.figure.values == (1,) and any(each.plain == word.figure.unit for each in self.words)  # "an hour"
         return is_one or any(map(word.matches, self.figures))
 
-    def implies(self, word: Word) -> bool:
+    def implies(self, word: ContentWord) -> bool:
         return any(map(word.matches, self.setting)) if word.figure else not word.keys.isdisjoint(self.setting_keys)
 
 
-class Passage:
+class EvidencePassage:
     """Read only when a sentence comes near it, since a whole file may be hundreds of passages."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SentenceSource) -> None:
         self.source = source
 
     @cached_property
@@ -89,7 +98,7 @@ class Passage:
         return "en" if self.source.kind == "code" else language_of(self.source.text)
 
     @cached_property
-    def context(self) -> list[Word]:
+    def context(self) -> list[ContentWord]:
         return content(read(self.source.context, self.language))
 
     @cached_property
@@ -108,7 +117,7 @@ class Passage:
                     word.figure = replace(figure, values=(*figure.values, 100 * figure.values[0]))
         return found
 
-    def has(self, word: Word) -> bool:
+    def has(self, word: ContentWord) -> bool:
         if word.figure:
             return any(statement.has(word) or statement.implies(word) for statement in self.statements)
         return not word.keys.isdisjoint(self.keys)
@@ -133,7 +142,7 @@ class Passage:
     def _rows(self) -> Iterator[Statement]:
         text = self.source.text
         names = table_cells(text.partition("\n")[0])
-        for span in packing.lines(text)[TABLE_HEADER_LINES:]:
+        for span in splitting.lines(text)[TABLE_HEADER_LINES:]:
             start, end = trimmed(text, *span)
             values = table_cells(text[start:end])
             cells = [self._cell(*pair) for pair in zip([*names, *[""] * len(values)], values, strict=False)]
@@ -142,7 +151,7 @@ class Passage:
                     word.part = column
             yield Statement(self, start, end, [word for cell in cells for word in cell], cells=cells)
 
-    def _cell(self, name: str, value: str) -> list[Word]:
+    def _cell(self, name: str, value: str) -> list[ContentWord]:
         heading, words = read(name, self.language), read(value, self.language)
         unit = next(filter(None, map(measures.UNITS.get, _UNIT_NAME.findall(fold(name)))), "")
         for word in heading:
@@ -153,11 +162,11 @@ class Passage:
         return heading + words
 
 
-def subject_of(words: Sequence[Word]) -> list[Word]:
+def subject_of(words: Sequence[ContentWord]) -> list[ContentWord]:
     """The first run of content words, past an opening phrase such as "In 2019,"."""
     if words and words[0].plain in grammar.PREPOSITIONS:
         words = [word for word in words if word.part != words[0].part] or words
-    run: list[Word] = []
+    run: list[ContentWord] = []
     for word in words:
         if word.is_content and not word.figure and word.follows != "heading":
             run.append(word)
@@ -166,7 +175,7 @@ def subject_of(words: Sequence[Word]) -> list[Word]:
     return run[:SUBJECT_WORDS]
 
 
-def refers_back(words: Sequence[Word]) -> bool:
+def refers_back(words: Sequence[ContentWord]) -> bool:
     opening = [
         word
         for part in parts_of(words)[: 1 + (bool(words) and words[0].plain in grammar.PREPOSITIONS)]

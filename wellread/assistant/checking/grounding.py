@@ -6,19 +6,19 @@ from functools import cached_property
 
 from wellread.assistant.checking.answers import back_short_answer, back_topics, is_short_answer
 from wellread.assistant.checking.arithmetic import Operand
-from wellread.assistant.checking.backing import Judge, Objection
+from wellread.assistant.checking.backing import BackingJudge, Objection
 from wellread.assistant.checking.claims import Claim, claims_in, is_general
 from wellread.assistant.checking.comparing import compare
 from wellread.assistant.checking.conflicts import counted
 from wellread.assistant.checking.crossing import back_across
-from wellread.assistant.checking.evidence import Passage, Statement, subject_of
+from wellread.assistant.checking.evidence import EvidencePassage, Statement, subject_of
 from wellread.assistant.checking.inferring import SecondOpinion
 from wellread.assistant.checking.lexicon import grammar, replies
 from wellread.assistant.checking.likeness import Likeness
-from wellread.assistant.checking.quotations import Quotation, located
+from wellread.assistant.checking.quotations import QuotedSpan, located
 from wellread.assistant.checking.roles import false_cause
 from wellread.assistant.checking.verdicts import Kind
-from wellread.assistant.checking.words import Word, content, keys_of, language_of, read
+from wellread.assistant.checking.words import ContentWord, content, keys_of, language_of, read
 from wellread.assistant.checking.working import Working, is_working_word, recompute
 from wellread.retrieval.analyzer import surface
 
@@ -37,15 +37,20 @@ class Backed:
 
 class Grounds:
     def __init__(
-        self, passages: Sequence[Passage], question: str, likeness: Likeness, opinion: SecondOpinion, is_summary: bool
+        self,
+        passages: Sequence[EvidencePassage],
+        question: str,
+        likeness: Likeness,
+        opinion: SecondOpinion,
+        is_summary: bool,
     ) -> None:
         self._passages, self._likeness, self._opinion = passages, likeness, opinion
         self._question_text = question[-LONGEST_QUESTION:]
         self._question = read(self._question_text, language_of(self._question_text))
-        self._judge = Judge(self._question, likeness, is_summary)
+        self._judge = BackingJudge(self._question, likeness, is_summary)
         self._is_summary = is_summary
-        self._subject: list[Word] = []  # of the last sentence
-        self._lead_in: list[Word] | None = None  # the subject of the list that is under way
+        self._subject: list[ContentWord] = []  # of the last sentence
+        self._lead_in: list[ContentWord] | None = None  # the subject of the list that is under way
         self._operands: list[Operand] = []
         self._has_begun = False
 
@@ -53,15 +58,15 @@ class Grounds:
     def keys(self) -> set[str]:
         return {key for passage in self._passages for key in passage.keys}
 
-    def introduce(self, subject: list[Word]) -> None:
+    def introduce(self, subject: list[ContentWord]) -> None:
         self._lead_in = subject
 
     def back(
         self,
         text: str,
-        words: list[Word],
+        words: list[ContentWord],
         language: str,
-        quotations: Sequence[Quotation],
+        quotations: Sequence[QuotedSpan],
         cited: Sequence[int],
         says_yes: bool | None,
         is_item: bool,
@@ -96,7 +101,7 @@ class Grounds:
             self._remember(words, backed, text.rstrip().endswith(":"), is_item)
         return backed
 
-    def _nearest(self, words: Sequence[Word], cited: Sequence[int]) -> list[Passage]:
+    def _nearest(self, words: Sequence[ContentWord], cited: Sequence[int]) -> list[EvidencePassage]:
         """The cited passages first."""
         ranked = sorted(
             self._passages,
@@ -107,7 +112,9 @@ class Grounds:
         )
         return ranked[: len(set(cited)) + PASSAGES_READ]
 
-    def _without_givens(self, words: list[Word], passages: Sequence[Passage], says_yes: bool | None) -> list[Word]:
+    def _without_givens(
+        self, words: list[ContentWord], passages: Sequence[EvidencePassage], says_yes: bool | None
+    ) -> list[ContentWord]:
         """Drops a figure of the question that is denied ("not 900") or only sets the case ("for 50 loaves, ...")."""
         said, is_open = keys_of(words), not replies.YES_OR_NO_QUESTION.match(self._question_text)
         nearby = [each for passage in passages for each in passage.statements if each.keys & said]
@@ -130,10 +137,10 @@ class Grounds:
     def _claimed(
         self,
         text: str,
-        words: list[Word],
-        subject: list[Word],
+        words: list[ContentWord],
+        subject: list[ContentWord],
         language: str,
-        passages: Sequence[Passage],
+        passages: Sequence[EvidencePassage],
         cited: Sequence[int],
     ) -> Backed | Objection:
         if verbatim := self._verbatim(text, words, passages):
@@ -164,7 +171,9 @@ class Grounds:
             return self._across(words, claims, foreign)
         return backed
 
-    def _across(self, words: list[Word], claims: Sequence[Claim], foreign: Sequence[Passage]) -> Backed | Objection:
+    def _across(
+        self, words: list[ContentWord], claims: Sequence[Claim], foreign: Sequence[EvidencePassage]
+    ) -> Backed | Objection:
         """The sentence as a whole, or else clause by clause, since it may join two of the source's."""
         whole = back_across(Claim(words), foreign, self._likeness)
         if not isinstance(whole, Objection):
@@ -180,9 +189,9 @@ class Grounds:
     def _reviewed(
         self,
         text: str,
-        words: list[Word],
+        words: list[ContentWord],
         claims: Sequence[Claim],
-        passages: Sequence[Passage],
+        passages: Sequence[EvidencePassage],
         cited: Sequence[int],
         found: Backed | Objection,
         is_item: bool,
@@ -203,7 +212,7 @@ class Grounds:
                 return Backed(backing)
         return found
 
-    def _verbatim(self, text: str, words: list[Word], passages: Sequence[Passage]) -> Backed | None:
+    def _verbatim(self, text: str, words: list[ContentWord], passages: Sequence[EvidencePassage]) -> Backed | None:
         """A whole sentence of a passage. A part of one may have lost its condition or its negation."""
         said = surface(text)
         for passage in (each for each in passages if words and said in each.surface):
@@ -213,7 +222,9 @@ class Grounds:
                     return Backed([(words[0].start, statement)])
         return None
 
-    def _each(self, claims: Sequence[Claim], passages: Sequence[Passage], cited: Sequence[int]) -> Backed | Objection:
+    def _each(
+        self, claims: Sequence[Claim], passages: Sequence[EvidencePassage], cited: Sequence[int]
+    ) -> Backed | Objection:
         backed, last = Backed(), None
         for claim in claims:
             if not claim.content:
@@ -226,7 +237,12 @@ class Grounds:
         return backed if backed.statements else Objection("The sentence says nothing that a passage could back.")
 
     def _worked_out(
-        self, text: str, words: list[Word], claims: Sequence[Claim], passages: Sequence[Passage], cited: Sequence[int]
+        self,
+        text: str,
+        words: list[ContentWord],
+        claims: Sequence[Claim],
+        passages: Sequence[EvidencePassage],
+        cited: Sequence[int],
     ) -> Backed | Objection | None:
         if sum(bool(word.figure) for word in [*words, *self._question]) > MOST_FIGURES:
             return None
@@ -292,7 +308,7 @@ class Grounds:
             return Objection(f"By passage [{statements[0].passage.source.n}] the answer is {'yes' if holds else 'no'}.")
         return Backed([(0, statement) for statement in statements]) if is_alone else None
 
-    def _remember(self, words: Sequence[Word], backed: Backed, is_lead_in: bool, is_item: bool) -> None:
+    def _remember(self, words: Sequence[ContentWord], backed: Backed, is_lead_in: bool, is_item: bool) -> None:
         self._has_begun = True
         claims = claims_in(words, self._subject)
         self._subject = claims[0].subject if claims else self._subject
@@ -309,13 +325,15 @@ class Grounds:
         self._operands = [*self._operands, *backed.results][-EARLIER_FIGURES:]
 
 
-def _as_sentence(text: str, words: Sequence[Word]) -> str:
+def _as_sentence(text: str, words: Sequence[ContentWord]) -> str:
     """The text from its first word that claims something to its last."""
     sentence = " ".join(text[words[0].start : words[-1].end].split()) if words else ""
     return f"{sentence[:1].upper()}{sentence[1:]}."
 
 
-def _overreach(words: Sequence[Word], language: str, backing: Sequence[tuple[int, Statement]]) -> Objection | None:
+def _overreach(
+    words: Sequence[ContentWord], language: str, backing: Sequence[tuple[int, Statement]]
+) -> Objection | None:
     """What is wrong with a sentence as a whole, although each of its clauses found backing."""
     statements = [statement for _, statement in backing]
     comparison = all(each.cells for each in statements) and compare(words, statements[0].passage.statements)

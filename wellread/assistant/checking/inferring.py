@@ -6,7 +6,7 @@ from typing import Protocol
 from wellread.assistant.checking.backing import Objection, fit, has_name
 from wellread.assistant.checking.claims import Claim
 from wellread.assistant.checking.conflicts import misplaced_figure
-from wellread.assistant.checking.evidence import Passage, Statement
+from wellread.assistant.checking.evidence import EvidencePassage, Statement
 from wellread.errors import ModelError
 from wellread.ingest.blocks import labelled_cells
 from wellread.retrieval.analyzer import surface
@@ -29,7 +29,7 @@ class SecondOpinion:
         self.notice: str | None = None
 
     def overrule(
-        self, sentence: str, claims: Sequence[Claim], passages: Sequence[Passage], objection: Objection
+        self, sentence: str, claims: Sequence[Claim], passages: Sequence[EvidencePassage], objection: Objection
     ) -> Backing | None:
         """Backing in these passages for a sentence that the rules stopped, if it clearly follows from them."""
         statements = [statement for passage in passages if _is_readable(passage) for statement in passage.statements]
@@ -70,7 +70,7 @@ class SecondOpinion:
                 yield inference
 
 
-def _is_readable(passage: Passage) -> bool:
+def _is_readable(passage: EvidencePassage) -> bool:
     return passage.source.kind != "code" and passage.language == "en"
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import regex
 
-from wellread.assistant.checking.evidence import Passage, Statement
+from wellread.assistant.checking.evidence import EvidencePassage, Statement
 from wellread.assistant.checking.markers import CODE, QUOTATION
 from wellread.ingest.blocks import labelled_cells
 from wellread.retrieval.analyzer import surface
@@ -16,7 +16,7 @@ _FENCE_LINE = regex.compile(r"(?m)^\s*(?:```|~~~).*$")
 
 
 @dataclass(frozen=True)
-class Quotation:
+class QuotedSpan:
     start: int
     end: int
     text: str
@@ -37,7 +37,7 @@ class Quotation:
             at += len(fragment) - 1
         return True
 
-    def statements(self, passage: Passage) -> list[Statement]:
+    def statements(self, passage: EvidencePassage) -> list[Statement]:
         """The shortest run of the passage's statements that holds it."""
         source, run = passage.source, passage.statements
         if source.kind == "table":  # a row may be quoted with the names of its columns
@@ -53,15 +53,15 @@ class Quotation:
         return run
 
 
-def quotations_in(text: str) -> Iterator[Quotation]:
+def quotations_in(text: str) -> Iterator[QuotedSpan]:
     for found in _VERBATIM.finditer(text):
         inner = _FENCE_LINE.sub("", found[0]) if "\n" in found[0] and found["code"] else found[0]
-        quotation = Quotation(*found.span(), inner.strip("`") if found["code"] else inner[1:-1], bool(found["code"]))
+        quotation = QuotedSpan(*found.span(), inner.strip("`") if found["code"] else inner[1:-1], bool(found["code"]))
         if quotation.fragments:
             yield quotation
 
 
-def located(quotation: Quotation, passages: Sequence[Passage]) -> list[Statement]:
+def located(quotation: QuotedSpan, passages: Sequence[EvidencePassage]) -> list[Statement]:
     return next(filter(None, map(quotation.statements, passages)), [])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from wellread.assistant.checking.claims import Claim, is_general
 from wellread.assistant.checking.evidence import Statement, subject_of
 from wellread.assistant.checking.lexicon import grammar
-from wellread.assistant.checking.words import STAND_INS, Word, content, is_verb
+from wellread.assistant.checking.words import STAND_INS, ContentWord, content, is_verb
 
 
 def miscast(claim: Claim, statement: Statement) -> str | None:
@@ -20,7 +20,7 @@ def miscast(claim: Claim, statement: Statement) -> str | None:
     return None
 
 
-def _error(verb: Word, twin: Word, claim: Claim, statement: Statement) -> str | None:
+def _error(verb: ContentWord, twin: ContentWord, claim: Claim, statement: Statement) -> str | None:
     (doer, done, rest), (their_doer, their_done, their_rest) = _sides(verb, claim.words), _sides(twin, statement.words)
     if _share(doer, their_done + their_rest) and _share(done + rest, their_doer) and not _share(doer, their_doer):
         return f"has “{doer[-1].text}” and “{their_doer[-1].text}” the other way round"
@@ -41,7 +41,9 @@ def _error(verb: Word, twin: Word, claim: Claim, statement: Statement) -> str | 
     return None
 
 
-def _sides(verb: Word, words: Sequence[Word]) -> tuple[list[Word], list[Word], list[Word]]:
+def _sides(
+    verb: ContentWord, words: Sequence[ContentWord]
+) -> tuple[list[ContentWord], list[ContentWord], list[ContentWord]]:
     """Who acts, what is acted on, and what else follows. A side is empty where it is unsaid or unclear."""
     at = words.index(verb)
     before = [word for word in words[:at] if word.part == verb.part]
@@ -66,15 +68,15 @@ def _sides(verb: Word, words: Sequence[Word]) -> tuple[list[Word], list[Word], l
     return _telling(before), _telling(after[:end]), _telling(after[end:])
 
 
-def _telling(words: Sequence[Word]) -> list[Word]:
+def _telling(words: Sequence[ContentWord]) -> list[ContentWord]:
     return [word for word in content(words) if not is_general(word) and not word.stems & STAND_INS]
 
 
-def _share(mine: Sequence[Word], theirs: Sequence[Word], exactly: bool = False) -> bool:
+def _share(mine: Sequence[ContentWord], theirs: Sequence[ContentWord], exactly: bool = False) -> bool:
     return any(word.stems & other.stems if exactly else word.matches(other) for word in mine for other in theirs)
 
 
-def false_cause(words: Sequence[Word], backing: Sequence[tuple[int, Statement]]) -> str | None:
+def false_cause(words: Sequence[ContentWord], backing: Sequence[tuple[int, Statement]]) -> str | None:
     """A "because" may not join two statements that the passages leave unconnected."""
     link = next((word for word in words[1:] if word.plain == "because"), None)
     effects = [each for start, each in backing if link and start < link.start][-1:]

@@ -3,7 +3,7 @@
 import regex
 
 from wellread.assistant.checking.markers import MARKER
-from wellread.ingest.sentences import sentence_spans
+from wellread.splitting import sentence_spans
 
 LONGEST_QUOTATION = 1000  # characters; beyond that an opening mark is taken for a stray one
 _STOPS = ".!?…؟।。！？"

@@ -7,7 +7,7 @@ Kind = Literal["cited", "computed", "social", "conversation", "unchecked", "decl
 
 
 @dataclass(frozen=True)
-class Source:
+class SentenceSource:
     n: int
     text: str
     context: str  # file name, title and headings, which a sentence may also draw on

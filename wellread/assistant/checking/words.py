@@ -23,7 +23,7 @@ LONGEST_ITEM = 2  # content words; a longer part of a sentence is a clause and n
 
 
 @dataclass(slots=True, eq=False)
-class Word:
+class ContentWord:
     text: str
     start: int
     plain: str
@@ -40,7 +40,7 @@ class Word:
     def end(self) -> int:
         return self.start + len(self.text)
 
-    def matches(self, source: "Word") -> bool:
+    def matches(self, source: "ContentWord") -> bool:
         if self.figure or source.figure:
             if (
                 source.figure
@@ -79,15 +79,15 @@ def keys_in(text: str) -> set[str]:
     return {key for token in {found[0] for found in _TOKEN.finditer(text)} for key in _stems_and_keys(fold(token))[1]}
 
 
-def keys_of(words: Iterable[Word]) -> set[str]:
+def keys_of(words: Iterable[ContentWord]) -> set[str]:
     return {key for word in words if word.is_content for key in word.keys}
 
 
-def content(words: Iterable[Word]) -> list[Word]:
+def content(words: Iterable[ContentWord]) -> list[ContentWord]:
     return [word for word in words if word.is_content]
 
 
-def is_verb(word: Word, words: Sequence[Word]) -> bool:
+def is_verb(word: ContentWord, words: Sequence[ContentWord]) -> bool:
     """A guess from English endings and neighbours, since no tagger is at hand."""
     at = words.index(word)
     if word.figure or word.is_name or word.follows in grammar.ARTICLES | grammar.PREPOSITIONS:
@@ -103,15 +103,15 @@ def is_verb(word: Word, words: Sequence[Word]) -> bool:
     return agrees and not has_verb and not is_verb(before[-1], words)
 
 
-def _is_past(word: Word) -> bool:
+def _is_past(word: ContentWord) -> bool:
     return word.plain.endswith("ed") or word.plain in meanings.IRREGULAR
 
 
-def wording_of(words: Iterable[Word]) -> str:
+def wording_of(words: Iterable[ContentWord]) -> str:
     return " ".join(word.text for word in words)
 
 
-def parts_of(words: Sequence[Word]) -> list[list[Word]]:
+def parts_of(words: Sequence[ContentWord]) -> list[list[ContentWord]]:
     return [list(part) for _, part in groupby(words, key=lambda word: word.part)]
 
 
@@ -129,16 +129,16 @@ def language_of(text: str, otherwise: str = "en") -> str:
     return max(votes, key=lambda name: (votes[name], name == otherwise, name == "en"))
 
 
-def read(text: str, language: str) -> list[Word]:
+def read(text: str, language: str) -> list[ContentWord]:
     figures = figures_in(text)
-    words: list[Word] = []
+    words: list[ContentWord] = []
     part, follows, done = 0, "", 0
     for figure in [*figures, None]:
         for found in _TOKEN.finditer(text, done, max(done, figure.start) if figure else len(text)):
             plain = "not" if found["denial"] else fold(found[0]).strip()
             part += bool(found["pause"]) or plain in grammar.JOINERS or plain in grammar.CLAUSE_OPENERS
             if not found["pause"]:
-                word = Word(found[0], found.start(), plain, *_stems_and_keys(plain), part=part, follows=follows)
+                word = ContentWord(found[0], found.start(), plain, *_stems_and_keys(plain), part=part, follows=follows)
                 word.is_content = not _is_grammar(word, language, is_first=not words)
                 is_capital = word.text[0].isupper() and language != "de" and bool(words) and follows not in ":|-"
                 word.is_name = word.is_content and (is_capital or _is_code(word.text))
@@ -146,7 +146,7 @@ def read(text: str, language: str) -> list[Word]:
             follows = plain
         if figure:
             written = text[figure.start : figure.end]
-            words.append(Word(written, figure.start, fold(written), figure=figure, part=part, follows=follows))
+            words.append(ContentWord(written, figure.start, fold(written), figure=figure, part=part, follows=follows))
             follows, done = "#", figure.end
     _mark_denials(words)
     return words
@@ -156,14 +156,14 @@ def _is_code(text: str) -> bool:
     return (len(text) > 1 and text.isupper()) or any(map(str.isdigit, text))
 
 
-def _is_grammar(word: Word, language: str, is_first: bool) -> bool:
+def _is_grammar(word: ContentWord, language: str, is_first: bool) -> bool:
     if word.text.isupper() and not is_first and word.text not in ("I", "NOT", "S"):
         return False  # IT, WHO, plan A
     lists = grammar.FUNCTION_WORDS[language], grammar.NEGATORS, grammar.JOINERS, grammar.CLAUSE_OPENERS
     return " " in word.plain or any(word.plain in listed for listed in lists)
 
 
-def _mark_denials(words: list[Word]) -> None:
+def _mark_denials(words: list[ContentWord]) -> None:
     is_denied = False
     for part in parts_of(words):
         opener = part[0]

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from wellread.assistant.checking.arithmetic import MOST_OPERANDS, Operand, Outcome, counts, outcomes, written_out
+from wellread.assistant.checking.arithmetic import (
+    MOST_OPERANDS,
+    ArithmeticOutcome,
+    Operand,
+    counts,
+    outcomes,
+    written_out,
+)
 from wellread.assistant.checking.backing import Objection
 from wellread.assistant.checking.claims import is_general
 from wellread.assistant.checking.conflicts import counted
 from wellread.assistant.checking.evidence import Statement
 from wellread.assistant.checking.lexicon import measures, sums
-from wellread.assistant.checking.words import Word, content, keys_of, stems_of, wording_of
+from wellread.assistant.checking.words import ContentWord, content, keys_of, stems_of, wording_of
 
 _WORKING = stems_of(sums.WORKING)
 LARGEST_COUNT, LARGEST_FACTOR = 50, 366
@@ -18,21 +25,21 @@ LARGEST_COUNT, LARGEST_FACTOR = 50, 366
 @dataclass
 class Working:
     statements: list[Statement] = field(default_factory=list)
-    settled: list[Word] = field(default_factory=list)  # figures that need no passage of their own
+    settled: list[ContentWord] = field(default_factory=list)  # figures that need no passage of their own
     results: list[Operand] = field(default_factory=list)
 
 
-def is_working_word(word: Word) -> bool:
+def is_working_word(word: ContentWord) -> bool:
     return not word.is_name and (word.plain in sums.COMPARISONS or not word.stems.isdisjoint(_WORKING))
 
 
 def recompute(
-    words: Sequence[Word],
-    question: Sequence[Word],
+    words: Sequence[ContentWord],
+    question: Sequence[ContentWord],
     text: str,
     statements: Sequence[Statement],
     earlier: Sequence[Operand],
-    suspect: Word | None = None,
+    suspect: ContentWord | None = None,
 ) -> Working | Objection | None:
     """None if the sentence works nothing out. `suspect` may be a result although a passage happens to have it."""
     working, shown, unknown = Working(), [], []
@@ -66,7 +73,7 @@ def recompute(
         pools = [*_implied(word.figure.unit, words, question, statements), earlier]
         own, context = [*shown, *working.results], [*words, *question]
         is_sourced = any(each.statements for each in own)
-        tried = [Outcome(value, (*own, *premises.values())) for value in formulas if is_sourced]
+        tried = [ArithmeticOutcome(value, (*own, *premises.values())) for value in formulas if is_sourced]
         if supposed := [each for other, each in premises.items() if other.start < word.start]:
             tried += _tried(word, own, [*given, *supposed], pools, wording, context)
         tried += _tried(word, own, given, pools, wording, context)
@@ -84,7 +91,7 @@ def recompute(
     return working if all(word in working.settled for word in unknown) else None
 
 
-def _is_premise(word: Word, words: Sequence[Word], has_formula: bool) -> bool:
+def _is_premise(word: ContentWord, words: Sequence[ContentWord], has_formula: bool) -> bool:
     """The case that is worked out, as in "Four nights would cost" or "for 3 people". It claims nothing itself."""
     assert word.figure
     is_count = word.figure.values[0] % 1 == 0 and measures.SIZES.get(word.figure.unit, ("",))[0] != "money"
@@ -93,13 +100,13 @@ def _is_premise(word: Word, words: Sequence[Word], has_formula: bool) -> bool:
     return is_count and (is_factor or is_supposed or word.follows in ("", "for", "with", "over", "a"))
 
 
-def _counts_operands(word: Word, outcome: Outcome) -> bool:
+def _counts_operands(word: ContentWord, outcome: ArithmeticOutcome) -> bool:
     """As in "the two budgets"."""
     is_definite = word.follows in ("the", "all", "these")
     return is_definite and bool(word.figure and word.figure.values == (len(outcome.operands),))
 
 
-def _miscalculated(word: Word, tried: Sequence[Outcome], shown: Sequence[Operand]) -> Objection:
+def _miscalculated(word: ContentWord, tried: Sequence[ArithmeticOutcome], shown: Sequence[Operand]) -> Objection:
     """A value is suggested only from operands that the answer has shown, since others are a guess."""
     sure = [each for each in tried if all(operand in shown for operand in each.operands)]
     if len({round(each.value, 2) for each in sure}) != 1:
@@ -110,13 +117,13 @@ def _miscalculated(word: Word, tried: Sequence[Outcome], shown: Sequence[Operand
 
 
 def _tried(
-    result: Word,
+    result: ContentWord,
     shown: Sequence[Operand],
     given: Sequence[Operand],
     pools: Sequence[Sequence[Operand]],
     wording: str,
-    words: Sequence[Word],
-) -> list[Outcome]:
+    words: Sequence[ContentWord],
+) -> list[ArithmeticOutcome]:
     """The operands that the sentence shows are used alone if they come to anything."""
     assert result.figure
     tried = outcomes(result.figure, shown, wording, words)
@@ -132,7 +139,7 @@ def _tried(
 
 
 def _implied(
-    unit: str, words: Sequence[Word], question: Sequence[Word], statements: Sequence[Statement]
+    unit: str, words: Sequence[ContentWord], question: Sequence[ContentWord], statements: Sequence[Statement]
 ) -> list[list[Operand]]:
     """The sets of operands that a sentence may mean without showing them."""
     figures = [(word, each) for each in statements for word in each.figures if word.follows != "heading"]
@@ -154,7 +161,9 @@ def _implied(
     return [[Operand(word.figure, (each,)) for word, each in pool if word.figure] for pool in pools]
 
 
-def _named(telling: Sequence[Word], figures: Sequence[tuple[Word, Statement]]) -> list[tuple[Word, Statement]]:
+def _named(
+    telling: Sequence[ContentWord], figures: Sequence[tuple[ContentWord, Statement]]
+) -> list[tuple[ContentWord, Statement]]:
     """Picks figures by the words beside them, each word naming one figure at most."""
     labels = {
         (figure, home): [
@@ -162,7 +171,7 @@ def _named(telling: Sequence[Word], figures: Sequence[tuple[Word, Statement]]) -
         ]
         for figure, home in figures
     }
-    chosen: list[tuple[Word, Statement]] = []
+    chosen: list[tuple[ContentWord, Statement]] = []
     left = list(telling)
     while labels and len(chosen) < MOST_OPERANDS:
         best = max(labels, key=lambda each: (_fit(left, labels[each]), _fit(telling, labels[each])))
@@ -173,5 +182,5 @@ def _named(telling: Sequence[Word], figures: Sequence[tuple[Word, Statement]]) -
     return chosen
 
 
-def _fit(words: Sequence[Word], label: Sequence[Word]) -> int:
+def _fit(words: Sequence[ContentWord], label: Sequence[ContentWord]) -> int:
     return sum(any(word.stems & other.stems for other in label) for word in words)

@@ -15,7 +15,7 @@ from wellread.ingest.readers.ocr_tables import tables_among
 from wellread.ingest.readers.source import OCR, Source
 from wellread.ingest.readers.table_heads import Rows, has_amounts, headed, without_header
 from wellread.ingest.readers.tesseract import Word
-from wellread.settings import Reading
+from wellread.settings import ReaderSettings
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -59,7 +59,7 @@ class Recognised:
     is_doubtful: bool = False
 
 
-def languages(settings: Reading) -> tuple[str, ...]:
+def languages(settings: ReaderSettings) -> tuple[str, ...]:
     """What OCR would use now. Named languages count only once they are installed."""
     installed = tesseract.models() if settings.ocr else ()
     if named := _named(settings):
@@ -117,7 +117,7 @@ def _with_tables(words: list[Word], paragraphs: list[list[Word]]) -> Iterator[st
             yield rows
 
 
-def _named(settings: Reading) -> list[str]:
+def _named(settings: ReaderSettings) -> list[str]:
     return [name for written in settings.ocr_languages for name in re.split(r"[+\s]+", written) if name]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from wellread.decoding import SNIFF_BYTES, clean
 from wellread.errors import UnreadableError
-from wellread.ingest import secrets, skipping
+from wellread.ingest import scan, secrets
 from wellread.ingest.blocks import Block, Document
 from wellread.ingest.readers import suffix_of
 from wellread.ingest.readers.choosing import read_any, secrets_in
@@ -62,8 +62,8 @@ def label_of(name: str) -> str:
 def is_left_out(name: str) -> bool:
     """Without a word. A hidden file of secrets is left out later, and named."""
     parts = [part for part in name.replace("\\", "/").split("/") if part.strip(".")]
-    reasons = set(filter(None, map(skipping.reason_by_name, parts)))
-    return bool(reasons) and not (reasons == {skipping.HIDDEN} and secrets.reason_by_path("/".join(parts)))
+    reasons = set(filter(None, map(scan.reason_by_name, parts)))
+    return bool(reasons) and not (reasons == {scan.HIDDEN} and secrets.reason_by_path("/".join(parts)))
 
 
 def summarised(warnings: Sequence[str]) -> list[str]:

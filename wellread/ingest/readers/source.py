@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from wellread.errors import UnreadableError
-from wellread.settings import Reading
+from wellread.settings import ReaderSettings
 
 OCR, READER, PLUGINS = "ocr", "reader:", "plugins"  # what a file can rely on, beside a setting
 
@@ -33,7 +33,7 @@ class Source:
 
     data: bytes = field(repr=False)
     suffix: str = ""
-    settings: Reading = field(default_factory=Reading)
+    settings: ReaderSettings = field(default_factory=ReaderSettings)
     depth: int = 0  # how many archives and messages it lies in
     tally: Tally = field(default_factory=Tally)
 

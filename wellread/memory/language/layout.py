@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from wellread.ingest.sentences import Span
 from wellread.memory.language.dates import period_in
+from wellread.splitting import Span
 
 _FIRST_PERSON = re.compile(r"\bI\b|^i\b|(?i:\b(?:me|my|myself|we|our|ich|mich|mein\w*|je|yo|я)\b|\bj')|[我私]")
 _POINTS = re.compile(r"(?i)\b(?:this|these|above|below|he|she|his|her)\b")
@@ -32,7 +32,7 @@ MOST_LEADS = 20  # colons that are looked at
 
 
 @dataclass(frozen=True)
-class Part:
+class LayoutPart:
     """A sentence, as it reads on its own."""
 
     start: int
@@ -50,7 +50,7 @@ class Part:
         return self.is_to_be_kept or bool(_FIRST_PERSON.search(self.core))
 
 
-def material_in(text: str, parts: Sequence[Part]) -> Span | None:
+def material_in(text: str, parts: Sequence[LayoutPart]) -> Span | None:
     """It includes a template's own instructions. What stands before and after it is the sender's."""
     if not (parts := [each for each in parts if each.core]):
         return None
@@ -70,7 +70,7 @@ def _points(words: str) -> bool:
 class _Layout:
     """Each of the five tests gives the places at which material begins."""
 
-    def __init__(self, text: str, parts: Sequence[Part]) -> None:
+    def __init__(self, text: str, parts: Sequence[LayoutPart]) -> None:
         self._text, self._parts, self._starts = text, parts, [each.start for each in parts]
         opening = replace(parts[0], core=_COLON.split(parts[0].core)[0])
         self._opens_personally = opening.is_to_be_kept or (opening.is_personal and not opening.is_task)
@@ -131,12 +131,12 @@ class _Layout:
             if colon and not part.is_to_be_kept and self._hands_over(part, colon):
                 yield colon.end()
 
-    def _hands_over(self, part: Part, colon: re.Match[str]) -> bool:
+    def _hands_over(self, part: LayoutPart, colon: re.Match[str]) -> bool:
         text = self._text
         lead, rest = _COLON.split(f"{part.core} ")[0], text[colon.end() :]
         tail, later = text[colon.end() : part.end].strip(), list(self._within(part.end, len(text)))
         if _FIRST_PERSON.match(tail) and not tail.endswith("?"):
-            later.insert(0, Part(colon.end(), part.end, tail, "statement", is_to_be_kept=False))
+            later.insert(0, LayoutPart(colon.end(), part.end, tail, "statement", is_to_be_kept=False))
         told = [each for each in later if not each.is_task]
         if not lead or not told or _OF_ONESELF.search(lead):
             return False
@@ -163,10 +163,10 @@ class _Layout:
             blocks = blocks[1:]  # a greeting
         first, last = blocks[0], blocks[-1]
 
-        def told(some: Sequence[Sequence[Part]]) -> int:
+        def told(some: Sequence[Sequence[LayoutPart]]) -> int:
             return sum(not each.is_task for block in some for each in block)
 
-        def points(part: Part) -> bool:
+        def points(part: LayoutPart) -> bool:
             return part.is_task and not part.is_to_be_kept and _points(part.core)
 
         is_order = first[0].mood == "request" and not first[0].is_personal
@@ -217,5 +217,5 @@ class _Layout:
     def _opens_a_line(self, label: re.Match[str]) -> bool:
         return not label.start() or self._text[label.start() - 1] == "\n"
 
-    def _within(self, start: int, end: int) -> Sequence[Part]:
+    def _within(self, start: int, end: int) -> Sequence[LayoutPart]:
         return self._parts[bisect_left(self._starts, start) : bisect_left(self._starts, end)]

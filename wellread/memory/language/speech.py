@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, cast
 
-from wellread.ingest.sentences import Span, sentence_spans, trimmed
-from wellread.memory.language.layout import Part, material_in
+from wellread.memory.language.layout import LayoutPart, material_in
+from wellread.splitting import Span, sentence_spans, trimmed
 
 # "pasted" is someone else's text; a "fragment" has no verb that we know, as a search for keywords has none.
 Mood = Literal["statement", "question", "request", "supposition", "pasted", "fragment"]
@@ -175,9 +175,9 @@ def sentences(text: str) -> list[Sentence]:
     return found
 
 
-def _part(text: str, start: int, end: int) -> Part:
+def _part(text: str, start: int, end: int) -> LayoutPart:
     core = core_of(text[start:end])
-    return Part(start, end, core, _mood(core), bool(REMEMBER.match(core) or FROM_NOW_ON.match(core)))
+    return LayoutPart(start, end, core, _mood(core), bool(REMEMBER.match(core) or FROM_NOW_ON.match(core)))
 
 
 def _without_layout(quoted: re.Match[str]) -> str:
@@ -185,7 +185,7 @@ def _without_layout(quoted: re.Match[str]) -> str:
     return quoted[0] if quoted[0] == '""' else re.sub(r'[^"]', "x", quoted[0])
 
 
-def _cut_at(text: str, parts: list[Part], places: Span) -> Iterator[Part]:
+def _cut_at(text: str, parts: list[LayoutPart], places: Span) -> Iterator[LayoutPart]:
     for part in parts:
         if inner := [each for each in places if part.start < each < part.end]:
             spans = (trimmed(text, *span) for span in pairwise([part.start, *inner, part.end]))

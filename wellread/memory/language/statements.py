@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from wellread.ingest.sentences import Span
 from wellread.memory.language import forms
 from wellread.memory.language.dates import period_in
 from wellread.memory.language.speech import LONGEST_PERSONAL, REMEMBER, Sentence, core_of, sentences
 from wellread.memory.language.wording import gist, is_denial
 from wellread.redaction import MARK
+from wellread.splitting import Span
 
 _JOINT = re.compile(r",? (?:and|but|so) |; | [-–—] |, (?=(?i:i|my|we|our|the) )")
 
 
 @dataclass(frozen=True)
-class Claim:
+class FactClaim:
     """Claims in one slot exclude each other. A slot that names its value, as "likes:tea" does, has one claim's room."""
 
     text: str
@@ -30,8 +30,8 @@ class Claim:
     only_updates: bool = False  # too vague for a new fact, but it may replace one that the user asked to keep
 
 
-def claims_in(parsed: Sequence[Sentence], said: float) -> list[Claim]:
-    found: list[Claim] = []
+def claims_in(parsed: Sequence[Sentence], said: float) -> list[FactClaim]:
+    found: list[FactClaim] = []
     for sentence in parsed:
         if sentence.mood != "statement" or MARK in sentence.text:
             continue
@@ -58,7 +58,7 @@ def stands_alone(clause: str) -> bool:
     return not leans and all(each.mood == "statement" for each in sentences(clause.rstrip(".") + "."))
 
 
-def claims_of(text: str, said: float) -> list[Claim]:
+def claims_of(text: str, said: float) -> list[FactClaim]:
     """For a text that is to be kept whatever it says. The rules only find its slot, so none of its words are lost.
 
     What it says besides a fact that can be superseded becomes a claim of its own, and so outlasts that fact.
@@ -73,7 +73,7 @@ def claims_of(text: str, said: float) -> list[Claim]:
     return apart if is_replaceable and not forms.REPORTS.search(text) else _kept_whole(text, said)
 
 
-def _kept_whole(text: str, said: float) -> list[Claim]:
+def _kept_whole(text: str, said: float) -> list[FactClaim]:
     text = " ".join(text.split()).rstrip("?")
     worded = text[:1].upper() + text[1:] + ("." if text[-1:].isalnum() else "")
     core, expires = core_of(text), None
@@ -86,14 +86,14 @@ def _kept_whole(text: str, said: float) -> list[Claim]:
         return [replace(known[0], text=worded, quote=text, expires=expires)]
     when = forms.ENDS_IN_A_TIME.search(core)  # a note with another day or hour replaces the one before
     slot = "said:" + (" ".join(gist(core[: when.start()] + " time" if when else core)) or core)
-    return [Claim(worded, slot, when["time"] if when else "", denies=is_denial(core), quote=text, expires=expires)]
+    return [FactClaim(worded, slot, when["time"] if when else "", denies=is_denial(core), quote=text, expires=expires)]
 
 
 def _verbatim(clause: str, sentence: str) -> str:
     return clause if clause in sentence else sentence
 
 
-def _plain(core: str, said: float) -> Iterator[Claim]:
+def _plain(core: str, said: float) -> Iterator[FactClaim]:
     for clause in forms.CLAUSE.split(core):
         if forms.REPORTS.search(clause):
             return  # what follows may be someone else's words
@@ -106,7 +106,7 @@ def _plain(core: str, said: float) -> Iterator[Claim]:
             yield replace(claim, quote=clause, since=since)
 
 
-def _of_oneself(clause: str) -> Iterator[Claim]:
+def _of_oneself(clause: str) -> Iterator[FactClaim]:
     clause = re.sub(r"(?i)^my home is (?:now )?in ", "I live in ", clause)
     opening = re.match(r"(?i)i(?P<short>'m|'ve|m)? |we(?:'ve)? (?=(?:\w+ )?(?:moved|live) )", clause)
     if not opening:
@@ -152,19 +152,19 @@ def _each(listed: str, is_list: bool) -> list[str]:
     return parts if is_list and all(len(part.split()) <= 2 for part in parts) else [listed]
 
 
-def _claim(form: forms.Form, value: str, denies: bool) -> Claim:
+def _claim(form: forms.Form, value: str, denies: bool) -> FactClaim:
     verb = (
         (re.sub("^am", "am not", form.says) if form.says.startswith("am") else f"do not {form.says}")
         if denies
         else form.says
     )
     slot = f"{form.slot}:{' '.join(sorted(gist(value)))}" if form.coexists else form.slot
-    return Claim(
+    return FactClaim(
         f"I {verb.replace(':', ' in' if value.isdigit() else ' on')} {value}.", slot, value, form.topic, denies
     )
 
 
-def _of_a_thing(clause: str, *, is_asked_for: bool) -> Iterator[Claim]:
+def _of_a_thing(clause: str, *, is_asked_for: bool) -> Iterator[FactClaim]:
     if turned := forms.IS_MY.fullmatch(clause):
         clause = f"my {turned['what']} is {turned['value']}" if not forms.VAGUE.match(clause) else ""
     found = forms.MY.fullmatch(clause)
@@ -188,7 +188,7 @@ def _of_a_thing(clause: str, *, is_asked_for: bool) -> Iterator[Claim]:
         noun = "hobby" if what.lower() == "hobbies" else what
         text = f"{whose.capitalize()} {noun} is {'not ' if found['not'] else ''}{each}."
         own_slot = f"{slot}:{each.lower()}" if several else slot
-        yield Claim(
+        yield FactClaim(
             text, own_slot, each, forms.TOPICS.get(gist(what), ""), denies=bool(found["not"]), only_updates=only_updates
         )
 

@@ -3,7 +3,7 @@
 import re
 
 from wellread.retrieval import analyzer
-from wellread.retrieval.stopwords import ENGLISH
+from wellread.retrieval.analyzer import ENGLISH
 
 _DENIES = re.compile(r"(?i)\b(?:not|no|never|without|avoid|stop(?:ped)?|quit|gave up|cannot|dont)\b|n['’]t\b")
 _EMPHASIS = "always please ever all every make sure just only now s t don doesn longer anymore must"

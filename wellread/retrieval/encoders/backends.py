@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wellread.errors import ModelError
-from wellread.retrieval.encoders.cache import NETWORK_FILE, Manifest, Role, ensure_converted
+from wellread.retrieval.encoders.cache import NETWORK_FILE, ModelManifest, Role, ensure_converted
 from wellread.retrieval.encoders.probes import PROBES, disagreement
 from wellread.retrieval.encoders.reference import Reference
 from wellread.retrieval.encoders.tokens import Input, Tokens
@@ -25,7 +25,7 @@ Floats = NDArray[np.float32]
 
 
 class Backend(Protocol):
-    manifest: Manifest
+    manifest: ModelManifest
     tokens: Tokens
     batch_size: int
 
@@ -36,7 +36,7 @@ class Backend(Protocol):
 class OnnxBackend:
     batch_size = 1  # unpadded sequences, one single-threaded call per core, beat batches
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: ModelManifest) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import
         import onnxruntime
 
@@ -65,7 +65,7 @@ class OnnxBackend:
 class ReferenceBackend:
     batch_size = 64
 
-    def __init__(self, folder: Path, manifest: Manifest, device: str) -> None:
+    def __init__(self, folder: Path, manifest: ModelManifest, device: str) -> None:
         self.manifest, self.tokens = manifest, Tokens(folder, manifest)
         self._reference = Reference(manifest.name, manifest.role, device)
 
@@ -102,7 +102,7 @@ def flaw_of(folder: Path, device: str) -> str | None:
 
 
 def _open(folder: Path, device: str) -> Backend:
-    manifest = Manifest.read(folder)
+    manifest = ModelManifest.read(folder)
     if device != "cpu":
         return ReferenceBackend(folder, manifest, device)
     if manifest.rejection:

@@ -24,7 +24,7 @@ NETWORK_FILE, TOKENIZER_FILE, MANIFEST_FILE, FAILURE_FILE = "model.onnx", "token
 
 
 @dataclass(frozen=True)
-class Manifest:
+class ModelManifest:
     name: str
     role: Role
     window: int
@@ -38,8 +38,8 @@ class Manifest:
         (folder / MANIFEST_FILE).write_text(json.dumps(asdict(self)), "utf-8")
 
     @staticmethod
-    def read(folder: Path) -> "Manifest":
-        return Manifest(**json.loads((folder / MANIFEST_FILE).read_text("utf-8")))
+    def read(folder: Path) -> "ModelManifest":
+        return ModelManifest(**json.loads((folder / MANIFEST_FILE).read_text("utf-8")))
 
 
 def cache_folder() -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
-from wellread.retrieval.encoders.cache import TOKENIZER_FILE, Manifest
+from wellread.retrieval.encoders.cache import TOKENIZER_FILE, ModelManifest
 
 Input = tuple[str, ...]  # one text, or a pair such as a query and a text
 
@@ -16,7 +16,7 @@ _by_digest: dict[str, Tokenizer] = {}
 
 
 class Tokens:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: ModelManifest) -> None:
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # we have threads, and its own warn at each fork
         if manifest.tokenizer_digest not in _by_digest:
             _by_digest[manifest.tokenizer_digest] = Tokenizer.from_file(str(folder / TOKENIZER_FILE))

@@ -11,7 +11,7 @@ from wellread.server.access import Forbidden
 from wellread.server.api.shapes import Body, listing
 from wellread.server.doors import AtDesk, Paged
 from wellread.server.replies import reply
-from wellread.store.serving.spending import Spending
+from wellread.store.spending import Spending
 
 router = APIRouter(tags=["memories"])
 Kind = Literal["semantic", "episodic", "procedural"]

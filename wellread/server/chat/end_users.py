@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from wellread.server.access import acting_for, forwarded_in, usable_name
 from wellread.server.desk import Desk
-from wellread.store.serving import keys
+from wellread.store import keys
 
 
 def for_end_user(desk: Desk, named: str | None, headers: Mapping[str, str]) -> Desk:

@@ -15,10 +15,10 @@ from wellread.agent.state import ERASED
 from wellread.agent.transcript import fitting
 from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Message
+from wellread.memory.erased_words import Tombstones
 from wellread.memory.language.speech import sentences
 from wellread.memory.language.statements import claims_in
 from wellread.memory.middleware import has_memory
-from wellread.memory.tombstones import Tombstones
 from wellread.redaction import redacted
 from wellread.server.chat import speakers
 from wellread.server.chat.requests import ChatRequest
@@ -28,13 +28,11 @@ from wellread.server.chat.versions import follow_edits, has_sent_history
 from wellread.server.desk import Desk
 from wellread.server.desk.runs import Target
 from wellread.server.replies import Refused
-from wellread.store import runs
-from wellread.store.memory import spaces
-from wellread.store.memory.items import Items
-from wellread.store.memory.traces import digest
+from wellread.store import runs, spaces, turns
+from wellread.store.memories import MemoryRows
 from wellread.store.runs import RunRow
-from wellread.store.serving import turns
-from wellread.store.serving.turns import Turn
+from wellread.store.traces import digest
+from wellread.store.turns import ChatTurn
 
 THREAD_HEADERS = ("x-thread-id", "x-openwebui-chat-id")
 TEMPORARY = ("temporary:", "local:")  # how Open WebUI names a chat that is not to be kept
@@ -121,7 +119,7 @@ def recognise(desk: Desk, target: Target, request: ChatRequest, headers: Mapping
         message = first_said.message if first_said and is_regenerated else secrets.token_hex(8)
 
         def on_start(connection: sa.Connection, row: RunRow) -> None:
-            turns.add(connection, Turn(row.id, user, asked, None, key, message))
+            turns.add(connection, ChatTurn(row.id, user, asked, None, key, message))
 
         resent = Resent(after.id if after else None, shown, message if is_remembered else None, on_start, not history)
         row = desk.hub.record.header(desk.runs.begin(target, task, thread, resent=resent))[0]
@@ -168,11 +166,11 @@ def _chain(start: str, said: Sequence[tuple[str, str]]) -> list[str]:
 
 def _at_this_place(
     connection: sa.Connection,
-    newest_first: Iterable[Turn],
+    newest_first: Iterable[ChatTurn],
     after: RunRow | None,
     *,
     is_named: bool,
-) -> Turn | None:
+) -> ChatTurn | None:
     """Of the turns that had these messages, the latest that followed the same run."""
     for turn in newest_first:
         if is_named:  # the name tells its chat from one that opens alike
@@ -183,7 +181,7 @@ def _at_this_place(
     return None
 
 
-def _is_regenerated(connection: sa.Connection, earlier: Turn, *, is_placed: bool) -> bool:
+def _is_regenerated(connection: sa.Connection, earlier: ChatTurn, *, is_placed: bool) -> bool:
     """Not if it was edited to something else in between. A lone message may as well open a new chat."""
     row = runs.by_id(connection, earlier.run_id)
     if not row or not is_placed:
@@ -194,7 +192,7 @@ def _is_regenerated(connection: sa.Connection, earlier: Turn, *, is_placed: bool
     )
 
 
-def _still_opens_the_chat(connection: sa.Connection, opener: Turn, row: RunRow) -> bool:
+def _still_opens_the_chat(connection: sa.Connection, opener: ChatTurn, row: RunRow) -> bool:
     """Whether the user's latest request goes on from it, and saying it anew would tell memory nothing."""
     latest = next(iter(runs.newest(connection, 1, user=opener.user)), None)
     if not latest or time.time() - latest.updated > RETRY_SECONDS:
@@ -202,12 +200,17 @@ def _still_opens_the_chat(connection: sa.Connection, opener: Turn, row: RunRow) 
     while latest and latest.id > row.id:
         latest = runs.by_id(connection, latest.previous_id) if latest.previous_id else None
     space = spaces.find(connection, opener.user) if latest and latest.id == row.id else None
-    stored = Items(connection, space).keyed("message", [opener.message]).values() if space else ()
+    stored = MemoryRows(connection, space).keyed("message", [opener.message]).values() if space else ()
     return any(each.until is None and each.expires is None for each in stored)
 
 
 def _retried(
-    connection: sa.Connection, user: str, asked: str, earlier: Turn | None, key: str | None, headers: Mapping[str, str]
+    connection: sa.Connection,
+    user: str,
+    asked: str,
+    earlier: ChatTurn | None,
+    key: str | None,
+    headers: Mapping[str, str],
 ) -> tuple[RunRow, list[str]] | None:
     """The same messages are a retry if the client says so, if the reply never arrived, or if they had an effect."""
     if key:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from wellread.decoding import clean
 from wellread.memory import intake
-from wellread.memory.bench import USER
+from wellread.memory.store import USER
 from wellread.server.desk import Desk
 from wellread.store import runs
+from wellread.store.keys import SEPARATOR
 from wellread.store.runs import RunRow
-from wellread.store.users import SEPARATOR
 
 NAME = "name"  # in a message's details: what the client called its speaker
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from wellread.llm.messages import Json
-from wellread.memory.histories import written
+from wellread.memory.transfer import written
 from wellread.server.desk import Desk
-from wellread.store.memory.dates import earliest_said
-from wellread.store.memory.items import Items
+from wellread.store.memories import MemoryRows, earliest_said
 from wellread.store.runs import RunRow
 
 MOST_REMEMBERED = 200_000  # characters of the user's unseen messages in one request, since each is embedded
@@ -37,7 +36,9 @@ def remember_unseen(desk: Desk, row: RunRow, lines: Sequence[Json], after: RunRo
     return [PARTLY_REMEMBERED] if too_early else []
 
 
-def _earliest_possible(desk: Desk, items: Items, row: RunRow, lines: Sequence[Json], after: RunRow | None) -> float:
+def _earliest_possible(
+    desk: Desk, items: MemoryRows, row: RunRow, lines: Sequence[Json], after: RunRow | None
+) -> float:
     """They follow what is known of their own chat. Anything else in memory may be newer, so they precede it."""
     known = items.keyed("message", (each["id"] for each in lines)).values()
     times = [each.said for each in known if items.resting_on(each.key)]  # many chats open with the same "Hello"

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
-from wellread.memory import withdrawing
+from wellread.memory import facts
 from wellread.server.hub import Hub
 from wellread.store import runs
 from wellread.store.runs import Event, RunRow
@@ -26,7 +26,7 @@ def follow_edits(hub: Hub, latest: RunRow, task: str) -> list[str]:
     with hub.database.reading() as connection:
         kept, replaced = _versions(connection, latest)
     space = hub.memory.find(latest.user) if kept else None
-    return [TAKEN_BACK] if space and withdrawing.choose_versions(hub.memory, space, kept, replaced, task) else []
+    return [TAKEN_BACK] if space and facts.choose_versions(hub.memory, space, kept, replaced, task) else []
 
 
 def _versions(connection: sa.Connection, latest: RunRow) -> tuple[set[str], set[str]]:

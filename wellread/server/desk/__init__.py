@@ -3,24 +3,22 @@
 from dataclasses import replace
 from functools import cached_property
 
-from wellread.assistant.shelf import checked_query
 from wellread.errors import NotFoundError
 from wellread.memory import episodes, forgetting, procedures, prompting, scrubbing
 from wellread.memory.api import Memory, memory_on
 from wellread.memory.middleware import LONGEST_QUERY
-from wellread.memory.prompting import Recollection
+from wellread.memory.prompting import RecalledMemory
 from wellread.memory.results import Explanation
 from wellread.results import Receipt
+from wellread.retrieval.retriever import checked_query
 from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
 from wellread.server.desk.reviews import Reviews
 from wellread.server.desk.runs import OwnRuns
 from wellread.server.hub import Hub
-from wellread.store import runs
-from wellread.store.memory import proposals
-from wellread.store.memory.proposals import Proposal
-from wellread.store.serving import spending
-from wellread.store.serving.spending import Spending
+from wellread.store import proposals, runs, spending
+from wellread.store.proposals import Proposal
+from wellread.store.spending import Spending
 
 
 class Desk:
@@ -37,13 +35,13 @@ class Desk:
         """Bound to the caller's user. Decide on proposals through `reviews`, which checks the role."""
         return memory_on(self.hub.memory, self.hub.extractor, self.caller.user, self.documents.barred)
 
-    def statements(self, query: str) -> list[Recollection]:
+    def statements(self, query: str) -> list[RecalledMemory]:
         """What a prompt may be given: never a question, an instruction or a reply of the assistant. Best first."""
-        bench, query = self.hub.memory, checked_query(query)[:LONGEST_QUERY]
-        scrubbing.finish_scrubbing(bench)
-        space = bench.open(self.caller.user)
-        episodes.settle(bench, space, extracts=bool(self.hub.extractor))
-        return prompting.statements(bench, space, query, None)
+        store, query = self.hub.memory, checked_query(query)[:LONGEST_QUERY]
+        scrubbing.finish_scrubbing(store)
+        space = store.open(self.caller.user)
+        episodes.settle(store, space, extracts=bool(self.hub.extractor))
+        return prompting.statements(store, space, query, None)
 
     def rules(self) -> list[Proposal]:
         """Those approved for the caller or the team."""
@@ -61,9 +59,9 @@ class Desk:
     def forget(self, name: str, *, dry_run: bool = False) -> Receipt:
         """What was approved for others goes only if a reviewer names it. Otherwise reviewers are asked."""
         self.memory.why(name)  # another's memory does not exist
-        bench, user = self.hub.memory, self.caller.user
+        store, user = self.hub.memory, self.caller.user
         is_reviewer = self.caller.has("reviewer")
-        receipt = forgetting.erase(bench, {user: [name]}, user, as_reviewer=is_reviewer, dry_run=dry_run)
+        receipt = forgetting.erase(store, {user: [name]}, user, as_reviewer=is_reviewer, dry_run=dry_run)
         with self.hub.database.reading() as connection:
             own = {each.name for each in runs.newest(connection, None, user=user)}
         return replace(

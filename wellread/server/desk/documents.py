@@ -10,14 +10,14 @@ from urllib.parse import quote
 
 from wellread.decoding import clean
 from wellread.errors import NotFoundError, UsageError
-from wellread.ingest import overview, texts
-from wellread.ingest.loading import digest_of
-from wellread.ingest.reporting import remarks_on
+from wellread.ingest import status, texts
+from wellread.ingest.prepare import digest_of
 from wellread.ingest.screening import remark_on
+from wellread.ingest.status import remarks_on
 from wellread.paths import TEXT_PREFIX, UPLOADS, identify_root
 from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResult
 from wellread.retrieval.filters import Filter
-from wellread.retrieval.search import passage_fields
+from wellread.retrieval.retriever import passage_fields
 from wellread.server.access import Caller
 from wellread.server.hub import Hub
 from wellread.server.ingests import Ingest
@@ -69,7 +69,7 @@ class Documents:
         return name
 
     def collections(self) -> list[CollectionStatus]:
-        return [overview.describe(self._hub.shelf.bench, each) for each in self._readable()]
+        return [status.describe(self._hub.services.ingester, each) for each in self._readable()]
 
     def every(self, collection: str | None = None) -> list[Document]:
         """By path."""
@@ -82,7 +82,7 @@ class Documents:
 
     def read(self, id_: int) -> tuple[Document, list[Passage]]:
         collection, row = self._owned(id_)
-        stored = self._hub.shelf.whole(collection, row.id)
+        stored = self._hub.retriever.whole(collection, row.id)
         return self._described(collection, row, len(stored)), [Passage(**passage_fields(each)) for each in stored]
 
     def id_of(self, path: str, collection: str | None = None) -> int:
@@ -124,7 +124,7 @@ class Documents:
             free, numbers = name, itertools.count(2)
             while earlier and not replaces and earlier.digest != digest:
                 earlier = self._upload_named(target, free := f"{stem} ({next(numbers)}){suffix}")
-            path = texts.add_file(self._hub.shelf.bench, target, self._uploads + free, data)
+            path = texts.add_file(self._hub.services.ingester, target, self._uploads + free, data)
         added = self.read(self.id_of(path, target))[0]
         told = [REPLACED] if replaces else [KEPT_BOTH.format(free)] if free != name else []
         return replace(added, warnings=[*added.warnings, *told])
@@ -182,7 +182,7 @@ class Documents:
 
     def _described(self, collection: Collection, row: DocumentRow, count: int) -> Document:
         problems, warnings = ([each.reason for each in remarks] for remarks in remarks_on(row))
-        if secret := remark_on(self._hub.shelf.bench.screen.judged(row), collection.name):
+        if secret := remark_on(self._hub.services.ingester.screen.judged(row), collection.name):
             problems.append(secret.reason)
         return Document(
             id=row.id,

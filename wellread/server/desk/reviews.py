@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wellread.assistant.shelf import checked_query
 from wellread.assistant.trials import NothingToTry, both_sides, try_rule
 from wellread.errors import NotFoundError
 from wellread.evaluation import suites
 from wellread.evaluation.rule_trials import CasesTried, try_on_cases
 from wellread.memory import forgetting
 from wellread.memory.api import memory_on
-from wellread.memory.records import record_of_proposal
+from wellread.memory.lookup import record_of_proposal
 from wellread.memory.results import Decision, MemoryRecord
 from wellread.results import Receipt, Trial
+from wellread.retrieval.retriever import checked_query
 from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
 from wellread.server.hub import Hub
-from wellread.store import evaluation
-from wellread.store.memory import proposals
+from wellread.store import evaluation, proposals
 
 TRIED = 3  # recent questions
 MOST_CASES = 10
@@ -83,7 +82,7 @@ class Reviews:
         """With the reviewer's own questions, memories, collections and budget, since the proposer's are private."""
         hub, rule, asked = self._hub, self.get(name), [checked_query(each) for each in questions]
         chosen = self._documents.chosen(collection)
-        return try_rule(hub.shelf, hub.memory, hub.model, rule.id, asked, TRIED, self._caller.user, chosen)
+        return try_rule(hub.retriever, hub.memory, hub.model, rule.id, asked, TRIED, self._caller.user, chosen)
 
     def _on_cases(self, name: str) -> CasesTried:
         """The reviewer's own latest cases of the assistant. Other cases are private, or lie in the server's files."""
@@ -98,7 +97,7 @@ class Reviews:
             if each.id in allowed and each.collection and self._caller.reads(each.collection)
         ]
         return try_on_cases(
-            hub.shelf, [replace(suite, cases=own[-MOST_CASES:])], lambda *_: hub.assistant, sides, self._caller.user
+            hub.retriever, [replace(suite, cases=own[-MOST_CASES:])], lambda *_: hub.assistant, sides, self._caller.user
         )
 
     def trials(self, name: str, questions: Sequence[str], collection: str | None) -> tuple[list[Trial], CasesTried]:

@@ -12,20 +12,20 @@ from wellread.agent.results import Run, RunSummary, TimelineStep
 from wellread.agent.runs import APPROVABLE, IN_DOUBT, REJECTABLE, as_first_shown
 from wellread.agent.stand_in import stand_in
 from wellread.assistant.scope import as_context
-from wellread.assistant.shelf import checked_query
 from wellread.errors import NotFoundError, RunError
 from wellread.evaluation.cases import Case
 from wellread.evaluation.keeping import Complaint, keep
 from wellread.memory.middleware import collections_searched_by
+from wellread.retrieval.retriever import checked_query
 from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
 from wellread.server.hub import Hub
 from wellread.server.replies import NoSuchModel
 from wellread.server.work import Job
 from wellread.store import evaluation, runs
-from wellread.store.memory.traces import digest
+from wellread.store.keys import owner_of
 from wellread.store.runs import RunRow
-from wellread.store.users import owner_of
+from wellread.store.traces import digest
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class OwnRuns:
     def complain(self, run: str, fault: str | None, expected: str, note: str) -> Case:
         """Keep it as a case. It names no file, since a caller may not learn what the server's disk holds."""
         complaint = Complaint(fault=fault, contains=[expected] if expected.strip() else [], note=note)
-        return keep(self._hub.shelf, self._row(run).name, complaint)[0]
+        return keep(self._hub.services, self._row(run).name, complaint)[0]
 
     def complained_of(self) -> set[str]:
         with self._hub.database.reading() as connection:

@@ -6,12 +6,12 @@ from wellread.assistant.remembering import BY_AN_AGENT
 from wellread.assistant.scope import FOR_REMOTE_READER, as_context
 from wellread.errors import LocalOnlyError
 from wellread.memory.middleware import is_local_only
-from wellread.memory.prompting import Recollection
+from wellread.memory.prompting import RecalledMemory
 from wellread.server.desk import Desk
 from wellread.server.desk.runs import Target
 from wellread.server.hub import Hub
 from wellread.store import collections, runs
-from wellread.store.memory.proposals import Proposal
+from wellread.store.proposals import Proposal
 
 LEFT_OUT = "Some memories or rules hold local-only text, and were left out."
 
@@ -40,7 +40,7 @@ class Guard:
             )
         return name
 
-    def memories(self, recalled: Sequence[Recollection]) -> list[Recollection]:
+    def memories(self, recalled: Sequence[RecalledMemory]) -> list[RecalledMemory]:
         return [each for each in recalled if self._is_open or not is_local_only(self._hub.memory, each.found.row)]
 
     def rules(self, approved: Sequence[Proposal]) -> list[Proposal]:

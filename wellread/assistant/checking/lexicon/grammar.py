@@ -3,7 +3,7 @@
 # ruff: noqa: E501  (a line break would end an entry)
 
 from wellread.assistant.checking.lexicon import words
-from wellread.retrieval.stopwords import ENGLISH
+from wellread.retrieval.analyzer import ENGLISH
 
 ARTICLES = words("a an the its their his her your our my this these those any each every")
 AUXILIARIES = words("is are was were has have had will would can could may might must shall should does do did")

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
-from wellread.store.memory.traces import add_tombstones, digest_of_document, owner_of_documents
 from wellread.store.tables import collections, removals
+from wellread.store.traces import add_tombstones, digest_of_document, owner_of_documents
 
 revision = "9"
 down_revision = "8"

@@ -1,0 +1,168 @@
+"""A large ingest in batches, which workers read. They must see the files under the same paths."""
+
+import asyncio
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from dataclasses import astuple, dataclass, field
+from functools import partial
+
+import sqlalchemy as sa
+
+from wellread.dispatch import Dispatcher
+from wellread.ingest.ingester import EmbeddedFile, Ingester, Task, save_all, still_wanted
+from wellread.ingest.language import LanguageTally
+from wellread.ingest.plan import cost_of
+from wellread.ingest.prepare import Prepared
+from wellread.ingest.scan import ScannedFile, stamp_of
+from wellread.results import Progress
+from wellread.store import batches, collections, documents
+from wellread.store.collections import Collection
+from wellread.store.documents import DocumentRow
+
+log = logging.getLogger(__name__)
+MOST_FILES, MOST_BYTES = 50, 20_000_000  # of one batch
+LOOK_SECONDS, QUIET_SECONDS = 0.2, 10
+
+
+@dataclass
+class DistributedIngest:
+    """What workers have saved. Each `Prepared` has only what a report needs."""
+
+    saved: list[Prepared] = field(default_factory=list)
+    embedded: int = 0
+    language: LanguageTally = field(default_factory=LanguageTally)
+
+
+class _CalledOff(Exception):
+    pass
+
+
+def in_batches(files: Sequence[ScannedFile]) -> Iterator[list[ScannedFile]]:
+    batch, size = list[ScannedFile](), 0
+    for each in files:
+        if len(batch) == MOST_FILES or (batch and size + each.size > MOST_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch, size = [*batch, each], size + each.size
+    if batch:
+        yield batch
+
+
+def spread(
+    ingester: Ingester,
+    collection: Collection,
+    parts: Sequence[list[ScannedFile]],
+    progress: Callable[[Progress], None] | None,
+) -> DistributedIngest:
+    """Hold the ingest's lock. Whatever this does not give as saved is left for the caller to read."""
+    with ingester.database.writing() as connection:
+        batches.add(connection, collection.id, [{"files": [astuple(each) for each in part]} for part in parts])
+    try:
+        _wait(ingester, collection, len(parts), sum(map(len, parts)), progress)
+    finally:
+        with ingester.database.writing() as connection:
+            outcomes = batches.outcomes(connection, collection.id)
+            batches.call_off(connection, collection.id)
+    result = DistributedIngest()
+    for each in outcomes:
+        result.embedded += each.get("embedded", 0)
+        result.language.add_counts(*each.get("language", (0, 0)))
+        for path, (problem, has_text, skipped, is_withdrawn) in each.get("saved", {}).items():
+            document = DocumentRow(path, problem=problem)
+            result.saved.append(Prepared(document, [] if has_text else None, None, skipped, is_withdrawn))
+    return result
+
+
+def _wait(
+    ingester: Ingester, collection: Collection, count: int, files: int, progress: Callable[[Progress], None] | None
+) -> None:
+    dispatcher, is_over = Dispatcher(ingester.database, ingester.settings), threading.Event()
+
+    async def follow() -> None:
+        ended = asyncio.ensure_future(dispatcher.ended(await dispatcher.wake_ingest(collection.id)))
+        while not (is_over.is_set() or ended.done()):
+            await asyncio.wait([ended], timeout=LOOK_SECONDS)
+        if not ended.cancel():
+            ended.result()
+
+    with ThreadPoolExecutor(1, "wellread-ingest") as pool:  # this thread may have an event loop of its own
+        workflow, warn_at = pool.submit(asyncio.run, follow()), time.monotonic() + QUIET_SECONDS
+        try:
+            while not wait([workflow], LOOK_SECONDS).done:
+                with ingester.database.reading() as connection:
+                    if not (left := len(batches.undone(connection, collection.id))):
+                        return
+                if left == count and time.monotonic() > warn_at:
+                    log.warning("No batch has been read yet. If no worker is running, start one: wellread worker")
+                    warn_at = float("inf")
+                if progress:
+                    progress(Progress(done=files * (count - left) // count, total=files, fraction=1 - left / count))
+                ingester.index_sync.follow(collection)  # here, so that no worker waits for its turn at the index
+            workflow.result()
+        finally:
+            is_over.set()
+
+
+def read_batch(ingester: Ingester, id_: int, stop: threading.Event) -> bool:
+    """On a worker. It goes on where an earlier attempt ended. False if `stop` cut it short."""
+    with ingester.database.reading() as connection:
+        if not (row := batches.find(connection, id_)) or row.is_done:
+            return True
+        collection = next(each for each in collections.every(connection) if each.id == row.collection_id)
+        files = [
+            each
+            for each in (ScannedFile(*each) for each in row.content["files"])
+            if each.path not in row.outcome.get("saved", {})
+        ]
+        stored = {each.path: documents.find(connection, collection, each.path) for each in files}
+    preparer, pipeline = ingester.tools(collection)
+    tasks = [Task(partial(preparer.file, each, stored[each.path]), cost_of(each)) for each in files if _is_here(each)]
+    counted, own_rows = 0, partial(ingester.database.writing, f"batch {id_}")  # no two batches share a file
+
+    def note(connection: sa.Connection, saved: Sequence[EmbeddedFile], *, is_done: bool = False) -> None:
+        outcome = now.outcome if (now := batches.find(connection, id_)) else {}
+        language = LanguageTally()
+        language.add_counts(*outcome.get("language", (0, 0)))
+        for each in (finished.prepared for finished in saved):
+            flags = [each.document.problem, each.drafts is not None, each.skipped, each.is_withdrawn]
+            outcome.setdefault("saved", {})[each.document.path] = flags
+            for draft in each.drafts or []:
+                language.add(draft.chunk)
+        outcome |= {"language": language.counts, "embedded": outcome.get("embedded", 0) + pipeline.embedded - counted}
+        if not batches.note(connection, id_, outcome, is_done=is_done):
+            raise _CalledOff
+
+    def stop_if_told(progress: Progress) -> None:
+        if stop.is_set():
+            raise _CalledOff
+
+    with suppress(_CalledOff), closing(pipeline.run(tasks, stop_if_told)) as finished_batches:
+        for batch in finished_batches:
+            with own_rows() as connection:
+                note(connection, wanted := still_wanted(connection, collection, batch))
+                save_all(connection, collection, wanted)
+            counted = pipeline.embedded
+        with own_rows() as connection:
+            note(connection, [], is_done=True)
+        return True
+    return not stop.is_set()
+
+
+def give_up(ingester: Ingester, id_: int) -> None:
+    """It counts as done, so that no sweep hands it out again. Its unsaved files are left to an ingest's caller."""
+    with ingester.database.writing(f"batch {id_}") as connection:
+        if row := batches.find(connection, id_):
+            batches.note(connection, id_, row.outcome, is_done=True)
+
+
+def _is_here(found: ScannedFile) -> bool:
+    """One that this machine lacks, or may not read, must not be recorded as lost."""
+    try:
+        return stamp_of(os.stat(found.path)) == found.stamp and os.access(found.path, os.R_OK)
+    except OSError:
+        return False

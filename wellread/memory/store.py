@@ -1,0 +1,123 @@
+"""What all work on memory shares: the record, each user's index, and the encoders."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import sqlalchemy as sa
+
+from wellread.retrieval import analyzer
+from wellread.retrieval.encoders import Embedder, Reranker
+from wellread.retrieval.index_sync import IndexSync
+from wellread.retrieval.indexes import Entry, Vector
+from wellread.retrieval.presets import chosen_models, on_this_machine
+from wellread.settings import Settings
+from wellread.splitting import PROSE, TextSplitter
+from wellread.store import collections, spaces
+from wellread.store.chunks import VECTOR_TYPE
+from wellread.store.database import Database
+from wellread.store.memories import MemoryPiece, MemoryRow, MemoryRows
+from wellread.store.spaces import Space
+
+USER, ASSISTANT = "user", "assistant"  # as subjects; anyone else goes by their name
+PIECE_TOKENS = 110  # a remark in a long message is found better in a short piece, and the reranker reads it sooner
+CHANGES_PER_STEP = 500
+
+
+def vector_of(stored: bytes) -> Vector:
+    return np.frombuffer(stored, VECTOR_TYPE)
+
+
+def worded(item: MemoryRow, text: str) -> str:
+    """What is embedded, indexed and scored for a part of an item's text."""
+    spoken = text if item.subject in (USER, ASSISTANT) else f"{item.subject[:40]}: {text}"
+    return f"{spoken} ({topic})" if (topic := item.details.get("topic")) else spoken
+
+
+class MemoryIndexSync(IndexSync[Space]):
+    _lock_prefix = "memory-index"
+    _has_many_small_parts = True
+
+    def _last_change(self, connection: sa.Connection, part: Space) -> int:
+        return spaces.current(connection, part).last_change
+
+    def _changes(self, connection: sa.Connection, part: Space, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
+        changed, items = spaces.FEED.after(connection, part.id, cursor, CHANGES_PER_STEP), MemoryRows(connection, part)
+        groups: dict[int, list[Entry]] = {id_: [] for id_ in changed.values()}
+        owners = items.with_ids(groups)
+        for piece in items.pieces("memory_id", owners):
+            item = owners[piece.memory_id]
+            terms = analyzer.terms(worded(item, item.text[piece.start : piece.stop]))
+            groups[item.id].append(Entry(piece.id, terms, vector_of(piece.vector)))
+        return max(changed, default=cursor), groups
+
+
+class MemoryStore:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self.database, self.settings = database, settings
+        self.index_sync = MemoryIndexSync(database, settings)
+        self._pool = ThreadPoolExecutor(settings.jobs, "wellread-memory")
+
+    def find(self, user: str) -> Space | None:
+        with self.database.reading() as connection:
+            return spaces.find(connection, user)
+
+    def open(self, user: str) -> Space:
+        """A new space takes the collection's models, so that a question loads only one pair."""
+        if space := self.find(user):
+            return space
+        with self.database.reading() as connection:
+            models = on_this_machine(
+                chosen_models(self.settings, collections.find(connection, self.settings.collection))
+            )
+        Embedder(models.embedder, self.settings)  # a model that cannot load must not be recorded
+        with self.database.writing() as connection:
+            return spaces.find_or_create(connection, user, models)
+
+    @contextmanager
+    def reading(self, space: Space) -> Iterator[MemoryRows]:
+        with self.database.reading() as connection:
+            spaces.refuse_if_replaced(connection, space)
+            yield MemoryRows(connection, space)
+
+    @contextmanager
+    def writing(self, space: Space) -> Iterator[MemoryRows]:
+        """One transaction. The index follows at the next search."""
+        with self.database.writing() as connection:
+            yield MemoryRows(connection, spaces.current(connection, space))
+
+    def embedder(self, space: Space) -> Embedder:
+        return Embedder(space.embedder, self.settings)
+
+    def embed(self, space: Space, texts: Sequence[str]) -> list[bytes]:
+        if not texts:
+            return []
+        embedder, distinct = self.embedder(space), list(dict.fromkeys(texts))
+        size = embedder.batch_size
+        batches = self._pool.map(
+            embedder.embed_passages, (distinct[at : at + size] for at in range(0, len(distinct), size))
+        )
+        vectors = dict(
+            zip(distinct, (row.astype(VECTOR_TYPE).tobytes() for rows in batches for row in rows), strict=True)
+        )
+        return [vectors[text] for text in texts]
+
+    def pieces(self, space: Space, drafts: Sequence[MemoryRow]) -> list[list[MemoryPiece]]:
+        spans = [self._spans(space, draft) for draft in drafts]
+        texts = [worded(draft, draft.text[a:b]) for draft, own in zip(drafts, spans, strict=True) for a, b in own]
+        vectors = iter(self.embed(space, texts))
+        return [[MemoryPiece(start, stop, next(vectors)) for start, stop in own] for own in spans]
+
+    def _spans(self, space: Space, draft: MemoryRow) -> list[tuple[int, int]]:
+        """An episode's task is a piece of its own, since that is what a later task resembles."""
+        text, cut = draft.text, draft.details.get("task_length", 0)
+        packer = TextSplitter(text, PIECE_TOKENS, self.embedder(space).count)
+        return [span for part in ((0, cut), (cut, len(text))) for span in packer.pack([(part, PROSE)])]
+
+    def rerank(self, space: Space, query: str, texts: Sequence[str]) -> list[float]:
+        return Reranker(self.settings.reranker or space.reranker, self.settings.device).score(query, texts, self._pool)
+
+    def close(self) -> None:
+        self._pool.shutdown()
+        self.index_sync.close()

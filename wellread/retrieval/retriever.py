@@ -1,0 +1,378 @@
+"""`Retriever`: gather candidates from the index, read them back from the record, and rank them."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+
+from wellread.decoding import clean
+from wellread.errors import UsageError, WellreadError
+from wellread.results import Hit
+from wellread.retrieval import analyzer, ranking
+from wellread.retrieval.analyzer import STOP_WORDS, Query
+from wellread.retrieval.context import in_context, name_of
+from wellread.retrieval.embedding import embedder_of
+from wellread.retrieval.encoders import Embedder, Entailer, Reranker
+from wellread.retrieval.filters import Filter, Test, passing, tests_of
+from wellread.retrieval.index_sync import DocumentIndexSync
+from wellread.retrieval.indexes import Index, Scores, Vector
+from wellread.retrieval.presets import PRESETS, embedder_conflict, on_this_machine, preset_of
+from wellread.retrieval.ranking import CANDIDATES, Signals
+from wellread.retrieval.versions import Related, gather_versions, relation_fields
+from wellread.settings import Settings
+from wellread.store import chunks, collections, documents
+from wellread.store.chunks import VECTOR_TYPE, StoredChunk
+from wellread.store.collections import Collection
+from wellread.store.database import Database
+from wellread.store.documents import DocumentRow
+from wellread.telemetry import observed
+
+MODES = ("bm25", "dense", "hybrid", "rerank")
+ATTEMPTS = 3
+FEWEST_CANDIDATES = 8  # a file with fewer is short, or the name fits by chance
+LEAST_OF_A_NAME = 0.5  # the share of its words that the query must have
+LONGEST_QUERY = 100_000  # characters
+
+
+@dataclass
+class Candidates:
+    collection: Collection
+    query: Query
+    vector: Vector | None  # None in a search by words alone
+    within: set[int] | None  # the documents that pass the filters
+    lexical: Scores = field(default_factory=dict)
+    stored: dict[int, StoredChunk] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    whole: bool = True  # false if the index named a chunk that the record no longer has
+    within_named: "Candidates | None" = None  # all of which are among `stored` too
+
+    def signals(self) -> Signals | None:
+        if self.vector is None or not self.stored:
+            return None
+        vectors = np.stack([np.frombuffer(each.vector, VECTOR_TYPE) for each in self.stored.values()])
+        owners = [each.document.id for each in self.stored.values()]
+        return Signals(
+            self.lexical,
+            self.vector,
+            list(self.stored),
+            vectors,
+            owners,
+            self.within_named.signals() if self.within_named else None,
+        )
+
+    def neighbours(self, id_: int) -> list[int]:
+        """The candidates right before and after one, in its section. A document's chunks are numbered in order."""
+        places = {
+            each: (stored.document.id, stored.chunk.heading, stored.chunk.page, stored.chunk.sheet)
+            for each in (id_ - 1, id_, id_ + 1)
+            if (stored := self.stored.get(each))
+        }
+        return [each for each, place in places.items() if each != id_ and place == places[id_]]
+
+    def fill(self, index: Index, database: Database, limit: int, *, by_words: bool) -> None:
+        if self.query.phrases:
+            self._fill_with_phrases(index, database, limit)
+        if not self.stored:
+            lexical = index.matching(self.query.terms, limit, self.within) if by_words else {}
+            ids = lexical | (index.nearest(self.vector, limit, self.within) if self.vector is not None else {})
+            with database.reading() as connection:
+                self.stored = chunks.with_ids(connection, ids)
+            self.lexical = {id_: score for id_, score in lexical.items() if id_ in self.stored}
+            self.whole = len(self.stored) == len(ids)
+
+    def _fill_with_phrases(self, index: Index, database: Database, limit: int) -> None:
+        """The index finds chunks with all the words; only the text can show that they stand together."""
+        query, checked, depth = self.query, 0, limit
+        while True:
+            scores = index.matching(
+                list(dict.fromkeys(query.terms + query.required)), depth, self.within, query.required
+            )
+            with database.reading() as connection:
+                unchecked = chunks.with_ids(connection, list(scores)[checked:])
+            for id_, stored in unchecked.items():
+                words = analyzer.surface(in_context(stored, stored.chunk.text))
+                if all(phrase in words for phrase in query.phrases):
+                    self.stored[id_] = stored
+            if len(self.stored) >= limit or len(scores) < depth:
+                break
+            checked, depth = depth, depth * 4
+        self.lexical = {id_: score for id_, score in scores.items() if id_ in self.stored}
+        if not self.stored:
+            self.notices.append("No passage holds the quoted words exactly, so the quotation marks were ignored.")
+
+
+@dataclass(frozen=True)
+class Ranked:
+    stored: StoredChunk
+    score: float
+    logit: float | None = None  # the reranker's own score
+    cosine: float = 0
+
+    @property
+    def follows(self) -> str | None:
+        """The file whose copy or newer version stands for this one."""
+        return self.stored.follows if isinstance(self.stored, Related) else None
+
+    def hit(self) -> Hit:
+        return Hit(**passage_fields(self.stored) | relation_fields(self.stored), score=round(self.score, 6))
+
+
+def passage_fields(stored: StoredChunk) -> dict[str, Any]:
+    place = {name: getattr(stored.chunk, name) for name in ("text", "heading", "page", "sheet", "lines")}
+    return {"path": stored.document.path, **place}
+
+
+class DocumentScreen(Protocol):
+    """Tells which stored documents no search may return, such as files of passwords."""
+
+    def withholds(self, document: DocumentRow) -> bool: ...
+
+    def notices(self, collection: Collection, met: Iterable[DocumentRow]) -> list[str]: ...
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    query: str
+    collection: Collection | None
+    ranked: list[Ranked]
+    unfinished: bool
+    notices: list[str]
+
+
+class Retriever:
+    """Searches a home's collections. `find` is the whole search; `explain` and tuning call its stages one by one."""
+
+    def __init__(
+        self, database: Database, index_sync: DocumentIndexSync, settings: Settings, screen: DocumentScreen
+    ) -> None:
+        self.database, self.settings = database, settings
+        self._index_sync, self._screen = index_sync, screen
+        self._pool = ThreadPoolExecutor(settings.jobs, "wellread-rerank")
+
+    def find(self, query: str, k: int, mode: str, name: str, where: Filter, *, local_only: bool = False) -> Retrieval:
+        """`local_only` says that the query itself may hold such text."""
+        query, tests = checked_query(query), tests_of(where)
+        collection, absence = self.to_search(name)
+        if not collection:
+            return Retrieval(query, None, [], False, [absence])
+        unfinished = unfinished_notice(self.database, collection)  # asked first, so that it errs toward warning
+        with observed("retrieval", name) as seen:
+            found = self.gather(collection, query, max(k, CANDIDATES), mode, tests, local_only=local_only)
+            ranked, withheld = self._without_secrets(found, query, mode, k)
+            seen.note({"gen_ai.data_source.id": name, "gen_ai.request.top_k": k, "wellread.hits": len(ranked)})
+        notices = [
+            *found.notices,
+            *self._screen.notices(collection, withheld),
+            *filter(None, [unfinished, embedder_conflict(self.settings, found.collection)]),
+        ]
+        return Retrieval(query, found.collection, ranked, unfinished is not None, notices)
+
+    def gather(
+        self, collection: Collection, text: str, limit: int, mode: str, tests: list[Test], *, local_only: bool = False
+    ) -> Candidates:
+        """`limit` by words, and as many by meaning. Their `collection` is the one that stands after any reindex."""
+        query, within = analyzer.parse_query(text), self._passing(collection, tests)
+        if within is not None and not within:
+            return Candidates(collection, query, None, within, notices=["No document passes the filters."])
+        embedded: dict[str, tuple[Vector | None, list[str]]] = {}
+        for _ in range(ATTEMPTS):  # an ingest can replace a file between the index's answer and the read-back
+            if collection.embedder not in embedded:
+                embedded[collection.embedder] = (
+                    (None, []) if mode == "bm25" else self._embed(collection, text, local_only)
+                )
+            vector, notices = embedded[collection.embedder]
+            lag, found = (
+                self._index_sync.try_to_catch_up(collection),
+                Candidates(collection, query, vector, within, notices=[*notices]),
+            )
+            found.fill(self._index_sync.index(collection), self.database, limit, by_words=mode != "dense")
+            if mode in ("hybrid", "rerank") and not query.phrases:
+                self._add_named_files(found, text, local_only)
+            with self.database.reading() as connection:
+                latest = collections.current(connection, collection)
+            if latest.generation != collection.generation:  # the old index's ids may now stand for other chunks
+                found, lag = Candidates(latest, query, None, within, whole=False), None
+            if found.whole or lag:
+                break
+            collection = latest
+        if lag or not found.whole:
+            found.notices.append(lag or "The collection changed during this search, so results may be incomplete.")
+        return found
+
+    def rank(
+        self, found: Candidates, text: str, mode: str, k: int | None = None
+    ) -> tuple[dict[str, Scores], list[Ranked]]:
+        """The order after each later stage, and the hits. Copies and older versions come last."""
+        weights, signals = preset_of(found.collection).weights, found.signals()
+        cosines, logits = ranking.cosines_of(signals) if signals else {}, Scores()
+        scores = found.lexical if not signals else cosines if mode == "dense" else ranking.hybrid(signals, weights)
+        stages = {"hybrid": scores}
+        scores, related = gather_versions(scores, found.stored, found.query.terms)
+        if mode == "rerank" and signals:
+            logits = self.logits(found, text, ranking.worth_reranking(scores, weights))
+            scores = ranking.with_neighbours(ranking.blend(scores, logits, weights.rerank_weight), found.neighbours)
+        stages["rerank"] = {id_: score for id_, score in scores.items() if id_ in logits}
+        lowest = min(scores.values(), default=0)
+        scores = scores | {id_: min(score, lowest) for id_, score in stages["hybrid"].items() if id_ not in scores}
+        stored = found.stored | related
+        return stages, [
+            Ranked(stored[id_], score, logits.get(id_), cosines.get(id_, 0)) for id_, score in islice(scores.items(), k)
+        ]
+
+    def first_stages(self, found: Candidates, depth: int) -> dict[str, Scores]:
+        """The order by words and by meaning, also beyond the candidates."""
+        index = self._index_sync.index(found.collection)
+        nearest = {} if found.vector is None else index.nearest(found.vector, depth, found.within)
+        return {"bm25": index.matching(found.query.terms, depth, found.within), "dense": nearest}
+
+    def logits(self, found: Candidates, query: str, ids: Sequence[int]) -> Scores:
+        texts = [in_context(found.stored[id_], found.stored[id_].chunk.text) for id_ in ids]
+        return dict(zip(ids, self.rerank(found.collection, query, texts), strict=True))
+
+    def rerank(self, collection: Collection, query: str, texts: list[str]) -> list[float]:
+        reranker = Reranker(self.settings.reranker or collection.reranker, self.settings.device)
+        return reranker.score(query, texts, self._pool)
+
+    def look_up(self, name: str) -> tuple[Collection | None, str]:
+        """The collection, and what to say if there is none."""
+        with self.database.reading() as connection:
+            every = {collection.name: collection for collection in collections.every(connection)}
+        if not every:
+            home = self.database.home
+            return None, f"Nothing has been ingested into {home}. Start with: wellread ingest FOLDER"
+        return every.get(name), f"There is no collection {name}. Name one with --collection: {', '.join(every)}."
+
+    def existing(self, name: str) -> Collection:
+        collection, absence = self.look_up(name)
+        if not collection:
+            raise WellreadError(absence)
+        return collection
+
+    def to_search(self, name: str) -> tuple[Collection | None, str]:
+        """Only the default collection may be absent: any other name is taken for a mistake."""
+        collection, absence = self.look_up(name)
+        if not collection and name != "default":
+            raise WellreadError(absence)
+        return collection, absence
+
+    def _without_secrets(
+        self, found: Candidates, query: str, mode: str, k: int
+    ) -> tuple[list[Ranked], list[DocumentRow]]:
+        """The best passages, and the stored files of secrets that would have been among them."""
+        ranked, withheld = list[Ranked](), list[DocumentRow]()
+        for each in self.rank(found, query, mode, None)[1]:
+            if len(ranked) == k:
+                break
+            if self._screen.withholds(each.stored.document):
+                withheld.append(each.stored.document)
+            else:
+                ranked.append(each)
+        return ranked, withheld
+
+    def documents(self, collection: Collection, where: Filter) -> list[DocumentRow]:
+        with self.database.reading() as connection:
+            every = [each for each in documents.every(connection, collection) if each.digest]
+            tests = tests_of(where)
+            ids = passing(every, collections.roots_of(connection, collection), tests) if tests else None
+        return [each for each in every if (ids is None or each.id in ids) and not self._screen.withholds(each)]
+
+    def whole(self, collection: Collection, document_id: int) -> Sequence[StoredChunk]:
+        with self.database.reading() as connection:
+            stored = chunks.of_documents(connection, [document_id], collection.embedder)
+        return [] if stored and self._screen.withholds(stored[0].document) else stored
+
+    def embedder(self, name: str) -> Embedder | None:
+        collection, _ = self.look_up(name)
+        return (
+            Embedder(on_this_machine(collections.models_of(collection)).embedder, self.settings) if collection else None
+        )
+
+    def entailer(self, name: str) -> Entailer | None:
+        collection, _ = self.look_up(name)
+        model = PRESETS[collection.preset].entailer if collection else None
+        return Entailer(model, self.settings.device) if model else None
+
+    def _add_named_files(self, found: Candidates, text: str, local_only: bool) -> None:
+        if named := named_files(text, found.query.terms, found.stored.values()):
+            within, rest = named
+            inner = Candidates(
+                found.collection, analyzer.parse_query(rest), self._embed(found.collection, rest, local_only)[0], within
+            )
+            inner.fill(self._index_sync.index(found.collection), self.database, ranking.CANDIDATES, by_words=True)
+            found.within_named, found.stored, found.whole = (
+                inner,
+                found.stored | inner.stored,
+                found.whole and inner.whole,
+            )
+
+    def _embed(self, collection: Collection, text: str, local_only: bool) -> tuple[Vector, list[str]]:
+        embedder = embedder_of(collection, self.settings, self.database, local_only=local_only)
+        notice = f"The query is long: only its first {embedder.capacity} tokens count for meaning."
+        return embedder.embed_query(text), [notice] if embedder.count(text) > embedder.capacity else []
+
+    def _passing(self, collection: Collection, tests: list[Test]) -> set[int] | None:
+        if not tests:
+            return None
+        with self.database.reading() as connection:
+            return passing(documents.every(connection, collection), collections.roots_of(connection, collection), tests)
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+
+def named_files(text: str, terms: Iterable[str], candidates: Iterable[StoredChunk]) -> tuple[set[int], str] | None:
+    """The documents whose names fit best, and the rest of the query."""
+    stored, asked = list(candidates), set(terms)
+    counts, paths = (
+        Counter(each.document.id for each in stored),
+        {each.document.id: each.document.path for each in stored},
+    )
+    fitting = {
+        id_: words
+        for id_, path in paths.items()
+        if counts[id_] >= FEWEST_CANDIDATES and (words := _shared(path, asked))
+    }
+    best = max(map(len, fitting.values()), default=0)
+    named = {id_ for id_, words in fitting.items() if len(words) == best}
+    used = {term for id_ in named for word in fitting[id_] for term in word}
+    rest = " ".join(word for word in text.split() if used.isdisjoint(analyzer.terms(word)))
+    return (named, rest) if named and any(map(_is_telling, rest.split())) else None
+
+
+def _shared(path: str, asked: set[str]) -> list[set[str]]:
+    """The terms of each word of its name that the query has."""
+    words = [set(analyzer.terms(word)) for word in name_of(path).replace("-", " ").split() if _is_telling(word)]
+    shared = [word for word in words if word & asked]
+    return shared if len(shared) >= LEAST_OF_A_NAME * len(words) else []
+
+
+def _is_telling(word: str) -> bool:
+    return any(each not in STOP_WORDS for each in analyzer.surface(word).split())
+
+
+def unfinished_notice(database: Database, collection: Collection) -> str | None:
+    with database.reading() as connection:
+        roots = collections.unfinished_roots(connection, collection)
+    if not roots:
+        return None
+    with collections.ingest_lock(database, collection.name).attempted(0) as is_idle:
+        state = "it was interrupted; run `wellread ingest` to go on" if is_idle else "it is still running"
+    others = f" and {len(roots) - 1} more paths" if len(roots) > 1 else ""
+    return f"The ingest of {roots[0]}{others} is unfinished, so results may be incomplete: {state}."
+
+
+def stale_notices(cited: Iterable[DocumentRow]) -> list[str]:
+    stale = dict.fromkeys(document.path for document in cited if document.problem)
+    return [f"{path} can no longer be read, so its passages are from its last good version." for path in stale]
+
+
+def checked_query(query: str) -> str:
+    if not isinstance(query, str) or not (text := clean(query).strip()):
+        raise UsageError("The query is empty, or is not text. Give some words to look for.")
+    if len(text) > LONGEST_QUERY:
+        raise UsageError(f"The query has {len(text):,} characters. Shorten it to {LONGEST_QUERY:,} at most.")
+    return text

@@ -1,1 +1,0 @@
-"""What a server keeps in the record."""
