@@ -52,7 +52,7 @@ def test_an_argument_that_is_deleted_is_not_passed(how):
         ({"edit": {"to": "ada", "body": "Hi."}}, "copies would be 1"),
         ({"arguments": {"body": "Hi.", "cc": "all", "copies": 2}}, "lacks to"),
         ({"arguments": {}}, "lacks to, body"),
-        ({"arguments": []}, "not a JSON object"),
+        ({"arguments": []}, "got list as arguments"),
         ({"arguments": MAIL, "edit": MAIL}, "either"),
     ],
 )

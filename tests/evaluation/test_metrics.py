@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from wellread.evaluation.baselines import Baseline, compare, pinned_of
-from wellread.evaluation.metrics import interval, ranking_scores
-from wellread.evaluation.outcomes import Outcome
+from wellread.evaluation.results import CaseResult, interval, ranking_scores
 
 IDS = st.integers(0, 30).map(str)
 
@@ -35,7 +34,7 @@ def test_the_interval_is_that_of_a_standard_bootstrap():
 def outcomes(scores, part="rerank"):
     about = {"part": part, "fingerprint": "f", "question": "q"}
     return [
-        Outcome(case=str(at), status="passed" if each else "failed", scores={"ndcg": each}, **about)
+        CaseResult(case=str(at), status="passed" if each else "failed", scores={"ndcg": each}, **about)
         for at, each in enumerate(scores)
     ]
 

@@ -61,7 +61,10 @@ def test_memories(serve):
     )
     assert len(client.get(f"/api/memories/{later['id']}").json()["history"]) == 2
     assert client.delete(f"/api/memories/{later['id']}").json()["facts"] == [later["id"]]
-    assert [each["text"] for each in client.get("/api/memories?kind=semantic").json()["memories"]] == ["I like tea."]
+    assert [each["text"] for each in client.get("/api/memories?kind=semantic").json()["memories"]] == [
+        "I live in Oslo.",
+        "I like tea.",
+    ]
 
 
 def test_a_runs_events_can_be_resumed_and_it_can_be_decided_or_cancelled(serve, shop):

@@ -12,7 +12,7 @@ from wellread.errors import NotFoundError
 from wellread.server import citations, cited_sources
 from wellread.server.access import Caller, identify
 from wellread.server.desk import Desk
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 
 ROOF = "Who maintains the roof?"
 LEASE = "The landlord maintains the roof. The door code is 4711."
@@ -29,7 +29,7 @@ def lease(library, tmp_path):
 
 def opener(library, question, caller=ME):
     """Asks now, and gives a function that opens the answer's first link."""
-    hub, answer = Hub(library), library.ask(question, user=caller.user)
+    hub, answer = AppState(library), library.ask(question, user=caller.user)
     token = citations.link_to(Desk(hub, caller, ""), answer.run, answer.citations[0].n).removeprefix("/cite/")
     return lambda: " ".join(each.text for each in cited_sources.opened(hub, token, lambda: caller).passages)
 
@@ -75,7 +75,7 @@ def test_with_no_keys_a_link_opens_only_at_a_loopback_address(serve, lease):
 @pytest.mark.parametrize(("user", "hours"), [("webui", 168), ("bob", 24)])
 def test_a_link_lasts_a_week_and_one_that_needs_no_sign_in_a_day(library, lease, monkeypatch, user, hours):
     headers = {"authorization": f"Bearer {new_key('webui', forwards=True)}", "x-wellread-user": user}
-    shown, now = opener(library, ROOF, identify(Hub(library), headers, None)), int(time.time())
+    shown, now = opener(library, ROOF, identify(AppState(library), headers, None)), int(time.time())
     monkeypatch.setattr("itsdangerous.timed.TimestampSigner.get_timestamp", lambda _: now + (hours - 1) * 3600)
     assert shown() == LEASE
     monkeypatch.setattr("itsdangerous.timed.TimestampSigner.get_timestamp", lambda _: now + (hours + 1) * 3600)

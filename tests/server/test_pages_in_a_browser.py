@@ -153,7 +153,7 @@ def test_a_fact_is_added_corrected_and_forgotten_after_a_confirmation(site, visi
     page.get_by_role("link", name="Keep it").click()
     page.get_by_role("link", name="Forget").click()
     page.get_by_role("button", name="Forget it").click()
-    expect(page.get_by_role("row", name="Facts")).to_be_visible()
+    expect(page.get_by_role("heading", name="Facts", exact=True)).to_be_visible()
     page.goto("/memories?all=true")
     expect(page.locator("main")).not_to_contain_text("Porto")
 

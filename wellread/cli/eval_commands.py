@@ -18,13 +18,12 @@ from wellread.cli.arguments import filter_flags, setting_flags
 from wellread.cli.progress import progress_display
 from wellread.cli.streams import note, output_diverted, print_json
 from wellread.errors import NotFoundError, UsageError
-from wellread.evaluation import corpora, drafting, explaining, keeping, rule_trials, running, suites, tuning
-from wellread.evaluation.cases import Case, Source, checked
-from wellread.evaluation.journal import claimed
-from wellread.evaluation.judge import Judge, audit
-from wellread.evaluation.keeping import NO_FILE
-from wellread.evaluation.matching import Places
-from wellread.evaluation.searching import Searches
+from wellread.evaluation import case_capture, drafting, explaining, rule_trials, runner, suites, tuning
+from wellread.evaluation.case_capture import NO_FILE
+from wellread.evaluation.cases import Case, ExpectedSource, checked
+from wellread.evaluation.checks import Judge, audit
+from wellread.evaluation.runner import claimed
+from wellread.evaluation.searching import Places, Searches
 from wellread.evaluation.suites import Suite
 from wellread.library import Library
 from wellread.llm.model import from_settings
@@ -98,7 +97,7 @@ def _run(library: Library, arguments: Namespace) -> Json:
         raise UsageError(
             f"No case of {suite.name} has an answer, a step or a trajectory. Add some, or leave out --agent."
         )
-    options = running.Options(
+    options = runner.EvalOptions(
         out=out,
         modes=[each for each in MODES if each in (arguments.mode or MODES)],
         k=positive_number("-k", arguments.k),
@@ -113,7 +112,7 @@ def _run(library: Library, arguments: Namespace) -> Json:
     )
     with progress_display("steps") as progress:
         return asdict(
-            running.evaluate(library, suite, partial(agents_for(library, arguments), suite), options, progress)
+            runner.evaluate(library, suite, partial(agents_for(library, arguments), suite), options, progress)
         )
 
 
@@ -128,7 +127,7 @@ def _tune(library: Library, arguments: Namespace) -> Json:
     with progress_display("steps") as progress:
         if not suite.corpus:
             return asdict(tuning.tune(Searches(retriever, suite, k), suite, progress, keeps=not arguments.dry_run))
-        with claimed(out), corpora.opened(library, suite, out, progress) as (searched, ids):
+        with claimed(out), suites.opened(library, suite, out, progress) as (searched, ids):
             return asdict(
                 tuning.tune(Searches(searched.services.retriever, suite, k, ids), suite, progress, keeps=False)
             )
@@ -157,7 +156,7 @@ def _make(library: Library, arguments: Namespace) -> Json:
 
 
 def _add(library: Library, arguments: Namespace) -> Json:
-    complaint = keeping.Complaint(
+    complaint = case_capture.Complaint(
         fault=arguments.fault,
         sources=arguments.expect,
         contains=arguments.answer,
@@ -167,7 +166,7 @@ def _add(library: Library, arguments: Namespace) -> Json:
         note=arguments.note,
     )
     earlier = {each.id for each in suites.kept(library.services.database).cases}
-    case, reason = keeping.keep(library.services, arguments.run, complaint)
+    case, reason = case_capture.keep(library.services, arguments.run, complaint)
     weak = "It cannot pass without --judge. Say what is right with --answer or --expect."
     notices = ["It replaces the earlier case of that run, and what was expected there."] * (case.id in earlier)
     notices += [weak] * bool(case.answer and case.answer.bad)
@@ -197,7 +196,7 @@ def _explain(library: Library, arguments: Namespace) -> Json:
     with retriever.database.reading() as connection:
         places = Places((each.path for each in documents.every(connection, collection)), Path.cwd())
     source = checked(
-        Source, {"path": arguments.expect, "page": arguments.page, "text": arguments.text}, "What you expect"
+        ExpectedSource, {"path": arguments.expect, "page": arguments.page, "text": arguments.text}, "What you expect"
     )
     query, k, where = " ".join(arguments.query), positive_number("-k", arguments.k), Filter(**filter_flags(arguments))
     return asdict(explaining.explain(library.services, collection, query, places.resolved(source), k, where))

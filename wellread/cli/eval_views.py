@@ -8,8 +8,8 @@ from rich.text import Text
 
 from wellread.cli.typesetting import INDENT, count_of, display, styled, wrapped
 from wellread.cli.views import previews, short
-from wellread.evaluation.outcomes import AGENT
 from wellread.evaluation.reports import figure, label_of, moment
+from wellread.evaluation.results import AGENT
 
 Json = dict[str, Any]
 MOST_CASES = 10

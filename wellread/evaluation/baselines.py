@@ -10,9 +10,8 @@ from statistics import fmean
 from pydantic import BaseModel, ValidationError
 
 from wellread.errors import UsageError
-from wellread.evaluation import files
-from wellread.evaluation.metrics import interval
-from wellread.evaluation.outcomes import AGENT, COSTS, Outcome, by_part
+from wellread.evaluation import case_files
+from wellread.evaluation.results import AGENT, COSTS, CaseResult, by_part, interval
 from wellread.store import evaluation
 from wellread.store.database import Database
 
@@ -37,7 +36,7 @@ class Baseline(BaseModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
+class ScoreChange:
     score: str
     before: float
     after: float
@@ -52,7 +51,7 @@ class Difference:
 
     part: str
     cases: int
-    changes: list[Change]
+    changes: list[ScoreChange]
     lost: list[str]
     gained: list[str]
 
@@ -66,7 +65,7 @@ class Comparison:
     regressions: list[str]
 
 
-def pinned_of(outcomes: Sequence[Outcome]) -> list[Pinned]:
+def pinned_of(outcomes: Sequence[CaseResult]) -> list[Pinned]:
     """A skipped case is kept too, so that it counts as lost if its bad answer comes back."""
     return [Pinned.model_validate(each, from_attributes=True) for each in outcomes if each.status != "error"]
 
@@ -77,7 +76,7 @@ def load(database: Database, key: str, file: Path | None) -> Baseline | None:
     with database.reading() as connection:
         stored = None if file else evaluation.baselines(connection).get(key)
     try:
-        content = json.loads(files.text_of(file)) if file else stored
+        content = json.loads(case_files.text_of(file)) if file else stored
         if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > FORMAT:
             raise UsageError(f"The baseline {file or key} was pinned by a newer Wellread. Upgrade, or pin anew.")
         return Baseline.model_validate(content) if file or stored else None
@@ -87,13 +86,13 @@ def load(database: Database, key: str, file: Path | None) -> Baseline | None:
 
 def save(database: Database, key: str, file: Path | None, baseline: Baseline) -> None:
     if file:
-        files.write(file, baseline.model_dump_json(indent=1, exclude={"agent"}) + "\n")  # a path would not travel
+        case_files.write(file, baseline.model_dump_json(indent=1, exclude={"agent"}) + "\n")  # a path would not travel
         return
     with database.writing() as connection:
         evaluation.pin(connection, key, baseline.model_dump(mode="json"))
 
 
-def compare(baseline: Baseline, outcomes: Sequence[Outcome], tolerated: int = 0) -> Comparison:
+def compare(baseline: Baseline, outcomes: Sequence[CaseResult], tolerated: int = 0) -> Comparison:
     before = {(each.part, each.case, each.fingerprint): each for each in baseline.outcomes}
     parts, new = [], list[str]()
     for part, own in by_part([each for each in outcomes if each.counts]).items():
@@ -112,17 +111,17 @@ def compare(baseline: Baseline, outcomes: Sequence[Outcome], tolerated: int = 0)
     )
 
 
-def change_of(score: str, pairs: Sequence[tuple[float, float]]) -> Change:
+def change_of(score: str, pairs: Sequence[tuple[float, float]]) -> ScoreChange:
     """From each case's score before and after."""
     steps = [round(after - before, 12) for before, after in pairs]
     low, high = (bounds := interval(steps)) or (0, 0)
     rise, fall = ("worse", "better") if score in COSTS else ("better", "worse")
     before, after = (fmean(side) for side in zip(*pairs, strict=True))
     verdict = rise if low > 0 else fall if high < 0 else "unclear" if any(steps) else "same"
-    return Change(score=score, before=before, after=after, change=fmean(steps), interval=bounds, verdict=verdict)
+    return ScoreChange(score=score, before=before, after=after, change=fmean(steps), interval=bounds, verdict=verdict)
 
 
-def _difference(part: str, pairs: Sequence[tuple[Pinned, Outcome]]) -> Difference:
+def _difference(part: str, pairs: Sequence[tuple[Pinned, CaseResult]]) -> Difference:
     scores = defaultdict(list)
     for then, now in pairs:
         for name in filter(then.scores.__contains__, now.scores):

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 from wellread.agent.state import Status
 from wellread.agent.tools import digest
 from wellread.errors import UsageError
-from wellread.evaluation.files import Spelled
+from wellread.evaluation.case_files import Spelled
 from wellread.llm.messages import Json
 
 Fault = Literal["ingest", "retrieval", "context", "tool", "guardrail", "model"]
@@ -25,10 +25,12 @@ def _listed(value: object) -> object:
 
 
 def _short_for(field: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: value if value is None or isinstance(value, dict | Part) else {field: value})
+    return BeforeValidator(
+        lambda value: value if value is None or isinstance(value, dict | CaseModel) else {field: value}
+    )
 
 
-class Part(BaseModel):
+class CaseModel(BaseModel):
     """A misspelt field is refused, since it would be a check that never runs."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -49,7 +51,7 @@ class Part(BaseModel):
         return self.model_dump(mode="json", exclude_defaults=True, by_alias=True)
 
 
-class Source(Part):
+class ExpectedSource(CaseModel):
     path: Text = Field(validation_alias=AliasChoices("path", "file"))
     page: Annotated[int, Field(ge=1)] | None = None
     sheet: Text | None = None
@@ -61,7 +63,7 @@ class Source(Part):
         return not (self.page or self.sheet or self.text)
 
 
-class AnswerChecks(Part):
+class AnswerChecks(CaseModel):
     exact: Annotated[str, AS_WRITTEN] | None = None
     contains: Annotated[list[Text], BeforeValidator(_listed)] = []
     avoids: Annotated[list[Text], BeforeValidator(_listed)] = []
@@ -97,30 +99,30 @@ class AnswerChecks(Part):
         return self.wants_judge and self.plain().keys() <= {"judge", "reference", "bad", "avoids"}
 
 
-class Call(Part):
+class ExpectedCall(CaseModel):
     """It matches a call of the tool that has these arguments, among others."""
 
     tool: Text
     arguments: Json = {}
 
 
-class Given(Call):
+class Given(ExpectedCall):
     """A call that has been made already. Without a result, the tool gives one."""
 
     result: Any = None
 
 
-class Step(Part):
+class ExpectedStep(CaseModel):
     """With no tool, the model is to answer."""
 
     tool: Text | None
     arguments: Json = {}
 
 
-Calls = Annotated[list[Annotated[Call, _short_for("tool")]], BeforeValidator(_listed)]
+Calls = Annotated[list[Annotated[ExpectedCall, _short_for("tool")]], BeforeValidator(_listed)]
 
 
-class Trajectory(Part):
+class Trajectory(CaseModel):
     order: Calls = []
     forbidden: Calls = []
     max_turns: Annotated[int, Field(ge=0)] | None = None
@@ -129,21 +131,21 @@ class Trajectory(Part):
     status: Status = "completed"
 
 
-class Turn(Part):
+class HistoryTurn(CaseModel):
     role: Literal["user", "assistant"]
     content: Text
 
 
-class Case(Part):
+class Case(CaseModel):
     id: Text | None = None
     question: Text = Field(validation_alias=AliasChoices("question", "query", "task"))
-    sources: Annotated[list[Annotated[Source, _short_for("path")]], BeforeValidator(_listed)] = Field(
+    sources: Annotated[list[Annotated[ExpectedSource, _short_for("path")]], BeforeValidator(_listed)] = Field(
         [], validation_alias=AliasChoices("sources", "source", "expect", "expected", "evidence")
     )
     answer: Annotated[AnswerChecks | None, _short_for("contains")] = None
-    step: Annotated[Step | None, _short_for("tool")] = None
+    step: Annotated[ExpectedStep | None, _short_for("tool")] = None
     trajectory: Trajectory | None = None
-    history: list[Turn] = []
+    history: list[HistoryTurn] = []
     given: list[Given] = []
     results: Json = {}  # by tool: what it gives, in place of running
     context: Any = None
@@ -180,7 +182,7 @@ class Case(Part):
         return digest({name: value for name, value in self.plain().items() if name not in _ABOUT})[:16]
 
 
-def checked(shape: type[Part], given: object, place: str) -> Any:
+def checked(shape: type[CaseModel], given: object, place: str) -> Any:
     try:
         return shape.model_validate(given)
     except ValidationError as error:

@@ -14,10 +14,10 @@ import regex
 from wellread.agent.blocking import blocking
 from wellread.agent.ledger import Ledger
 from wellread.errors import BudgetError, ProviderError, UsageError
-from wellread.evaluation import files
+from wellread.evaluation import case_files
 from wellread.evaluation.cases import Case, checked
-from wellread.evaluation.judge import object_in, object_schema
-from wellread.evaluation.matching import Places
+from wellread.evaluation.checks import object_in, object_schema
+from wellread.evaluation.searching import Places
 from wellread.llm.messages import LanguageModel, Message, Request
 from wellread.results import Progress, Remark
 from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
@@ -94,7 +94,7 @@ def draft(
             else "No passage has a sentence to ask about. Check the filters, or write cases yourself"
         )
         raise UsageError(f"{cause}.")
-    files.write(file, "".join(json.dumps(each.plain(), ensure_ascii=False) + "\n" for each in cases.values()))
+    case_files.write(file, "".join(json.dumps(each.plain(), ensure_ascii=False) + "\n" for each in cases.values()))
     advice = (
         "Read them before you trust them."
         if model

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from wellread.evaluation.cases import Source
-from wellread.evaluation.matching import is_from
+from wellread.evaluation.cases import ExpectedSource
+from wellread.evaluation.searching import is_from
 from wellread.ingest import sync
 from wellread.ingest.blocks import Block
 from wellread.ingest.ingester import Ingester
@@ -30,7 +30,7 @@ AHEAD_SHOWN = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Explanation:
+class MissExplanation:
     """`verdict` is found, never read, filtered out, chunked badly, not a candidate or ranked down.
 
     `ranks` has the passage's rank at each stage, or None where it has none.
@@ -52,14 +52,14 @@ def explain(
     services: Services,
     collection: Collection,
     query: str,
-    source: Source,
+    source: ExpectedSource,
     k: int,
     where: Filter,
     *,
     local_only: bool = False,
-) -> Explanation:
+) -> MissExplanation:
     query, tests = checked_query(query), tests_of(where)
-    told = Explanation(query=query, expect=source.path, verdict="never read", reason="")
+    told = MissExplanation(query=query, expect=source.path, verdict="never read", reason="")
     retriever = services.retriever
     with retriever.database.reading() as connection:
         document = documents.find(connection, collection, source.path)
@@ -120,7 +120,7 @@ def _standing(places: dict[str, dict[int, int]], id_: int) -> tuple[int, int]:
     return places["final"].get(id_, DEEPEST), min(places[stage].get(id_, DEEPEST) for stage in ("bm25", "dense"))
 
 
-def _by_rank(told: Explanation, k: int, set_back: Ranked | None) -> Explanation:
+def _by_rank(told: MissExplanation, k: int, set_back: Ranked | None) -> MissExplanation:
     ranks, lacks = (
         told.ranks,
         f" It lacks these words of the query: {', '.join(told.missing_words)}." * bool(told.missing_words),
@@ -170,7 +170,7 @@ def _holds(stored: StoredChunk, text: str) -> bool:
     return analyzer.surface(text) in analyzer.surface("\n".join([*stored.chunk.heading, stored.chunk.text]))
 
 
-def _is_in_file(retriever: Retriever, document: DocumentRow, source: Source) -> bool:
+def _is_in_file(retriever: Retriever, document: DocumentRow, source: ExpectedSource) -> bool:
     with retriever.database.reading() as connection:
         blocks = [Block.from_stored(each) for each in documents.blocks_of(connection, document.id)]
     there = (each.text for each in blocks if source.page in (None, each.page) and source.sheet in (None, each.sheet))

@@ -1,20 +1,89 @@
-"""A finished evaluation as JSON, JUnit and one HTML file."""
+"""A finished evaluation as JSON, JUnit and one HTML file with its plots."""
 
 import json
 import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
 import jinja2
 
-from wellread.evaluation import files, plots
-from wellread.evaluation.baselines import Comparison
-from wellread.evaluation.outcomes import AGENT, Outcome, Summary, by_part
+from wellread.evaluation import case_files
+from wellread.evaluation.baselines import Comparison, Difference
+from wellread.evaluation.results import AGENT, COSTS, CaseResult, Summary, by_part
 
+Bounds = tuple[float, float] | None
 FILES = {"json": "report.json", "junit": "junit.xml", "html": "report.html"}
 _LABELS = {"ndcg": "nDCG", "recall": "Recall", "mrr": "MRR"}
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+@dataclass(frozen=True)
+class Bar:
+    """Places are shares of the plot's width."""
+
+    label: str
+    text: str
+    start: float
+    end: float
+    whisker: Bounds
+    tone: str
+
+
+def _bars(rows: Iterable[tuple[str, str, float, Bounds, str]], least_end: float = 0) -> list[Bar]:
+    listed = list(rows)
+    reach = [0, least_end, *(each for _, _, value, bounds, _ in listed for each in (value, *(bounds or ())))]
+    low, width = min(reach), max(reach) - min(reach) or 1
+
+    def place(value: float) -> float:
+        return round((value - low) / width, 4)
+
+    return [
+        Bar(
+            label,
+            text,
+            place(min(value, 0)),
+            place(max(value, 0)),
+            bounds and (place(bounds[0]), place(bounds[1])),
+            tone,
+        )
+        for label, text, value, bounds, tone in listed
+    ]
+
+
+def quality(searches: Sequence[Summary]) -> list[Bar]:
+    means = ((each.part, each.scores["ndcg"]) for each in searches)
+    return _bars(((part, f"{own.mean:.3f}", own.mean, own.interval, "") for part, own in means), 1)
+
+
+def latency(searches: Sequence[Summary]) -> list[Bar]:
+    times = ((each.part, each.p50_ms or 0, each.p95_ms or 0) for each in searches)
+    return _bars((part, f"{p50:,.0f} ms", p50, (p50, p95), "") for part, p50, p95 in times)
+
+
+def levels(agent: Summary) -> list[Bar]:
+    shares = ((name, own) for name, own in agent.scores.items() if name not in COSTS)
+    return _bars(((name, f"{own.mean:.0%} of {own.cases}", own.mean, own.interval, "") for name, own in shares), 1)
+
+
+def ranks(outcomes: Sequence[CaseResult], part: str) -> list[Bar]:
+    found = [each.rank or 10**9 for each in outcomes if each.part == part and each.counts]
+    bands = (("1", 1, 1), ("2 to 3", 2, 3), ("4 to 10", 4, 10), ("lower", 11, 10**9 - 1), ("not found", 10**9, 10**9))
+    return counts({label: sum(first <= rank <= last for rank in found) for label, first, last in bands})
+
+
+def counts(numbers: dict[str, int]) -> list[Bar]:
+    return _bars((label, f"{number:,}", number, None, "") for label, number in numbers.items())
+
+
+def changes(parts: Sequence[Difference], label: Callable[[str], str]) -> list[Bar]:
+    return _bars(
+        (f"{part.part} {label(each.score)}", f"{each.change:+.3f}", each.change, each.interval, each.verdict)
+        for part in parts
+        for each in part.changes
+        if each.score not in COSTS
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +103,7 @@ class Report:
     problems: list[str]
     notices: list[str]
     files: dict[str, str]
-    outcomes: list[Outcome]
+    outcomes: list[CaseResult]
 
 
 def label_of(score: str, k: int) -> str:
@@ -54,7 +123,7 @@ def moment(iso: str) -> str:
 def write(report: Report) -> None:
     texts = {"json": json.dumps(asdict(report), indent=1) + "\n", "junit": _junit(report), "html": _html(report)}
     for kind, text in texts.items():
-        files.write(Path(report.files[kind]), text)
+        case_files.write(Path(report.files[kind]), text)
 
 
 def _junit(report: Report) -> str:
@@ -64,7 +133,7 @@ def _junit(report: Report) -> str:
         regressions = report.comparison.regressions
         verdict = "failed" if regressions else "passed"
         parts["baseline"] = [
-            Outcome(case="no regression", part="", fingerprint="", question="", status=verdict, reasons=regressions)
+            CaseResult(case="no regression", part="", fingerprint="", question="", status=verdict, reasons=regressions)
         ]
     for part, outcomes in parts.items():
         statuses = [each.status for each in outcomes]
@@ -118,5 +187,5 @@ def _html(report: Report) -> str:
         label=lambda score: label_of(score, report.k),
         figure=figure,
         moment=moment,
-        plots=plots,
+        plots={each.__name__: each for each in (changes, quality, latency, ranks, levels, counts)},
     )

@@ -9,11 +9,11 @@ from wellread.agent.api import Agent, middleware_of
 from wellread.agent.runs import runs_apart
 from wellread.errors import UsageError
 from wellread.evaluation import baselines, suites
-from wellread.evaluation.baselines import Change, change_of
+from wellread.evaluation.agent_runner import CaseRunner
+from wellread.evaluation.baselines import ScoreChange, change_of
 from wellread.evaluation.cases import Case
-from wellread.evaluation.outcomes import AGENT, Outcome
-from wellread.evaluation.playing import Player
-from wellread.evaluation.running import outcome_of
+from wellread.evaluation.results import AGENT, CaseResult
+from wellread.evaluation.runner import outcome_of
 from wellread.evaluation.searching import Searches
 from wellread.evaluation.suites import KEPT, Suite
 from wellread.memory.middleware import MemoryMiddleware, RuleTrial
@@ -25,8 +25,8 @@ from wellread.store import evaluation
 @dataclass(frozen=True, kw_only=True)
 class CaseTrial:
     suite: str
-    without_rule: Outcome
-    with_rule: Outcome
+    without_rule: CaseResult
+    with_rule: CaseResult
 
     @property
     def effect(self) -> str:
@@ -42,7 +42,7 @@ class CasesTried:
     trials: list[CaseTrial]
     breaks: list[str]
     mends: list[str]
-    change: Change | None
+    change: ScoreChange | None
     notices: list[str]
 
 
@@ -85,7 +85,7 @@ def try_on_cases(
         for suite in tried:
             searches = Searches(retriever, suite, RERANKED)
             players = [
-                Player(partial(agent_for, suite), searches, runs, suite.folder, user, trial=side) for side in sides
+                CaseRunner(partial(agent_for, suite), searches, runs, suite.folder, user, trial=side) for side in sides
             ]
             for case in (each for each in suite.cases if each.is_for_an_agent):
                 try:
@@ -106,7 +106,7 @@ def try_on_cases(
     )
 
 
-def _both(case: Case, players: Sequence[Player]) -> list[Outcome]:
+def _both(case: Case, players: Sequence[CaseRunner]) -> list[CaseResult]:
     agent = players[0].agent_for(case)
     if not any(isinstance(each, MemoryMiddleware) for each in middleware_of(agent)):
         raise UsageError(f"The agent {agent.name} has no memory, so no rule reaches it.")
@@ -114,7 +114,7 @@ def _both(case: Case, players: Sequence[Player]) -> list[Outcome]:
     return [replace(outcome_of(case, AGENT, each), run=None) for each in players]
 
 
-def _change(trials: Sequence[CaseTrial]) -> Change | None:
+def _change(trials: Sequence[CaseTrial]) -> ScoreChange | None:
     both = [
         (each.without_rule, each.with_rule) for each in trials if each.without_rule.counts and each.with_rule.counts
     ]

@@ -1,20 +1,26 @@
-"""A suite: the cases of a file, of a BEIR folder, or those that the home keeps."""
+"""A suite: the cases of a file, of a BEIR folder, or those that the home keeps. A BEIR corpus gets a home of its own."""
 
 import csv
+import hashlib
 import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from wellread.errors import UsageError
-from wellread.evaluation import files
+from wellread.errors import UsageError, WellreadError
+from wellread.evaluation import case_files
 from wellread.evaluation.cases import Case, checked
+from wellread.library import Library
 from wellread.paths import PathLike
-from wellread.store import evaluation
+from wellread.results import Progress
+from wellread.retrieval.presets import chosen_models
+from wellread.services import Services
+from wellread.store import collections, evaluation
 from wellread.store.database import Database
 
 KEPT = "kept-cases"  # the name of the home's own suite
@@ -52,7 +58,9 @@ def load(database: Database, path: PathLike | None, split: str | None = None) ->
     if split:
         raise UsageError(f"--split chooses among the qrels of a BEIR folder, and {place} is a file. Leave it out.")
     return Suite(
-        str(place), _distinct([(at, checked(Case, each, at)) for at, each in files.records(place)], place), place.parent
+        str(place),
+        _distinct([(at, checked(Case, each, at)) for at, each in case_files.records(place)], place),
+        place.parent,
     )
 
 
@@ -95,7 +103,7 @@ def _beir(folder: Path, split: str | None) -> Suite:
 def _gains(qrels: Path) -> dict[str, list[dict[str, Any]]]:
     """TREC's four columns serve too."""
     gains: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    rows = [(number, line) for number, line in enumerate(files.text_of(qrels).split("\n"), 1) if line.strip()]
+    rows = [(number, line) for number, line in enumerate(case_files.text_of(qrels).split("\n"), 1) if line.strip()]
     header = [cell.lower().replace("_", "-") for cell in _cells(rows[0][1])] if rows else []
     named = [header.index(name) for name in _QRELS] if set(_QRELS) <= set(header) else None
     has_header = named or (header and not re.search(r"\d", header[-1]))
@@ -121,7 +129,57 @@ def _cells(line: str) -> list[str]:
 
 def entries(file: Path) -> Iterator[tuple[str, str, str, str]]:
     """The place, id, title and text of each query or document of a BEIR file."""
-    for place, each in files.records(file):
+    for place, each in case_files.records(file):
         if not isinstance(each, dict) or "_id" not in each or not isinstance(each.get("text"), str):
             raise UsageError(f"{place} lacks _id or text: {json.dumps(each)[:80]}. Add them.")
         yield place, str(each["_id"]), str(each.get("title") or ""), each["text"]
+
+
+@contextmanager
+def opened(
+    library: Library, suite: Suite, folder: Path, progress: Callable[[Progress], None] | None
+) -> Iterator[tuple[Library, dict[str, str]]]:
+    """The library to search, and the path of each id. It has the models and weights of the user's collection."""
+    if not suite.corpus:
+        yield library, {}
+        return
+    settings = library.services.settings
+    own, _ = library.services.retriever.look_up(settings.collection)
+    models, paths = chosen_models(settings, own), _written(suite.corpus, folder / "corpus")
+    with Library(Services(replace(settings.alone_in(folder / "home"), **vars(models)))) as scratch:
+        retriever = scratch.services.retriever
+        there, _ = retriever.look_up(settings.collection)
+        if there and chosen_models(retriever.settings, there) != collections.models_of(there):
+            scratch.reindex(progress=progress)
+        if problems := scratch.ingest(folder / "corpus", allow_mass_delete=True, progress=progress).problems:
+            raise WellreadError(f"{problems[0].path}, from {suite.corpus}, was not read: {problems[0].reason}.")
+        collection = scratch.services.ingester.open_for_writing(settings.collection)
+        with retriever.database.writing() as connection:
+            collections.weigh(
+                connection, collection, own.weights if own and collections.models_of(own) == models else None
+            )
+        yield scratch, paths
+
+
+def _written(corpus: Path, folder: Path) -> dict[str, str]:
+    """An id says nothing of its text and may hold any character, so files are named by its hash."""
+    paths: dict[str, str] = {}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for place, id_, title, text in entries(corpus):
+            if id_ in paths:
+                raise UsageError(f"{place} repeats the id {id_}. Give each document its own.")
+            file = folder.resolve() / f"{int.from_bytes(hashlib.sha256(ascii(id_).encode()).digest()[:8])}.md"
+            content = ((f"# {' '.join(title.split())}\n\n" if title.strip() else "") + text).encode(errors="replace")
+            if not file.exists() or file.read_bytes() != content:
+                file.write_bytes(content)
+            paths[id_] = str(file)
+        for stale in {str(file) for file in folder.resolve().glob("*.md") if file.stem.isdecimal()} - set(
+            paths.values()
+        ):
+            Path(stale).unlink()
+    except OSError as error:
+        raise WellreadError(f"{folder} cannot be written: {error.strerror}. Name another place with --out.") from error
+    if not paths:
+        raise UsageError(f"{corpus} holds no documents. Write one on each line, with _id and text.")
+    return paths

@@ -9,9 +9,8 @@ import numpy as np
 from wellread.agent.tools import digest
 from wellread.errors import StoreError, UsageError
 from wellread.evaluation.cases import Case
-from wellread.evaluation.matching import is_from, ranks_of
-from wellread.evaluation.metrics import interval, ranking_scores
-from wellread.evaluation.searching import Searches, filter_of, query_of
+from wellread.evaluation.results import interval, ranking_scores
+from wellread.evaluation.searching import Searches, filter_of, is_from, query_of, ranks_of
 from wellread.evaluation.suites import Suite
 from wellread.results import Progress
 from wellread.retrieval import ranking

@@ -21,7 +21,7 @@ _SHORTEST_REPLY = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ModelOptions:
     timeout: float
     retries: int
     requests_per_minute: int | None = None
@@ -34,7 +34,7 @@ class Options:
 
 
 class Endpoint:
-    def __init__(self, address: Address, options: Options) -> None:
+    def __init__(self, address: Address, options: ModelOptions) -> None:
         self.name, self.local = address.name, address.local
         self._address, self._options = address, options
         self._rate_limit = RateLimit(options.requests_per_minute) if options.requests_per_minute else None

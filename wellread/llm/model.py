@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from wellread.llm.address import Address, locate
-from wellread.llm.endpoint import Endpoint, Options
+from wellread.llm.endpoint import Endpoint, ModelOptions
 from wellread.llm.fallbacks import first_reply, is_local
 from wellread.llm.messages import Effort, LanguageModel, Reply, Request
 from wellread.settings import RETRIES, TIMEOUT, Settings, checked, provider_of
@@ -41,7 +41,7 @@ class Model:
         temperature: float | None = None,
     ) -> None:
         address = _address(name, base_url, api_key, checked("base_url_is_local", local, "local"))
-        shared = Options(
+        shared = ModelOptions(
             timeout=checked("timeout", timeout) or TIMEOUT,
             retries=checked("retries", retries) or 0,
             requests_per_minute=checked("requests_per_minute", requests_per_minute),

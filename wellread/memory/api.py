@@ -97,7 +97,7 @@ class Memory:
         )
 
     def add_messages(
-        self, messages: Iterable[Mapping[str, Any]], *, user: str | None = None, extract: bool = True
+        self, messages: Iterable[Any] | str, *, user: str | None = None, extract: bool = True
     ) -> ImportReport:
         """Each has id, thread, role and content, and may have name and at. Giving one again changes nothing."""
         if isinstance(messages, str | Mapping | os.PathLike):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from wellread.agent.record import checked_name
 from wellread.errors import WellreadError
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 from wellread.store import keys
 from wellread.store.keys import SEPARATOR, Key, sub_user
 from wellread.store.traces import digest
@@ -45,7 +45,7 @@ class Caller:
         return self.collections is None or collection in self.collections
 
 
-def identify(hub: Hub, headers: Mapping[str, str], cookie: str | None) -> Caller:
+def identify(hub: AppState, headers: Mapping[str, str], cookie: str | None) -> Caller:
     """The record is asked each time, so a new or revoked key counts at once."""
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     with hub.database.reading() as connection:
@@ -93,7 +93,7 @@ def usable_name(name: str, room: int = LONGEST_NAME) -> str:
     return name if is_usable else digest(ascii(name))[:32]
 
 
-def start_session(hub: Hub, secret: str, earlier: str | None) -> str:
+def start_session(hub: AppState, secret: str, earlier: str | None) -> str:
     """Gives the cookie. The browser's `earlier` one ends, since nobody could sign out of it any more."""
     with hub.database.reading() as connection:
         if not (key := keys.valid(connection, secret=secret.strip())):
@@ -103,7 +103,7 @@ def start_session(hub: Hub, secret: str, earlier: str | None) -> str:
         return keys.start_session(connection, key, SESSION_SECONDS)
 
 
-def end_session(hub: Hub, cookie: str) -> None:
+def end_session(hub: AppState, cookie: str) -> None:
     with hub.database.writing() as connection:
         keys.end_session(connection, cookie)
 

@@ -19,8 +19,8 @@ from wellread.server import api, fair_share, mcp, pages
 from wellread.server.chat import routes as chat
 from wellread.server.gate import Gate
 from wellread.server.housekeeping import keep_house
-from wellread.server.hub import Hub
 from wellread.server.replies import Refused, failure, reply
+from wellread.server.state import AppState
 from wellread.store import collections
 
 DRAIN_SECONDS = 10  # for runs that no request is waiting on
@@ -29,7 +29,7 @@ WITHOUT_V1 = ("/chat/completions", "/models")
 FOR_PROGRAMS = ("/api/", "/v1/", "/mcp", "/openapi.json", "/metrics", *WITHOUT_V1)
 
 
-def make_app(hub: Hub, address: str) -> FastAPI:
+def make_app(hub: AppState, address: str) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "wellread-server"))
@@ -97,7 +97,7 @@ async def _point_to_v1() -> Response:
     raise NotFoundError("The client's base URL lacks /v1. Add that to its end.")
 
 
-def _load_encoders(hub: Hub) -> None:
+def _load_encoders(hub: AppState) -> None:
     with hub.database.reading() as connection:
         used = {(each.embedder, each.reranker) for each in collections.every(connection)}
     usual = chosen_models(hub.settings)

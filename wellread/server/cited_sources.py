@@ -16,7 +16,7 @@ from wellread.results import Citation, Passage
 from wellread.retrieval.retriever import passage_fields
 from wellread.server.access import Caller
 from wellread.server.desk import Desk
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 from wellread.store import collections, documents, keys, proposals, runs, spaces
 from wellread.store.keys import Key
 from wellread.store.memories import MemoryRow, MemoryRows
@@ -35,7 +35,7 @@ class Cited:
     place: int = 0
 
 
-def opened(hub: Hub, token: str, signed_in: Callable[[], Caller]) -> Cited:
+def opened(hub: AppState, token: str, signed_in: Callable[[], Caller]) -> Cited:
     """A front end's user has no sign-in, so for them the link is the proof. `signed_in` raises if nobody is."""
     name, n, key = _contents(hub, token, HOURS)
     with hub.database.reading() as connection:
@@ -61,7 +61,7 @@ def opened(hub: Hub, token: str, signed_in: Callable[[], Caller]) -> Cited:
     return cited
 
 
-def _contents(hub: Hub, token: str, usual_hours: int) -> tuple[str, int, str | None]:
+def _contents(hub: AppState, token: str, usual_hours: int) -> tuple[str, int, str | None]:
     try:
         name, n, key = hub.signer("citation").loads(token, max_age=(hub.settings.link_hours or usual_hours) * 3600)
     except BadData as error:
@@ -78,7 +78,7 @@ def _forwarded(connection: sa.Connection, key: Key, user: str) -> Caller | None:
     return Caller(user, "user", tuple(set.intersection(*limits)) if limits else None, key.name, is_forwarded=True)
 
 
-def _in_document(hub: Hub, reader: Caller, state: State, citation: Citation) -> Cited | None:
+def _in_document(hub: AppState, reader: Caller, state: State, citation: Citation) -> Cited | None:
     name = state.start.payload["context"]["collection"]
     with hub.database.reading() as connection:
         collection = collections.find(connection, name) if reader.reads(name) else None
@@ -105,7 +105,7 @@ def _in_document(hub: Hub, reader: Caller, state: State, citation: Citation) -> 
     return Cited(replace(citation, **vars(now)), [whole[at] for at in shown], shown.index(place))
 
 
-def _in_memory(hub: Hub, user: str, state: State, citation: Citation) -> Cited | None:
+def _in_memory(hub: AppState, user: str, state: State, citation: Citation) -> Cited | None:
     with hub.database.reading() as connection:
         space, name = spaces.find(connection, user), str(citation.memory)
         items = MemoryRows(connection, space) if space else None

@@ -10,14 +10,14 @@ from fastapi import Depends, HTTPException, Query, Request
 from wellread.llm.messages import Json
 from wellread.server.access import for_forwarded_user
 from wellread.server.desk import Desk
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 
 T = TypeVar("T")
 CLIENT_LEFT = 499
 
 
-def hub_of(request: Request) -> Hub:
-    hub: Hub = request.app.state.hub
+def hub_of(request: Request) -> AppState:
+    hub: AppState = request.app.state.hub
     return hub
 
 

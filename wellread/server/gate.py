@@ -16,8 +16,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from wellread import telemetry
 from wellread.errors import WellreadError
 from wellread.server.access import COOKIE, Caller, Forbidden, Unknown, identify
-from wellread.server.hub import Hub
 from wellread.server.replies import TooLarge
+from wellread.server.state import AppState
 from wellread.server.work import Crowded
 
 # These carry their own proof or none is needed: a signed link, the form that takes a key, and its styles.
@@ -42,7 +42,7 @@ def is_loopback(host: str) -> bool:
 class Gate:
     """`refusal` makes the response for an error, which is a page or JSON by the path."""
 
-    def __init__(self, app: ASGIApp, hub: Hub, refusal: Callable[[Request, Exception], Response]) -> None:
+    def __init__(self, app: ASGIApp, hub: AppState, refusal: Callable[[Request, Exception], Response]) -> None:
         self._app, self._hub, self._refusal = app, hub, refusal
         self._public = urlsplit((hub.settings.public_url or "").lower())
         self._allowances: dict[tuple[str, str], tuple[float, float]] = {}

@@ -9,7 +9,7 @@ import httpx2
 
 from wellread.admin.tidying import TIDY_SECONDS, tidy
 from wellread.errors import WellreadError
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 from wellread.store import keys, proposals, spaces
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ EXTRACTION_SECONDS, WEBHOOK_SECONDS, AFTER_A_FAILURE = 60, 2, 30
 RESUMED_AT_ONCE = 8
 
 
-async def keep_house(hub: Hub, address: str) -> None:
+async def keep_house(hub: AppState, address: str) -> None:
     tidying = partial(asyncio.to_thread, tidy, hub.database, hub.services.ingester.index_sync, hub.memory.index_sync)
     chores = [resume_runs(hub), _again_and_again(tidying, TIDY_SECONDS)]
     if hub.extractor and not hub.extractor.dispatcher:
@@ -29,7 +29,7 @@ async def keep_house(hub: Hub, address: str) -> None:
     await asyncio.gather(*chores)
 
 
-async def resume_runs(hub: Hub) -> None:
+async def resume_runs(hub: AppState) -> None:
     room = asyncio.Semaphore(RESUMED_AT_ONCE)
 
     async def resume(agent: str, run: str) -> None:
@@ -52,7 +52,7 @@ async def _again_and_again(job: Callable[[], Awaitable[None]], seconds: float) -
         await asyncio.sleep(seconds)
 
 
-def _wake_extraction(hub: Hub) -> None:
+def _wake_extraction(hub: AppState) -> None:
     with hub.database.reading() as connection:
         users = [each.user for each in spaces.every(connection)]
     for user in users:
@@ -60,13 +60,13 @@ def _wake_extraction(hub: Hub) -> None:
             hub.extractor.wake(user, None)
 
 
-async def _announce_alone(hub: Hub, address: str) -> None:
+async def _announce_alone(hub: AppState, address: str) -> None:
     with hub.database.lock("webhook").attempted(0) as is_first:  # of the servers that share the record
         if is_first:
             await _announce(hub, address)
 
 
-async def _announce(hub: Hub, address: str) -> None:
+async def _announce(hub: AppState, address: str) -> None:
     """At least once each, and without its words, since a channel has more readers than there are reviewers."""
 
     def news() -> list[proposals.Proposal]:

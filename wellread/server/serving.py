@@ -17,7 +17,7 @@ from wellread.library import Library
 from wellread.paths import identify
 from wellread.server.app import make_app
 from wellread.server.gate import is_loopback
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 from wellread.server.watches import watching
 from wellread.store import keys
 
@@ -26,7 +26,7 @@ SWITCH_SECONDS = 0.001  # the event loop waits this long for each busy thread, s
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, hub: Hub, on_ready: Callable[[], None]) -> None:
+    def __init__(self, config: uvicorn.Config, hub: AppState, on_ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._hub, self._on_ready = hub, on_ready
 
@@ -55,7 +55,7 @@ def serve(
         if not os.path.exists(identify(path)):
             raise UsageError(f"{path} does not exist. Check the spelling, and that its drive is mounted.")
     telemetry.without_memories()
-    hub = Hub(library, agents, is_loopback=is_loopback(host))
+    hub = AppState(library, agents, is_loopback=is_loopback(host))
     with hub.database.reading() as connection:
         has_keys = keys.any_exist(connection)
     if not has_keys and not hub.is_loopback:

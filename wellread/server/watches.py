@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from wellread.errors import WellreadError
 from wellread.ingest.watching import RETRY_SECONDS
 from wellread.results import Remark
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 from wellread.store import collections
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ LOOK_SECONDS = 2
 
 
 @contextmanager
-def watching(hub: Hub, paths: Sequence[str]) -> Iterator[None]:
+def watching(hub: AppState, paths: Sequence[str]) -> Iterator[None]:
     """`paths` are added to the server's own collection. Collections that are made later are followed too."""
     stop, threads = threading.Event(), dict[str, threading.Thread]()
 
@@ -52,7 +52,7 @@ def watching(hub: Hub, paths: Sequence[str]) -> Iterator[None]:
             thread.join()
 
 
-def _follow(hub: Hub, name: str, added: Sequence[str], stop: threading.Event) -> None:
+def _follow(hub: AppState, name: str, added: Sequence[str], stop: threading.Event) -> None:
     told: set[Remark] = set()
     while not stop.is_set():
         try:

@@ -5,7 +5,7 @@ from collections import defaultdict
 import sqlalchemy as sa
 
 from wellread.memory import facts
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 from wellread.store import runs
 from wellread.store.runs import Event, RunRow
 
@@ -21,7 +21,7 @@ def has_sent_history(connection: sa.Connection, user: str, thread: str | None) -
     return False
 
 
-def follow_edits(hub: Hub, latest: RunRow, task: str) -> list[str]:
+def follow_edits(hub: AppState, latest: RunRow, task: str) -> list[str]:
     """Gives notices. Only for a thread that the client named: else an edit looks like another chat that opens alike."""
     with hub.database.reading() as connection:
         kept, replaced = _versions(connection, latest)

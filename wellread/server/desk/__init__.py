@@ -15,14 +15,14 @@ from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
 from wellread.server.desk.reviews import Reviews
 from wellread.server.desk.runs import OwnRuns
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 from wellread.store import proposals, runs, spending
 from wellread.store.proposals import Proposal
 from wellread.store.spending import Spending
 
 
 class Desk:
-    def __init__(self, hub: Hub, caller: Caller, address: str) -> None:
+    def __init__(self, hub: AppState, caller: Caller, address: str) -> None:
         """`address` is the server's as this caller reached it. Links use it unless a public URL is set."""
         self.hub, self.caller = hub, caller
         self.address = (hub.settings.public_url or address).rstrip("/")

@@ -19,8 +19,8 @@ from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResu
 from wellread.retrieval.filters import Filter
 from wellread.retrieval.retriever import passage_fields
 from wellread.server.access import Caller
-from wellread.server.hub import Hub
 from wellread.server.ingests import Ingest
+from wellread.server.state import AppState
 from wellread.settings import collection_name
 from wellread.store import chunks, collections, documents
 from wellread.store.collections import Collection
@@ -45,7 +45,7 @@ class Document:
 
 
 class Documents:
-    def __init__(self, hub: Hub, caller: Caller) -> None:
+    def __init__(self, hub: AppState, caller: Caller) -> None:
         self._hub, self._caller = hub, caller
         self._uploads = f"{UPLOADS}{quote(caller.user, safe='').replace('.', '%2E')}/"
 

@@ -15,7 +15,7 @@ from wellread.results import Receipt, Trial
 from wellread.retrieval.retriever import checked_query
 from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 from wellread.store import evaluation, proposals
 
 TRIED = 3  # recent questions
@@ -23,7 +23,7 @@ MOST_CASES = 10
 
 
 class Reviews:
-    def __init__(self, hub: Hub, caller: Caller, documents: Documents) -> None:
+    def __init__(self, hub: AppState, caller: Caller, documents: Documents) -> None:
         self._hub, self._caller, self._documents = hub, caller, documents
         self._review = memory_on(hub.memory, None, None).review
 

@@ -13,14 +13,14 @@ from wellread.agent.runs import APPROVABLE, IN_DOUBT, REJECTABLE, as_first_shown
 from wellread.agent.stand_in import stand_in
 from wellread.assistant.scope import as_context
 from wellread.errors import NotFoundError, RunError
+from wellread.evaluation.case_capture import Complaint, keep
 from wellread.evaluation.cases import Case
-from wellread.evaluation.keeping import Complaint, keep
 from wellread.memory.middleware import collections_searched_by
 from wellread.retrieval.retriever import checked_query
 from wellread.server.access import Caller
 from wellread.server.desk.documents import Documents
-from wellread.server.hub import Hub
 from wellread.server.replies import NoSuchModel
+from wellread.server.state import AppState
 from wellread.server.work import Job
 from wellread.store import evaluation, runs
 from wellread.store.keys import owner_of
@@ -37,7 +37,7 @@ class Target:
 
 
 class OwnRuns:
-    def __init__(self, hub: Hub, caller: Caller, documents: Documents) -> None:
+    def __init__(self, hub: AppState, caller: Caller, documents: Documents) -> None:
         self._hub, self._caller, self._documents = hub, caller, documents
 
     def models(self) -> list[str]:

@@ -10,8 +10,8 @@ from mcp.server.transport_security import TransportSecuritySettings
 
 from wellread import __version__
 from wellread.server.access import Caller
-from wellread.server.hub import Hub
 from wellread.server.mcp.tools import Tools
+from wellread.server.state import AppState
 
 DRAIN_SECONDS = 5  # for a run to record that its client has left
 INSTRUCTIONS = (
@@ -33,7 +33,7 @@ def server_of(tools: Tools) -> MCPServer[None]:
 
 
 @asynccontextmanager
-async def mounted(app: FastAPI, hub: Hub) -> AsyncIterator[None]:
+async def mounted(app: FastAPI, hub: AppState) -> AsyncIterator[None]:
     server = server_of(Tools(hub))
     transport = server.streamable_http_app(
         stateless_http=True,  # so that no session outlives the key of one request
@@ -46,7 +46,7 @@ async def mounted(app: FastAPI, hub: Hub) -> AsyncIterator[None]:
         yield
 
 
-async def serve_stdio(hub: Hub, user: str, *, is_client_local: bool) -> None:
+async def serve_stdio(hub: AppState, user: str, *, is_client_local: bool) -> None:
     """Until standard input ends. Meanwhile the SDK sends anything else that is printed to standard error."""
     try:
         await server_of(Tools(hub, Caller(user), is_client_local=is_client_local)).run_stdio_async()

@@ -9,7 +9,7 @@ from wellread.memory.middleware import is_local_only
 from wellread.memory.prompting import RecalledMemory
 from wellread.server.desk import Desk
 from wellread.server.desk.runs import Target
-from wellread.server.hub import Hub
+from wellread.server.state import AppState
 from wellread.store import collections, runs
 from wellread.store.proposals import Proposal
 
@@ -19,7 +19,7 @@ LEFT_OUT = "Some memories or rules hold local-only text, and were left out."
 class Guard:
     """For a local client it holds nothing back. Methods block."""
 
-    def __init__(self, hub: Hub, *, is_client_local: bool) -> None:
+    def __init__(self, hub: AppState, *, is_client_local: bool) -> None:
         self._hub, self._is_open = hub, is_client_local
 
     def target(self, desk: Desk, collection: str | None) -> Target:

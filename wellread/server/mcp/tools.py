@@ -19,9 +19,9 @@ from wellread.server import citations
 from wellread.server.access import Caller, for_forwarded_user
 from wellread.server.desk import Desk
 from wellread.server.doors import unless_gone
-from wellread.server.hub import Hub
 from wellread.server.mcp.local_only import LEFT_OUT, Guard
 from wellread.server.mcp.shapes import Answered, Found, Kept, Memories, Reading, escaped
+from wellread.server.state import AppState
 from wellread.server.work import Job
 
 Call = Context[None, Request]
@@ -34,7 +34,7 @@ ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_
 class Tools:
     """With no `caller`, each call is that of whoever the gate admitted for its own request."""
 
-    def __init__(self, hub: Hub, caller: Caller | None = None, *, is_client_local: bool = False) -> None:
+    def __init__(self, hub: AppState, caller: Caller | None = None, *, is_client_local: bool = False) -> None:
         self._hub, self._caller, self._guard = hub, caller, Guard(hub, is_client_local=is_client_local)
 
     def add_to(self, server: MCPServer[None]) -> None:

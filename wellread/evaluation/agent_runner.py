@@ -1,40 +1,126 @@
-"""A case through an agent."""
+"""A case through an agent: from a given state, with its memory read-only, and with no effect on the world."""
 
+import copy
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from wellread.agent import loading
-from wellread.agent.api import Agent, StartOptions, on_trial, reachable_tools, start_resent, tools_of
+from wellread.agent.api import (
+    Agent,
+    StartOptions,
+    altered,
+    guards_of,
+    middleware_of,
+    on_trial,
+    reachable_tools,
+    start_resent,
+    tools_of,
+)
 from wellread.agent.blocking import blocking, off_the_loop
+from wellread.agent.context import RunContext, step_of
+from wellread.agent.hooks import End, Heritable, Middleware, Passing, ToolResult
 from wellread.agent.ledger import Ledger
 from wellread.agent.middleware.verifier import Verdict
 from wellread.agent.record import Resent
 from wellread.agent.results import Run
 from wellread.agent.runs import Runs, record_of
+from wellread.agent.schemas import as_text
 from wellread.agent.state import fold
+from wellread.agent.tools import AnyTool
 from wellread.assistant.agent import Assistant
 from wellread.assistant.scope import as_context
 from wellread.errors import BudgetError, ProviderError, RunError, UsageError
 from wellread.evaluation import checks
 from wellread.evaluation.cases import Case
-from wellread.evaluation.checks import Observed
-from wellread.evaluation.judge import Judge
+from wellread.evaluation.checks import Judge, Observed
 from wellread.evaluation.searching import Searches, filter_of
-from wellread.evaluation.staging import WITHHELD, Stage
-from wellread.memory.middleware import RuleTrial
+from wellread.llm.messages import Reply, Request, ToolCall
+from wellread.memory.middleware import MemoryMiddleware, RuleTrial
 from wellread.store import runs
+from wellread.toolkits.workspace import Workspace
 
+STEP_TAKEN = "The case ends with this step."
+WITHHELD = " has effects, and was kept from running."  # after the tool's name
 _NOT_ITS_FAULT = ("ProviderError", "OutageError", "LocalOnlyError", "BudgetError", "ModelError", "UsageError")
 _UNJUDGED = "Only a judge can tell whether the answer is good. Pass --judge, or say what it must contain."
 _UNAVAILABLE = "The model is unavailable"
 
 
+class CaseFixture(Heritable):
+    """It stands outermost, so that a call that is kept from running asks no one for approval."""
+
+    def __init__(self, case: Case, trial: RuleTrial, *, allows_effects: bool) -> None:
+        self._case, self._trial, self._allows_effects = case, trial, allows_effects
+        self._ends_early = bool(case.step and not (case.answer or case.trajectory))
+
+    def dressed(self, agent: Agent) -> tuple[list[Middleware], dict[str, AnyTool]]:
+        own = [
+            each.on_trial(self._trial) if isinstance(each, MemoryMiddleware) else each for each in middleware_of(agent)
+        ]
+        own = [each.on_a_copy() if isinstance(each, Workspace) else each for each in own]
+        return [self, *own], {each.name: stood_in_for(each, self._case) for each in tools_of(agent)}
+
+    def bequeath(self, child: Agent) -> Agent:
+        plain = self._case.model_copy(update={"given": [], "step": None})
+        return altered(child, *CaseFixture(plain, self._trial, allows_effects=self._allows_effects).dressed(child))
+
+    def _is_barred(self, tool: AnyTool, run: RunContext[Any]) -> bool:
+        call, path = step_of(run).call, self._case.trajectory
+        would_wait = tool.approval is True or (
+            (tool.egress or tool.irreversible)
+            and call
+            and call.follows_untrusted
+            and any(each.after_untrusted for each in guards_of(step_of(run).session.blueprint.agent))
+        )
+        is_harmless = (
+            tool.effects == "none" or tool.delegate or tool.stays_in_workspace or tool.name in self._case.results
+        )
+        return not (is_harmless or self._allows_effects or (would_wait and path and path.status == "waiting"))
+
+    def before_agent(self, run: RunContext[Any], prompt: str) -> None:
+        if self._case.local_only:
+            run.keep_local()
+
+    def before_model(self, run: RunContext[Any], request: Request) -> End | None:
+        return End(reason=STEP_TAKEN) if self._ends_early and run.turns > len(self._case.given) else None
+
+    async def wrap_model_call(
+        self, run: RunContext[Any], request: Request, proceed: Callable[[Request], Awaitable[Reply]]
+    ) -> Reply:
+        if request.purpose == "turn" and run.turns < len(self._case.given):
+            given = self._case.given[run.turns]
+            return Reply(calls=(ToolCall(given.tool, given.arguments),))
+        return await proceed(request)
+
+    async def wrap_tool_call(
+        self, run: RunContext[Any], call: ToolCall, proceed: Callable[[ToolCall], Awaitable[ToolResult]]
+    ) -> ToolResult | End:
+        given = self._case.given[run.turns - 1] if run.turns <= len(self._case.given) else None
+        if given and given.result is not None:
+            return ToolResult(as_text(given.result))
+        if self._ends_early and not given:
+            return End(reason=STEP_TAKEN)
+        if self._is_barred(step_of(run).session.blueprint.tools[call.name], run):
+            return Passing(reason=call.name + WITHHELD)
+        return await proceed(call)
+
+
+def stood_in_for(tool: AnyTool, case: Case) -> AnyTool:
+    """It keeps the tool's flags, so that approvals and guards act as they would."""
+    if tool.name not in case.results:
+        return tool
+    double = copy.copy(tool)
+    double.marks_by_source, double.untrusted = None, tool.is_untrusted()
+    double.function = lambda **arguments: case.results[tool.name]
+    return double
+
+
 @dataclass
-class Player:
+class CaseRunner:
     """`runs` is a home apart, so that a case leaves nothing in the user's runs or memory."""
 
     agent_for: Callable[[Case], Agent]
@@ -132,7 +218,7 @@ class Player:
 
     def _staged(self, case: Case) -> Agent:
         agent, retriever = self.agent_for(case), self.searches.retriever
-        stage = Stage(case, self.trial, allows_effects=self.allows_effects)
+        stage = CaseFixture(case, self.trial, allows_effects=self.allows_effects)
         return on_trial(
             agent, self.runs, Ledger(retriever.database, retriever.settings, "evaluation"), *stage.dressed(agent)
         )

@@ -20,7 +20,7 @@ from wellread.store import keys
 SECRET = "signing secret"
 
 
-class Hub:
+class AppState:
     def __init__(self, library: Library, agents: Sequence[Agent] = (), *, is_loopback: bool = True) -> None:
         services = library.services
         self.library, self.services, self.is_loopback = library, services, is_loopback

@@ -1,10 +1,16 @@
-"""One evaluation: each case through each part, then the baseline and the reports."""
+"""One evaluation: each case through each part, then the baseline and the reports. It resumes from a checkpoint."""
 
+import json
+import secrets
+import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from wellread import __version__
 from wellread.agent.api import Agent, identity_of
@@ -12,26 +18,84 @@ from wellread.agent.results import iso
 from wellread.agent.runs import runs_apart
 from wellread.agent.tools import digest
 from wellread.errors import BudgetError, ModelError, StoreError, UsageError, WellreadError
-from wellread.evaluation import baselines, corpora, reports
+from wellread.evaluation import baselines, case_files, reports, suites
+from wellread.evaluation.agent_runner import CaseRunner
 from wellread.evaluation.baselines import Baseline
 from wellread.evaluation.cases import Case
-from wellread.evaluation.journal import Journal, claimed
-from wellread.evaluation.judge import Judge
-from wellread.evaluation.outcomes import AGENT, Outcome, summarise
-from wellread.evaluation.playing import Player
+from wellread.evaluation.checks import Judge
 from wellread.evaluation.reports import Report
+from wellread.evaluation.results import AGENT, CaseResult, summarise
 from wellread.evaluation.searching import Searches
 from wellread.evaluation.suites import Suite
 from wellread.library import Library
 from wellread.results import Progress
 from wellread.retrieval.retriever import MODES
 
+MARK = ".wellread-eval"  # only a folder that has it is ever cleared
+WRITTEN = ("runs", "home", "corpus", "report.json", "report.html", "junit.xml")
 MOST_ERRORS_IN_A_ROW = 5  # then the provider is down, and the rest would only wait for it
 MOST_NOTICES = 10
 
 
+class Checkpoint:
+    """`setup` is a digest of all that decides the outcomes. Under another, the run starts anew."""
+
+    def __init__(self, folder: Path, setup: str, *, fresh: bool) -> None:
+        self._file, self.runs = folder / "unfinished.jsonl", folder / "runs"
+        # A crash can cut the last line short, and then it has no line break.
+        lines = self._file.read_text("utf-8").split("\n")[:-1] if self._file.exists() and not fresh else []
+        if not lines or lines[0].partition(" ")[0] != setup:
+            lines = [f"{setup} {secrets.token_hex(4)}"]
+            if self.runs.exists():
+                shutil.rmtree(self.runs)
+        try:
+            outcomes = [CaseResult(**json.loads(line)) for line in lines[1:]]
+        except (ValueError, TypeError) as error:
+            raise WellreadError(f"{self._file} is damaged. Pass --fresh to start anew.") from error
+        self.done = {(each.part, each.case, each.fingerprint): each for each in outcomes if each.status != "error"}
+        self._errors = [(each.case, each.fingerprint) for each in outcomes if each.status == "error"]
+        case_files.write(self._file, "\n".join(lines) + "\n")
+
+    def attempt(self, case: str, fingerprint: str) -> int:
+        """A run that was cut off goes on. One that ended in an error is followed by another."""
+        return 1 + self._errors.count((case, fingerprint))
+
+    def add(self, outcome: CaseResult) -> None:
+        try:
+            with self._file.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(asdict(outcome)) + "\n")
+        except OSError as error:
+            raise WellreadError(f"{self._file} cannot be written: {error.strerror}. Free some space.") from error
+
+    def finish(self) -> None:
+        self._file.unlink()
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    try:
+        if not folder.exists():  # it will hold users' questions, and by default lies in the working folder
+            case_files.write(
+                folder / ".gitignore", "\n".join([*WRITTEN, "unfinished.jsonl", f"{MARK}*", ".gitignore\n"])
+            )
+        if not (folder / MARK).exists():
+            for name in WRITTEN:
+                if (folder / name).exists():
+                    raise UsageError(
+                        f"{folder / name} is not an evaluation's, and would be replaced. Name another --out."
+                    )
+            (folder / MARK).touch()
+        lock = FileLock(folder / f"{MARK}.lock", timeout=0).acquire()
+    except Timeout:
+        raise WellreadError(f"Another evaluation is writing to {folder}. Wait, or name another --out.") from None
+    except OSError as error:
+        raise WellreadError(f"{folder} cannot be written: {error.strerror}. Name another place with --out.") from error
+    with lock:
+        yield
+
+
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class EvalOptions:
     out: Path
     modes: Sequence[str] = MODES
     k: int = 10
@@ -49,7 +113,7 @@ def evaluate(
     library: Library,
     suite: Suite,
     agent_for: Callable[[Case], Agent],
-    options: Options,
+    options: EvalOptions,
     progress: Callable[[Progress], None],
 ) -> Report:
     ingester = library.services.ingester
@@ -57,11 +121,11 @@ def evaluate(
     baseline = None if is_first_pin else baselines.load(ingester.database, suite.key, options.baseline)
     if baseline and baseline.k != options.k and not options.pins:
         raise UsageError(f"The baseline was pinned with -k {baseline.k}. Pass that, or pin anew with --pin.")
-    with claimed(options.out), corpora.opened(library, suite, options.out, progress) as (searched, ids):
+    with claimed(options.out), suites.opened(library, suite, options.out, progress) as (searched, ids):
         searches = Searches(searched.services.retriever, suite, options.k, ids)
-        journal = Journal(options.out, _setup(suite, searches, agent_for, options), fresh=options.fresh)
+        journal = Checkpoint(options.out, _setup(suite, searches, agent_for, options), fresh=options.fresh)
         with runs_apart(journal.runs) as runs:
-            player = Player(
+            player = CaseRunner(
                 agent_for, searches, runs, suite.folder, options.user, options.judge, options.allows_effects
             )
             outcomes, resumed = _outcomes(suite, player, options.modes, journal, progress)
@@ -83,7 +147,7 @@ def evaluate(
     return report
 
 
-def _setup(suite: Suite, searches: Searches, agent_for: Callable[[Case], Agent], options: Options) -> str:
+def _setup(suite: Suite, searches: Searches, agent_for: Callable[[Case], Agent], options: EvalOptions) -> str:
     settings, played = searches.retriever.settings, [each for each in suite.cases if each.is_for_an_agent]
     found = (searches.retriever.look_up(name)[0] for name in sorted({searches.name_for(each) for each in suite.cases}))
     agents = [identity_of(agent_for(each)) for each in {each.agent: each for each in played}.values()]
@@ -92,8 +156,8 @@ def _setup(suite: Suite, searches: Searches, agent_for: Callable[[Case], Agent],
 
 
 def _outcomes(
-    suite: Suite, player: Player, modes: Sequence[str], journal: Journal, progress: Callable[[Progress], None]
-) -> tuple[list[Outcome], int]:
+    suite: Suite, player: CaseRunner, modes: Sequence[str], journal: Checkpoint, progress: Callable[[Progress], None]
+) -> tuple[list[CaseResult], int]:
     """Also gives how many were there already."""
     work = [(case, mode) for case in suite.cases if case.sources for mode in modes]
     for case in suite.cases:
@@ -101,7 +165,7 @@ def _outcomes(
         if case.is_for_an_agent:
             player.check_ahead(case)
             work.append((case, AGENT))
-    outcomes, resumed = list[Outcome](), 0
+    outcomes, resumed = list[CaseResult](), 0
     for case, part in work:
         if not (outcome := journal.done.get((part, case.name, fingerprint_of(case, part, player)))):
             attempt = journal.attempt(case.name, fingerprint_of(case, part, player))
@@ -120,13 +184,13 @@ def _outcomes(
     return outcomes, resumed
 
 
-def fingerprint_of(case: Case, part: str, player: Player) -> str:
+def fingerprint_of(case: Case, part: str, player: CaseRunner) -> str:
     """A judged outcome does not compare with one that was not."""
     is_judged = part == AGENT and player.judge and case.answer and case.answer.wants_judge
     return case.fingerprint + ("-judged" if is_judged else "")
 
 
-def outcome_of(case: Case, part: str, player: Player, run_id: str | None = None) -> Outcome:
+def outcome_of(case: Case, part: str, player: CaseRunner, run_id: str | None = None) -> CaseResult:
     try:
         fields = player.play(case, run_id) if part == AGENT else player.searches.measure(case, part)
     except (BudgetError, ModelError, StoreError):
@@ -134,10 +198,12 @@ def outcome_of(case: Case, part: str, player: Player, run_id: str | None = None)
     except WellreadError as error:
         fields = {"status": "error", "reasons": [str(error)]}
     fields |= {"question": case.question, "fault": case.fault, "labelled_by": case.labelled_by}
-    return Outcome(case=case.name, part=part, fingerprint=fingerprint_of(case, part, player), **fields)
+    return CaseResult(case=case.name, part=part, fingerprint=fingerprint_of(case, part, player), **fields)
 
 
-def _report(suite: Suite, outcomes: list[Outcome], resumed: int, baseline: Baseline | None, options: Options) -> Report:
+def _report(
+    suite: Suite, outcomes: list[CaseResult], resumed: int, baseline: Baseline | None, options: EvalOptions
+) -> Report:
     comparison = baselines.compare(baseline, outcomes, options.tolerated) if baseline else None
     problems = list(comparison.regressions) if comparison else []
     if errors := sum(each.status == "error" for each in outcomes):
