@@ -64,7 +64,7 @@ class Library:
         if isinstance(home, Services):
             self._services = home
             return
-        is_named = model is None or isinstance(model, str)
+        is_named = not hasattr(model, "reply")
         settings = load_settings(
             home,
             collection=collection,

@@ -1,4 +1,4 @@
-"""A suite: the cases of a file, of a BEIR folder, or those that the home keeps. A BEIR corpus gets a home of its own."""
+"""A suite: the cases of a file, of a BEIR folder, or those that the home keeps. A BEIR corpus gets its own home."""
 
 import csv
 import hashlib
