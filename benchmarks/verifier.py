@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from wellread.assistant.checking import Checked, Checker, Source, Splitter
+from wellread.assistant.checking import Checked, Checker, SentenceSource, Splitter
 from wellread.retrieval.encoders import Embedder, Entailer
 from wellread.retrieval.presets import PRESETS
 
@@ -30,7 +30,7 @@ WRONG_RESULTS = 20  # for each computed figure
 class Case:
     kind: str
     is_true: bool
-    sources: list[Source]
+    sources: list[SentenceSource]
     question: str
     answer: str
     preset: str = "english"
@@ -45,10 +45,10 @@ def rows_of(path: Path) -> list[Row]:
 
 def written_cases(name: str) -> Iterator[Case]:
     """A line with `sources` holds the passages for the cases that follow it."""
-    sources: list[Source] = []
+    sources: list[SentenceSource] = []
     for row in rows_of(Path(__file__).with_name(f"verifier_{name}.jsonl")):
         if "sources" in row:
-            sources = [Source(n, **source) for n, source in enumerate(row["sources"], 1)]
+            sources = [SentenceSource(n, **source) for n, source in enumerate(row["sources"], 1)]
         else:
             yield Case(sources=sources, **row)
 
@@ -74,7 +74,7 @@ def short_answers(folder: Path) -> Iterator[Case]:
         asked = set(re.findall(r"\w{4,}", row["question"].lower()))
         holding = [text for text in texts if row["answer"] in text]
         text = max(holding, key=lambda each: len(asked & set(re.findall(r"\w{4,}", each.lower()))))
-        sources = [Source(n, each, "") for n, each in enumerate([text, *chance.sample(texts, 4)], 1)]
+        sources = [SentenceSource(n, each, "") for n, each in enumerate([text, *chance.sample(texts, 4)], 1)]
         yield Case("gold short answer", True, sources, row["question"], f"{row['answer']} [1].")
         others = [each["answer"] for each in questions if each["answer"] in text]
         if others := [each for each in others if each not in row["answer"] and row["answer"] not in each]:

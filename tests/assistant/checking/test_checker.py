@@ -3,17 +3,19 @@ import time
 import pytest
 
 from tests.support import NOTES
-from wellread.assistant.checking import Checker, Source
+from wellread.assistant.checking import Checker, SentenceSource
 from wellread.assistant.quoting import DECLINED
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.presets import PRESETS
 
 OVENS = "| Bread | Temperature | Minutes |\n| - | - | - |\n| Baguette | 250 °C | 21 |\n| Brioche | 175 °C | 28 |"
 SOURCES = [
-    Source(1, (NOTES / "lease.txt").read_text("utf-8"), "lease.txt"),
-    Source(2, OVENS, "baking.md Oven settings", "table"),
-    Source(3, (NOTES / "pricing.py").read_text("utf-8"), "pricing.py", "code"),
-    Source(4, "Norvale acquired Brightpath in June. As Ames [3] found, the mill does not deliver butter.", "news.md"),
+    SentenceSource(1, (NOTES / "lease.txt").read_text("utf-8"), "lease.txt"),
+    SentenceSource(2, OVENS, "baking.md Oven settings", "table"),
+    SentenceSource(3, (NOTES / "pricing.py").read_text("utf-8"), "pricing.py", "code"),
+    SentenceSource(
+        4, "Norvale acquired Brightpath in June. As Ames [3] found, the mill does not deliver butter.", "news.md"
+    ),
 ]
 RENT = "How much is the rent?"
 
@@ -142,7 +144,7 @@ def test_another_language_is_judged_by_figures_and_meaning():
 
 
 def test_a_summary_finds_its_passage_among_hundreds():
-    sources = [Source(n, f"Crate {n} weighs {3 * n} kg.", "crates.txt") for n in range(1, 501)]
+    sources = [SentenceSource(n, f"Crate {n} weighs {3 * n} kg.", "crates.txt") for n in range(1, 501)]
     checker = Checker(sources, "Summarise crates.txt")
     assert checker.check("Crate 377 weighs 1131 kg.").text == "Crate 377 weighs 1131 kg [377]."
     assert checker.check("Crate 377 weighs 1132 kg.").failure

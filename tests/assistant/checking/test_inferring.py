@@ -4,14 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from wellread.assistant.checking import Checker, Source
+from wellread.assistant.checking import Checker, SentenceSource
 from wellread.retrieval.encoders import Entailer
 from wellread.retrieval.presets import PRESETS
 
 MODEL = PRESETS["english"].entailer
 SOURCES = [
-    Source(1, "Visitors must switch off their phones before entering the gallery. A ticket costs €14.", "museum.md"),
-    Source(2, "The east wing closed in 1988. A storm destroyed the glasshouse. Mara Holt runs the café.", "museum.md"),
+    SentenceSource(
+        1, "Visitors must switch off their phones before entering the gallery. A ticket costs €14.", "museum.md"
+    ),
+    SentenceSource(
+        2, "The east wing closed in 1988. A storm destroyed the glasshouse. Mara Holt runs the café.", "museum.md"
+    ),
 ]
 PARAPHRASE = "Visitors have to power down their mobiles prior to walking into the gallery"
 
@@ -29,7 +33,7 @@ def test_a_paraphrase_that_the_rules_stop_passes_with_the_right_citation(marker)
 
 
 def test_an_addition_that_the_rules_pass_is_stopped():
-    sources = [Source(1, "Calls within the country are unlimited. Roaming costs $6 per day.", "plans.html")]
+    sources = [SentenceSource(1, "Calls within the country are unlimited. Roaming costs $6 per day.", "plans.html")]
     added = "Calls and texts within the country are unlimited [1]."
     assert Checker(sources, "What is included?").check(added).supports
     assert "does not follow" in Checker(sources, "What is included?", entailer=Entailer(MODEL)).check(added).failure

@@ -2,7 +2,7 @@
 
 import pytest
 
-from wellread.assistant.checking import Checker, Source
+from wellread.assistant.checking import Checker, SentenceSource
 
 FEES = (
     "A berth costs €1,300 and storage costs €540. Electricity is €25 a month, and a crane lift is €90. "
@@ -13,7 +13,7 @@ PONTOONS = (
     "| Pontoon | Depth (m) | Fee (EUR) | Power |\n| - | - | - | - |\n"
     "| Heron | 2.5 | 22 | yes |\n| Osprey | 4.0 | 35 | yes |\n| Tern | 1.8 | 16 | no |"
 )
-SOURCES = [Source(1, FEES, "marina.md Attending"), Source(2, PONTOONS, "marina.md Pontoons", "table")]
+SOURCES = [SentenceSource(1, FEES, "marina.md Attending"), SentenceSource(2, PONTOONS, "marina.md Pontoons", "table")]
 
 
 def check(sentence, question="What should I know?"):
@@ -72,20 +72,23 @@ def test_a_refusal_may_say_whom_to_ask():
 
 
 def test_items_under_a_denying_heading_are_denied():
-    sources = [Source(1, "Do not feed the gulls. Wear a life jacket.", "rules.md")]
+    sources = [SentenceSource(1, "Do not feed the gulls. Wear a life jacket.", "rules.md")]
     checker = Checker(sources, "What are the rules?", said=["## Don't"])
     assert checker.check("\n- Feed the gulls").supports
     assert checker.check("\n- Wear a life jacket").failure
 
 
 def test_two_verbs_of_one_subject_may_cite_two_passages():
-    sources = [Source(1, "The mill opened in 1820.", ""), Source(2, "Trade fell. The mill closed in 1911.", "")]
+    sources = [
+        SentenceSource(1, "The mill opened in 1820.", ""),
+        SentenceSource(2, "Trade fell. The mill closed in 1911.", ""),
+    ]
     sentence = "The mill opened in 1820 [1] and closed in 1911 [2]."
     assert Checker(sources, "When did it run?").check(sentence).text == sentence
 
 
 def test_a_sentence_of_a_passage_passes_whatever_the_question():
-    sources = [Source(1, "The rent is due in May. Pets welcome.", "")]
+    sources = [SentenceSource(1, "The rent is due in May. Pets welcome.", "")]
     assert Checker(sources, "When is the rent due?").check("Pets welcome [1].").supports
 
 
@@ -93,7 +96,7 @@ def test_prose_may_explain_code():
     code = (
         "MAX_TRIES = 4\n\n\ndef send(mail, urgent=False):\n    if mail.tries > MAX_TRIES:\n        raise GaveUp(mail)"
     )
-    checker = Checker([Source(1, code, "mail.py", "code")], "How is mail sent?")
+    checker = Checker([SentenceSource(1, code, "mail.py", "code")], "How is mail sent?")
     assert checker.check("The `urgent` parameter defaults to `False`.").supports
     assert checker.check("`send` raises `GaveUp` after more than 4 tries.").supports
     assert checker.check("`send` raises `GaveUp` after more than 5 tries.").failure
