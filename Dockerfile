@@ -6,7 +6,7 @@ RUN python -m venv /opt/wellread \
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY wellread wellread
-RUN /opt/wellread/bin/pip install .
+RUN /opt/wellread/bin/pip install ".[all]"
 
 FROM python:3.11.14-slim-bookworm
 RUN apt-get update && apt-get install -y --no-install-recommends tesseract-ocr && rm -rf /var/lib/apt/lists/*

@@ -66,6 +66,15 @@ class IndexOutageError(StoreError):
     """The index's server fails. The record is unharmed, and the index catches up later."""
 
 
+def missing_extra(extra: str, feature: str) -> UsageError:
+    """The error for a feature whose optional packages are not installed."""
+    # The command names a folder, because the name "wellread" on PyPI is not ours.
+    return UsageError(
+        f"{feature} needs the {extra} extra, which is not installed. "
+        f'In the folder with Wellread\'s source, run: pip install ".[{extra}]"'
+    )
+
+
 @cache  # once, though such a file is read again and again
 def warn_once(file: str, doubt: str) -> None:
     log.warning("Warning: %s: %s", file, doubt)

@@ -12,6 +12,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from wellread.errors import missing_extra
+
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer
 
@@ -27,10 +29,14 @@ def tracer() -> "Tracer | None":
     """Its provider is not made the global one, so that no library's spans ride along."""
     if not any(map(os.environ.get, _ENDPOINTS)):
         return None
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.resources import Resource
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    try:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    except ModuleNotFoundError as error:
+        variable = next(filter(os.environ.get, _ENDPOINTS))
+        raise missing_extra("otel", f"Sending traces to {variable}") from error
 
     provider = TracerProvider(resource=Resource.create({"service.name": os.getenv("OTEL_SERVICE_NAME") or "wellread"}))
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
@@ -97,6 +103,7 @@ _starting = threading.Lock()
 
 
 def start_metrics() -> Metrics:
+    tracer()  # so that a server with no exporter fails at its start, and not at each request
     with _starting:
         if not _started:
             _started.append(Metrics())
@@ -148,6 +155,7 @@ def without_memories() -> None:
 
 def as_json_lines() -> None:
     """For the whole process, its libraries and its warnings too."""
+    tracer()  # each line asks for it, and an error while logging would hide the remedy
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
     logging.getLogger().handlers = [handler]

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 
-from wellread.errors import OutageError, ProviderError, WindowError
+from wellread.errors import OutageError, ProviderError, WindowError, missing_extra
 from wellread.llm import anthropic_messages, catalog, chat_completions
 from wellread.llm.address import Address
 from wellread.llm.failures import Failure, explained
@@ -35,6 +36,8 @@ class ModelOptions:
 
 class Endpoint:
     def __init__(self, address: Address, options: ModelOptions) -> None:
+        if address.provider == "anthropic" and not find_spec("anthropic"):
+            raise missing_extra("anthropic", f"The model {address.name}")
         self.name, self.local = address.name, address.local
         self._address, self._options = address, options
         self._rate_limit = RateLimit(options.requests_per_minute) if options.requests_per_minute else None

@@ -10,12 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import psycopg
 import sqlalchemy as sa
-from psycopg import errors
-from psycopg.conninfo import conninfo_to_dict
 
-from wellread.errors import StoreError, UsageError
+from wellread.errors import StoreError, UsageError, missing_extra
 from wellread.store import schema
 from wellread.store.database import (
     BUSY_SECONDS,
@@ -27,6 +24,13 @@ from wellread.store.database import (
     explained,
     upgrading,
 )
+
+try:
+    import psycopg
+    from psycopg import errors
+    from psycopg.conninfo import conninfo_to_dict
+except ModuleNotFoundError as error:
+    raise missing_extra("postgres", "Using PostgreSQL") from error
 
 T = TypeVar("T")
 OLDEST_VERSION = 14  # the first that ends an idle session, which is how a paused process loses its locks
