@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from wellread.ingest.readers.sheets.formats import built_in, shown, shown_moment, shown_text
+from wellread.ingest.readers.sheets.number_formats import built_in_format, format_iso_date, format_number, format_text
 
 ACCOUNTING = r'_("$"* #,##0.00_);_("$"* \(#,##0.00\);_("$"* "-"??_);_(@_)'
 SCALED = '[>=1000000]0.0,,"M";[>=1000]0.0,"K";0'
@@ -39,8 +39,8 @@ SCALED = '[>=1000000]0.0,,"M";[>=1000]0.0,"K";0'
         (2.75, "# ?/?", "2 3/4"),
         (0.4, "?/8", "3/8"),
         (42, "@", "42"),
-        (45355.75, built_in(14), "2024-03-04"),
-        (45355.75, built_in(22), "2024-03-04 18:00"),
+        (45355.75, built_in_format(14), "2024-03-04"),
+        (45355.75, built_in_format(22), "2024-03-04 18:00"),
         (45355, r"[$-F800]dddd\,\ mmmm\ dd\,\ yyyy", "2024-03-04"),
         (45355, '[$-411]ggge"年"m"月"d"日"', "2024-03-04"),
         (45355, "dd/mm/yyyy", "04/03/2024"),
@@ -54,29 +54,29 @@ SCALED = '[>=1000000]0.0,,"M";[>=1000]0.0,"K";0'
     ],
 )
 def test_a_number_is_shown_as_its_format_says(value, code, text):
-    assert shown(value, code) == text
+    assert format_number(value, code) == text
 
 
 def test_days_may_count_from_1904():
-    assert shown(43893, "yyyy-mm-dd", from_1904=True) == "2024-03-04"
+    assert format_number(43893, "yyyy-mm-dd", from_1904=True) == "2024-03-04"
 
 
 def test_text_and_iso_dates_take_formats_too():
-    assert shown_text("Ada", '0;0;0;"Dr "@') == "Dr Ada"
-    assert shown_text("Ada", ACCOUNTING) == "Ada"
-    assert shown_moment("2024-03-04T00:00:00.000", "d mmm") == "4 Mar"
-    assert shown_moment("1899-12-31T08:30:00.000", "h:mm") == "8:30"
+    assert format_text("Ada", '0;0;0;"Dr "@') == "Dr Ada"
+    assert format_text("Ada", ACCOUNTING) == "Ada"
+    assert format_iso_date("2024-03-04T00:00:00.000", "d mmm") == "4 Mar"
+    assert format_iso_date("1899-12-31T08:30:00.000", "h:mm") == "8:30"
 
 
 @seed(1)
 @settings(max_examples=300, deadline=None, database=None)
 @given(st.floats(), st.lists(st.sampled_from([*'0#?.,%/;@"\\_*[]ymdhse 8-', "E+", "[h]", "[<1]", "AM/PM", "General"])))
 def test_no_format_fails(value, pieces):
-    assert len(shown(value, "".join(pieces))) < 2000
+    assert len(format_number(value, "".join(pieces))) < 2000
 
 
 @seed(1)
 @settings(max_examples=100, deadline=None, database=None)
 @given(st.integers(-(10**14), 10**14))
 def test_cents_survive_a_float(cents):
-    assert shown(cents / 100, "#,##0.00") == f"{Decimal(cents) / 100:,.2f}"
+    assert format_number(cents / 100, "#,##0.00") == f"{Decimal(cents) / 100:,.2f}"

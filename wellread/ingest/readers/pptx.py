@@ -6,23 +6,35 @@ from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers.containers import DAMAGED
 from wellread.ingest.readers.office import drawingml
-from wellread.ingest.readers.office.content import Item
-from wellread.ingest.readers.office.elements import Element, attribute, child, children, descendants, integer, name_of
-from wellread.ingest.readers.office.package import Part, main_part, open_archive
-from wellread.ingest.readers.office.slides import Box, Shape, Slide, grouped, in_reading_order, slide_document
+from wellread.ingest.readers.office.model import Item
+from wellread.ingest.readers.office.render import Box, Slide, SlideShape, grouped, in_reading_order, render_slides
+from wellread.ingest.readers.office.xml import (
+    TRUE,
+    Element,
+    PackagePart,
+    attribute,
+    child,
+    children,
+    descendants,
+    integer,
+    main_part,
+    name_of,
+    open_package,
+)
 from wellread.ingest.readers.source import Source
 
-_Places = dict[str, Box]  # by a placeholder's index, and by its type
+_Places = dict[str, Box]  # where placeholders are, by their index and by their type
 
 
 def read(source: Source) -> Document:
-    with open_archive(source) as archive:
-        main = main_part(archive, "ppt/presentation.xml")
+    with open_package(source) as package:
+        main = main_part(package, "ppt/presentation.xml")
         if name_of(main.root) != "presentation":
             raise UnreadableError(DAMAGED)
         listed = list(children(child(main.root, "sldIdLst"), "sldId"))
         source.count_pages(len(listed))
-        layouts, missing = dict[str, _Places](), list[str]()
+        layouts: dict[str, _Places] = {}
+        missing: list[str] = []
 
         def slides() -> Iterator[Slide]:
             for number, reference in enumerate(listed, 1):
@@ -30,40 +42,40 @@ def read(source: Source) -> Document:
                     missing.append(str(number))
                 yield _slide(part, layouts) if part else Slide()
 
-        document = slide_document(source, slides())
+        document = render_slides(source, slides())
         if missing:
             document.warnings.append(f"it is damaged, and these slides are missing from it: {', '.join(missing[:20])}")
         return document
 
 
-def _slide(part: Part, layouts: dict[str, _Places]) -> Slide:
-    slide = Slide(is_hidden=attribute(part.root, "show", "1") not in drawingml.TRUE)
+def _slide(part: PackagePart, layouts: dict[str, _Places]) -> Slide:
+    slide = Slide(is_hidden=attribute(part.root, "show", "1") not in TRUE)
     places = _places(part.of_kind("slideLayout"), layouts)
     slide.shapes += list(_shapes(part, _tree(part), places, slide))
     for background in descendants(child(part.root, "cSld", "bg"), "blipFill"):
-        slide.shapes.append(Shape([drawingml.picture(part, background, None)]))
+        slide.shapes.append(SlideShape([drawingml.picture(part, background, None)]))
     if notes := part.of_kind("notesSlide"):
         slide.notes = in_reading_order(list(_shapes(notes, _tree(notes), {}, Slide())))
     return slide
 
 
-def _tree(part: Part) -> Iterable[Element]:
+def _tree(part: PackagePart) -> Iterable[Element]:
     tree = child(part.root, "cSld", "spTree")
     return () if tree is None else tree
 
 
-def _shapes(part: Part, elements: Iterable[Element], places: _Places, slide: Slide) -> Iterator[Shape]:
+def _shapes(part: PackagePart, elements: Iterable[Element], places: _Places, slide: Slide) -> Iterator[SlideShape]:
     """Titles and footers go to `slide` instead."""
     for element in elements:
         name, described = name_of(element), child(element, "*", "cNvPr") if len(element) else None
-        if attribute(described, "hidden") in drawingml.TRUE:
+        if attribute(described, "hidden") in TRUE:
             continue
         if name == "AlternateContent":
             yield from _shapes(part, drawingml.preferred(element), places, slide)
         elif name == "grpSp":
             yield grouped(list(_shapes(part, element, places, slide)), _box(element, {}))
         elif name in ("sp", "pic", "graphicFrame"):
-            shape = Shape(_content(part, element, described), _box(element, places))
+            shape = SlideShape(_content(part, element, described), _box(element, places))
             role = attribute(child(element, "*", "nvPr", "ph"), "type")
             if role in ("title", "ctrTitle"):
                 slide.add_title(shape)
@@ -73,7 +85,7 @@ def _shapes(part: Part, elements: Iterable[Element], places: _Places, slide: Sli
                 yield shape
 
 
-def _content(part: Part, shape: Element, described: Element | None) -> list[Item]:
+def _content(part: PackagePart, shape: Element, described: Element | None) -> list[Item]:
     if name_of(shape) == "graphicFrame":
         return drawingml.graphic(part, child(shape, "graphic", "graphicData"))
     text = drawingml.text_body(child(shape, "txBody"))
@@ -95,7 +107,7 @@ def _keys(shape: Element) -> tuple[str, ...]:
     return () if placeholder is None else (attribute(placeholder, "idx", "0"), attribute(placeholder, "type", "body"))
 
 
-def _places(layout: Part | None, known: dict[str, _Places]) -> _Places:
+def _places(layout: PackagePart | None, known: dict[str, _Places]) -> _Places:
     """A placeholder that was never moved has its place in the layout, or else in the master."""
     if not layout:
         return {}

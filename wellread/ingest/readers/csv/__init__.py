@@ -6,9 +6,7 @@ from wellread.decoding import decode
 from wellread.ingest.blocks import Document, Outline
 from wellread.ingest.readers.csv.dialect import find_delimiter, usual_width
 from wellread.ingest.readers.csv.records import Record, records
-from wellread.ingest.readers.grids import add_sections
-from wellread.ingest.readers.grids.layout import Section, find_sections
-from wellread.ingest.readers.grids.rows import Row
+from wellread.ingest.readers.grids import Row, Section, add_sections, find_sections
 from wellread.ingest.readers.source import Source
 
 _DECLARED = re.compile(r'(?i)"?sep=([^\n"])"?[,;\t ]*(\n|\Z)')

@@ -1,5 +1,5 @@
-"""What the readers of word-processor and slide formats share.
+"""What the readers of Office and OpenDocument files share.
 
-Each turns its format into the items of `content`, and `writing` or `slides` turns those into blocks. So a document
-gives the same text in whichever format it was saved.
+A reader of documents or slides parses its format into the items of `model`, and `render` turns those into blocks.
+So a document gives the same text in whichever format it was saved.
 """

@@ -1,6 +1,6 @@
 """Equations as a line of text, from Office's markup and from MathML."""
 
-from wellread.ingest.readers.office.elements import Element, attribute, child, children, name_of
+from wellread.ingest.readers.office.xml import Element, attribute, child, children, name_of
 
 _OFFICE_FORMS = {
     "f": "{num}/{den}",

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from wellread.decoding import clean
 from wellread.ingest.blocks import Document, Outline
-from wellread.ingest.readers.containers import open_zip
-from wellread.ingest.readers.grids import add_sections
-from wellread.ingest.readers.grids.layout import find_sections
-from wellread.ingest.readers.sheets.sheet import Sheet, address
+from wellread.ingest.readers.grids import add_sections, find_sections
+from wellread.ingest.readers.office.xml import ODF_MANIFEST, open_package
+from wellread.ingest.readers.sheets import ods, xls, xlsx
+from wellread.ingest.readers.sheets.worksheet import Worksheet, cell_address
 from wellread.ingest.readers.source import Source
 
 _DEFAULT_NAME = re.compile(
@@ -21,43 +21,25 @@ def read(source: Source) -> Document:
     outline, uncomputed = Outline(), []
     for sheet in _sheets(source):
         _add_sheet(outline, sheet)
-        uncomputed += [f"{sheet.name}!{address(*place)}" for place in sheet.uncomputed]
+        uncomputed += [f"{sheet.name}!{cell_address(*place)}" for place in sheet.uncomputed]
         source.progress()
     return Document(outline.blocks, warnings=[_no_results(uncomputed)] if uncomputed else [])
 
 
-def _sheets(source: Source) -> Iterator[Sheet]:
-    """Each format's module is imported when it is needed."""
+def _sheets(source: Source) -> Iterator[Worksheet]:
     if source.data.startswith(b"PK"):
-        yield from _zipped(source)
+        with open_package(source) as package:
+            is_odf = "[Content_Types].xml" not in package and ("content.xml" in package or ODF_MANIFEST in package)
+            yield from ods.zipped_sheets(source, package) if is_odf else xlsx.sheets(source, package)
     elif b"urn:oasis:names:tc:opendocument" in source.data[:8192]:
-        from wellread.ingest.readers.sheets import ods
-
         yield from ods.flat_sheets(source)
     elif b"schemas-microsoft-com:office:spreadsheet" in source.data[:8192].replace(b"\0", b""):
-        from wellread.ingest.readers.sheets import excel_xml
-
-        yield from excel_xml.sheets(source)
+        yield from xls.xml_sheets(source)
     else:
-        from wellread.ingest.readers.sheets import xls
-
-        yield from xls.sheets(source)
+        yield from xls.binary_sheets(source)
 
 
-def _zipped(source: Source) -> Iterator[Sheet]:
-    from wellread.ingest.readers.sheets import ods, xlsb, xlsx
-    from wellread.ingest.readers.sheets.package import Package
-
-    with open_zip(source) as archive:
-        names = archive.namelist()
-        if "[Content_Types].xml" not in names and {"content.xml", "META-INF/manifest.xml"} & set(names):
-            yield from ods.zipped_sheets(source, archive)
-        else:
-            package = Package(archive)
-            yield from (xlsb if package.workbook.endswith(".bin") else xlsx).sheets(source, package)
-
-
-def _add_sheet(outline: Outline, sheet: Sheet) -> None:
+def _add_sheet(outline: Outline, sheet: Worksheet) -> None:
     rows, name = sheet.rows(), sheet.name
     if not (rows or sheet.comments or sheet.text_boxes):
         return
@@ -67,7 +49,7 @@ def _add_sheet(outline: Outline, sheet: Sheet) -> None:
     add_sections(outline, find_sections(rows), name)
     outline.close_headings(2)
     for row, column, comment in sheet.comments_on_empty_cells():
-        outline.add("text", f"Comment on {address(row, column)}: {comment}", sheet=name, lines=(row, row))
+        outline.add("text", f"Comment on {cell_address(row, column)}: {comment}", sheet=name, lines=(row, row))
     for text in sheet.text_boxes:
         outline.add("text", clean(text), sheet=name)
 

@@ -4,38 +4,37 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from wellread.decoding import clean
 from wellread.errors import UnreadableError
 from wellread.ingest.readers.containers import DAMAGED
-from wellread.ingest.readers.grids.rows import Row
+from wellread.ingest.readers.grids import Row
 from wellread.ingest.readers.source import Source
 
-PROTECTED = "it is password-protected; save a copy without the password"
-ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
 CELL_BYTES = 60  # what a cell costs besides its text
 LONGEST_REPEATED = 200  # characters of a merged cell that is given again in each of its rows
 _ADDRESS = re.compile(r"\$?([A-Za-z]{1,3})\$?([0-9]{1,9})")
 
 
-class Style(NamedTuple):
+class CellStyle(NamedTuple):
     code: str = "General"
     bold: bool = False
 
 
-class Area(NamedTuple):
+class CellRange(NamedTuple):
     top: int
     left: int
     bottom: int
     right: int
 
 
-class Sheet:
+class Worksheet:
     def __init__(self, source: Source, name: str, *, hidden: bool = False) -> None:
         source.count_pages(1)
-        self.name, self.hidden = " ".join(clean(name).split()) or "Sheet", hidden
-        self.merged: list[Area] = []
+        self.name = " ".join(clean(name).split()) or "Sheet"
+        self.hidden = hidden
+        self.merged: list[CellRange] = []
         self.header_rows: set[int] = set()
         self.comments: dict[tuple[int, int], str] = {}
         self.text_boxes: list[str] = []
@@ -55,7 +54,7 @@ class Sheet:
         self._grow(len(text))
 
     def put_formula(self, row: int, column: int, formula: str) -> None:
-        """For one that was saved with no result, as programs other than spreadsheets save them."""
+        """For a formula that has no saved result, as when a library wrote the file."""
         self.uncomputed.append((row, column))
         self.put(row, column, f"={formula.removeprefix('=')}" if formula else "")
 
@@ -71,8 +70,8 @@ class Sheet:
 
     def rows(self) -> list[Row]:
         numbers = sorted(self._rows)
-        for area in self.merged:
-            self._merge(area, numbers)
+        for cell_range in self.merged:
+            self._merge(cell_range, numbers)
         for (number, column), text in self.comments.items():
             if row := self._rows.get(number):
                 row.comments = row.comments or {}
@@ -83,18 +82,18 @@ class Sheet:
                 row.cells = {column: row.cells[column] for column in columns}
         return [self._rows[number] for number in numbers]
 
-    def _merge(self, area: Area, numbers: list[int]) -> None:
+    def _merge(self, cell_range: CellRange, numbers: list[int]) -> None:
         """A cell that spans rows holds for each of them, and they may land in different chunks."""
-        if not (first := self._rows.get(area.top)) or not (text := first.cells.get(area.left)):
+        if not (first := self._rows.get(cell_range.top)) or not (text := first.cells.get(cell_range.left)):
             return
-        bottom = area.bottom if len(text) <= LONGEST_REPEATED else area.top
-        for number in numbers[bisect_left(numbers, area.top) : bisect_right(numbers, bottom)]:
+        bottom = cell_range.bottom if len(text) <= LONGEST_REPEATED else cell_range.top
+        for number in numbers[bisect_left(numbers, cell_range.top) : bisect_right(numbers, bottom)]:
             row = self._rows[number]
-            row.cells.setdefault(area.left, text)
+            row.cells.setdefault(cell_range.left, text)
             self._grow(len(text))
-            if area.right > area.left:
+            if cell_range.right > cell_range.left:
                 row.spans = row.spans or {}
-                row.spans[area.left] = area.right
+                row.spans[cell_range.left] = cell_range.right
 
     def _grow(self, characters: int) -> None:
         """Shared strings, merges and repeats let a small file stand for a great deal of text."""
@@ -104,17 +103,21 @@ class Sheet:
             self._size = 0
 
 
-def place(reference: str) -> tuple[int, int]:
+def cell_position(reference: str) -> tuple[int, int]:
     """The row and the column of "B3"."""
     if not (match := _ADDRESS.fullmatch(reference)):
         raise UnreadableError(DAMAGED)
     return int(match[2]), _column(match[1])
 
 
-def area(reference: str) -> Area | None:
+def cell_range(reference: str) -> CellRange | None:
     """None for whole rows or columns, as in "A:C"."""
     corners = reference.split(":")
-    return Area(*place(corners[0]), *place(corners[-1])) if all(map(_ADDRESS.fullmatch, corners)) else None
+    return (
+        CellRange(*cell_position(corners[0]), *cell_position(corners[-1]))
+        if all(map(_ADDRESS.fullmatch, corners))
+        else None
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -122,9 +125,16 @@ def _column(letters: str) -> int:
     return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters.upper()))) - 1
 
 
-def address(row: int, column: int) -> str:
+def cell_address(row: int, column: int) -> str:
     letters, left = "", column + 1
     while left > 0:
         left, digit = divmod(left - 1, 26)
         letters = chr(65 + digit) + letters
     return f"{letters}{row}"
+
+
+def filled_rows(file: IO[bytes], row_end: bytes, values: tuple[bytes, bytes]) -> Iterator[object]:
+    """The rows of a sheet's XML that hold either of `values`, for a quick count. It parses nothing, and errs low."""
+    first, second = values
+    while piece := file.read(4_000_000):
+        yield from (row for row in piece.split(row_end)[:-1] if first in row or second in row)

@@ -1,4 +1,4 @@
-"""What old Word and PowerPoint files share: the compound file around them, and their pictures."""
+"""What old Word and PowerPoint files share: the OLE compound file around them, and their pictures."""
 
 import io
 import re
@@ -11,14 +11,14 @@ import olefile
 
 from wellread.errors import UnreadableError
 from wellread.ingest.readers.containers import DAMAGED
-from wellread.ingest.readers.office.content import EMPTY, Picture
+from wellread.ingest.readers.office.model import EMPTY, Picture
 from wellread.ingest.readers.source import Source
 
 _PICTURE_HEADER = re.compile(rb"[\xa0\xb0]\x46\x1d\xf0|[\x20\x30]\x6e\x1d\xf0|[\x00\x10]\x6e\x1e\xf0")  # JPEG, PNG
 
 
-def streams(source: Source, *names: str) -> list[bytes]:
-    """The first must be there, and any other that is missing is empty."""
+def read_streams(source: Source, *names: str) -> list[bytes]:
+    """The first stream is required. Any other that is missing is returned empty."""
     if not source.data:
         raise UnreadableError(EMPTY)
     try:
@@ -45,7 +45,7 @@ def overruns_as_damage() -> Iterator[None]:
         raise UnreadableError(DAMAGED) from error
 
 
-def number(form: str, data: bytes, at: int = 0) -> int:
+def unpack(form: str, data: bytes, at: int = 0) -> int:
     """One little-endian value, by its letter in `struct`."""
     value: int = struct.unpack_from("<" + form, data, at)[0]
     return value
