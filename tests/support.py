@@ -14,8 +14,7 @@ from fpdf import FPDF
 from PIL import Image
 
 from tests import forking
-from wellread.ingest.readers import suffix_of
-from wellread.ingest.readers.choosing import read_any
+from wellread.ingest.readers import read_any, suffix_of
 from wellread.ingest.readers.source import Source
 from wellread.settings import ReaderSettings
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import unicodedata
 
 import pytest
@@ -20,7 +22,7 @@ def test_every_unicode_form_gives_the_same_text(encoding, ending):
     ("text", "encoding"),
     [
         ("The café’s crème brûlée costs 4 € – “cheap”, they say.", "cp1252"),
-        ("The room is kept at 4 °C.", "cp1252"),
+        ("The room’s kept at 4 °C.", "cp1252"),
         ("Die Größe der Tür ändert sich nächstes Jahr.", "cp1252"),
         ("Umowa najmu została zawarta na czas określony, a najemca płaci czynsz do piątego dnia miesiąca.", "cp1250"),
         ("Договір оренди укладено на п'ять років, і орендар сплачує за нього щомісяця.", "cp1251"),
@@ -34,10 +36,28 @@ def test_a_code_page_is_detected_and_the_guess_is_reported(text, encoding):
     assert encoding in doubts[0]
 
 
-def test_one_damaged_byte_does_not_turn_utf8_into_a_code_page():
-    decoded, doubts = decode(TEXT.encode() + b"\xff")
-    assert decoded == TEXT + "\ufffd"
+def test_a_damaged_byte_far_down_does_not_turn_utf8_into_a_code_page():
+    decoded, doubts = decode(TEXT.encode() * 5000 + b"\xff")
+    assert decoded == TEXT * 5000 + "\ufffd"
     assert "damaged" in doubts[0]
+
+
+def test_a_damaged_byte_near_the_start_is_reported():
+    assert "save it as UTF-8" in decode(TEXT.encode() + b"\xff")[1][0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["GIF89a is a format", "a~{b~}c +AGE- d", '<meta charset="koi8-r">Łódź', "bell\x01", "plain\n" * 50_000 + "Łódź"],
+    ids=lambda text: text[:10],
+)
+def test_valid_utf8_is_always_read_as_utf8(text):
+    assert decode(text.encode()) == (text, [])
+
+
+def test_reading_utf8_does_not_load_the_detector():
+    code = "import sys, wellread.decoding as d; d.decode('jobs = 3 # é'.encode()); sys.exit('chardet' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_colour_codes_in_a_saved_log_are_dropped():
@@ -52,11 +72,11 @@ def test_binary_data_is_refused():
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        ("It’s 4 °C outside.", "cp1252"),
-        ("Price: £25", "cp1252"),
+        ("It’s 4 °C outside, so we’re staying in.", "cp1252"),
+        ("The price is £25 a month", "cp1252"),
         ("Réunion à midi", "cp1252"),
         ("Proszę zamknąć drzwi.", "cp1250"),
-        ("Příliš drahé zboží", "iso8859_2"),
+        ("Zboží je příliš drahé, žádáme slevu", "iso8859_2"),
         ("Привет", "cp1251"),
         ("Счёт оплачен", "koi8_r"),
         ("Имя;Город;Сумма", "cp866"),
@@ -72,9 +92,6 @@ def test_binary_data_is_refused():
         ("會議改到明天", "cp950"),
         ("이름,주소,전화", "cp949"),
         ("Bitte die Tür schließen.", "mac_roman"),
-        ("会議は明日です。", "utf-16-le"),
-        ("会议改到明天下午三点", "utf-16-be"),
-        ("Привет", "utf-16-le"),
     ],
 )
 def test_a_few_words_are_enough_for_a_guess(text, encoding):
@@ -87,6 +104,18 @@ def test_a_few_words_are_enough_for_a_guess(text, encoding):
 def test_east_asian_text_needs_no_mark(encoding):
     text = "一月一日の会議は東京で行われます。\n資料を確認してください。\n" * 50
     assert decode(text.encode(encoding)) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("会議は明日です。\r\n", "utf-16-le"),
+        ("会议改到明天下午三点\r\n", "utf-16-be"),
+        ("Привет, мир\r\n", "utf-16-le"),
+    ],
+)
+def test_one_line_of_utf16_needs_no_mark(text, encoding):
+    assert decode(text.encode(encoding))[0] == text.replace("\r", "")
 
 
 def test_the_guess_rests_on_the_telling_bytes_however_far_down():

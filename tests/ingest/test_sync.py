@@ -324,7 +324,7 @@ def test_a_new_chunker_uses_the_stored_blocks_and_a_new_reader_the_file(library,
     [
         ("Umowa najmu została zawarta na czas określony.", True),
         ("Договір оренди укладено на п'ять років.", True),
-        ("租赁合同的期限是五年。", True),
+        ("租赁合同的期限是五年，租金每月支付。", True),
         ("De huurder betaalt de huur elke maand vooraf. Het contract loopt vijf jaar en kan worden verlengd.", True),
         ("The café in Łódź opens at nine.", False),
         ("eggs, flour, 12 lemons", False),

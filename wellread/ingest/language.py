@@ -1,49 +1,31 @@
 """Noticing that the English models are being given another language."""
 
-import regex
+import re
 
-from wellread.retrieval.analyzer import ENGLISH
 from wellread.store.chunks import Chunk
 
-_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
-_OTHER_SCRIPT = regex.compile(r"(?V1)[\p{L}--\p{Latin}]")
-_ACCENTED = regex.compile(r"(?V1)[\p{Latin}--\p{ASCII}]")
-_ONLY_ENGLISH = ENGLISH - {
-    "a",
-    "also",
-    "am",
-    "an",
-    "as",
-    "by",
-    "do",
-    "i",
-    "in",
-    "is",
-    "me",
-    "my",
-    "on",
-    "so",
-    "to",
-    "was",
-    "we",
-}
+_SAMPLE_CHARACTERS = 600
+_FEWEST_BYTES = 40  # on less, the detector's answer is little better than chance
+_SIGN_OF_PROSE = re.compile(r"[a-z] [a-z]+[.?!](\s|$)|[^\x00-\x7f]")  # keys, names and figures have no language
 
 
 class LanguageTally:
+    """How many characters of an ingest's text are English, and how many are in another language."""
+
     def __init__(self) -> None:
-        self._english = self._other = 0
+        self._english = 0
+        self._other = 0
 
     def add(self, chunk: Chunk) -> None:
-        if chunk.kind != "text":
+        import chardet  # slow to load, and a question does not need it
+
+        sample = chunk.text[:_SAMPLE_CHARACTERS]
+        if chunk.kind != "text" or len(sample.encode()) < _FEWEST_BYTES or not _SIGN_OF_PROSE.search(sample):
             return
-        sample = chunk.text[:600].lower()
-        words = _WORD.findall(sample)
-        common = sum(word in _ONLY_ENGLISH for word in words)
-        if len(_OTHER_SCRIPT.findall(sample)) > sum(map(len, words)) / 3:
-            self._other += len(chunk.text)
-        elif common > len(words) / 25:
+        language = chardet.detect(sample.encode())["language"]
+        if language == "en":
             self._english += len(chunk.text)
-        elif _ACCENTED.search(sample) or (len(words) >= 12 and ". " in sample):  # and not a list of names or figures
+        elif language:
             self._other += len(chunk.text)
 
     @property
@@ -51,7 +33,8 @@ class LanguageTally:
         return self._english, self._other
 
     def add_counts(self, english: int, other: int) -> None:
-        self._english, self._other = self._english + english, self._other + other
+        self._english += english
+        self._other += other
 
     def is_mostly_other(self) -> bool:
         return self._other > self._english

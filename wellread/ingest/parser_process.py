@@ -11,8 +11,7 @@ from typing import BinaryIO
 from wellread.errors import UnreadableError
 from wellread.ingest import secrets
 from wellread.ingest.blocks import Document
-from wellread.ingest.readers import READERS
-from wellread.ingest.readers.choosing import read_any, secrets_in
+from wellread.ingest.readers import READERS, read_any, secrets_in
 from wellread.ingest.readers.source import Source, Tally
 from wellread.settings import ReaderSettings
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support import read_file
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import table_cells
-from wellread.ingest.readers.csv.records import records
+from wellread.ingest.readers.csv import records
 
 STOCK = [["Item", "Price", "Note"], ["Tea", "4,50", "green, loose"], ["Rye", "12,00", 'the "dark" one']]
 

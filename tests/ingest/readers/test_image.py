@@ -10,8 +10,8 @@ from tests.ingest.readers.parts_support import texts
 from tests.ingest.readers.pdf_support import tables
 from tests.support import read_file
 from wellread.errors import UnreadableError
-from wellread.ingest.readers import ocr, tesseract
-from wellread.ingest.readers.ocr_tables import tables_among
+from wellread.ingest.readers import ocr
+from wellread.ingest.readers.ocr import tables_among
 from wellread.ingest.readers.source import Source
 from wellread.settings import ReaderSettings
 
@@ -69,7 +69,7 @@ def test_a_picture_without_text_gives_nothing():
 
 
 def test_without_tesseract_a_picture_names_the_remedy_and_an_icon_does_not(monkeypatch):
-    monkeypatch.setattr(tesseract, "program", lambda: None)
+    monkeypatch.setattr(ocr, "tesseract_program", lambda: None)
     with pytest.raises(UnreadableError, match="OCR needs Tesseract; install it with `"):
         seen(encoded(picture_of(SENTENCE)))
     icon = seen(encoded(Image.new("RGB", (48, 48))))
@@ -79,8 +79,8 @@ def test_without_tesseract_a_picture_names_the_remedy_and_an_icon_does_not(monke
 @pytest.fixture
 def installed(monkeypatch):
     models = ["deu", "eng", "osd"]
-    monkeypatch.setattr(tesseract, "program", lambda: "tesseract")
-    monkeypatch.setattr(tesseract, "models", lambda: tuple(models))
+    monkeypatch.setattr(ocr, "tesseract_program", lambda: "tesseract")
+    monkeypatch.setattr(ocr, "installed_models", lambda: tuple(models))
     return models
 
 
@@ -100,11 +100,11 @@ def test_of_many_languages_only_those_of_the_script_are_used(installed, monkeypa
     def words(_picture, languages, *_, **__):
         asked.append(list(languages))
         text, confidence = ("東京 の 天気 は 晴れ", 95) if "script/Japanese" in languages else ("RR OD KK", 30)
-        return [tesseract.Word(("1", "1"), "1", 0, 9, confidence, word) for word in text.split()]
+        return [ocr.OcrWord(("1", "1"), "1", 0, 9, confidence, word) for word in text.split()]
 
-    monkeypatch.setattr(tesseract, "words", words)
-    monkeypatch.setattr(tesseract, "orientation", lambda *_: tesseract.Orientation(0, "Japanese"))
-    assert ocr.recognise(Source(b""), picture_of("x"), 300) == ocr.Recognised(["東京の天気は晴れ"], False)
+    monkeypatch.setattr(ocr, "tesseract_words", words)
+    monkeypatch.setattr(ocr, "tesseract_orientation", lambda *_: ocr.Orientation(0, "Japanese"))
+    assert ocr.recognise(Source(b""), picture_of("x"), 300) == ocr.OcrResult(["東京の天気は晴れ"], False)
     assert asked == [["script/Latin"], ["script/Japanese"]]
 
 
@@ -119,12 +119,12 @@ def test_a_cut_or_a_huge_picture_is_refused(installed):
 def test_of_a_page_in_an_unknown_script_only_sure_lines_are_kept(installed, monkeypatch):
     lines = [("Harbour Office", 95), *[("Wale AJA ols", 25)] * 9]
     words = [
-        tesseract.Word(("1", "1"), str(number), 0, 9, confidence, word)
+        ocr.OcrWord(("1", "1"), str(number), 0, 9, confidence, word)
         for number, (line, confidence) in enumerate(lines)
         for word in line.split()
     ]
-    monkeypatch.setattr(tesseract, "words", lambda *_, **__: words)
-    monkeypatch.setattr(tesseract, "orientation", lambda *_: None)
+    monkeypatch.setattr(ocr, "tesseract_words", lambda *_, **__: words)
+    monkeypatch.setattr(ocr, "tesseract_orientation", lambda *_: None)
     document = seen(encoded(picture_of(SENTENCE)))
     assert texts(document) == ["Harbour Office"] and "unsure" in document.warnings[0]
 
@@ -146,13 +146,13 @@ def test_a_scanned_table_keeps_its_rows_and_header(form, tilt):
 def recognised(monkeypatch, *columns):
     """Each column is a paragraph of its own, as Tesseract often gives them."""
     words = [
-        tesseract.Word((str(at), "1"), str(line), left, left + 50, 95, word, 40 * line, 20)
+        ocr.OcrWord((str(at), "1"), str(line), left, left + 50, 95, word, 40 * line, 20)
         for at, column in enumerate(columns)
         for line, text in enumerate(column)
         for number, word in enumerate(text.split())
         for left in [600 * at + 60 * number]
     ]
-    monkeypatch.setattr(tesseract, "words", lambda *_, **__: words)
+    monkeypatch.setattr(ocr, "tesseract_words", lambda *_, **__: words)
     return ocr.recognise(Source(b""), picture_of("x"), 300).paragraphs
 
 
@@ -175,7 +175,7 @@ def test_text_side_by_side_is_no_table(installed, monkeypatch, columns):
 def test_english_does_not_get_the_first_word_on_accented_text(installed, monkeypatch):
     installed[:] = ["chi_sim", "eng", "pol", "rus"]
     asked = []
-    monkeypatch.setattr(tesseract, "words", lambda _, languages, *__, **___: asked.append(languages) or [])
+    monkeypatch.setattr(ocr, "tesseract_words", lambda _, languages, *__, **___: asked.append(languages) or [])
     ocr.recognise(Source(b""), picture_of("x"), 300)
     assert asked[0] == ["pol", "eng", "chi_sim", "rus"]
 
@@ -195,7 +195,7 @@ def test_a_letterhead_is_no_part_of_the_table_below_it(installed, monkeypatch):
 @given(st.lists(st.lists(st.sampled_from(["", "12", "Rope", "chain", "Due:"]), min_size=4, max_size=4), max_size=12))
 def test_a_scanned_table_holds_each_word_that_it_takes_once(rows):
     words = [
-        tesseract.Word(("1", "1"), str(line), 300 * at + 9 * line, 300 * at + 150, 95, text, 40 * line + at, 20)
+        ocr.OcrWord(("1", "1"), str(line), 300 * at + 9 * line, 300 * at + 150, 95, text, 40 * line + at, 20)
         for line, row in enumerate(rows)
         for at, text in enumerate(row)
         if text

@@ -3,7 +3,7 @@ from fpdf import FPDF
 
 from tests.ingest.readers.ocr_support import needs_ocr, page_of
 from tests.support import read_file
-from wellread.ingest.readers.pdf.ocr_layers import is_misshapen
+from wellread.ingest.readers.pdf.pages import is_misshapen
 
 PRINTED = "The monthly rent is due on the first day\nand the tenant will keep the garden clean."
 MISSHAPEN = "Th3 m0nthly r~nt is d|ue on tHe f1rst day\nand the tena^nt wi11 keep the garden c1ean."

@@ -150,7 +150,7 @@ def pictures(monkeypatch):
 
     def recognise(source, image, dpi):
         sizes.append(image.size)
-        return ocr.Recognised(["Scanned words.", "Received"], is_doubtful=len(sizes) == 2)
+        return ocr.OcrResult(["Scanned words.", "Received"], is_doubtful=len(sizes) == 2)
 
     monkeypatch.setattr(ocr, "obstacle", lambda source: None)
     monkeypatch.setattr(ocr, "recognise", recognise)
@@ -193,7 +193,7 @@ def test_without_ocr_the_pages_are_named_with_the_remedy(monkeypatch):
 
 
 def test_writing_that_ocr_cannot_read_is_named_though_the_page_has_a_stamp(pictures, monkeypatch):
-    monkeypatch.setattr(ocr, "recognise", lambda *_: ocr.Recognised([], is_doubtful=True))
+    monkeypatch.setattr(ocr, "recognise", lambda *_: ocr.OcrResult([], is_doubtful=True))
     (warning,) = read([picture(700), text(72, 40, "Received")]).warnings
     assert warning.startswith("OCR could not read the writing on page 1; ")
 

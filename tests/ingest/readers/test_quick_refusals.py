@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import read_file
 from wellread.errors import UnreadableError
-from wellread.ingest.readers.html_depth import DEEPEST, refuse_deep_nesting
+from wellread.ingest.readers.html import DEEPEST, refuse_deep_nesting
 from wellread.ingest.readers.source import OverLimit, Source
 
 DEEP = "<html><body>" + "<div>" * 100_000 + "x</div>"

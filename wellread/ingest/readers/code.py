@@ -40,16 +40,18 @@ warnings.filterwarnings("ignore", module=_PARSED_NAME)  # remarks on the user's 
 
 
 def read(source: Source) -> Document:
-    text, doubts = decode(source.data)
+    text, decoding_warnings = decode(source.data)
     lines = text.split("\n")
-    starts = [] if source.suffix in _DATA else _python_starts(text, lines) if source.suffix in (".py", ".pyi") else None
-    ordered = sorted({0: (), **dict(_indented_starts(lines) if starts is None else starts)}.items())
+    starts = _python_starts(text, lines) if source.suffix in (".py", ".pyi") else None
+    if starts is None:
+        starts = [] if source.suffix in _DATA else list(_indented_starts(lines))
+    ordered = sorted({0: (), **dict(starts)}.items())
     blocks = []
     for (start, names), (end, _) in zip(ordered, [*ordered[1:], (len(lines), ())], strict=True):
         start = next((index for index in range(start, end) if lines[index].strip()), end)
         if start < end:
             blocks.append(Block("code", "\n".join(lines[start:end]).rstrip(), names, line=start + 1))
-    return Document(blocks, warnings=doubts)
+    return Document(blocks, warnings=decoding_warnings)
 
 
 def _python_starts(text: str, lines: Sequence[str]) -> list[Start] | None:

@@ -13,13 +13,11 @@ from urllib.parse import unquote
 from lxml.etree import XMLSyntaxError, _Element
 from selectolax.lexbor import LexborNode
 
-from wellread.decoding import clean
-from wellread.decoding.charsets import decode_markup
+from wellread.decoding import clean, decode_markup
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document, Outline
-from wellread.ingest.readers.containers import DAMAGED, open_zip, parse_xml
+from wellread.ingest.readers.containers import DAMAGED, open_zip, parse_xml, summarised
 from wellread.ingest.readers.html import add_page, closed_tags, parse_html
-from wellread.ingest.readers.parts import summarised
 from wellread.ingest.readers.source import Source
 
 _DRM = "it is protected by DRM; use a copy without it"
@@ -28,14 +26,14 @@ _ANCHOR = re.compile(r"""<\w+\s[^<>]*?\b(?:id|name)=["']([^"'<>]+)["']""")
 _HEADING = re.compile(r"(?i)<h[1-6][\s>]")
 
 
-class _Entry(NamedTuple):
+class _TocEntry(NamedTuple):
     """A line of the table of contents."""
 
     level: int
     name: str
 
 
-class _Book:
+class _Epub:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
         self._members = {_key(member.filename): member for member in archive.infolist()}
@@ -62,7 +60,7 @@ class _Book:
 
 def read(source: Source) -> Document:
     with open_zip(source) as archive:
-        book = _Book(archive)
+        book = _Epub(archive)
         root = book.xml("META-INF/container.xml").find(".//{*}rootfile")
         home = root.get("full-path", "") if root is not None else ""
         package = book.xml(home)
@@ -82,8 +80,8 @@ def read(source: Source) -> Document:
             if not book.has(path):
                 whole.warnings.append(f"{clean(path)} in it was not read: it is missing; download the book again")
             elif not path.lower().endswith((".jpg", ".jpeg", ".png", ".gif")):
-                markup, doubts = book.text(path)
-                whole.warnings += doubts
+                markup, warnings = book.text(path)
+                whole.warnings += warnings
                 _add_chapter(outline, markup, contents.get(_key(path), {}))
             source.progress()
     if not whole.blocks:
@@ -92,7 +90,7 @@ def read(source: Source) -> Document:
     return whole
 
 
-def _add_chapter(outline: Outline, markup: str, entries: dict[str, _Entry]) -> None:
+def _add_chapter(outline: Outline, markup: str, entries: dict[str, _TocEntry]) -> None:
     """`entries` are this file's, by their anchors. A file with none goes on with the chapter before it."""
     markup, opening = closed_tags(markup), entries.get("")
     if not _HEADING.search(markup):  # its titles are only styled
@@ -108,12 +106,12 @@ def _add_chapter(outline: Outline, markup: str, entries: dict[str, _Entry]) -> N
     add_page(outline, page)
 
 
-def _heading(entry: _Entry | None) -> str:
+def _heading(entry: _TocEntry | None) -> str:
     return f"<h{entry.level}>{html.escape(entry.name)}</h{entry.level}>" if entry else ""
 
 
-def _contents(book: _Book, home: str, items: list[_Element]) -> dict[str, dict[str, _Entry]]:
-    found: dict[str, dict[str, _Entry]] = {}
+def _contents(book: _Epub, home: str, items: list[_Element]) -> dict[str, dict[str, _TocEntry]]:
+    found: dict[str, dict[str, _TocEntry]] = {}
     older = [item for item in items if item.get("media-type") == "application/x-dtbncx+xml"]
     for item in [*filter(_is_navigation, items), *older]:
         if not found and book.has(path := _resolved(home, item.get("href", ""))):
@@ -126,16 +124,16 @@ def _contents(book: _Book, home: str, items: list[_Element]) -> dict[str, dict[s
     return found
 
 
-def _entries(parent: LexborNode, level: int) -> Iterator[tuple[str, _Entry]]:
+def _entries(parent: LexborNode, level: int) -> Iterator[tuple[str, _TocEntry]]:
     for node in parent.iter():
         is_entry = node.tag in ("li", "navpoint")
         if is_entry and (label := node.css_first("a, navlabel")) and (link := node.css_first("a, content")):
             target = link.attributes.get("href") or link.attributes.get("src") or ""
-            yield target, _Entry(min(level, 6), clean(label.text()))
+            yield target, _TocEntry(min(level, 6), clean(label.text()))
         yield from _entries(node, level + is_entry)
 
 
-def _encrypted(book: _Book) -> set[str]:
+def _encrypted(book: _Epub) -> set[str]:
     """Obfuscated fonts are listed here too, so only a listed chapter means DRM."""
     if not book.has(listing := "META-INF/encryption.xml"):
         return set()

@@ -2,15 +2,15 @@
 
 import datetime
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from wellread.decoding import clean
-from wellread.decoding.charsets import decode_markup
+from wellread.decoding import clean, decode_markup
+from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document, Outline, table_text
-from wellread.ingest.readers.furniture import remove_furniture
-from wellread.ingest.readers.html_depth import BLOCK_TAGS, refuse_deep_nesting
+from wellread.ingest.readers.html_boilerplate import remove_boilerplate
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.table_heads import Rows, headed, with_header_of, without_header
 
@@ -46,7 +46,7 @@ def read_page(source: Source, markup: str) -> Document:
         spare = sum(len(node.text(strip=True)) for node in page.body.css("noscript"))
         if spare > 200 and spare * 2 > len(page.body.text(strip=True)):
             page.body.unwrap_tags(["noscript"])
-        remove_furniture(page.body)
+        remove_boilerplate(page.body)
     document = _read_tree(page)
     document.date = _published(page)
     if has_scripts and all(block.text == document.title for block in document.blocks):
@@ -117,8 +117,10 @@ def add_page(outline: Outline, page: LexborHTMLParser) -> None:
 
 
 def _first_number(list_: LexborNode) -> int | None:
+    if list_.tag == "ul":
+        return None
     start = (list_.attributes.get("start") or "").strip()
-    return None if list_.tag == "ul" else int(start[:9]) if start.isdecimal() else 1
+    return int(start[:9]) if start.isdecimal() else 1
 
 
 def _walk(top: LexborNode | None, *, whole: bool = False) -> Iterator[tuple[LexborNode, bool]]:
@@ -210,16 +212,14 @@ def _grid(table: LexborNode) -> list[list[str]]:
         for cell in _cells(row):
             while column in places[number]:
                 column += 1
-            text, width, height = (
-                _text_of(cell),
-                _span(cell, "colspan"),
-                min(_span(cell, "rowspan"), len(rows) - number),
-            )
+            text = _text_of(cell)
+            width, height = _span(cell, "colspan"), min(_span(cell, "rowspan"), len(rows) - number)
             if width * height > spare:
                 width = height = 1
             spare -= width * height - 1
+            repeated = text if len(text) <= _LONGEST_REPEATED else ""
             for covered in places[number : number + height]:
-                covered.update(dict.fromkeys(range(column, column + width), text * (len(text) <= _LONGEST_REPEATED)))
+                covered.update(dict.fromkeys(range(column, column + width), repeated))
             places[number][column] = text
             starts.add(column)
     # A column in which no cell starts comes from a span that is wider than the table.
@@ -255,3 +255,62 @@ def _inline_text(node: LexborNode, entering: bool) -> str:
 def _tidy(parts: list[str]) -> str:
     lines = (" ".join(line.split()) for line in clean("".join(parts)).split("\n"))
     return "\n".join(line for line in lines if line)
+
+
+# --- Refusing HTML that is nested too deep. Parsing costs the square of the depth, and the parser has no limit.
+
+DEEPEST = 10_000
+_TAG = re.compile(
+    r"""(?isx) <!--.*?(?:-->|\Z) | <(script|style|textarea|title)\b.*?(?:</\1|\Z)
+    | <(?P<end>/?)(?P<name>[a-z][^\s/<>]*+)(?P<rest>[^<>]*+)"""
+)
+_VOID = frozenset(
+    "area base basefont body br col embed frame head hr html img input keygen link meta param source track wbr".split()  # noqa: SIM905
+)
+BLOCK_TAGS = frozenset(
+    """address article aside blockquote body button caption center dd details dialog div dl dt fieldset figcaption
+    figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol p pre section summary table tbody td tfoot
+    th thead tr ul""".split()  # noqa: SIM905
+)
+_CELLS, _HEADINGS = {"p", "li", "td", "th"}, {"p", "h1", "h2", "h3", "h4", "h5", "h6"}
+# What a start tag closes, since these need no end tag. Any other block closes a paragraph.
+_CLOSES = {"li": {"p", "li"}, "td": _CELLS, "th": _CELLS, "tr": _CELLS | {"tr"}}
+_CLOSES |= dict.fromkeys(("dd", "dt"), {"p", "dd", "dt"}) | dict.fromkeys(_HEADINGS - {"p"}, _HEADINGS)  # noqa: RUF024
+_CLOSES |= dict.fromkeys(("tbody", "thead", "tfoot"), _CELLS | {"tr", "tbody", "thead", "tfoot"})
+_NEVER_NESTED = {"a", "option", "optgroup", "rt", "rp", "nobr"}
+
+
+def refuse_deep_nesting(markup: str) -> None:
+    """One pass that follows the open blocks, and counts the inline elements that are open in each."""
+    if markup.count("<") <= DEEPEST:
+        return
+    blocks, open_blocks, depth = [("", dict[str, int]())], Counter[str](), 0
+
+    def close_block() -> str:
+        nonlocal depth
+        name, inline = blocks.pop()
+        open_blocks[name] -= 1
+        depth -= 1 + sum(inline.values())
+        return name
+
+    for tag in _TAG.finditer(markup):
+        if not (name := (tag["name"] or "").lower()) or name in _VOID:
+            continue
+        if name not in BLOCK_TAGS:
+            before = blocks[-1][1].get(name, 0)
+            if tag["end"]:
+                now = max(before - 1, 0)
+            else:
+                now = 1 if name in _NEVER_NESTED else before + (not tag["rest"].endswith("/"))
+            blocks[-1][1][name], depth = now, depth + now - before
+        elif tag["end"]:
+            while open_blocks[name] and close_block() != name:
+                pass
+        else:
+            while blocks[-1][0] in _CLOSES.get(name, ("p",)):
+                close_block()
+            blocks.append((name, {}))
+            open_blocks[name] += 1
+            depth += 1
+        if depth > DEEPEST:
+            raise UnreadableError(f"its HTML is nested more than {DEEPEST:,} deep; print it to PDF from a browser")

@@ -45,8 +45,8 @@ def read(source: Source) -> Document:
             doubtful += [number] * found.is_doubtful
             source.progress()
     where = f" on page {', '.join(map(str, doubtful[:10]))}{'…' * (len(doubtful) > 10)}" if len(frames) > 1 else ""
-    doubt = f"OCR is unsure of the text{where}; use a sharper scan, or install its language for Tesseract"
-    return Document(outline.blocks, warnings=[doubt] if doubtful else [])
+    warning = f"OCR is unsure of the text{where}; use a sharper scan, or install its language for Tesseract"
+    return Document(outline.blocks, warnings=[warning] if doubtful else [])
 
 
 def is_decoration(data: bytes) -> bool:
@@ -128,7 +128,8 @@ def _prepared(source: Source, image: Image.Image) -> tuple[Image.Image, int]:
     wanted = 2 if is_small and not across >= 190 else 1
     scale = min(wanted, math.sqrt(_MOST_PIXELS / pixels / stretch), _LONGEST_SIDE / max(grey.size) / stretch)
     size = max(round(grey.width * scale), 1), max(round(grey.height * scale * stretch), 1)
-    dpi = across if 100 <= across <= 1200 else _SCREEN_DPI if is_small else 300  # a camera's 72 means nothing
+    usual_dpi = _SCREEN_DPI if is_small else 300
+    dpi = across if 100 <= across <= 1200 else usual_dpi  # a camera's 72 means nothing
     return grey.resize(size, Image.Resampling.LANCZOS), round(dpi * scale)
 
 

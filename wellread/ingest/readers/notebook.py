@@ -6,11 +6,10 @@ from dataclasses import replace
 from wellread.decoding import clean, decode
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document, Lines, Outline
-from wellread.ingest.readers import json
 from wellread.ingest.readers.html import read_markup
 from wellread.ingest.readers.markdown import add_markdown
-from wellread.ingest.readers.records import Value
 from wellread.ingest.readers.source import Source
+from wellread.ingest.readers.structured import MalformedJson, NamedValue, parse_json, read_json
 
 _OBJECT_ONLY = re.compile(r"\[?<[\w.]+[ :][^\n]*>\]?\s*")  # what stands in for a figure
 _TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\x08")
@@ -19,14 +18,14 @@ _TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|\x08")
 def read(source: Source) -> Document:
     text, warnings = decode(source.data)
     try:
-        top = next(iter(json.parse(source, text)), None)
-    except json.Malformed as error:
+        top = next(iter(parse_json(source, text)), None)
+    except MalformedJson as error:
         remedy = "mend it, or save it again from Jupyter"
         raise UnreadableError(f"it is damaged or cut short at line {error.line}; {remedy}") from error
     sheets = top and (older.children if (older := top.get("worksheets")) else [top])
     listed = [cells for sheet in sheets or [] if (cells := sheet.get("cells"))]
     if not listed:
-        return json.read(source)
+        return read_json(source)
     outline = Outline()
     for cell in (cell for cells in listed for cell in cells.children):
         _add_cell(outline, cell)
@@ -34,7 +33,7 @@ def read(source: Source) -> Document:
     return Document(outline.blocks, outline.title, warnings=warnings)
 
 
-def _add_cell(outline: Outline, cell: Value) -> None:
+def _add_cell(outline: Outline, cell: NamedValue) -> None:
     kind = cell.text_of("cell_type")
     if written := cell.get("source") or cell.get("input"):
         text, start = clean(_joined(written)), len(outline.blocks)
@@ -55,7 +54,7 @@ def _add_cell(outline: Outline, cell: Value) -> None:
         _add_output(outline, output)
 
 
-def _add_output(outline: Outline, output: Value) -> None:
+def _add_output(outline: Outline, output: NamedValue) -> None:
     forms = output.get("data") or output
     plain = forms.get("text/markdown") or forms.get("text/plain") or forms.get("text")
     text = _joined(plain) if plain else ""
@@ -72,9 +71,9 @@ def _add_output(outline: Outline, output: Value) -> None:
         outline.add("text", clean("\n".join(shown)).strip("\n"), lines=_span(plain))
 
 
-def _joined(value: Value) -> str:
+def _joined(value: NamedValue) -> str:
     return value.text + "".join(each.text for each in value.children)
 
 
-def _span(value: Value) -> Lines:
+def _span(value: NamedValue) -> Lines:
     return (value.children[0].lines[0], value.children[-1].lines[1]) if value.children else value.lines

@@ -1,17 +1,35 @@
 """What a reader is given: a file's bytes, and the limits that it must keep."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
 from wellread.errors import UnreadableError
+from wellread.ingest.blocks import Document
 from wellread.settings import ReaderSettings
 
 OCR, READER, PLUGINS = "ocr", "reader:", "plugins"  # what a file can rely on, beside a setting
+NOT_DOCUMENTS = frozenset(
+    f".{suffix}"
+    for suffix in """ico svg psd mp3 wav flac ogg m4a mp4 mov mkv avi webm gz tgz bz2 xz zst 7z rar tar jar whl iso dmg
+    exe dll so dylib o a class pyc wasm ttf otf woff woff2 db sqlite sqlite3 npy npz parquet onnx safetensors pt
+    heic""".split()  # noqa: SIM905
+)
 
 
 class OverLimit(UnreadableError):
     """It ends the whole file, where another failure of an attachment costs only that attachment."""
+
+
+@dataclass(frozen=True)
+class ReaderRegistry:
+    """What a reader needs for the files inside its file. The registry imports the readers, so they cannot import it."""
+
+    read: Callable[["Source"], Document | None]
+    has_reader: Callable[[str], bool]  # by a file's name
+    may_be_a_document: Callable[[str, bytes], bool]  # by its suffix and first bytes
+    secrets_in: Callable[["Source", Document, str], str | None]
 
 
 @dataclass
@@ -36,6 +54,12 @@ class Source:
     settings: ReaderSettings = field(default_factory=ReaderSettings)
     depth: int = 0  # how many archives and messages it lies in
     tally: Tally = field(default_factory=Tally)
+    registry: ReaderRegistry | None = field(default=None, repr=False)
+
+    @property
+    def readers(self) -> ReaderRegistry:
+        assert self.registry, "a built-in reader is called through its `Reader`, which sets the registry"
+        return self.registry
 
     def progress(self) -> None:
         """A page or a part is done, so the time limit starts again."""
@@ -75,10 +99,14 @@ class Source:
     def inner(self, data: bytes, suffix: str) -> "Source":
         self._keep_within("max_nesting", self.depth + 1, "it has files inside files more than {} deep")
         self.relies_on(PLUGINS)  # a new one may read this part
-        return Source(data, suffix, self.settings, self.depth + 1, self.tally)
+        return Source(data, suffix, self.settings, self.depth + 1, self.tally, self.registry)
 
     def _keep_within(self, setting: str, used: float, cause: str) -> None:
         if used > (most := getattr(self.settings, setting)):
             self.relies_on(setting)
             raise OverLimit(f"{cause.format(most)}; raise WELLREAD_{setting.upper()} to read it")
         self.progress()
+
+
+def suffix_of(path: str) -> str:
+    return os.path.splitext(path)[1].lower()

@@ -1,36 +1,29 @@
 """ZIP archives: each document in one, under its path."""
 
 import lzma
-import re
 import stat
 import struct
 import zipfile
 import zlib
 from collections.abc import Sequence
 
-from wellread.decoding import SNIFF_BYTES
+from wellread.decoding import SNIFF_BYTES, detect_encoding
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document
-from wellread.ingest.readers import NOT_DOCUMENTS, suffix_of
-from wellread.ingest.readers.choosing import may_be_a_document
-from wellread.ingest.readers.containers import DAMAGED, ZIP_FAILURES, open_zip
-from wellread.ingest.readers.parts import add_part, is_left_out, label_of, summarised
-from wellread.ingest.readers.source import Source
+from wellread.ingest.readers.containers import (
+    DAMAGED,
+    ZIP_FAILURES,
+    add_part,
+    is_left_out,
+    label_of,
+    open_zip,
+    summarised,
+)
+from wellread.ingest.readers.source import NOT_DOCUMENTS, Source, suffix_of
 
 _ENCRYPTED, _UTF8_NAME, _UNICODE_PATH = 0x1, 0x800, 0x7075
-# Windows writes names in its console's code page. Names are too short for statistics, so the first code page is taken
-# in which they hold only everyday letters.
-_EVERYDAY_LETTERS = {
-    "cp850": r"(?:[ -~]|(?<![^ -~]{2})[äöüßéèêëàâçñáíóúãõôîïûùìòåæøÄÖÜÉÈÀÇÑÁÍÓÚÃÕÅÆØºª°§])*",
-    "cp852": r"(?:[ -~]|(?<![^ -~]{4})[ąćęłńóśźżáčďéěíňřšťúůýžľôäőűöüăâîşţđĄĆĘŁŃÓŚŹŻÁČÉĚÍŘŠÚÝŽÖÜŐĐ])*",
-    "cp866": r"(?:[ -~№]|(?<![a-zA-Z])[а-яё]|(?<![а-яёa-zA-Z])[А-ЯЁ])*",
-}
-_EVERYDAY_BYTES = {
-    "cp932": rb"(?:[ -~]|[\x81-\x98][\x40-\xfc])*",
-    "cp949": rb"(?:[ -~]|[\xa1\xb0-\xc8][\xa1-\xfe])*",
-    "gb18030": rb"(?:[ -~]|[\xa1-\xa3\xb0-\xf7][\xa1-\xfe])*",
-    "cp950": rb"(?:[ -~]|[\xa1-\xc6][\x40-\xfe])*",
-}
+# Windows writes names in its console's code page.
+_CONSOLE_CODE_PAGES = ("cp850", "cp852", "cp866", "cp932", "cp949", "gb18030", "big5hkscs")
 
 
 def read(source: Source) -> Document:
@@ -38,12 +31,12 @@ def read(source: Source) -> Document:
     with open_zip(source) as archive:
         members = [each for each in archive.infolist() if not stat.S_ISLNK(each.external_attr >> 16)]
         source.count_rows(len(members))
-        names, doubts = _names(members)
+        names, warnings = _names(members)
         for name, member in zip(names, members, strict=True):
             if name.endswith("/") or not member.file_size or is_left_out(name) or suffix_of(name) in NOT_DOCUMENTS:
                 continue
             try:
-                data = _unpacked(archive, member, suffix_of(name))
+                data = _unpacked(source, archive, member, suffix_of(name))
             except UnreadableError as error:
                 whole.warnings.append(f"{label_of(name)} in it was not read: {error}")
                 continue
@@ -53,18 +46,18 @@ def read(source: Source) -> Document:
     failures = summarised([warning for warning in whole.warnings if " not read: " in warning])
     if failures and not whole.blocks:
         raise UnreadableError(failures[0] + (", and nothing else in it could be read" if failures[1:] else ""))
-    whole.warnings = summarised(whole.warnings + (doubts if whole.blocks else []))
+    whole.warnings = summarised(whole.warnings + (warnings if whole.blocks else []))
     return whole
 
 
-def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, suffix: str) -> bytes | None:
+def _unpacked(source: Source, archive: zipfile.ZipFile, member: zipfile.ZipInfo, suffix: str) -> bytes | None:
     """None if it is no document."""
     if member.flag_bits & _ENCRYPTED:
         raise UnreadableError("it is password-protected; unpack the archive, and ingest its folder")
     try:
         with archive.open(member) as opened:
             head = opened.read(SNIFF_BYTES)
-            return head + opened.read(member.file_size) if may_be_a_document(suffix, head) else None
+            return head + opened.read(member.file_size) if source.readers.may_be_a_document(suffix, head) else None
     except NotImplementedError as error:
         method = zipfile.compressor_names.get(member.compress_type, member.compress_type)  # type: ignore[attr-defined]
         remedy = "unpack the archive, and ingest its folder"
@@ -74,13 +67,13 @@ def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, suffix: str) ->
 
 
 def _names(members: Sequence[zipfile.ZipInfo]) -> tuple[list[str], list[str]]:
-    """Each member's path, and any doubt about them."""
+    """Each member's path, and any warning about them."""
     written = list(map(_written_name, members))
     legacy = b" ".join(name for name in written if isinstance(name, bytes))
-    code_page = _code_page(legacy)
+    code_page = (legacy and detect_encoding(legacy, _CONSOLE_CODE_PAGES)) or "cp437"
     names = [name.decode(code_page, "replace") if isinstance(name, bytes) else name for name in written]
-    doubt = f"its file names are not UTF-8, and were read as {code_page}; if they look wrong, pack it again"
-    return [name.replace("\\", "/") for name in names], [doubt] if legacy else []
+    warning = f"its file names are not UTF-8, and were read as {code_page}; if they look wrong, pack it again"
+    return [name.replace("\\", "/") for name in names], [warning] if legacy else []
 
 
 def _written_name(member: zipfile.ZipInfo) -> str | bytes:
@@ -95,9 +88,3 @@ def _written_name(member: zipfile.ZipInfo) -> str | bytes:
             return field[5:].decode(errors="replace")
     as_utf8 = raw.decode(errors="replace")  # macOS writes it without saying so
     return raw if "\ufffd" in as_utf8 else as_utf8
-
-
-def _code_page(names: bytes) -> str:
-    by_letters = (page for page, usual in _EVERYDAY_LETTERS.items() if re.fullmatch(usual, names.decode(page)))
-    by_bytes = (page for page, usual in _EVERYDAY_BYTES.items() if re.fullmatch(usual, names))
-    return next(by_letters, None) or next(by_bytes, "cp437")

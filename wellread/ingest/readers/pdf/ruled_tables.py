@@ -7,10 +7,17 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from wellread.ingest.readers.pdf import bidi, cells
-from wellread.ingest.readers.pdf.lines import in_rows, span_of, usual_style
-from wellread.ingest.readers.pdf.paragraphs import joined
-from wellread.ingest.readers.pdf.shapes import Box, Row, Span, Table, Word, is_figure
+from wellread.ingest.readers.pdf.model import (
+    Box,
+    PdfTable,
+    PdfWord,
+    Row,
+    Span,
+    is_figure,
+    runs_leftwards,
+)
+from wellread.ingest.readers.pdf.tables import finished, has_amounts, is_amount
+from wellread.ingest.readers.pdf.text import in_rows, joined, span_of, usual_style
 
 _TOUCHING = 3.0
 _MOST_CROSSINGS = 200_000
@@ -54,7 +61,7 @@ def with_ruled_tables(spans: list[Span], turned: list[Span], rules: Sequence[Box
 def _is_last_row(grid: _Grid, inside: list[Span], spans: list[Span]) -> bool:
     """One ruled row is a table only where it opens a page with amounts, as the rest of the table before."""
     texts = [span.text for span in sorted(inside, key=lambda span: span.left)]
-    return cells.has_amounts(texts) and all(_height(span) > grid.ys[0] for span in spans)
+    return has_amounts(texts) and all(_height(span) > grid.ys[0] for span in spans)
 
 
 def _grids(rules: Sequence[Box]) -> list[_Grid]:
@@ -98,14 +105,16 @@ def _edges(along: set[_Rule], across: set[_Rule]) -> list[float]:
     """A table may have no outer border, so the ends of the other lines count too."""
     edges = sorted({rule.at for rule in along})
     start, end = min(rule.start for rule in across), max(rule.end for rule in across)
-    return [start] * (start < edges[0] - 2 * _TOUCHING) + edges + [end] * (end > edges[-1] + 2 * _TOUCHING)
+    before = [start] if start < edges[0] - 2 * _TOUCHING else []
+    after = [end] if end > edges[-1] + 2 * _TOUCHING else []
+    return before + edges + after
 
 
 def _height(span: Span) -> float:
     return span.baseline - 0.3 * span.style.size
 
 
-def _table(grid: _Grid, spans: list[Span]) -> Table | None:
+def _table(grid: _Grid, spans: list[Span]) -> PdfTable | None:
     if any(span.table for span in spans):
         return None
     bands = defaultdict[int, list[Span]](list)
@@ -150,7 +159,7 @@ def _cut_at(walls: list[float], xs: list[float], line: Row) -> dict[int, list[Sp
         wall = min(max(bisect_right(walls, (left + right) / 2), 1), len(walls) - 1) - 1
         return bisect_left(xs, walls[wall])
 
-    def column_of(word: Word) -> int:
+    def column_of(word: PdfWord) -> int:
         return column(word.left, word.right)
 
     found = defaultdict(list)
@@ -176,7 +185,7 @@ def _rows_in_band(lines: list[dict[int, list[Span]]]) -> Iterator[list[dict[int,
 
 def _text(lines: list[dict[int, list[Span]]], column: int) -> str:
     texts = [[span.text for span in line[column]] for line in lines if column in line]
-    return joined(" ".join(text[::-1] if bidi.runs_leftwards("".join(text)) else text) for text in texts)
+    return joined(" ".join(text[::-1] if runs_leftwards("".join(text)) else text) for text in texts)
 
 
 def _fill_from_above(row: list[str], above: list[str], grid: _Grid, top: float) -> None:
@@ -188,12 +197,12 @@ def _fill_from_above(row: list[str], above: list[str], grid: _Grid, top: float) 
             row[column] = above[column]
 
 
-def _with_header(grid: _Grid, rows: list[list[str]], reaches: list[dict[int, int]], is_marked: bool) -> Table:
+def _with_header(grid: _Grid, rows: list[list[str]], reaches: list[dict[int, int]], is_marked: bool) -> PdfTable:
     def is_divided_below(index: int) -> bool:
         row, below = rows[index], rows[index + 1]
         spanning = [(first, last) for first, last in reaches[index].items() if last > first and row[first]]
         is_divided = any(sum(map(bool, below[first : last + 1])) > 1 for first, last in spanning)
-        is_data = 3 * sum(map(cells.is_amount, below)) >= sum(map(bool, below))
+        is_data = 3 * sum(map(is_amount, below)) >= sum(map(bool, below))
         return (is_divided or (bool(spanning) and sum(map(bool, row)) == 1)) and not is_data
 
     depth = 1
@@ -205,4 +214,4 @@ def _with_header(grid: _Grid, rows: list[list[str]], reaches: list[dict[int, int
                 row[first : last + 1] = [row[first]] * (last + 1 - first)
     header = [joined(filter(None, column)) for column in zip(*rows[:depth], strict=True)]
     box = Box(grid.xs[0], grid.ys[0], grid.xs[-1], grid.ys[-1])
-    return cells.finished(Table(rows[depth:], box, list(pairwise(grid.xs)), header, is_marked or depth > 1))
+    return finished(PdfTable(rows[depth:], box, list(pairwise(grid.xs)), header, is_marked or depth > 1))

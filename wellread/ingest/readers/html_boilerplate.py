@@ -32,9 +32,9 @@ _PARAGRAPH, _NOTICE = 80, 1500  # characters
 
 
 @dataclass(slots=True)
-class _Box:
+class _ElementStats:
     node: LexborNode
-    parent: "_Box | None"
+    parent: "_ElementStats | None"
     previous: str | None  # the tag of the element before it
     order: int
     last: int = 0  # the order of its last descendant
@@ -47,17 +47,17 @@ class _Box:
     in_article: bool = False
     in_table: bool = False
 
-    def holds(self, other: "_Box") -> bool:
+    def holds(self, other: "_ElementStats") -> bool:
         return self.order <= other.order <= self.last
 
 
-def remove_furniture(body: LexborNode) -> None:
+def remove_boilerplate(body: LexborNode) -> None:
     for control in reversed({node.mem_id: node for node in body.css(_CONTROLS)}.values()):  # each once, inner first
         control.decompose()
     boxes = _measure(body)
-    page, found, done = _Page(boxes), [], 0
+    page, found, done = _PageStats(boxes), [], 0
     for box in boxes[1:]:
-        if box.order > done and page.is_furniture(box):
+        if box.order > done and page.is_boilerplate(box):
             found.append(box)
             done = box.last
     if sum(box.text for box in found) < boxes[0].text:  # or else the links are what the page is for
@@ -65,18 +65,18 @@ def remove_furniture(body: LexborNode) -> None:
             box.node.decompose()
 
 
-def _measure(body: LexborNode) -> list[_Box]:
+def _measure(body: LexborNode) -> list[_ElementStats]:
     """Every element, in the page's order."""
-    boxes: list[_Box] = []
-    stack: list[tuple[LexborNode, _Box | None, str | None]] = [(body, None, None)]
+    boxes: list[_ElementStats] = []
+    stack: list[tuple[LexborNode, _ElementStats | None, str | None]] = [(body, None, None)]
     while stack:
         node, parent, previous = stack.pop()
-        box = _Box(node, parent, previous, len(boxes), len(boxes))
+        box = _ElementStats(node, parent, previous, len(boxes), len(boxes))
         boxes.append(box)
         if parent:
             box.in_article = parent.in_article or parent.node.tag == "article"
             box.in_table = parent.in_table or (parent.node.tag == "table" and _holds_data(parent.node))
-        children = list[tuple[LexborNode, _Box, str | None]]()
+        children = list[tuple[LexborNode, _ElementStats, str | None]]()
         for child in node.iter(include_text=True):
             if child.is_text_node:
                 box.text += len(" ".join((child.text_content or "").split()))
@@ -94,7 +94,7 @@ def _holds_data(table: LexborNode) -> bool:
     return first_row is not None and any(cell.tag == "th" for cell in first_row.iter())
 
 
-def _add_to_parent(box: _Box) -> None:
+def _add_to_parent(box: _ElementStats) -> None:
     tag = box.node.tag or ""
     if tag == "a" and "href" in box.node.attributes:
         box.linked, box.links, box.loose, box.prose = box.text, 1, 0, 0
@@ -111,8 +111,8 @@ def _add_to_parent(box: _Box) -> None:
         parent.last, parent.top_heading = max(parent.last, box.last), min(parent.top_heading, box.top_heading)
 
 
-class _Page:
-    def __init__(self, boxes: list[_Box]) -> None:
+class _PageStats:
+    def __init__(self, boxes: list[_ElementStats]) -> None:
         self._whole = whole = boxes[0]
         marked = [box for box in boxes if _is_marked_main(box.node) and box.text and box.prose * 2 >= whole.prose]
         self._main = next((box for box in marked if box.node.tag == "main"), marked[0] if marked else None)
@@ -123,7 +123,7 @@ class _Page:
         ]
         self._first, self._last = (written[0], written[-1]) if written else (0, whole.last)
 
-    def is_furniture(self, box: _Box) -> bool:
+    def is_boilerplate(self, box: _ElementStats) -> bool:
         tag, main = box.node.tag or "", self._main
         if box.in_table or (tag not in _CONTAINERS and tag not in _LANDMARKS and tag != "dialog"):
             return False
@@ -157,7 +157,7 @@ class _Page:
             return is_links and not (is_header and box.top_heading < 4)
         return self._is_bare_menu(box)
 
-    def _is_bare_menu(self, box: _Box) -> bool:
+    def _is_bare_menu(self, box: _ElementStats) -> bool:
         """Short links and little else, before or after all the text, and not introduced by it."""
         is_outside = box.last < self._first or (box.order > self._last and box.previous not in (*_HEADINGS, "p"))
         is_only_links = box.links > 2 and box.linked > 0.75 * box.text and box.linked < 25 * box.links
@@ -175,7 +175,7 @@ def _is_marked_main(node: LexborNode) -> bool:
     return attributes.get("role") == "main" or _MAIN_NAME.fullmatch(attributes.get("id") or "") is not None
 
 
-def _is_cookie_notice(box: _Box, name: str, role: str, is_inside: bool) -> bool:
+def _is_cookie_notice(box: _ElementStats, name: str, role: str, is_inside: bool) -> bool:
     if box.text > _NOTICE * 4 or box.top_heading == 1 or not (_COOKIE_NAME.search(name) or "dialog" in role):
         return False
     if "cookie" not in box.node.text().lower():
@@ -185,7 +185,7 @@ def _is_cookie_notice(box: _Box, name: str, role: str, is_inside: bool) -> bool:
     return (has_button and is_named_a_notice) if is_inside else (has_button or is_named_a_notice)
 
 
-def _is_small_print(box: _Box) -> bool:
+def _is_small_print(box: _ElementStats) -> bool:
     return box.text < _NOTICE / 3 and _RIGHTS.search(box.node.text()) is not None
 
 

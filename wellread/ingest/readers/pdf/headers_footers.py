@@ -8,8 +8,8 @@ from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
+from wellread.ingest.readers.pdf.model import Row, Span
 from wellread.ingest.readers.pdf.pages import Page
-from wellread.ingest.readers.pdf.shapes import Row, Span
 
 _NEARBY = 6  # pages on either side; no more are held in memory
 _MOST_ROWS = 4
@@ -41,26 +41,27 @@ class _Edge:
         return bool(_ONLY_A_NUMBER.fullmatch(self.pattern))
 
 
-_Said = dict[str, tuple[int, tuple[int, ...]]]  # by pattern, the page on which it was last kept, and its numbers there
+# By pattern: the page on which it was last kept, and its numbers there.
+_LastKept = dict[str, tuple[int, tuple[int, ...]]]
 
 
-class _Seen(NamedTuple):
+class _PageEdges(NamedTuple):
     page: Page
     sides: tuple[list[_Edge], list[_Edge]]  # the top and the foot, each from the outside in
 
 
-def without_furniture(pages: Iterable[Page], count: int) -> Iterator[Page]:
+def without_headers_footers(pages: Iterable[Page], count: int) -> Iterator[Page]:
     """A repeated line stays where it first appears, since it may be the only place that names the author."""
-    window: deque[_Seen] = deque(maxlen=2 * _NEARBY + 1)
-    waiting: deque[_Seen] = deque()
-    said: _Said = {}
+    window: deque[_PageEdges] = deque(maxlen=2 * _NEARBY + 1)
+    waiting: deque[_PageEdges] = deque()
+    kept: _LastKept = {}
     for page in pages:
-        window.append(_Seen(page, (_edges(page, page.rows), _edges(page, page.rows[::-1]))))
+        window.append(_PageEdges(page, (_edges(page, page.rows), _edges(page, page.rows[::-1]))))
         waiting.append(window[-1])
         if len(waiting) > _NEARBY:
-            yield _stripped(waiting.popleft(), window, said, count)
+            yield _stripped(waiting.popleft(), window, kept, count)
     for seen in waiting:
-        yield _stripped(seen, window, said, count)
+        yield _stripped(seen, window, kept, count)
 
 
 def _edges(page: Page, rows: Sequence[Row]) -> list[_Edge]:
@@ -92,24 +93,24 @@ def _value(number: str) -> int:
     return sum(-value if value < after else value for value, after in zip(values, [*values[1:], 0], strict=True))
 
 
-def _stripped(seen: _Seen, window: Iterable[_Seen], said: _Said, count: int) -> Page:
+def _stripped(seen: _PageEdges, window: Iterable[_PageEdges], kept: _LastKept, count: int) -> Page:
     page, found = seen.page, dict[float, _Edge]()
     for side, edges in enumerate(seen.sides):
         nearby = [edge for other in window if other is not seen for edge in other.sides[side]]
-        repeated = list(takewhile(partial(_is_furniture, nearby=nearby, count=count), edges))
+        repeated = list(takewhile(partial(_is_header_or_footer, nearby=nearby, count=count), edges))
         while repeated and not _is_mostly_set_off(repeated[-1], nearby):
             repeated.pop()
         found |= {edge.height: edge for edge in repeated}
     for edge in found.values():
-        if edge.is_only_a_number or _was_said(edge, said.get(edge.pattern)):
-            page.furniture += edge.row
+        if edge.is_only_a_number or _was_kept(edge, kept.get(edge.pattern)):
+            page.headers_footers += edge.row
         else:
-            said[edge.pattern] = edge.page, edge.numbers
+            kept[edge.pattern] = edge.page, edge.numbers
             page.repeated += edge.row
     return page
 
 
-def _was_said(edge: _Edge, earlier: tuple[int, tuple[int, ...]] | None) -> bool:
+def _was_kept(edge: _Edge, earlier: tuple[int, tuple[int, ...]] | None) -> bool:
     if not earlier:
         return False
     page, numbers = earlier
@@ -122,7 +123,7 @@ def _is_mostly_set_off(edge: _Edge, nearby: list[_Edge]) -> bool:
     return edge.is_set_off or (bool(twins) and 3 * sum(other.is_set_off for other in twins) >= len(twins))
 
 
-def _is_furniture(edge: _Edge, nearby: list[_Edge], count: int) -> bool:
+def _is_header_or_footer(edge: _Edge, nearby: list[_Edge], count: int) -> bool:
     alike = [other for other in nearby if other.pattern == edge.pattern]
     counting = [other for other in alike if _counts_pages(edge, other)]
     if edge.is_only_a_number:
