@@ -12,7 +12,7 @@ from wellread.errors import UnreadableError
 from wellread.ingest import secrets
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers import READERS, read_any, secrets_in
-from wellread.ingest.readers.source import Source, Tally
+from wellread.ingest.readers.source import Source, ReadUsage
 from wellread.settings import ReaderSettings
 
 HEARTBEAT_SECONDS = 0.1
@@ -55,7 +55,7 @@ def main() -> None:
 
 
 def _do(job: ParseJob, replies: BinaryIO) -> ParseResult:
-    tally, told, told_at = Tally(allows_secrets=job.allows_secrets), -1, 0.0
+    tally, told, told_at = ReadUsage(allows_secrets=job.allows_secrets), -1, 0.0
 
     def beat() -> None:
         nonlocal told, told_at

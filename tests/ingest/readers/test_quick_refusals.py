@@ -6,7 +6,7 @@ import pytest
 from tests.support import read_file
 from wellread.errors import UnreadableError
 from wellread.ingest.readers.html import DEEPEST, refuse_deep_nesting
-from wellread.ingest.readers.source import OverLimit, Source
+from wellread.ingest.readers.source import ReadLimitError, Source
 
 DEEP = "<html><body>" + "<div>" * 100_000 + "x</div>"
 
@@ -59,6 +59,6 @@ def test_too_many_rows_are_refused_before_any_is_read(name, monkeypatch):
     assert read_file(name, LONG[name](50), max_rows=50).blocks
     counted, count_rows = [], Source.count_rows
     monkeypatch.setattr(Source, "count_rows", lambda source, rows: count_rows(source, counted.append(rows) or rows))
-    with pytest.raises(OverLimit, match="WELLREAD_MAX_ROWS"):
+    with pytest.raises(ReadLimitError, match="WELLREAD_MAX_ROWS"):
         read_file(name, LONG[name](60), max_rows=50)
     assert counted == [51]

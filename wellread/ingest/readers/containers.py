@@ -13,7 +13,7 @@ from wellread.decoding import SNIFF_BYTES, clean
 from wellread.errors import UnreadableError
 from wellread.ingest import secrets, skipping
 from wellread.ingest.blocks import Block, Document
-from wellread.ingest.readers.source import OverLimit, Source, suffix_of
+from wellread.ingest.readers.source import ReadLimitError, Source, suffix_of
 from wellread.paths import ancestry
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def add_part(whole: Document, source: Source, name: str, data: bytes, above: tup
         return
     try:
         part = source.readers.read(inner := source.inner(data, suffix_of(label)))
-    except OverLimit:
+    except ReadLimitError:
         raise
     except UnreadableError as error:
         whole.warnings.append(f"{label} in it was not read: {error}")

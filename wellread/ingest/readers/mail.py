@@ -22,7 +22,7 @@ from wellread.ingest import secrets
 from wellread.ingest.blocks import Block, Document, Lines
 from wellread.ingest.readers.containers import DAMAGED, add_document, add_part, is_left_out, label_of, summarised, under
 from wellread.ingest.readers.html import read_markup, read_page
-from wellread.ingest.readers.source import OverLimit, Source
+from wellread.ingest.readers.source import ReadLimitError, Source
 from wellread.ingest.readers.text import as_plain_text, paragraphs
 
 _EMLX_LENGTH = re.compile(rb"(\d{1,12}) *\r?\n(?=[!-9;-~]+:)")
@@ -233,7 +233,7 @@ def _collect(source: Source, part: Message, content: MessageContent) -> None:
     elif not _NO_TEXT.fullmatch(kind):
         try:
             _collect_leaf(source, part, content)
-        except OverLimit:
+        except ReadLimitError:
             raise
         except UnreadableError as error:
             content.warnings.append(f"a {kind} part in it was not read: {error}")
@@ -353,7 +353,7 @@ def _read_mailbox(source: Source, data: bytes) -> Document:
         line += data.count(b"\n", start, end)
         try:
             message = read_message(source, parse_message(_ESCAPED.sub(rb"\1", raw)))
-        except (OverLimit, MemoryError):
+        except (ReadLimitError, MemoryError):
             raise
         except Exception as error:  # the parser can fail in any way, and the other messages must go on
             log.debug("A message could not be parsed", exc_info=True)

@@ -8,17 +8,22 @@ from email.utils import format_datetime
 
 import olefile
 
-from wellread.decoding import clean
-from wellread.decoding.charsets import decode_labelled, decode_markup
+from wellread.decoding import clean, decode, decode_markup
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document
-from wellread.ingest.readers import READERS
-from wellread.ingest.readers.choosing import read_any
 from wellread.ingest.readers.containers import DAMAGED
 from wellread.ingest.readers.html import read_markup
-from wellread.ingest.readers.mail import headers, mime, wrappers
-from wellread.ingest.readers.mail.letter import ENCRYPTED, Content, letter
-from wellread.ingest.readers.source import OverLimit, Source
+from wellread.ingest.readers.mail import (
+    ENCRYPTED,
+    MessageContent,
+    collect_signed,
+    date_of,
+    header,
+    message_document,
+    parse_message,
+    signed_content,
+)
+from wellread.ingest.readers.source import ReadLimitError, Source
 
 # MAPI's numbers for properties
 _CLASS, _SUBJECT, _HEADERS, _BODY, _RTF, _HTML = 0x001A, 0x0037, 0x007D, 0x1000, 0x1009, 0x1013
@@ -67,7 +72,7 @@ class _Storage:
     def text(self, tag: int) -> str:
         if wide := self._stream(f"__substg1.0_{tag:04x}001f"):
             return clean(wide.decode("utf-16-le", "replace"))
-        text, doubts = decode_labelled(self._stream(f"__substg1.0_{tag:04x}001e").rstrip(b"\0"), self._codec)
+        text, doubts = decode(self._stream(f"__substg1.0_{tag:04x}001e").rstrip(b"\0"), self._codec)
         self.doubts += doubts
         return text
 
@@ -105,14 +110,14 @@ def read(source: Source) -> Document:
 
 
 def _read_message(source: Source, message: _Storage) -> Document:
-    content, kind = Content(), message.line(_CLASS).lower()
+    content, kind = MessageContent(), message.line(_CLASS).lower()
     content.add_best(_bodies(source, message))
     for attachment in message.inner("__attach_version1.0_"):
         source.count_rows(1)
         _collect(source, attachment, content, is_wrapped=".smime" in kind)
     sent = message.time(_SENT) or message.time(_DELIVERED)
     # The internet header has the sender's time zone, and so the right day.
-    date = headers.header(headers.parse(message.text(_HEADERS).encode()), "Date", []) or _written(sent)
+    date = header(parse_message(message.text(_HEADERS).encode()), "Date", []) or _written(sent)
     fields = {"Subject": message.line(_SUBJECT), "From": _person(message, _SENDER_NAMES, _SENDER_ADDRESSES)}
     recipients = [
         (each.number(_RECIPIENT_KIND) & 0xF, _person(each, (_NAME,), _ADDRESSES))
@@ -125,7 +130,7 @@ def _read_message(source: Source, message: _Storage) -> Document:
         fields |= {"Starts": _written(message.time(_STARTS)), "Ends": _written(message.time(_ENDS))}
     fields |= {name: message.line(tag) for name, tag in _CONTACT.items()}
     content.warnings += message.doubts
-    return letter(source, fields, headers.date_of(date), content)
+    return message_document(source, fields, date_of(date), content)
 
 
 def _written(time: datetime.datetime | None) -> str:
@@ -138,15 +143,15 @@ def _person(storage: _Storage, names: tuple[int, ...], addresses: tuple[int, ...
     return f"{name} <{address}>" if name and address and address not in name else name or address
 
 
-def _bodies(source: Source, message: _Storage) -> list[Content]:
-    plain, rich = Content(), Content()
+def _bodies(source: Source, message: _Storage) -> list[MessageContent]:
+    plain, rich = MessageContent(), MessageContent()
     plain.add_plain(message.text(_BODY))
     markup, rich.warnings = decode_markup(message.binary(_HTML).rstrip(b"\0"), message.codec(_INTERNET_CODE_PAGE))
     rich.blocks = read_markup(markup or message.text(_HTML)).blocks
     if not plain.blocks and not rich.blocks and (packed := message.binary(_RTF)):
         try:
-            body = read_any(source.inner(_unpacked(source, packed), ".rtf"), READERS["rtf"]) or Document([])
-        except OverLimit:
+            body = source.readers.read(source.inner(_unpacked(source, packed), ".rtf")) or Document([])
+        except ReadLimitError:
             raise
         except UnreadableError as error:
             body = Document([], warnings=[f"its text was not read: {error}"])
@@ -165,7 +170,7 @@ def _unpacked(source: Source, packed: bytes) -> bytes:
     return rtf
 
 
-def _collect(source: Source, attachment: _Storage, content: Content, *, is_wrapped: bool) -> None:
+def _collect(source: Source, attachment: _Storage, content: MessageContent, *, is_wrapped: bool) -> None:
     name, data = attachment.line(*_FILE_NAMES), attachment.binary(_FILE_DATA)
     embedded = next(attachment.inner(_EMBEDDED, _EMBEDDED_HEADER), None)
     if embedded and embedded.line(_CLASS, _SUBJECT, _BODY):
@@ -175,7 +180,7 @@ def _collect(source: Source, attachment: _Storage, content: Content, *, is_wrapp
             content.warnings.append(f"{name or 'an object'} in it was not read: it is embedded; save it as a file")
     elif is_wrapped:  # a signed message keeps its whole MIME form as its one attachment
         content.blocks.clear()
-        mime.collect_signed(source, wrappers.signed_content(data) if data[:1] == b"0" else data, content)
+        collect_signed(source, signed_content(data) if data[:1] == b"0" else data, content)
     elif name.lower().endswith(".rpmsg"):
         content.warnings.append(ENCRYPTED)
     elif attachment.line(_CONTENT_ID) and name.lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".bmp")):

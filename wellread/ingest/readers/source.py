@@ -18,7 +18,7 @@ NOT_DOCUMENTS = frozenset(
 )
 
 
-class OverLimit(UnreadableError):
+class ReadLimitError(UnreadableError):
     """It ends the whole file, where another failure of an attachment costs only that attachment."""
 
 
@@ -33,7 +33,7 @@ class ReaderRegistry:
 
 
 @dataclass
-class Tally:
+class ReadUsage:
     """What one file has used so far, with all the files inside it."""
 
     pages: int = 0
@@ -53,7 +53,7 @@ class Source:
     suffix: str = ""
     settings: ReaderSettings = field(default_factory=ReaderSettings)
     depth: int = 0  # how many archives and messages it lies in
-    tally: Tally = field(default_factory=Tally)
+    tally: ReadUsage = field(default_factory=ReadUsage)
     registry: ReaderRegistry | None = field(default=None, repr=False)
 
     @property
@@ -104,7 +104,7 @@ class Source:
     def _keep_within(self, setting: str, used: float, cause: str) -> None:
         if used > (most := getattr(self.settings, setting)):
             self.relies_on(setting)
-            raise OverLimit(f"{cause.format(most)}; raise WELLREAD_{setting.upper()} to read it")
+            raise ReadLimitError(f"{cause.format(most)}; raise WELLREAD_{setting.upper()} to read it")
         self.progress()
 
 

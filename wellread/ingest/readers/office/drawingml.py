@@ -5,7 +5,6 @@ import posixpath
 import re
 from contextlib import suppress
 
-from wellread.ingest.readers import reader_for_name
 from wellread.ingest.readers.office import model
 from wellread.ingest.readers.office.equations import office_math
 from wellread.ingest.readers.office.styles import ListCounters, ListLevel, TextStyle
@@ -88,7 +87,7 @@ def graphic(part: PackagePart, data: Element | None) -> list[model.Item]:
 
 def embedded(part: PackagePart, reference: Element) -> model.EmbeddedObject:
     inner = part.named_by(reference)
-    if inner and reader_for_name(inner.path):
+    if inner and part.package.source.readers.has_reader(inner.path):
         return model.EmbeddedObject(posixpath.basename(inner.path), inner.read())
     return model.EmbeddedObject()
 

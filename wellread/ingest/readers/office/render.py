@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from wellread.decoding import clean
 from wellread.ingest.blocks import Document, Outline
-from wellread.ingest.readers.containers import ZIP_FAILURES
+from wellread.ingest.readers.containers import ZIP_FAILURES, add_part, summarised
 from wellread.ingest.readers.office.model import (
     NOTE_MARK,
     PAGE_NUMBER,
@@ -24,7 +24,6 @@ from wellread.ingest.readers.office.model import (
     visible_text,
 )
 from wellread.ingest.readers.office.styles import TITLE, counter_text
-from wellread.ingest.readers.parts import add_part, summarised
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.table_heads import headed
 

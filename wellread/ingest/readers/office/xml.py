@@ -103,7 +103,7 @@ class ZipPackage:
     """Names are matched as Office does: in any case, with either slash."""
 
     def __init__(self, source: Source, archive: zipfile.ZipFile) -> None:
-        self._source = source
+        self.source = source
         self._archive = archive
         self._read: set[str] = set()
         self._members = {self._key(member.filename): member for member in archive.infolist()}
@@ -127,7 +127,7 @@ class ZipPackage:
 
     def read(self, path: str) -> bytes:
         if (key := self._key(path)) in self._read:  # the first reading was counted when the package was opened
-            self._source.count_unpacked(self.size_of(path))
+            self.source.count_unpacked(self.size_of(path))
         with self.open(path) as file:
             self._read.add(key)
             return file.read()

@@ -21,7 +21,7 @@ from wellread.ingest.readers.sheets.number_formats import (
     format_text,
 )
 from wellread.ingest.readers.sheets.worksheet import CellRange, CellStyle, Worksheet
-from wellread.ingest.readers.source import OverLimit, Source
+from wellread.ingest.readers.source import ReadLimitError, Source
 
 _NAMED_FORMATS = {
     "General Number": "General",
@@ -59,7 +59,7 @@ def binary_sheets(source: Source) -> Iterator[Worksheet]:
         for number in range(book.nsheets):
             yield _sheet(source, book.sheet_by_index(number), styles, from_1904=bool(book.datemode))
             book.unload_sheet(number)
-    except (OverLimit, MemoryError):
+    except (ReadLimitError, MemoryError):
         raise
     except Exception as error:  # xlrd fails in many ways on a damaged file
         raise UnreadableError(PASSWORD if "encrypted" in str(error) else DAMAGED) from error
