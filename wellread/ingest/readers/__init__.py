@@ -90,7 +90,7 @@ def reader_for_name(path: str) -> Reader | None:
     return registered().get(suffix := suffix_of(path)) or _BY_SUFFIX.get(suffix)
 
 
-# --- Readers that other packages register.
+# --- Plugins: readers that other packages register.
 
 _ENTRY_POINT_GROUP = "wellread.readers"
 
@@ -142,7 +142,7 @@ def _read_and_clean(reader: Reader, source: Source) -> Document:
     return Document(blocks, document.title and clean(document.title), document.date, tags, warnings)
 
 
-# --- Which reader a file needs. Its content counts before its name, which is often wrong.
+# --- Choosing a reader. A file's content counts before its name, which is often wrong.
 
 log = logging.getLogger(__name__)
 _ZIP, _OLE = (b"PK\x03\x04", b"PK\x05\x06"), b"\xd0\xcf\x11\xe0"
@@ -170,7 +170,7 @@ _UNSUPPORTED = {".pages", ".numbers", ".one", ".pst", ".ost", ".wpd", ".wps", ".
 
 
 def may_be_a_document(suffix: str, head: bytes) -> bool:
-    """False for what need not even be loaded."""
+    """False for a file that need not even be loaded."""
     if reader_for_name(f"a{suffix}") or suffix in _UNSUPPORTED or _PDF.match(head):
         return True
     is_office = head.startswith(_OLE) or (head.startswith(_ZIP) and _OFFICE_PART.search(head) is not None)

@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin, as tables whose rows know their lines."""
+"""CSV, TSV and other delimited text, as tables whose rows know their lines in the file."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ def _lines(numbers: list[int]) -> str:
     return f"lines {listed}" if len(numbers) > 1 else f"line {listed}"
 
 
-# --- Delimited text to records. The csv module lets one stray quote swallow the lines after it without a word.
+# --- Delimited text to records. The csv module lets one stray quote swallow the lines after it silently.
 
 _QUOTED = re.compile(r' *+"((?:[^"]++|"")*+)"')
 
@@ -162,7 +162,7 @@ def _swallows_rows(text: str, quoted: re.Match[str], delimiter: str, width: int,
     return all(count == width - 1 for count in counts) and f"{delimiter} " not in quoted[1]
 
 
-# --- Which character parts the fields. csv.Sniffer fails on titles, decimal commas and single columns.
+# --- Finding the delimiter. csv.Sniffer fails on titles, decimal commas and single columns.
 
 DELIMITERS = "\t;|,"  # on a tie the earlier wins, since it is the less likely to be part of a value
 NO_DELIMITER = "\0"  # decoded text holds none
@@ -191,15 +191,15 @@ def _width(sample: list[CsvRecord]) -> int:
 
 
 def _score(sample: list[CsvRecord], delimiter: str) -> float:
-    """The records that it parts cleanly, where those of the usual width count most."""
+    """How many records the delimiter splits cleanly. Those of the usual width count most."""
     width = _width(sample)
-    parted = [record for record in sample if len(record.fields) > 1]
-    if not parted or _is_one_column(sample, parted, delimiter):
+    split = [record for record in sample if len(record.fields) > 1]
+    if not split or _is_one_column(sample, split, delimiter):
         return 0
     return sum(
         (1 if len(record.fields) == width else 0.6) * (0.3 if any(map(_is_cut, record.fields)) else 1)
-        for record in parted
-    ) * (0.9 if all(_is_prose(record, delimiter) for record in parted) else 1)
+        for record in split
+    ) * (0.9 if all(_is_prose(record, delimiter) for record in split) else 1)
 
 
 def _is_cut(field: str) -> bool:
@@ -210,12 +210,12 @@ def _is_prose(record: CsvRecord, delimiter: str) -> bool:
     return delimiter in ",;" and record.written.count(delimiter) == record.written.count(f"{delimiter} ")
 
 
-def _is_one_column(sample: list[CsvRecord], parted: list[CsvRecord], delimiter: str) -> bool:
+def _is_one_column(sample: list[CsvRecord], split: list[CsvRecord], delimiter: str) -> bool:
     """Under a single name, commas belong to the values: "Smith, John" or "1,5"."""
     if len(sample[0].fields) > 1:
         return False
-    if all(_NUMBER_WITH_COMMAS.fullmatch(record.written) for record in parted):
+    if all(_NUMBER_WITH_COMMAS.fullmatch(record.written) for record in split):
         return True
-    is_irregular = len(parted) < len(sample) - 1 or len({len(record.fields) for record in parted}) > 1
-    has_figures = any(field.strip()[:1].isdigit() for record in parted for field in record.fields[1:])
-    return (is_irregular or not has_figures) and all(_is_prose(record, delimiter) for record in parted)
+    is_irregular = len(split) < len(sample) - 1 or len({len(record.fields) for record in split}) > 1
+    has_figures = any(field.strip()[:1].isdigit() for record in split for field in record.fields[1:])
+    return (is_irregular or not has_figures) and all(_is_prose(record, delimiter) for record in split)

@@ -1,4 +1,4 @@
-"""What surrounds a web page's own text: menus, the site's header and footer, sidebars and cookie notices.
+"""Removing a web page's boilerplate: menus, the site's header and footer, sidebars and cookie notices.
 
 A name or a role alone removes little, since a restaurant has a menu and a manual has a section on cookies. It must
 agree with where the element stands, or with how much of it is links.

@@ -1,4 +1,4 @@
-"""Mail as the internet carries it: one message, a mailbox of many, or a web page saved in the same form."""
+"""MIME mail: one message (EML), a mailbox of many (MBOX), or a web page saved in the same form (MHT)."""
 
 import base64
 import codecs
@@ -46,7 +46,7 @@ def read(source: Source) -> Document:
         return _read_saved_page(source, message)
     if not any(name in message for name in ("From", "To", "Subject", "Date", "Content-Type")):
         return as_plain_text(*decode(data))
-    return read_message(source, message)
+    return _read_message(source, message)
 
 
 # --- Parsing a message, and the text of its headers.
@@ -72,10 +72,12 @@ def header(message: Message, name: str, warnings: list[str]) -> str:
         return ""
     # Unencoded letters are usually in the text's own character set.
     label = None if all(map(str.isascii, values)) else next(filter(None, message.get_charsets()), None)
-    return ", ".join(dict.fromkeys(decoded(_from_eight_bits(value, label, warnings), warnings) for value in values))
+    return ", ".join(
+        dict.fromkeys(_decoded_header(_from_eight_bits(value, label, warnings), warnings) for value in values)
+    )
 
 
-def decoded(value: str, warnings: list[str]) -> str:
+def _decoded_header(value: str, warnings: list[str]) -> str:
     def words(run: re.Match[str]) -> str:
         try:
             return "".join(_text(data, label, warnings) for data, label in decode_header(run[0]))
@@ -102,14 +104,14 @@ def _text(data: bytes | str, label: str | None, warnings: list[str]) -> str:
     if isinstance(data, str):
         return data
     try:
-        text, found = decode(data, label)
+        text, found = decode(data, label and label.partition("*")[0])  # a language may follow the star
     except UnreadableError:
         text, found = data.decode(errors="replace"), ["one of its headers is damaged"]
     warnings += found
     return text
 
 
-# --- A message's parts, whichever format they came in, and the document that they make.
+# --- From a message's parts to a document. The reader of Outlook's MSG files uses this too.
 
 ENCRYPTED = "its text is encrypted, so only its headers were read; save a decrypted copy from your mail program"
 _ARMOUR = re.compile(r"(?m)^-----BEGIN PGP (MESSAGE|SIGNATURE)-----\n(?:(?!-----).*\n)*-----END PGP \1-----$")
@@ -183,52 +185,54 @@ def _without_logos(pictures: list[tuple[str, bytes]]) -> list[tuple[str, bytes]]
 
 # --- A MIME message: its text once, and its attachments.
 
-CUT_SHORT = "it is cut short, so its end may be missing; save it again from the program that it came from"
+_CUT_SHORT = "it is cut short, so its end may be missing; save it again from the program that it came from"
 _FIELDS = ("Subject", "From", "To", "Cc", "Bcc", "Date")
 _NO_TEXT = re.compile(r".*/((x-)?(pkcs7|pgp)-signature|pgp-keys|applefile|css|x-amp-html|watch-html)")
 _EVENT = {"SUMMARY": "Event", "DTSTART": "Starts", "DTEND": "Ends", "LOCATION": "Location", "DESCRIPTION": "Notes"}
 _EVENT_LINE = re.compile(rf'(?m)^({"|".join(_EVENT)})((?:;(?:"[^"\n]*"|[^:;"\n])*)*):(.+)')
 
 
-def read_message(source: Source, message: Message) -> Document:
+def _read_message(source: Source, message: Message) -> Document:
     content = MessageContent()
     fields = {name: header(message, name, content.warnings) for name in _FIELDS}
     _collect(source, message, content)
     return message_document(source, fields, date_of(fields["Date"]), content)
 
 
-def parts_of(message: Message) -> list[Message]:
+def _parts_of(message: Message) -> list[Message]:
     payload = message.get_payload() if message.is_multipart() else []
     return [part for part in payload if isinstance(part, Message)]
 
 
-def bytes_of(part: Message) -> bytes:
+def _bytes_of(part: Message) -> bytes:
     if encoding := part.get("Content-Transfer-Encoding"):
         part.replace_header("Content-Transfer-Encoding", encoding.strip())  # or it is not recognised
     data = part.get_payload(decode=True)
     return data if isinstance(data, bytes) else b""
 
 
-def is_cut_short(message: Message) -> bool:
+def _is_cut_short(message: Message) -> bool:
     return any(isinstance(defect, CloseBoundaryNotFoundDefect) for defect in message.defects)
 
 
 def _collect(source: Source, part: Message, content: MessageContent) -> None:
     kind = part.get_content_type()
     source.count_rows(1)
-    if is_cut_short(part):
-        content.warnings.append(CUT_SHORT)
+    if _is_cut_short(part):
+        content.warnings.append(_CUT_SHORT)
     if kind == "multipart/encrypted":
         content.warnings.append(ENCRYPTED)
     elif kind == "multipart/alternative" and part.is_multipart():
         _collect_alternatives(source, part, content)
     elif kind == "message/delivery-status":
-        content.add_plain("\n".join(f"{k}: {decoded(v, [])}" for each in parts_of(part) for k, v in each.items()))
+        content.add_plain(
+            "\n".join(f"{k}: {_decoded_header(v, [])}" for each in _parts_of(part) for k, v in each.items())
+        )
     elif kind.startswith("message/"):
         inner = source.inner(b"", ".eml")
-        content.messages += [read_message(inner, _unwrapped(part, each)) for each in parts_of(part)]
+        content.messages += [_read_message(inner, _unwrapped(part, each)) for each in _parts_of(part)]
     elif part.is_multipart():
-        for each in parts_of(part):
+        for each in _parts_of(part):
             _collect(source, each, content)
     elif not _NO_TEXT.fullmatch(kind):
         try:
@@ -241,7 +245,7 @@ def _collect(source: Source, part: Message, content: MessageContent) -> None:
 
 def _collect_alternatives(source: Source, whole: Message, content: MessageContent) -> None:
     versions, additions = [], []
-    for part in sorted(parts_of(whole), key=lambda each: each.get_content_type() != "text/plain"):
+    for part in sorted(_parts_of(whole), key=lambda each: each.get_content_type() != "text/plain"):
         if part.get_content_type() == "text/calendar":  # only this says when the meeting is
             additions.append(part)
         else:
@@ -256,7 +260,7 @@ def _unwrapped(holder: Message, message: Message) -> Message:
     """An attached message may not be encoded, so the parser does not decode it. Some programs encode it anyway."""
     encoding = holder.get("Content-Transfer-Encoding", "").strip().lower()
     if encoding == "base64" and not message.keys():
-        letters = re.sub(rb"[^A-Za-z0-9+/]", b"", bytes_of(message))
+        letters = re.sub(rb"[^A-Za-z0-9+/]", b"", _bytes_of(message))
         return parse_message(base64.b64decode(letters[: len(letters) - (len(letters) % 4 == 1)] + b"=="))
     if encoding == "quoted-printable":
         return parse_message(quopri.decodestring(message.as_bytes(policy=message.policy.clone(max_line_length=None))))
@@ -264,13 +268,13 @@ def _unwrapped(holder: Message, message: Message) -> Message:
 
 
 def _collect_leaf(source: Source, part: Message, content: MessageContent) -> None:
-    kind, data, label = part.get_content_type(), bytes_of(part), part.get_content_charset()
-    name, is_attached = decoded(part.get_filename() or "", []), part.get_content_disposition() == "attachment"
+    kind, data, label = part.get_content_type(), _bytes_of(part), part.get_content_charset()
+    name, is_attached = _decoded_header(part.get_filename() or "", []), part.get_content_disposition() == "attachment"
     is_body = not is_attached and (not name or not content.blocks)
     if kind.endswith("pkcs7-mime") or name.lower() == "smime.p7m":
         collect_signed(source, signed_content(data), content)
-    elif data.startswith(TNEF):
-        content.files += tnef_files(data)
+    elif data.startswith(_TNEF):
+        content.files += _tnef_files(data)
     elif kind == "text/calendar":
         content.blocks += _event(decode(data, label)[0], with_notes=is_attached or not content.blocks)
     elif kind == "text/html" and is_body:
@@ -352,7 +356,7 @@ def _read_mailbox(source: Source, data: bytes) -> Document:
         lines = (line, line + 1 + raw.rstrip().count(b"\n"))
         line += data.count(b"\n", start, end)
         try:
-            message = read_message(source, parse_message(_ESCAPED.sub(rb"\1", raw)))
+            message = _read_message(source, parse_message(_ESCAPED.sub(rb"\1", raw)))
         except (ReadLimitError, MemoryError):
             raise
         except Exception as error:  # the parser can fail in any way, and the other messages must go on
@@ -387,9 +391,9 @@ def _is_saved_page(message: Message) -> bool:
 
 
 def _read_saved_page(source: Source, message: Message) -> Document:
-    whole = Document([], warnings=[CUT_SHORT] if is_cut_short(message) else [])
+    whole = Document([], warnings=[_CUT_SHORT] if _is_cut_short(message) else [])
     for number, part in enumerate(_pages(message)):
-        markup, warnings = decode_markup(bytes_of(part), part.get_content_charset())
+        markup, warnings = decode_markup(_bytes_of(part), part.get_content_charset())
         page = read_page(source, markup)
         whole.blocks += page.blocks
         whole.warnings += warnings
@@ -406,7 +410,7 @@ def _pages(message: Message) -> list[Message]:
 
 # --- Binary envelopes in mail: S/MIME's signed data, and Outlook's winmail.dat.
 
-TNEF = b"\x78\x9f\x3e\x22"
+_TNEF = b"\x78\x9f\x3e\x22"
 _CODE_PAGE, _FILE_NAME, _FILE_DATA, _NEXT_FILE = 0x69007, 0x18010, 0x6800F, 0x69002
 _PKCS7 = bytes.fromhex("06092a864886f70d0107")  # an object identifier but for its last number
 _DATA, _SIGNED_DATA = _PKCS7 + b"\x01", _PKCS7 + b"\x02"
@@ -432,9 +436,9 @@ def signed_content(data: bytes) -> bytes | None:
     return b"".join(pieces)
 
 
-def tnef_files(data: bytes) -> list[tuple[str, bytes]]:
+def _tnef_files(data: bytes) -> list[tuple[str, bytes]]:
     """The attachments. The message's text also travels beside the envelope."""
-    files, at, code_page = list[dict[int, bytes]](), len(TNEF) + 2, None
+    files, at, code_page = list[dict[int, bytes]](), len(_TNEF) + 2, None
     while at + 9 <= len(data):
         _, attribute, size = struct.unpack_from("<BII", data, at)
         value, at = data[at + 9 : at + 9 + size], at + 9 + size + 2

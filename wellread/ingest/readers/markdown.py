@@ -71,7 +71,7 @@ def _plain(heading: str) -> str:
     return "".join(parts)
 
 
-# --- The YAML or TOML block that may open a Markdown file.
+# --- Front matter: the YAML or TOML block that may open a Markdown file.
 
 _BLOCK = re.compile(r"\s*(---|\+\+\+)[ \t]*\n((?:.*\n)*?)(?:\1|\.\.\.)[ \t]*(?:\n|\Z)")
 _FIELD = re.compile(r"(?m)^[\w\"'-]+ *[:=]")

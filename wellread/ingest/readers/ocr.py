@@ -23,6 +23,8 @@ from wellread.settings import ReaderSettings
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+# --- Tesseract's command line.
+
 _LISTING_SECONDS = 30
 _WORD_LEVEL, _COLUMNS = "5", 12
 
@@ -126,7 +128,7 @@ def _run(picture: bytes, options: list[str], dpi: int, seconds: float) -> subpro
         raise UnreadableError(f"Tesseract does not start ({error}); install it with `{install_command()}`") from error
 
 
-# --- Text from pictures, by Tesseract.
+# --- Text from pictures: the languages, turns and words to use.
 
 _GOOD, _DOUBTFUL, _POOR, _NOISE = 80, 75, 60, 45  # mean confidences, out of 100
 _FEW_WORDS = 100
@@ -327,8 +329,7 @@ def _paragraph(words: Sequence[OcrWord]) -> str:
     return clean(_GAP_IN_UNSPACED.sub("", text))
 
 
-# --- Tables among the words that OCR found. Tesseract reads a table as a paragraph, or one column after another. Only
-# the words' places show its rows.
+# --- Tables. Tesseract reads one as a paragraph, or column by column, so only the words' places show its rows.
 
 _WIDE_GAP, _SAME_ROW, _WIDEST_DROP = 1.7, 0.7, 4.5  # in heights of a word
 _RULE = re.compile(r"[|\[\]_¦]+|[-—–=_|]{3,}")  # as a table's lines are read

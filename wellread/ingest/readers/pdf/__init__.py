@@ -292,7 +292,7 @@ def _caption(paragraph: PdfParagraph) -> str:
     return caption if len(caption) <= _LONGEST_CAPTION else ""
 
 
-# --- Whether a hyphen at a line's end belongs to its word. The document's other words are the dictionary.
+# --- Hyphenation. The document's other words tell whether a hyphen at a line's end belongs to its word.
 
 _WORD = re.compile(rf"[^\W\d_]+(?:[-{SPLIT}][^\W\d_]+)*")
 _AFTER_A_LOOSE_HYPHEN = {"and", "or", "und", "oder", "bzw", "och", "og"}  # as in "pre- and post-war"

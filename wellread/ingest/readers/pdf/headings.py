@@ -117,7 +117,7 @@ def _printed(items: Sequence[Item | Heading], title: str, start: int) -> tuple[i
     return None
 
 
-# --- Which heading stands under which, where only their type says so.
+# --- Nesting: the levels of headings that only their font sets apart.
 
 _LABEL = re.compile(
     r"(?i)(part|chapter|section|article|item|note|appendix|annex|teil|kapitel|chapitre|capítulo) ([\dIVX]+|[A-Z]\b)"

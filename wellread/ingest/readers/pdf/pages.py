@@ -88,7 +88,7 @@ def _add_text(page: Page, layer: TextLayer) -> None:
     page.turned = {turns - page.turns: rows_of(others) for turns, others in words.items()}
 
 
-# --- What a page draws besides text: the straight lines that may rule a table, and its pictures.
+# --- Drawings: the straight lines that may rule a table, and its pictures.
 
 Point = tuple[float, float]
 _THICKEST_RULE = 3
@@ -170,7 +170,7 @@ def _matrix(page_object: Any) -> pypdfium2.PdfMatrix:
     return pypdfium2.PdfMatrix.from_raw(raw)
 
 
-# --- What was typed onto a page, and so is not in its text: the values of form fields, and notes.
+# --- Form fields and notes, which are not part of the page's text.
 
 _BOXES = (pdfium.FPDF_FORMFIELD_CHECKBOX, pdfium.FPDF_FORMFIELD_RADIOBUTTON)
 _CHOICES = (pdfium.FPDF_FORMFIELD_COMBOBOX, pdfium.FPDF_FORMFIELD_LISTBOX)
@@ -249,7 +249,7 @@ def _string(getter: Callable[..., int], *arguments: object) -> str:
     return " ".join(buffer.raw[: max(size - 2, 0)].decode("utf-16-le", "replace").split())
 
 
-# --- Pages whose text layer is missing, garbled or the work of poor OCR, and so need OCR.
+# --- OCR, for pages whose text layer is missing, garbled or the work of a poor earlier OCR.
 
 _PAGE_NUMBER, _STAMP, LITTLE_TEXT = 20, 80, 600  # characters; the last is as long as an archive's notice in the margin
 _DPI, _MOST_PIXELS, _LONGEST_SIDE = 300, 20_000_000, 20_000

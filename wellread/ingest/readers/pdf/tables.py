@@ -1,4 +1,4 @@
-"""Borderless tables: runs of rows whose spans line up. The last part serves ruled tables too."""
+"""Borderless tables: runs of rows whose spans line up."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -335,7 +335,7 @@ def _is_same_row(above: list[str], line: list[str], *, is_tight: bool) -> bool:
     return (is_label_only and is_open) or (is_tight and not any(map(is_figure, line)) and not line[0].endswith(":"))
 
 
-# --- What ruled and borderless tables share: telling a header from data, and going on from the page before.
+# --- For ruled tables too: telling a header from data, and continuing a table from the page before.
 
 _YEARS = re.compile(r"(?:(?:19|20)\d\d(?:\^\d)? ?(?:\(\w\))? ?)+")
 _FOOTNOTE = re.compile(r"\(\d\)")
