@@ -64,6 +64,10 @@ def test_colour_codes_in_a_saved_log_are_dropped():
     assert decode(b"\x1b[1;32mpassed\x1b[0m") == ("passed", [])
 
 
+def test_small_numbers_among_wide_letters_are_binary():
+    assert is_binary(("a name in a table" + "\0\1\0").encode("utf-16-le") * 20)
+
+
 def test_binary_data_is_refused():
     with pytest.raises(UnreadableError, match="binary"):
         decode(bytes(range(256)) * 4)

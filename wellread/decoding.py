@@ -60,7 +60,11 @@ def detect_encoding(data: bytes, candidates: Sequence[str] = _ENCODINGS) -> str 
 
 
 def is_binary(data: bytes) -> bool:
-    return _has_many_control_bytes(data) and detect_encoding(data[:SNIFF_BYTES]) is None
+    head = data[:SNIFF_BYTES]
+    if not _has_many_control_bytes(head):
+        return False
+    encoding = detect_encoding(head)  # UTF-16 has many too, but none once it is decoded
+    return encoding is None or _has_many_control_bytes(head.decode(encoding, "replace").encode())
 
 
 def clean(text: str) -> str:
