@@ -24,9 +24,8 @@ from wellread.ingest import chunker, reindex
 from wellread.ingest import status as overview
 from wellread.ingest.ingester import Ingester
 from wellread.ingest.parser_pool import ParserPool
-from wellread.ingest.readers import READERS
+from wellread.ingest.readers import READERS, registered
 from wellread.ingest.readers.ocr import languages, obstacle
-from wellread.ingest.readers.plugins import registered
 from wellread.ingest.readers.source import Source
 from wellread.llm.messages import LanguageModel, Message, Request
 from wellread.llm.model import chain_of, from_settings

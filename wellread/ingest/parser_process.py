@@ -12,7 +12,7 @@ from wellread.errors import UnreadableError
 from wellread.ingest import secrets
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers import READERS, read_any, secrets_in
-from wellread.ingest.readers.source import Source, ReadUsage
+from wellread.ingest.readers.source import ReadUsage, Source
 from wellread.settings import ReaderSettings
 
 HEARTBEAT_SECONDS = 0.1

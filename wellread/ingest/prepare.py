@@ -16,9 +16,7 @@ from wellread.ingest import chunker, scan, screening, secrets
 from wellread.ingest.blocks import Block
 from wellread.ingest.chunker import ChunkDraft
 from wellread.ingest.parser_pool import ParserPool
-from wellread.ingest.readers import CHOICE_VERSION, READERS, suffix_of
-from wellread.ingest.readers.choosing import may_be_a_document
-from wellread.ingest.readers.plugins import registered
+from wellread.ingest.readers import CHOICE_VERSION, READERS, may_be_a_document, registered, suffix_of
 from wellread.ingest.readers.source import OCR, PLUGINS, READER
 from wellread.ingest.scan import NO_FILE, ScannedFile, explain, stamp_of
 from wellread.ingest.screening import VERDICT

@@ -14,21 +14,17 @@ from pathspec import GitIgnoreSpec
 from wellread.decoding import decode
 from wellread.errors import UnreadableError, warn_once
 from wellread.ingest import secrets
-from wellread.ingest.readers import NOT_DOCUMENTS, reader_for_name, suffix_of
+from wellread.ingest.readers import reader_for_name, suffix_of
+from wellread.ingest.readers.source import GENERATED, HIDDEN, NOT_DOCUMENTS
+from wellread.ingest.readers.source import reason_by_name as reason_by_name
 from wellread.paths import Subtrees, ancestry, as_prefix
 from wellread.results import Remark
 from wellread.store.collections import Root
 
-HIDDEN, SECRET, IGNORED, GENERATED = "hidden", "secret", "ignored", "generated"
+SECRET, IGNORED = "secret", "ignored"
 NOT_A_DOCUMENT, REMOVED, SYMLINK_LOOP = "not a document", "removed", "symlink loop"
 IGNORE_FILES = (".gitignore", ".wellreadignore")  # the later one wins
 
-_GENERATED_NAME = re.compile(
-    r"""(?ix) node_modules | __pycache__ | __MACOSX | site-packages | thumbs\.db | desktop\.ini | ~\$.* | .*~
-    | ehthumbs\.db | \$recycle\.bin | system\ volume\ information | lost\+found | @eaDir | icon\r | \#.*\#
-    | .*\.(tmp|crdownload|part|partial|swp|lnk) | .*[:\uf03a]zone\.identifier
-    | package-lock\.json | pnpm-lock\.yaml | .*\.(lock|min\.js|min\.css|js\.map|css\.map|egg-info)"""
-)
 _RECALLED_ON_USE = 0x1000 | 0x40000 | 0x400000  # Windows' attributes: offline, recall on open, recall on data access
 _DATALESS = 0x40000000  # macOS's flag
 _STUB = re.compile(r"\.(.+)\.icloud|(.+\.\w+)\.(?:nextcloud|owncloud)")
@@ -37,12 +33,6 @@ IN_THE_CLOUD = "it is only in the cloud, and was not downloaded; keep it on this
 log = logging.getLogger(__name__)
 _SYSTEM = Subtrees(["/etc", "/private/etc", "/proc", "/sys", "/run/secrets"])
 NO_FILE = "it is a pipe, a socket or a device; save its text to a file"
-
-
-def reason_by_name(name: str) -> str | None:
-    if name.startswith("."):
-        return HIDDEN
-    return GENERATED if _GENERATED_NAME.fullmatch(name) else None
 
 
 @dataclass(frozen=True)

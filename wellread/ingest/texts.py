@@ -9,8 +9,7 @@ from wellread.errors import UsageError
 from wellread.ingest import secrets
 from wellread.ingest.ingester import Ingester, Task
 from wellread.ingest.prepare import Loaded, Prepared, digest_of
-from wellread.ingest.readers import reader_for_name, suffix_of
-from wellread.ingest.readers.choosing import OF_BINARY_FILES, may_be_a_document
+from wellread.ingest.readers import OF_BINARY_FILES, may_be_a_document, reader_for_name, suffix_of
 from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.store import documents
 from wellread.store.documents import DocumentRow

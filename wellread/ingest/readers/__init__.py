@@ -17,8 +17,7 @@ from wellread.errors import UnreadableError, WellreadError
 from wellread.ingest import secrets
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers.containers import DAMAGED
-from wellread.ingest.readers.source import NOT_DOCUMENTS as NOT_DOCUMENTS
-from wellread.ingest.readers.source import READER, ReaderRegistry, Source
+from wellread.ingest.readers.source import NOT_DOCUMENTS, READER, ReaderRegistry, Source
 from wellread.ingest.readers.source import suffix_of as suffix_of
 
 

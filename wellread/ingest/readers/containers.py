@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from wellread.decoding import SNIFF_BYTES, clean
 from wellread.errors import UnreadableError
-from wellread.ingest import secrets, skipping
+from wellread.ingest import secrets
 from wellread.ingest.blocks import Block, Document
-from wellread.ingest.readers.source import ReadLimitError, Source, suffix_of
+from wellread.ingest.readers.source import HIDDEN, ReadLimitError, Source, reason_by_name, suffix_of
 from wellread.paths import ancestry
 
 if TYPE_CHECKING:
@@ -95,8 +95,8 @@ def label_of(name: str) -> str:
 def is_left_out(name: str) -> bool:
     """Whether an inner file is skipped silently. A hidden file of secrets is skipped later, and reported."""
     parts = [part for part in name.replace("\\", "/").split("/") if part.strip(".")]
-    reasons = set(filter(None, map(skipping.reason_by_name, parts)))
-    return bool(reasons) and not (reasons == {skipping.HIDDEN} and secrets.reason_by_path("/".join(parts)))
+    reasons = set(filter(None, map(reason_by_name, parts)))
+    return bool(reasons) and not (reasons == {HIDDEN} and secrets.reason_by_path("/".join(parts)))
 
 
 def summarised(warnings: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
-"""What a reader is given: a file's bytes, and the limits that it must keep."""
+"""What a reader is given: a file's bytes, the limits that it must keep, and which inner files to skip."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
@@ -15,6 +16,13 @@ NOT_DOCUMENTS = frozenset(
     for suffix in """ico svg psd mp3 wav flac ogg m4a mp4 mov mkv avi webm gz tgz bz2 xz zst 7z rar tar jar whl iso dmg
     exe dll so dylib o a class pyc wasm ttf otf woff woff2 db sqlite sqlite3 npy npz parquet onnx safetensors pt
     heic""".split()  # noqa: SIM905
+)
+HIDDEN, GENERATED = "hidden", "generated"
+_GENERATED_NAME = re.compile(
+    r"""(?ix) node_modules | __pycache__ | __MACOSX | site-packages | thumbs\.db | desktop\.ini | ~\$.* | .*~
+    | ehthumbs\.db | \$recycle\.bin | system\ volume\ information | lost\+found | @eaDir | icon\r | \#.*\#
+    | .*\.(tmp|crdownload|part|partial|swp|lnk) | .*[:\uf03a]zone\.identifier
+    | package-lock\.json | pnpm-lock\.yaml | .*\.(lock|min\.js|min\.css|js\.map|css\.map|egg-info)"""
 )
 
 
@@ -110,3 +118,10 @@ class Source:
 
 def suffix_of(path: str) -> str:
     return os.path.splitext(path)[1].lower()
+
+
+def reason_by_name(name: str) -> str | None:
+    """Why a file or folder of this name is skipped, on disk or in an archive."""
+    if name.startswith("."):
+        return HIDDEN
+    return GENERATED if _GENERATED_NAME.fullmatch(name) else None
