@@ -41,19 +41,24 @@ _CODECS |= {54936: "gb18030"} | {28590 + part: f"iso8859_{part}" for part in ran
 _Tree = dict[str, "_Tree"]
 
 
-class _Storage:
+class _MsgStorage:
     """The properties of a message, a recipient or an attachment."""
 
     def __init__(
-        self, file: "olefile.OleFileIO[str]", tree: _Tree, path: list[str], header: int, above: "_Storage | None" = None
+        self,
+        file: "olefile.OleFileIO[str]",
+        tree: _Tree,
+        path: list[str],
+        header: int,
+        above: "_MsgStorage | None" = None,
     ) -> None:
         self._file, self._tree, self._path = file, tree, path
         table = self._stream(_PROPERTIES)[header:]
         entries = struct.iter_unpack("<HH4xQ", table[: len(table) // 16 * 16])
         self._numbers: dict[int, int] = {tag: value for _, tag, value in entries}
-        self.doubts: list[str] = above.doubts if above else []
+        self.warnings: list[str] = above.warnings if above else []
         own = self.codec(_CODE_PAGE) or self.codec(_INTERNET_CODE_PAGE)
-        self._codec: str | None = own or (above._codec if above else None)
+        self.text_codec: str | None = own or (above.text_codec if above else None)
 
     def number(self, tag: int) -> int:
         return self._numbers.get(tag, 0) & 0xFFFFFFFF
@@ -72,18 +77,18 @@ class _Storage:
     def text(self, tag: int) -> str:
         if wide := self._stream(f"__substg1.0_{tag:04x}001f"):
             return clean(wide.decode("utf-16-le", "replace"))
-        text, doubts = decode(self._stream(f"__substg1.0_{tag:04x}001e").rstrip(b"\0"), self._codec)
-        self.doubts += doubts
+        text, warnings = decode(self._stream(f"__substg1.0_{tag:04x}001e").rstrip(b"\0"), self.text_codec)
+        self.warnings += warnings
         return text
 
     def line(self, *tags: int) -> str:
         """The first of these that is set."""
         return " ".join(next(filter(None, map(self.text, tags)), "").split())
 
-    def inner(self, prefix: str, header: int = _PART_HEADER) -> Iterator["_Storage"]:
+    def inner(self, prefix: str, header: int = _PART_HEADER) -> Iterator["_MsgStorage"]:
         for name in sorted(self._tree):
             if name.startswith(prefix):
-                yield _Storage(self._file, self._tree[name], [*self._path, name], header, self)
+                yield _MsgStorage(self._file, self._tree[name], [*self._path, name], header, self)
 
     def _stream(self, name: str) -> bytes:
         if name not in self._tree:
@@ -106,10 +111,10 @@ def read(source: Source) -> Document:
             branch = tree
             for name in path:
                 branch = branch.setdefault(name.lower(), {})
-        return _read_message(source, _Storage(file, tree, [], _TOP_HEADER))
+        return _read_message(source, _MsgStorage(file, tree, [], _TOP_HEADER))
 
 
-def _read_message(source: Source, message: _Storage) -> Document:
+def _read_message(source: Source, message: _MsgStorage) -> Document:
     content, kind = MessageContent(), message.line(_CLASS).lower()
     content.add_best(_bodies(source, message))
     for attachment in message.inner("__attach_version1.0_"):
@@ -129,7 +134,7 @@ def _read_message(source: Source, message: _Storage) -> Document:
     if kind.startswith(("ipm.appointment", "ipm.schedule")):
         fields |= {"Starts": _written(message.time(_STARTS)), "Ends": _written(message.time(_ENDS))}
     fields |= {name: message.line(tag) for name, tag in _CONTACT.items()}
-    content.warnings += message.doubts
+    content.warnings += message.warnings
     return message_document(source, fields, date_of(date), content)
 
 
@@ -137,13 +142,13 @@ def _written(time: datetime.datetime | None) -> str:
     return format_datetime(time) if time else ""
 
 
-def _person(storage: _Storage, names: tuple[int, ...], addresses: tuple[int, ...]) -> str:
+def _person(storage: _MsgStorage, names: tuple[int, ...], addresses: tuple[int, ...]) -> str:
     name = storage.line(*names)
     address = next((each for each in map(storage.line, addresses) if "@" in each), "")  # not Exchange's own kind
     return f"{name} <{address}>" if name and address and address not in name else name or address
 
 
-def _bodies(source: Source, message: _Storage) -> list[MessageContent]:
+def _bodies(source: Source, message: _MsgStorage) -> list[MessageContent]:
     plain, rich = MessageContent(), MessageContent()
     plain.add_plain(message.text(_BODY))
     markup, rich.warnings = decode_markup(message.binary(_HTML).rstrip(b"\0"), message.codec(_INTERNET_CODE_PAGE))
@@ -170,7 +175,7 @@ def _unpacked(source: Source, packed: bytes) -> bytes:
     return rtf
 
 
-def _collect(source: Source, attachment: _Storage, content: MessageContent, *, is_wrapped: bool) -> None:
+def _collect(source: Source, attachment: _MsgStorage, content: MessageContent, *, is_wrapped: bool) -> None:
     name, data = attachment.line(*_FILE_NAMES), attachment.binary(_FILE_DATA)
     embedded = next(attachment.inner(_EMBEDDED, _EMBEDDED_HEADER), None)
     if embedded and embedded.line(_CLASS, _SUBJECT, _BODY):
