@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 from fpdf import FPDF
 
 from tests.ingest.readers.ocr_support import needs_ocr, page_of
 from tests.support import read_file
+from wellread.ingest.readers import ocr
 from wellread.ingest.readers.pdf.pages import is_misshapen
 
 PRINTED = "The monthly rent is due on the first day\nand the tenant will keep the garden clean."
@@ -31,6 +34,14 @@ def words(document):
 def test_a_poor_layer_is_replaced(layer):
     document = read_file("a.pdf", scan(layer))
     assert (words(document), document.warnings) == (PRINTED.split(), [])
+
+
+@needs_ocr
+def test_a_poor_layer_stays_beside_a_new_reading_that_is_unsure(monkeypatch):
+    recognise = ocr.recognise
+    monkeypatch.setattr(ocr, "recognise", lambda *given: replace(recognise(*given), is_doubtful=True))
+    document = read_file("a.pdf", scan(MISSHAPEN))
+    assert words(document) == PRINTED.split() + MISSHAPEN.split() and "both readings" in document.warnings[0]
 
 
 @needs_ocr

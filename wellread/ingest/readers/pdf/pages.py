@@ -18,7 +18,7 @@ import pypdfium2.raw as pdfium
 import regex
 
 from wellread.errors import UnreadableError
-from wellread.ingest.readers.pdf.model import Box, PdfParagraph, Row, Span
+from wellread.ingest.readers.pdf.model import SPLIT, Box, PdfParagraph, Row, Span
 from wellread.ingest.readers.pdf.text import SLANTED, TextLayer, rows_of, runs_downwards, span_of
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.table_heads import Rows
@@ -328,8 +328,9 @@ class PageOcr:
         self._trusted_pages = 0 if differs else _CHECKED_EVERY - 1
         remedy = "check the text, scan it again more sharply, or install its language for Tesseract"
         if is_better and found.is_doubtful:
-            self._warnings[f"{poor}, and a new OCR, which replaced it, was unsure too; {remedy}"].append(number)
-        elif is_poor and not is_better and (found.is_doubtful or not is_whole):
+            self._warnings[f"{poor}, and a new OCR was unsure too, so both readings are kept; {remedy}"].append(number)
+            return [*found.paragraphs, " ".join(layer.text.replace(SPLIT, "").split())]  # each errs in other words
+        if is_poor and not is_better and (found.is_doubtful or not is_whole):
             self._warnings[f"{poor}, and a new OCR did no better; {remedy}"].append(number)
         elif differs and not is_better:
             self._warnings[f"a new OCR did not confirm the text that an earlier one left on {{}}; {remedy}"].append(
