@@ -140,11 +140,13 @@ def test_a_damaged_record_is_set_aside(cli, backup, tmp_path):
 def test_a_bad_or_newer_backup_changes_nothing(library, backup, home, tmp_path):
     data, before = backup.read_bytes(), dump(home)
     newer = json.dumps({"format": 1, "record_format": schema.FORMAT + 1, "wellread": "9", "created": ""})
+    older = json.dumps({"format": 1, "record_format": 7, "wellread": "0", "created": ""})
     for file, cause in (
         (write(tmp_path / "cut", data[:-200]), "damaged"),
         (write(tmp_path / "flipped", data[:2000] + bytes(50) + data[2050:]), "damaged"),
         (repacked(write(tmp_path / "empty", data), **{"wellread.db": b""}), "damaged"),
         (repacked(write(tmp_path / "newer", data), **{"wellread-backup.json": newer}), "newer Wellread"),
+        (repacked(write(tmp_path / "older", data), **{"wellread-backup.json": older}), "older is in format 7"),
         (tmp_path / "missing", "cannot be read"),
     ):
         with pytest.raises(WellreadError, match=cause):
@@ -154,7 +156,7 @@ def test_a_bad_or_newer_backup_changes_nothing(library, backup, home, tmp_path):
 
 def test_a_backup_of_an_older_format_is_migrated(library, backup, tmp_path):
     with closing(sqlite3.connect(tmp_path / "old.db")) as sql:
-        sql.executescript((PROJECT / "tests" / "store" / "format_4.sql").read_text("utf-8"))
+        sql.executescript((PROJECT / "tests" / "store" / "format_8.sql").read_text("utf-8"))
         documents = sql.execute("SELECT count(*) FROM documents WHERE digest IS NOT NULL").fetchone()[0]
     library.restore(repacked(backup, **{"wellread.db": (tmp_path / "old.db").read_bytes()}), replace=True)
     assert sum(each.documents for each in library.status().collections) == documents > 0

@@ -35,7 +35,7 @@ def stop_after(rows):
     return progress
 
 
-@pytest.mark.parametrize("version", [1, 4, schema.FORMAT])
+@pytest.mark.parametrize("version", [schema.OLDEST_FORMAT, schema.FORMAT])
 def test_a_home_arrives_whole_and_is_left_as_it_was(home, url, cli, monkeypatch, tmp_path, version):
     restore(home, version)
     before = (home / "wellread.db").read_bytes()

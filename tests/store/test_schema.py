@@ -3,6 +3,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -10,8 +11,10 @@ from tests.stores import opened, sqlite_only
 from tests.support import searchable, write
 from tests.toolkits.support import call, in_turn
 from wellread import Agent, Filter, Library, Memory, ScriptedModel, WellreadError, deep_agent, tool
-from wellread.store import keys, schema, spending
+from wellread.store import keys, schema, spending, traces
 from wellread.store.tables import metadata
+
+RELEASED = range(schema.OLDEST_FORMAT, schema.FORMAT + 1)
 
 
 def restore(home, version):
@@ -29,7 +32,7 @@ def test_the_migrations_give_the_tables_that_the_code_uses(home):
 
 
 @sqlite_only
-@pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_a_home_of_each_released_format_opens_whole(home, version):
     restore(home, version)
     with Library(home) as library:
@@ -58,6 +61,49 @@ def test_a_newer_store_is_refused_and_left_alone(home):
 
 
 @sqlite_only
+def test_a_home_from_before_the_first_release_is_refused_and_left_alone(home, cli):
+    restore(home, schema.OLDEST_FORMAT)
+    with closing(sqlite3.connect(home / "wellread.db")) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = '7'")
+    before = (home / "wellread.db").read_bytes()
+    with pytest.raises(WellreadError, match=r"wellread\.db is in format 7.*first release.*Nothing was changed"):
+        Library(home)
+    assert "is in format 7" in cli.json("ask", "Why?", status=2)["error"]
+    assert (home / "wellread.db").read_bytes() == before
+
+
+def definitions(home):
+    """Of each table, with the order of its columns and the names of its constraints."""
+    with opened(home) as database, database.reading() as connection:
+        inspector = sa.inspect(connection)
+        counted = "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'"
+        parts = ("columns", "pk_constraint", "foreign_keys", "unique_constraints", "indexes")
+        return {
+            part: {table: repr(each) for table, each in getattr(inspector, f"get_multi_{part}")().items()}
+            for part in parts
+        } | {"autoincrement": set(connection.exec_driver_sql(counted).scalars())}
+
+
+@sqlite_only
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_new_home_has_the_same_tables_as_one_that_a_release_made(home, tmp_path, version):
+    restore(home, version)
+    assert definitions(tmp_path / "new") == definitions(home)
+
+
+@sqlite_only
+def test_the_removals_of_format_8_get_the_tombstones_that_a_purge_leaves(home):
+    restore(home, 8)
+    with closing(sqlite3.connect(home / "wellread.db")) as connection, connection:
+        connection.execute("INSERT INTO removals SELECT id, ? FROM collections", ["/notes/caf\U0010ffe9.md"])
+        (key,) = connection.execute("SELECT key FROM collections").fetchone()
+    with opened(home) as database, database.reading() as connection:
+        assert traces.tombstones(connection, traces.owner_of_documents(key)) == {
+            traces.digest_of_document(path): 0 for path in ("/notes/old.md", "/notes/caf\udce9.md")
+        }
+
+
+@sqlite_only
 def test_a_damaged_record_is_named(home):
     write(home / "wellread.db", "not a database " * 100)
     with pytest.raises(WellreadError, match=r"wellread\.db.*backup"):
@@ -71,7 +117,7 @@ def test_a_home_that_is_a_file_is_named(home):
 
 
 @sqlite_only
-@pytest.mark.parametrize("version", range(2, schema.FORMAT + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_the_runs_of_each_released_format_go_on(home, version):
     @tool(approval=True)
     def buy_ticket(seats: int) -> str:
@@ -91,7 +137,7 @@ def test_the_runs_of_each_released_format_go_on(home, version):
 
 
 @sqlite_only
-@pytest.mark.parametrize("version", range(3, schema.FORMAT + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_the_memories_of_each_released_format_open_whole(home, version):
     restore(home, version)
     with Memory(home, user="cy") as memory:
@@ -109,7 +155,7 @@ def test_the_memories_of_each_released_format_open_whole(home, version):
 
 
 @sqlite_only
-@pytest.mark.parametrize("version", range(4, schema.FORMAT + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_the_keys_and_spending_of_each_released_format_hold(home, version):
     restore(home, version)
     with opened(home) as database, database.reading() as connection:
@@ -122,7 +168,7 @@ def test_the_keys_and_spending_of_each_released_format_hold(home, version):
 
 
 @sqlite_only
-@pytest.mark.parametrize("version", range(6, schema.FORMAT + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_the_cases_baselines_and_weights_of_each_released_format_hold(home, version, cli):
     restore(home, version)
     assert cli.json("eval", "--mode", "hybrid")["comparison"]["parts"][0]["gained"] == ["three"]
@@ -131,7 +177,7 @@ def test_the_cases_baselines_and_weights_of_each_released_format_hold(home, vers
 
 
 @sqlite_only
-@pytest.mark.parametrize("version", range(7, schema.FORMAT + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_the_subagents_and_files_of_each_released_format_go_on(home, version):
     restore(home, version)
     agent = deep_agent(

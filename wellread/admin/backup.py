@@ -150,6 +150,7 @@ def _unpack(source: Path, stage: Path) -> str:
                 raise StoreError(
                     f"{source} was made by a newer Wellread ({manifest['wellread']}). Upgrade. Nothing was changed."
                 )
+            schema.refuse_if_too_old(manifest["record_format"], source)
             for name in {RECORD_FILE, *({SETTINGS} & set(archive.namelist()))}:
                 with archive.open(name) as packed, (stage / name).open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)

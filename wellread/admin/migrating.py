@@ -79,7 +79,9 @@ def _reading(home: Path) -> Iterator[tuple[sa.Connection, Callable[[], bool]]]:
             return int(watcher.execute("PRAGMA data_version").fetchone()[0])
 
         first = version()
-        if watcher.execute("SELECT version_num FROM alembic_version").fetchone() != (str(schema.FORMAT),):
+        found = watcher.execute("SELECT CAST(version_num AS INTEGER) FROM alembic_version").fetchone()[0]
+        schema.refuse_if_too_old(found, file)
+        if found != schema.FORMAT:
             watcher.execute("VACUUM INTO ?", [str((home := Path(scratch)) / RECORD_FILE)])
         with closing(Sqlite(home)) as database, database.reading() as source:
             yield source, lambda: version() != first
