@@ -1,8 +1,13 @@
+import runpy
+import subprocess
+import sys
+import traceback
+
 import pytest
 
-from tests.support import write
+from tests.support import PROJECT, write
 from wellread import Library, UsageError, WellreadError
-from wellread.settings import load_settings
+from wellread.settings import VARIABLES, load_settings
 
 
 def test_arguments_beat_variables_which_beat_the_file(home, monkeypatch):
@@ -77,3 +82,36 @@ def test_a_model_of_another_provider_does_not_get_the_key_that_was_set_for_the_f
     assert (other.api_key, other.base_url, other.timeout) == (None, None, 7)
     monkeypatch.setenv("WELLREAD_MODEL", "anthropic:three")
     assert (load_settings().api_key, load_settings().base_url) == (None, "http://127.0.0.1:1/v1")
+
+
+@pytest.mark.parametrize("name", VARIABLES)
+def test_each_setting_refuses_a_wrong_value_and_names_its_source(home, name):
+    write(home / "wellread.toml", f"{name} = [[true]]")
+    with pytest.raises(UsageError, match=rf"^{name} in .*wellread\.toml (is|must) .*\. [A-Z].*\.$"):
+        load_settings()
+
+
+def test_a_wrong_variable_is_named_and_a_secret_in_it_is_not_shown(monkeypatch):
+    monkeypatch.setenv("WELLREAD_WEBHOOK_URL", "hunter2")
+    with pytest.raises(UsageError, match=r"^WELLREAD_WEBHOOK_URL is not an address") as refusal:
+        load_settings()
+    assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_an_empty_variable_counts_as_unset(home, monkeypatch):
+    write(home / "wellread.toml", "jobs = 3")
+    monkeypatch.setenv("WELLREAD_JOBS", "")
+    assert load_settings().jobs == 3
+
+
+@pytest.mark.sqlite_only
+def test_the_defaults_do_not_import_pydantic():
+    program = "import sys, wellread.settings as s; s.load_settings(collection='a'); sys.exit('pydantic' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_the_reference_page_is_current():
+    made = runpy.run_path(str(PROJECT / "scripts" / "settings_reference.py"))["page"]()
+    kept = (PROJECT / "docs" / "reference" / "settings.md").read_text("utf-8")
+    assert kept == made, "Run: python scripts/settings_reference.py > docs/reference/settings.md"
+    assert [name for name in VARIABLES if f"| `{name}` |" not in kept] == []

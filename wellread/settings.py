@@ -1,14 +1,19 @@
-"""Settings come from arguments, then WELLREAD_* variables, then wellread.toml in the home folder."""
+"""Settings come from arguments, then WELLREAD_* variables, then wellread.toml in the home folder.
+
+Importing pydantic takes a tenth of a second, so it waits until there is a value to check. The classes here are plain
+dataclasses for that reason, and their fields' types are in `setting_types`.
+"""
+
+from __future__ import annotations
 
 import difflib
-import math
 import os
 import re
 import tomllib
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import platformdirs
 
@@ -16,6 +21,32 @@ from wellread.decoding import decode
 from wellread.errors import UnreadableError, UsageError, warn_once
 from wellread.paths import PathLike
 
+if TYPE_CHECKING:
+    from wellread.setting_types import (
+        Count,
+        DeviceName,
+        Dollars,
+        EffortName,
+        EmbedderName,
+        HostAndPort,
+        LogFormat,
+        Names,
+        Positive,
+        Prefix,
+        PresetName,
+        Price,
+        Quantization,
+        ReadableFile,
+        RerankerName,
+        Seconds,
+        Switch,
+        Temperature,
+        Text,
+        ToolMode,
+        Url,
+    )
+
+T = TypeVar("T")
 TIMEOUT = 300.0  # a small model on a processor can take minutes to read a full window
 RETRIES = 3
 # These belong to the model that is set beside them, so that one provider's key never goes to another.
@@ -28,84 +59,204 @@ def _cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
+def _setting(default: T, description: str, *, unset: str = "None", secret: bool = False) -> T:
+    """`unset` tells the reference page what holds when the default is empty."""
+    return field(default=default, repr=not secret, metadata={"description": description, "unset": unset})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrievalSettings:
+    """Documents and search."""
+
+    collection: str = _setting("default", "The set of documents that commands work on.")
+    preset: PresetName | None = _setting(
+        None, "The models for search: `english` or `multilingual`.", unset="The collection's; `english` for a new one"
+    )
+    embedder: EmbedderName | None = _setting(
+        None,
+        "A model on huggingface.co, a folder, or a server's as `openai:MODEL` or `ollama:MODEL`.",
+        unset="The preset's",
+    )
+    reranker: RerankerName | None = _setting(None, "A model on huggingface.co, or a folder.", unset="The preset's")
+    query_prefix: Prefix | None = _setting(
+        None, "Text that the embedder gets before each query, spaces included.", unset="The model's"
+    )
+    passage_prefix: Prefix | None = _setting(
+        None, "Text that the embedder gets before each passage, spaces included.", unset="The model's"
+    )
+    embedder_url: Text | None = _setting(
+        None, "The address of the embeddings server.", unset="The provider's", secret=True
+    )
+    embedder_api_key: Text | None = _setting(
+        None, "The key for the embeddings server.", unset="The provider's usual variable", secret=True
+    )
+    embedder_is_local: Switch | None = _setting(
+        None, "Whether the embeddings server may get local-only text.", unset="True at a loopback address"
+    )
+    embedder_window: Positive | None = _setting(
+        None, "The most tokens in a chunk for an embeddings server.", unset="320"
+    )
+    device: DeviceName = _setting("auto", "Where the models for search run: `auto`, `cpu`, `cuda` or `mps`.")
+    jobs: Positive = field(
+        default_factory=_cores, metadata={"description": "How many threads read and encode.", "unset": "All cores"}
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReaderSettings:
-    """The settings that a reader sees. Each limit is for one file, with all the files inside it."""
+    """Reading files.
 
-    max_file_mb: int = 500
-    max_pages: int = 20_000
-    max_rows: int = 2_000_000
-    max_nesting: int = 8
-    max_unpacked_mb: int = 2_000
-    max_read_seconds: float = 180  # for a page or a part, so that a long scan is not taken for a hang
-    max_read_mb: int = 3_000
-    ocr: bool = True
-    ocr_languages: tuple[str, ...] = ()  # none means those that are installed
+    Each limit is for one file, with all the files inside it.
+    """
+
+    max_file_mb: Positive = _setting(500, "The largest file that is read, in megabytes.")
+    max_pages: Positive = _setting(20_000, "The most pages or slides.")
+    max_rows: Positive = _setting(2_000_000, "The most rows, records, messages or members of an archive.")
+    max_nesting: Positive = _setting(8, "How deep files may lie inside other files.")
+    max_unpacked_mb: Positive = _setting(2_000, "The largest size after unpacking, in megabytes.")
+    max_read_seconds: Seconds = _setting(180, "The longest time for reading one page or part.")
+    max_read_mb: Positive = _setting(3_000, "The most memory for the parser and Tesseract, in megabytes.")
+    ocr: Switch = _setting(True, "Whether scans and pictures are read with Tesseract, if it is installed.")
+    ocr_languages: Names = _setting((), "Tesseract's languages, such as `eng,deu`.", unset="Those that are installed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """The language model."""
+
+    model: Text | None = _setting(
+        None, "The model that writes answers, as `provider:model`. With none, answers are quotations."
+    )
+    base_url: Text | None = _setting(
+        None,
+        "The address of the model's server. For `openai:` it usually ends in `/v1`.",
+        unset="The provider's",
+        secret=True,
+    )
+    base_url_is_local: Switch | None = _setting(
+        None, "Whether the model's server may get local-only text.", unset="True at a loopback address"
+    )
+    api_key: Text | None = _setting(
+        None, "The key for the model's server.", unset="The provider's usual variable", secret=True
+    )
+    window: Positive | None = _setting(
+        None, "How many tokens the model takes, prompt and reply together.", unset="The model's, if it is known"
+    )
+    max_tokens: Positive | None = _setting(
+        None, "The most tokens in a reply.", unset="An eighth of the window, up to 16,384"
+    )
+    price: Price | None = _setting(
+        None,
+        "US dollars for a million tokens of input, output and cached input, as `0.15,0.60`.",
+        unset="The listed price; 0 if local",
+    )
+    tool_mode: ToolMode = _setting(
+        "auto", "How tools are offered: `auto`, `native`, or `schema` for a model without tool support."
+    )
+    fallback_models: Names = _setting((), "The models to try, in order, when the first cannot be reached.")
+    timeout: Seconds = _setting(TIMEOUT, "The seconds for which a model's server may be silent.")
+    retries: Count = _setting(RETRIES, "How often a failed request is sent again, for each model.")
+    requests_per_minute: Positive | None = _setting(
+        None, "The most requests to each model, retries included.", unset="No limit"
+    )
+    effort: EffortName | None = _setting(
+        None, "How much the model reasons: `none`, `low`, `medium` or `high`.", unset="The model's"
+    )
+    temperature: Temperature | None = _setting(None, "How much replies vary, from 0 to 2.", unset="The model's")
+    reply_cache: Switch = _setting(False, "Whether an identical request is answered from a cache.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetSettings:
+    """Budgets.
+
+    Each is for a calendar month in UTC.
+    """
+
+    monthly_budget: Dollars | None = _setting(
+        None, "The US dollars that all users together may spend on models.", unset="No limit"
+    )
+    monthly_tokens: Positive | None = _setting(None, "The tokens that all users together may use.", unset="No limit")
+    user_monthly_budget: Dollars | None = _setting(
+        None, "The US dollars that each user may spend on models.", unset="No limit"
+    )
+    user_monthly_tokens: Positive | None = _setting(None, "The tokens that each user may use.", unset="No limit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemorySettings:
+    """Memory."""
+
+    memory: Switch = _setting(True, "Whether the assistant has memory and follows approved rules.")
+    memory_tokens: Positive = _setting(800, "The most tokens of recalled memories in a prompt.")
+    extraction_wait: Seconds = _setting(8, "The seconds that a program waits at its end for facts to be extracted.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerSettings:
+    """The server."""
+
+    public_url: Url | None = _setting(None, "The address at which users reach the server. Links to citations use it.")
+    allowed_hosts: Names = _setting((), "Further host names that the server answers to.")
+    webhook_url: Url | None = _setting(None, "An address that gets a POST for each new proposal.", secret=True)
+    link_hours: Positive | None = _setting(
+        None, "How long the link to a citation works.", unset="168, or 24 for a front end's user"
+    )
+    max_body_mb: Positive = _setting(2, "The largest request, in megabytes.")
+    max_upload_mb: Positive = _setting(50, "The largest upload, in megabytes.")
+    rate_limit: Positive = _setting(600, "The most requests a minute for each user, or each address without a key.")
+    log_format: LogFormat = _setting("text", "How `serve` and `worker` write their logs: `text` or `json`.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterSettings:
+    """PostgreSQL, Qdrant and Temporal."""
+
+    database_url: Text | None = _setting(
+        None, "The PostgreSQL database that keeps the record.", unset="SQLite in the home", secret=True
+    )
+    qdrant_url: Text | None = _setting(None, "The Qdrant server that keeps the indexes.", unset="Indexes in the home")
+    qdrant_api_key: Text | None = _setting(None, "The key for Qdrant.", secret=True)
+    qdrant_ca_file: ReadableFile | None = _setting(
+        None, "The certificate of a private authority for Qdrant.", unset="The system's"
+    )
+    qdrant_shards: Positive | None = _setting(
+        None, "How many shards a Qdrant collection has.", unset="One for each node"
+    )
+    qdrant_replicas: Positive = _setting(1, "How many copies Qdrant keeps of each shard.")
+    qdrant_quantization: Quantization = _setting(
+        "none", "`scalar` keeps one byte for each dimension in memory, and rescores from the disk."
+    )
+    temporal_address: HostAndPort | None = _setting(
+        None, "The Temporal server, as `host:port`, that hands runs and large ingests to workers."
+    )
+    temporal_namespace: Text = _setting("default", "The namespace on Temporal.")
+    temporal_api_key: Text | None = _setting(None, "The key for Temporal.", secret=True)
+    temporal_tls: Switch | None = _setting(
+        None, "Whether the connection to Temporal uses TLS.", unset="True with a key or a certificate"
+    )
+    temporal_ca_file: ReadableFile | None = _setting(
+        None, "The certificate of a private authority for Temporal.", unset="The system's"
+    )
+    temporal_cert_file: ReadableFile | None = _setting(
+        None, "A file with the client's certificate and its key, for Temporal."
+    )
 
 
 @dataclass(frozen=True)
-class Settings(ReaderSettings):
+class Settings(
+    RetrievalSettings, ReaderSettings, ModelSettings, BudgetSettings, MemorySettings, ServerSettings, ClusterSettings
+):
     home: Path
-    collection: str = "default"
-    preset: str | None = None  # None follows the collection, and makes a new one English
-    embedder: str | None = None
-    query_prefix: str | None = None
-    passage_prefix: str | None = None
-    embedder_url: str | None = field(default=None, repr=False)
-    embedder_api_key: str | None = field(default=None, repr=False)
-    embedder_is_local: bool | None = None
-    embedder_window: int | None = None
-    reranker: str | None = None
-    device: str = "auto"
-    jobs: int = field(default_factory=_cores)
-    qdrant_url: str | None = None
-    qdrant_api_key: str | None = field(default=None, repr=False)
-    qdrant_ca_file: str | None = None
-    qdrant_shards: int | None = None  # None leaves it to the server, which makes one for each node
-    qdrant_replicas: int = 1
-    qdrant_quantization: str = "none"
-    database_url: str | None = field(default=None, repr=False)
-    temporal_address: str | None = None
-    temporal_namespace: str = "default"
-    temporal_api_key: str | None = field(default=None, repr=False)
-    temporal_tls: bool | None = None  # None means only with a key or a certificate
-    temporal_ca_file: str | None = None
-    temporal_cert_file: str | None = None  # the client's certificate and its key
-    log_format: str = "text"
     has_own_model: bool = False  # one named by a flag or an argument, which workers know nothing of
-    model: str | None = None
-    base_url: str | None = field(default=None, repr=False)
-    base_url_is_local: bool | None = None  # None means that only a loopback address is
-    api_key: str | None = field(default=None, repr=False)
-    fallback_models: tuple[str, ...] = ()
-    window: int | None = None
-    max_tokens: int | None = None
-    price: tuple[float, ...] | None = None
-    timeout: float = TIMEOUT
-    retries: int = RETRIES
-    requests_per_minute: int | None = None
-    tool_mode: str = "auto"
-    effort: str | None = None
-    temperature: float | None = None
-    reply_cache: bool = False
-    memory: bool = True
-    memory_tokens: int = 800
-    extraction_wait: float = 8
-    monthly_budget: float | None = None
-    monthly_tokens: int | None = None
-    user_monthly_budget: float | None = None
-    user_monthly_tokens: int | None = None
-    public_url: str | None = None
-    allowed_hosts: tuple[str, ...] = ()
-    webhook_url: str | None = field(default=None, repr=False)
-    link_hours: int | None = None
-    max_body_mb: int = 2
-    max_upload_mb: int = 50
-    rate_limit: int = 600
 
-    def alone_in(self, home: Path) -> "Settings":
+    def alone_in(self, home: Path) -> Settings:
         """For a scratch home, which uses none of the servers."""
         return replace(self, home=home, database_url=None, qdrant_url=None, temporal_address=None)
+
+
+# Each setting's name, and its environment variable.
+VARIABLES = {each.name: f"WELLREAD_{each.name.upper()}" for each in fields(Settings) if each.metadata}
 
 
 def load_settings(home: PathLike | None = None, **arguments: object) -> Settings:
@@ -114,46 +265,36 @@ def load_settings(home: PathLike | None = None, **arguments: object) -> Settings
         raise UsageError("The home folder's name is empty. Name a folder, or leave it out to use the default.")
     folder = Path(named or platformdirs.user_data_dir("wellread", appauthor=False)).expanduser().resolve()
     file = folder / "wellread.toml"
-    written = _read_file(file)
-
-    def sources(name: str) -> dict[str, object]:
-        variable = f"WELLREAD_{name.upper()}"
-        return {
-            name: arguments.get(name),
-            variable: os.environ.get(variable) or None,
-            f"{name} in {file}": written.get(name),
-        }
-
-    models = list(sources("model").values())
-    providers = [next((provider_of(str(model)) for model in models[rank:] if model), None) for rank in range(3)]
+    sources = [
+        _Source(arguments, lambda name: name),
+        _Source(_read_variables(), lambda name: VARIABLES[name]),
+        _Source(_read_file(file), lambda name: f"{name} in {file}"),
+    ]
     values: dict[str, Any] = {}
-    for name, check in _CHECKS.items():
-        for (source, value), provider in zip(sources(name).items(), providers, strict=True):
-            if value is not None and (name not in OF_A_PROVIDER or provider in (None, providers[0])):
-                values[name] = check(source, value)
-                break
+    for rank, source in enumerate(sources):
+        # A key or an address is for the model that is set in the same source, or else in the next one that has any.
+        is_for_this_provider = _provider_in(sources[rank:]) in (None, _provider_in(sources))
+        for name, value in source.values.items():
+            if name in values or name not in VARIABLES or value is None:
+                continue
+            if is_for_this_provider or name not in OF_A_PROVIDER:
+                values[name] = checked(name, value, source.label(name))
     return Settings(folder, has_own_model=arguments.get("model") is not None, **values)
+
+
+def checked(name: str, value: object, source: str | None = None) -> Any:
+    """A value in the type of the setting `name`. An error says that it came from `source`."""
+    if value is None:
+        return None
+    if name == "collection":  # most commands name one, and need not import pydantic for it
+        return collection_name(source or name, value)
+    from wellread.setting_types import validate
+
+    return validate(Settings, name, value, source or name)
 
 
 def provider_of(model: str) -> str:
     return model.partition(":")[0].strip().lower()
-
-
-def _read_file(file: Path) -> dict[str, object]:
-    try:
-        text, doubts = decode(file.read_bytes())
-        written = tomllib.loads(text)
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, UnreadableError, tomllib.TOMLDecodeError) as error:
-        raise UsageError(f"{file} cannot be read: {error}. Correct it, or delete it to use the defaults.") from error
-    for doubt in doubts:
-        warn_once(str(file), doubt)
-    for name in sorted(written.keys() - _CHECKS.keys()):
-        similar = difflib.get_close_matches(name, _CHECKS, n=1)
-        remedy = f"Did you mean {similar[0]}?" if similar else f"The settings are {', '.join(_CHECKS)}."
-        raise UsageError(f"{file} sets {name!r}, which is not a setting. {remedy}")
-    return written
 
 
 def collection_name(source: str, value: object) -> str:
@@ -177,165 +318,37 @@ def one_of(*choices: str) -> Callable[[str, object], str]:
     return check
 
 
-def checked(name: str, value: object, source: str | None = None) -> Any:
-    """A setting's value in its proper type, for one that arrives by another way than `load_settings`."""
-    return None if value is None else _CHECKS[name](source or name, value)
+class _Source(NamedTuple):
+    values: Mapping[str, object]
+    label: Callable[[str], str]  # how an error names a setting that came from here
 
 
-def _count(source: str, value: object) -> int:
-    if re.fullmatch(r"[0-9]{1,2}", str(value).strip()):
-        return int(str(value))
-    raise UsageError(f"{source} is {value!r}. Use a whole number from 0 to 99.")
+def _provider_in(sources: Sequence[_Source]) -> str | None:
+    models = (source.values.get("model") for source in sources)
+    return next((provider_of(str(model)) for model in models if model), None)
 
 
-def _number(value: object) -> float:
-    """NaN for what is no number, so that it fails every comparison."""
+def _read_variables() -> dict[str, str]:
+    if os.environ.keys().isdisjoint(VARIABLES.values()):
+        return {}
+    from wellread.setting_types import read_variables
+
+    found = read_variables(VARIABLES.values())
+    return {name: found[variable] for name, variable in VARIABLES.items() if variable in found}
+
+
+def _read_file(file: Path) -> dict[str, object]:
     try:
-        return float(str(value))
-    except ValueError:
-        return math.nan
-
-
-def _seconds(source: str, value: object) -> float:
-    if 0 < _number(value) <= 86_400:
-        return _number(value)
-    raise UsageError(f"{source} is {value!r}. Use a number of seconds above 0, up to 86400.")
-
-
-def _temperature(source: str, value: object) -> float:
-    if 0 <= _number(value) <= 2:
-        return _number(value)
-    raise UsageError(f"{source} is {value!r}. Use a number from 0 to 2.")
-
-
-def _dollars(source: str, value: object) -> float:
-    if 0 <= _number(value) < math.inf:
-        return _number(value)
-    raise UsageError(f"{source} is {value!r}. Use a number of US dollars, from 0 up.")
-
-
-def _url(source: str, value: object) -> str:
-    if re.fullmatch(r"https?://(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?(?:[/?]\S*)?", url := _text(source, value)):
-        return url
-    raise UsageError(f"{source} is not an address. Write it as https://wellread.example.org.")
-
-
-def _host_and_port(source: str, value: object) -> str:
-    if re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address := _text(source, value)):
-        return address
-    raise UsageError(f"{source} is not a host and a port. Write it as temporal.example.org:7233.")
-
-
-def _file(source: str, value: object) -> str:
-    if os.path.isfile(name := os.path.expanduser(_text(source, value))) and os.access(name, os.R_OK):
-        return name
-    raise UsageError(f"{source} is {value!r}, which is no file that can be read. Check the path.")
-
-
-def _switch(source: str, value: object) -> bool:
-    word = str(value).strip().lower()
-    if word in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-        return word in ("true", "yes", "on", "1")
-    raise UsageError(f"{source} is {value!r}. Use true or false.")
-
-
-def _items(value: object) -> list[object]:
-    return list(value) if isinstance(value, list | tuple) else [*filter(str.strip, str(value).split(","))]
-
-
-def _names(source: str, value: object) -> tuple[str, ...]:
-    return tuple(_text(source, name) for name in _items(value))
-
-
-def _price(source: str, value: object) -> tuple[float, ...]:
-    dollars = tuple(map(_number, _items(value)))
-    if len(dollars) in (2, 3) and all(0 <= each < math.inf for each in dollars):
-        return dollars
-    raise UsageError(
-        f"{source} is {value!r}. Give the US dollars for a million tokens of input, of output and, "
-        "if it differs, of cached input, as in 0.15,0.60."
-    )
-
-
-def _text(source: str, value: object) -> str:
-    if isinstance(value, str | os.PathLike) and (text := str(os.fspath(value)).strip()):
-        return text
-    raise UsageError(f"{source} must be text, and not empty. In wellread.toml, put it in quotes.")
-
-
-def _model(source: str, value: object) -> str:
-    name = os.path.expanduser(_text(source, value))
-    if os.path.isdir(name):
-        return os.path.realpath(name)
-    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
-        raise UsageError(f"{source} is {value!r}. Name a model on huggingface.co, or a folder that exists.")
-    return name
-
-
-def _embedder(source: str, value: object) -> str:
-    provider, _, model = _text(source, value).partition(":")
-    if f"{provider.lower()}:" in EMBEDDING_PROVIDERS and model.strip():
-        return f"{provider.lower()}:{model.strip()}"
-    try:
-        return _model(source, value)
-    except UsageError as error:
-        raise UsageError(f"{error} For a server, write openai:MODEL or ollama:MODEL.") from None
-
-
-def _prefix(source: str, value: object) -> str:
-    """Its spaces count, and an empty one overrules the model's own."""
-    if isinstance(value, str):
-        return value
-    raise UsageError(f'{source} must be text. In wellread.toml, put it in quotes, as in "query: ".')
-
-
-_CHECKS: dict[str, Callable[[str, object], object]] = {
-    "collection": collection_name,
-    "preset": one_of("english", "multilingual"),
-    "embedder": _embedder,
-    **dict.fromkeys(("query_prefix", "passage_prefix"), _prefix),
-    **dict.fromkeys(("embedder_url", "embedder_api_key"), _text),
-    "embedder_is_local": _switch,
-    "embedder_window": positive_number,
-    "reranker": _model,
-    "device": one_of("auto", "cpu", "cuda", "mps"),
-    "jobs": positive_number,
-    **dict.fromkeys(("max_file_mb", "max_pages", "max_rows", "max_nesting"), positive_number),
-    **dict.fromkeys(("max_unpacked_mb", "max_read_mb"), positive_number),
-    "max_read_seconds": _seconds,
-    "ocr": _switch,
-    "ocr_languages": _names,
-    "qdrant_url": _text,
-    "qdrant_api_key": _text,
-    **dict.fromkeys(("qdrant_shards", "qdrant_replicas"), positive_number),
-    "qdrant_quantization": one_of("none", "scalar"),
-    **dict.fromkeys(("qdrant_ca_file", "temporal_ca_file", "temporal_cert_file"), _file),
-    "database_url": _text,
-    "temporal_address": _host_and_port,
-    **dict.fromkeys(("temporal_namespace", "temporal_api_key"), _text),
-    "temporal_tls": _switch,
-    "log_format": one_of("text", "json"),
-    "model": _text,
-    "base_url": _text,
-    "base_url_is_local": _switch,
-    "api_key": _text,
-    "fallback_models": _names,
-    "window": positive_number,
-    "max_tokens": positive_number,
-    "price": _price,
-    "timeout": _seconds,
-    "retries": _count,
-    "requests_per_minute": positive_number,
-    "tool_mode": one_of("auto", "native", "schema"),
-    "effort": one_of("none", "low", "medium", "high"),
-    "temperature": _temperature,
-    "reply_cache": _switch,
-    "memory": _switch,
-    **dict.fromkeys(("monthly_budget", "user_monthly_budget"), _dollars),
-    **dict.fromkeys(("monthly_tokens", "user_monthly_tokens"), positive_number),
-    **dict.fromkeys(("link_hours", "max_body_mb", "max_upload_mb", "rate_limit"), positive_number),
-    **dict.fromkeys(("public_url", "webhook_url"), _url),
-    "allowed_hosts": _names,
-    "extraction_wait": _seconds,
-    "memory_tokens": positive_number,
-}
+        text, doubts = decode(file.read_bytes())
+        written = tomllib.loads(text)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, UnreadableError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"{file} cannot be read: {error}. Correct it, or delete it to use the defaults.") from error
+    for doubt in doubts:
+        warn_once(str(file), doubt)
+    for name in sorted(written.keys() - VARIABLES.keys()):
+        similar = difflib.get_close_matches(name, VARIABLES, n=1)
+        remedy = f"Did you mean {similar[0]}?" if similar else f"The settings are {', '.join(VARIABLES)}."
+        raise UsageError(f"{file} sets {name!r}, which is not a setting. {remedy}")
+    return written
