@@ -12,7 +12,7 @@ for name in (
     "library",
     "server.serving",
     "cli.views",
-    "llm.chat_completions",
+    "llm.protocols",
     "assistant.answering",
     "temporal.serving",
 ):

@@ -17,6 +17,6 @@ def waits(monkeypatch):
     async def sleep(seconds):
         slept.append(seconds)
 
-    monkeypatch.setattr("wellread.llm.pacing.sleep", sleep)
-    monkeypatch.setattr("wellread.llm.pacing.monotonic", lambda: sum(slept))
+    monkeypatch.setattr("wellread.llm.endpoint.sleep", sleep)
+    monkeypatch.setattr("wellread.llm.endpoint.monotonic", lambda: sum(slept))
     return slept

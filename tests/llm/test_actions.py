@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from tests.llm.asking import HISTORY, PERSON, TOOLS, WEATHER, answered, ask, wire
 from tests.standin import Answer, HttpError, Raw, StandIn
-from wellread.llm.actions import Actions, as_actions
 from wellread.llm.messages import Request, ToolCall, ToolSpec
 from wellread.llm.model import Model
+from wellread.llm.tool_calling import ActionParser, as_actions
 
 
 def acted(line, **fields):
@@ -50,7 +50,7 @@ def test_the_history_is_retold_as_actions():
 
 @given(st.text(), st.booleans())
 def test_the_answer_is_passed_on_before_its_json_ends(answer, ascii_only):
-    reader = Actions(Request(tools=TOOLS))
+    reader = ActionParser(Request(tools=TOOLS))
     written = json.dumps({"action": "final", "args": {"answer": answer + "😀"}}, ensure_ascii=ascii_only)
     assert "".join(map(reader.feed, written[:-3])) == answer + "😀"
     assert (reader.feed(written[-3:]), reader.close()) == ("", ("", []))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.llm.asking import HISTORY, PERSON, PROTOCOLS, TOOLS, WEATHER, answered, ask, wire
 from tests.standin import Answer, Raw, StandIn, chunk, events
-from wellread.llm import chat_completions
+from wellread.llm import protocols
 from wellread.llm.address import locate
 from wellread.llm.messages import Message, Request, ToolCall, Usage
 from wellread.llm.model import Model
@@ -54,7 +54,7 @@ def test_a_plain_request_holds_nothing_optional():
 
 
 def test_only_openai_itself_gets_the_new_name_for_the_reply_limit():
-    body = chat_completions.body(Request(max_tokens=9), locate("openai:gpt-5"), frozenset(), must_call=False)
+    body = protocols.chat_completions_body(Request(max_tokens=9), locate("openai:gpt-5"), frozenset(), must_call=False)
     assert body["max_completion_tokens"] == 9 and "max_tokens" not in body
 
 

@@ -8,13 +8,13 @@ from tests.llm.asking import PERSON, TOOLS, WEATHER, answered
 from tests.standin import Answer
 from wellread.llm.loose_json import tool_call
 from wellread.llm.messages import ToolCall
-from wellread.llm.text_calls import TextCalls
+from wellread.llm.tool_calling import TextCallParser
 
 CALL = '{"name": "get_weather", "arguments": {"city": "Gdansk"}}'
 
 
 def read(text, size):
-    reader = TextCalls(TOOLS)
+    reader = TextCallParser(TOOLS)
     passed = "".join(reader.feed(text[start : start + size]) for start in range(0, len(text), size))
     rest, calls = reader.close()
     return passed + rest, calls
@@ -70,7 +70,7 @@ def test_the_way_that_text_is_split_changes_nothing(text):
 
 
 def test_ordinary_text_is_not_held_back():
-    reader, pieces = TextCalls(TOOLS), ["It", " is", " 7", " [1].", "\n", "Cold"]
+    reader, pieces = TextCallParser(TOOLS), ["It", " is", " 7", " [1].", "\n", "Cold"]
     assert [reader.feed(piece) for piece in pieces] == pieces
 
 

@@ -68,7 +68,7 @@ def test_a_home_from_before_the_first_release_is_refused_and_left_alone(home, cl
     before = (home / "wellread.db").read_bytes()
     with pytest.raises(WellreadError, match=r"wellread\.db is in format 7.*first release.*Nothing was changed"):
         Library(home)
-    assert "is in format 7" in cli.json("ask", "Why?", status=2)["error"]
+    assert "is in format 7" in cli.json("ask", "Why?", status=1)["error"]
     assert (home / "wellread.db").read_bytes() == before
 
 

@@ -1,14 +1,15 @@
-"""A provider's language model, with its fallbacks."""
+"""A provider's language model, and asking its fallbacks in turn until one answers."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from wellread.errors import LocalOnlyError, OutageError, ProviderError
 from wellread.llm.address import Address, locate
 from wellread.llm.endpoint import Endpoint, ModelOptions
-from wellread.llm.fallbacks import first_reply, is_local
 from wellread.llm.messages import Effort, LanguageModel, Reply, Request
+from wellread.llm.scripted import ScriptedModel
 from wellread.settings import RETRIES, TIMEOUT, Settings, checked, provider_of
 from wellread.typecheck import typechecked
 
@@ -55,37 +56,37 @@ class Model:
             price=checked("price", price),
             tools=checked("tool_mode", tools, "tools") or "auto",
         )
-        self._chain: list[LanguageModel] = [Endpoint(address, own)]
-        self._identity = [address.name, address.server, own.effort, own.temperature, own.max_tokens, own.tools]
+        self.chain: list[LanguageModel] = [Endpoint(address, own)]
+        self.identity = [address.name, address.server, own.effort, own.temperature, own.max_tokens, own.tools]
         for fallback in fallbacks:
             if isinstance(fallback, Model):
-                self._chain += fallback._chain
+                self.chain += fallback.chain
             elif isinstance(fallback, str):
                 same = provider_of(fallback) == address.provider
                 found = locate(fallback, address.url, address.key, address.declared_local) if same else locate(fallback)
-                self._chain.append(Endpoint(found, shared))
+                self.chain.append(Endpoint(found, shared))
             else:
-                self._chain.append(fallback)
+                self.chain.append(fallback)
 
     @property
     def name(self) -> str:
-        return self._chain[0].name
+        return self.chain[0].name
 
     @property
     def window(self) -> int:
-        return self._chain[0].window
+        return self.chain[0].window
 
     @property
     def max_tokens(self) -> int:
-        return self._chain[0].max_tokens
+        return self.chain[0].max_tokens
 
     @property
     def local(self) -> bool:
         """Whether this model, leaving its fallbacks aside, may see local-only text."""
-        return is_local(self._chain[0])
+        return is_local(self.chain[0])
 
     async def reply(self, request: Request) -> Reply:
-        return await first_reply(self._chain, request)
+        return await first_reply(self.chain, request)
 
     def __repr__(self) -> str:
         return f"Model({self.name!r})"
@@ -120,12 +121,32 @@ def from_settings(settings: Settings, name: str | None = None) -> Model | None:
 
 
 def chain_of(model: LanguageModel) -> Sequence[LanguageModel]:
-    return model._chain if isinstance(model, Model) else [model]
+    return model.chain if isinstance(model, Model) else [model]
 
 
 def identity_of(model: LanguageModel) -> list[Any]:
     """What decides a reply, besides the request."""
-    return model._identity if isinstance(model, Model) else [type(model).__qualname__, model.name]
+    return model.identity if isinstance(model, Model) else [type(model).__qualname__, model.name]
+
+
+def is_local(model: LanguageModel) -> bool:
+    """A model of the user's own making counts as remote unless it says `local = True`."""
+    return getattr(model, "local", isinstance(model, ScriptedModel)) is True
+
+
+async def first_reply(models: Sequence[LanguageModel], request: Request) -> Reply:
+    allowed = [model for model in models if is_local(model) or not request.local_only]
+    if not allowed:
+        raise LocalOnlyError(
+            f"This request holds local-only text, and {models[0].name} is remote, so nothing was sent. Use a model on "
+            "this machine, or set WELLREAD_BASE_URL_IS_LOCAL=true if WELLREAD_BASE_URL is a server of your own."
+        )
+    problems = [] if allowed[0] is models[0] else [f"{models[0].name} is remote, and the text is local-only."]
+    try:
+        return await _ask_in_turn(allowed, request, problems)
+    except _ListenerError as carrier:
+        error = carrier.error
+    raise error
 
 
 def _same_provider(name: str, configured: str | None) -> bool:
@@ -143,3 +164,39 @@ def _address(name: str, base_url: str | None, api_key: str | None, local: bool |
         local = checked("base_url_is_local", os.environ.get(variable) or None, variable)
     key = os.environ.get("WELLREAD_API_KEY") if api_key is None else api_key
     return locate(name, url if base_url is None else base_url, key, local)
+
+
+class _ListenerError(Exception):
+    """Carries what `on_text` raised past the code that would take it for a server's failure."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+async def _ask_in_turn(models: Sequence[LanguageModel], request: Request, problems: list[str]) -> Reply:
+    listener, passed_on = request.on_text, []
+
+    async def listen(text: str) -> bool | None:
+        passed_on.append(text)
+        try:
+            return await listener(text) if listener else None
+        except Exception as error:
+            raise _ListenerError(error) from error
+
+    heard = replace(request, on_text=listen) if listener else request
+    for model in models:
+        try:
+            reply = await model.reply(heard)
+        except ProviderError as error:
+            if passed_on and isinstance(error, OutageError):
+                return Reply("".join(passed_on), finish="interrupted", model=model.name)
+            # A fallback that is too small or wrongly set up must not hide the outage, nor the fallbacks after it.
+            if passed_on or (model is models[0] and not isinstance(error, OutageError)):
+                raise
+            problems.append(str(error))
+            continue
+        notice = [f"The fallback {model.name} answered. {' '.join(problems)}"] if problems else []
+        return replace(reply, model=reply.model or model.name, notices=(*notice, *reply.notices))
+    raise OutageError(
+        f"{' '.join(problems)} Check that the server is running and the account has credit, or try again later."
+    )

@@ -1,20 +1,31 @@
-"""One HTTP request through a provider's SDK, read as plain JSON because compatible servers stray from its types."""
+"""One HTTP request through a provider's SDK, and what its failure means.
+
+A failure is an outage, an overflow of the window, a parameter that the server refuses (`Quirks`), or the user's to
+correct. Replies are read as plain JSON, because compatible servers stray from the SDK's types.
+
+"""
 
 import asyncio
 import json
+import math
+import re
 import ssl
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, replace
+from email.utils import mktime_tz, parsedate_tz
 from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
 
+from wellread.errors import ProviderError, WindowError
 from wellread.llm.address import Address
-from wellread.llm.failures import Failure, from_event, from_response
-from wellread.llm.loose_json import encodable
-from wellread.llm.messages import Json
+from wellread.llm.loose_json import as_count, as_object, as_objects, as_text, dump, encodable
+from wellread.llm.messages import Json, Request
+from wellread.llm.tokens import at_least
 
 if TYPE_CHECKING:
     import httpx2
@@ -23,17 +34,59 @@ _CONNECT_SECONDS = 10
 _PLAIN_HEADERS = {"accept", "content-type", "user-agent"}
 _importing = threading.Lock()
 _sdks: dict[str, ModuleType] = {}
-
-
-async def load_sdk(address: Address) -> ModuleType:
-    """An import takes seconds, for which the event loop must not stand still."""
-    name = "anthropic" if address.provider == "anthropic" else "openai"
-
-    def load() -> ModuleType:
-        with _importing:
-            return _sdks.setdefault(name, import_module(name))
-
-    return _sdks.get(name) or await asyncio.to_thread(load)
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "rate_limit_error": 429,
+}
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_error")
+_WRONG_KEY = re.compile(r"(?i)(?:invalid|incorrect)[ _](?:x-)?api[ _-]key|api key not valid")
+_WRONG_MODEL = re.compile(
+    r"(?i)model_not_found|\bmodel\b.{0,200}(?:not found|not exist)"
+    r"|(?:invalid|unknown|not a valid|no such) model|^model:"
+)
+OLLAMA_WINDOW = 4096
+_SMALLEST_WINDOW = 128
+_ENLARGE = "For a larger window, start Ollama with OLLAMA_CONTEXT_LENGTH, and set WELLREAD_WINDOW to the same number."
+_OVERFLOW = re.compile(
+    r"(?i)exceed_context_size|context_length_exceeded|maximum (?:context|model) length|prompt is too long"
+    r"|exceeds? (?:the )?(?:available |model's |maximum )?context|request_too_large|input token count.*exceeds"
+)
+_LIMIT = re.compile(
+    r'n_ctx": (\d+)|context size \((\d+)|(?:context|model) length (?:is|of) (?:only )?(\d+)|limit of (\d+) tokens'
+    r"|\d (?:tokens )?> (\d+)"
+)
+_PROMPT = re.compile(
+    r'n_prompt_tokens": (\d+)|request \((\d+) tokens|resulted in (\d+)|(\d+) in (?:the messages|your prompt)'
+    r"|(\d+) input tokens|too long: (\d+)|context limit: (\d+)|prompt \(length (\d+)"
+)
+_NO_TOOLS = re.compile(
+    r"(?:not|n't) support (?:tool|function)(?!.choice)|support tool use|--jinja|--enable-auto-tool-choice"
+    r"|(?:tools?|tool use|(?:tool|function)[ -]call\w*)\W+(?:is |are )?(?:not supported|unsupported|not enabled)"
+    r"|(?:unsupported|unknown|unrecognized) [\w ]*\W+tools\b",
+    re.IGNORECASE,
+)
+_REPLY_LIMIT = re.compile(
+    r"at most (\d+) completion tokens|max_tokens: \d+ > (\d+)|range of max_tokens is \[1, (\d+)"
+    r"|max_(?:completion_)?tokens\W+must be less than or equal to\W+(\d+)"
+)
+# Each optional parameter, with the words by which servers refuse it.
+_OPTIONAL = {
+    "stream_options": "stream_options|include_usage",
+    "temperature": "temperature",
+    "reasoning_effort": r"reasoning[_. ]effort|support thinking|think value",
+    "tool_choice": "tool.choice",
+    "response_format": r"response.format|json.schema|grammar",
+    "output_config.effort": "effort",
+    "output_config.format": r"output.format|output_config|structured output|schema",
+    "thinking": "thinking",
+    "max_completion_tokens": "max_completion_tokens",
+    "max_tokens": r"max_completion_tokens|(?:unsupported|unknown|unrecognized)[\w :'\"]*max_tokens",
+}
+# These two are faults of one request, and say nothing of the server.
+OLD_THINKING, SCHEMA = "earlier thinking blocks", "this schema"
 
 
 async def exchange(address: Address, body: Json, timeout: float, take: Callable[[Json], Awaitable[bool]]) -> None:
@@ -51,16 +104,176 @@ async def exchange(address: Address, body: Json, timeout: float, take: Callable[
             async with aclosing(response), aclosing(_events(response)) as events:
                 async for event in events:
                     if event.get("error") or event.get("object") == "error":
-                        raise from_event(event)
+                        raise _failure_from_event(event)
                     if await take(event):
                         break
     except sdk.APIStatusError as error:
-        raise from_response(error.status_code, error.response.content, error.response.headers) from None
+        raise _failure_from_response(error.status_code, error.response.content, error.response.headers) from None
     except (sdk.APITimeoutError, httpx2.TimeoutException):
-        raise Failure(f"it was silent for too long; WELLREAD_TIMEOUT allows {timeout:g} seconds") from None
+        raise RequestFailure(f"it was silent for too long; WELLREAD_TIMEOUT allows {timeout:g} seconds") from None
     except (sdk.APIConnectionError, httpx2.RequestError, OSError) as error:
         cause = error.__cause__ if isinstance(error, sdk.APIConnectionError) and error.__cause__ else error
-        raise Failure(f"the connection failed: {str(cause) or type(cause).__name__}") from None
+        raise RequestFailure(f"the connection failed: {str(cause) or type(cause).__name__}") from None
+
+
+async def load_sdk(address: Address) -> ModuleType:
+    """An import takes seconds, for which the event loop must not stand still."""
+    name = "anthropic" if address.provider == "anthropic" else "openai"
+
+    def load() -> ModuleType:
+        with _importing:
+            return _sdks.setdefault(name, import_module(name))
+
+    return _sdks.get(name) or await asyncio.to_thread(load)
+
+
+class RequestFailure(Exception):
+    """One request that failed. `status` is None if no proper answer came."""
+
+    def __init__(
+        self, message: str, status: int | None = None, details: str = "", headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message, self.status, self.details, self.headers = message, status, details, headers or {}
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether the fault is the server's or the account's, so that another model may do better."""
+        return self.status in (None, 402, 408, 409, 429) or (self.status or 0) >= 500 or self._out_of_credit
+
+    @property
+    def may_pass(self) -> bool:
+        return not self._out_of_credit and self.headers.get("x-should-retry", "").lower() != "false"
+
+    @property
+    def _out_of_credit(self) -> bool:
+        return self.status == 402 or bool(_NO_CREDIT.search(self.details))
+
+    @property
+    def retry_after(self) -> float | None:
+        for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+            with suppress(ValueError):
+                if 0 <= (seconds := float(self.headers.get(header, "")) * unit) <= math.inf:
+                    return seconds
+        date = parsedate_tz(self.headers.get("retry-after", ""))
+        return max(0.0, mktime_tz(date) - time.time()) if date and date[0] < 10_000 else None
+
+    def summary(self, address: Address) -> str:
+        said = " ".join(address.hide_secrets(self.message).split())[:400].rstrip(".")
+        return f"HTTP {self.status}: {said}".rstrip(": ") if self.status else said
+
+
+def provider_error(failure: RequestFailure, address: Address) -> ProviderError:
+    """The error for a failure that another try would not mend."""
+    name, server, status, said = address.name, address.server, failure.status or 0, failure.summary(address)
+    if status == 401 or _WRONG_KEY.search(failure.message):  # its message is left out, as it may quote part of the key
+        cause = f"rejected the API key for {name}" if address.key else f"needs an API key for {name}"
+        return ProviderError(f"{server} {cause}. Set WELLREAD_API_KEY or {address.key_variable} to a valid key.")
+    if _WRONG_MODEL.search(failure.message) or "model_not_found" in failure.details:
+        pull = f", or run: ollama pull {address.model}" if address.provider == "ollama" else "."
+        return ProviderError(
+            f"{server} has no model named {address.model!r} ({said}). Correct the name in WELLREAD_MODEL{pull}"
+        )
+    if status == 403:
+        remedy = f"Check that the API key in WELLREAD_API_KEY or {address.key_variable} may use this model."
+    elif status in (404, 405):
+        remedy = "Check WELLREAD_BASE_URL, which usually ends in /v1, and the model's name in WELLREAD_MODEL."
+    elif status < 400:
+        remedy = "Redirects are not followed. Set WELLREAD_BASE_URL to the server's real address."
+    elif re.search(r"(?i)\btool", said):
+        remedy = "If this model cannot call tools, set WELLREAD_TOOL_MODE=schema."
+    else:
+        remedy = "Check the model's settings, or choose another model."
+    return ProviderError(f"{server} refused the request for {name} ({said}). {remedy}")
+
+
+def reported_overflow(failure: RequestFailure, name: str, prompt: int, reply: int) -> WindowError | None:
+    """`prompt` is the estimate of the request that failed, and `reply` the room that it asked for."""
+    said = f"{failure.message} {failure.details}"
+    if failure.status == 429 or not (failure.status == 413 or _OVERFLOW.search(said)):
+        return None
+    limit, counted = _first_number(_LIMIT, said), _first_number(_PROMPT, said)
+    window = limit * prompt // counted if limit and counted else limit
+    if not 0 < window < prompt + reply:  # it must rule out the request that just failed
+        window = prompt * 3 // 4
+    takes = f", which is {limit:,} tokens" if limit else ""
+    return WindowError(
+        f"The prompt does not fit the window of {name}{takes}. "
+        "Shorten it, set WELLREAD_WINDOW to the server's real window, or give the server a larger one.",
+        window,
+    )
+
+
+def silent_truncation(sent: Request, counted: int, name: str, assumed_window: int) -> WindowError | None:
+    """Ollama drops what does not fit and answers as usual. Only its count of the prompt gives that away."""
+    if counted == assumed_window:  # it fitted by the estimate, which was too low for this text
+        return WindowError(
+            f"Ollama cut the prompt for {name} to its window of {counted:,} tokens. Shorten it. {_ENLARGE}",
+            sent.tokens * 3 // 4,
+        )
+    least = at_least(sent.instructions) + sum(at_least(message.text) for message in sent.messages)
+    # Ollama keeps the instructions and the last message as far as they fit, so a count below that is a made-up one.
+    kept = 10 + at_least(sent.instructions) + sum(at_least(message.text) for message in sent.messages[-1:])
+    if least < _SMALLEST_WINDOW or not min(kept, _SMALLEST_WINDOW) <= counted < least * 0.95:
+        return None
+    # It cuts one message to exactly its window, but drops earlier ones whole, which leaves the window to be guessed.
+    if counted >= _SMALLEST_WINDOW and counted.bit_count() == 1:
+        window = counted
+    else:
+        below_sent, above_read = 1 << least.bit_length() - 1, 1 << counted.bit_length()
+        window = max(counted, min(below_sent, max(above_read, OLLAMA_WINDOW)))
+    return WindowError(
+        f"Ollama cut the prompt for {name}: it read {counted:,} tokens of at least {least:,}. {_ENLARGE}",
+        window,
+    )
+
+
+@dataclass(frozen=True)
+class Quirks:
+    refused: frozenset[str] = frozenset()
+    reply_limit: int | None = None
+
+    def after(self, failure: RequestFailure, body: Json, *, may_drop_tools: bool) -> "Quirks":
+        """These quirks and the one that a failure shows, if any. Each can be added once, which bounds the tries."""
+        said = failure.message
+        if may_drop_tools and "tools" in body and _NO_TOOLS.search(said):
+            return self._without("tools")
+        # llama.cpp answers 500 to parameters that it cannot use.
+        if failure.status not in (400, 422) and not (failure.status == 500 and "unsupported param" in said.lower()):
+            return self
+        if self.reply_limit is None and (limit := _REPLY_LIMIT.search(said)):
+            return replace(self, reply_limit=int(next(filter(None, limit.groups()))))
+        if "thinking" in said and re.search("signature|cannot be modified", said):
+            return self._without(OLD_THINKING)
+        sent = {*body, *(f"output_config.{name}" for name in body.get("output_config", ()))}
+        for name, words in _OPTIONAL.items():
+            if name in sent and re.search(words, said, re.IGNORECASE):
+                one_schema = name.endswith("format") and re.search(r"(?i)invalid (json )?schema|format\.schema", said)
+                return self._without(SCHEMA if one_schema else name)
+        return self
+
+    def merged(self, other: "Quirks") -> "Quirks":
+        return Quirks((self.refused | other.refused) - {OLD_THINKING, SCHEMA}, other.reply_limit or self.reply_limit)
+
+    def notices(self, model: str, *, tools_optional: bool) -> list[str]:
+        instead = {
+            "tools": "it is asked without" if tools_optional else "it acts through a JSON schema",
+            "max_tokens": "it is sent max_completion_tokens",
+            "max_completion_tokens": "it is sent max_tokens",
+            **dict.fromkeys(("response_format", "output_config.format", SCHEMA), "it is asked for JSON in words"),
+        }
+        notices = [
+            f"{model} does not accept {name}, so {instead.get(name, 'it is asked without')}."
+            for name in sorted(self.refused)
+        ]
+        if self.reply_limit:
+            notices.append(
+                f"{model} writes at most {self.reply_limit:,} tokens in a reply, so it is asked for no more."
+            )
+        return notices
+
+    def _without(self, name: str) -> "Quirks":
+        return replace(self, refused=self.refused | {name})
 
 
 async def _post(sdk: ModuleType, address: Address, content: bytes, **options: Any) -> "httpx2.Response":
@@ -117,5 +330,33 @@ def _event(data: bytes) -> Json:
         event = None
     if not isinstance(event, dict):
         what = "a web page" if data.lstrip().startswith(b"<") else "something else" if data.strip() else "nothing"
-        raise Failure(f"it sent {what} in place of a model's reply; is the base URL right?")
+        raise RequestFailure(f"it sent {what} in place of a model's reply; is the base URL right?")
     return event
+
+
+def _failure_from_response(status: int, body: bytes, headers: Mapping[str, str]) -> RequestFailure:
+    text = body[:20_000].decode("utf-8", "replace")
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return RequestFailure(re.sub(r"(?s)<(style|script).*?</\1>|<[^<>]*>", " ", text), status, headers=headers)
+    error = (as_objects(value) or [as_object(value)])[0]  # Gemini wraps it in a list
+    return RequestFailure(_error_message(error), status, dump(error), headers)
+
+
+def _failure_from_event(event: Json) -> RequestFailure:
+    """An error that came under status 200, as in the middle of a stream."""
+    error = as_object(event.get("error")) or event
+    code = as_count(error.get("code"))
+    status = code if 400 <= code < 600 else _STATUS_OF_TYPE.get(as_text(error.get("type")))
+    return RequestFailure(_error_message(event), status, dump(event))
+
+
+def _error_message(body: Json) -> str:
+    error = body.get("error") or body
+    return as_text(error) or as_text(as_object(error).get("message")) or dump(error)
+
+
+def _first_number(pattern: re.Pattern[str], text: str) -> int:
+    found = pattern.search(text)
+    return int(next(filter(None, found.groups()))) if found else 0

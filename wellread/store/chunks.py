@@ -74,12 +74,6 @@ def of_documents(connection: sa.Connection, document_ids: Sequence[int], embedde
     return _load(connection, (ordered.where(chunks.c.document_id.in_(some)) for some in slices(document_ids)))
 
 
-def _load(connection: sa.Connection, queries: Iterable[sa.Executable]) -> list[StoredChunk]:
-    rows = [row for query in queries for row in connection.execute(query)]
-    owners = by_id(connection, {row.document_id for row in rows})
-    return [StoredChunk(id_, owners[owner], vector, Chunk(*rest)) for id_, owner, vector, *rest in rows]
-
-
 def known_vectors(connection: sa.Connection, digests: Sequence[str], embedder: str) -> dict[str, bytes]:
     """The vectors that any document already has for these texts."""
     found: dict[str, bytes] = {}
@@ -118,3 +112,9 @@ def vector_width(connection: sa.Connection, collection: Collection, embedder: st
     query = sa.select(sa.func.length(chunks.c.vector)).where(chunks.c.document_id.in_(members))
     size = connection.scalar(query.where(chunks.c.embedder == embedder).limit(1))
     return size // 4 if size else None
+
+
+def _load(connection: sa.Connection, queries: Iterable[sa.Executable]) -> list[StoredChunk]:
+    rows = [row for query in queries for row in connection.execute(query)]
+    owners = by_id(connection, {row.document_id for row in rows})
+    return [StoredChunk(id_, owners[owner], vector, Chunk(*rest)) for id_, owner, vector, *rest in rows]

@@ -36,25 +36,6 @@ as_json = partial(json.dumps, ensure_ascii=False)
 upgrading = threading.Lock()  # Alembic keeps its context in module globals
 
 
-def code_of(error: Exception) -> int:
-    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF  # the high bytes only add detail
-
-
-@contextmanager
-def explained(file: Path, if_damaged: str = "") -> Iterator[None]:
-    try:
-        yield
-    except (DBAPIError, sqlite3.Error) as error:
-        cause = error.orig if isinstance(error, DBAPIError) else error
-        remedy = _REMEDIES.get(code_of(error), if_damaged)
-        raise StoreError(f"{file} cannot be used: {cause}. {remedy}".strip()) from error
-    except OSError as error:
-        raise StoreError(
-            f"{file} cannot be written: {error.strerror or error}. "
-            "Check that the home is a folder that you may write to, on a disk with free space."
-        ) from error
-
-
 class Lock(ABC):
     @abstractmethod
     def attempted(self, seconds: float) -> AbstractContextManager[bool]:
@@ -73,41 +54,6 @@ class Lock(ABC):
 
     def discard(self) -> None:  # noqa: B027  only a file leaves something behind
         """Only for a lock that guards nothing any more: whoever holds the old one excludes no one."""
-
-
-class HomeLock(Lock):
-    """Among the processes of one home."""
-
-    def __init__(self, home: Path, name: str) -> None:
-        self._file = home / "locks" / f"{name}.lock"
-
-    def discard(self) -> None:
-        with explained(self._file), suppress(PermissionError):  # Windows keeps a file that another has open
-            self._file.unlink(missing_ok=True)
-
-    @contextmanager
-    def attempted(self, seconds: float) -> Iterator[bool]:
-        lock = FileLock(self._file, timeout=seconds)  # a new one each time, so that threads exclude each other too
-        with explained(self._file):
-            self._file.parent.mkdir(exist_ok=True)
-            try:
-                lock.acquire(poll_interval=0.01)
-            except Timeout:
-                lock.release()
-        try:
-            yield lock.is_locked
-        finally:
-            lock.release()
-
-
-class Busy(Exception):
-    """Someone else is writing, and the caller would not wait. Nothing was begun."""
-
-
-def slices(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
-    """Pieces small enough for one statement's parameters."""
-    for start in range(0, len(items), size):
-        yield items[start : start + size]
 
 
 class Database(ABC):
@@ -147,3 +93,57 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+class HomeLock(Lock):
+    """Among the processes of one home."""
+
+    def __init__(self, home: Path, name: str) -> None:
+        self._file = home / "locks" / f"{name}.lock"
+
+    def discard(self) -> None:
+        with explained(self._file), suppress(PermissionError):  # Windows keeps a file that another has open
+            self._file.unlink(missing_ok=True)
+
+    @contextmanager
+    def attempted(self, seconds: float) -> Iterator[bool]:
+        lock = FileLock(self._file, timeout=seconds)  # a new one each time, so that threads exclude each other too
+        with explained(self._file):
+            self._file.parent.mkdir(exist_ok=True)
+            try:
+                lock.acquire(poll_interval=0.01)
+            except Timeout:
+                lock.release()
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
+
+
+class Busy(Exception):
+    """Someone else is writing, and the caller would not wait. Nothing was begun."""
+
+
+def code_of(error: Exception) -> int:
+    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0) & 0xFF  # the high bytes only add detail
+
+
+@contextmanager
+def explained(file: Path, if_damaged: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (DBAPIError, sqlite3.Error) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        remedy = _REMEDIES.get(code_of(error), if_damaged)
+        raise StoreError(f"{file} cannot be used: {cause}. {remedy}".strip()) from error
+    except OSError as error:
+        raise StoreError(
+            f"{file} cannot be written: {error.strerror or error}. "
+            "Check that the home is a folder that you may write to, on a disk with free space."
+        ) from error
+
+
+def slices(items: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
+    """Pieces small enough for one statement's parameters."""
+    for start in range(0, len(items), size):
+        yield items[start : start + size]

@@ -88,12 +88,6 @@ def delete(connection: sa.Connection, collection: Collection, ids: Sequence[int]
     feed.announce(connection, collection, ids)
 
 
-def _note_paths(connection: sa.Connection, ids: Sequence[int]) -> None:
-    for some in slices(ids):
-        places = sa.select(documents.c.collection_id, documents.c.path, documents.c.id).where(documents.c.id.in_(some))
-        connection.execute(sa.insert(former_paths).from_select(list(former_paths.c), places))
-
-
 def former(connection: sa.Connection, collection: Collection) -> list[tuple[str, int]]:
     """Each path that a document has left, with that document's id."""
     query = sa.select(former_paths.c.path, former_paths.c.document_id).filter_by(collection_id=collection.id)
@@ -107,3 +101,9 @@ def save_blocks(connection: sa.Connection, document_id: int, content: list[dict[
 
 def blocks_of(connection: sa.Connection, document_id: int) -> list[dict[str, Any]]:
     return connection.scalar(sa.select(blocks.c.blocks).filter_by(document_id=document_id)) or []
+
+
+def _note_paths(connection: sa.Connection, ids: Sequence[int]) -> None:
+    for some in slices(ids):
+        places = sa.select(documents.c.collection_id, documents.c.path, documents.c.id).where(documents.c.id.in_(some))
+        connection.execute(sa.insert(former_paths).from_select(list(former_paths.c), places))

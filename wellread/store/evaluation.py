@@ -31,8 +31,8 @@ def cases_of(connection: sa.Connection, user: str | None) -> list[CaseRow]:
     return [CaseRow(*row) for row in connection.execute(query.order_by(eval_cases.c.created, eval_cases.c.name))]
 
 
-def drop(connection: sa.Connection, user: str | None, is_doomed: Callable[[CaseRow], bool]) -> list[str]:
-    names = [each.name for each in cases_of(connection, user) if is_doomed(each)]
+def drop(connection: sa.Connection, user: str | None, should_drop: Callable[[CaseRow], bool]) -> list[str]:
+    names = [each.name for each in cases_of(connection, user) if should_drop(each)]
     for some in slices(names):
         connection.execute(sa.delete(eval_cases).where(eval_cases.c.name.in_(some)))
     return names

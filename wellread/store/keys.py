@@ -15,15 +15,6 @@ SEPARATOR = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
 IDENTITY = "identity"  # the value that tells this record from its copies, which do not get it
 
 
-def sub_user(owner: str, name: str) -> str:
-    return f"{owner}{SEPARATOR}{name}"
-
-
-def owner_of(user: str) -> str:
-    """Whose budget and rules bind this user. Most users are their own."""
-    return user.partition(SEPARATOR)[0]
-
-
 @dataclass(frozen=True)
 class Key:
     name: str
@@ -45,9 +36,13 @@ class Member:
 _KEYS = sa.select(*(keys.c[column.name] for column in fields(Key))).order_by(keys.c.created)
 
 
-def _digest(secret: str) -> str:
-    """A key is random and long, so a slow hash would add nothing."""
-    return hashlib.sha256(secret.encode("utf-8", "replace")).hexdigest()
+def sub_user(owner: str, name: str) -> str:
+    return f"{owner}{SEPARATOR}{name}"
+
+
+def owner_of(user: str) -> str:
+    """Whose budget and rules bind this user. Most users are their own."""
+    return user.partition(SEPARATOR)[0]
 
 
 def create(
@@ -128,3 +123,8 @@ def set_value(connection: sa.Connection, name: str, text: str) -> None:
 def values_under(connection: sa.Connection, prefix: str) -> dict[str, str]:
     rows = connection.execute(sa.select(server_values).where(server_values.c.name.startswith(prefix)))
     return {row.name.removeprefix(prefix): row.value for row in rows}
+
+
+def _digest(secret: str) -> str:
+    """A key is random and long, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode("utf-8", "replace")).hexdigest()

@@ -14,6 +14,7 @@ from wellread.store.tables import evidence, memories, pieces, proposal_evidence,
 
 Form = Literal["message", "fact", "episode"]
 Interval = tuple[float, float]
+_INSERT = sa.insert(memories).returning(memories.c.id)
 
 
 @dataclass(frozen=True)
@@ -257,9 +258,6 @@ class MemoryRows:
     def resting_on(self, message_key: str) -> list[MemoryRow]:
         cited = sa.select(evidence.c.memory_id).filter_by(space_id=self.space.id, message=message_key)
         return self._where(memories.c.id.in_(cited))
-
-
-_INSERT = sa.insert(memories).returning(memories.c.id)
 
 
 def earliest_said(connection: sa.Connection, space: Space) -> float | None:

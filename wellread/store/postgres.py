@@ -31,7 +31,6 @@ try:
     from psycopg.conninfo import conninfo_to_dict
 except ModuleNotFoundError as error:
     raise missing_extra("postgres", "Using PostgreSQL") from error
-
 T = TypeVar("T")
 OLDEST_VERSION = 14  # the first that ends an idle session, which is how a paused process loses its locks
 OUTAGE_SECONDS = 30
@@ -55,7 +54,7 @@ _REMEDIES: dict[type, str] = {
 }
 log = logging.getLogger(__name__)
 SILENCE_SECONDS = 12
-PULSE_SECONDS = 1.0
+HEARTBEAT_SECONDS = 1.0
 POLL_SECONDS = 0.05
 MOST_CONNECTIONS = 12  # all are kept, since opening one costs the server as much as a whole run
 STALLED_WRITER_SECONDS = 15  # a process that is paused inside a transaction holds up other writers for this long
@@ -80,25 +79,125 @@ _ERASED_FROM = (
 _BEYOND_REACH = "PostgreSQL's write-ahead log, replicas and backups keep the erased words until they expire."
 
 
-def is_outage(error: Exception) -> bool:
-    cause = getattr(error, "orig", error)
-    if isinstance(cause, errors.IdleInTransactionSessionTimeout):
-        return True
-    if not isinstance(cause, psycopg.OperationalError):
-        return False
-    return cause.sqlstate.startswith(("08", "57P", "53300")) if cause.sqlstate else not _REFUSALS.search(str(cause))
+class Postgres(Database):
+    is_shared = True
 
-
-def patiently(attempt: Callable[[], T], seconds: float | None = None) -> T:
-    deadline, pause = time.monotonic() + (OUTAGE_SECONDS if seconds is None else seconds), 0.0
-    while True:
+    def __init__(self, url: str, home: Path, *, is_being_filled: bool = False) -> None:
+        self.home, self._connector = home, PostgresConnector(url)
+        self.place, self._locks = self._connector.place, LockSession(self._connector)
+        self._engine = sa.create_engine(
+            "postgresql+psycopg://",
+            connect_args=self._connector.arguments,
+            pool_size=MOST_CONNECTIONS,
+            max_overflow=0,
+            pool_timeout=BUSY_SECONDS,
+            pool_use_lifo=True,
+            json_serializer=as_json,
+            hide_parameters=True,
+        )
+        with explained(home):
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            return attempt()
-        except (psycopg.Error, sa.exc.DBAPIError) as error:
-            if not is_outage(error) or (pause and time.monotonic() > deadline):
+            with self._connector.explained():
+                with_retries(self._connector.examine, FIRST_PATIENCE)
+            self._upgrade(is_being_filled)
+        except BaseException:
+            self.close()
+            raise
+
+    def _upgrade(self, is_being_filled: bool) -> None:
+        with self.reading() as connection:
+            if not is_being_filled and sa.inspect(connection).has_table(schema.BEING_FILLED):
+                raise StoreError(f"A migration to {self.place} is unfinished. Run that `wellread migrate` again.")
+            if not schema.needs_upgrade(connection, self.place):
+                return
+        with upgrading, self.writing_at_length() as connection:
+            if schema.needs_upgrade(connection, self.place):  # another process may have had the lock first
+                schema.upgrade(connection)
+
+    def reading(self) -> Transaction:
+        return self._transaction("ISOLATION LEVEL REPEATABLE READ READ ONLY", STALLED_READER_SECONDS)
+
+    def writing(self, only: str | None = None) -> Transaction:
+        return self._writing(only, STALLED_WRITER_SECONDS)
+
+    def writing_at_length(self) -> Transaction:
+        """For a writer that does other work between its statements."""
+        return self._writing(None, STALLED_READER_SECONDS)
+
+    def _writing(self, only: str | None, stalled: int) -> Transaction:
+        everything = self._connector.key("write")
+        locks = f"pg_advisory_xact_lock({everything})"
+        if only is not None:
+            locks = f"pg_advisory_xact_lock_shared({everything}), pg_advisory_xact_lock({self._connector.key('only ' + only)})"
+        # At this level each statement sees all that was committed while it waited for the locks.
+        return self._transaction("ISOLATION LEVEL READ COMMITTED", stalled, f"SELECT {locks}")
+
+    @contextmanager
+    def _transaction(self, mode: str, stalled: int, first: str = "") -> Iterator[sa.Connection]:
+        """Its start is repeated through an outage. What is cut off later is rolled back, and raises."""
+
+        def begun() -> sa.Connection:
+            connection = self._engine.connect()
+            try:
+                connection.exec_driver_sql(
+                    f"BEGIN {mode}; SET LOCAL idle_in_transaction_session_timeout = '{stalled}s'; "
+                    f"SET LOCAL lock_timeout = '{BUSY_SECONDS}s'; {first}"
+                )
+            except BaseException:
+                connection.close()
                 raise
-        time.sleep(pause)  # none at first, since mostly only that connection was stale
-        pause = min(2 * pause + 0.05, 1)
+            return connection
+
+        with self._connector.explained(), with_retries(begun) as connection:
+            yield connection
+            connection.commit()
+
+    def lock(self, name: str) -> Lock:
+        return AdvisoryLock(self._locks, self._connector.key(f"lock {name}"))
+
+    def scrub(self) -> list[str]:
+        with self.reading() as connection:
+            sizes = {row[0]: row[1] for row in connection.execute(_SIZES, {"names": list(_ERASED_FROM)})}
+        small = [name for name in _ERASED_FROM if sizes.get(name, LARGEST_REWRITTEN) < LARGEST_REWRITTEN]
+        rewritten = [name for name in small if self._rewrite(name)] if self._outwait_older_snapshots() else []
+        notices = [_BEYOND_REACH, *self.left_behind()]
+        if left := [name for name in _ERASED_FROM if name not in rewritten]:
+            remedy = f"Their owner can run: VACUUM (FULL, ANALYZE) {', '.join(left)}"
+            notices += [f"Deleted bytes may remain in tables that are large, or were in use. {remedy}"]
+        return notices
+
+    def left_behind(self) -> list[str]:
+        file = self.home / RECORD_FILE
+        if not file.exists():
+            return []
+        return [f"{file} is not in use, and no erasure reaches it. Delete it once you no longer need it."]
+
+    def _outwait_older_snapshots(self) -> bool:
+        """A rewrite keeps the rows that such a snapshot could still see."""
+        deadline = time.monotonic() + SNAPSHOT_PATIENCE
+        with self._connector.explained(), self._engine.connect() as connection:
+            now = connection.exec_driver_sql("SELECT pg_current_xact_id()::text").scalar_one()
+            while connection.scalar(_HAS_OLDER_SNAPSHOTS, {"now": now}):
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.02)
+        return True
+
+    def _rewrite(self, table: str) -> bool:
+        with self._connector.explained(), self._engine.connect() as connection:
+            connection.exec_driver_sql(f"SET lock_timeout = '{REWRITE_PATIENCE}s'")
+            try:
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table}")
+            except sa.exc.OperationalError as error:
+                if not isinstance(error.orig, psycopg.errors.LockNotAvailable):
+                    raise
+                return False
+        return True
+
+    def close(self) -> None:
+        self._locks.close()
+        self._engine.dispose()
 
 
 class PostgresConnector:
@@ -150,62 +249,83 @@ class PostgresConnector:
             raise StoreError(f"Every connection to {self.place} stayed busy. Add a process, or try later.") from error
 
 
+def is_outage(error: Exception) -> bool:
+    cause = getattr(error, "orig", error)
+    if isinstance(cause, errors.IdleInTransactionSessionTimeout):
+        return True
+    if not isinstance(cause, psycopg.OperationalError):
+        return False
+    return cause.sqlstate.startswith(("08", "57P", "53300")) if cause.sqlstate else not _REFUSALS.search(str(cause))
+
+
+def with_retries(attempt: Callable[[], T], seconds: float | None = None) -> T:
+    deadline, pause = time.monotonic() + (OUTAGE_SECONDS if seconds is None else seconds), 0.0
+    while True:
+        try:
+            return attempt()
+        except (psycopg.Error, sa.exc.DBAPIError) as error:
+            if not is_outage(error) or (pause and time.monotonic() > deadline):
+                raise
+        time.sleep(pause)  # none at first, since mostly only that connection was stale
+        pause = min(2 * pause + 0.05, 1)
+
+
 class LockSession:
-    def __init__(self, link: PostgresConnector) -> None:
-        self._link, self._using = link, threading.Lock()
+    def __init__(self, connector: PostgresConnector) -> None:
+        self._connector, self._using = connector, threading.Lock()
         self._connection: psycopg.Connection[Any] | None = None
         self._held: set[int] = set()  # a session may take its own lock again, so this keeps threads apart
-        self._pulse: threading.Thread | None = None
+        self._heartbeat: threading.Thread | None = None
 
     def take(self, key: int, patience: float | None) -> bool:
         def attempt() -> bool:
             with self._using:
-                if key in self._held or not self._ask("pg_try_advisory_lock", key):
+                if key in self._held or not self._call("pg_try_advisory_lock", key):
                     return False
                 self._held.add(key)
-                if not self._pulse:
-                    self._pulse = threading.Thread(target=self._keep_alive, name="wellread-locks", daemon=True)
-                    self._pulse.start()
+                if not self._heartbeat:
+                    self._heartbeat = threading.Thread(target=self._keep_alive, name="wellread-locks", daemon=True)
+                    self._heartbeat.start()
                 return True
 
-        with self._link.explained():
-            return patiently(attempt, patience)
+        with self._connector.explained():
+            return with_retries(attempt, patience)
 
     def release(self, key: int) -> None:
         with self._using:
             self._held.discard(key)
             try:
                 if self._connection:
-                    self._ask("pg_advisory_unlock", key)
+                    self._call("pg_advisory_unlock", key)
             except psycopg.Error as error:
                 log.debug("The lock went with its session: %s", error)
 
-    def _ask(self, function: str, key: int) -> bool:
+    def _call(self, function: str, key: int) -> bool:
         try:
             if not self._connection:
-                self._connection = self._link.connect()
+                self._connection = self._connector.connect()
                 self._connection.execute(f"SET idle_session_timeout = '{SILENCE_SECONDS}s'")
                 for each in self._held:  # one that another has taken meanwhile is lost; a run's lease shuts us out
                     self._connection.execute("SELECT pg_try_advisory_lock(%s)", [each])
             return bool(next(self._connection.execute(f"SELECT {function}(%s)", [key]))[0])
         except BaseException:
-            self._hang_up()
+            self._disconnect()
             raise
 
     def _keep_alive(self) -> None:
         while True:
-            time.sleep(PULSE_SECONDS)
+            time.sleep(HEARTBEAT_SECONDS)
             with self._using:
                 try:
                     if not self._held:
-                        self._pulse = None
-                        self._hang_up()
+                        self._heartbeat = None
+                        self._disconnect()
                         return
-                    self._ask("abs", 0)
+                    self._call("abs", 0)
                 except psycopg.Error as error:
                     log.debug("The locks are taken again once PostgreSQL answers: %s", error)
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             connection.close()
@@ -213,7 +333,7 @@ class LockSession:
     def close(self) -> None:
         with self._using:
             self._held.clear()
-            self._hang_up()
+            self._disconnect()
 
 
 class AdvisoryLock(Lock):
@@ -232,126 +352,3 @@ class AdvisoryLock(Lock):
         finally:
             if acquired:
                 self._session.release(self._key)
-
-
-class Postgres(Database):
-    is_shared = True
-
-    def __init__(self, url: str, home: Path, *, is_being_filled: bool = False) -> None:
-        self.home, self._link = home, PostgresConnector(url)
-        self.place, self._locks = self._link.place, LockSession(self._link)
-        self._engine = sa.create_engine(
-            "postgresql+psycopg://",
-            connect_args=self._link.arguments,
-            pool_size=MOST_CONNECTIONS,
-            max_overflow=0,
-            pool_timeout=BUSY_SECONDS,
-            pool_use_lifo=True,
-            json_serializer=as_json,
-            hide_parameters=True,
-        )
-        with explained(home):
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            with self._link.explained():
-                patiently(self._link.examine, FIRST_PATIENCE)
-            self._upgrade(is_being_filled)
-        except BaseException:
-            self.close()
-            raise
-
-    def _upgrade(self, is_being_filled: bool) -> None:
-        with self.reading() as connection:
-            if not is_being_filled and sa.inspect(connection).has_table(schema.BEING_FILLED):
-                raise StoreError(f"A migration to {self.place} is unfinished. Run that `wellread migrate` again.")
-            if not schema.needs_upgrade(connection, self.place):
-                return
-        with upgrading, self.writing_at_length() as connection:
-            if schema.needs_upgrade(connection, self.place):  # another process may have had the lock first
-                schema.upgrade(connection)
-
-    def reading(self) -> Transaction:
-        return self._transaction("ISOLATION LEVEL REPEATABLE READ READ ONLY", STALLED_READER_SECONDS)
-
-    def writing(self, only: str | None = None) -> Transaction:
-        return self._writing(only, STALLED_WRITER_SECONDS)
-
-    def writing_at_length(self) -> Transaction:
-        """For a writer that does other work between its statements."""
-        return self._writing(None, STALLED_READER_SECONDS)
-
-    def _writing(self, only: str | None, stalled: int) -> Transaction:
-        everything = self._link.key("write")
-        locks = f"pg_advisory_xact_lock({everything})"
-        if only is not None:
-            locks = (
-                f"pg_advisory_xact_lock_shared({everything}), pg_advisory_xact_lock({self._link.key('only ' + only)})"
-            )
-        # At this level each statement sees all that was committed while it waited for the locks.
-        return self._transaction("ISOLATION LEVEL READ COMMITTED", stalled, f"SELECT {locks}")
-
-    @contextmanager
-    def _transaction(self, mode: str, stalled: int, first: str = "") -> Iterator[sa.Connection]:
-        """Its start is repeated through an outage. What is cut off later is rolled back, and raises."""
-
-        def begun() -> sa.Connection:
-            connection = self._engine.connect()
-            try:
-                connection.exec_driver_sql(
-                    f"BEGIN {mode}; SET LOCAL idle_in_transaction_session_timeout = '{stalled}s'; "
-                    f"SET LOCAL lock_timeout = '{BUSY_SECONDS}s'; {first}"
-                )
-            except BaseException:
-                connection.close()
-                raise
-            return connection
-
-        with self._link.explained(), patiently(begun) as connection:
-            yield connection
-            connection.commit()
-
-    def lock(self, name: str) -> Lock:
-        return AdvisoryLock(self._locks, self._link.key(f"lock {name}"))
-
-    def scrub(self) -> list[str]:
-        with self.reading() as connection:
-            sizes = {row[0]: row[1] for row in connection.execute(_SIZES, {"names": list(_ERASED_FROM)})}
-        small = [name for name in _ERASED_FROM if sizes.get(name, LARGEST_REWRITTEN) < LARGEST_REWRITTEN]
-        rewritten = [name for name in small if self._rewrite(name)] if self._outwait_older_snapshots() else []
-        notices = [_BEYOND_REACH, *self.left_behind()]
-        if left := [name for name in _ERASED_FROM if name not in rewritten]:
-            remedy = f"Their owner can run: VACUUM (FULL, ANALYZE) {', '.join(left)}"
-            notices += [f"Deleted bytes may remain in tables that are large, or were in use. {remedy}"]
-        return notices
-
-    def left_behind(self) -> list[str]:
-        file = self.home / RECORD_FILE
-        return [
-            f"{file} is not in use, and no erasure reaches it. Delete it once you no longer need it."
-        ] * file.exists()
-
-    def _outwait_older_snapshots(self) -> bool:
-        """A rewrite keeps the rows that such a snapshot could still see."""
-        deadline = time.monotonic() + SNAPSHOT_PATIENCE
-        with self._link.explained(), self._engine.connect() as connection:
-            now = connection.exec_driver_sql("SELECT pg_current_xact_id()::text").scalar_one()
-            while connection.scalar(_HAS_OLDER_SNAPSHOTS, {"now": now}):
-                if time.monotonic() > deadline:
-                    return False
-                time.sleep(0.02)
-        return True
-
-    def _rewrite(self, table: str) -> bool:
-        with self._link.explained(), self._engine.connect() as connection:
-            connection.exec_driver_sql(f"SET lock_timeout = '{REWRITE_PATIENCE}s'")
-            try:
-                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {table}")
-            except sa.exc.OperationalError as error:
-                if not isinstance(error.orig, psycopg.errors.LockNotAvailable):
-                    raise
-                return False
-        return True
-
-    def close(self) -> None:
-        self._locks.close()
-        self._engine.dispose()

@@ -10,19 +10,27 @@ from dataclasses import dataclass, fields, replace
 
 import sqlalchemy as sa
 
-from wellread.store import spaces as space_queries
 from wellread.store.database import slices
 from wellread.store.memories import Evidence, new_name
-from wellread.store.spaces import Space
+from wellread.store.spaces import Space, holding
 from wellread.store.tables import approvals, decisions, proposal_evidence, proposals, spaces
-from wellread.store.tables import proposals as proposals_table
 
 ERASURE = "erasure"  # the kind of a proposal to erase the one that its `previous` names
+_COVERS = sa.and_(
+    approvals.c.proposal_id == proposals.c.id,
+    approvals.c.text == proposals.c.text,
+    approvals.c.scope == proposals.c.scope,
+)
+_IS_ON_RECORD = sa.and_(
+    decisions.c.id == approvals.c.decision_id,
+    decisions.c.proposal == proposals.c.name,
+    decisions.c.action == "approved",
+)
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """The table explains the fields."""
+    """The fields are explained at the table, in tables.py."""
 
     kind: str
     text: str
@@ -58,16 +66,6 @@ class DecisionRow:
 
 
 _OWN = [column.name for column in fields(Proposal) if column.name in proposals.c]
-_COVERS = sa.and_(
-    approvals.c.proposal_id == proposals.c.id,
-    approvals.c.text == proposals.c.text,
-    approvals.c.scope == proposals.c.scope,
-)
-_IS_ON_RECORD = sa.and_(
-    decisions.c.id == approvals.c.decision_id,
-    decisions.c.proposal == proposals.c.name,
-    decisions.c.action == "approved",
-)
 _SELECT = (
     sa.select(*(proposals.c[name] for name in _OWN), spaces.c.user, decisions.c.at)
     .select_from(proposals.join(spaces).outerjoin(approvals, _COVERS).outerjoin(decisions, _IS_ON_RECORD))
@@ -76,10 +74,6 @@ _SELECT = (
 _ACTIVE = _SELECT.where(
     proposals.c.closed.is_(None), decisions.c.id.is_not(None), proposals.c.scope.in_(sa.bindparam("scopes"))
 )
-
-
-def _where(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Proposal]:
-    return [Proposal(*row) for row in connection.execute(_SELECT.where(*conditions))]
 
 
 def named(connection: sa.Connection, name: str) -> Proposal | None:
@@ -105,9 +99,10 @@ def for_reviewers(connection: sa.Connection, *, waiting: bool) -> list[Proposal]
 
 
 def add(connection: sa.Connection, space: Space, proposal: Proposal) -> Proposal:
-    is_free = proposal.name and not space_queries.holding(connection, proposal.name)
-    proposal = replace(proposal, name=proposal.name if is_free else new_name("p"), user=space.user, approved_at=None)
-    values = {name: getattr(proposal, name) for name in _OWN if name != "id"} | {"space_id": space.id}
+    name_is_free = proposal.name and not holding(connection, proposal.name)
+    name = proposal.name if name_is_free else new_name("p")
+    proposal = replace(proposal, name=name, user=space.user, approved_at=None)
+    values = {column: getattr(proposal, column) for column in _OWN if column != "id"} | {"space_id": space.id}
     return replace(proposal, id=connection.execute(sa.insert(proposals).returning(proposals.c.id), values).scalar_one())
 
 
@@ -187,5 +182,9 @@ def ask_to_erase(connection: sa.Connection, space: Space, proposal: Proposal) ->
 def close_request(connection: sa.Connection, request: Proposal) -> None:
     """Once what it names is gone. It stays, without the words, so that a late decision is told what happened."""
     values = {"text": f"Erase {request.previous}", "vector": bytes(len(request.vector)), "closed": "erased"}
-    connection.execute(sa.update(proposals_table).filter_by(id=request.id).values(**values, closed_at=time.time()))
+    connection.execute(sa.update(proposals).filter_by(id=request.id).values(**values, closed_at=time.time()))
     connection.execute(sa.update(decisions).filter_by(proposal=request.name).values(note=""))
+
+
+def _where(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Proposal]:
+    return [Proposal(*row) for row in connection.execute(_SELECT.where(*conditions))]

@@ -12,6 +12,14 @@ from wellread.store.database import slices
 from wellread.store.tables import cached_replies, collections, file_uses, run_events, runs
 
 EVENT_VERSION = 1
+_HEADS = sa.select(runs.c.id, runs.c.status, runs.c.last_seq)
+_HEADS_IN = _HEADS.where(runs.c.id.in_(sa.bindparam("ids", expanding=True)))
+_HEADS_ANY = _HEADS.where(runs.c.id == sa.any_(sa.bindparam("ids", type_=sa.ARRAY(sa.BigInteger))))  # stays prepared
+_CREATE = sa.insert(runs).returning(runs.c.id)
+_TAKE_LEASE = sa.update(runs).filter_by(id=sa.bindparam("run")).values(lease=runs.c.lease + 1).returning(runs.c.lease)
+_UPDATE = sa.update(runs).where(runs.c.id == sa.bindparam("run"))
+_ADVANCE = _UPDATE.where(runs.c.lease == sa.bindparam("holder"), runs.c.last_seq == sa.bindparam("seen"))
+_INSERT = sa.insert(run_events)
 
 
 @dataclass(frozen=True)
@@ -41,26 +49,10 @@ class RunRow:
     parent_id: int | None = None
 
 
-class Head(NamedTuple):
-    """How far a run has come."""
-
-    id: int
-    status: str
-    last_seq: int
-
-
 # Built once, because they run at every step.
 _ROWS = sa.select(*(runs.c[column.name] for column in fields(RunRow)))
 _BY_ID = _ROWS.where(runs.c.id == sa.bindparam("run"))
 _BY_NAME = _ROWS.where(runs.c.name == sa.bindparam("name"))
-_HEADS = sa.select(runs.c.id, runs.c.status, runs.c.last_seq)
-_HEADS_IN = _HEADS.where(runs.c.id.in_(sa.bindparam("ids", expanding=True)))
-_HEADS_ANY = _HEADS.where(runs.c.id == sa.any_(sa.bindparam("ids", type_=sa.ARRAY(sa.BigInteger))))  # stays prepared
-_CREATE = sa.insert(runs).returning(runs.c.id)
-_TAKE_LEASE = sa.update(runs).filter_by(id=sa.bindparam("run")).values(lease=runs.c.lease + 1).returning(runs.c.lease)
-_UPDATE = sa.update(runs).where(runs.c.id == sa.bindparam("run"))
-_ADVANCE = _UPDATE.where(runs.c.lease == sa.bindparam("holder"), runs.c.last_seq == sa.bindparam("seen"))
-_INSERT = sa.insert(run_events)
 _EVENTS = (
     sa.select(*(run_events.c[column.name] for column in fields(Event)))
     .where(run_events.c.run_id == sa.bindparam("run"))
@@ -69,9 +61,12 @@ _EVENTS = (
 )
 
 
-def _one(result: sa.Result[*tuple[Any, ...]]) -> RunRow | None:
-    row = result.first()
-    return RunRow(*row) if row else None
+class Head(NamedTuple):
+    """How far a run has come."""
+
+    id: int
+    status: str
+    last_seq: int
 
 
 def find(connection: sa.Connection, name: str) -> RunRow | None:
@@ -202,3 +197,8 @@ def cached_reply(connection: sa.Connection, digest: str) -> dict[str, Any] | Non
 def cache_reply(connection: sa.Connection, digest: str, run_id: int, reply: dict[str, Any]) -> None:
     connection.execute(sa.delete(cached_replies).filter_by(digest=digest))
     connection.execute(sa.insert(cached_replies).values(digest=digest, run_id=run_id, reply=reply))
+
+
+def _one(result: sa.Result[*tuple[Any, ...]]) -> RunRow | None:
+    row = result.first()
+    return RunRow(*row) if row else None

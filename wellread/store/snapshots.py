@@ -51,13 +51,6 @@ class TableChecksum:
     digest: int = 0
 
 
-def _rows(connection: sa.Connection, table: sa.Table, *, in_order: bool) -> Iterator[sa.Row[Any]]:
-    query = sa.select(table).where(server_values.c.name != IDENTITY) if table is server_values else sa.select(table)
-    query = query.order_by(*(table.primary_key.columns or table.columns)) if in_order else query
-    with connection.execute(query.execution_options(yield_per=50)) as result:
-        yield from result
-
-
 def checksum(connection: sa.Connection, table: sa.Table, first: int | None = None) -> TableChecksum:
     count = total = 0
     for row in islice(_rows(connection, table, in_order=first is not None), first):
@@ -185,3 +178,10 @@ def put_in_place(
         target.execute(sa.update(collections).where(collections.c.name.in_(marked)).values(local_only=True))
         target.execute(sa.update(collections).where(collections.c.key.in_(distrusted)).values(trusted=False))
     return notices
+
+
+def _rows(connection: sa.Connection, table: sa.Table, *, in_order: bool) -> Iterator[sa.Row[Any]]:
+    query = sa.select(table).where(server_values.c.name != IDENTITY) if table is server_values else sa.select(table)
+    query = query.order_by(*(table.primary_key.columns or table.columns)) if in_order else query
+    with connection.execute(query.execution_options(yield_per=50)) as result:
+        yield from result

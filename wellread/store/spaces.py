@@ -27,11 +27,6 @@ class Space:
     unscrubbed: int
 
 
-def _one(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> Space | None:
-    row = connection.execute(sa.select(spaces).where(condition)).first()
-    return Space(*row) if row else None
-
-
 def find(connection: sa.Connection, user: str) -> Space | None:
     return _one(connection, spaces.c.user == user)
 
@@ -78,3 +73,8 @@ def update(connection: sa.Connection, space: Space, **values: object) -> None:
 def count_unscrubbed(connection: sa.Connection, space: Space, change: int) -> None:
     count = spaces.c.unscrubbed + change
     update(connection, space, unscrubbed=sa.case((count < 0, 0), else_=count))
+
+
+def _one(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> Space | None:
+    row = connection.execute(sa.select(spaces).where(condition)).first()
+    return Space(*row) if row else None

@@ -27,39 +27,19 @@ WORTH_REWRITING = 0.05  # the share of unused pages; fewer are left for later wr
 _IF_DAMAGED = "If it is damaged, restore it from a backup, or move it away and ingest again."
 
 
-def connect_sqlite(file: Path, patience: float = BUSY_SECONDS) -> sqlite3.Connection:
-    """A connection whose owner begins each transaction by hand."""
-    connection = sqlite3.connect(file, timeout=patience, isolation_level=None, check_same_thread=False)
-    try:
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA secure_delete = ON")
-        connection.execute("PRAGMA journal_size_limit = 33554432")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-def rewrite(connection: sqlite3.Connection, file: Path) -> None:
-    """Leave no deleted byte in the file or its log. `secure_delete` alone misses the copies that page splits leave."""
-    connection.execute("VACUUM")
-    if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-        raise StoreError(f"Another process keeps reading {file}, so its log cannot be emptied. Close that process.")
-
-
 class Sqlite(Database):
     def __init__(self, home: Path) -> None:
         self.home, self.file = home, home / RECORD_FILE
         self.place = str(self.file)
-        self._engine, self._impatient = (
+        self._engine, self._no_wait_engine = (
             sa.create_engine(
                 "sqlite://",
-                creator=partial(connect_sqlite, self.file, patience),
+                creator=partial(connect_sqlite, self.file, timeout),
                 poolclass=sa.QueuePool,
                 max_overflow=-1,
                 json_serializer=as_json,
             )
-            for patience in (BUSY_SECONDS, 0)
+            for timeout in (BUSY_SECONDS, 0)
         )
         with explained(home):
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -100,7 +80,7 @@ class Sqlite(Database):
             raise Busy
         with explained(self.file, _IF_DAMAGED), ExitStack() as stack:
             try:
-                connection = stack.enter_context(self._impatient.connect())
+                connection = stack.enter_context(self._no_wait_engine.connect())
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             except sa.exc.OperationalError as error:
                 if code_of(error) == sqlite3.SQLITE_BUSY:
@@ -130,4 +110,24 @@ class Sqlite(Database):
 
     def close(self) -> None:
         self._engine.dispose()
-        self._impatient.dispose()
+        self._no_wait_engine.dispose()
+
+
+def connect_sqlite(file: Path, timeout: float = BUSY_SECONDS) -> sqlite3.Connection:
+    """A connection whose owner begins each transaction by hand."""
+    connection = sqlite3.connect(file, timeout=timeout, isolation_level=None, check_same_thread=False)
+    try:
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute("PRAGMA journal_size_limit = 33554432")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def rewrite(connection: sqlite3.Connection, file: Path) -> None:
+    """Leave no deleted byte in the file or its log. `secure_delete` alone misses the copies that page splits leave."""
+    connection.execute("VACUUM")
+    if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise StoreError(f"Another process keeps reading {file}, so its log cannot be emptied. Close that process.")

@@ -372,7 +372,7 @@ memory_changes = sa.Table(
 )
 
 # The durable queue: messages that a model has yet to read, and those whose run has yet to leave its episode.
-chores = sa.Table(
+memory_jobs = sa.Table(
     "chores",
     metadata,
     sa.Column("id", Id, primary_key=True),

@@ -1,0 +1,341 @@
+"""The two wire formats, OpenAI's Chat Completions and Anthropic's Messages: request bodies, and reading replies."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from wellread.llm.address import Address
+from wellread.llm.loose_json import as_count, as_object, as_objects, as_text, dump, end_of_value
+from wellread.llm.messages import Finish, Json, Message, Request, Usage
+from wellread.llm.transport import OLD_THINKING
+
+_FINISHES: dict[str, Finish | None] = {"length": "length", "content_filter": "refused", "error": None, "abort": None}
+_THINKING = ("thinking", "redacted_thinking")
+_CANNOT_THINK = re.compile(r"claude-(?:2|3-(?!7))")
+_THINKS_ON_A_BUDGET = re.compile(r"claude-(?:3-7|[a-z]+-4(?![-.][6-9](?!\d)))")  # 4.6 and later take an effort
+_BUDGETS = {"low": 1024, "medium": 4096, "high": 12_288}
+_ANTHROPIC_FINISHES: dict[str, Finish] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refused",
+}
+_KINDS = {"type", "anyOf", "oneOf", "allOf", "$ref", "enum", "const"}
+
+
+@dataclass
+class PartialCall:
+    name: str = ""
+    arguments: str = ""
+
+
+@dataclass
+class ReplyBuilder(ABC):
+    text: str = ""
+    reasoning: str = ""
+    calls: list[PartialCall] = field(default_factory=list)
+    finish: Finish | None = None
+    usage: Usage = field(default_factory=Usage)
+    cache_writes: int = 0
+    native: Json | None = None
+    from_ollama: bool = False
+
+    @abstractmethod
+    def read(self, event: Json) -> None:
+        """Takes in one event of a stream, or a whole reply."""
+
+
+def chat_completions_body(request: Request, address: Address, refused: frozenset[str], *, must_call: bool) -> Json:
+    system = [{"role": "system", "content": request.instructions}] if request.instructions else []
+    tools = [
+        {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
+        for t in request.tools
+    ]
+    # OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
+    new_name = address.official and address.provider == "openai" and "max_completion_tokens" not in refused
+    optional = {
+        "tool_choice": "required" if must_call else None,
+        "response_format": _response_format(request.schema) if request.schema else None,
+        "reasoning_effort": request.effort,
+        "temperature": request.temperature,
+        "stream": True if request.on_text else None,
+        "stream_options": {"include_usage": True} if request.on_text else None,
+    }
+    return {
+        "model": address.model,
+        **({"tools": tools} if tools else {}),
+        "messages": system + [_chat_message(message, address.name) for message in _alternating(request.messages)],
+        "max_completion_tokens" if new_name or "max_tokens" in refused else "max_tokens": request.max_tokens,
+        **{name: value for name, value in optional.items() if value is not None and name not in refused},
+    }
+
+
+@dataclass
+class ChatReplyBuilder(ReplyBuilder):
+    _latest: dict[int, int] = field(default_factory=dict)  # the server's index of a call, to its place in `calls`
+    _ids: list[str] = field(default_factory=list)
+    _extras: list[Json] = field(default_factory=list)
+    _reasoning_content: str = ""
+    _refused: bool = False
+
+    def read(self, event: Json) -> None:
+        self.from_ollama |= event.get("system_fingerprint") == "fp_ollama"
+        if usage := as_object(event.get("usage")):
+            self._count(usage)
+        for choice in as_objects(event.get("choices"))[:1]:
+            whole = not choice.get("delta") and isinstance(choice.get("message"), dict)
+            self._add(as_object(choice.get("message" if whole else "delta")), whole)
+            if (reason := as_text(choice.get("finish_reason"))) or whole:
+                self.finish = _FINISHES.get(reason, "refused" if self._refused else "complete")
+
+    def _add(self, part: Json, whole: bool) -> None:
+        self.text += as_text(part.get("content"))
+        for piece in as_objects(part.get("content")):
+            if piece.get("type") in (None, "text", "output_text"):
+                self.text += as_text(piece.get("text"))
+        if refusal := as_text(part.get("refusal")):
+            self.text += refusal
+            self._refused = True
+        self.reasoning += as_text(part.get("reasoning_content")) or as_text(part.get("reasoning"))
+        self._reasoning_content += as_text(part.get("reasoning_content"))
+        for fragment in as_objects(part.get("tool_calls")):
+            self._add_to_call(fragment, whole)
+        # DeepSeek wants the reasoning behind a call back, and Gemini its signature.
+        if self.calls and (self._reasoning_content or any(self._extras)):
+            message = {"reasoning_content": self._reasoning_content} if self._reasoning_content else {}
+            self.native = {"message": message, "calls": self._extras}
+
+    def _add_to_call(self, fragment: Json, whole: bool) -> None:
+        function, identity = as_object(fragment.get("function")), as_text(fragment.get("id"))
+        name, arguments = as_text(function.get("name")), function.get("arguments")
+        arguments = "" if arguments is None else arguments if isinstance(arguments, str) else dump(arguments)
+        index = as_count(fragment.get("index"))
+        if fragment.get("index") is None and identity:
+            if self._ids.count(identity) == 1:
+                self._latest[index] = self._ids.index(identity)
+            elif name:
+                self._latest.pop(index, None)
+        place = self._latest.get(index)
+        if whole or place is None or self._begins_another(place, identity, name, arguments):
+            self._latest[index] = len(self.calls)
+            self.calls.append(PartialCall(name or ("" if whole or place is None else self.calls[place].name)))
+            self._ids.append(identity)
+            self._extras.append({})
+        call = self.calls[self._latest[index]]
+        call.name = call.name or name
+        call.arguments += arguments
+        if "extra_content" in fragment:
+            self._extras[self._latest[index]]["extra_content"] = fragment["extra_content"]
+
+    def _begins_another(self, place: int, identity: str, name: str, arguments: str) -> bool:
+        """Some servers give every call the same index or id; others repeat the name, or change the id, midway."""
+        call = self.calls[place]
+        if name and call.name and name != call.name:
+            return True
+        introduced = bool(name and call.name and identity) and identity != self._ids[place]
+        if not call.arguments:
+            return introduced and not arguments
+        return (introduced or arguments.startswith("{")) and end_of_value(call.arguments, 0) is not None
+
+    def _count(self, usage: Json) -> None:
+        prompt, details = as_count(usage.get("prompt_tokens")), as_object(usage.get("prompt_tokens_details"))
+        cached = min(prompt, as_count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")))
+        self.cache_writes = min(prompt - cached, as_count(details.get("cache_write_tokens")))
+        written = as_count(usage.get("completion_tokens"))
+        self.usage = Usage(input_tokens=prompt, cached_tokens=cached, output_tokens=written)
+
+
+def _alternating(messages: Sequence[Message]) -> list[Message]:
+    """Many chat templates refuse two user messages in a row, as after a summary."""
+    joined: list[Message] = []
+    for message in messages:
+        follows_one = joined and message.role == joined[-1].role == "user"
+        joined.append(Message("user", f"{joined.pop().text}\n\n{message.text}") if follows_one else message)
+    return joined
+
+
+def _response_format(schema: Json) -> Json:
+    return {"type": "json_schema", "json_schema": {"name": "reply", "strict": is_strict(schema), "schema": schema}}
+
+
+def _chat_message(message: Message, model: str) -> Json:
+    if message.role == "tool":
+        return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
+    if not message.calls:
+        return {"role": message.role, "content": message.text}
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": dump(call.arguments)}}
+        for call in message.calls
+    ]
+    native = message.native if message.native and message.native.get("model") == model else {}
+    for call, extra in zip(calls, native.get("calls", ()), strict=False):
+        call.update(extra)
+    return {"role": "assistant", "content": message.text, "tool_calls": calls, **native.get("message", {})}
+
+
+def anthropic_body(request: Request, address: Address, refused: frozenset[str], *, must_call: bool) -> Json:
+    turns = _anthropic_turns(request, None if OLD_THINKING in refused else address.name)
+    tools = [
+        {"name": tool.name, "description": tool.description, "input_schema": {"type": "object", **tool.parameters}}
+        for tool in request.tools
+    ]
+    system = _text_blocks(request.instructions)
+    # The mark on the turn before the last finds the previous call's entry, however many blocks came since.
+    for blocks in (tools, system, *(turn["content"] for turn in turns[-3::2] if turn["role"] == "user")):
+        if blocks:
+            blocks[-1]["cache_control"] = {"type": "ephemeral"}
+    thinking, effort = _thinking(request, address.model, turns)
+    thinks = thinking is not None and thinking["type"] != "disabled" and "thinking" not in refused
+    output: Json = {"effort": effort} if effort and "output_config.effort" not in refused else {}
+    if request.schema:
+        from anthropic import transform_schema
+
+        output["format"] = {"type": "json_schema", "schema": transform_schema(request.schema)}
+    optional = {
+        "thinking": thinking,
+        "output_config": output or None,
+        # Thinking goes with neither of these two.
+        "tool_choice": {"type": "any"} if must_call and not thinks else None,
+        "temperature": None if thinks or request.temperature is None else min(request.temperature, 1),
+        "stream": True if request.on_text else None,
+    }
+    return {
+        "model": address.model,
+        **{name: blocks for name, blocks in (("tools", tools), ("system", system)) if blocks},
+        "messages": turns,
+        "max_tokens": request.max_tokens,
+        **{name: value for name, value in optional.items() if value is not None and name not in refused},
+    }
+
+
+@dataclass
+class AnthropicReplyBuilder(ReplyBuilder):
+    _blocks: list[Json] = field(default_factory=list)
+    _counts: Json = field(default_factory=dict)
+
+    def read(self, event: Json) -> None:
+        kind, delta = event.get("type"), as_object(event.get("delta"))
+        if kind == "content_block_start":
+            self._start(as_object(event.get("content_block")), streamed=True)
+        elif kind == "content_block_delta":
+            self._add(delta)
+        elif kind == "message_start":
+            self._count(as_object(event.get("message")))
+        elif kind == "message_delta":
+            self._count(event)
+            if reason := as_text(delta.get("stop_reason")):
+                self.finish = _ANTHROPIC_FINISHES.get(reason, "complete")
+        elif isinstance(event.get("content"), list):
+            for block in as_objects(event["content"]):
+                self._start(block, streamed=False)
+            self._count(event)
+            self.finish = _ANTHROPIC_FINISHES.get(as_text(event.get("stop_reason")), "complete")
+            if self.finish == "length" and self._blocks and self._blocks[-1].get("type") == "tool_use":
+                self.calls[-1].arguments = ""  # the server closed the JSON of a call that it had not finished
+
+    def _start(self, block: Json, *, streamed: bool) -> None:
+        self._blocks.append(block)
+        self.text += as_text(block.get("text"))
+        self.reasoning += as_text(block.get("thinking"))
+        if block.get("type") == "tool_use":
+            arguments = block.get("input")
+            self.calls.append(
+                PartialCall(as_text(block.get("name")), "" if streamed and not arguments else dump(arguments))
+            )
+        elif block.get("type") in _THINKING:
+            self.native = self.native or {"thinking": []}
+            self.native["thinking"].append([len(self._blocks) - 1, block])
+
+    def _add(self, delta: Json) -> None:
+        self.text += as_text(delta.get("text"))
+        self.reasoning += as_text(delta.get("thinking"))
+        block = self._blocks[-1] if self._blocks else {}
+        if block.get("type") == "tool_use":
+            self.calls[-1].arguments += as_text(delta.get("partial_json"))
+        for key in delta.keys() & {"thinking", "signature"}:
+            block[key] = as_text(block.get(key)) + as_text(delta[key])
+
+    def _count(self, holder: Json) -> None:
+        self._counts |= {name: count for name, count in as_object(holder.get("usage")).items() if count}
+        names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+        fresh, cached, self.cache_writes, written = (as_count(self._counts.get(name)) for name in names)
+        self.usage = Usage(input_tokens=fresh + cached + self.cache_writes, cached_tokens=cached, output_tokens=written)
+
+
+def _thinking(request: Request, model: str, turns: list[Json]) -> tuple[Json | None, str | None]:
+    if request.effort is None or _CANNOT_THINK.search(model):
+        return None, None
+    if not _THINKS_ON_A_BUDGET.search(model):
+        return ({"type": "disabled"}, "low") if request.effort == "none" else ({"type": "adaptive"}, request.effort)
+    budget = min(_BUDGETS.get(request.effort, 0), (request.max_tokens or 0) * 3 // 4)
+    if budget < _BUDGETS["low"] or _began_without_thinking(turns):
+        return None, None
+    return {"type": "enabled", "budget_tokens": budget}, None
+
+
+def _began_without_thinking(turns: list[Json]) -> bool:
+    """These models cannot start to think in the middle of a round of tool calls."""
+    first = len(turns) - 1
+    while first >= 2 and turns[first]["content"][0]["type"] == "tool_result":
+        first -= 2
+    return first + 1 < len(turns) and turns[first + 1]["content"][0]["type"] not in _THINKING
+
+
+def _anthropic_turns(request: Request, model: str | None) -> list[Json]:
+    """Turns that alternate, from the user's to the user's."""
+    turns: list[Json] = [{"role": "user", "content": []}]
+    for message in request.messages:
+        role = "assistant" if message.role == "assistant" else "user"
+        blocks = _anthropic_blocks(message, model)
+        if role == turns[-1]["role"]:
+            turns[-1]["content"] += blocks
+        elif blocks:
+            turns.append({"role": role, "content": blocks})
+    if turns[-1]["role"] == "assistant":
+        turns.append({"role": "user", "content": []})
+    for turn in turns[::2]:
+        results_first = sorted(turn["content"], key=lambda block: block["type"] != "tool_result")
+        turn["content"] = results_first or _text_blocks("Go on.")
+    return turns
+
+
+def _anthropic_blocks(message: Message, model: str | None) -> list[Json]:
+    if message.role == "tool":
+        result = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.text.strip() or "(empty)"}
+        return [{**result, "is_error": True} if message.is_error else result]
+    blocks = _text_blocks(message.text)
+    blocks += [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in message.calls]
+    if blocks and model and message.native and message.native.get("model") == model:
+        for place, block in message.native["thinking"]:
+            blocks.insert(min(place, len(blocks) - 1), dict(block))
+    return blocks
+
+
+def _text_blocks(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+def is_strict(schema: Json) -> bool:
+    """OpenAI enforces a schema only if each object requires all its fields and allows no others."""
+    return not has_open_parts(schema) and all(
+        part.get("additionalProperties") is False and set(part.get("required", ())) == set(part.get("properties", ()))
+        for part in _subschemas(schema)
+        if part.get("type") == "object"
+    )
+
+
+def has_open_parts(schema: Json) -> bool:
+    """A mapping or a value of any type, which a strict mode would refuse or force to be empty."""
+    return any(
+        not _KINDS & part.keys()
+        or (part.get("type") == "object" and part.get("additionalProperties", "properties" not in part) is not False)
+        for part in _subschemas(schema)
+    )
+
+
+def _subschemas(schema: Json) -> Iterator[Json]:
+    yield schema
+    named = [*as_object(schema.get("properties")).values(), *as_object(schema.get("$defs")).values()]
+    listed = [each for key in ("anyOf", "oneOf", "allOf", "prefixItems") for each in as_objects(schema.get(key))]
+    for part in (*named, *listed, *as_objects([schema.get("items")])):
+        yield from _subschemas(as_object(part))
