@@ -284,8 +284,8 @@ def load_settings(home: PathLike | None = None, **arguments: object) -> Settings
 
 def checked(name: str, value: object, source: str | None = None) -> Any:
     """A value in the type of the setting `name`. An error says that it came from `source`."""
-    if value is None:
-        return None
+    if value is None or value is getattr(Settings, name, None):  # a default needs no check
+        return value
     if name == "collection":  # most commands name one, and need not import pydantic for it
         return collection_name(source or name, value)
     from wellread.setting_types import validate

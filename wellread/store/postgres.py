@@ -129,7 +129,8 @@ class Postgres(Database):
         everything = self._connector.key("write")
         locks = f"pg_advisory_xact_lock({everything})"
         if only is not None:
-            locks = f"pg_advisory_xact_lock_shared({everything}), pg_advisory_xact_lock({self._connector.key('only ' + only)})"
+            rows = self._connector.key(f"only {only}")
+            locks = f"pg_advisory_xact_lock_shared({everything}), pg_advisory_xact_lock({rows})"
         # At this level each statement sees all that was committed while it waited for the locks.
         return self._transaction("ISOLATION LEVEL READ COMMITTED", stalled, f"SELECT {locks}")
 
