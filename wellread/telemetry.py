@@ -22,6 +22,42 @@ _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)  # seconds
 _run: ContextVar[tuple[str | None, str | None]] = ContextVar("run", default=(None, None))
 Attributes = Mapping[str, Any]
+_starting = threading.Lock()
+
+
+class Observation:
+    def __init__(self, span: Any) -> None:
+        self._span, self.error = span, ""
+
+    @property
+    def wants_content(self) -> bool:
+        return self._span is not None and _captures_content()
+
+    def note(self, attributes: Attributes) -> None:
+        """Ids, names and counts. Never anyone's words."""
+        if self._span is not None:
+            self._span.set_attributes({name: value for name, value in attributes.items() if value is not None})
+
+    def content(self, attributes: Callable[[], Attributes]) -> None:
+        if self.wants_content:
+            self.note({name: _attribute_text(value) for name, value in attributes().items()})
+
+
+@contextmanager
+def observed(operation: str, subject: str = "", *, parent: str | None = None) -> Iterator[Observation]:
+    """`operation` is named as in OpenTelemetry's GenAI conventions. `parent` is a W3C traceparent."""
+    started = time.monotonic()
+    with _start_span(operation, subject, parent) if tracer() else nullcontext() as span:
+        seen = Observation(span)
+        try:
+            yield seen
+        except Exception as error:
+            seen.error = type(error).__name__  # its message may quote a user
+            raise
+        finally:
+            if span is not None and seen.error:
+                _mark_failed(span, seen.error)
+            took(operation, time.monotonic() - started, failed=bool(seen.error))
 
 
 @cache
@@ -43,33 +79,6 @@ def tracer() -> "Tracer | None":
     return provider.get_tracer("wellread")
 
 
-def carries_content() -> bool:
-    return os.environ.get(_CONTENT, "").lower() in ("true", "span_only", "span_and_event")
-
-
-def opened(operation: str, subject: str, parent: str | None) -> "AbstractContextManager[Span]":
-    from opentelemetry.trace import SpanKind
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
-    own = tracer()
-    assert own
-    return own.start_as_current_span(
-        f"{operation} {subject}".strip(),
-        TraceContextTextMapPropagator().extract({"traceparent": parent}) if parent else None,
-        SpanKind.CLIENT if operation in ("chat", "retrieval") else SpanKind.INTERNAL,
-        {"gen_ai.operation.name": operation},
-        record_exception=False,
-        set_status_on_exception=False,
-    )
-
-
-def fail(span: "Span", kind: str) -> None:
-    from opentelemetry.trace import StatusCode
-
-    span.set_attribute("error.type", kind)
-    span.set_status(StatusCode.ERROR)
-
-
 def trace_context() -> dict[str, str]:
     """The current span's `traceparent`, if there is one. A run stores it, so that any process can join its trace."""
     carrier: dict[str, str] = {}
@@ -78,11 +87,6 @@ def trace_context() -> dict[str, str]:
 
         TraceContextTextMapPropagator().inject(carrier)
     return {name: value for name, value in carrier.items() if name == "traceparent"}
-
-
-def as_text(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text.encode(errors="replace").decode()  # one lone surrogate would cost the whole batch
 
 
 class Metrics:
@@ -96,10 +100,6 @@ class Metrics:
         )
         self.tokens = Counter("wellread_tokens", "Tokens of language models", ["model", "direction"], registry=own)
         self.cost = Counter("wellread_cost_dollars", "Cost of the calls whose price is known", ["model"], registry=own)
-
-
-_started: list[Metrics] = []
-_starting = threading.Lock()
 
 
 def start_metrics() -> Metrics:
@@ -120,6 +120,9 @@ def spent(model: str, input_tokens: int, output_tokens: int, cost: float | None)
         each.tokens.labels(model, "input").inc(max(input_tokens, 0))
         each.tokens.labels(model, "output").inc(max(output_tokens, 0))
         each.cost.labels(model).inc(max(cost or 0, 0))
+
+
+_started: list[Metrics] = []
 
 
 @contextmanager
@@ -163,36 +166,33 @@ def as_json_lines() -> None:
     logging.captureWarnings(True)
 
 
-class Observation:
-    def __init__(self, span: Any) -> None:
-        self._span, self.error = span, ""
-
-    @property
-    def wants_content(self) -> bool:
-        return self._span is not None and carries_content()
-
-    def note(self, attributes: Attributes) -> None:
-        """Ids, names and counts. Never anyone's words."""
-        if self._span is not None:
-            self._span.set_attributes({name: value for name, value in attributes.items() if value is not None})
-
-    def content(self, attributes: Callable[[], Attributes]) -> None:
-        if self.wants_content:
-            self.note({name: as_text(value) for name, value in attributes().items()})
+def _captures_content() -> bool:
+    return os.environ.get(_CONTENT, "").lower() in ("true", "span_only", "span_and_event")
 
 
-@contextmanager
-def observed(operation: str, subject: str = "", *, parent: str | None = None) -> Iterator[Observation]:
-    """`operation` is named as in OpenTelemetry's GenAI conventions. `parent` is a W3C traceparent."""
-    started = time.monotonic()
-    with opened(operation, subject, parent) if tracer() else nullcontext() as span:
-        seen = Observation(span)
-        try:
-            yield seen
-        except Exception as error:
-            seen.error = type(error).__name__  # its message may quote a user
-            raise
-        finally:
-            if span is not None and seen.error:
-                fail(span, seen.error)
-            took(operation, time.monotonic() - started, failed=bool(seen.error))
+def _start_span(operation: str, subject: str, parent: str | None) -> "AbstractContextManager[Span]":
+    from opentelemetry.trace import SpanKind
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    own = tracer()
+    assert own
+    return own.start_as_current_span(
+        f"{operation} {subject}".strip(),
+        TraceContextTextMapPropagator().extract({"traceparent": parent}) if parent else None,
+        SpanKind.CLIENT if operation in ("chat", "retrieval") else SpanKind.INTERNAL,
+        {"gen_ai.operation.name": operation},
+        record_exception=False,
+        set_status_on_exception=False,
+    )
+
+
+def _mark_failed(span: "Span", kind: str) -> None:
+    from opentelemetry.trace import StatusCode
+
+    span.set_attribute("error.type", kind)
+    span.set_status(StatusCode.ERROR)
+
+
+def _attribute_text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.encode(errors="replace").decode()  # one lone surrogate would cost the whole batch
