@@ -1,35 +1,60 @@
-"""The command line: parse, call, print. Heavy imports wait until a command runs, so --help is instant."""
+"""The command line. Each command parses, calls the API and prints.
+
+Every module here is loaded for `--help` and for shell completion, so the rest of Wellread is imported inside functions.
+"""
 
 import io
 import logging
+import os
 import sys
 import traceback
 from collections.abc import Sequence
-from importlib import import_module
 
-from wellread.cli.arguments import parse
-from wellread.cli.streams import NoteHandler, discard, note, print_json
+import click
+
+from wellread import __version__
+from wellread.cli import admin, agents, chat, documents, evaluation, memory, review, runs, server
+from wellread.cli.options import CliGroup
+from wellread.cli.terminal import NoteHandler, discard, note, print_json
 from wellread.errors import UsageError, WellreadError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
-_MODULES = {"chat": "chat", "memory": "memory_commands", "review": "review_commands", "serve": "serve_commands"}
-_MODULES |= dict.fromkeys(("run", "runs"), "run_commands") | dict.fromkeys(
-    ("keys", "users", "usage"), "access_commands"
+SECTIONS = {
+    "Start here": [documents.ingest, documents.ask, chat.chat, server.serve, review.review],
+    "Documents": [documents.search, documents.show, documents.status, documents.remove, documents.mark],
+    "Agents and memory": [runs.run, runs.runs, agents.agent_group, agents.skills, memory.memory_group],
+    "Evaluation": [evaluation.eval_group, evaluation.explain],
+    "Servers and access": [server.mcp, server.worker, server.keys_group, server.users, server.usage],
+    "Maintenance": [admin.doctor, admin.backup, admin.restore, admin.migrate, admin.reindex, admin.fetch],
+}
+_EXAMPLES = """\b
+Examples:
+  wellread ingest ~/notes
+  wellread ask "When does the lease end?"
+  wellread search '"notice period"' --type pdf -k 5
+  wellread chat --model ollama:llama3.2
+  wellread run "Order a soup" --agent order_food.py"""
+
+command_line = CliGroup(
+    "wellread",
+    help="Ask questions of your own documents, and get answers with citations.",
+    sections=SECTIONS,
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
 )
-_MODULES |= {"mcp": "mcp_command", "worker": "worker_command"} | dict.fromkeys(
-    ("backup", "restore", "migrate", "doctor"), "upkeep_commands"
-)
-_MODULES |= dict.fromkeys(("eval", "explain"), "eval_commands")
-_MODULES |= dict.fromkeys(("agent", "skills"), "agent_commands")
+click.version_option(__version__, message="wellread %(version)s")(command_line)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns its exit status."""
+    if os.environ.get("_WELLREAD_COMPLETE"):
+        command_line.main(prog_name="wellread")  # click answers the shell, and exits
     words = list(sys.argv[1:] if argv is None else argv)
-    flags = words[: words.index("--")] if "--" in words else words
-    as_json, debug = "--json" in flags, "--debug" in flags  # known before parsing, which can itself fail
+    flags = words[: words.index("--")] if "--" in words else words  # parsing can fail, so look for two of them here
+    debug = "--debug" in flags
     _set_up_streams(debug)
     try:
-        status = _run(words)
+        status = _invoke(words or ["--help"])
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # the reader has all it wants, as with `| head`
@@ -40,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             traceback.print_exc()
         message, status = _explain(error)
         note(f"wellread: {message}")
-        if as_json:
+        if "--json" in flags:
             try:
                 print_json({"error": message})
             except BrokenPipeError:
@@ -48,21 +73,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
 
 
-def _run(words: list[str]) -> int:
+def _invoke(words: list[str]) -> int:
+    """In place of click's `main`, which has exit statuses of its own for Ctrl-C and a closed pipe."""
     try:
-        arguments = parse(words)
-        status: int = import_module(f"wellread.cli.{_MODULES.get(arguments.command, 'commands')}").run(arguments)
+        with command_line.make_context("wellread", words) as context:
+            return command_line.invoke(context) or 0
+    except click.exceptions.Exit as end:  # after --help or --version
+        return end.exit_code
     except SystemExit as end:
         if isinstance(end.__context__, BrokenPipeError):  # rich turns it into status 1
             raise end.__context__ from None
-        sys.stdout.flush()  # what --help printed
         raise
-    return status
 
 
 def _explain(error: BaseException) -> tuple[str, int]:
     if isinstance(error, KeyboardInterrupt):
         return f"Interrupted. What was saved is intact, and {str(error) or 'the same command'} goes on.", INTERRUPTED
+    if isinstance(error, click.UsageError):
+        command = error.ctx.command_path if error.ctx else "wellread"
+        return f"{error.format_message()} See `{command} --help`.", WRONG_USAGE
     if isinstance(error, WellreadError):
         return str(error), WRONG_USAGE if isinstance(error, UsageError) else FAILED
     return f"Unexpected {type(error).__name__}: {error}. Run it again with --debug to see where.", FAILED
@@ -73,5 +102,6 @@ def _set_up_streams(debug: bool) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a narrow locale must not end a command
     logger = logging.getLogger("wellread")
-    logger.handlers, logger.propagate = [NoteHandler()], False
+    logger.handlers = [NoteHandler()]
+    logger.propagate = False
     logger.setLevel(logging.DEBUG if debug else logging.INFO)

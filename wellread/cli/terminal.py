@@ -1,0 +1,283 @@
+"""Input, output and progress. Documents and file names are not trusted to drive a terminal."""
+
+import codecs
+import datetime
+import getpass
+import json
+import logging
+import os
+import re
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, Self, TextIO
+
+from wellread.errors import UsageError
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from wellread.results import Progress
+
+Json = dict[str, Any]
+Lines = Iterable["Text"]
+WIDEST = 100
+INDENT = "    "
+SECONDS_BETWEEN_LINES = 15
+
+_ESCAPE_SEQUENCE = r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|(?:\x1b\]|\x9d)[^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"  # with text-direction overrides
+_UNSAFE = re.compile(f"{_ESCAPE_SEQUENCE}|{_CONTROL}")
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub("", text)
+
+
+def note(message: str) -> None:
+    try:
+        print(printable(message), file=sys.stderr, flush=True)
+    except BrokenPipeError:  # the work goes on though no one reads its notes
+        discard(sys.stderr)
+
+
+def note_all(notices: Iterable[str]) -> None:
+    for notice in notices:
+        note(f"Note: {notice}")
+
+
+class NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        is_debugging = logging.getLogger("wellread").isEnabledFor(logging.DEBUG)
+        note(self.format(record) if is_debugging else record.getMessage())  # no traceback without --debug
+
+
+def discard(stream: TextIO) -> None:
+    """For one whose reader has gone. Python would fail again when it flushes the stream at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value), flush=True)
+
+
+class Streamer:
+    """Prints text as it arrives, and ends the line."""
+
+    def __init__(self) -> None:
+        self.text = ""
+
+    def write(self, text: str) -> None:
+        self.text += text
+        print(printable(text), end="", flush=True)
+
+    def end_line(self) -> None:
+        if self.text and not self.text.endswith("\n"):
+            print(flush=True)
+        self.text = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.end_line()
+
+
+@contextmanager
+def output_diverted() -> Iterator[None]:
+    """What an agent's file, its tools or their programs print goes to standard error, apart from the result."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+def display(lines: Lines) -> None:
+    from rich.console import Console
+
+    console = Console(highlight=False, soft_wrap=True)  # paths are never broken, so they stay clickable
+    for line in lines:
+        console.print(line)
+
+
+def styled(*parts: str | tuple[str, str]) -> "Text":
+    """A line of texts and (text, style) pairs. They are never read as markup, and lose their control characters."""
+    from rich.text import Text
+
+    return Text.assemble(
+        *(printable(part) if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts)
+    )
+
+
+def wrapped(text: str, indent: str = "") -> str:
+    from rich.cells import chop_cells
+    from rich.console import Console
+
+    console = Console()
+    width = max(min(console.width, WIDEST) - len(indent), 20) if console.is_terminal or indent else 10**6
+    lines = []
+    for paragraph in printable(text).split("\n"):
+        lines += textwrap.wrap(paragraph, width, break_on_hyphens=False) or [""]
+    return "\n".join(indent + piece for line in lines for piece in chop_cells(line, width) or [""])
+
+
+def columns(rows: Sequence[Sequence[str]], colours: Mapping[str, str] = {}) -> Lines:
+    """The first row is the header. `colours` gives a style to the cells that have certain texts."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        cells = zip(row, widths, strict=True)
+        line = styled(*((cell.ljust(width + 2), colours.get(cell, "") if number else "bold") for cell, width in cells))
+        line.rstrip()
+        yield line
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def preview(text: str, most: int = 320) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def one_line(text: str, most: int = 320) -> str:
+    return preview(" ".join(text.split()), most)
+
+
+def local_time(at: str, timespec: str = "minutes") -> str:
+    return datetime.datetime.fromisoformat(at).astimezone().replace(tzinfo=None).isoformat(" ", timespec)
+
+
+@contextmanager
+def progress_display(unit: str = "files") -> Iterator[Callable[["Progress"], None]]:
+    """On standard error: a bar on a terminal, and an occasional line in a log."""
+    meter = _ProgressMeter(unit)
+    if not sys.stderr.isatty():
+        yield meter.log
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    parts = bars.SpinnerColumn(), bars.BarColumn(30), bars.TextColumn("{task.description}")
+    with bars.Progress(*parts, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(f"Looking at the {unit}", total=None)
+        yield lambda now: bar.update(task, total=1, completed=now.fraction, description=meter.describe(now))
+
+
+class _ProgressMeter:
+    """Starts at the first finished work, so that loading a model does not count toward the rate."""
+
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self._first: Progress | None = None
+        self._started_at = self._logged_at = time.monotonic()
+
+    def describe(self, now: "Progress") -> str:
+        if self._first is None and now.fraction:
+            self._first = now
+            self._started_at = time.monotonic()
+        counts = f"{now.done:,}/{now.total:,} {self._unit}"
+        if self._first is None or now.fraction <= self._first.fraction:
+            return counts
+        seconds = max(time.monotonic() - self._started_at, 0.001)
+        left = datetime.timedelta(seconds=round(seconds * (1 - now.fraction) / (now.fraction - self._first.fraction)))
+        return f"{counts}, {(now.done - self._first.done) / seconds:.1f} {self._unit}/s, {left} left"
+
+    def log(self, now: "Progress") -> None:
+        line = self.describe(now)
+        if time.monotonic() - self._logged_at >= SECONDS_BETWEEN_LINES:
+            note(line)
+            self._logged_at = time.monotonic()
+
+
+def input_lines() -> Iterator[str]:
+    """Each line as soon as it arrives. Input is UTF-8, or UTF-16 with its mark, whatever the locale says."""
+    decoder, pending = None, ""
+    while data := sys.stdin.buffer.readline():
+        if decoder is None:
+            is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            decoder = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")("replace")
+        *lines, pending = (pending + decoder.decode(data)).split("\n")
+        yield from (line.strip() for line in lines)
+    if pending.strip():
+        yield pending.strip()
+
+
+def reply_to_each_line(reply_to: Callable[[str], Json], empty_reply: Callable[[str], Json]) -> int:
+    """Every line of input gets a line of JSON, also a bad one, so that a caller never falls out of step."""
+    status = 0
+    for line in input_lines():
+        try:
+            print_json(reply_to(line))
+        except UsageError as error:
+            print_json(empty_reply(line) | {"error": str(error)})
+            status = 1 if line else status
+    return status
+
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+class Prompter:
+    """Reads what a person types, or the lines of a pipe. Raises EOFError at the end."""
+
+    def __init__(self, history: Sequence[str] = ()) -> None:
+        self._lines = input_lines()
+        self._session = None
+        if is_interactive():
+            from prompt_toolkit import PromptSession
+            from prompt_toolkit.history import InMemoryHistory
+
+            self._session = PromptSession[str](history=InMemoryHistory(history))
+
+    def message(self) -> str:
+        return self._session.prompt("> ") if self._session else self._next_line()
+
+    def ask(self, question: str) -> str:
+        """The reply stays out of the history."""
+        if self._session:
+            from prompt_toolkit import prompt
+
+            return prompt(question)
+        note(question)
+        return self._next_line()
+
+    def choose(self, choices: Sequence[str], question: str = "") -> str | None:
+        """The start of a choice is enough. None if the reply fits no choice."""
+        typed = self.ask(f"{question} {', '.join(choices[:-1])} or {choices[-1]}: ".lstrip()).strip().lower()
+        return next((each for each in choices if typed and each.startswith(typed)), None)
+
+    def _next_line(self) -> str:
+        try:
+            return next(self._lines)
+        except StopIteration:
+            raise EOFError from None
+        except KeyboardInterrupt:
+            self._lines = input_lines()  # the interrupt has ended the generator
+            raise
+
+
+def discard_typeahead() -> None:
+    """What was typed before something was shown is no decision on it."""
+    if is_interactive():
+        from prompt_toolkit.application import get_app_session
+        from prompt_toolkit.input.typeahead import clear_typeahead
+
+        keyboard = get_app_session().input
+        clear_typeahead(keyboard)
+        with keyboard.raw_mode():
+            while keyboard.read_keys():
+                pass
+
+
+def login_name() -> str | None:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return None
