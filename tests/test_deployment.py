@@ -19,7 +19,7 @@ import yaml
 
 from scripts.setup_venv import TORCH, TORCH_CPU_INDEX
 from tests.support import PROJECT, linux_only
-from wellread.cli.arguments import parse
+from wellread.cli import command_line
 from wellread.server import app, serving
 from wellread.settings import Settings, load_settings
 from wellread.temporal import serving as workers
@@ -164,5 +164,6 @@ def test_compose_accepts_the_file_and_passes_settings_on(tmp_path):
 def test_the_workers_are_as_the_server_and_publish_nothing():
     assert WORKER["environment"] == WELLREAD["environment"] and WORKER["volumes"][-1] == WELLREAD["volumes"][-1]
     assert not any(each.get("ports") for each in (WORKER, POSTGRES, TEMPORAL))
-    assert parse(WORKER["command"]).port == int(IMAGE["EXPOSE"])
+    name, *flags = WORKER["command"]
+    assert command_line.commands[name].make_context(name, flags).params["port"] == int(IMAGE["EXPOSE"])
     assert int(WORKER["stop_grace_period"].removesuffix("s")) > workers.DRAIN_SECONDS + 10

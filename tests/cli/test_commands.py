@@ -111,8 +111,8 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "wellread", "--help"], capture_output=True, text=True
     )
-    assert done.returncode == 0 and "ingest" in done.stdout and "argparse" in done.stderr
-    assert re.findall("numpy|sqlalchemy|rich|onnxruntime", done.stderr) == []
+    assert done.returncode == 0 and "ingest" in done.stdout and "click" in done.stderr
+    assert re.findall("numpy|sqlalchemy|rich|onnxruntime|pydantic", done.stderr) == []
 
 
 @posix_only

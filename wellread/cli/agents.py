@@ -14,6 +14,7 @@ import click
 
 from wellread.cli.options import PATH, CliGroup, CommonFlags, combined, conversation_options, limit_options, report
 from wellread.cli.terminal import Json, Lines, count_of, note, output_diverted, styled, wrapped
+from wellread.decoding import visible
 from wellread.errors import UsageError
 
 if TYPE_CHECKING:
@@ -60,7 +61,6 @@ def _exposure_view(exposure: Json) -> Lines:
 @click.option("--yes", is_flag=True, help="Consent without being asked.")
 def consent(flags: CommonFlags, file: str, yes: bool) -> int:
     """Read the new and changed descriptions of an agent's MCP tools, and consent to them."""
-    from wellread.decoding import visible
     from wellread.store import open_database
 
     given, refused = [], []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -59,7 +59,7 @@ _local_only_option = click.option(
 @click.option("--allow-mass-delete", is_flag=True, help="Go on though a folder is missing, empty or mostly gone.")
 @click.option("--allow-secrets", is_flag=True, help="Read files of passwords and keys at these paths, now and later.")
 @_local_only_option
-def ingest(flags: CommonFlags, paths: list[str], watch: bool, dry_run: bool, **options: bool) -> int:
+def ingest(flags: CommonFlags, paths: list[str], watch: bool, dry_run: bool, **options: Any) -> int:
     """Read files and folders, or sync them again."""
     if watch and dry_run:
         raise click.UsageError("Give either --watch or --dry-run.")

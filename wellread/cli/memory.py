@@ -24,6 +24,7 @@ from wellread.cli.terminal import (
     styled,
     wrapped,
 )
+from wellread.decoding import visible
 from wellread.errors import UsageError, WellreadError
 
 if TYPE_CHECKING:
@@ -203,8 +204,6 @@ def reindex(flags: CommonFlags, user: str | None) -> int:
 
 
 def entry_lines(memory: Json, *, whole: bool = False) -> Lines:
-    from wellread.decoding import visible
-
     is_reviewed = memory["reason"] is not None
     about = memory["scope"] if is_reviewed else memory["subject"]
     details = f"{memory['form']}, {about}, {local_time(memory['since'] or memory['recorded'])}"
@@ -295,8 +294,6 @@ def _why_view(result: Json) -> Lines:
 
 
 def receipt_view(receipt: Json) -> Lines:
-    from wellread.decoding import visible
-
     def listed(name: str, label: str, remark: str = "") -> Lines:
         ids, texts = receipt[name], receipt["texts"]
         if any(each in texts for each in ids):

@@ -33,8 +33,8 @@ class CommonFlags:
 
     def overrides(self) -> dict[str, Any]:
         """The settings that were given as flags. Of several collections, the last counts."""
-        collection = self.collections[-1] if self.collections else None
-        values = dict(home=self.home, collection=collection, preset=self.preset, jobs=self.jobs, model=self.model)  # noqa: C408
+        values = {"home": self.home, "preset": self.preset, "jobs": self.jobs, "model": self.model}
+        values["collection"] = self.collections[-1] if self.collections else None
         return {name: value for name, value in values.items() if value is not None}
 
     def load_settings(self) -> "Settings":
@@ -67,7 +67,9 @@ def _store(context: click.Context, option: click.Parameter, value: object) -> No
 _common = partial(click.Option, expose_value=False, callback=_store)
 COMMON_OPTIONS = [
     _common(["--home"], type=PATH, metavar="DIR", help="Where the data lives. Default: your user data folder."),
-    _common(["--collection", "collections"], multiple=True, metavar="NAME", help="Which set of documents to use."),
+    _common(
+        ["--collection", "collections"], multiple=True, metavar="NAME", help="Which documents. Default: `default`."
+    ),
     _common(["--preset"], type=click.Choice(["english", "multilingual"]), help="The models of a new collection."),
     _common(["--jobs"], type=int, metavar="N", help="How many cores to use. Default: all."),
     _common(["--model"], metavar="PROVIDER:MODEL", help="A language model. Without one, answers are quotations."),
@@ -110,10 +112,14 @@ class CliCommand(click.Command):
             if arg == "--":
                 words += list(rest)
             elif not is_flag(arg):
-                words += [arg, *rest] if isinstance(self, click.Group) else [arg]  # the rest is the subcommand's
+                words.append(arg)
+                if isinstance(self, click.Group):
+                    words += list(rest)  # the subcommand parses them
             elif name in with_value:
-                if not equals and is_flag(value := next(rest, "--")):
-                    ctx.fail(f"{name} needs a value.")
+                if not equals:
+                    value = next(rest, "--")
+                    if is_flag(value):
+                        ctx.fail(f"{name} needs a value.")
                 flags += [name, value]
             else:
                 flags.append(arg)
@@ -129,19 +135,22 @@ class CliCommand(click.Command):
 
 
 class CliGroup(click.Group, CliCommand):
-    """Lists its commands in the order of their definition, or in titled sections."""
+    """Lists its commands in the order of their definition, or in titled sections.
+
+    A `default_command` may be left out, also before its own arguments: `eval CASES` is `eval run CASES`.
+    """
 
     command_class = CliCommand
 
     def __init__(
         self,
-        *args: Any,
+        name: str,
         sections: Mapping[str, Sequence[click.Command]] | None = None,
         default_command: str | None = None,
         **kwargs: Any,
     ) -> None:
         commands = [each for section in (sections or {}).values() for each in section]
-        super().__init__(*args, commands=commands, no_args_is_help=False, **kwargs)
+        super().__init__(name, commands=commands, no_args_is_help=False, **kwargs)
         self.sections = sections
         self.default_command = default_command
 

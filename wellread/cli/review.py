@@ -24,6 +24,7 @@ from wellread.cli.terminal import (
     styled,
     wrapped,
 )
+from wellread.decoding import visible
 from wellread.errors import WellreadError
 
 if TYPE_CHECKING:
@@ -240,8 +241,6 @@ def _proposals_view(result: Json) -> Lines:
 
 
 def _proposal_view(proposal: Json, others: list[Json], place: str) -> Lines:
-    from wellread.decoding import visible
-
     yield styled((f"\nProposal {place}, from {proposal['user']}", "bold"))
     yield from entry_lines(proposal)
     yield styled(("Reason: ", "bold"), proposal["reason"])
@@ -269,8 +268,6 @@ def _diff(old: list[str], new: list[str]) -> "Text":
 def _trials_view(result: Json) -> Lines:
     from rich.console import Console
     from rich.table import Table
-
-    from wellread.decoding import visible
 
     if result["trials"]:
         title = styled(visible(result["rule"]["text"]))

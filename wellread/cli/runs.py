@@ -32,6 +32,7 @@ from wellread.cli.terminal import (
     styled,
     wrapped,
 )
+from wellread.decoding import visible
 from wellread.errors import RunError, UsageError
 
 if TYPE_CHECKING:
@@ -392,7 +393,6 @@ def _state(flags: CommonFlags, run: Json) -> Lines:
 def call_line(waiting: Json) -> "Text":
     """Nothing is shortened or hidden here: this is what a person approves."""
     from wellread.agent.timeline import written
-    from wellread.decoding import visible
 
     call = visible(written(waiting["tool"], waiting["arguments"]))
     return styled((f"Call {waiting['call']}: ", "bold"), (call, "cyan"), f"\n{INDENT}{waiting['reason']}")
