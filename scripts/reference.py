@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from wellread.cli import SECTIONS
-from wellread.cli.options import COMMON_OPTIONS
+from wellread.cli.options import COMMON_OPTIONS, filter_options, limit_options
 
 INTRODUCTION = """\
 <!-- Made by scripts/reference.py. To change a command's text, edit its function in wellread/cli/. -->
@@ -18,6 +18,11 @@ success, 1 for a failure, 2 for wrong usage and 130 after Ctrl-C. Words after `-
 
 These flags may stand before or after any command:
 """
+# Several commands take these, and the page lists them once.
+SHARED = {
+    title: click.command()(options(lambda: None)).params
+    for title, options in (("Filters", filter_options), ("Limits", limit_options))
+}
 
 
 def row(parameter: click.Parameter, context: click.Context) -> str:
@@ -44,8 +49,16 @@ def describe(command: click.Command, parent: click.Context) -> Iterator[str]:
     yield f"{'####' if parent.parent else '###'} {context.command_path.removeprefix('wellread ')}"
     yield f"`{' '.join([context.command_path, *usage])}`"
     yield inspect.cleandoc(command.help)
+    links = []
+    for title, shared in SHARED.items():
+        names = {each.name for each in shared}
+        if names <= {each.name for each in own}:
+            own = [each for each in own if each.name not in names]
+            links.append(f"[{title.lower()}](#{title.lower()})")
     if own:
         yield table(own, context)
+    if links:
+        yield f"It also takes the {' and the '.join(links)}."
     if isinstance(command, click.Group):
         for subcommand in command.commands.values():
             yield from describe(subcommand, context)
@@ -58,6 +71,8 @@ def page() -> str:
         parts.append(f"## {title}")
         for command in commands:
             parts.extend(describe(command, root))
+    for title, shared in SHARED.items():
+        parts += [f"## {title}", table(shared, root)]
     return "\n\n".join(parts)
 
 

@@ -36,7 +36,7 @@ def parsed(monkeypatch):
         ("eval --home add cases.jsonl --pin", {"command": "wellread eval run", "cases": "cases.jsonl", "home": "add"}),
         ("eval --json cases", {"command": "wellread eval cases", "json": True}),
         ("serve --watch --port 0", {"watch": ("",), "port": 0}),
-        ("serve --watch a b --port 0", {"watch": ("a",), "paths": ("b",), "port": 0}),
+        ("serve --watch a b --port 0", {"watch": ("",), "paths": ("a", "b"), "port": 0}),
         ("mark --no-trusted", {"trusted": False, "local_only": None}),
     ],
 )
