@@ -18,8 +18,7 @@ import numpy as np
 
 def save(folder: Path) -> None:
     from wellread.retrieval.encoders.cache import ModelManifest, ensure_converted
-    from wellread.retrieval.encoders.probes import PROBES
-    from wellread.retrieval.encoders.reference import Reference
+    from wellread.retrieval.encoders.reference import PROBES, Reference
     from wellread.retrieval.encoders.tokens import Tokens
     from wellread.retrieval.presets import PRESETS
 

@@ -82,11 +82,11 @@ def encoder(kit: Path) -> Iterator[Row]:
         with Library(home) as library:
             retriever = library.services.retriever
             collection, jobs = retriever.existing("default"), retriever.settings.jobs
-            preparer = library.services.ingester.tools(collection)[0]
+            preparer = library.services.ingester.pipeline_for(collection)[0]
             texts = [
                 [each.embedded_text]
                 for file in retriever.documents(collection, Filter())
-                for each in preparer.again(file).drafts or ()
+                for each in preparer.rechunk(file).drafts or ()
             ]
     with ThreadPoolExecutor(jobs) as pool:
         start = time.perf_counter()

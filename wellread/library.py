@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike as OsPathLike
 from pathlib import Path
-from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from wellread.errors import UsageError
@@ -109,19 +108,10 @@ class Library:
         named = _roots(paths, allow_secrets)
         if paths and not named:
             return IngestReport()  # an empty list of paths does not mean all of them
+        ingester, name = self.services.ingester, self._name(collection)
         if dry_run:
-            return sync.rehearse(
-                self.services.ingester, self._name(collection), named, allow_mass_delete, allow_secrets
-            )
-        report = sync.sync(
-            self.services.ingester,
-            self._name(collection),
-            named,
-            allow_mass_delete,
-            local_only,
-            progress,
-            allow_secrets,
-        )
+            return sync.dry_run(ingester, name, named, allow_mass_delete, allow_secrets)
+        report = sync.sync(ingester, name, named, allow_mass_delete, local_only, progress, allow_secrets)
         report.changes.clear()
         return report
 
@@ -158,14 +148,8 @@ class Library:
         allow_secrets: bool = False,
     ) -> str:
         """Add a text that has no file, and give its path, `text:NAME`. It replaces an earlier text of that name."""
-        return texts.add_text(
-            self.services.ingester,
-            self._name(collection),
-            text,
-            name,
-            [tags] if isinstance(tags, str) else tags or (),
-            allow_secrets,
-        )
+        listed = [tags] if isinstance(tags, str) else tags or ()
+        return texts.add_text(self.services.ingester, self._name(collection), text, name, listed, allow_secrets)
 
     def mark(
         self, *, local_only: bool | None = None, trusted: bool | None = None, collection: str | None = None
@@ -191,9 +175,9 @@ class Library:
         if purge and undo:
             raise UsageError("A removal cannot be both undone and purged. Leave one out.")
         if purge:
-            from wellread.admin import purging
+            from wellread.admin import tidying
 
-            return purging.purge(
+            return tidying.purge(
                 self.services.ingester, self.services.memory_store, self._existing(collection), _identified(paths)
             )
         change = removal.undo_removal if undo else removal.remove
@@ -256,14 +240,8 @@ class Library:
         from wellread.assistant.trials import try_rule
 
         asked = [checked_query(each) for each in ([questions] if isinstance(questions, str) else questions)]
-        return try_rule(
-            self.services.retriever,
-            self.services.memory_store,
-            self.services.model,
-            id,
-            asked,
-            positive_number("most", most),
-        )
+        services, most = self.services, positive_number("most", most)
+        return try_rule(services.retriever, services.memory_store, services.model, id, asked, most)
 
     def show(self, path: PathLike, *, collection: str | None = None) -> list[Passage]:
         """What was read from one file, in order."""
@@ -278,10 +256,8 @@ class Library:
             every = [self._existing(collection)]
         described = [status.describe(self.services.ingester, each) for each in every]
         with self.services.database.reading() as connection:
-            reviews, extractions = (
-                len(proposals.for_reviewers(connection, waiting=True)),
-                jobs.waiting(connection, None),
-            )
+            reviews = len(proposals.for_reviewers(connection, waiting=True))
+            extractions = jobs.waiting(connection, None)
         return Status(
             home=str(self.home),
             model_cache=str(cache_folder()),
@@ -321,9 +297,7 @@ class Library:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self.close()
 
     def _existing(self, name: str | None) -> Collection:

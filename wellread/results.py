@@ -144,7 +144,7 @@ class Change:
 
 @dataclass(kw_only=True)
 class IngestReport:
-    """What an ingest did. A problem is something not read; a warning, something read with a doubt.
+    """What an ingest did. A problem is something not read; a warning, something that may have been read wrongly.
 
     `changes` names the files for a dry run, and for each sync of a watch after the first. `secrets` names the
     files that were skipped as secrets, and `stored_secrets` those that the collection holds and keeps out of search.

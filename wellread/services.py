@@ -75,5 +75,5 @@ class Services:
             self._assistant.runs.close()
         self.retriever.close()
         self.index_sync.close()
-        self.ingester.parsers.rest(keep=0)
+        self.ingester.parsers.stop_idle(keep=0)
         self.database.close()

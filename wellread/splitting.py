@@ -125,7 +125,7 @@ class TextSplitter:
         return end - start <= self._budget * CHARACTERS_PER_TOKEN
 
     def _join(self, pieces: list[TextPiece]) -> list[TextPiece]:
-        """Join neighbours until no two fit together: stubs first, then in an order drawn from their own words.
+        """Join neighbours until no two fit together: very short pieces first, then in the order of a hash of their text.
 
         Filling chunks from the top would move every later boundary when a line is added. This way a boundary
         depends only on the text near it, so an edit usually embeds one or two chunks again.
@@ -133,13 +133,13 @@ class TextSplitter:
         starting, ending = {piece.start: piece for piece in pieces}, {piece.end: piece for piece in pieces}
         next_start = {left.end: right.start for left, right in pairwise(pieces)}
         previous_end = {start: end for end, start in next_start.items()}
-        lots = {piece.start: zlib.crc32(self._text[piece.start : piece.end][:80].encode()) for piece in pieces}
+        hashes = {piece.start: zlib.crc32(self._text[piece.start : piece.end][:80].encode()) for piece in pieces}
         queue: list[tuple[bool, int, int, int, int]] = []
 
         def offer(left: TextPiece, right: TextPiece) -> None:
             if left.tokens + right.tokens <= self._budget and self._short_enough(left.start, right.end):
                 can_wait = min(left.tokens, right.tokens) > self._budget * STUB_SHARE
-                heapq.heappush(queue, (can_wait, lots[right.start], left.start, right.start, right.end))
+                heapq.heappush(queue, (can_wait, hashes[right.start], left.start, right.start, right.end))
 
         for end, start in next_start.items():
             offer(ending[end], starting[start])

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from wellread.evaluation.baselines import Baseline, compare, pinned_of
-from wellread.evaluation.results import CaseResult, interval, ranking_scores
+from wellread.evaluation.results import Baseline, CaseResult, compare, interval, pinned_of, ranking_scores
 
 IDS = st.integers(0, 30).map(str)
 

@@ -10,8 +10,8 @@ import pytest
 
 from tests.support import counts, found, linux_only, obey_permissions, pdf, posix_only, prose, saved, searchable, write
 from wellread import Library, MassDeletionError
-from wellread.ingest.plan import Manifest
 from wellread.ingest.readers import READERS
+from wellread.ingest.sync import Manifest
 
 
 @pytest.fixture(scope="module")
@@ -384,18 +384,18 @@ def test_a_drive_that_returns_just_after_the_walk_loses_nothing(
     library, docs, tmp_path, monkeypatch, has_a_mount_point
 ):
     library.ingest(write(docs / "bees.md", "Bees gather nectar.").parent)
-    away, survey = docs.rename(tmp_path / "away"), Manifest.survey
+    away, scan_files = docs.rename(tmp_path / "away"), Manifest.scan_files
     if has_a_mount_point:
         docs.mkdir()
 
     def then_it_returns(*arguments, **options):
-        seen = survey(*arguments, **options)
+        seen = scan_files(*arguments, **options)
         if away.exists():
             docs.mkdir(exist_ok=True)
             (away / "bees.md").rename(docs / "bees.md")
             away.rmdir()
         return seen
 
-    monkeypatch.setattr(Manifest, "survey", then_it_returns)
+    monkeypatch.setattr(Manifest, "scan_files", then_it_returns)
     report = library.ingest(docs)
     assert (report.removed, report.unchanged, searchable(library)) == (0, 1, ["bees.md"])

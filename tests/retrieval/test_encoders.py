@@ -10,8 +10,7 @@ from tests.support import NOTES, linux_only, prose, write
 from wellread.retrieval.encoders import Embedder, Entailer, Reranker, convert
 from wellread.retrieval.encoders.backends import OnnxBackend, ReferenceBackend, load_backend
 from wellread.retrieval.encoders.cache import MANIFEST_FILE, ModelManifest, ensure_converted, model_folder
-from wellread.retrieval.encoders.probes import PROBES, disagreement, probabilities
-from wellread.retrieval.encoders.reference import Reference
+from wellread.retrieval.encoders.reference import PROBES, Reference, disagreement, probabilities
 from wellread.retrieval.presets import PRESETS
 from wellread.settings import load_settings
 
@@ -78,7 +77,7 @@ def test_the_check_tells_a_wrong_model_from_a_right_one():
 @linux_only
 @pytest.mark.filterwarnings("ignore")  # the exporter's, which a child process usually keeps to itself
 def test_a_conversion_that_disagrees_falls_back_to_the_reference(own_cache, monkeypatch, caplog):
-    monkeypatch.setattr("wellread.retrieval.encoders.probes.MIN_COSINE", 0.99999)  # more than int8 can give
+    monkeypatch.setattr("wellread.retrieval.encoders.reference.MIN_COSINE", 0.99999)  # more than int8 can give
     folder = model_folder(ENGLISH.embedder, "embedder")
     folder.mkdir(parents=True)
     convert.convert(ENGLISH.embedder, "embedder", folder)

@@ -7,8 +7,7 @@ import pytest
 from tests.standin import HttpError, Raw, StandIn
 from tests.support import NOTES, names, write
 from wellread import Library, Memory, WellreadError
-from wellread.retrieval.encoders import Embedder
-from wellread.retrieval.encoders.names import EmbedderName
+from wellread.retrieval.encoders import Embedder, EmbedderName
 from wellread.retrieval.presets import PRESETS
 
 MINILM = PRESETS["english"].embedder

@@ -103,13 +103,6 @@ def test_tenants_share_a_collection_and_nothing_else(server):
     assert any(each["field_schema"].get("is_tenant") for each in server.sent("put", "/index"))
 
 
-def test_a_users_own_collection_of_an_earlier_format_is_dropped(server):
-    with indexes() as earlier, indexes(as_tenants=True) as place:
-        earlier.open("ada-1").apply({1: [entry(1, "fox")]}, 1)
-        place.open("ada-1").scrub()
-    assert collections_on(server) == []
-
-
 def test_a_reindex_switches_the_alias_in_one_request(server, library):
     library.add_text("Bees gather nectar.", "bees")
     library.reindex()

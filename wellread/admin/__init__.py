@@ -1,1 +1,1 @@
-"""Looking after a whole home: backups, restores and the doctor."""
+"""Looking after a whole home: backups, the doctor, health checks, purges and migration."""

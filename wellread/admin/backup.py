@@ -13,7 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace as changed
+from dataclasses import replace as with_fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wellread import __version__
-from wellread.admin import purging
+from wellread.admin import tidying
 from wellread.agent.record import Record
 from wellread.agent.runs import interrupt
 from wellread.errors import StoreError, UsageError, WellreadError
@@ -63,7 +63,7 @@ def back_up(database: Database, file: PathLike, replace: bool) -> BackupReport:
         waiting = "Waiting for another backup or a restore to finish."
         with (
             HomeLock(database.home, "backup").held(waiting),
-            scratch(target.with_name(f".{target.name}.partial")) as folder,
+            _scratch(target.with_name(f".{target.name}.partial")) as folder,
         ):
             snapshots.copy_out(database, folder)
             if damage := snapshots.damage(folder / RECORD_FILE):
@@ -102,7 +102,7 @@ def is_a_backup(file: Path) -> bool:
 
 
 @contextmanager
-def scratch(folder: Path) -> Iterator[Path]:
+def _scratch(folder: Path) -> Iterator[Path]:
     """It has a fixed name, so that the next attempt clears what a killed one left."""
     if folder.exists():
         shutil.rmtree(folder)
@@ -118,7 +118,7 @@ def restore(settings: Settings, file: PathLike, replace: bool) -> BackupReport:
     with explained(home):
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
     waiting = "Waiting for a backup or another restore to finish."
-    with HomeLock(home, "backup").held(waiting), explained(home), scratch(home / STAGE) as stage:
+    with HomeLock(home, "backup").held(waiting), explained(home), _scratch(home / STAGE) as stage:
         created = _unpack(source, stage)
         with closing(Sqlite(stage)) as staged:
             notices = _halt_runs(staged)
@@ -154,10 +154,10 @@ def _unpack(source: Path, stage: Path) -> str:
             for name in {RECORD_FILE, *({SETTINGS} & set(archive.namelist()))}:
                 with archive.open(name) as packed, (stage / name).open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)
-            if damage := snapshots.damage(stage / RECORD_FILE) or (
-                None if (stage / RECORD_FILE).stat().st_size else "no record"
-            ):
+            if damage := snapshots.damage(stage / RECORD_FILE):
                 raise ValueError(damage)
+            if not (stage / RECORD_FILE).stat().st_size:
+                raise ValueError("no record")
             return str(manifest["created"])
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise WellreadError(
@@ -166,7 +166,7 @@ def _unpack(source: Path, stage: Path) -> str:
 
 
 def _halt_runs(staged: Database) -> list[str]:
-    """A server would resume them unasked, and repeat what they did after the backup."""
+    """Mark running runs as failed, or a server would resume them and repeat what they did after the backup."""
     with staged.reading() as connection:
         running = runs.newest(connection, None, status="running")
     for row in running:
@@ -209,7 +209,7 @@ def _with_no_ingest(database: Database, coming: Sequence[Part]) -> Iterator[None
 
 
 def _swap(staged: Database, database: Database, settings: Settings) -> list[str]:
-    """Every index gets a new generation, and so a name that no process has open."""
+    """Put the staged record in place. Every index gets a new generation, and so a name that no process has open."""
     with (
         _with_no_ingest(database, _parts(staged)),
         closing(DocumentIndexSync(database, settings)) as of_documents,
@@ -217,15 +217,15 @@ def _swap(staged: Database, database: Database, settings: Settings) -> list[str]
         closing(MemoryStore(staged, settings)) as store,
     ):
 
-        def keeper(part: Part) -> IndexSync[Any]:
+        def index_sync_of(part: Part) -> IndexSync[Any]:
             return of_documents if isinstance(part, Collection) else of_memory
 
         former, coming = _parts(database), _parts(staged)
         generation = 1 + max((part.generation for part in (*former, *coming)), default=0)
-        coming = [changed(part, generation=generation) for part in coming]
+        coming = [with_fields(part, generation=generation) for part in coming]
         with staged.writing() as connection:
             for part in coming:
-                keeper(part).make_way(part)
+                index_sync_of(part).drop_leftover(part)
                 if isinstance(part, Collection):
                     collections.switch(connection, part)
                 else:
@@ -233,11 +233,11 @@ def _swap(staged: Database, database: Database, settings: Settings) -> list[str]
         notices = snapshots.put_in_place(staged, database, partial(reapply, store=store))
         try:
             for part in coming:
-                keeper(part).catch_up(part)
-                keeper(part).drop_outdated(part)
+                index_sync_of(part).catch_up(part)
+                index_sync_of(part).drop_outdated(part)
             for part in former:
                 if all(part.key != each.key for each in coming):
-                    keeper(part).drop_all(part)
+                    index_sync_of(part).drop_all(part)
         except StoreError as error:
             notices.append(
                 f"The record is restored, but the indexes are not ready: {error} Then run `wellread doctor`."
@@ -256,7 +256,7 @@ def _take_settings(staged: Path, own: Path) -> list[str]:
 
 
 def reapply(home: sa.Connection, backup: sa.Connection, store: MemoryStore) -> list[str]:
-    """Changes the backup's copy alone, and tells what was done."""
+    """Apply the home's later erasures and revocations to the backup's copy. Gives notices of what was done."""
     known = {(each.proposal, each.action, each.at) for each in proposals.audit(backup)}
     since = [each for each in proposals.audit(home) if (each.proposal, each.action, each.at) not in known]
     snapshots.add_decisions(backup, [vars(each) for each in since])
@@ -288,7 +288,7 @@ def _newer_tombstones(home: sa.Connection, backup: sa.Connection, owner: str) ->
 
 
 def _withdraw_again(home: sa.Connection, backup: sa.Connection, since: Sequence[DecisionRow]) -> list[str]:
-    """The audit log keeps all its entries, so it also says where a restore has undone a decision."""
+    """Reject or revoke again what has been since. Where the restore undoes a decision, the audit log says so."""
     active = proposals.for_reviewers(home, waiting=False)
     still_followed = {old.name for each in active for old in procedures.versions_before(home, each)}
     withdrawn = []
@@ -316,24 +316,26 @@ def _forget_again(
             if is_gone:
                 forgetting.delete_runs(backup, user, receipt)
             continue
-        items = MemoryRows(backup, space)
+        memories = MemoryRows(backup, space)
         if names := [each.name for each in proposals.of_space(backup, space) if each.name in erased]:
-            forgetting.forget(store, items, names, BY, receipt, as_reviewer=True)
+            forgetting.forget(store, memories, names, BY, receipt, as_reviewer=True)
         if is_gone:
-            forgetting.forget(store, items, None, BY, receipt)
+            forgetting.forget(store, memories, None, BY, receipt)
             continue
         # Facts go first. A message that then only loses a sentence has another digest, and stays.
         for forms in (("fact",), ("message", "episode")):
-            if names := _covered(home, items, forms, tombstones):
-                forgetting.forget(store, items, names, BY, receipt)
+            if names := _forgotten_since(home, memories, forms, tombstones):
+                forgetting.forget(store, memories, names, BY, receipt)
 
 
-def _covered(home: sa.Connection, items: MemoryRows, forms: Sequence[str], tombstones: dict[str, float]) -> list[str]:
-    """What the home still has was not forgotten, even if its words are the same."""
-    user = items.space.user
+def _forgotten_since(
+    home: sa.Connection, memories: MemoryRows, forms: Sequence[str], tombstones: dict[str, float]
+) -> list[str]:
+    """The backup's memories that have a tombstone. One that the home still has stays, even with the same words."""
+    user = memories.space.user
     return [
         each.name
-        for each in (items.every() if tombstones else ())
+        for each in (memories.every() if tombstones else ())
         if each.form in forms
         if each.said <= tombstones.get(digest_of(user, each.text, each.key if each.form == "message" else ""), -1)
         if not spaces.holding(home, each.name)
@@ -349,7 +351,7 @@ def _purge_again(home: sa.Connection, backup: sa.Connection, receipt: Receipt) -
             continue
         owner = traces.owner_of_documents(collection.key)
         if marks := _newer_tombstones(home, backup, owner):
-            count += purging.purge_again(backup, collection, marks, receipt)
+            count += tidying.purge_again(backup, collection, marks, receipt)
         for path in collections.removals_of(home, now):
             if traces.digest_of_document(path) in marks:
                 collections.add_removal(backup, collection, path)

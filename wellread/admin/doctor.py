@@ -21,24 +21,22 @@ from wellread.agent.blocking import blocking
 from wellread.dispatch import Dispatcher
 from wellread.errors import ModelError, ProviderError, StoreError, WellreadError
 from wellread.ingest import chunker, reindex
-from wellread.ingest import status as overview
 from wellread.ingest.ingester import Ingester
 from wellread.ingest.parser_pool import ParserPool
 from wellread.ingest.readers import READERS, registered
 from wellread.ingest.readers.ocr import languages, obstacle
 from wellread.ingest.readers.source import Source
+from wellread.ingest.status import describe
 from wellread.llm.messages import LanguageModel, Message, Request
 from wellread.llm.model import chain_of, from_settings
 from wellread.memory import editing, scrubbing
 from wellread.memory.store import MemoryStore, vector_of
 from wellread.results import Check, Diagnosis, Receipt
-from wellread.retrieval.embedding import refuse_if_remote, try_out
-from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.encoders import Embedder, EmbedderName
 from wellread.retrieval.encoders.backends import flaw_of, load_backend
 from wellread.retrieval.encoders.cache import Role, model_folder
-from wellread.retrieval.encoders.names import EmbedderName
 from wellread.retrieval.index_sync import DocumentIndexSync, IndexSync
-from wellread.retrieval.presets import PRESETS, chosen_models
+from wellread.retrieval.presets import PRESETS, chosen_models, refuse_if_remote, try_out
 from wellread.settings import Settings
 from wellread.store import chunks, collections, documents, feed, open_database, schema, snapshots, spaces
 from wellread.store.collections import Collection, Models
@@ -54,15 +52,15 @@ _GREETING = Request(messages=[Message("user", "Reply with the word OK.")], max_t
 
 def diagnose(settings: Settings, model: str | LanguageModel | None, *, repairs: bool) -> Diagnosis:
     checks = [
-        *_guarded("record", partial(_home, settings, repairs)),
-        *_guarded("readers", partial(readers, settings)),
-        *_guarded("OCR", partial(ocr, settings)),
-        *_guarded("provider", partial(provider, settings, model)),
+        *_catching("record", partial(_home, settings, repairs)),
+        *_catching("readers", partial(readers, settings)),
+        *_catching("OCR", partial(ocr, settings)),
+        *_catching("provider", partial(provider, settings, model)),
     ]
     return Diagnosis(healthy=all(check.status != "problem" for check in checks), checks=checks)
 
 
-def _guarded(name: str, checks: Callable[[], Iterable[Check]]) -> Iterator[Check]:
+def _catching(name: str, checks: Callable[[], Iterable[Check]]) -> Iterator[Check]:
     try:
         yield from checks()
     except WellreadError as error:
@@ -73,7 +71,7 @@ def _home(settings: Settings, repairs: bool) -> Iterator[Check]:
     file = settings.home / RECORD_FILE
     if not (settings.database_url or file.exists()):
         yield Check("record", "warning", f"{settings.home} holds nothing yet. Start with: wellread ingest FOLDER")
-        yield from _guarded("models", partial(models, settings, [], repairs))
+        yield from _catching("models", partial(models, settings, [], repairs))
         return
     if not settings.database_url and (damage := snapshots.damage(file)):
         remedy = "Run `wellread restore FILE --replace`. With no backup, move it away and ingest again."
@@ -87,20 +85,20 @@ def _home(settings: Settings, repairs: bool) -> Iterator[Check]:
         yield Check("record", "ok", f"{database.place} {state}, in format {schema.FORMAT}.")
         with database.reading() as connection:
             every, users = collections.every(connection), spaces.every(connection)
-        yield from _guarded("models", partial(models, settings, [*every, *users], repairs))
+        yield from _catching("models", partial(models, settings, [*every, *users], repairs))
         if settings.temporal_address:
-            yield from _guarded("Temporal", partial(temporal, Dispatcher(database, settings)))
+            yield from _catching("Temporal", partial(temporal, Dispatcher(database, settings)))
         for collection in every:
-            yield from _guarded(name := f"collection {collection.name}", partial(derived.collection, name, collection))
+            yield from _catching(name := f"collection {collection.name}", partial(derived.collection, name, collection))
         for space in users:
-            yield from _guarded(name := f"memory of {space.user}", partial(derived.memory, name, space))
-        yield from _guarded("leftovers", partial(_leftovers, derived.memory_store, repairs))
+            yield from _catching(name := f"memory of {space.user}", partial(derived.memory, name, space))
+        yield from _catching("leftovers", partial(_leftovers, derived.memory_store, repairs))
         if repairs:
             tidy(database, derived.index_sync, derived.memory_store.index_sync)
 
 
 def _leftovers(store: MemoryStore, repairs: bool) -> Iterator[Check]:
-    """Each of these may hold words that were erased."""
+    """Files that a crash left behind, which may hold words that were erased."""
     home = store.database.home
     indexes = sorted((home / "indexes").glob("*.db*"))  # before the record, where a new one is named first
     with store.database.reading() as connection:
@@ -108,13 +106,13 @@ def _leftovers(store: MemoryStore, repairs: bool) -> Iterator[Check]:
         unscrubbed = spaces.every(connection, only_unscrubbed=True)
     if unscrubbed:
         finish = partial(scrubbing.scrub, store, Receipt())
-        yield mended("leftovers", "An erasure was cut short.", finish, repairs)
+        yield _repaired("leftovers", "An erasure was cut short.", finish, repairs)
     with HomeLock(home, "backup").attempted(0) as is_idle, explained(home):
         if is_idle and (home / STAGE).exists():
-            yield mended("leftovers", "A restore left its copy.", partial(shutil.rmtree, home / STAGE), repairs)
+            yield _repaired("leftovers", "A restore left its copy.", partial(shutil.rmtree, home / STAGE), repairs)
         if is_idle and (stray := [file for file in indexes if not file.name.startswith(keys)]):
             fault = "Some indexes belong to nothing in the record."
-            yield mended("leftovers", fault, partial(_delete, stray), repairs)
+            yield _repaired("leftovers", fault, partial(_delete, stray), repairs)
     yield from (Check("leftovers", "warning", each) for each in store.database.left_behind())
     for file in sorted(home.glob(f"{RECORD_FILE}.damaged-*[0-9]")):
         yield Check("leftovers", "warning", f"{file} is beyond erasure. Delete it when you no longer need it.")
@@ -125,7 +123,7 @@ def _delete(files: Iterable[Path]) -> None:
         file.unlink(missing_ok=True)
 
 
-def mended(name: str, fault: str, repair: Callable[[], object], repairs: bool) -> Check:
+def _repaired(name: str, fault: str, repair: Callable[[], object], repairs: bool) -> Check:
     if not repairs:
         return Check(name, "problem", f"{fault} `wellread doctor` repairs that.")
     repair()
@@ -133,6 +131,8 @@ def mended(name: str, fault: str, repair: Callable[[], object], repairs: bool) -
 
 
 class DerivedChecks:
+    """Compares chunks, vectors and indexes with the record that they are derived from, and repairs them."""
+
     def __init__(self, database: Database, settings: Settings, repairs: bool) -> None:
         self._database, self._settings, self._repairs = database, settings, repairs
         self.index_sync = DocumentIndexSync(database, settings)
@@ -148,8 +148,8 @@ class DerivedChecks:
             if fault and self._repairs:
                 self._discard_chunks(collection, broken)
         if fault:
-            yield mended(name, fault, partial(self._rebuild, collection), self._repairs)
-        status = overview.describe(self._ingester, collection)
+            yield _repaired(name, fault, partial(self._rebuild, collection), self._repairs)
+        status = describe(self._ingester, collection)
         if not fault:
             yield Check(name, "ok", f"The index matches the record: {status.chunks:,} chunks.")
         notes = [
@@ -157,12 +157,13 @@ class DerivedChecks:
             for root in status.roots
             if not os.path.lexists(root)
         ]
-        notes += [f"Files that were not read: {len(status.problems):,}. See `wellread status`."] * bool(status.problems)
+        if status.problems:
+            notes.append(f"Files that were not read: {len(status.problems):,}. See `wellread status`.")
         notes += [f"{each.path}: {each.reason}." for each in status.stored_secrets]
         yield from (Check(name, "warning", note) for note in notes + status.notices)
 
     def _fault_in(self, collection: Collection) -> tuple[str | None, list[int]]:
-        """And the documents whose chunks must be made again."""
+        """What is wrong, if anything, and the documents whose chunks must be made again."""
         with self._database.reading() as connection:
             collection = collections.current(connection, collection)
             readable = [each for each in documents.every(connection, collection) if each.digest]
@@ -197,19 +198,19 @@ class DerivedChecks:
             ]
 
     def _has_own_vectors(self, collection: Collection, readable: Sequence[DocumentRow], embedder: Embedder) -> bool:
-        """A model's folder can be filled with another model."""
-        preparer, cosines = self._ingester.tools(collection)[0], []
+        """Whether the embedder still gives the stored vectors. Its folder may hold another model by now."""
+        preparer, cosines = self._ingester.pipeline_for(collection)[0], []
         current = [each for each in readable if each.chunker_version == chunker.VERSION]
         for document in sorted(current, key=lambda each: each.size or 0)[len(current) // 2 :][:SAMPLED]:
             with self._database.reading() as connection:
                 stored = chunks.of_documents(connection, [document.id], collection.embedder)
-            for old, new in zip(stored[:1], preparer.again(document).drafts or [], strict=False):
+            for old, new in zip(stored[:1], preparer.rechunk(document).drafts or [], strict=False):
                 if old.chunk.text == new.chunk.text:
                     cosines.append(float(vector_of(old.vector) @ embedder.embed_passages([new.embedded_text])[0]))
         return not cosines or max(cosines) >= SAME_MODEL
 
     def _discard_chunks(self, collection: Collection, broken: list[int]) -> None:
-        """With no chunker's version, the next ingest also makes them again, should this repair be cut short."""
+        """Clearing the chunker's version has the next ingest make them again, should this repair be cut short."""
         with self._database.writing() as connection:
             for document in documents.by_id(connection, broken).values():
                 documents.save(connection, collection, replace(document, chunker_version=None))
@@ -229,25 +230,25 @@ class DerivedChecks:
             yield Check(name, "warning", "It was not checked, since its embedder has not been fetched.")
             return
         width = len(store.embedder(space).embed_query("width"))
-        with store.reading(space) as items:
-            every = {each.id: each for each in items.every()}
-            pieces = items.pieces("memory_id", every)
+        with store.reading(space) as memories:
+            every = {each.id: each for each in memories.every()}
+            pieces = memories.pieces("memory_id", every)
         broken = [every[id_] for id_ in {each.memory_id for each in pieces if not _is_sound(each.vector, width)}]
 
         def size() -> int:
-            with store.reading(space) as items:
-                return len(items.pieces("memory_id", [each.id for each in items.every()]))
+            with store.reading(space) as memories:
+                return len(memories.pieces("memory_id", [each.id for each in memories.every()]))
 
         def repair() -> None:
             embedded = dict(zip((each.id for each in broken), store.pieces(space, broken), strict=True))
-            with store.writing(space) as items:
-                items.set_pieces({id_: embedded[id_] for id_ in items.with_ids(embedded)})
-                spaces.FEED.announce(items.connection, space.id, [each.id for each in items.every()])
+            with store.writing(space) as memories:
+                memories.set_pieces({id_: embedded[id_] for id_ in memories.with_ids(embedded)})
+                spaces.FEED.announce(memories.connection, space.id, [each.id for each in memories.every()])
             editing.reindex(store, store.find(space.user) or space)
 
         damaged = f"Memories with damaged vectors: {len(broken):,}." if broken else None
         if fault := damaged or _index_fault(store.index_sync, space, size):
-            yield mended(name, fault, repair, self._repairs)
+            yield _repaired(name, fault, repair, self._repairs)
         else:
             yield Check(name, "ok", f"The index matches the record: {len(every):,} memories.")
 
@@ -261,9 +262,9 @@ def _is_sound(vector: bytes, width: int) -> bool:
         return len(vector) == 4 * width and bool(abs(np.linalg.norm(vector_of(vector)) - 1) < 0.01)
 
 
-def _index_fault(keeper: IndexSync[Any], part: Collection | Space, size: Callable[[], int]) -> str | None:
+def _index_fault(index_sync: IndexSync[Any], part: Collection | Space, size: Callable[[], int]) -> str | None:
     try:
-        before, indexed, after = size(), keeper.audit(part), size()  # others may write meanwhile
+        before, indexed, after = size(), index_sync.audit(part), size()  # others may write meanwhile
     except StoreError as error:
         return f"The index cannot be read ({error.__cause__ or error})."
     is_true = indexed is not None and (indexed == after or before != after)
@@ -302,13 +303,14 @@ def _model(name: str, role: Role, device: str, repairs: bool) -> Check:
         if not (flaw := flaw_of(folder, device)):
             return Check(role, "ok", f"{name} loads.")
         fault = f"The cached copy of {name} did not load ({flaw})."
-    return mended(role, fault, lambda: load_backend(name, role, device), repairs)
+    return _repaired(role, fault, lambda: load_backend(name, role, device), repairs)
 
 
 def readers(settings: Settings) -> Iterator[Check]:
-    plugins, workers = sorted({reader.name for reader in registered().values()}), ParserPool(settings)
-    outcome = workers.read(b"A line.", ".txt", None, threading.Event())
-    workers.rest(keep=0)
+    plugins = sorted({reader.name for reader in registered().values()})
+    parsers = ParserPool(settings)
+    outcome = parsers.read(b"A line.", ".txt", None, threading.Event())
+    parsers.stop_idle(keep=0)
     if not outcome.document:
         yield Check("readers", "problem", f"A worker could not read one line of text: {outcome.problem}.")
     else:

@@ -18,12 +18,14 @@ from wellread.store import collections, jobs, proposals, runs
 log = logging.getLogger(__name__)
 METRICS_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 PROBE_SECONDS = 2
-FRESH_SECONDS = 1  # anyone may ask, so that must not become load on the servers
+FRESH_SECONDS = 1  # a probe's answer is reused for this long, since anyone may ask
 
 
 class HealthChecks:
     def __init__(self, ingester: Ingester, dispatcher: Dispatcher | None) -> None:
-        self._ingester, self._counters, self._asking = ingester, telemetry.start_metrics(), threading.Lock()
+        self._ingester = ingester
+        self._counters = telemetry.start_metrics()
+        self._asking = threading.Lock()
         self._probes: dict[str, Callable[[], object]] = {"record": self._collections}
         if ingester.settings.qdrant_url:
             self._probes["qdrant"] = ingester.index_sync.ping
@@ -37,8 +39,9 @@ class HealthChecks:
             asked = {name: self._asked(name) for name in self._probes}
         wait(asked.values(), PROBE_SECONDS)
         checks = {name: "ok" if each.done() and each.result() else "down" for name, each in asked.items()}
-        status = "unavailable" if checks["record"] == "down" else "degraded" if "down" in checks.values() else "ok"
-        return 503 if status == "unavailable" else 200, {"status": status, "checks": checks}
+        if checks["record"] == "down":
+            return 503, {"status": "unavailable", "checks": checks}
+        return 200, {"status": "degraded" if "down" in checks.values() else "ok", "checks": checks}
 
     def _asked(self, name: str) -> Future[bool]:
         at, answer = self._latest.get(name, (0, None))

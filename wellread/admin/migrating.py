@@ -41,9 +41,9 @@ def migrate(home: Path, url: str, progress: Callable[[Progress], None] | None = 
         target.lock("migrate").held("Waiting for another migration to that database to finish."),
     ):
         _claim(target)
-        tallies = {table: snapshots.checksum(source, table) for table in snapshots.TABLES}
-        total, done, copied = max(sum(each.rows for each in tallies.values()), 1), 0, 0
-        for table, expected in tallies.items():
+        checksums = {table: snapshots.checksum(source, table) for table in snapshots.TABLES}
+        total, done, copied = max(sum(each.rows for each in checksums.values()), 1), 0, 0
+        for table, expected in checksums.items():
             kept = _keep_what_agrees(source, target, table)
             done += kept
             for rows in snapshots.batches(source, table, skip=kept):
@@ -66,7 +66,7 @@ def migrate(home: Path, url: str, progress: Callable[[Progress], None] | None = 
             notices.append(
                 f"These runs were unfinished, and a server or worker resumes them unless you cancel them: {running}."
             )
-    return Migration(target.place, {table.name: each.rows for table, each in tallies.items()}, copied, notices)
+    return Migration(target.place, {table.name: each.rows for table, each in checksums.items()}, copied, notices)
 
 
 @contextmanager

@@ -57,16 +57,18 @@ class CaseFixture(Heritable):
         self._case, self._trial, self._allows_effects = case, trial, allows_effects
         self._ends_early = bool(case.step and not (case.answer or case.trajectory))
 
-    def dressed(self, agent: Agent) -> tuple[list[Middleware], dict[str, AnyTool]]:
+    def middleware_and_tools(self, agent: Agent) -> tuple[list[Middleware], dict[str, AnyTool]]:
         own = [
             each.on_trial(self._trial) if isinstance(each, MemoryMiddleware) else each for each in middleware_of(agent)
         ]
         own = [each.on_a_copy() if isinstance(each, Workspace) else each for each in own]
-        return [self, *own], {each.name: stood_in_for(each, self._case) for each in tools_of(agent)}
+        return [self, *own], {each.name: with_fixed_result(each, self._case) for each in tools_of(agent)}
 
     def bequeath(self, child: Agent) -> Agent:
         plain = self._case.model_copy(update={"given": [], "step": None})
-        return altered(child, *CaseFixture(plain, self._trial, allows_effects=self._allows_effects).dressed(child))
+        return altered(
+            child, *CaseFixture(plain, self._trial, allows_effects=self._allows_effects).middleware_and_tools(child)
+        )
 
     def _is_barred(self, tool: AnyTool, run: RunContext[Any]) -> bool:
         call, path = step_of(run).call, self._case.trajectory
@@ -109,7 +111,7 @@ class CaseFixture(Heritable):
         return await proceed(call)
 
 
-def stood_in_for(tool: AnyTool, case: Case) -> AnyTool:
+def with_fixed_result(tool: AnyTool, case: Case) -> AnyTool:
     """It keeps the tool's flags, so that approvals and guards act as they would."""
     if tool.name not in case.results:
         return tool
@@ -153,8 +155,8 @@ class CaseRunner:
             )
         self._verifier(case)
 
-    def play(self, case: Case, run_id: str | None = None) -> dict[str, Any]:
-        """The fields of its Outcome. A run of that id goes on where it was, and repeats no finished call."""
+    def run_case(self, case: Case, run_id: str | None = None) -> dict[str, Any]:
+        """The fields of its `CaseResult`. A run of that id goes on where it was, and repeats no finished call."""
         started = time.perf_counter()
         seen, withheld = self._run(case, run_id)
         run, given, seconds = seen.run, len(case.given), time.perf_counter() - started
@@ -218,9 +220,12 @@ class CaseRunner:
 
     def _staged(self, case: Case) -> Agent:
         agent, retriever = self.agent_for(case), self.searches.retriever
-        stage = CaseFixture(case, self.trial, allows_effects=self.allows_effects)
+        fixture = CaseFixture(case, self.trial, allows_effects=self.allows_effects)
         return on_trial(
-            agent, self.runs, Ledger(retriever.database, retriever.settings, "evaluation"), *stage.dressed(agent)
+            agent,
+            self.runs,
+            Ledger(retriever.database, retriever.settings, "evaluation"),
+            *fixture.middleware_and_tools(agent),
         )
 
     def _verifier(self, case: Case) -> Callable[[Run, Any], Verdict] | None:

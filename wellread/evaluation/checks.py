@@ -17,7 +17,6 @@ from wellread.agent.ledger import Ledger
 from wellread.agent.middleware.verifier import Verdict
 from wellread.agent.results import Run
 from wellread.errors import ProviderError, UsageError
-from wellread.evaluation import case_files
 from wellread.evaluation.cases import (
     AS_WRITTEN,
     AnswerChecks,
@@ -28,6 +27,7 @@ from wellread.evaluation.cases import (
     Text,
     Trajectory,
     checked,
+    read_records,
 )
 from wellread.evaluation.results import Mean, mean_of
 from wellread.evaluation.searching import is_from
@@ -264,7 +264,7 @@ class Agreement:
 
 
 def audit(judge: Judge, file: Path, progress: Callable[[Progress], None]) -> Agreement:
-    cases: list[tuple[str, Labelled]] = [(at, checked(Labelled, each, at)) for at, each in case_files.records(file)]
+    cases: list[tuple[str, Labelled]] = [(at, checked(Labelled, each, at)) for at, each in read_records(file)]
     if not cases:
         raise UsageError(f"{file} holds no cases. Give each a question, an answer, a judge or reference, and a label.")
     verdicts, inconsistent = list[Verdict](), 0

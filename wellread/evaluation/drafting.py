@@ -14,8 +14,7 @@ import regex
 from wellread.agent.blocking import blocking
 from wellread.agent.ledger import Ledger
 from wellread.errors import BudgetError, ProviderError, UsageError
-from wellread.evaluation import case_files
-from wellread.evaluation.cases import Case, checked
+from wellread.evaluation.cases import Case, checked, write_atomically
 from wellread.evaluation.checks import object_in, object_schema
 from wellread.evaluation.searching import Places
 from wellread.llm.messages import LanguageModel, Message, Request
@@ -94,7 +93,7 @@ def draft(
             else "No passage has a sentence to ask about. Check the filters, or write cases yourself"
         )
         raise UsageError(f"{cause}.")
-    case_files.write(file, "".join(json.dumps(each.plain(), ensure_ascii=False) + "\n" for each in cases.values()))
+    write_atomically(file, "".join(json.dumps(each.plain(), ensure_ascii=False) + "\n" for each in cases.values()))
     advice = (
         "Read them before you trust them."
         if model

@@ -75,12 +75,12 @@ def explain(
     )
     if not own and not is_split:
         what = "That text is not in what was read" if source.text else "No text was read"
-        doubts = "".join(
+        warnings = "".join(
             f" A doubt at its reading: {each}." for each in (*document.warnings, *filter(None, [document.problem]))
         )
         place = f" from page {source.page}" if source.page else f" from sheet {source.sheet}" if source.sheet else ""
         return replace(
-            told, reason=f"{what}{place}.{doubts}", remedy=f"{look} If the file has changed, ingest it again."
+            told, reason=f"{what}{place}.{warnings}", remedy=f"{look} If the file has changed, ingest it again."
         )
     if tests and document.id not in {each.id for each in retriever.documents(collection, where)}:
         return replace(told, verdict="filtered out", reason="The file does not pass the filters.", remedy="Widen them.")
@@ -158,7 +158,7 @@ def _why_unread(ingester: Ingester, collection: Collection, path: str, document:
         return "No document of the collection has that path, and nor has any file.", "Check its name."
     if not roots:
         return "No folder that was ingested holds it.", f"Run `wellread ingest {path}`."
-    if any(each.path == path for each in sync.rehearse(ingester, collection.name, roots[:1], True).changes):
+    if any(each.path == path for each in sync.dry_run(ingester, collection.name, roots[:1], True).changes):
         return "It is newer than the last ingest, or holds nothing that a reader knows.", "Run `wellread ingest`."
     return (
         "Ingest skips it, as hidden, ignored, secret or no document.",

@@ -9,9 +9,8 @@ from xml.etree import ElementTree
 
 import jinja2
 
-from wellread.evaluation import case_files
-from wellread.evaluation.baselines import Comparison, Difference
-from wellread.evaluation.results import AGENT, COSTS, CaseResult, Summary, by_part
+from wellread.evaluation import cases
+from wellread.evaluation.results import AGENT, COSTS, CaseResult, Comparison, Difference, Summary, by_part
 
 Bounds = tuple[float, float] | None
 FILES = {"json": "report.json", "junit": "junit.xml", "html": "report.html"}
@@ -123,7 +122,7 @@ def moment(iso: str) -> str:
 def write(report: Report) -> None:
     texts = {"json": json.dumps(asdict(report), indent=1) + "\n", "junit": _junit(report), "html": _html(report)}
     for kind, text in texts.items():
-        case_files.write(Path(report.files[kind]), text)
+        cases.write_atomically(Path(report.files[kind]), text)
 
 
 def _junit(report: Report) -> str:

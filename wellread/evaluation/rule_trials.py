@@ -8,11 +8,10 @@ from functools import partial
 from wellread.agent.api import Agent, middleware_of
 from wellread.agent.runs import runs_apart
 from wellread.errors import UsageError
-from wellread.evaluation import baselines, suites
+from wellread.evaluation import results, suites
 from wellread.evaluation.agent_runner import CaseRunner
-from wellread.evaluation.baselines import ScoreChange, change_of
 from wellread.evaluation.cases import Case
-from wellread.evaluation.results import AGENT, CaseResult
+from wellread.evaluation.results import AGENT, CaseResult, ScoreChange, change_of
 from wellread.evaluation.runner import outcome_of
 from wellread.evaluation.searching import Searches
 from wellread.evaluation.suites import KEPT, Suite
@@ -53,7 +52,7 @@ def pinned_suites(retriever: Retriever) -> tuple[list[Suite], list[str]]:
     found, notices = [suites.kept(retriever.database)], []
     for key in keys:
         try:
-            baseline = baselines.load(retriever.database, key, None)
+            baseline = results.load_baseline(retriever.database, key, None)
             if baseline and any(each.part == AGENT for each in baseline.outcomes):
                 suite, defaults = (
                     suites.load(retriever.database, key),
@@ -84,12 +83,12 @@ def try_on_cases(
     with tempfile.TemporaryDirectory() as home, runs_apart(home) as runs:
         for suite in tried:
             searches = Searches(retriever, suite, RERANKED)
-            players = [
+            runners = [
                 CaseRunner(partial(agent_for, suite), searches, runs, suite.folder, user, trial=side) for side in sides
             ]
             for case in (each for each in suite.cases if each.is_for_an_agent):
                 try:
-                    before, after = _both(case, players)
+                    before, after = _both(case, runners)
                 except UsageError as error:
                     notices.append(f"Some cases of {suite.name} were left out. {error}")
                 else:
@@ -106,12 +105,12 @@ def try_on_cases(
     )
 
 
-def _both(case: Case, players: Sequence[CaseRunner]) -> list[CaseResult]:
-    agent = players[0].agent_for(case)
+def _both(case: Case, runners: Sequence[CaseRunner]) -> list[CaseResult]:
+    agent = runners[0].agent_for(case)
     if not any(isinstance(each, MemoryMiddleware) for each in middleware_of(agent)):
         raise UsageError(f"The agent {agent.name} has no memory, so no rule reaches it.")
-    players[0].check_ahead(case)
-    return [replace(outcome_of(case, AGENT, each), run=None) for each in players]
+    runners[0].check_ahead(case)
+    return [replace(outcome_of(case, AGENT, each), run=None) for each in runners]
 
 
 def _change(trials: Sequence[CaseTrial]) -> ScoreChange | None:

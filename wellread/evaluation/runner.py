@@ -18,13 +18,12 @@ from wellread.agent.results import iso
 from wellread.agent.runs import runs_apart
 from wellread.agent.tools import digest
 from wellread.errors import BudgetError, ModelError, StoreError, UsageError, WellreadError
-from wellread.evaluation import baselines, case_files, reports, suites
+from wellread.evaluation import cases, reports, results, suites
 from wellread.evaluation.agent_runner import CaseRunner
-from wellread.evaluation.baselines import Baseline
 from wellread.evaluation.cases import Case
 from wellread.evaluation.checks import Judge
 from wellread.evaluation.reports import Report
-from wellread.evaluation.results import AGENT, CaseResult, summarise
+from wellread.evaluation.results import AGENT, Baseline, CaseResult, summarise
 from wellread.evaluation.searching import Searches
 from wellread.evaluation.suites import Suite
 from wellread.library import Library
@@ -35,63 +34,6 @@ MARK = ".wellread-eval"  # only a folder that has it is ever cleared
 WRITTEN = ("runs", "home", "corpus", "report.json", "report.html", "junit.xml")
 MOST_ERRORS_IN_A_ROW = 5  # then the provider is down, and the rest would only wait for it
 MOST_NOTICES = 10
-
-
-class Checkpoint:
-    """`setup` is a digest of all that decides the outcomes. Under another, the run starts anew."""
-
-    def __init__(self, folder: Path, setup: str, *, fresh: bool) -> None:
-        self._file, self.runs = folder / "unfinished.jsonl", folder / "runs"
-        # A crash can cut the last line short, and then it has no line break.
-        lines = self._file.read_text("utf-8").split("\n")[:-1] if self._file.exists() and not fresh else []
-        if not lines or lines[0].partition(" ")[0] != setup:
-            lines = [f"{setup} {secrets.token_hex(4)}"]
-            if self.runs.exists():
-                shutil.rmtree(self.runs)
-        try:
-            outcomes = [CaseResult(**json.loads(line)) for line in lines[1:]]
-        except (ValueError, TypeError) as error:
-            raise WellreadError(f"{self._file} is damaged. Pass --fresh to start anew.") from error
-        self.done = {(each.part, each.case, each.fingerprint): each for each in outcomes if each.status != "error"}
-        self._errors = [(each.case, each.fingerprint) for each in outcomes if each.status == "error"]
-        case_files.write(self._file, "\n".join(lines) + "\n")
-
-    def attempt(self, case: str, fingerprint: str) -> int:
-        """A run that was cut off goes on. One that ended in an error is followed by another."""
-        return 1 + self._errors.count((case, fingerprint))
-
-    def add(self, outcome: CaseResult) -> None:
-        try:
-            with self._file.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(asdict(outcome)) + "\n")
-        except OSError as error:
-            raise WellreadError(f"{self._file} cannot be written: {error.strerror}. Free some space.") from error
-
-    def finish(self) -> None:
-        self._file.unlink()
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    try:
-        if not folder.exists():  # it will hold users' questions, and by default lies in the working folder
-            case_files.write(
-                folder / ".gitignore", "\n".join([*WRITTEN, "unfinished.jsonl", f"{MARK}*", ".gitignore\n"])
-            )
-        if not (folder / MARK).exists():
-            for name in WRITTEN:
-                if (folder / name).exists():
-                    raise UsageError(
-                        f"{folder / name} is not an evaluation's, and would be replaced. Name another --out."
-                    )
-            (folder / MARK).touch()
-        lock = FileLock(folder / f"{MARK}.lock", timeout=0).acquire()
-    except Timeout:
-        raise WellreadError(f"Another evaluation is writing to {folder}. Wait, or name another --out.") from None
-    except OSError as error:
-        raise WellreadError(f"{folder} cannot be written: {error.strerror}. Name another place with --out.") from error
-    with lock:
-        yield
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,20 +60,20 @@ def evaluate(
 ) -> Report:
     ingester = library.services.ingester
     is_first_pin = options.pins and not (options.baseline and options.baseline.exists())
-    baseline = None if is_first_pin else baselines.load(ingester.database, suite.key, options.baseline)
+    baseline = None if is_first_pin else results.load_baseline(ingester.database, suite.key, options.baseline)
     if baseline and baseline.k != options.k and not options.pins:
         raise UsageError(f"The baseline was pinned with -k {baseline.k}. Pass that, or pin anew with --pin.")
     with claimed(options.out), suites.opened(library, suite, options.out, progress) as (searched, ids):
         searches = Searches(searched.services.retriever, suite, options.k, ids)
-        journal = Checkpoint(options.out, _setup(suite, searches, agent_for, options), fresh=options.fresh)
-        with runs_apart(journal.runs) as runs:
-            player = CaseRunner(
+        checkpoint = Checkpoint(options.out, _setup(suite, searches, agent_for, options), fresh=options.fresh)
+        with runs_apart(checkpoint.runs) as runs:
+            runner = CaseRunner(
                 agent_for, searches, runs, suite.folder, options.user, options.judge, options.allows_effects
             )
-            outcomes, resumed = _outcomes(suite, player, options.modes, journal, progress)
+            outcomes, resumed = _outcomes(suite, runner, options.modes, checkpoint, progress)
         report = _report(suite, outcomes, resumed, None if options.pins else baseline, options)
         if options.pins and not report.problems:
-            kept = baselines.pinned_of(outcomes)
+            kept = results.pinned_of(outcomes)
             pin = Baseline(
                 pinned=report.finished,
                 k=options.k,
@@ -139,38 +81,76 @@ def evaluate(
                 collection=ingester.settings.collection,
                 outcomes=kept,
             )
-            baselines.save(ingester.database, suite.key, options.baseline, pin)
+            results.save_baseline(ingester.database, suite.key, options.baseline, pin)
             report = replace(report, pinned=True)
         reports.write(report)
         if all(each.status != "error" for each in outcomes):
-            journal.finish()
+            checkpoint.finish()
     return report
 
 
 def _setup(suite: Suite, searches: Searches, agent_for: Callable[[Case], Agent], options: EvalOptions) -> str:
-    settings, played = searches.retriever.settings, [each for each in suite.cases if each.is_for_an_agent]
+    settings, agent_cases = searches.retriever.settings, [each for each in suite.cases if each.is_for_an_agent]
     found = (searches.retriever.look_up(name)[0] for name in sorted({searches.name_for(each) for each in suite.cases}))
-    agents = [identity_of(agent_for(each)) for each in {each.agent: each for each in played}.values()]
+    agents = [identity_of(agent_for(each)) for each in {each.agent: each for each in agent_cases}.values()]
     chosen = [options.k, options.user, options.judge and options.judge.name, options.allows_effects, settings.reranker]
     return digest([__version__, suite.key, chosen, [each and asdict(each) for each in found], agents])
 
 
+class Checkpoint:
+    """`setup` is a digest of all that decides the outcomes. Under another, the run starts anew."""
+
+    def __init__(self, folder: Path, setup: str, *, fresh: bool) -> None:
+        self._file, self.runs = folder / "unfinished.jsonl", folder / "runs"
+        # A crash can cut the last line short, and then it has no line break.
+        lines = self._file.read_text("utf-8").split("\n")[:-1] if self._file.exists() and not fresh else []
+        if not lines or lines[0].partition(" ")[0] != setup:
+            lines = [f"{setup} {secrets.token_hex(4)}"]
+            if self.runs.exists():
+                shutil.rmtree(self.runs)
+        try:
+            outcomes = [CaseResult(**json.loads(line)) for line in lines[1:]]
+        except (ValueError, TypeError) as error:
+            raise WellreadError(f"{self._file} is damaged. Pass --fresh to start anew.") from error
+        self.done = {(each.part, each.case, each.fingerprint): each for each in outcomes if each.status != "error"}
+        self._errors = [(each.case, each.fingerprint) for each in outcomes if each.status == "error"]
+        cases.write_atomically(self._file, "\n".join(lines) + "\n")
+
+    def attempt(self, case: str, fingerprint: str) -> int:
+        """A run that was cut off goes on. One that ended in an error is followed by another."""
+        return 1 + self._errors.count((case, fingerprint))
+
+    def add(self, outcome: CaseResult) -> None:
+        try:
+            with self._file.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(asdict(outcome)) + "\n")
+        except OSError as error:
+            raise WellreadError(f"{self._file} cannot be written: {error.strerror}. Free some space.") from error
+
+    def finish(self) -> None:
+        self._file.unlink()
+
+
 def _outcomes(
-    suite: Suite, player: CaseRunner, modes: Sequence[str], journal: Checkpoint, progress: Callable[[Progress], None]
+    suite: Suite,
+    runner: CaseRunner,
+    modes: Sequence[str],
+    checkpoint: Checkpoint,
+    progress: Callable[[Progress], None],
 ) -> tuple[list[CaseResult], int]:
     """Also gives how many were there already."""
     work = [(case, mode) for case in suite.cases if case.sources for mode in modes]
     for case in suite.cases:
-        player.searches.sources_of(case)
+        runner.searches.sources_of(case)
         if case.is_for_an_agent:
-            player.check_ahead(case)
+            runner.check_ahead(case)
             work.append((case, AGENT))
     outcomes, resumed = list[CaseResult](), 0
     for case, part in work:
-        if not (outcome := journal.done.get((part, case.name, fingerprint_of(case, part, player)))):
-            attempt = journal.attempt(case.name, fingerprint_of(case, part, player))
-            journal.add(
-                outcome := outcome_of(case, part, player, f"{digest([case.name, case.fingerprint])[:10]}-{attempt}")
+        if not (outcome := checkpoint.done.get((part, case.name, fingerprint_of(case, part, runner)))):
+            attempt = checkpoint.attempt(case.name, fingerprint_of(case, part, runner))
+            checkpoint.add(
+                outcome := outcome_of(case, part, runner, f"{digest([case.name, case.fingerprint])[:10]}-{attempt}")
             )
         else:
             resumed += 1
@@ -184,27 +164,27 @@ def _outcomes(
     return outcomes, resumed
 
 
-def fingerprint_of(case: Case, part: str, player: CaseRunner) -> str:
-    """A judged outcome does not compare with one that was not."""
-    is_judged = part == AGENT and player.judge and case.answer and case.answer.wants_judge
-    return case.fingerprint + ("-judged" if is_judged else "")
-
-
-def outcome_of(case: Case, part: str, player: CaseRunner, run_id: str | None = None) -> CaseResult:
+def outcome_of(case: Case, part: str, runner: CaseRunner, run_id: str | None = None) -> CaseResult:
     try:
-        fields = player.play(case, run_id) if part == AGENT else player.searches.measure(case, part)
+        fields = runner.run_case(case, run_id) if part == AGENT else runner.searches.measure(case, part)
     except (BudgetError, ModelError, StoreError):
         raise  # no later case would fare better
     except WellreadError as error:
         fields = {"status": "error", "reasons": [str(error)]}
     fields |= {"question": case.question, "fault": case.fault, "labelled_by": case.labelled_by}
-    return CaseResult(case=case.name, part=part, fingerprint=fingerprint_of(case, part, player), **fields)
+    return CaseResult(case=case.name, part=part, fingerprint=fingerprint_of(case, part, runner), **fields)
+
+
+def fingerprint_of(case: Case, part: str, runner: CaseRunner) -> str:
+    """A judged outcome does not compare with one that was not."""
+    is_judged = part == AGENT and runner.judge and case.answer and case.answer.wants_judge
+    return case.fingerprint + ("-judged" if is_judged else "")
 
 
 def _report(
     suite: Suite, outcomes: list[CaseResult], resumed: int, baseline: Baseline | None, options: EvalOptions
 ) -> Report:
-    comparison = baselines.compare(baseline, outcomes, options.tolerated) if baseline else None
+    comparison = results.compare(baseline, outcomes, options.tolerated) if baseline else None
     problems = list(comparison.regressions) if comparison else []
     if errors := sum(each.status == "error" for each in outcomes):
         problems.append(
@@ -249,3 +229,26 @@ def _report(
         files={kind: str(options.out / name) for kind, name in reports.FILES.items()},
         outcomes=outcomes,
     )
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    try:
+        if not folder.exists():  # it will hold users' questions, and by default lies in the working folder
+            cases.write_atomically(
+                folder / ".gitignore", "\n".join([*WRITTEN, "unfinished.jsonl", f"{MARK}*", ".gitignore\n"])
+            )
+        if not (folder / MARK).exists():
+            for name in WRITTEN:
+                if (folder / name).exists():
+                    raise UsageError(
+                        f"{folder / name} is not an evaluation's, and would be replaced. Name another --out."
+                    )
+            (folder / MARK).touch()
+        lock = FileLock(folder / f"{MARK}.lock", timeout=0).acquire()
+    except Timeout:
+        raise WellreadError(f"Another evaluation is writing to {folder}. Wait, or name another --out.") from None
+    except OSError as error:
+        raise WellreadError(f"{folder} cannot be written: {error.strerror}. Name another place with --out.") from error
+    with lock:
+        yield

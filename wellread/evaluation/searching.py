@@ -115,7 +115,7 @@ class Searches:
         return self._places[name]
 
     def measure(self, case: Case, mode: str) -> dict[str, Any]:
-        """The fields of its Outcome."""
+        """The fields of its `CaseResult`."""
         name, where = self.name_for(case), filter_of(case)
         if (name, mode) not in self._warm:  # loading a model is no part of a search's latency
             self.retriever.find(query_of(case), 1, mode, name, where, local_only=case.local_only)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from wellread.errors import UsageError, WellreadError
-from wellread.evaluation import case_files
+from wellread.evaluation import cases
 from wellread.evaluation.cases import Case, checked
 from wellread.library import Library
 from wellread.paths import PathLike
@@ -59,7 +59,7 @@ def load(database: Database, path: PathLike | None, split: str | None = None) ->
         raise UsageError(f"--split chooses among the qrels of a BEIR folder, and {place} is a file. Leave it out.")
     return Suite(
         str(place),
-        _distinct([(at, checked(Case, each, at)) for at, each in case_files.records(place)], place),
+        _distinct([(at, checked(Case, each, at)) for at, each in cases.read_records(place)], place),
         place.parent,
     )
 
@@ -103,7 +103,7 @@ def _beir(folder: Path, split: str | None) -> Suite:
 def _gains(qrels: Path) -> dict[str, list[dict[str, Any]]]:
     """TREC's four columns serve too."""
     gains: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    rows = [(number, line) for number, line in enumerate(case_files.text_of(qrels).split("\n"), 1) if line.strip()]
+    rows = [(number, line) for number, line in enumerate(cases.read_text(qrels).split("\n"), 1) if line.strip()]
     header = [cell.lower().replace("_", "-") for cell in _cells(rows[0][1])] if rows else []
     named = [header.index(name) for name in _QRELS] if set(_QRELS) <= set(header) else None
     has_header = named or (header and not re.search(r"\d", header[-1]))
@@ -129,7 +129,7 @@ def _cells(line: str) -> list[str]:
 
 def entries(file: Path) -> Iterator[tuple[str, str, str, str]]:
     """The place, id, title and text of each query or document of a BEIR file."""
-    for place, each in case_files.records(file):
+    for place, each in cases.read_records(file):
         if not isinstance(each, dict) or "_id" not in each or not isinstance(each.get("text"), str):
             raise UsageError(f"{place} lacks _id or text: {json.dumps(each)[:80]}. Add them.")
         yield place, str(each["_id"]), str(each.get("title") or ""), each["text"]

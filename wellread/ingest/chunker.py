@@ -13,6 +13,8 @@ from wellread.retrieval.encoders import Embedder
 from wellread.splitting import TextSplitter
 from wellread.store.chunks import Chunk
 
+# Chunks fill the embedder's window. Ones of 128 or 90 tokens lost 0.04 to 0.06 on chunking-eval, and over 0.01 even
+# when each hit was widened with the text around it.
 VERSION = 1  # raise it when chunks would change: the next ingest cuts the stored blocks again
 CONTEXT_SHARE = 0.3  # of the embedder's window, at most, goes to the title and headings
 WIDEST_GAP = 5  # blocks further apart than this many lines do not share a chunk
@@ -65,7 +67,8 @@ class _Chunker:
         return self._cut_table(run[0]) if run[0].kind == "table" else self._cut_text(run)
 
     def _cut_text(self, run: list[Block]) -> Iterator[ChunkDraft]:
-        pieces, units, length, origins = [], [], 0, list[Lines | None]()
+        pieces, units, origins = [], [], list[Lines | None]()
+        length = 0
         for previous, block in zip([None, *run], run, strict=False):
             # The file's own blank lines stay, so a place in the text gives its line by counting.
             gap = _gap(previous, block) if previous else 0

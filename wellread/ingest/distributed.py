@@ -16,7 +16,6 @@ import sqlalchemy as sa
 from wellread.dispatch import Dispatcher
 from wellread.ingest.ingester import EmbeddedFile, Ingester, Task, save_all, still_wanted
 from wellread.ingest.language import LanguageTally
-from wellread.ingest.plan import cost_of
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.scan import ScannedFile, stamp_of
 from wellread.results import Progress
@@ -26,7 +25,7 @@ from wellread.store.documents import DocumentRow
 
 log = logging.getLogger(__name__)
 MOST_FILES, MOST_BYTES = 50, 20_000_000  # of one batch
-LOOK_SECONDS, QUIET_SECONDS = 0.2, 10
+POLL_SECONDS, QUIET_SECONDS = 0.2, 10
 
 
 @dataclass
@@ -38,8 +37,8 @@ class DistributedIngest:
     language: LanguageTally = field(default_factory=LanguageTally)
 
 
-class _CalledOff(Exception):
-    pass
+class _Cancelled(Exception):
+    """The ingest was cancelled, or this worker is stopping."""
 
 
 def in_batches(files: Sequence[ScannedFile]) -> Iterator[list[ScannedFile]]:
@@ -48,18 +47,19 @@ def in_batches(files: Sequence[ScannedFile]) -> Iterator[list[ScannedFile]]:
         if len(batch) == MOST_FILES or (batch and size + each.size > MOST_BYTES):
             yield batch
             batch, size = [], 0
-        batch, size = [*batch, each], size + each.size
+        batch.append(each)
+        size += each.size
     if batch:
         yield batch
 
 
-def spread(
+def run_on_workers(
     ingester: Ingester,
     collection: Collection,
     parts: Sequence[list[ScannedFile]],
     progress: Callable[[Progress], None] | None,
 ) -> DistributedIngest:
-    """Hold the ingest's lock. Whatever this does not give as saved is left for the caller to read."""
+    """Hand the batches to workers and wait. Call it under the ingest's lock, and read any file that is not `saved`."""
     with ingester.database.writing() as connection:
         batches.add(connection, collection.id, [{"files": [astuple(each) for each in part]} for part in parts])
     try:
@@ -81,19 +81,21 @@ def spread(
 def _wait(
     ingester: Ingester, collection: Collection, count: int, files: int, progress: Callable[[Progress], None] | None
 ) -> None:
-    dispatcher, is_over = Dispatcher(ingester.database, ingester.settings), threading.Event()
+    dispatcher = Dispatcher(ingester.database, ingester.settings)
+    is_over = threading.Event()
 
     async def follow() -> None:
         ended = asyncio.ensure_future(dispatcher.ended(await dispatcher.wake_ingest(collection.id)))
         while not (is_over.is_set() or ended.done()):
-            await asyncio.wait([ended], timeout=LOOK_SECONDS)
+            await asyncio.wait([ended], timeout=POLL_SECONDS)
         if not ended.cancel():
             ended.result()
 
     with ThreadPoolExecutor(1, "wellread-ingest") as pool:  # this thread may have an event loop of its own
-        workflow, warn_at = pool.submit(asyncio.run, follow()), time.monotonic() + QUIET_SECONDS
+        workflow = pool.submit(asyncio.run, follow())
+        warn_at = time.monotonic() + QUIET_SECONDS
         try:
-            while not wait([workflow], LOOK_SECONDS).done:
+            while not wait([workflow], POLL_SECONDS).done:
                 with ingester.database.reading() as connection:
                     if not (left := len(batches.undone(connection, collection.id))):
                         return
@@ -102,7 +104,7 @@ def _wait(
                     warn_at = float("inf")
                 if progress:
                     progress(Progress(done=files * (count - left) // count, total=files, fraction=1 - left / count))
-                ingester.index_sync.follow(collection)  # here, so that no worker waits for its turn at the index
+                ingester.index_sync.after_write(collection)  # here, so that no worker waits for its turn at the index
             workflow.result()
         finally:
             is_over.set()
@@ -120,9 +122,12 @@ def read_batch(ingester: Ingester, id_: int, stop: threading.Event) -> bool:
             if each.path not in row.outcome.get("saved", {})
         ]
         stored = {each.path: documents.find(connection, collection, each.path) for each in files}
-    preparer, pipeline = ingester.tools(collection)
-    tasks = [Task(partial(preparer.file, each, stored[each.path]), cost_of(each)) for each in files if _is_here(each)]
-    counted, own_rows = 0, partial(ingester.database.writing, f"batch {id_}")  # no two batches share a file
+    preparer, pipeline = ingester.pipeline_for(collection)
+    tasks = [
+        Task(partial(preparer.prepare_file, each, stored[each.path]), each.cost) for each in files if _is_here(each)
+    ]
+    counted = 0
+    own_rows = partial(ingester.database.writing, f"batch {id_}")  # no two batches share a file
 
     def note(connection: sa.Connection, saved: Sequence[EmbeddedFile], *, is_done: bool = False) -> None:
         outcome = now.outcome if (now := batches.find(connection, id_)) else {}
@@ -135,13 +140,13 @@ def read_batch(ingester: Ingester, id_: int, stop: threading.Event) -> bool:
                 language.add(draft.chunk)
         outcome |= {"language": language.counts, "embedded": outcome.get("embedded", 0) + pipeline.embedded - counted}
         if not batches.note(connection, id_, outcome, is_done=is_done):
-            raise _CalledOff
+            raise _Cancelled
 
     def stop_if_told(progress: Progress) -> None:
         if stop.is_set():
-            raise _CalledOff
+            raise _Cancelled
 
-    with suppress(_CalledOff), closing(pipeline.run(tasks, stop_if_told)) as finished_batches:
+    with suppress(_Cancelled), closing(pipeline.run(tasks, stop_if_told)) as finished_batches:
         for batch in finished_batches:
             with own_rows() as connection:
                 note(connection, wanted := still_wanted(connection, collection, batch))
@@ -154,14 +159,14 @@ def read_batch(ingester: Ingester, id_: int, stop: threading.Event) -> bool:
 
 
 def give_up(ingester: Ingester, id_: int) -> None:
-    """It counts as done, so that no sweep hands it out again. Its unsaved files are left to an ingest's caller."""
+    """Mark a batch as done, so that it is not handed out again. The ingest's own process reads its unsaved files."""
     with ingester.database.writing(f"batch {id_}") as connection:
         if row := batches.find(connection, id_):
             batches.note(connection, id_, row.outcome, is_done=True)
 
 
 def _is_here(found: ScannedFile) -> bool:
-    """One that this machine lacks, or may not read, must not be recorded as lost."""
+    """Whether this machine sees the same file. One that it lacks or may not read must not be recorded as lost."""
     try:
         return stamp_of(os.stat(found.path)) == found.stamp and os.access(found.path, os.R_OK)
     except OSError:

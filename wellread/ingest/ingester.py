@@ -1,5 +1,7 @@
 """`Ingester`: prepares and embeds files on a few threads, and saves them in batches."""
 
+from __future__ import annotations
+
 import logging
 import threading
 import time
@@ -18,18 +20,17 @@ from wellread.ingest.prepare import Prepared, Preparer
 from wellread.ingest.screening import SecretScreen
 from wellread.paths import Subtrees
 from wellread.results import Progress
-from wellread.retrieval.embedding import embedder_of, refuse_if_remote, try_out
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.encoders.cache import ensure_converted
 from wellread.retrieval.index_sync import DocumentIndexSync
-from wellread.retrieval.presets import chosen_models, embedder_conflict
+from wellread.retrieval.presets import chosen_models, embedder_conflict, embedder_of, refuse_if_remote, try_out
 from wellread.settings import Settings
 from wellread.store import chunks, collections, documents, feed
 from wellread.store.chunks import VECTOR_TYPE
 from wellread.store.collections import Collection
 from wellread.store.database import Database, Lock, slices
 
-SAVE_SECONDS = 0.5  # the most work that a crash loses, beside the files in hand
+SAVE_SECONDS = 0.5  # the most work that a crash loses, beside the files in progress
 POLL_SECONDS = 0.05
 CHUNKS_PER_TASK = 4  # at least, since each task that ends wakes the thread that hands them out
 TASKS_AHEAD_PER_JOB = 16
@@ -39,124 +40,9 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Task:
-    prepare: Callable[[], Prepared]
-    cost: float
-
-
-@dataclass(frozen=True)
-class EmbeddedFile:
-    prepared: Prepared
-    vectors: list[bytes]
-
-
-@dataclass(eq=False)
-class _InProgress:
-    cost: float
-    reading: Future[Prepared]
-    vectors: dict[str, bytes] = field(default_factory=dict)  # by digest
-    awaited: deque[Future[dict[str, bytes]]] | None = None  # None until the file has been read
-    batches: int = 0
-
-    def next_step(self) -> Future[Any]:
-        return self.awaited[0] if self.awaited else self.reading
-
-
-class EmbeddingPipeline:
-    """All heavy work runs on `jobs` threads, or in the worker that one waits for. The caller hands it out and saves."""
-
-    def __init__(
-        self, database: Database, embedder_name: str, embedder: Callable[[], Embedder], jobs: int, stop: threading.Event
-    ) -> None:
-        """`stop` is set when the work is given up, so that no reading under way delays the end."""
-        self._stop = stop
-        self._database, self._embedder_name, self._embedder, self._jobs = database, embedder_name, embedder, jobs
-        # Vectors that the record does not show: those not saved yet, and those of text just replaced,
-        # which may turn up in a later file.
-        self._recent: dict[str, Future[dict[str, bytes]]] = {}
-        self.embedded = 0
-
-    def run(
-        self, tasks: Sequence[Task], progress: Callable[[Progress], None] | None
-    ) -> Generator[list[EmbeddedFile], None, None]:
-        waiting, in_hand, finished = deque(tasks), deque[_InProgress](), list[EmbeddedFile]()
-        total_cost, done_cost, saved_at = sum(task.cost for task in tasks), 0.0, time.monotonic()
-        pool = ThreadPoolExecutor(self._jobs, "wellread-ingest")
-        try:
-            while waiting or in_hand:
-                while waiting and self._has_room(in_hand):
-                    task = waiting.popleft()
-                    in_hand.append(_InProgress(task.cost, pool.submit(task.prepare)))
-                wait([file.next_step() for file in in_hand], POLL_SECONDS, FIRST_COMPLETED)
-                for file in in_hand:
-                    self._advance(file, pool)
-                # In any order, so that a slow scan holds up no other file.
-                for file in [file for file in in_hand if file.awaited is not None and not file.awaited]:
-                    in_hand.remove(file)
-                    prepared, done_cost = file.reading.result(), done_cost + file.cost
-                    finished.append(
-                        EmbeddedFile(prepared, [file.vectors[d.chunk.digest] for d in prepared.drafts or []])
-                    )
-                if finished and (time.monotonic() - saved_at > SAVE_SECONDS or not (waiting or in_hand)):
-                    yield finished
-                    finished, saved_at = [], time.monotonic()
-                if progress:
-                    begun = sum(
-                        file.cost * (1 - len(file.awaited or ()) / file.batches) for file in in_hand if file.batches
-                    )
-                    done = len(tasks) - len(waiting) - len(in_hand)
-                    progress(Progress(done=done, total=len(tasks), fraction=min((done_cost + begun) / total_cost, 1)))
-        except BaseException:
-            self._stop.set()
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _has_room(self, in_hand: Sequence[_InProgress]) -> bool:
-        """Enough work ahead to keep every thread busy while a batch is saved, and little enough to bound memory."""
-        unread = sum(file.awaited is None for file in in_hand)
-        queued = sum(len(file.awaited or ()) or 1 for file in in_hand)
-        return unread < FILES_AHEAD_PER_JOB * self._jobs and queued < TASKS_AHEAD_PER_JOB * self._jobs
-
-    def _advance(self, file: _InProgress, pool: ThreadPoolExecutor) -> None:
-        if file.awaited is None and file.reading.done():
-            file.awaited = self._start_embedding(file, pool)
-            file.batches = len(file.awaited)
-        while file.awaited and file.awaited[0].done():
-            file.vectors |= file.awaited.popleft().result()
-
-    def _start_embedding(self, file: _InProgress, pool: ThreadPoolExecutor) -> deque[Future[dict[str, bytes]]]:
-        prepared = file.reading.result()
-        if not prepared.drafts:
-            return deque()
-        texts = {draft.chunk.digest: draft.embedded_text for draft in prepared.drafts}
-        with self._database.reading() as connection:
-            file.vectors = chunks.known_vectors(connection, list(texts), self._embedder_name)
-            former = (
-                chunks.of_documents(connection, [prepared.document.id], self._embedder_name)
-                if prepared.document.id
-                else []
-            )
-        replaced = Future[dict[str, bytes]]()
-        replaced.set_result({old.chunk.digest: old.vector for old in former if old.chunk.digest not in texts})
-        self._recent |= dict.fromkeys(replaced.result(), replaced)
-        lacking = [digest for digest in texts if digest not in file.vectors]
-        new = [digest for digest in lacking if digest not in self._recent]
-        for batch in slices(new, max(self._embedder().batch_size, CHUNKS_PER_TASK)):
-            self._recent |= dict.fromkeys(batch, pool.submit(self._embed, {digest: texts[digest] for digest in batch}))
-        self.embedded += len(new)
-        awaited = deque(dict.fromkeys(self._recent[digest] for digest in lacking))
-        if len(self._recent) > 2 * REMEMBERED_VECTORS:
-            self._recent = dict(list(self._recent.items())[-REMEMBERED_VECTORS:])
-        return awaited
-
-    def _embed(self, texts: dict[str, str]) -> dict[str, bytes]:
-        vectors = self._embedder().embed_passages(list(texts.values()))
-        return {digest: vector.astype(VECTOR_TYPE).tobytes() for digest, vector in zip(texts, vectors, strict=True)}
-
-
-@dataclass(frozen=True)
 class Ingester:
+    """The parts that writing to a collection needs. `sync`, `add_text`, `remove` and `reindex` all work through it."""
+
     database: Database
     index_sync: DocumentIndexSync
     settings: Settings
@@ -192,10 +78,11 @@ class Ingester:
                 collection = collections.current(connection, collection)
         if conflict := embedder_conflict(self.settings, collection):
             raise UsageError(conflict)
-        self.index_sync.follow(collection)
+        self.index_sync.after_write(collection)
         return collection
 
-    def tools(self, collection: Collection) -> tuple[Preparer, EmbeddingPipeline]:
+    def pipeline_for(self, collection: Collection) -> tuple[Preparer, EmbeddingPipeline]:
+        """What turns files into chunks, and what runs that on threads and embeds the chunks."""
         embedder = cache(partial(embedder_of, collection, self.settings, self.database))  # loaded at the first change
         preparer = Preparer(self.database, collection, embedder, self.settings, self.parsers)
         return preparer, EmbeddingPipeline(
@@ -207,21 +94,143 @@ class Ingester:
         with self.database.writing(f"collection {collection.id}") as connection:
             saved = still_wanted(connection, collection, batch)
             save_all(connection, collection, saved)
-        self.index_sync.follow(collection)
+        self.index_sync.after_write(collection)
         return saved
+
+
+@dataclass(frozen=True)
+class Task:
+    """`cost` weighs the file in progress reports."""
+
+    prepare: Callable[[], Prepared]
+    cost: float
+
+
+@dataclass(frozen=True)
+class EmbeddedFile:
+    prepared: Prepared
+    vectors: list[bytes]
+
+
+class EmbeddingPipeline:
+    """Prepares and embeds files on `jobs` threads. The calling thread only hands out the work and saves it."""
+
+    def __init__(
+        self, database: Database, embedder_name: str, embedder: Callable[[], Embedder], jobs: int, stop: threading.Event
+    ) -> None:
+        """`stop` is set when the work is given up, so that no reading under way delays the end."""
+        self._stop = stop
+        self._database, self._embedder_name, self._embedder, self._jobs = database, embedder_name, embedder, jobs
+        # Vectors that the record does not show: those not saved yet, and those of text just replaced,
+        # which may turn up in a later file.
+        self._recent: dict[str, Future[dict[str, bytes]]] = {}
+        self.embedded = 0
+
+    def run(
+        self, tasks: Sequence[Task], progress: Callable[[Progress], None] | None
+    ) -> Generator[list[EmbeddedFile], None, None]:
+        """Yields the finished files in batches, about every `SAVE_SECONDS`."""
+        waiting, in_progress, finished = deque(tasks), deque[_InProgress](), list[EmbeddedFile]()
+        total_cost, done_cost = sum(task.cost for task in tasks), 0.0
+        saved_at = time.monotonic()
+        pool = ThreadPoolExecutor(self._jobs, "wellread-ingest")
+        try:
+            while waiting or in_progress:
+                while waiting and self._has_room(in_progress):
+                    task = waiting.popleft()
+                    in_progress.append(_InProgress(task.cost, pool.submit(task.prepare)))
+                wait([file.next_step() for file in in_progress], POLL_SECONDS, FIRST_COMPLETED)
+                for file in in_progress:
+                    self._advance(file, pool)
+                # Files finish in any order, so that one slow OCR holds up no other file.
+                for file in [file for file in in_progress if file.awaited is not None and not file.awaited]:
+                    in_progress.remove(file)
+                    prepared = file.reading.result()
+                    done_cost += file.cost
+                    vectors = [file.vectors[draft.chunk.digest] for draft in prepared.drafts or []]
+                    finished.append(EmbeddedFile(prepared, vectors))
+                if finished and (time.monotonic() - saved_at > SAVE_SECONDS or not (waiting or in_progress)):
+                    yield finished
+                    finished, saved_at = [], time.monotonic()
+                if progress:
+                    begun = sum(
+                        file.cost * (1 - len(file.awaited or ()) / file.batches) for file in in_progress if file.batches
+                    )
+                    done = len(tasks) - len(waiting) - len(in_progress)
+                    progress(Progress(done=done, total=len(tasks), fraction=min((done_cost + begun) / total_cost, 1)))
+        except BaseException:
+            self._stop.set()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _has_room(self, in_progress: Sequence[_InProgress]) -> bool:
+        """Enough work ahead to keep every thread busy while a batch is saved, and little enough to bound memory."""
+        unread = sum(file.awaited is None for file in in_progress)
+        queued = sum(len(file.awaited or ()) or 1 for file in in_progress)
+        return unread < FILES_AHEAD_PER_JOB * self._jobs and queued < TASKS_AHEAD_PER_JOB * self._jobs
+
+    def _advance(self, file: _InProgress, pool: ThreadPoolExecutor) -> None:
+        if file.awaited is None and file.reading.done():
+            file.awaited = self._start_embedding(file, pool)
+            file.batches = len(file.awaited)
+        while file.awaited and file.awaited[0].done():
+            file.vectors |= file.awaited.popleft().result()
+
+    def _start_embedding(self, file: _InProgress, pool: ThreadPoolExecutor) -> deque[Future[dict[str, bytes]]]:
+        """Reuse the vectors of known texts, and submit the other chunks. Gives the batches that the file waits for."""
+        prepared = file.reading.result()
+        if not prepared.drafts:
+            return deque()
+        texts = {draft.chunk.digest: draft.embedded_text for draft in prepared.drafts}
+        with self._database.reading() as connection:
+            file.vectors = chunks.known_vectors(connection, list(texts), self._embedder_name)
+            former = (
+                chunks.of_documents(connection, [prepared.document.id], self._embedder_name)
+                if prepared.document.id
+                else []
+            )
+        replaced = Future[dict[str, bytes]]()
+        replaced.set_result({old.chunk.digest: old.vector for old in former if old.chunk.digest not in texts})
+        self._recent |= dict.fromkeys(replaced.result(), replaced)
+        lacking = [digest for digest in texts if digest not in file.vectors]
+        new = [digest for digest in lacking if digest not in self._recent]
+        for batch in slices(new, max(self._embedder().batch_size, CHUNKS_PER_TASK)):
+            self._recent |= dict.fromkeys(batch, pool.submit(self._embed, {digest: texts[digest] for digest in batch}))
+        self.embedded += len(new)
+        awaited = deque(dict.fromkeys(self._recent[digest] for digest in lacking))
+        if len(self._recent) > 2 * REMEMBERED_VECTORS:
+            self._recent = dict(list(self._recent.items())[-REMEMBERED_VECTORS:])
+        return awaited
+
+    def _embed(self, texts: dict[str, str]) -> dict[str, bytes]:
+        vectors = self._embedder().embed_passages(list(texts.values()))
+        return {digest: vector.astype(VECTOR_TYPE).tobytes() for digest, vector in zip(texts, vectors, strict=True)}
+
+
+@dataclass(eq=False)
+class _InProgress:
+    cost: float
+    reading: Future[Prepared]
+    vectors: dict[str, bytes] = field(default_factory=dict)  # by digest
+    awaited: deque[Future[dict[str, bytes]]] | None = None  # None until the file has been read
+    batches: int = 0
+
+    def next_step(self) -> Future[Any]:
+        return self.awaited[0] if self.awaited else self.reading
 
 
 def still_wanted(
     connection: sa.Connection, collection: Collection, batch: Sequence[EmbeddedFile]
 ) -> list[EmbeddedFile]:
-    """`remove` does not wait for an ingest."""
+    """Leaves out files that were removed meanwhile, since `remove` does not wait for an ingest."""
     collections.check_embedder(connection, collection)
     removed = Subtrees(collections.removals_of(connection, collection))
     return [finished for finished in batch if finished.prepared.document.path not in removed]
 
 
 def save_all(connection: sa.Connection, collection: Collection, batch: Sequence[EmbeddedFile]) -> None:
-    """Commit right after it: from its last statements on, the collection's other writers wait for the feed."""
+    """Commit right after this, because it locks the collection's change feed against other writers."""
     changed = [
         id_ for finished in batch if not finished.prepared.skipped and (id_ := _save(connection, collection, finished))
     ]

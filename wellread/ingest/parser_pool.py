@@ -1,5 +1,11 @@
-"""Parsers run in worker processes under caps on time and memory, so that a crash or a hang costs one file."""
+"""Readers run in child processes under limits on time and memory, so that a crash or a hang costs one file.
 
+`ParserPool.read` sends a job from the parent, and `serve` does it in the child.
+"""
+
+from __future__ import annotations
+
+import faulthandler
 import logging
 import os
 import pickle
@@ -11,19 +17,47 @@ import threading
 import time
 import weakref
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import BinaryIO
 
-from wellread.errors import WellreadError
-from wellread.ingest.parser_process import ParseJob, ParseResult
-from wellread.ingest.readers import suffix_of
+from wellread.errors import UnreadableError, WellreadError
+from wellread.ingest import secrets
+from wellread.ingest.blocks import Document
+from wellread.ingest.readers import READERS, read_any, secrets_in, suffix_of
+from wellread.ingest.readers.source import ReadUsage, Source
 from wellread.settings import ReaderSettings
 
 log = logging.getLogger(__name__)
-LOOK_SECONDS = 0.1
+POLL_SECONDS = 0.1
 START_SECONDS = 120
-MOST_IDLE_MB = 250  # a worker that a large file left larger is replaced
+MOST_IDLE_MB = 250  # a process that stays larger than this after a file is replaced
 # -P and our own path: a json.py in the folder of documents must not be imported.
-_START = "import sys; sys.path[:] = sys.argv[1:]; from wellread.ingest.parser_process import main; main()"
+_START = "import sys; sys.path[:] = sys.argv[1:]; from wellread.ingest.parser_pool import serve; serve()"
+HEARTBEAT_SECONDS = 0.1
+ORPHAN_SECONDS = 30  # past the time limit. By then a parent that is alive has killed this process.
+
+
+@dataclass(frozen=True)
+class ParseJob:
+    data: bytes
+    suffix: str
+    reader: str | None  # None lets the content decide
+    settings: ReaderSettings
+    name: str = ""
+    allows_secrets: bool = False
+
+
+@dataclass(frozen=True)
+class ParseResult:
+    """A job's progress, or its end. If it is done with no document and no problem, the file was no document."""
+
+    relied_on: tuple[str, ...] = ()  # the file's own reader comes first
+    is_done: bool = False
+    document: Document | None = field(default=None, repr=False)
+    problem: str | None = None
+    is_transient: bool = False  # the problem may not be the file's, so the next ingest tries again
+    secret: str | None = None  # why it is a file of secrets
+    secret_parts: tuple[tuple[str, str], ...] = ()
 
 
 class Abandoned(Exception):
@@ -43,43 +77,46 @@ class ParserPool:
     def read(
         self, data: bytes, path: str, reader: str | None, stop: threading.Event, *, allows_secrets: bool = False
     ) -> ParseResult:
-        worker = self._take()
+        parser = self._take()
         try:
-            outcome = worker.do(ParseJob(data, suffix_of(path), reader, self._settings, path, allows_secrets), stop)
+            result = parser.parse(ParseJob(data, suffix_of(path), reader, self._settings, path, allows_secrets), stop)
         except BaseException:
-            worker.end()
+            parser.end()
             raise
-        if worker.is_usable() and worker.megabytes(with_children=False) <= MOST_IDLE_MB:
+        if parser.is_usable() and parser.megabytes(with_children=False) <= MOST_IDLE_MB:
             with self._lock:
-                self._idle.append(worker)
+                self._idle.append(parser)
         else:
-            worker.end()
-        return outcome
+            parser.end()
+        return result
 
-    def _take(self) -> "_ParserProcess":
+    def _take(self) -> _ParserProcess:
         with self._lock:
             while self._idle:
-                if (worker := self._idle.pop()).is_usable():
-                    return worker
-                worker.end()
+                if (parser := self._idle.pop()).is_usable():
+                    return parser
+                parser.end()
         return _ParserProcess()
 
-    def rest(self, keep: int = 1) -> None:
-        """One stays by default, so that the next saved edit or added text need not wait for a start."""
+    def stop_idle(self, keep: int = 1) -> None:
+        """End idle processes. One stays by default, so that the next saved edit or added text waits for no start."""
         with self._lock:
             spare = self._idle[keep:]
             del self._idle[keep:]
         _end_all(spare)
 
 
-def _end_all(parsers: list["_ParserProcess"]) -> None:
+def _end_all(parsers: list[_ParserProcess]) -> None:
     while parsers:
         parsers.pop().end()
 
 
 class _ParserProcess:
+    """The parent's handle on one child."""
+
     def __init__(self) -> None:
-        self._parent, self._replies = os.getpid(), queue.SimpleQueue[ParseResult | None]()
+        self._parent = os.getpid()
+        self._replies = queue.SimpleQueue[ParseResult | None]()
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START, *map(os.path.abspath, sys.path)],
@@ -101,36 +138,39 @@ class _ParserProcess:
     def _listen(self) -> None:
         assert self._process.stdout
         try:
-            # It ends between two replies, or is cut off in one.
+            # The child may end between two replies, or in the middle of one.
             with self._process.stdout as replies, suppress(EOFError, pickle.UnpicklingError):
                 while True:
                     self._replies.put(pickle.load(replies))
         finally:
             self._replies.put(None)
 
-    def do(self, job: ParseJob, stop: threading.Event) -> ParseResult:
+    def parse(self, job: ParseJob, stop: threading.Event) -> ParseResult:
         assert self._process.stdin
         with suppress(OSError):  # it has died, which the replies show
             pickle.dump(job, self._process.stdin, pickle.HIGHEST_PROTOCOL)
             self._process.stdin.flush()
-        latest, caps = ParseResult(), job.settings
-        heard_at = weighed_at = time.monotonic()
+        latest = ParseResult()
+        limits = job.settings
+        heard_at = measured_at = time.monotonic()
         while not latest.is_done:
             if stop.is_set():
                 raise Abandoned
             with suppress(queue.Empty):
-                if not (reply := self._replies.get(timeout=LOOK_SECONDS)):
+                if not (reply := self._replies.get(timeout=POLL_SECONDS)):
                     return self._crashed(latest)
                 latest, heard_at = reply, time.monotonic()
-            if time.monotonic() - heard_at > caps.max_read_seconds:
-                return self._over(latest, "max_read_seconds", f"made no progress for {caps.max_read_seconds:g} s")
-            if not latest.is_done and time.monotonic() - weighed_at >= LOOK_SECONDS:
-                weighed_at = time.monotonic()
-                if self.megabytes(with_children=True) > caps.max_read_mb:
-                    return self._over(latest, "max_read_mb", f"took more than {caps.max_read_mb:,} MB of memory")
+            if time.monotonic() - heard_at > limits.max_read_seconds:
+                cause = f"made no progress for {limits.max_read_seconds:g} s"
+                return self._over_limit(latest, "max_read_seconds", cause)
+            if not latest.is_done and time.monotonic() - measured_at >= POLL_SECONDS:
+                measured_at = time.monotonic()
+                if self.megabytes(with_children=True) > limits.max_read_mb:
+                    cause = f"took more than {limits.max_read_mb:,} MB of memory"
+                    return self._over_limit(latest, "max_read_mb", cause)
         return latest
 
-    def _over(self, latest: ParseResult, setting: str, cause: str) -> ParseResult:
+    def _over_limit(self, latest: ParseResult, setting: str, cause: str) -> ParseResult:
         self.end()
         problem = f"reading it {cause}; save it again, or raise WELLREAD_{setting.upper()}"
         return ParseResult((*latest.relied_on, setting), True, problem=problem)
@@ -140,16 +180,16 @@ class _ParserProcess:
         status = self._process.returncode
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         problem = f"its reader crashed ({cause}); open it and save it again, or check free memory"
-        return replace(latest, is_done=True, problem=problem, may_pass=True)
+        return replace(latest, is_done=True, problem=problem, is_transient=True)
 
     def is_usable(self) -> bool:
-        return self._parent == os.getpid() and self._process.poll() is None  # a fork must not share its parent's
+        return self._parent == os.getpid() and self._process.poll() is None  # a fork must start its own
 
     def megabytes(self, *, with_children: bool) -> float:
         import psutil
 
         size = 0
-        with suppress(psutil.NoSuchProcess):  # one that has ended takes none
+        with suppress(psutil.NoSuchProcess):  # an ended process uses no memory
             process = psutil.Process(self._process.pid)
             for each in (process, *(process.children(recursive=True) if with_children else ())):
                 size += each.memory_info().rss
@@ -168,3 +208,49 @@ class _ParserProcess:
             assert self._process.stdin
             self._process.stdin.close()
         self._process.wait()
+
+
+def serve() -> None:
+    """The child's loop. It takes jobs on standard input, and ends when that closes."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a parser prints must not get among the replies
+    logging.basicConfig(level=logging.ERROR)
+    logging.getLogger("wellread").setLevel(logging.DEBUG)  # standard error is shown only under --debug
+    _send(replies, ParseResult())
+    jobs = os.fdopen(0, "rb")
+    while jobs.peek(1):
+        _send(replies, _parse(pickle.load(jobs), replies))
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _parse(job: ParseJob, replies: BinaryIO) -> ParseResult:
+    usage = ReadUsage(allows_secrets=job.allows_secrets)
+    sent, sent_at = -1, 0.0
+
+    def heartbeat() -> None:
+        nonlocal sent, sent_at
+        if len(usage.relied_on) > sent or time.monotonic() - sent_at > HEARTBEAT_SECONDS:
+            sent, sent_at = len(usage.relied_on), time.monotonic()
+            # This timer needs no GIL, so it also ends a parser that hangs in C after its parent was killed.
+            faulthandler.dump_traceback_later(job.settings.max_read_seconds + ORPHAN_SECONDS, exit=True)
+            _send(replies, ParseResult(tuple(usage.relied_on)))
+
+    usage.on_progress = heartbeat
+    heartbeat()
+    try:
+        source = Source(job.data, job.suffix, job.settings, tally=usage)
+        document = read_any(source, READERS[job.reader] if job.reader else None)
+        secret = secrets_in(source, document, job.name) if document else None
+        if document and not (secret or job.allows_secrets) and secrets.has_a_stray_key(document.blocks):
+            document.warnings.append(secrets.STRAY_KEY)
+        return ParseResult(tuple(usage.relied_on), True, document, secret=secret, secret_parts=tuple(usage.secrets))
+    except UnreadableError as error:
+        return ParseResult(tuple(usage.relied_on), True, problem=str(error))
+    except MemoryError:
+        problem = "there was not enough memory to read it; close other programs, or split the file"
+        return ParseResult(tuple(usage.relied_on), True, problem=problem, is_transient=True)
+
+
+def _send(replies: BinaryIO, result: ParseResult) -> None:
+    replies.write(pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
+    replies.flush()

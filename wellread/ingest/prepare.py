@@ -1,5 +1,7 @@
 """One file's way from the disk to chunks, short of embedding and saving them."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import stat
@@ -30,8 +32,155 @@ from wellread.store.documents import DocumentRow
 ATTEMPTS = 3
 NO_DOCUMENT = "it is binary data of no supported type; save it as PDF, DOCX or text"
 _CHOICE = "choice"
-FORESEEN_BYTES = 2_000_000
+DRY_RUN_BYTES = 2_000_000  # a dry run looks for secrets in text files up to this size
 MOST_NAMED_PARTS = 20
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What to save for one document. `drafts` and `blocks` are None where the stored ones stay."""
+
+    document: DocumentRow
+    drafts: list[ChunkDraft] | None = None
+    blocks: list[Block] | None = None
+    skipped: str | None = None  # why it does not belong in the collection at all. For a secret, `problem` says more.
+    is_withdrawn: bool = False  # its stored text must go, though no new text replaces it
+
+
+class Preparer:
+    """Loads a file, has it parsed and screened for secrets, and cuts it into chunks."""
+
+    def __init__(
+        self,
+        database: Database,
+        collection: Collection,
+        embedder: Callable[[], Embedder],
+        settings: ReaderSettings,
+        parsers: ParserPool,
+    ) -> None:
+        self._collection = collection
+        self._database, self._embedder, self._settings, self._parsers = database, embedder, settings, parsers
+        self.staleness = Staleness(settings)
+        self.stop = threading.Event()
+
+    def prepare_file(self, found: ScannedFile, stored: DocumentRow | None) -> Prepared:
+        last = stored or DocumentRow(found.path)
+        if last.stamp == found.stamp and self._is_unchanged(last, found.allows_secrets):
+            return self.rechunk(last)  # only the chunker's version has changed
+        if isinstance(loaded := _load_or_skip(found, last, self._settings), Prepared):
+            return loaded
+        if not last.digest and self._was_purged(loaded.digest):
+            return Prepared(last, skipped=scan.REMOVED)
+        return self.prepare_bytes(
+            last, loaded, is_expected=found.is_named or last.digest is not None, allows_secrets=found.allows_secrets
+        )
+
+    def _was_purged(self, digest: str) -> bool:
+        """Whether these bytes were purged under another path, and that removal has not been undone."""
+        paths, tombstones = self._purges
+        return any(traces.digest_of_document((path, digest)) in tombstones for path in paths)
+
+    @cached_property
+    def _purges(self) -> tuple[list[str], dict[str, float]]:
+        with self._database.reading() as connection:
+            tombstones = traces.tombstones(connection, traces.owner_of_documents(self._collection.key))
+            removed = collections.removals_of(connection, self._collection)
+        return [path for path in removed if traces.digest_of_document(path) in tombstones], tombstones
+
+    def _is_unchanged(self, last: DocumentRow, allows_secrets: bool) -> bool:
+        """Whether parsing the same bytes again would give what is stored."""
+        gains_secrets = allows_secrets and screening.lacks_its_secrets(last)
+        return self.staleness.has_current_reader(last) and not last.problem and not gains_secrets
+
+    def prepare_bytes(
+        self,
+        last: DocumentRow,
+        loaded: Loaded,
+        reader: str | None = None,
+        *,
+        is_expected: bool = True,
+        allows_secrets: bool = False,
+    ) -> Prepared:
+        """Parse and chunk the bytes. `reader` overrules detection. Binary data is a problem only if `is_expected`."""
+        if loaded.digest == last.digest and self._is_unchanged(last, allows_secrets):
+            same = replace(last, stamp=loaded.stamp, modified=loaded.modified)
+            return Prepared(same) if same.chunker_version == chunker.VERSION else self.rechunk(same)
+        result = self._parsers.read(loaded.data, last.path, reader, self.stop, allows_secrets=allows_secrets)
+        is_all_secret = result.secret_parts and result.document and not result.document.blocks
+        if not allows_secrets and (result.secret or is_all_secret):
+            return _skip_secret(last, result.secret or secrets.CREDENTIALS)
+        stamp = None if result.is_transient else loaded.stamp  # with no stamp, the next ingest reads it again
+        how = self.staleness.described(result.relied_on)
+        looked_at = replace(last, stamp=stamp, **how)  # type: ignore[arg-type]
+        if verdict := last.relied_on.get(screening.VERDICT):  # it holds for the last good version
+            looked_at = screening.with_verdict(looked_at, verdict)
+        if not (parsed := result.document):
+            if result.problem or is_expected:
+                return Prepared(replace(looked_at, problem=result.problem or NO_DOCUMENT))
+            return Prepared(last, skipped=scan.NOT_A_DOCUMENT)
+        if not parsed.blocks and parsed.warnings and self.staleness.lacks_ocr(result.relied_on):
+            return Prepared(replace(looked_at, problem=parsed.warnings[0]))  # all its text is in pictures
+        # An empty __init__.py or a photo with no text deserves no warning.
+        is_blank = not parsed.blocks and not parsed.warnings and looked_at.reader not in ("code", "image")
+        left_out = [] if allows_secrets else _warnings_for_parts(result.secret_parts)
+        has_secrets = (
+            result.secret
+            or result.secret_parts
+            or secrets.reason_by_path(last.path)
+            or secrets.reason_by_head(loaded.data)
+        )
+        verdict = screening.PARTS_LEFT_OUT if left_out else screening.CLEAN
+        if allows_secrets and (has_secrets or screening.is_allowed(last)):
+            verdict = screening.ALLOWED
+        document = replace(
+            screening.with_verdict(looked_at, verdict),
+            problem=None,
+            digest=loaded.digest,
+            size=len(loaded.data),
+            modified=loaded.modified,
+            title=parsed.title,
+            date=parsed.date,
+            tags=parsed.tags,
+            warnings=left_out + parsed.warnings + (["it holds no text"] if is_blank else []),
+        )
+        return replace(self._chunked(document, parsed.blocks), blocks=parsed.blocks)
+
+    def rechunk(self, document: DocumentRow) -> Prepared:
+        """Cut the stored blocks anew. The file is not needed."""
+        with self._database.reading() as connection:
+            stored = documents.blocks_of(connection, document.id)
+        return self._chunked(document, [Block.from_stored(block) for block in stored])
+
+    def _chunked(self, document: DocumentRow, blocks: list[Block]) -> Prepared:
+        drafts = chunker.chunk_blocks(blocks, document.title, self._embedder()) if blocks else []
+        return Prepared(replace(document, chunker_version=chunker.VERSION), drafts)
+
+
+def predict(found: ScannedFile, stored: DocumentRow | None, staleness: Staleness) -> Prepared:
+    """What `Preparer.prepare_file` would give, for a dry run. Nothing is parsed, so no chunks or problems are found."""
+    last = stored or DocumentRow(found.path)
+    if isinstance(loaded := _load_or_skip(found, last, staleness.settings), Prepared):
+        return loaded
+    is_same = loaded.digest == last.digest and staleness.is_current(last) and not last.problem
+    is_judged = not (is_same or found.allows_secrets or is_binary(loaded.data) or len(loaded.data) > DRY_RUN_BYTES)
+    if is_judged and (reason := secrets.reason_by_text(decode(loaded.data)[0], found.path)):
+        return _skip_secret(last, reason)
+    return Prepared(last, drafts=None if is_same else [])
+
+
+def _skip_secret(last: DocumentRow, reason: str) -> Prepared:
+    """Skip a file of secrets. If it is stored already it stays, so that reports name it until it is purged."""
+    if screening.why_withheld(last):
+        return Prepared(last)
+    return Prepared(replace(last, problem=reason), skipped=scan.SECRET)
+
+
+def _warnings_for_parts(left_out: Sequence[tuple[str, str]]) -> list[str]:
+    named = [f"{part} in it was skipped: {reason}" for part, reason in dict.fromkeys(left_out)]
+    more = len(named) - MOST_NAMED_PARTS
+    if more <= 0:
+        return named
+    return [*named[:MOST_NAMED_PARTS], f"{more:,} more parts of it were skipped as secrets"]
 
 
 @dataclass(frozen=True)
@@ -47,13 +196,24 @@ class Secret:
     reason: str
 
 
-def digest_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _load_or_skip(found: ScannedFile, last: DocumentRow, settings: ReaderSettings) -> Loaded | Prepared:
+    """The file's bytes, or else what to save in their place."""
+    try:
+        loaded = load_document(found, settings, was_read=last.digest is not None)
+    except PermissionError as error:
+        return Prepared(DocumentRow(found.path, problem=explain(error)), is_withdrawn=True)
+    except (OSError, UnreadableError) as error:
+        cause = explain(error) if isinstance(error, OSError) else str(error)
+        return Prepared(replace(last, stamp=None, problem=cause))
+    if isinstance(loaded, Secret):
+        return _skip_secret(last, loaded.reason)
+    return Prepared(last, skipped=loaded) if isinstance(loaded, str) else loaded
 
 
 def load_document(found: ScannedFile, settings: ReaderSettings, *, was_read: bool) -> Loaded | Secret | str:
     """The file, or the reason to skip it."""
-    suffix, is_expected = suffix_of(found.path), found.is_named or was_read
+    suffix = suffix_of(found.path)
+    is_expected = found.is_named or was_read
     if not found.allows_secrets and (reason := secrets.reason_by_path(found.path)):
         return Secret(reason)
     if not settings.ocr and not is_expected and suffix in READERS["image"].suffixes:
@@ -97,11 +257,16 @@ def _trusted_stamp(status: os.stat_result, read_at: float) -> str | None:
     return None if is_fresh else stamp_of(status)
 
 
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
 class Staleness:
-    """The readers, OCR languages and limits of one ingest."""
+    """Tells whether a stored document was read with today's readers, OCR languages and limits."""
 
     def __init__(self, settings: ReaderSettings) -> None:
-        self.settings, self._plugins = settings, registered()
+        self.settings = settings
+        self._plugins = registered()
         self._versions = {each.name: each.version for each in (*READERS.values(), *self._plugins.values())}
 
     @cached_property
@@ -143,158 +308,3 @@ class Staleness:
     def is_current(self, document: DocumentRow) -> bool:
         is_chunked = document.problem is not None or document.chunker_version == chunker.VERSION
         return is_chunked and self.has_current_reader(document)
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """What to save for one document. `drafts` and `blocks` are None where the stored ones stay."""
-
-    document: DocumentRow
-    drafts: list[ChunkDraft] | None = None
-    blocks: list[Block] | None = None
-    skipped: str | None = None  # why it does not belong in the collection at all. For a secret, `problem` says more.
-    is_withdrawn: bool = False  # its stored text must go, though no new text replaces it
-
-
-def _loaded(found: ScannedFile, last: DocumentRow, settings: ReaderSettings) -> Loaded | Prepared:
-    """The file's bytes, or else what to save in their place."""
-    try:
-        loaded = load_document(found, settings, was_read=last.digest is not None)
-    except PermissionError as error:
-        return Prepared(DocumentRow(found.path, problem=explain(error)), is_withdrawn=True)
-    except (OSError, UnreadableError) as error:
-        cause = explain(error) if isinstance(error, OSError) else str(error)
-        return Prepared(replace(last, stamp=None, problem=cause))
-    if isinstance(loaded, Secret):
-        return _refused(last, loaded.reason)
-    return Prepared(last, skipped=loaded) if isinstance(loaded, str) else loaded
-
-
-def _refused(last: DocumentRow, reason: str) -> Prepared:
-    """One that is stored with its secrets stays, so that reports go on naming it until it is purged."""
-    if screening.why_withheld(last):
-        return Prepared(last)
-    return Prepared(replace(last, problem=reason), skipped=scan.SECRET)
-
-
-def _about_parts(left_out: Sequence[tuple[str, str]]) -> list[str]:
-    named = [f"{part} in it was skipped: {reason}" for part, reason in dict.fromkeys(left_out)]
-    more = len(named) - MOST_NAMED_PARTS
-    return named[:MOST_NAMED_PARTS] + [f"{more:,} more parts of it were skipped as secrets"] * (more > 0)
-
-
-def foresee(found: ScannedFile, stored: DocumentRow | None, staleness: Staleness) -> Prepared:
-    """As `Preparer.file`, but a file that would be parsed is taken to give no chunks and no problem."""
-    last = stored or DocumentRow(found.path)
-    if isinstance(loaded := _loaded(found, last, staleness.settings), Prepared):
-        return loaded
-    is_same = loaded.digest == last.digest and staleness.is_current(last) and not last.problem
-    is_judged = not (is_same or found.allows_secrets or is_binary(loaded.data) or len(loaded.data) > FORESEEN_BYTES)
-    if is_judged and (reason := secrets.reason_by_text(decode(loaded.data)[0], found.path)):
-        return _refused(last, reason)
-    return Prepared(last, drafts=None if is_same else [])
-
-
-class Preparer:
-    def __init__(
-        self,
-        database: Database,
-        collection: Collection,
-        embedder: Callable[[], Embedder],
-        settings: ReaderSettings,
-        parsers: ParserPool,
-    ) -> None:
-        self._collection = collection
-        self._database, self._embedder, self._settings, self._parsers = database, embedder, settings, parsers
-        self.staleness, self.stop = Staleness(settings), threading.Event()
-
-    def file(self, found: ScannedFile, stored: DocumentRow | None) -> Prepared:
-        last = stored or DocumentRow(found.path)
-        if last.stamp == found.stamp and self._stands(last, found.allows_secrets):
-            return self.again(last)  # only the chunker is new
-        if isinstance(loaded := _loaded(found, last, self._settings), Prepared):
-            return loaded
-        if not last.digest and self._was_purged(loaded.digest):
-            return Prepared(last, skipped=scan.REMOVED)
-        return self.content(
-            last, loaded, is_expected=found.is_named or last.digest is not None, allows_secrets=found.allows_secrets
-        )
-
-    def _was_purged(self, digest: str) -> bool:
-        """Under another name, and that removal has not been undone."""
-        paths, tombstones = self._purges
-        return any(traces.digest_of_document((path, digest)) in tombstones for path in paths)
-
-    @cached_property
-    def _purges(self) -> tuple[list[str], dict[str, float]]:
-        with self._database.reading() as connection:
-            tombstones = traces.tombstones(connection, traces.owner_of_documents(self._collection.key))
-            removed = collections.removals_of(connection, self._collection)
-        return [path for path in removed if traces.digest_of_document(path) in tombstones], tombstones
-
-    def _stands(self, last: DocumentRow, allows_secrets: bool) -> bool:
-        """Whether the same bytes would give what is stored."""
-        gains = allows_secrets and screening.lacks_its_secrets(last)
-        return self.staleness.has_current_reader(last) and not last.problem and not gains
-
-    def content(
-        self,
-        last: DocumentRow,
-        loaded: Loaded,
-        reader: str | None = None,
-        *,
-        is_expected: bool = True,
-        allows_secrets: bool = False,
-    ) -> Prepared:
-        """`reader` overrules the choice by content. What is not expected to be a document may be skipped."""
-        if loaded.digest == last.digest and self._stands(last, allows_secrets):
-            same = replace(last, stamp=loaded.stamp, modified=loaded.modified)
-            return Prepared(same) if same.chunker_version == chunker.VERSION else self.again(same)
-        outcome = self._parsers.read(loaded.data, last.path, reader, self.stop, allows_secrets=allows_secrets)
-        is_all_secret = outcome.secret_parts and outcome.document and not outcome.document.blocks
-        if not allows_secrets and (outcome.secret or is_all_secret):
-            return _refused(last, outcome.secret or secrets.CREDENTIALS)
-        stamp, how = None if outcome.may_pass else loaded.stamp, self.staleness.described(outcome.relied_on)
-        looked_at = replace(last, stamp=stamp, **how)  # type: ignore[arg-type]
-        if verdict := last.relied_on.get(screening.VERDICT):  # it holds for the last good version
-            looked_at = screening.with_verdict(looked_at, verdict)
-        if not (parsed := outcome.document):
-            if outcome.problem or is_expected:
-                return Prepared(replace(looked_at, problem=outcome.problem or NO_DOCUMENT))
-            return Prepared(last, skipped=scan.NOT_A_DOCUMENT)
-        if not parsed.blocks and parsed.warnings and self.staleness.lacks_ocr(outcome.relied_on):
-            return Prepared(replace(looked_at, problem=parsed.warnings[0]))  # all its text is in pictures
-        # An empty __init__.py is no news, and nor is a photo.
-        is_blank = not parsed.blocks and not parsed.warnings and looked_at.reader not in ("code", "image")
-        left_out = [] if allows_secrets else _about_parts(outcome.secret_parts)
-        has_secrets = (
-            outcome.secret
-            or outcome.secret_parts
-            or secrets.reason_by_path(last.path)
-            or secrets.reason_by_head(loaded.data)
-        )
-        verdict = screening.PARTS_LEFT_OUT if left_out else screening.CLEAN
-        if allows_secrets and (has_secrets or screening.is_allowed(last)):
-            verdict = screening.ALLOWED
-        document = replace(
-            screening.with_verdict(looked_at, verdict),
-            problem=None,
-            digest=loaded.digest,
-            size=len(loaded.data),
-            modified=loaded.modified,
-            title=parsed.title,
-            date=parsed.date,
-            tags=parsed.tags,
-            warnings=left_out + parsed.warnings + (["it holds no text"] if is_blank else []),
-        )
-        return replace(self._chunked(document, parsed.blocks), blocks=parsed.blocks)
-
-    def again(self, document: DocumentRow) -> Prepared:
-        """Cut the stored blocks anew. The file is not needed."""
-        with self._database.reading() as connection:
-            stored = documents.blocks_of(connection, document.id)
-        return self._chunked(document, [Block.from_stored(block) for block in stored])
-
-    def _chunked(self, document: DocumentRow, blocks: list[Block]) -> Prepared:
-        drafts = chunker.chunk_blocks(blocks, document.title, self._embedder()) if blocks else []
-        return Prepared(replace(document, chunker_version=chunker.VERSION), drafts)

@@ -7,9 +7,8 @@ from functools import partial
 from wellread.ingest import chunker
 from wellread.ingest.ingester import EmbeddedFile, Ingester, Task
 from wellread.results import Progress, ReindexReport
-from wellread.retrieval.embedding import refuse_if_remote, try_out
 from wellread.retrieval.encoders import Reranker
-from wellread.retrieval.presets import chosen_models
+from wellread.retrieval.presets import chosen_models, refuse_if_remote, try_out
 from wellread.store import chunks, collections, documents, feed
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
@@ -31,7 +30,7 @@ def reindex(ingester: Ingester, collection: Collection, progress: Callable[[Prog
             try_out(successor.embedder, ingester.settings)
         if successor.reranker != collection.reranker:
             Reranker(successor.reranker, ingester.settings.device)
-        preparer, pipeline = ingester.tools(successor)
+        preparer, pipeline = ingester.pipeline_for(successor)
         blank: set[tuple[int, str | None]] = set()
         while True:  # `add_text` does not wait for us, so look again before switching
             with ingester.database.reading() as connection:
@@ -41,7 +40,7 @@ def reindex(ingester: Ingester, collection: Collection, progress: Callable[[Prog
             if behind := [
                 each for each in readable if _is_behind(each, counts) and (each.id, each.digest) not in blank
             ]:
-                tasks = [Task(partial(preparer.again, each), 1 + (each.size or 0)) for each in behind]
+                tasks = [Task(partial(preparer.rechunk, each), 1 + (each.size or 0)) for each in behind]
                 for batch in pipeline.run(tasks, progress):
                     _save(ingester, successor, batch)
                     blank |= {(x.prepared.document.id, x.prepared.document.digest) for x in batch if not x.vectors}

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from wellread.ingest.ingester import Ingester
-from wellread.ingest.plan import links_within
+from wellread.ingest.scan import links_within
 from wellread.paths import TEXT_PREFIX, Subtrees
 from wellread.results import Remark, RemoveReport
 from wellread.store import collections, documents
@@ -13,17 +13,17 @@ from wellread.store.collections import Collection, Root
 
 def remove(ingester: Ingester, collection: Collection, paths: Sequence[str]) -> RemoveReport:
     asked, problems = Subtrees(paths), []
-    ingester.index_sync.follow(collection)
+    ingester.index_sync.after_write(collection)
     with ingester.database.writing() as connection:
         roots = collections.roots_of(connection, collection)
         forgotten = links_within(asked, roots, roots)
         linked, synced = Subtrees(root.path for root in forgotten), Subtrees(root.path for root in roots - forgotten)
-        doomed = [
+        to_delete = [
             document
             for document in documents.every(connection, collection)
             if document.path in asked or (document.path in linked and document.path not in synced)
         ]
-        matched = {top for document in doomed for top in asked.covering(document.path)}
+        matched = {top for document in to_delete for top in asked.covering(document.path)}
         for path in paths:
             if path in matched or (path in synced and os.path.lexists(path)):
                 if not path.startswith(TEXT_PREFIX):  # no sync could bring an added text back
@@ -32,11 +32,13 @@ def remove(ingester: Ingester, collection: Collection, paths: Sequence[str]) -> 
                 forgotten.add(Root(path))  # it is gone already, so syncs just stop looking for it
             else:
                 problems.append(Remark(path, f"it is not in collection {collection.name}; check the path"))
-        documents.delete(connection, collection, [document.id for document in doomed])
+        documents.delete(connection, collection, [document.id for document in to_delete])
         collections.save_roots(connection, collection, [root for root in roots if root.path in asked], unfinished=False)
         collections.forget_roots(connection, collection, forgotten)
-    ingester.index_sync.follow(collection)
-    return RemoveReport(removed=sum(document.digest is not None for document in doomed), restored=[], problems=problems)
+    ingester.index_sync.after_write(collection)
+    return RemoveReport(
+        removed=sum(document.digest is not None for document in to_delete), restored=[], problems=problems
+    )
 
 
 def undo_removal(ingester: Ingester, collection: Collection, paths: Sequence[str]) -> RemoveReport:

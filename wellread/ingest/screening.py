@@ -29,7 +29,7 @@ def is_allowed(document: DocumentRow | None) -> bool:
 
 
 def lacks_its_secrets(document: DocumentRow) -> bool:
-    """Whether allowing them would change it."""
+    """Whether `--allow-secrets` would change what is stored of it."""
     return document.relied_on.get(VERDICT) not in (CLEAN, ALLOWED)
 
 
@@ -41,18 +41,13 @@ def why_withheld(document: DocumentRow) -> str | None:
 def remark_on(document: DocumentRow, collection: str) -> Remark | None:
     if not (reason := why_withheld(document)):
         return None
-    target = ("" if collection == "default" else f"--collection {shlex.quote(collection)} ") + shlex.quote(
-        document.path
-    )
-    keeping = (
-        ""
-        if document.path.startswith(TEXT_PREFIX)
-        else f", or allow it with `wellread ingest --allow-secrets {target}`"
-    )
-    return Remark(
-        document.path,
-        f"{reason}, and is stored, but kept out of search; erase it with `wellread remove --purge {target}`{keeping}",
-    )
+    target = shlex.quote(document.path)
+    if collection != "default":
+        target = f"--collection {shlex.quote(collection)} {target}"
+    remedy = f"erase it with `wellread remove --purge {target}`"
+    if not document.path.startswith(TEXT_PREFIX):
+        remedy += f", or allow it with `wellread ingest --allow-secrets {target}`"
+    return Remark(document.path, f"{reason}, and is stored, but kept out of search; {remedy}")
 
 
 def remarks_on_all(judged: Iterable[DocumentRow], collection: str) -> list[Remark]:
@@ -80,7 +75,7 @@ class SecretScreen:
         return [f"{each.path}: {each.reason}." for each in remarks_on_all(map(self.judged, met), collection.name)]
 
     def store_verdicts(self, collection: Collection, held: Iterable[DocumentRow]) -> list[DocumentRow]:
-        """Gives the documents that had none."""
+        """Judge and save the documents that have no verdict yet. Gives those documents."""
         judged = [self.judged(each) for each in held if each.digest and VERDICT not in each.relied_on]
         for some in slices(judged, _PER_TRANSACTION):
             with self._database.writing(f"collection {collection.id}") as connection:

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from wellread.errors import UnreadableError, WellreadError
 from wellread.ingest import scan, screening
 from wellread.ingest.ingester import Ingester
-from wellread.ingest.plan import SyncPlan
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.scan import Scan
 from wellread.paths import Subtrees, identify
@@ -19,22 +18,84 @@ from wellread.store.documents import DocumentRow
 _OVERRULED = "an ignore file lists it, but it was named, so it was read; `wellread remove` takes it out"
 
 
-def report_on(survey: Scan, plan: SyncPlan, stored: Iterable[DocumentRow]) -> IngestReport:
-    """All that is known before a file is read."""
-    report = IngestReport(
-        moved=len(plan.moved),
-        updated=len(plan.moved),
-        unchanged=sum(not document.problem for document in plan.unchanged),
-        skipped=dict(survey.skipped.most_common()),
-        problems=list(survey.problems),
-        secrets=list(survey.secrets),
+def describe(ingester: Ingester, collection: Collection) -> CollectionStatus:
+    with ingester.database.reading() as connection:
+        every = documents.every(connection, collection)
+        counts = chunks.counts(connection, collection, collection.embedder)
+        roots = collections.roots_of(connection, collection)
+        removed = collections.removals_of(connection, collection)
+    remarks = [remarks_on(document) for document in every]
+    unfinished = unfinished_notice(ingester.database, collection)
+    return CollectionStatus(
+        name=collection.name,
+        preset=collection.preset,
+        embedder=collection.embedder,
+        reranker=collection.reranker,
+        documents=sum(document.digest is not None for document in every),
+        chunks=sum(counts.values()),
+        roots=sorted(root.path for root in roots if not root.link and root.path not in removed),
+        removed=sorted(removed),
+        local_only=collection.local_only,
+        unfinished=unfinished is not None,
+        problems=sorted(problem for problems, _ in remarks for problem in problems),
+        warnings=sorted(warning for _, warnings in remarks for warning in warnings),
+        notices=[unfinished] if unfinished else [],
+        weights=collection.weights,
+        trusted=collection.trusted,
+        stored_secrets=stored_secrets(ingester, collection, every),
     )
-    previous = {document.id: document.path for document in stored}
-    report.changes = [Change(document.path, "moved", previous[document.id]) for document in plan.moved]
-    for document in plan.withdrawn + plan.vanished:
+
+
+def passages_of(ingester: Ingester, collection: Collection, path: str) -> list[Passage]:
+    """The chunks of one file, for `show`. If it has none, the error says why."""
+    with ingester.database.reading() as connection:
+        document = documents.find(connection, collection, path)
+    if document and (withheld := ingester.screen.notices(collection, [document])):
+        raise WellreadError(withheld[0])
+    with ingester.database.reading() as connection:
+        if document and document.digest:
+            stored = chunks.of_documents(connection, [document.id], collection.embedder)
+            return [Passage(**passage_fields(each)) for each in stored]
+        removals = Subtrees(collections.removals_of(connection, collection)).covering(path)
+    if document:
+        raise WellreadError(f"Nothing was read from {path}: {document.problem}.")
+    if removals:
+        raise WellreadError(f"{path} was removed. To undo that, run `wellread remove --undo {removals[-1]}`.")
+    raise WellreadError(f"{path} is not a file of collection {collection.name}. Name one file, and ingest it first.")
+
+
+def stored_secrets(ingester: Ingester, collection: Collection, held: Iterable[DocumentRow]) -> list[Remark]:
+    return screening.remarks_on_all(map(ingester.screen.judged, held), collection.name)
+
+
+def remarks_on(document: DocumentRow) -> tuple[list[Remark], list[Remark]]:
+    """A document's problems and its warnings. One with a problem has no warnings."""
+    if not document.problem:
+        return [], [Remark(document.path, warning) for warning in document.warnings]
+    kept = " (its last good version stays in search)" if document.digest else ""
+    return [Remark(document.path, document.problem + kept)], []
+
+
+def report_on(scanned: Scan, unchanged: Iterable[DocumentRow], deleted: Iterable[DocumentRow]) -> IngestReport:
+    """The start of a sync's report: what is known before any file is read."""
+    report = IngestReport(
+        unchanged=sum(not document.problem for document in unchanged),
+        skipped=dict(scanned.skipped.most_common()),
+        problems=list(scanned.problems),
+        secrets=list(scanned.secrets),
+    )
+    for document in deleted:
         if document.digest:
             _count(report, document.path, "removed")
     return report
+
+
+def count_moved(report: IngestReport, moved: Iterable[DocumentRow], stored: Iterable[DocumentRow]) -> None:
+    previous = {document.id: document.path for document in stored}
+    for document in moved:
+        report.moved += 1
+        report.updated += 1
+        report.changes.append(Change(document.path, "moved", previous[document.id]))
 
 
 def count_saved(report: IngestReport, before: DocumentRow | None, prepared: Prepared) -> None:
@@ -64,10 +125,12 @@ def describe_documents(report: IngestReport, met: Iterable[DocumentRow], chunk_c
         report.chunks += 0 if problems else chunk_counts.get(document.id, 0)
 
 
-def describe_missing(report: IngestReport, missing: set[str], known_roots: set[Root], plan: SyncPlan) -> None:
+def describe_missing(
+    report: IngestReport, missing: set[str], known_roots: set[Root], vanished: list[DocumentRow]
+) -> None:
     """A missing path is a mistake only if it never gave the collection anything."""
     absent = Subtrees(missing)
-    emptied = {top for document in plan.vanished for top in absent.covering(document.path)}
+    emptied = {top for document in vanished for top in absent.covering(document.path)}
     for path in missing:
         if Root(path) in known_roots:
             report.warnings.append(Remark(path, "it does not exist now; if it is gone for good, `wellread remove` it"))
@@ -82,7 +145,7 @@ def describe_removed(report: IngestReport, named: Iterable[str], removed: Subtre
 
 
 def describe_links(report: IngestReport, met: set[Root], known: set[Root]) -> None:
-    """Once for each, since the user may not know that a folder reaches beyond itself."""
+    """Tell of each new symlink that leads out of its folder, since the user may not know of it."""
     named = Subtrees(root.path for root in met | known if not root.link)
     for root in sorted(met - known, key=lambda root: root.link):
         if root.link and root.path not in named and Root(root.link) not in met and root.link != root.path:
@@ -93,7 +156,7 @@ def describe_links(report: IngestReport, met: set[Root], known: set[Root]) -> No
 
 
 def describe_overruled(report: IngestReport, named: Iterable[str], known: set[Root]) -> None:
-    """Once for each, since the shell's * also names what the user had ignored."""
+    """Warn once of each named path that an ignore file lists, since the shell's * names those too."""
     tops = {root.path for root in known}
     for path in named:
         try:
@@ -105,59 +168,3 @@ def describe_overruled(report: IngestReport, named: Iterable[str], known: set[Ro
 
 def no_such_path(path: str) -> Remark:
     return Remark(path, "no such file or folder; check the spelling, and that its drive is mounted")
-
-
-def remarks_on(document: DocumentRow) -> tuple[list[Remark], list[Remark]]:
-    """Its problem, or else its warnings."""
-    if not document.problem:
-        return [], [Remark(document.path, warning) for warning in document.warnings]
-    kept = " (its last good version stays in search)" if document.digest else ""
-    return [Remark(document.path, document.problem + kept)], []
-
-
-def stored_secrets(ingester: Ingester, collection: Collection, held: Iterable[DocumentRow]) -> list[Remark]:
-    return screening.remarks_on_all(map(ingester.screen.judged, held), collection.name)
-
-
-def passages_of(ingester: Ingester, collection: Collection, path: str) -> list[Passage]:
-    with ingester.database.reading() as connection:
-        document = documents.find(connection, collection, path)
-    if document and (withheld := ingester.screen.notices(collection, [document])):
-        raise WellreadError(withheld[0])
-    with ingester.database.reading() as connection:
-        if document and document.digest:
-            stored = chunks.of_documents(connection, [document.id], collection.embedder)
-            return [Passage(**passage_fields(each)) for each in stored]
-        removals = Subtrees(collections.removals_of(connection, collection)).covering(path)
-    if document:
-        raise WellreadError(f"Nothing was read from {path}: {document.problem}.")
-    if removals:
-        raise WellreadError(f"{path} was removed. To undo that, run `wellread remove --undo {removals[-1]}`.")
-    raise WellreadError(f"{path} is not a file of collection {collection.name}. Name one file, and ingest it first.")
-
-
-def describe(ingester: Ingester, collection: Collection) -> CollectionStatus:
-    with ingester.database.reading() as connection:
-        every = documents.every(connection, collection)
-        counts = chunks.counts(connection, collection, collection.embedder)
-        roots = collections.roots_of(connection, collection)
-        removed = collections.removals_of(connection, collection)
-    remarks, unfinished = [remarks_on(document) for document in every], unfinished_notice(ingester.database, collection)
-    return CollectionStatus(
-        name=collection.name,
-        preset=collection.preset,
-        embedder=collection.embedder,
-        reranker=collection.reranker,
-        documents=sum(document.digest is not None for document in every),
-        chunks=sum(counts.values()),
-        roots=sorted(root.path for root in roots if not root.link and root.path not in removed),
-        removed=sorted(removed),
-        local_only=collection.local_only,
-        unfinished=unfinished is not None,
-        problems=sorted(problem for problems, _ in remarks for problem in problems),
-        warnings=sorted(warning for _, warnings in remarks for warning in warnings),
-        notices=[unfinished] if unfinished else [],
-        weights=collection.weights,
-        trusted=collection.trusted,
-        stored_secrets=stored_secrets(ingester, collection, every),
-    )

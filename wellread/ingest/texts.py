@@ -30,16 +30,9 @@ def add_text(
     loaded = Loaded(data, digest_of(data), time.time(), stamp=None)
     path = TEXT_PREFIX + (clean(name).removeprefix(TEXT_PREFIX) if name else loaded.digest[:16])
     named = reader_for_name(path)
-    # Text under a name such as report.pdf was taken out of that file.
-    _add(
-        ingester,
-        collection_name,
-        path,
-        loaded,
-        None if named and named.name not in OF_BINARY_FILES else "markdown",
-        tags,
-        allow_secrets,
-    )
+    # A text with a name such as report.pdf was copied out of that file, and is no PDF itself.
+    reader = None if named and named.name not in OF_BINARY_FILES else "markdown"
+    _add(ingester, collection_name, path, loaded, reader, tags, allow_secrets)
     return path
 
 
@@ -78,11 +71,11 @@ def _add(
     collection = ingester.open_for_writing(collection_name)
     with ingester.database.reading() as connection:
         stored = documents.find(connection, collection, path)
-    preparer, pipeline = ingester.tools(collection)
+    preparer, pipeline = ingester.pipeline_for(collection)
 
     def prepare() -> Prepared:
         # With no digest it is always parsed, so the tags given last time do not linger.
-        prepared = preparer.content(
+        prepared = preparer.prepare_bytes(
             DocumentRow(path, stored.id if stored else 0), loaded, reader, allows_secrets=allows_secrets
         )
         if prepared.skipped:

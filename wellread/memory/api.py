@@ -1,30 +1,32 @@
-"""`Memory`: the Python API. Each `memory` and `review` command is a thin call into it."""
+"""`Memory` and `Review`: the Python API. Each `memory` and `review` command is a thin call into them."""
 
 import datetime
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import sqlalchemy as sa
 
 from wellread.agent.hooks import Middleware
 from wellread.agent.record import checked_name
 from wellread.errors import NotFoundError, UsageError
 from wellread.llm.messages import LanguageModel
-from wellread.memory import editing, episodes, forgetting, lookup, scrubbing, transfer
+from wellread.memory import editing, episodes, forgetting, lookup, procedures, scrubbing, transfer
 from wellread.memory.extraction import Extractor, extractor_for
-from wellread.memory.lookup import records_of
+from wellread.memory.lookup import decision_of, record_of_proposal, records_of
 from wellread.memory.middleware import MemoryMiddleware
-from wellread.memory.results import Explanation, ExtractionReport, ImportReport, MemoryHit, MemoryRecord
-from wellread.memory.review import Review
+from wellread.memory.results import Decision, Explanation, ExtractionReport, ImportReport, MemoryHit, MemoryRecord
 from wellread.memory.store import MemoryStore
-from wellread.memory.transfer import Import
+from wellread.memory.transfer import Import, checked_words
 from wellread.paths import PathLike
 from wellread.redaction import redacted
 from wellread.results import Progress, Receipt
 from wellread.retrieval.retriever import MODES
 from wellread.settings import load_settings, one_of, positive_number
-from wellread.store import open_database, spaces
+from wellread.store import open_database, proposals, spaces
 from wellread.store.keys import owner_of
-from wellread.store.memories import MemoryRow
+from wellread.store.memories import MemoryRow, MemoryRows
 from wellread.store.proposals import Proposal
 from wellread.store.spaces import Space
 from wellread.typecheck import typechecked
@@ -32,6 +34,15 @@ from wellread.typecheck import typechecked
 KINDS = ("semantic", "episodic", "procedural")
 When = str | datetime.date
 Records = list[MemoryRecord]
+
+
+@dataclass(frozen=True)
+class MemoryParts:
+    """What a `Memory` works on. Memories that drew on the `barred` collections are hidden."""
+
+    store: MemoryStore
+    extractor: Extractor | None
+    barred: frozenset[str] = frozenset()
 
 
 @typechecked
@@ -42,24 +53,21 @@ class Memory:
     the rules miss.
     """
 
-    _barred = frozenset[str]()
-
     def __init__(
         self,
-        home: PathLike | None = None,
+        home: PathLike | MemoryParts | None = None,
         *,
         user: str | None = None,
         model: str | LanguageModel | None = None,
         preset: str | None = None,
         jobs: int | None = None,
     ) -> None:
-        settings = load_settings(home, preset=preset, jobs=jobs, model=None if hasattr(model, "reply") else model)
-        user = None if user is None else checked_name("The user", user)
-        store = MemoryStore(open_database(settings), settings)
-        self._attach(store, extractor_for(store, model if hasattr(model, "reply") else settings.model), user)
-
-    def _attach(self, store: MemoryStore, extractor: Extractor | None, user: str | None) -> None:
-        self._open_store, self._extractor, self._user, self._is_closed = store, extractor, user, False
+        self._user = None if user is None else checked_name("The user", user)
+        parts = home if isinstance(home, MemoryParts) else _open_parts(home, model, preset, jobs)
+        self._open_store = parts.store
+        self._extractor = parts.extractor
+        self._barred = parts.barred
+        self._is_closed = False
         self.review = Review(self._store, self._user)
 
     def middleware(self, *, collections: Sequence[str] = ()) -> Middleware:
@@ -92,9 +100,8 @@ class Memory:
         space = store.open(self._whose(user))
         if team or kind == "procedural":
             return self._record(space, editing.add_proposal(store, space, text, is_team_fact=team))
-        return self._record(
-            space, (editing.add_fact if kind == "semantic" else editing.add_episode)(store, space, text, end)
-        )
+        add = editing.add_fact if kind == "semantic" else editing.add_episode
+        return self._record(space, add(store, space, text, end))
 
     def add_messages(
         self, messages: Iterable[Any] | str, *, user: str | None = None, extract: bool = True
@@ -113,9 +120,9 @@ class Memory:
         progress: Callable[[Progress], None] | None = None,
     ) -> ImportReport:
         """A history or an export, one JSON object a line. With `extract`, messages are queued for the model."""
-        lines, doubts = transfer.lines_of(path)
+        lines, warnings = transfer.lines_of(path)
         report = self._importer(user, extract).run(lines, progress)
-        report.notices += [f"{path}: {doubt}" for doubt in doubts]
+        report.notices += [f"{path}: {warning}" for warning in warnings]
         return report
 
     def export(self, *, user: str | None = None) -> list[dict[str, Any]]:
@@ -219,7 +226,7 @@ class Memory:
         return self._user or ("default" if user is None else checked_name("The user", user))
 
     def _settled(self, user: str | None) -> Space | None:
-        """With whatever a crash has left undone."""
+        """The user's space, after finishing any erasure or episode that a crash left undone."""
         store = self._store()
         scrubbing.finish_scrubbing(store)
         if space := store.find(self._whose(user)):
@@ -227,6 +234,7 @@ class Memory:
         return store.find(self._whose(user))
 
     def _holding(self, name: str) -> Space:
+        """The space that has the memory of this id, if this Memory may reach it."""
         scrubbing.finish_scrubbing(self._store())
         with self._store().database.reading() as connection:
             space = spaces.holding(connection, checked_name("The id", name))
@@ -238,18 +246,103 @@ class Memory:
         return Import(self._store(), self._whose(user), extracts=extract and bool(self._extractor))
 
     def _record(self, space: Space, row: MemoryRow | Proposal) -> MemoryRecord:
-        with self._store().reading(space) as items:
-            return records_of(items, [row])[0]
+        with self._store().reading(space) as memories:
+            return records_of(memories, [row])[0]
+
+
+@typechecked
+class Review:
+    """The queue of proposals. `by` names the person who decides, for the audit log. No tool or hook may decide."""
+
+    def __init__(self, store: Callable[[], MemoryStore], user: str | None) -> None:
+        self._store, self._user = store, user
+
+    def waiting(self, *, user: str | None = None) -> list[MemoryRecord]:
+        """Oldest first: everyone's, or those that came from one user."""
+        with self._store().database.reading() as connection:
+            found = proposals.for_reviewers(connection, waiting=True)
+            wanted = (each for each in found if user in (None, each.user) and self._user in (None, each.user))
+            return [record_of_proposal(connection, each) for each in wanted]
+
+    def approve(
+        self, id: str, *, by: str, scope: str | None = None, note: str = "", seen: str = "proposed"
+    ) -> MemoryRecord:
+        """Activate this exact text, for `user`, `user:NAME`, `team`, `collection:NAME` or `agent:NAME`.
+
+        `seen` is the status that the reviewer saw. If it has another by now, nothing changes and this raises.
+        """
+        store, by, note = self._store(), _person(by), redacted(note)
+        with store.database.writing() as connection:
+            proposal = self._named(connection, id)
+            if proposal.kind != proposals.ERASURE:
+                procedures.approve(connection, proposal, scope, by, note, seen)
+            else:
+                procedures.approve_erasure(connection, proposal, by, seen)
+                space = spaces.holding(connection, proposal.name)
+                assert space and proposal.previous
+                forgetting.forget(
+                    store, MemoryRows(connection, space), [proposal.previous], by, Receipt(), as_reviewer=True
+                )
+            record = record_of_proposal(connection, self._named(connection, id))
+        if proposal.kind == proposals.ERASURE:
+            scrubbing.scrub(store, Receipt())
+        return record
+
+    def reject(self, id: str, *, by: str, note: str = "") -> MemoryRecord:
+        return self._close(id, "rejected", by, note)
+
+    def revoke(self, id: str, *, by: str, note: str = "") -> MemoryRecord:
+        """It holds from the next model call, in runs that are under way too."""
+        return self._close(id, "revoked", by, note)
+
+    def edit(
+        self, id: str, text: str, *, by: str, scope: str | None = None, note: str = "", seen: str | None = None
+    ) -> MemoryRecord:
+        """A new version, which needs approval. An active one stays in force until then."""
+        store, text = self._store(), redacted(checked_words("The text", text))
+        with store.database.reading() as connection:
+            proposal = self._named(connection, id)
+        space = store.open(proposal.user)
+        (vector,) = store.embed(space, [text])
+        with store.writing(space) as memories:
+            proposal = self._named(memories.connection, id)
+            procedures.check_seen(memories.connection, proposal, seen or _open_status(proposal))
+            edited = procedures.edit(memories, proposal, text, vector, _person(by), scope, redacted(str(note)))
+            return record_of_proposal(memories.connection, edited)
+
+    def log(self) -> list[Decision]:
+        """Every decision, oldest first."""
+        with self._store().database.reading() as connection:
+            space = spaces.find(connection, self._user) if self._user else None
+            own = [each.name for each in proposals.of_space(connection, space)] if space else []
+            return [decision_of(row) for row in proposals.audit(connection, own if self._user else None)]
+
+    def _close(self, name: str, how: Literal["rejected", "revoked"], by: str, note: str) -> MemoryRecord:
+        with self._store().database.writing() as connection:
+            procedures.close(connection, self._named(connection, name), how, _person(by), redacted(str(note)))
+            return record_of_proposal(connection, self._named(connection, name))
+
+    def _named(self, connection: sa.Connection, name: str) -> Proposal:
+        found = proposals.named(connection, checked_name("The id", name))
+        if not found or self._user not in (None, found.user):
+            raise NotFoundError(f"There is no proposal {name}. `wellread review list` shows those that wait.")
+        return found
 
 
 def memory_on(
     store: MemoryStore, extractor: Extractor | None, user: str | None, barred: frozenset[str] = frozenset()
 ) -> Memory:
-    """One that shares another's indexes, and is not to be closed. It hides what drew on the `barred` sources."""
-    memory = Memory.__new__(Memory)
-    memory._attach(store, extractor, user)
-    memory._barred = barred
-    return memory
+    """A `Memory` on a store that is open already, as in the server. Do not close it: the store's owner does that."""
+    return Memory(MemoryParts(store, extractor, barred), user=user)
+
+
+def _open_parts(
+    home: PathLike | None, model: str | LanguageModel | None, preset: str | None, jobs: int | None
+) -> MemoryParts:
+    is_named = not hasattr(model, "reply")
+    settings = load_settings(home, preset=preset, jobs=jobs, model=model if is_named else None)
+    store = MemoryStore(open_database(settings), settings)
+    return MemoryParts(store, extractor_for(store, settings.model if is_named else model))
 
 
 def _kinds(kind: str | None) -> Sequence[str]:
@@ -258,3 +351,12 @@ def _kinds(kind: str | None) -> Sequence[str]:
 
 def _end_of(role: str, when: When | None) -> float | None:
     return None if when is None else transfer.moment(role, when, day_ends=True)
+
+
+def _open_status(proposal: Proposal) -> str:
+    """The status that an edit assumes, so that it does not bring back what someone has just turned down."""
+    return "active" if proposal.status in ("active", "revoked") else "proposed"
+
+
+def _person(name: str) -> str:
+    return checked_name("The reviewer's name", name)

@@ -27,13 +27,13 @@ def add_fact(store: MemoryStore, space: Space, text: str, expires: float | None)
     claims = [replace(each, expires=expires or each.expires) for each in _claims(text, now)]
     drafts = [facts.draft_of(each, USER, now) for each in claims]
     pieces = store.pieces(space, drafts)
-    with store.writing(space) as items:
+    with store.writing(space) as memories:
         placed = []
         for claim, draft, parts in zip(claims, drafts, pieces, strict=True):
             evidence = Evidence(None, claim.quote, now)
-            fact = facts.place(items, draft, parts, evidence)[0]
+            fact = facts.place(memories, draft, parts, evidence)[0]
             apart = replace(draft, slot=f"{draft.slot}-{traces.digest(claim.value)}")  # it denies what no fact says
-            placed.append(fact or facts.place(items, apart, parts, evidence)[0])
+            placed.append(fact or facts.place(memories, apart, parts, evidence)[0])
     assert placed[0]
     return placed[0]
 
@@ -44,24 +44,24 @@ def add_episode(store: MemoryStore, space: Space, text: str, expires: float | No
     now = time.time()
     draft = MemoryRow("episode", "", text, USER, now, now, now, expires=expires, citable=not is_directive(text))
     (pieces,) = store.pieces(space, [draft])
-    with store.writing(space) as items:
-        return items.add([(draft, pieces)])[0]
+    with store.writing(space) as memories:
+        return memories.add([(draft, pieces)])[0]
 
 
 def add_proposal(store: MemoryStore, space: Space, text: str, *, is_team_fact: bool) -> Proposal:
     slot = facts.slot_of(claims_of(text, time.time())[0], procedures.TEAM) if is_team_fact else None
     (vector,) = store.embed(space, [text])
-    with store.writing(space) as items:
-        draft = procedures.draft_of(text, vector, items, BY_HAND, team_slot=slot)
-        outcome = procedures.propose(items, draft, [Evidence(None, text, draft.recorded)])
+    with store.writing(space) as memories:
+        draft = procedures.draft_of(text, vector, memories, BY_HAND, team_slot=slot)
+        outcome = procedures.propose(memories, draft, [Evidence(None, text, draft.recorded)])
     return outcome.proposal
 
 
 def correct(store: MemoryStore, space: Space, name: str, text: str) -> MemoryRow:
     """The old fact stays as history. What else the text states becomes facts of its own."""
     now = time.time()
-    with store.reading(space) as items:
-        old = _current_fact(items.named(name), name)
+    with store.reading(space) as memories:
+        old = _current_fact(memories.named(name), name)
     first, *others = sorted(_claims(text, now), key=lambda each: facts.slot_of(each, old.subject) != old.slot)
     apart = [each for each in others if each.quote != first.quote]
     claim = replace(first, text=first.quote, quote=first.quote) if len(others) > len(apart) else first
@@ -73,21 +73,21 @@ def correct(store: MemoryStore, space: Space, name: str, text: str) -> MemoryRow
         else draft
     )
     pieces, *more = store.pieces(space, [draft, *besides])
-    with store.writing(space) as items:
-        old = facts.supersede(items, _current_fact(items.named(name), name), now, None)
+    with store.writing(space) as memories:
+        old = facts.supersede(memories, _current_fact(memories.named(name), name), now, None)
         evidence = Evidence(None, claim.quote if apart else text, now)
-        fact = facts.place(items, replace(draft, said=max(now, old.said)), pieces, evidence)[0]
+        fact = facts.place(memories, replace(draft, said=max(now, old.said)), pieces, evidence)[0]
         if not fact:
             raise UsageError("That denies something other than what is known. Correct the fact that says it.")
-        facts.supersede(items, old, now, fact.name)
+        facts.supersede(memories, old, now, fact.name)
         for other, beside, parts in zip(apart, besides, more, strict=True):
-            facts.place(items, beside, parts, Evidence(None, other.quote, now))
+            facts.place(memories, beside, parts, Evidence(None, other.quote, now))
         return fact
 
 
 def expire(store: MemoryStore, space: Space, name: str, expires: float | None) -> MemoryRow:
-    with store.writing(space) as items:
-        return facts.set_expiry(items, _current_fact(items.named(name), name), expires)
+    with store.writing(space) as memories:
+        return facts.set_expiry(memories, _current_fact(memories.named(name), name), expires)
 
 
 def reindex(store: MemoryStore, space: Space) -> int:
@@ -95,13 +95,13 @@ def reindex(store: MemoryStore, space: Space) -> int:
     models = on_this_machine(chosen_models(store.settings, space))
     successor = replace(space, **asdict(models), generation=space.generation + 1)
     with scrubbing.rebuilding(store.database, space).held():
-        with store.reading(space) as items:
-            every = items.every() if models.embedder != space.embedder else []
+        with store.reading(space) as memories:
+            every = memories.every() if models.embedder != space.embedder else []
         embedded = dict(zip((each.id for each in every), store.pieces(successor, every), strict=True))
-        with store.writing(space) as items:
-            now = items.every() if models.embedder != space.embedder else []
-            items.set_pieces({each.id: embedded.get(each.id) or store.pieces(successor, [each])[0] for each in now})
-            spaces.update(items.connection, space, **asdict(models), generation=successor.generation)
+        with store.writing(space) as memories:
+            now = memories.every() if models.embedder != space.embedder else []
+            memories.set_pieces({each.id: embedded.get(each.id) or store.pieces(successor, [each])[0] for each in now})
+            spaces.update(memories.connection, space, **asdict(models), generation=successor.generation)
         store.index_sync.catch_up(successor)
         store.index_sync.drop_outdated(successor)
     return len(now)
@@ -114,9 +114,9 @@ def _claims(text: str, now: float) -> list[FactClaim]:
     return claims_of(text[asked.end() :] if asked and text[asked.end() :] else text, now)
 
 
-def _current_fact(item: MemoryRow | None, name: str) -> MemoryRow:
-    if not item or item.form != "fact":
+def _current_fact(row: MemoryRow | None, name: str) -> MemoryRow:
+    if not row or row.form != "fact":
         raise UsageError(f"{name} is not a user's fact. A rule or a team fact is changed with `wellread review edit`.")
-    if item.until is not None:
+    if row.until is not None:
         raise WellreadError(f"{name} has been superseded. `wellread memory why {name}` shows by what.")
-    return item
+    return row

@@ -1,5 +1,7 @@
 """Recognising forgotten words: by their digests, as they were said, or as a model has retold them."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
@@ -22,25 +24,50 @@ FEWEST_DIGITS = 6
 _WORD = re.compile(r"[^\W_]+")
 
 
-class Tombstones:
-    def __init__(self, connection: sa.Connection, user: str) -> None:
-        self._user, self._times = user, traces.tombstones(connection, user)
+class ErasedWords:
+    """`said` are messages and quotations. `facts` are texts, each with its value if it has one."""
 
-    def cover(self, texts: Iterable[str], key: str, said: float | None) -> bool:
-        """Words that are known to have been said again since are new."""
-        times = (self._times.get(digest_of(self._user, text, key)) for text in texts) if self._times else ()
-        return any(time is not None and (said is None or said <= time) for time in times)
+    def __init__(self, said: Iterable[str], facts: Iterable[tuple[str, str]]) -> None:
+        self._facts = facts = set(facts)
+        self._texts = texts = {*said, *(text for text, _ in facts)}
+        sentences = {text[start:end] for text in texts for start, end in sentence_spans(text)}
+        self.anywhere = Phrases(filter(_is_distinctive, texts))
+        # A prompt has only some sentences of a message, and a fact of one word is recalled like any other.
+        self.recalled = Phrases([*filter(_is_distinctive, sentences), *(text for text, _ in facts)])
+        self._statements = [_Statement.of(text, value) for text, value in facts]
+        self._numbers = {number for text, value in facts for number in numbers_in(value or text)}
+        # A sentence that gave a fact is known by that fact's value.
+        self._statements += [
+            _Statement.of(each, "") for each in sentences if _is_distinctive(each) and not self._tells(each)
+        ]
 
+    def including(self, said: Iterable[str]) -> ErasedWords:
+        return ErasedWords({*self._texts, *said}, self._facts)
 
-def digest_of(user: str, text: str, key: str) -> str:
-    """A bare "Yes" is known only together with its message's id, so that every other "Yes" is left alone."""
-    words = surface(text)
-    return traces.digest(user, words if words.strip() else text, "" if len(words.split()) >= FEWEST_WORDS else key)
+    def _tells(self, sentence: str) -> bool:
+        stems = set(gist(sentence))
+        return any(each.value and each.value <= stems for each in self._statements)
 
+    def are_retold(self, sentence: str, known: Set[str] = frozenset()) -> bool:
+        """`known` are the stems that its writer had from elsewhere, which therefore prove nothing."""
+        sentence = unquote(sentence)  # as in a link that a model has built
+        stems, words = set(gist(sentence)), set(_WORD.findall(sentence))
+        return (
+            self.recalled.stand_in(sentence)
+            or any(each.is_retold(stems, words, known) for each in self._statements)
+            or any(own in other for own in self._numbers - known for other in numbers_in(sentence))
+        )
 
-def digest_of_everything(user: str, space_key: str) -> str:
-    """Stands for all that a user had, runs included. The key tells this home's user from a namesake in another."""
-    return traces.digest(user, "", "everything", space_key)
+    def taken_out(self, text: str, known: Set[str] | None = None) -> str:
+        """With "(erased)" for each sentence that has them. With `known`, also for each that retells them."""
+
+        def is_found(part: str) -> bool:
+            return self.recalled.stand_in(part) if known is None else self.are_retold(part, known)
+
+        if not is_found(text) and not self.anywhere.stand_in(text):
+            return text
+        left = _replaced(text, is_found)
+        return ERASED if self.anywhere.stand_in(left) else left
 
 
 class Phrases:
@@ -72,7 +99,7 @@ class _Statement:
     names: frozenset[str]  # the value's names and figures, as they are written
 
     @classmethod
-    def of(cls, text: str, value: str) -> "_Statement":
+    def of(cls, text: str, value: str) -> _Statement:
         words = _WORD.findall(value or text)[0 if value and value != text else 1 :]  # any sentence opens in upper case
         names = (
             each for each in words if (len(each) > 3 if each.isdigit() else len(each) > 2 and each != each.lower())
@@ -89,52 +116,6 @@ class _Statement:
         needed = min(len(self.value), max(2, (len(self.value) + 1) // 2))
         asked_about = max(len(self.value & known), len(self.stems & known) - 1)  # an answer need not repeat those
         return has_a_name or len(own) + asked_about >= needed
-
-
-class ErasedWords:
-    """`said` are messages and quotations. `facts` are texts, each with its value if it has one."""
-
-    def __init__(self, said: Iterable[str], facts: Iterable[tuple[str, str]]) -> None:
-        self._facts = facts = set(facts)
-        self._texts = texts = {*said, *(text for text, _ in facts)}
-        sentences = {text[start:end] for text in texts for start, end in sentence_spans(text)}
-        self.anywhere = Phrases(filter(_is_telling, texts))
-        # A prompt has only some sentences of a message, and a fact of one word is recalled like any other.
-        self.recalled = Phrases([*filter(_is_telling, sentences), *(text for text, _ in facts)])
-        self._statements = [_Statement.of(text, value) for text, value in facts]
-        self._numbers = {number for text, value in facts for number in numbers_in(value or text)}
-        # A sentence that gave a fact is known by that fact's value.
-        self._statements += [
-            _Statement.of(each, "") for each in sentences if _is_telling(each) and not self._tells(each)
-        ]
-
-    def including(self, said: Iterable[str]) -> "ErasedWords":
-        return ErasedWords({*self._texts, *said}, self._facts)
-
-    def _tells(self, sentence: str) -> bool:
-        stems = set(gist(sentence))
-        return any(each.value and each.value <= stems for each in self._statements)
-
-    def are_retold(self, sentence: str, known: Set[str] = frozenset()) -> bool:
-        """`known` are the stems that its writer had from elsewhere, which therefore prove nothing."""
-        sentence = unquote(sentence)  # as in a link that a model has built
-        stems, words = set(gist(sentence)), set(_WORD.findall(sentence))
-        return (
-            self.recalled.stand_in(sentence)
-            or any(each.is_retold(stems, words, known) for each in self._statements)
-            or any(own in other for own in self._numbers - known for other in numbers_in(sentence))
-        )
-
-    def taken_out(self, text: str, known: Set[str] | None = None) -> str:
-        """With "(erased)" for each sentence that has them. With `known`, also for each that retells them."""
-
-        def is_found(part: str) -> bool:
-            return self.recalled.stand_in(part) if known is None else self.are_retold(part, known)
-
-        if not is_found(text) and not self.anywhere.stand_in(text):
-            return text
-        left = _replaced(text, is_found)
-        return ERASED if self.anywhere.stand_in(left) else left
 
 
 def numbers_in(text: str) -> set[str]:
@@ -158,6 +139,27 @@ def _replaced(text: str, is_found: Callable[[str], bool]) -> str:
     return text
 
 
-def _is_telling(text: str) -> bool:
+def _is_distinctive(text: str) -> bool:
     words = surface(text)
     return len(words.split()) >= FEWEST_WORDS or len(words.strip()) >= SHORTEST_SOUGHT
+
+
+class Tombstones:
+    def __init__(self, connection: sa.Connection, user: str) -> None:
+        self._user, self._times = user, traces.tombstones(connection, user)
+
+    def cover(self, texts: Iterable[str], key: str, said: float | None) -> bool:
+        """Words that are known to have been said again since are new."""
+        times = (self._times.get(digest_of(self._user, text, key)) for text in texts) if self._times else ()
+        return any(time is not None and (said is None or said <= time) for time in times)
+
+
+def digest_of(user: str, text: str, key: str) -> str:
+    """A bare "Yes" is known only together with its message's id, so that every other "Yes" is left alone."""
+    words = surface(text)
+    return traces.digest(user, words if words.strip() else text, "" if len(words.split()) >= FEWEST_WORDS else key)
+
+
+def digest_of_everything(user: str, space_key: str) -> str:
+    """Stands for all that a user had, runs included. The key tells this home's user from a namesake in another."""
+    return traces.digest(user, "", "everything", space_key)

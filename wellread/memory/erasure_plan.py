@@ -14,7 +14,7 @@ from wellread.store.proposals import Proposal
 
 @dataclass
 class ErasurePlan:
-    items: dict[int, MemoryRow] = field(default_factory=dict)
+    rows: dict[int, MemoryRow] = field(default_factory=dict)
     shortened: dict[int, tuple[MemoryRow, str]] = field(default_factory=dict)  # messages, each with what is left of it
     requoted: list[tuple[MemoryRow, Evidence]] = field(default_factory=list)  # facts that stay, and quote erased words
     proposals: dict[int, Proposal] = field(default_factory=dict)
@@ -26,19 +26,25 @@ class ErasurePlan:
 
     @property
     def facts(self) -> list[MemoryRow]:
-        return [each for each in self.items.values() if each.form == "fact"]
+        return [each for each in self.rows.values() if each.form == "fact"]
 
 
-def plan_erasure(items: MemoryRows, names: Collection[str] | None, *, as_reviewer: bool) -> ErasurePlan:
-    """None means all of the user's memories. `as_reviewer` lets a name erase what was approved for others."""
-    every, listed, plan = items.every(), proposals.of_space(items.connection, items.space), ErasurePlan()
+def plan_erasure(
+    memories: MemoryRows, every: Sequence[MemoryRow], names: Collection[str] | None, *, as_reviewer: bool
+) -> ErasurePlan:
+    """Plan to erase the memories of these `names`, or with None, `every` memory of the user.
+
+    `as_reviewer` lets a name erase what was approved for others.
+    """
+    plan = ErasurePlan()
+    listed = proposals.of_space(memories.connection, memories.space)
     own = [each for each in listed if each.kind != proposals.ERASURE]
-    grounds = {each.id: proposals.evidence_of(items.connection, each) for each in own}
-    evidence = items.evidence(each.id for each in every if each.form == "fact")
+    grounds = {each.id: proposals.evidence_of(memories.connection, each) for each in own}
+    evidence = memories.evidence(each.id for each in every if each.form == "fact")
     named = [each for each in every if names is None or each.name in names]
     keys = {each.key for each in named if each.form == "message"}
     resting = [each for each in every if any(ground.message in keys for ground in evidence.get(each.id, ()))]
-    plan.items = {each.id: each for each in (*named, *resting)}
+    plan.rows = {each.id: each for each in (*named, *resting)}
 
     chosen = [
         each
@@ -49,45 +55,46 @@ def plan_erasure(items: MemoryRows, names: Collection[str] | None, *, as_reviewe
         each.name for each in _versions([each for each in own if as_reviewer and each.name in (names or ())], own)
     }
     for each in _versions(chosen, own):
-        is_kept = each.name not in decided and proposals.was_shared(items.connection, each)
+        is_kept = each.name not in decided and proposals.was_shared(memories.connection, each)
         (plan.referred if is_kept else plan.proposals)[each.id] = each
         plan.dropped_evidence += [(each, ground) for ground in grounds[each.id] if is_kept]
 
     quoted = [ground for fact in plan.facts for ground in evidence[fact.id]]
     quoted += [ground for id_ in (*plan.proposals, *plan.referred) for ground in grounds[id_]]
-    plan.said = [(each.text, _key_of(each)) for each in plan.items.values() if not _is_written_from_a_run(each)]
+    plan.said = [(each.text, _key_of(each)) for each in plan.rows.values() if not _is_written_from_a_run(each)]
     plan.said += [(each.quote, each.message or "") for each in quoted]
     plan.said += [(each.text, "") for each in plan.proposals.values()]
     if names is not None:
         _find_words(plan, [each for each in every if each.form == "fact"], evidence)
         staying = [ground for each in own if each.id not in plan.proposals for ground in grounds[each.id]]
-        staying += [ground for id_, each in evidence.items() if id_ not in plan.items for ground in each]
-        _add_messages(plan, items, every, quoted, [each for each in staying if each not in quoted], evidence)
-        _add_proposals(plan, items, own, grounds)
+        staying += [ground for id_, each in evidence.items() if id_ not in plan.rows for ground in each]
+        _add_messages(plan, memories, every, quoted, [each for each in staying if each not in quoted], evidence)
+        _add_proposals(plan, memories, own, grounds)
     erased = {each.name for each in plan.proposals.values()}
     plan.proposals |= {each.id: each for each in listed if each.kind == proposals.ERASURE and each.previous in erased}
     return plan
 
 
-def _key_of(item: MemoryRow) -> str:
-    return item.key if item.form == "message" else ""
+def _key_of(row: MemoryRow) -> str:
+    return row.key if row.form == "message" else ""
 
 
-def _is_written_from_a_run(item: MemoryRow) -> bool:
-    return item.form == "episode" and item.subject == ASSISTANT
+def _is_written_from_a_run(row: MemoryRow) -> bool:
+    return row.form == "episode" and row.subject == ASSISTANT
 
 
 def _find_words(plan: ErasurePlan, facts: Sequence[MemoryRow], evidence: dict[int, list[Evidence]]) -> None:
-    """A current fact goes unnamed only as a copy of another current one, so an old version never takes it along."""
-    sought, current = (
-        ErasedWords((text for text, _ in plan.said), ()).anywhere,
-        plan.facts + list(plan.proposals.values()),
-    )
+    """Collect the words to erase, and add the other facts that have them.
+
+    A current fact is added only if it copies a current one that goes, so forgetting an old version never erases it.
+    """
+    sought = ErasedWords((text for text, _ in plan.said), ()).anywhere
+    current = plan.facts + list(plan.proposals.values())
     copies = {surface(each.text) for each in current if isinstance(each, Proposal) or each.until is None}
     staying = []
-    for fact in (each for each in facts if each.id not in plan.items and sought.stand_in(each.text)):
+    for fact in (each for each in facts if each.id not in plan.rows and sought.stand_in(each.text)):
         if surface(fact.text) in copies or (fact.until is not None and copies):
-            plan.items[fact.id] = fact
+            plan.rows[fact.id] = fact
             plan.said += [(fact.text, ""), *((each.quote, each.message or "") for each in evidence[fact.id])]
         else:
             staying.append(fact.text)
@@ -102,45 +109,46 @@ def _find_words(plan: ErasurePlan, facts: Sequence[MemoryRow], evidence: dict[in
 
 def _add_messages(
     plan: ErasurePlan,
-    items: MemoryRows,
+    memories: MemoryRows,
     every: Sequence[MemoryRow],
     quoted: Sequence[Evidence],
     staying: Sequence[Evidence],
     evidence: dict[int, list[Evidence]],
 ) -> None:
     """A message loses the sentences that have the words, and goes if that leaves nothing of it."""
-    words, touched = plan.words, [each for each in plan.items.values() if each.form == "message"]
-    for item in (each for each in every if each.id not in plan.items and each.form != "fact"):
-        quotes = [each.quote for each in quoted if each.message == item.key and item.form == "message"]
-        if not quotes and not words.anywhere.stand_in(item.text):
+    words, touched = plan.words, [each for each in plan.rows.values() if each.form == "message"]
+    for row in (each for each in every if each.id not in plan.rows and each.form != "fact"):
+        quotes = [each.quote for each in quoted if each.message == row.key and row.form == "message"]
+        if not quotes and not words.anywhere.stand_in(row.text):
             continue
 
-        others = [each.quote for each in staying if each.message == item.key]
+        others = [each.quote for each in staying if each.message == row.key]
 
         def goes(sentence: str, quotes: list[str] = quotes, others: list[str] = others) -> bool:
             if _overlaps(sentence, quotes) or words.recalled.stand_in(sentence):
                 return True
             return bool(quotes) and words.are_retold(sentence) and not _overlaps(sentence, others)
 
-        left, gone = split(item.text, goes)
+        left, gone = split(row.text, goes)
         if (
-            item.role == "user"
+            row.role == "user"
             and gone
             and len(surface(left).split()) >= FEWEST_WORDS
             and not words.anywhere.stand_in(left)
         ):
-            plan.shortened[item.id] = item, left
+            plan.shortened[row.id] = row, left
         else:
-            plan.items[item.id], gone = item, [item.text]
+            plan.rows[row.id], gone = row, [row.text]
         if quotes:
-            plan.said += [(each, item.key) for each in gone]
-        touched += [item] if item.role == "user" else []
+            plan.said += [(each, row.key) for each in gone]
+        if row.role == "user":
+            touched.append(row)
     keys = {each.key for each in touched}
-    left_by_them = (*items.keyed("episode", keys).values(), *items.replies_to(each.id for each in touched))
-    plan.items |= {each.id: each for each in left_by_them}
+    left_by_them = (*memories.keyed("episode", keys).values(), *memories.replies_to(each.id for each in touched))
+    plan.rows |= {each.id: each for each in left_by_them}
     told = [(each.text, each.details.get("value") or "") for each in plan.facts]
     plan.words = words.including(text for text, _ in plan.said if not plan.still_said.stand_in(text))
-    for fact in (each for each in every if each.form == "fact" and each.id not in plan.items):
+    for fact in (each for each in every if each.form == "fact" and each.id not in plan.rows):
         for ground in evidence[fact.id]:
             shares_a_sentence = ground.message in keys and any(stands_in(value, ground.quote) for _, value in told)
             if shares_a_sentence or plan.words.anywhere.stand_in(ground.quote):
@@ -152,7 +160,7 @@ def _overlaps(sentence: str, quotes: Sequence[str]) -> bool:
 
 
 def _add_proposals(
-    plan: ErasurePlan, items: MemoryRows, own: Sequence[Proposal], grounds: dict[int, list[Evidence]]
+    plan: ErasurePlan, memories: MemoryRows, own: Sequence[Proposal], grounds: dict[int, list[Evidence]]
 ) -> None:
     has_them = plan.words.anywhere.stand_in
     for each in own:
@@ -160,15 +168,16 @@ def _add_proposals(
             continue
         quoting = [ground for ground in grounds[each.id] if has_them(ground.quote)]
         is_kept = not has_them(each.text) and not (quoting and plan.words.are_retold(each.text))
-        if is_kept or proposals.was_shared(items.connection, each):
+        if is_kept or proposals.was_shared(memories.connection, each):
             plan.dropped_evidence += [(each, ground) for ground in quoting]
-            plan.referred |= {} if is_kept else {each.id: each}
+            if not is_kept:
+                plan.referred[each.id] = each
         else:
             plan.proposals[each.id] = each
 
 
 def _versions(chosen: Sequence[Proposal], own: Sequence[Proposal]) -> list[Proposal]:
-    """Each version of a rule carries the words of the first."""
+    """The chosen proposals with all their other versions, since each version carries the words of the first."""
     names, rules = {each.name for each in chosen}, [each for each in own if each.kind == "procedural" and each.previous]
     while (
         more := {name for each in rules if {each.name, each.previous} & names for name in (each.name, each.previous)}

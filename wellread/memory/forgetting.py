@@ -1,7 +1,7 @@
 """Erasing memories from the record, with all that was derived from them."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -19,6 +19,7 @@ from wellread.store.proposals import Proposal
 from wellread.telemetry import observed
 
 MOST_NAMED = 10
+LoadedMemories = tuple[MemoryRows, Sequence[MemoryRow]]  # one user's, with rows that were read from them
 
 
 @observed("delete_memory")
@@ -30,7 +31,7 @@ def erase(
     as_reviewer: bool = False,
     dry_run: bool = False,
 ) -> Receipt:
-    """`names` are by user. None means all that they have.
+    """Erase memories in one transaction, and scrub the files. `names` are by user; None means all that they have.
 
     A dry run does the same work and rolls it back, so that it cannot differ from the real one.
     """
@@ -59,7 +60,7 @@ def every_user(connection: sa.Connection) -> set[str]:
 
 def forget(
     store: MemoryStore,
-    items: MemoryRows,
+    memories: MemoryRows,
     names: Collection[str] | None,
     by: str,
     receipt: Receipt,
@@ -67,26 +68,29 @@ def forget(
     as_reviewer: bool = False,
 ) -> None:
     """None means all of the user's memories and runs. Commit, and then call `scrubbing.scrub`."""
-    connection, user = items.connection, items.space.user
-    plan, before = plan_erasure(items, names, as_reviewer=as_reviewer), items.every()
+    connection, user = memories.connection, memories.space.user
+    before = memories.every()
+    plan = plan_erasure(memories, before, names, as_reviewer=as_reviewer)
     team = [
         each for each in plan.proposals.values() if each.kind == "semantic" and proposals.was_shared(connection, each)
     ]
     if team:  # a rule is added to each request as it is sent, so no log holds it
         words = ErasedWords((), ((each.text, "") for each in team))
-        _erase_from_runs(connection, None, words, [each.name for each in team], [], by, receipt)
+        everyone = list(run_memories(connection))
+        _erase_from_runs(connection, None, everyone, words, [each.name for each in team], [], by, receipt)
     if names is None:
-        delete_runs(connection, user, receipt, items.space.key)
+        delete_runs(connection, user, receipt, memories.space.key)
     else:
-        gone = [*plan.items.values(), *(each for each, _ in plan.shortened.values())]
+        gone = [*plan.rows.values(), *(each for each, _ in plan.shortened.values())]
         # A run goes whole with its task, and when its own reply or episode is named.
-        whole = [each for each in plan.items.values() if each.details.get("is_task") or each.name in names]
-        _erase_from_runs(connection, user, plan.words, [each.name for each in gone], whole, by, receipt, gone)
-    _carry_out(store, items, plan, by, receipt)
-    _add_tombstones(items, plan)
+        whole = [each for each in plan.rows.values() if each.details.get("is_task") or each.name in names]
+        own = [(memories, memories.every() if team else before)]  # erasing a team fact may have deleted some
+        _erase_from_runs(connection, user, own, plan.words, [each.name for each in gone], whole, by, receipt, gone)
+    _carry_out(store, memories, plan, by, receipt)
+    _add_tombstones(memories, plan)
     if names is not None:
-        _bring_back_older_facts(items, before, plan.facts, receipt)
-        receipt.notices += _still_mentioned(plan, items.every())
+        _bring_back_older_facts(memories, before, plan.facts, receipt)
+        receipt.notices += _still_mentioned(plan, memories.every())
 
 
 def delete_runs(connection: sa.Connection, user: str, receipt: Receipt, space_key: str = "") -> None:
@@ -99,13 +103,21 @@ def delete_runs(connection: sa.Connection, user: str, receipt: Receipt, space_ke
     traces.add_tombstones(connection, user, {digest_of_everything(user, key): time.time() for key in ("", space_key)})
 
 
-def drew_on(item: MemoryRow, sources: Collection[str]) -> bool:
-    return any(each in sources for each in item.details.get("sources", ()))
+def run_memories(connection: sa.Connection) -> Iterator[LoadedMemories]:
+    """For each user, the replies and episodes that runs have left."""
+    for space in spaces.every(connection):
+        memories = MemoryRows(connection, space)
+        yield memories, [each for each in memories.every() if each.run and each.role != "user"]
+
+
+def drew_on(row: MemoryRow, sources: Collection[str]) -> bool:
+    return any(each in sources for each in row.details.get("sources", ()))
 
 
 def _erase_from_runs(
     connection: sa.Connection,
     user: str | None,
+    within: Sequence[LoadedMemories],
     words: ErasedWords,
     names: Sequence[str],
     whole: Sequence[MemoryRow],
@@ -113,25 +125,24 @@ def _erase_from_runs(
     receipt: Receipt,
     said: Sequence[MemoryRow] = (),
 ) -> None:
-    """Of one user, or of everyone. `names` are the memories that had the words, and `said` those of them in hand."""
-    within = [MemoryRows(connection, each) for each in spaces.every(connection) if user in (None, each.user)]
+    """Of one user, or of everyone. `names` are the memories that had the words, and `said` the rows of those."""
     sources, readers = {f"memory:{name}" for name in names}, {each.run for each in said if each.run}
     began = {each.thread: each.said for each in sorted(said, key=lambda each: -each.said) if each.run and each.thread}
 
-    def retells(item: MemoryRow) -> bool:
+    def retells(row: MemoryRow) -> bool:
         """A reply or an episode outlives a run that is pruned, so it is judged by what it recorded."""
-        follows = item.said >= began.get(item.thread or item.details.get("thread", ""), float("inf"))
-        task, _, work = item.text.partition("\n") if item.form == "episode" else ("", "", item.text)
-        known, texts = set(gist(task)), (work, *texts_in(item.details.get("failures")))
-        return (follows or drew_on(item, sources)) and any(words.taken_out(each, known) != each for each in texts)
+        follows = row.said >= began.get(row.thread or row.details.get("thread", ""), float("inf"))
+        task, _, work = row.text.partition("\n") if row.form == "episode" else ("", "", row.text)
+        known, texts = set(gist(task)), (work, *texts_in(row.details.get("failures")))
+        return (follows or drew_on(row, sources)) and any(words.taken_out(each, known) != each for each in texts)
 
     recipes = [each.name for each in said if each.form == "episode"]
-    for items in within:
+    for _, rows in within:
         left = []
-        for item in items.every():  # oldest first, since an episode can retell one that it recalled
-            if item.form == "episode" and item.run and item.name not in names and retells(item):
-                left.append(item)
-                sources.add(f"memory:{item.name}")
+        for row in rows:  # oldest first, since an episode can retell one that it recalled
+            if row.form == "episode" and row.run and row.name not in names and retells(row):
+                left.append(row)
+                sources.add(f"memory:{row.name}")
         recipes += [each.name for each in left]
         readers |= set(traces.uses_of(connection, [*names, *recipes]))
     erased = Erased()
@@ -153,13 +164,13 @@ def _erase_from_runs(
 def erase_what_runs_left(
     connection: sa.Connection,
     erased: Erased,
-    within: Iterable[MemoryRows],
+    within: Iterable[LoadedMemories],
     is_derived: Callable[[MemoryRow], bool],
     by: str,
     receipt: Receipt,
     also: Collection[str] = (),
 ) -> None:
-    """Their replies and episodes, and rules drawn from those. What the user said in them is the user's own.
+    """Erase these runs' replies and episodes, and rules drawn from those. The user's own messages stay.
 
     `is_derived` judges those whose run has been pruned.
     """
@@ -178,73 +189,74 @@ def erase_what_runs_left(
     for user in {user for user, _ in erased.answers}:
         said = (answer for whose, answer in erased.answers if whose == user)
         traces.add_tombstones(connection, user, {digest_of(user, answer, ""): time.time() for answer in said})
-    for items in within:
+    for memories, rows in within:
         left = [
             each
-            for each in items.every()
+            for each in rows
             if each.run and each.role != "user"
             if each.run in names or each.name in also or (each.run not in existing and is_derived(each))
         ]
         keys, plan = {each.key for each in left if each.details.get("failures")}, ErasurePlan()
-        plan.items = {each.id: each for each in left}
-        for proposal in proposals.of_space(connection, items.space) if keys else ():
+        plan.rows = {each.id: each for each in left}
+        for proposal in proposals.of_space(connection, memories.space) if keys else ():
             grounds = proposals.evidence_of(connection, proposal)
             if proposal.kind == "procedural" and proposal.slot and any(each.message in keys for each in grounds):
                 is_shared = proposals.was_shared(connection, proposal)
                 (plan.referred if is_shared else plan.proposals)[proposal.id] = proposal
                 plan.dropped_evidence += [(proposal, each) for each in grounds if is_shared]
         if left:
-            _delete(items, plan, by, receipt)
+            _delete(memories, plan, by, receipt)
 
 
-def _carry_out(store: MemoryStore, items: MemoryRows, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
+def _carry_out(store: MemoryStore, memories: MemoryRows, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
     for fact, evidence in plan.requoted:
-        items.requote(fact, evidence, fact.details["value"] or fact.text)  # it stays, with only its own words
-    _delete(items, plan, by, receipt)
+        memories.requote(fact, evidence, fact.details["value"] or fact.text)  # it stays, with only its own words
+    _delete(memories, plan, by, receipt)
     for message, left in plan.shortened.values():
-        _shorten(store, items, message, left, receipt)
+        _shorten(store, memories, message, left, receipt)
 
 
-def _shorten(store: MemoryStore, items: MemoryRows, message: MemoryRow, left: str, receipt: Receipt) -> None:
+def _shorten(store: MemoryStore, memories: MemoryRows, message: MemoryRow, left: str, receipt: Receipt) -> None:
     receipt.shortened.append(message.name)
-    receipt.vectors += len(items.pieces("memory_id", [message.id]))
+    receipt.vectors += len(memories.pieces("memory_id", [message.id]))
     _show(receipt, message.name, " ".join(split(message.text, lambda sentence: sentence not in left)[1]))
     until = message.until if facts.WITHDRAWN in message.details else None
-    shortened = items.update(message, text=left, until=until, expires=None)
-    for fact in items.resting_on(message.key):  # it lapses only with the facts that stay
-        facts.supersede(items, fact, fact.until, fact.successor)
-    items.set_pieces({message.id: store.pieces(items.space, [shortened])[0]})
-    jobs.renew_extraction(items.connection, items.space, shortened)
+    shortened = memories.update(message, text=left, until=until, expires=None)
+    for fact in memories.resting_on(message.key):  # it lapses only with the facts that stay
+        facts.supersede(memories, fact, fact.until, fact.successor)
+    memories.set_pieces({message.id: store.pieces(memories.space, [shortened])[0]})
+    jobs.renew_extraction(memories.connection, memories.space, shortened)
 
 
-def _delete(items: MemoryRows, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
-    connection = items.connection
-    receipt.vectors += len(items.pieces("memory_id", plan.items)) + len(plan.proposals)
-    items.delete(list(plan.items))
+def _delete(memories: MemoryRows, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
+    connection = memories.connection
+    receipt.vectors += len(memories.pieces("memory_id", plan.rows)) + len(plan.proposals)
+    memories.delete(list(plan.rows))
     for form, listed in (("fact", receipt.facts), ("message", receipt.messages), ("episode", receipt.episodes)):
-        listed[:] = dict.fromkeys([*listed, *(each.name for each in plan.items.values() if each.form == form)])
+        listed[:] = dict.fromkeys([*listed, *(each.name for each in plan.rows.values() if each.form == form)])
     for proposal in plan.proposals.values():
         if proposal.kind == proposals.ERASURE:
             proposals.close_request(connection, proposal)
         elif proposal.name not in receipt.proposals:
             proposals.erase(connection, proposal, by)
             receipt.proposals.append(proposal.name)
-            receipt.notices += [f"{proposal.name} was active for {proposal.scope}."] * (proposal.status == "active")
+            if proposal.status == "active":
+                receipt.notices.append(f"{proposal.name} was active for {proposal.scope}.")
     for proposal, evidence in plan.dropped_evidence:
         proposals.drop_evidence(connection, proposal, evidence)
     for proposal in (each for each in plan.referred.values() if each.name not in receipt.referred + receipt.proposals):
-        proposals.ask_to_erase(connection, items.space, proposal)
+        proposals.ask_to_erase(connection, memories.space, proposal)
         receipt.referred.append(proposal.name)
         receipt.notices.append(
             f"{proposal.name} was approved for others, so it stays, with its words, unless a reviewer agrees to erase "
             "it. The request goes to the review queue."
         )
     erased = (each for each in plan.proposals.values() if each.kind != proposals.ERASURE)
-    rows: list[MemoryRow | Proposal] = [*plan.items.values(), *erased, *plan.referred.values()]
+    rows: list[MemoryRow | Proposal] = [*plan.rows.values(), *erased, *plan.referred.values()]
     for each in rows:
         _show(receipt, each.name, each.text)
-    traces.drop_uses(connection, "memory", [*(each.name for each in plan.items.values()), *receipt.proposals])
-    spaces.count_unscrubbed(connection, items.space, 1)
+    traces.drop_uses(connection, "memory", [*(each.name for each in plan.rows.values()), *receipt.proposals])
+    spaces.count_unscrubbed(connection, memories.space, 1)
 
 
 def _show(receipt: Receipt, name: str, text: str) -> None:
@@ -252,26 +264,26 @@ def _show(receipt: Receipt, name: str, text: str) -> None:
         receipt.texts[name] = text
 
 
-def _add_tombstones(items: MemoryRows, plan: ErasurePlan) -> None:
+def _add_tombstones(memories: MemoryRows, plan: ErasurePlan) -> None:
     """Words that a later fact says too are covered only up to the time of what was forgotten."""
-    user, now = items.space.user, time.time()
-    then = max((each.said for each in plan.items.values()), default=now)
-    gone = [*plan.items.values(), *(each for each, _ in plan.shortened.values())]
+    user, now = memories.space.user, time.time()
+    then = max((each.said for each in plan.rows.values()), default=now)
+    gone = [*plan.rows.values(), *(each for each, _ in plan.shortened.values())]
     texts = [*plan.said, *((each.text, each.key if each.form == "message" else "") for each in gone)]
     times = {digest_of(user, text, key): then if plan.still_said.stand_in(text) else now for text, key in texts}
-    traces.add_tombstones(items.connection, user, times)
+    traces.add_tombstones(memories.connection, user, times)
 
 
 def _bring_back_older_facts(
-    items: MemoryRows, before: Sequence[MemoryRow], gone: Sequence[MemoryRow], receipt: Receipt
+    memories: MemoryRows, before: Sequence[MemoryRow], gone: Sequence[MemoryRow], receipt: Receipt
 ) -> None:
     """It is as if the forgotten fact had never been said."""
     forgotten = {each.name: each for each in gone}
-    for fact in items.with_ids(each.id for each in before if each.successor in forgotten).values():
+    for fact in memories.with_ids(each.id for each in before if each.successor in forgotten).values():
         last = replace(fact, until=None)
         while last.successor in forgotten:
             last = forgotten[last.successor]
-        if fact.form == "fact" and facts.supersede(items, fact, last.until, last.successor).until is None:
+        if fact.form == "fact" and facts.supersede(memories, fact, last.until, last.successor).until is None:
             receipt.restored.append(fact.name)
             _show(receipt, fact.name, fact.text)
 

@@ -46,37 +46,36 @@ class IntakeResult:
 def message(
     key: str, thread: str, role: str, text: str, said: float, user: str, speaker: str | None = None
 ) -> MemoryRow:
-    is_named = speaker and speaker.casefold() != user.casefold()
-    subject = speaker if speaker and is_named else USER if role == "user" else ASSISTANT
+    subject = USER if role == "user" else ASSISTANT
+    if speaker and speaker.casefold() != user.casefold():
+        subject = speaker
     return MemoryRow("message", key, text, subject, said, time.time(), said, role=role, thread=thread)
 
 
-def statements_of(item: MemoryRow, start: int = 0, stop: int | None = None) -> list[Sentence]:
-    """What may be quoted from a message. Typed at a prompt, a fragment is a search; in a history, it is talk."""
-    moods = ("statement",) if item.run else ("statement", "fragment")
-    within = (each for each in sentences(item.text) if each.end > start and (stop is None or each.start < stop))
+def statements_of(row: MemoryRow, start: int = 0, stop: int | None = None) -> list[Sentence]:
+    """The sentences that may be quoted. A fragment counts in an imported history, but at a prompt it is a query."""
+    moods = ("statement",) if row.run else ("statement", "fragment")
+    within = (each for each in sentences(row.text) if each.end > start and (stop is None or each.start < stop))
     return [each for each in within if each.mood in moods and each.core]
 
 
-def worth_extracting(item: MemoryRow) -> bool:
-    own = (each for each in sentences(item.text) if each.mood != "pasted")
+def worth_extracting(row: MemoryRow) -> bool:
+    own = (each for each in sentences(row.text) if each.mood != "pasted")
     kept = (each for each in own if each.mood in ("statement", "fragment") or PRESCRIBES.match(each.core))
-    return item.role == "user" and any(
+    return row.role == "user" and any(
         len(each.core.split()) >= FEWEST_WORDS or not each.core.isascii() for each in kept
     )
 
 
 def read(draft: MemoryRow, *, finds_facts: bool = True) -> ParsedMessage:
+    """Find a message's facts and instructions by rule. Nothing is stored."""
     if draft.role != "user":
         return ParsedMessage(replace(draft, citable=False))
     parsed = sentences(draft.text)
     instructions = instructions_in(draft.text, parsed, only_explicit=draft.subject != USER)
     own = [each for each in parsed if not any(rule.start <= each.start < rule.end for rule in instructions)]
-    claims = (
-        [each for each in claims_in(own, draft.said) if each.for_team or not is_directive(each.text)]
-        if finds_facts
-        else []
-    )
+    found = claims_in(own, draft.said) if finds_facts else []
+    claims = [each for each in found if each.for_team or not is_directive(each.text)]
     flags = {
         "withheld": draft.withheld or bool(instructions) or any(each.for_team for each in claims),
         "citable": bool(statements_of(draft)),
@@ -85,7 +84,7 @@ def read(draft: MemoryRow, *, finds_facts: bool = True) -> ParsedMessage:
 
 
 class Findings:
-    """Readings with their vectors, which are made before the transaction begins."""
+    """The facts and rules of some parsed messages, embedded before the transaction that saves them begins."""
 
     def __init__(self, store: MemoryStore, space: Space, readings: Sequence[ParsedMessage]) -> None:
         claimed = [(each.message, claim) for each in readings for claim in each.claims if not claim.for_team]
@@ -98,28 +97,29 @@ class Findings:
         texts += [claim.text for each in readings for claim in each.claims if claim.for_team]
         self._vectors = dict(zip(texts, store.embed(space, texts), strict=True))
 
-    def save(self, items: MemoryRows, reading: ParsedMessage, taken: IntakeResult) -> None:
+    def save(self, memories: MemoryRows, reading: ParsedMessage, taken: IntakeResult) -> None:
         of = reading.message
         for claim in reading.claims:
             evidence = Evidence(of.key, claim.quote, of.said)
             if claim.for_team:
                 self._propose(
-                    items, of, claim.text, FOR_THE_TEAM, evidence, taken, facts.slot_of(claim, procedures.TEAM)
+                    memories, of, claim.text, FOR_THE_TEAM, evidence, taken, facts.slot_of(claim, procedures.TEAM)
                 )
                 continue
             draft, pieces = self._facts[of.key, claim]
-            if not claim.only_updates or items.in_slot(draft.slot or ""):
-                fact, is_new = facts.place(items, draft, pieces, evidence)
-                taken.facts += [fact] if fact else []
+            if not claim.only_updates or memories.in_slot(draft.slot or ""):
+                fact, is_new = facts.place(memories, draft, pieces, evidence)
+                if fact:
+                    taken.facts.append(fact)
                 taken.new_facts += is_new
         for each in reading.instructions:
-            self._propose(items, of, each.rule, each.reason, Evidence(of.key, each.quote, of.said), taken)
+            self._propose(memories, of, each.rule, each.reason, Evidence(of.key, each.quote, of.said), taken)
         if reading.instructions:
-            withhold(items, of)
+            withhold(memories, of)
 
     def _propose(
         self,
-        items: MemoryRows,
+        memories: MemoryRows,
         of: MemoryRow,
         text: str,
         reason: str,
@@ -127,15 +127,15 @@ class Findings:
         taken: IntakeResult,
         slot: str | None = None,
     ) -> None:
-        draft = procedures.draft_of(text, self._vectors[text], items, reason, team_slot=slot)
-        taken.outcomes.append(procedures.propose(items, replace(draft, local_only=of.local_only), [evidence]))
+        draft = procedures.draft_of(text, self._vectors[text], memories, reason, team_slot=slot)
+        taken.outcomes.append(procedures.propose(memories, replace(draft, local_only=of.local_only), [evidence]))
 
 
-def withhold(items: MemoryRows, instructing: MemoryRow) -> None:
-    """The message, the reply that may repeat it, and the episode that has it as its task."""
-    replies = items.replies_to([instructing.id])
-    for each in (instructing, *replies, *items.keyed("episode", [instructing.key]).values()):
-        items.update(each, withheld=True)
+def withhold(memories: MemoryRows, instructing: MemoryRow) -> None:
+    """Keep an instruction out of recall: its message, the reply that may repeat it, and its episode."""
+    replies = memories.replies_to([instructing.id])
+    for each in (instructing, *replies, *memories.keyed("episode", [instructing.key]).values()):
+        memories.update(each, withheld=True)
 
 
 @observed("update_memory")
@@ -151,56 +151,57 @@ def take(
 
     `extracts` says whether a model is to read them, or names those that it is to read.
     """
-    with store.reading(space) as items:
-        known = items.keyed("message", (each.message.key for each in readings))
+    with store.reading(space) as memories:
+        known = memories.keyed("message", (each.message.key for each in readings))
     readings = [each for each in readings if each.message.key not in known]
     taken = IntakeResult()
     if not readings:
         return taken
     pieces, findings = store.pieces(space, [each.message for each in readings]), Findings(store, space, readings)
-    with store.writing(space) as items:
-        known = items.keyed("message", (each.message.key for each in readings))
+    with store.writing(space) as memories:
+        known = memories.keyed("message", (each.message.key for each in readings))
         fresh = [pair for pair in zip(readings, pieces, strict=True) if pair[0].message.key not in known]
         if not is_new_speech:
-            tombstones, offered = Tombstones(items.connection, space.user), len(fresh)
+            tombstones, offered = Tombstones(memories.connection, space.user), len(fresh)
             fresh = [pair for pair in fresh if not _was_forgotten(pair[0], tombstones)]
             taken.forgotten = offered - len(fresh)
-        taken.messages = append(items, [(reading.message, parts) for reading, parts in fresh])
+        taken.messages = append(memories, [(reading.message, parts) for reading, parts in fresh])
         for (reading, _), saved in zip(fresh, taken.messages, strict=True):
-            findings.save(items, replace(reading, message=saved), taken)
+            findings.save(memories, replace(reading, message=saved), taken)
         wanted = (each for each in taken.messages if extracts is True or (extracts and each.key in extracts))
         queued = list(filter(worth_extracting, wanted))
-        jobs.add(items.connection, space, "extract", queued)
-        jobs.add(items.connection, space, "settle", (each for each in taken.messages if each.details.get("is_task")))
+        jobs.add(memories.connection, space, "extract", queued)
+        jobs.add(memories.connection, space, "settle", (each for each in taken.messages if each.details.get("is_task")))
         taken.queued = len(queued)
     return taken
 
 
 def taken_before(store: MemoryStore, space: Space, key: str) -> IntakeResult:
     """What came of a message that is stored already."""
-    with store.reading(space) as items:
+    with store.reading(space) as memories:
         outcomes = [
             ProposalOutcome(each, "active" if each.status == "active" else "rejected" if each.closed else "new")
-            for each in proposals.of_space(items.connection, space)
-            if any(ground.message == key for ground in proposals.evidence_of(items.connection, each))
+            for each in proposals.of_space(memories.connection, space)
+            if any(ground.message == key for ground in proposals.evidence_of(memories.connection, each))
         ]
-        return IntakeResult(facts=items.resting_on(key), outcomes=outcomes)
+        return IntakeResult(facts=memories.resting_on(key), outcomes=outcomes)
 
 
-def append(items: MemoryRows, drafts: Sequence[tuple[MemoryRow, Sequence[MemoryPiece]]]) -> list[MemoryRow]:
+def append(memories: MemoryRows, drafts: Sequence[tuple[MemoryRow, Sequence[MemoryPiece]]]) -> list[MemoryRow]:
     """Put messages at the ends of their threads, or where their dates say."""
-    ends = {thread: items.end_of_thread(thread) for thread in {draft.thread or "" for draft, _ in drafts}}
+    ends = {thread: memories.end_of_thread(thread) for thread in {draft.thread or "" for draft, _ in drafts}}
     placed, disordered = [], set()
     for draft, pieces in drafts:
         thread = draft.thread or ""
         position, said, was_withheld = ends[thread]
-        disordered |= {thread} if draft.said < said else set()
+        if draft.said < said:
+            disordered.add(thread)
         withheld = draft.withheld or (was_withheld and draft.role == "assistant")
         ends[thread] = position + 1, draft.said, withheld
         placed.append((replace(draft, position=position + 1, withheld=withheld), pieces))
-    saved = items.add(placed)
+    saved = memories.add(placed)
     for thread in disordered:
-        items.sort_thread(thread)
+        memories.sort_thread(thread)
     return saved
 
 

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from wellread.agent.results import iso
 from wellread.errors import NotFoundError
-from wellread.memory import procedures, recall, remainders
+from wellread.memory import procedures, recall
 from wellread.memory.results import Decision, Explanation, MemoryHit, MemoryRecord, Quotation, Use
-from wellread.memory.store import MemoryStore
+from wellread.memory.store import MemoryStore, collections_drawn_on
 from wellread.store import proposals, spaces, traces
 from wellread.store.keys import owner_of
 from wellread.store.memories import Evidence, Form, MemoryFilter, MemoryRow, MemoryRows
@@ -21,20 +21,141 @@ _FORMS: dict[str, tuple[Form, ...]] = {"semantic": ("fact",), "episodic": ("mess
 LONGEST_QUERY = 10_000  # characters; the encoders read far fewer
 
 
-def status_of(item: MemoryRow) -> str:
-    if item.withheld:
-        return "withheld"
-    if item.until is not None:
-        return "superseded"
-    return "expired" if item.expires is not None and item.expires <= time.time() else "active"
+def search(
+    store: MemoryStore,
+    user: str,
+    space: Space | None,
+    query: str,
+    k: int,
+    mode: str,
+    kinds: Sequence[str],
+    as_of: float | None,
+    barred: frozenset[str],
+) -> list[MemoryHit]:
+    memory_filter = replace(_filter(kinds, as_of), barred=barred)
+    with store.database.reading() as connection:
+        shared = _approved(connection, user, space, kinds, as_of)
+    if not space and not shared:
+        return []
+    space = space or store.open(user)
+    found = recall.search(store, space, query[:LONGEST_QUERY], k, mode, memory_filter, shared)
+    with store.reading(space) as memories:
+        links = sorted(memories.neighbours(each.row.id for each in found if isinstance(each.row, MemoryRow)))
+        near = recall.current_with_ids(memories, {other for _, _, other in links}, memory_filter)
+        around = dict(zip(near, records_of(memories, list(near.values())), strict=True))
+        return [
+            MemoryHit(
+                **vars(record),
+                score=round(each.score, 6),
+                neighbours=[
+                    around[other]
+                    for id_, _, other in links
+                    if record.form == "message" and id_ == each.row.id and other in around
+                ],
+            )
+            for each, record in zip(found, records_of(memories, [each.row for each in found]), strict=True)
+        ]
 
 
-def records_of(items: MemoryRows, rows: Sequence[MemoryRow | Proposal]) -> list[MemoryRecord]:
-    evidence = items.evidence(row.id for row in rows if isinstance(row, MemoryRow) and row.form == "fact")
+def listing(
+    store: MemoryStore, user: str, kinds: Sequence[str], as_of: float | None, barred: frozenset[str], *, every: bool
+) -> list[MemoryRecord]:
+    memory_filter = _filter(kinds, as_of)
+    with store.database.reading() as connection:
+        space = spaces.find(connection, user)
+        shared = _approved(connection, user, space, kinds, as_of)
+        if space and every:
+            own = [each for each in proposals.of_space(connection, space) if each.kind in kinds]
+            shared = sorted({*shared, *own}, key=lambda each: each.id)
+        records = [record_of_proposal(connection, each, user) for each in shared]
+        if not space:
+            return records
+        memories = MemoryRows(connection, space)
+        rows = (
+            memories.every()
+            if every
+            else recall.current_rows(memories, memories.every(memory_filter), memory_filter).values()
+        )
+        return (
+            records_of(
+                memories, [each for each in rows if each.form in memory_filter.forms and _may_show(each, barred)]
+            )
+            + records
+        )
+
+
+def explain(store: MemoryStore, space: Space, name: str, barred: frozenset[str]) -> Explanation:
+    with store.reading(space) as memories:
+        connection, own = memories.connection, proposals.of_space(memories.connection, space)
+        row = memories.named(name) or next((each for each in own if each.name == name), None)
+        if not row or not _may_show(row, barred):
+            raise NotFoundError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
+        derived: list[MemoryRow | Proposal] = []
+        if isinstance(row, Proposal):
+            later = [each for each in own if row in procedures.versions_before(connection, each)]
+            history: Sequence[MemoryRow | Proposal] = [*procedures.versions_before(connection, row), row, *later]
+        else:
+            history = _history(memories, row)
+        if isinstance(row, MemoryRow) and row.form == "message":
+            derived += [*memories.resting_on(row.key), *memories.keyed("episode", [row.key]).values()]
+            derived += [
+                each
+                for each in own
+                if any(ground.message == row.key for ground in proposals.evidence_of(connection, each))
+            ]
+        return Explanation(
+            memory=records_of(memories, [row])[0],
+            history=records_of(memories, history),
+            derived=records_of(memories, [each for each in derived if _may_show(each, barred)]),
+            decisions=[decision_of(each) for each in proposals.audit(connection, [each.name for each in history])],
+            uses=[Use(run=run, at=iso(at)) for run, at in traces.uses_of(connection, [name]).items()],
+        )
+
+
+def _history(memories: MemoryRows, row: MemoryRow) -> list[MemoryRow]:
+    """A fact's versions: those in its slot, and in the slots that a correction by hand has tied to it."""
+    if row.form != "fact":
+        return [row]
+    every = [each for each in memories.every() if each.form == "fact"]
+    slots, by_name = {row.slot}, {each.name: each for each in every}
+    links = [{each.slot, by_name[each.successor].slot} for each in every if each.successor in by_name]
+    while more := {slot for link in links if link & slots for slot in link} - slots:
+        slots |= more
+    return [each for each in every if each.slot in slots]
+
+
+def _filter(kinds: Sequence[str], as_of: float | None) -> MemoryFilter:
+    return MemoryFilter(
+        time.time(), as_of, tuple(form for kind in kinds for form in _FORMS[kind]), with_partial_messages=True
+    )
+
+
+def _approved(
+    connection: sa.Connection, user: str, space: Space | None, kinds: Sequence[str], as_of: float | None
+) -> list[Proposal]:
+    """What a reviewer has made active for this user or the team, or for any scope if it came from this user."""
+    scopes = [*map(procedures.scope_of_user, {user, owner_of(user)}), procedures.TEAM]
+    found = {*proposals.in_scopes(connection, scopes)}
+    found |= {*(proposals.of_space(connection, space) if space else ())}
+
+    def holds(each: Proposal) -> bool:
+        if as_of is None or each.approved_at is None:
+            return each.status == "active"
+        return each.approved_at <= as_of and (each.closed_at is None or as_of < each.closed_at)
+
+    return sorted((each for each in found if each.kind in kinds and holds(each)), key=lambda each: each.id)
+
+
+def _may_show(row: MemoryRow | Proposal, barred: frozenset[str]) -> bool:
+    return isinstance(row, Proposal) or barred.isdisjoint(collections_drawn_on(row))
+
+
+def records_of(memories: MemoryRows, rows: Sequence[MemoryRow | Proposal]) -> list[MemoryRecord]:
+    evidence = memories.evidence(row.id for row in rows if isinstance(row, MemoryRow) and row.form == "fact")
     return [
-        _of_item(row, items.space.user, evidence.get(row.id, []))
+        _record_of_row(row, memories.space.user, evidence.get(row.id, []))
         if isinstance(row, MemoryRow)
-        else record_of_proposal(items.connection, row, items.space.user)
+        else record_of_proposal(memories.connection, row, memories.space.user)
         for row in rows
     ]
 
@@ -67,32 +188,40 @@ def record_of_proposal(connection: sa.Connection, row: Proposal, reader: str | N
     )
 
 
+def status_of(row: MemoryRow) -> str:
+    if row.withheld:
+        return "withheld"
+    if row.until is not None:
+        return "superseded"
+    return "expired" if row.expires is not None and row.expires <= time.time() else "active"
+
+
 def decision_of(row: DecisionRow) -> Decision:
     return Decision(**vars(row) | {"at": iso(row.at)})
 
 
-def _of_item(item: MemoryRow, user: str, evidence: Sequence[Evidence]) -> MemoryRecord:
-    is_by_hand = item.form == "episode" and item.key == item.name
+def _record_of_row(row: MemoryRow, user: str, evidence: Sequence[Evidence]) -> MemoryRecord:
+    is_by_hand = row.form == "episode" and row.key == row.name
     return MemoryRecord(
-        id=item.name,
-        kind="semantic" if item.form == "fact" else "episodic",
-        text=remainders.text_of(item),
-        status=status_of(item),
-        sources=_sources(evidence) if item.form == "fact" or is_by_hand else [item.key],
-        form=item.form,
+        id=row.name,
+        kind="semantic" if row.form == "fact" else "episodic",
+        text=recall.text_of(row),
+        status=status_of(row),
+        sources=_sources(evidence) if row.form == "fact" or is_by_hand else [row.key],
+        form=row.form,
         user=user,
         scope=procedures.scope_of_user(user),
-        subject=item.subject,
+        subject=row.subject,
         evidence=_quotations(evidence),
-        recorded=iso(item.recorded),
-        since=iso(item.since),
-        until=_when(item.until),
-        untrusted=item.untrusted,
-        expires=_when(item.expires),
-        superseded_by=item.successor,
-        thread=item.thread or item.details.get("thread"),
-        role=item.role,
-        run=item.run,
+        recorded=iso(row.recorded),
+        since=iso(row.since),
+        until=_when(row.until),
+        untrusted=row.untrusted,
+        expires=_when(row.expires),
+        superseded_by=row.successor,
+        thread=row.thread or row.details.get("thread"),
+        role=row.role,
+        run=row.run,
     )
 
 
@@ -106,128 +235,3 @@ def _quotations(evidence: Sequence[Evidence]) -> list[Quotation]:
 
 def _when(seconds: float | None) -> str | None:
     return None if seconds is None else iso(seconds)
-
-
-def search(
-    store: MemoryStore,
-    user: str,
-    space: Space | None,
-    query: str,
-    k: int,
-    mode: str,
-    kinds: Sequence[str],
-    as_of: float | None,
-    barred: frozenset[str],
-) -> list[MemoryHit]:
-    memory_filter = replace(_filter(kinds, as_of), barred=barred)
-    with store.database.reading() as connection:
-        shared = _approved(connection, user, space, kinds, as_of)
-    if not space and not shared:
-        return []
-    space = space or store.open(user)
-    found = recall.search(store, space, query[:LONGEST_QUERY], k, mode, memory_filter, shared)
-    with store.reading(space) as items:
-        links = sorted(items.neighbours(each.row.id for each in found if isinstance(each.row, MemoryRow)))
-        near = remainders.with_ids(items, {other for _, _, other in links}, memory_filter)
-        around = dict(zip(near, records_of(items, list(near.values())), strict=True))
-        return [
-            MemoryHit(
-                **vars(record),
-                score=round(each.score, 6),
-                neighbours=[
-                    around[other]
-                    for id_, _, other in links
-                    if record.form == "message" and id_ == each.row.id and other in around
-                ],
-            )
-            for each, record in zip(found, records_of(items, [each.row for each in found]), strict=True)
-        ]
-
-
-def listing(
-    store: MemoryStore, user: str, kinds: Sequence[str], as_of: float | None, barred: frozenset[str], *, every: bool
-) -> list[MemoryRecord]:
-    memory_filter = _filter(kinds, as_of)
-    with store.database.reading() as connection:
-        space = spaces.find(connection, user)
-        shared = _approved(connection, user, space, kinds, as_of)
-        if space and every:
-            own = [each for each in proposals.of_space(connection, space) if each.kind in kinds]
-            shared = sorted({*shared, *own}, key=lambda each: each.id)
-        records = [record_of_proposal(connection, each, user) for each in shared]
-        if not space:
-            return records
-        items = MemoryRows(connection, space)
-        rows = (
-            items.every() if every else remainders.standing(items, items.every(memory_filter), memory_filter).values()
-        )
-        return (
-            records_of(items, [each for each in rows if each.form in memory_filter.forms and _may_show(each, barred)])
-            + records
-        )
-
-
-def explain(store: MemoryStore, space: Space, name: str, barred: frozenset[str]) -> Explanation:
-    with store.reading(space) as items:
-        connection, own = items.connection, proposals.of_space(items.connection, space)
-        row = items.named(name) or next((each for each in own if each.name == name), None)
-        if not row or not _may_show(row, barred):
-            raise NotFoundError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
-        derived: list[MemoryRow | Proposal] = []
-        if isinstance(row, Proposal):
-            later = [each for each in own if row in procedures.versions_before(connection, each)]
-            history: Sequence[MemoryRow | Proposal] = [*procedures.versions_before(connection, row), row, *later]
-        else:
-            history = _history(items, row)
-        if isinstance(row, MemoryRow) and row.form == "message":
-            derived += [*items.resting_on(row.key), *items.keyed("episode", [row.key]).values()]
-            derived += [
-                each
-                for each in own
-                if any(ground.message == row.key for ground in proposals.evidence_of(connection, each))
-            ]
-        return Explanation(
-            memory=records_of(items, [row])[0],
-            history=records_of(items, history),
-            derived=records_of(items, [each for each in derived if _may_show(each, barred)]),
-            decisions=[decision_of(each) for each in proposals.audit(connection, [each.name for each in history])],
-            uses=[Use(run=run, at=iso(at)) for run, at in traces.uses_of(connection, [name]).items()],
-        )
-
-
-def _may_show(row: MemoryRow | Proposal, barred: frozenset[str]) -> bool:
-    return isinstance(row, Proposal) or barred.isdisjoint(row.details.get("collections", ()))
-
-
-def _history(items: MemoryRows, item: MemoryRow) -> list[MemoryRow]:
-    """Its slot, and the slots that a correction by hand has tied to it."""
-    if item.form != "fact":
-        return [item]
-    every = [each for each in items.every() if each.form == "fact"]
-    slots, by_name = {item.slot}, {each.name: each for each in every}
-    links = [{each.slot, by_name[each.successor].slot} for each in every if each.successor in by_name]
-    while more := {slot for link in links if link & slots for slot in link} - slots:
-        slots |= more
-    return [each for each in every if each.slot in slots]
-
-
-def _filter(kinds: Sequence[str], as_of: float | None) -> MemoryFilter:
-    return MemoryFilter(
-        time.time(), as_of, tuple(form for kind in kinds for form in _FORMS[kind]), with_partial_messages=True
-    )
-
-
-def _approved(
-    connection: sa.Connection, user: str, space: Space | None, kinds: Sequence[str], as_of: float | None
-) -> list[Proposal]:
-    """What a reviewer has made active for this user or the team, or for any scope if it came from this user."""
-    scopes = [*map(procedures.scope_of_user, {user, owner_of(user)}), procedures.TEAM]
-    found = {*proposals.in_scopes(connection, scopes)}
-    found |= {*(proposals.of_space(connection, space) if space else ())}
-
-    def holds(each: Proposal) -> bool:
-        if as_of is None or each.approved_at is None:
-            return each.status == "active"
-        return each.approved_at <= as_of and (each.closed_at is None or as_of < each.closed_at)
-
-    return sorted((each for each in found if each.kind in kinds and holds(each)), key=lambda each: each.id)

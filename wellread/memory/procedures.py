@@ -53,20 +53,20 @@ def checked_scope(scope: object, proposer: str) -> str:
     raise UsageError(f"The scope is {scope!r}. Use {SCOPES}.")
 
 
-def draft_of(text: str, vector: bytes, items: MemoryRows, reason: str, *, team_slot: str | None = None) -> Proposal:
+def draft_of(text: str, vector: bytes, memories: MemoryRows, reason: str, *, team_slot: str | None = None) -> Proposal:
     """A rule for its user, or with `team_slot` a fact for the team."""
-    kind, scope = ("semantic", TEAM) if team_slot else ("procedural", scope_of_user(items.space.user))
-    return Proposal(kind, text, scope, reason, time.time(), items.space.embedder, vector, slot=team_slot)
+    kind, scope = ("semantic", TEAM) if team_slot else ("procedural", scope_of_user(memories.space.user))
+    return Proposal(kind, text, scope, reason, time.time(), memories.space.embedder, vector, slot=team_slot)
 
 
-def propose(items: MemoryRows, draft: Proposal, evidence: Sequence[Evidence]) -> ProposalOutcome:
+def propose(memories: MemoryRows, draft: Proposal, evidence: Sequence[Evidence]) -> ProposalOutcome:
     """Merge it with one that says the same, if there is one. Saying the same words again is no new evidence."""
-    connection = items.connection
-    shared = proposals.active(connection, [scope_of_user(items.space.user), TEAM])
-    alike = [each for each in [*shared, *proposals.of_space(connection, items.space)] if _say_the_same(each, draft)]
+    connection = memories.connection
+    shared = proposals.active(connection, [scope_of_user(memories.space.user), TEAM])
+    alike = [each for each in [*shared, *proposals.of_space(connection, memories.space)] if _say_the_same(each, draft)]
     for status, how in (("active", "active"), ("proposed", "merged")):
         if same := next((each for each in alike if each.status == status), None):
-            if same.user == items.space.user:
+            if same.user == memories.space.user:
                 proposals.add_evidence(connection, same, evidence)
             return ProposalOutcome(same, how)  # type: ignore[arg-type]
     refused = [each for each in alike if each.closed in ("rejected", "revoked")]
@@ -80,7 +80,7 @@ def propose(items: MemoryRows, draft: Proposal, evidence: Sequence[Evidence]) ->
         )
     if draft.kind == "semantic":
         draft = replace(draft, previous=next((each.name for each in shared if each.slot == draft.slot), None))
-    saved = proposals.add(connection, items.space, draft)
+    saved = proposals.add(connection, memories.space, draft)
     proposals.add_evidence(connection, saved, evidence)
     return ProposalOutcome(saved, "new")
 
@@ -148,10 +148,16 @@ def close(
 
 
 def edit(
-    items: MemoryRows, proposal: Proposal, text: str, vector: bytes, by: str, scope: str | None = None, note: str = ""
+    memories: MemoryRows,
+    proposal: Proposal,
+    text: str,
+    vector: bytes,
+    by: str,
+    scope: str | None = None,
+    note: str = "",
 ) -> Proposal:
     """The new version is only proposed. An active one stays in force until that is approved."""
-    connection = items.connection
+    connection = memories.connection
     if proposal.kind == ERASURE:
         raise UsageError(f"{proposal.name} asks to erase {proposal.previous}. Approve or reject it, or edit that one.")
     if proposal.status == "replaced":
@@ -159,8 +165,8 @@ def edit(
     if scope is None and proposal.status == "revoked" and proposal.kind == "procedural":
         scope = "user"  # the old scope was part of the approval that was withdrawn
     fresh = {"id": 0, "name": "", "closed": None, "closed_at": None, "recorded": time.time(), "previous": proposal.name}
-    fresh |= {"text": text, "scope": _scope_for(proposal, scope), "vector": vector, "embedder": items.space.embedder}
-    saved = proposals.add(connection, items.space, replace(proposal, **fresh))  # type: ignore[arg-type]
+    fresh |= {"text": text, "scope": _scope_for(proposal, scope), "vector": vector, "embedder": memories.space.embedder}
+    saved = proposals.add(connection, memories.space, replace(proposal, **fresh))  # type: ignore[arg-type]
     proposals.add_evidence(connection, saved, proposals.evidence_of(connection, proposal))
     proposals.log(connection, saved, "edited", by, f"From {proposal.name}. {note}".strip())
     if proposal.status == "proposed":

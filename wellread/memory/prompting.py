@@ -69,8 +69,8 @@ def statements(
         shared = [each for each in proposals.active(connection, [TEAM]) if each.kind == "semantic"]
     memory_filter = MemoryFilter(time.time(), only_citable=True, outside_thread=thread, without_key=skipping)
     found = recall.search(store, space, query, CONSIDERED, "rerank", memory_filter, shared)
-    with store.reading(space) as items:
-        evidence = items.evidence(
+    with store.reading(space) as memories:
+        evidence = memories.evidence(
             each.row.id for each in found if isinstance(each.row, MemoryRow) and each.row.form == "fact"
         )
     quoted = [each for listed in evidence.values() for each in listed]
@@ -81,7 +81,8 @@ def statements(
             told = [other.quote for other in quoted if other.message == row.key]
             own = (sentence.text for sentence in statements_of(row, each.start, each.stop))
             text = " ".join(sentence for sentence in own if not any(_is_most_of(quote, sentence) for quote in told))
-        recalled += [RecalledMemory(each, text)] if text else []
+        if text:
+            recalled.append(RecalledMemory(each, text))
     return recalled
 
 
@@ -118,11 +119,9 @@ def block_of(recalled: Sequence[RecalledMemory]) -> str:
 
 
 def with_rules(instructions: str, rules: Sequence[str]) -> str:
-    return (
-        "\n".join([instructions, "", RULES_HEADING, *(f"- {rule}" for rule in rules)]).lstrip()
-        if rules
-        else instructions
-    )
+    if not rules:
+        return instructions
+    return "\n".join([instructions, "", RULES_HEADING, *(f"- {rule}" for rule in rules)]).lstrip()
 
 
 def _as_recipe(episode: str) -> str:

@@ -1,34 +1,45 @@
-"""One search of a user's memories: the documents' ranking, with neighbours, speakers and dates added."""
+"""One search of a user's memories: the documents' ranking, with neighbours, speakers and dates added.
+
+Of a message with an outdated fact or an unapproved instruction in it, only the rest is recalled.
+"""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 
-from wellread.memory import remainders
+from wellread.memory.facts import WITHDRAWN
 from wellread.memory.language.dates import Period, period_in
+from wellread.memory.language.instructions import instructions_in, is_directive
+from wellread.memory.language.speech import Sentence, sentences
+from wellread.memory.language.statements import claims_in, clause_spans, stands_alone
+from wellread.memory.language.wording import stands_in
 from wellread.memory.store import ASSISTANT, USER, MemoryStore, vector_of, worded
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.presets import PRESETS
+from wellread.splitting import Span
 from wellread.store.memories import MemoryFilter, MemoryPiece, MemoryRow, MemoryRows
 from wellread.store.proposals import Proposal
 from wellread.store.spaces import Space
 from wellread.telemetry import observed
 
 log = logging.getLogger(__name__)
-FEW = 1500  # if no more items than this count, the index is asked for those alone
-DEEPEST = 6400  # candidates, where most of the best are sieved out
-SPREADING = 30  # best hits that lend to their neighbours
+FEW = 1500  # if no more memories than this count, the index is asked for those alone
+DEEPEST = 6400  # candidates, at most, when the filter rejects most of the best
+HITS_WITH_NEIGHBOURS = 30  # best hits that share their scores with their neighbours
 # What a message gets of the score of the one that stands this many turns before it: an answer follows its question.
-LENT = {1: 0.5, -1: 0.25, 2: 0.25, -2: 0.15}
+NEIGHBOUR_SHARES = {1: 0.5, -1: 0.25, 2: 0.25, -2: 0.15}
 RERANK_WEIGHT = 0.05
 SPEAKER_WEIGHT = 0.3
-FACT_SHARE = 1.3  # of its score: it is current and short, where a message is neither
+FACT_SHARE = 1.3  # facts are favoured, since they are current and short
 QUESTION_SHARE = 0.7  # a message that states nothing resembles a query more than its answer does
 PERIOD_WEIGHT = 0.6
 DAYS_TO_TELL = 5  # an event is often mentioned some days after it
 LEAD_IN = 200  # characters of the message before, for the reranker
+PARTIAL = "partial"  # in the details of a message that recall has cut down; never stored
+FEWEST_WORDS = 3  # of a clause that says something without its neighbours
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class RecallHit:
 
 @dataclass
 class _Candidates:
-    """By the id of an item, or minus that of a proposal."""
+    """By the id of a row, or minus that of a proposal."""
 
     found: dict[int, RecallHit] = field(default_factory=dict)
     scores: Scores = field(default_factory=dict)
@@ -62,8 +73,8 @@ def search(
 ) -> list[RecallHit]:
     """`shared` are rules and team facts, which are few, and are ranked without the index."""
     memory_filter = replace(memory_filter, with_partial_messages=True)
-    with store.reading(space) as items:
-        eligible = items.newest_ids(memory_filter, FEW + 1) if memory_filter.forms else []
+    with store.reading(space) as memories:
+        eligible = memories.newest_ids(memory_filter, FEW + 1) if memory_filter.forms else []
     if not eligible and not shared:
         return []
     if eligible and (lag := store.index_sync.try_to_catch_up(space)):
@@ -71,14 +82,14 @@ def search(
     period = period_in(text, memory_filter.now if memory_filter.as_of is None else memory_filter.as_of)
     terms = analyzer.parse_query(text).terms if mode != "dense" else []
     vector = store.embedder(space).embed_query(text) if mode != "bm25" else None
-    with store.reading(space) as items:
-        finder = _Finder(items, store.index_sync.index(space) if eligible else None, terms, vector, memory_filter)
-        finder.look(eligible if len(eligible) <= FEW else None, max(k, ranking.CANDIDATES))
+    with store.reading(space) as memories:
+        finder = _Finder(memories, store.index_sync.index(space) if eligible else None, terms, vector, memory_filter)
+        finder.fetch(eligible if len(eligible) <= FEW else None, max(k, ranking.CANDIDATES))
         if period:
-            finder.look_within(period, k)
-        finder.consider(shared)
+            finder.fetch_within(period, k)
+        finder.add_shared(shared)
         candidates = finder.fused(PRESETS[space.preset].weights.dense_share)
-        lead_ins = _with_neighbours(items, candidates, memory_filter, vector)
+        lead_ins = _with_neighbours(memories, candidates, memory_filter, vector)
     scores = _with_speaker_and_date(candidates, text, period)
     logits = Scores()
     if mode == "rerank" and scores:
@@ -92,43 +103,49 @@ def search(
 
 
 class _Finder:
-    """Candidates from the index, read back from the record, which has the last word on what may be seen."""
+    """Fetches candidates from the index, and reads them from the record, which decides what may be seen."""
 
     def __init__(
         self,
-        items: MemoryRows,
+        memories: MemoryRows,
         index: Index | None,
         terms: list[str],
         vector: Vector | None,
         memory_filter: MemoryFilter,
     ) -> None:
-        self._items, self._index, self._terms, self._vector, self._filter = items, index, terms, vector, memory_filter
+        self._memories, self._index, self._terms, self._vector, self._filter = (
+            memories,
+            index,
+            terms,
+            vector,
+            memory_filter,
+        )
         self._lexical = Scores()
         self._pieces: dict[int, MemoryPiece] = {}
         self._owners: dict[int, MemoryRow | Proposal] = {}
 
-    def look(self, within: list[int] | None, wanted: int) -> None:
+    def fetch(self, within: list[int] | None, wanted: int) -> None:
         depth = wanted
         while self._index:
             lexical = self._index.matching(self._terms, depth, within)
             dense = self._index.nearest(self._vector, depth, within) if self._vector is not None else {}
-            self._keep(self._items.pieces("id", (lexical | dense).keys() - self._pieces.keys()))
+            self._keep(self._memories.pieces("id", (lexical | dense).keys() - self._pieces.keys()))
             self._lexical |= {id_: score for id_, score in lexical.items() if id_ in self._pieces}
             if 2 * len(self._owners) >= wanted or max(len(lexical), len(dense)) < depth or depth >= DEEPEST:
                 return
             depth *= 4
 
-    def look_within(self, period: Period, wanted: int) -> None:
-        if ids := self._items.newest_ids(replace(self._filter, said_within=period.intervals), FEW):
-            self.look(ids, max(wanted, ranking.RERANKED))
-            self._keep(self._items.pieces("memory_id", ids[:wanted]))
+    def fetch_within(self, period: Period, wanted: int) -> None:
+        if ids := self._memories.newest_ids(replace(self._filter, said_within=period.intervals), FEW):
+            self.fetch(ids, max(wanted, ranking.RERANKED))
+            self._keep(self._memories.pieces("memory_id", ids[:wanted]))
 
-    def consider(self, shared: Sequence[Proposal]) -> None:
+    def add_shared(self, shared: Sequence[Proposal]) -> None:
         best = max(self._lexical.values(), default=1.0)
         for each in shared:
             common = len(set(self._terms) & set(analyzer.terms(each.text))) / max(len(self._terms), 1)
             if common or self._vector is not None:
-                has_vector = each.embedder == self._items.space.embedder
+                has_vector = each.embedder == self._memories.space.embedder
                 self._pieces[-each.id] = MemoryPiece(
                     0, len(each.text), each.vector if has_vector else b"", -each.id, -each.id
                 )
@@ -151,53 +168,52 @@ class _Finder:
 
     def _keep(self, pieces: Sequence[MemoryPiece]) -> None:
         new = {each.memory_id for each in pieces} - self._owners.keys()
-        self._owners |= remainders.with_ids(self._items, new, self._filter)
+        self._owners |= current_with_ids(self._memories, new, self._filter)
         for each in pieces:
             if (owner := self._owners.get(each.memory_id)) and owner.text[each.start : each.stop].strip():
                 self._pieces[each.id] = each
 
 
 def _with_neighbours(
-    items: MemoryRows, candidates: _Candidates, memory_filter: MemoryFilter, vector: Vector | None
+    memories: MemoryRows, candidates: _Candidates, memory_filter: MemoryFilter, vector: Vector | None
 ) -> dict[int, MemoryRow]:
-    """Lend each of the best hits' scores to the turns around it. Gives the turn before each message, where known.
+    """Share each of the best hits' scores with the turns around it. Gives the turn before each message, where known.
 
     This happens at search time, so that no index entry holds words of a neighbour that may be forgotten.
     """
     own = dict(candidates.scores)
-    links = items.neighbours(islice((id_ for id_ in own if id_ > 0), SPREADING), max(LENT))
-    near = remainders.with_ids(items, {other for _, _, other in links} - candidates.found.keys(), memory_filter)
-    for piece in items.pieces("memory_id", near):
+    links = memories.neighbours(islice((id_ for id_ in own if id_ > 0), HITS_WITH_NEIGHBOURS), max(NEIGHBOUR_SHARES))
+    near = current_with_ids(memories, {other for _, _, other in links} - candidates.found.keys(), memory_filter)
+    for piece in memories.pieces("memory_id", near):
         cosine = 0 if vector is None else float(vector_of(piece.vector) @ vector)
         candidates.found.setdefault(
             piece.memory_id, RecallHit(near[piece.memory_id], piece.start, piece.stop, cosine=cosine)
         )
-    lent, lead_ins = Scores(), {}
+    gained, lead_ins = Scores(), {}
     for id_, step, other in links:
         if other in candidates.found:
-            lent[other] = max(lent.get(other, 0), LENT[step] * own[id_])
+            gained[other] = max(gained.get(other, 0), NEIGHBOUR_SHARES[step] * own[id_])
             earlier, later = (id_, other) if step > 0 else (other, id_)
             if abs(step) == 1 and isinstance(before := candidates.found[earlier].row, MemoryRow):
                 lead_ins[later] = before
-    for id_, score in lent.items():
+    for id_, score in gained.items():
         candidates.scores[id_] = own.get(id_, 0) + score
     return lead_ins
 
 
 def _with_speaker_and_date(candidates: _Candidates, text: str, period: Period | None) -> Scores:
     words, scores = analyzer.surface(text), Scores()
-    subjects = {each.row.subject for each in candidates.found.values() if isinstance(each.row, MemoryRow)} - {
-        USER,
-        ASSISTANT,
-    }
+    subjects = {each.row.subject for each in candidates.found.values() if isinstance(each.row, MemoryRow)}
+    subjects -= {USER, ASSISTANT}
     named = {name for name in subjects if any(f" {part} " in words for part in analyzer.surface(name).split()[:1])}
     for id_, score in candidates.scores.items():
-        if isinstance(item := candidates.found[id_].row, MemoryRow):
-            score *= (
-                FACT_SHARE if item.form == "fact" else QUESTION_SHARE if item.role == "user" and not item.citable else 1
-            )
-            nearness = max(_nearness(moment, period) for moment in (item.said, item.since)) if period else 0
-            score += SPEAKER_WEIGHT * (item.subject in named) + PERIOD_WEIGHT * nearness
+        if isinstance(row := candidates.found[id_].row, MemoryRow):
+            if row.form == "fact":
+                score *= FACT_SHARE
+            elif row.role == "user" and not row.citable:
+                score *= QUESTION_SHARE
+            nearness = max(_nearness(moment, period) for moment in (row.said, row.since)) if period else 0
+            score += SPEAKER_WEIGHT * (row.subject in named) + PERIOD_WEIGHT * nearness
             if nearness == 1:
                 candidates.found[id_] = replace(candidates.found[id_], is_in_period=True)
         scores[id_] = score
@@ -216,3 +232,92 @@ def _for_reranker(found: RecallHit, before: MemoryRow | None) -> str:
         return row.text
     own = worded(row, row.text[found.start : found.stop])
     return f"{worded(before, before.text[-LEAD_IN:])}\n{own}" if before and not found.start else own
+
+
+def current_rows(memories: MemoryRows, rows: Iterable[MemoryRow], memory_filter: MemoryFilter) -> dict[int, MemoryRow]:
+    """The rows that hold, by id. Spaces replace what is cut from a message, so that its pieces still fit."""
+    kept = (
+        _remainder(memories, row, memory_filter) if row.withheld or memory_filter.has_ended(row) else row
+        for row in rows
+    )
+    return {row.id: row for row in kept if row}
+
+
+def current_with_ids(memories: MemoryRows, ids: Iterable[int], memory_filter: MemoryFilter) -> dict[int, MemoryRow]:
+    return current_rows(memories, memories.with_ids(ids, memory_filter).values(), memory_filter)
+
+
+def text_of(row: MemoryRow) -> str:
+    return re.sub(r" {2,}", " ", row.text).strip() if PARTIAL in row.details else row.text
+
+
+def _remainder(memories: MemoryRows, message: MemoryRow, memory_filter: MemoryFilter) -> MemoryRow | None:
+    """The message without its outdated or instructing sentences. None if too little is left."""
+    if WITHDRAWN in message.details:
+        return None
+    parsed, letters = sentences(message.text), list(message.text)
+    cuts = [_lapsed(memories, message, parsed, memory_filter)] if memory_filter.has_ended(message) else []
+    cuts += [_instructing(memories, message, parsed)] if message.withheld else []
+    if not all(cuts):  # the cause is not known, so it may lie anywhere
+        return None
+    for start, end in chain(*cuts):
+        letters[start:end] = " " * (end - start)
+    text = _rejoined("".join(letters), parsed)
+    if not any(len(each.core.split()) >= FEWEST_WORDS or not each.core.isascii() for each in sentences(text)):
+        return None
+    return replace(
+        message, text=text, until=None, expires=None, withheld=False, details=message.details | {PARTIAL: True}
+    )
+
+
+def _lapsed(
+    memories: MemoryRows, message: MemoryRow, parsed: Sequence[Sentence], memory_filter: MemoryFilter
+) -> list[Span]:
+    ended = {each.id: each for each in memories.resting_on(message.key) if memory_filter.has_ended(each)}
+    spans: list[Span] = []
+    for id_, evidence in memories.evidence(ended).items():
+        value = ended[id_].details.get("value", "")
+        for quote in (each.quote for each in evidence if each.message == message.key):
+            # A model's quotation may begin and end within sentences.
+            quoted = _quoted(parsed, quote) or [each for each in parsed if stands_in(value, each.text)]
+            if not quoted:
+                return []
+            spans += (span for each in quoted for span in _outdated(each, quote, value))
+    return spans
+
+
+def _instructing(memories: MemoryRows, message: MemoryRow, parsed: Sequence[Sentence]) -> list[Span]:
+    """Only plain statements stay, and none that a reviewer has to decide on."""
+    quotes = [*memories.proposed_from(message.key), *(each.quote for each in instructions_in(message.text, parsed))]
+    quotes += (each.quote for each in claims_in(parsed, message.said) if each.for_team)
+    proposed = {each for quote in quotes for each in _quoted(parsed, quote)}
+    cut = (each for each in parsed if each in proposed or each.mood != "statement" or is_directive(each.text))
+    return [(each.start, each.end) for each in cut] if proposed else []
+
+
+def _quoted(parsed: Sequence[Sentence], quote: str) -> list[Sentence]:
+    return [each for each in parsed if stands_in(quote, each.text) or stands_in(each.text, quote)]
+
+
+def _outdated(sentence: Sentence, quote: str, value: str) -> Iterator[Span]:
+    """The clauses that state the fact, or the whole sentence if they cannot be told."""
+    clauses = {span: sentence.text[slice(*span)] for span in clause_spans(sentence.text)}
+    quoted = [span for span, words in clauses.items() if stands_in(quote, words) or stands_in(words, quote)]
+    named = [span for span in quoted if stands_in(value, clauses[span])]
+    for start, end in named or quoted or clauses:
+        yield sentence.start + start, sentence.start + end
+
+
+def _rejoined(text: str, parsed: Sequence[Sentence]) -> str:
+    """Drops the commas and conjunctions that a cut leaves behind. A clause that has lost its subject gets it back."""
+    letters = list(text)
+    for sentence in parsed:
+        if (cut := text[sentence.start : sentence.end]) == sentence.text:
+            continue
+        left = [words for span in clause_spans(sentence.text) if (words := cut[slice(*span)].strip())]
+        if left and not cut[0].strip() and not stands_alone(left[0]):
+            left[0] = f"{sentence.core.split()[0]} … {left[0]}" if len(left[0].split()) >= FEWEST_WORDS else ""
+        joined = ", ".join(filter(None, left))
+        whole = joined[:1].upper() + joined[1:] + "." * joined[-1:].isalnum()
+        letters[sentence.start : sentence.end] = whole.rjust(len(cut)) if len(whole) <= len(cut) else cut
+    return "".join(letters)

@@ -19,7 +19,7 @@ from wellread.store.runs import Event, RunRow
 _BY_A_MODEL = ("shown", "replied", "revised", "summarised")
 _BROUGHT_IN = ("started", "prepared", "said", "returned")
 _LABELS = ("name", "kind", "role", "type", "id", "memory", "collection")  # values that code reads, and no one's words
-_RECALLED_EPISODE = re.compile(r"(?m)^- A task of \d{4}-.*$")  # as `prompting.Recollection` writes it
+_RECALLED_EPISODE = re.compile(r"(?m)^- A task of \d{4}-.*$")  # as `prompting.RecalledMemory` writes it
 
 
 @dataclass

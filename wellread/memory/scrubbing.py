@@ -23,12 +23,12 @@ def rebuilding(database: Database, space: Space) -> Lock:
 
 def finish_scrubbing(store: MemoryStore) -> None:
     """What a crash or an outage left undone. Hits are read back from the record, so memory works meanwhile."""
-    if store.index_sync.is_resting:
+    if store.index_sync.is_backing_off:
         return
     try:
         scrub(store, Receipt())
     except IndexOutageError as error:
-        store.index_sync.rest(error)
+        store.index_sync.back_off(error)
         log.warning("%s", error)
 
 

@@ -25,34 +25,6 @@ PIECE_TOKENS = 110  # a remark in a long message is found better in a short piec
 CHANGES_PER_STEP = 500
 
 
-def vector_of(stored: bytes) -> Vector:
-    return np.frombuffer(stored, VECTOR_TYPE)
-
-
-def worded(item: MemoryRow, text: str) -> str:
-    """What is embedded, indexed and scored for a part of an item's text."""
-    spoken = text if item.subject in (USER, ASSISTANT) else f"{item.subject[:40]}: {text}"
-    return f"{spoken} ({topic})" if (topic := item.details.get("topic")) else spoken
-
-
-class MemoryIndexSync(IndexSync[Space]):
-    _lock_prefix = "memory-index"
-    _has_many_small_parts = True
-
-    def _last_change(self, connection: sa.Connection, part: Space) -> int:
-        return spaces.current(connection, part).last_change
-
-    def _changes(self, connection: sa.Connection, part: Space, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
-        changed, items = spaces.FEED.after(connection, part.id, cursor, CHANGES_PER_STEP), MemoryRows(connection, part)
-        groups: dict[int, list[Entry]] = {id_: [] for id_ in changed.values()}
-        owners = items.with_ids(groups)
-        for piece in items.pieces("memory_id", owners):
-            item = owners[piece.memory_id]
-            terms = analyzer.terms(worded(item, item.text[piece.start : piece.stop]))
-            groups[item.id].append(Entry(piece.id, terms, vector_of(piece.vector)))
-        return max(changed, default=cursor), groups
-
-
 class MemoryStore:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.database, self.settings = database, settings
@@ -64,7 +36,7 @@ class MemoryStore:
             return spaces.find(connection, user)
 
     def open(self, user: str) -> Space:
-        """A new space takes the collection's models, so that a question loads only one pair."""
+        """The user's space. A new one takes the collection's models, so that a question loads only one pair."""
         if space := self.find(user):
             return space
         with self.database.reading() as connection:
@@ -104,6 +76,7 @@ class MemoryStore:
         return [vectors[text] for text in texts]
 
     def pieces(self, space: Space, drafts: Sequence[MemoryRow]) -> list[list[MemoryPiece]]:
+        """Each draft's text, cut into pieces and embedded."""
         spans = [self._spans(space, draft) for draft in drafts]
         texts = [worded(draft, draft.text[a:b]) for draft, own in zip(drafts, spans, strict=True) for a, b in own]
         vectors = iter(self.embed(space, texts))
@@ -121,3 +94,40 @@ class MemoryStore:
     def close(self) -> None:
         self._pool.shutdown()
         self.index_sync.close()
+
+
+class MemoryIndexSync(IndexSync[Space]):
+    lock_prefix = "memory-index"
+    has_many_small_parts = True
+
+    def last_change(self, connection: sa.Connection, part: Space) -> int:
+        return spaces.current(connection, part).last_change
+
+    def changes_after(self, connection: sa.Connection, part: Space, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
+        changed, memories = (
+            spaces.FEED.after(connection, part.id, cursor, CHANGES_PER_STEP),
+            MemoryRows(connection, part),
+        )
+        groups: dict[int, list[Entry]] = {id_: [] for id_ in changed.values()}
+        owners = memories.with_ids(groups)
+        for piece in memories.pieces("memory_id", owners):
+            row = owners[piece.memory_id]
+            terms = analyzer.terms(worded(row, row.text[piece.start : piece.stop]))
+            groups[row.id].append(Entry(piece.id, terms, vector_of(piece.vector)))
+        return max(changed, default=cursor), groups
+
+
+def vector_of(stored: bytes) -> Vector:
+    return np.frombuffer(stored, VECTOR_TYPE)
+
+
+def worded(row: MemoryRow, text: str) -> str:
+    """What is embedded, indexed and scored for a part of a row's text."""
+    spoken = text if row.subject in (USER, ASSISTANT) else f"{row.subject[:40]}: {text}"
+    return f"{spoken} ({topic})" if (topic := row.details.get("topic")) else spoken
+
+
+def collections_drawn_on(row: MemoryRow) -> set[str]:
+    """As "collection:KEY". An imported row may list them under "collections" alone."""
+    listed = (*row.details.get("sources", ()), *row.details.get("collections", ()))
+    return {each for each in listed if each.startswith("collection:")}

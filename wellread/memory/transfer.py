@@ -42,15 +42,79 @@ IMPORTED = "It was imported."
 _NAME = re.compile(r"[a-z][0-9a-f]{12}")
 
 
+_EPISODE_DETAILS = {"agent": str, "thread": str, "task_length": int, "has_recipe": bool, "failures": list}
+
+
+def export_lines(connection: sa.Connection, user: str) -> Iterator[Json]:
+    """All that a user has, as the lines that `Import` takes."""
+    for digest, at in sorted(traces.tombstones(connection, user).items()):
+        yield _line("forgotten", digest=digest, at=written(at))
+    if not (space := spaces.find(connection, user)):
+        return
+    memories = MemoryRows(connection, space)
+    every, queued = memories.every(), jobs.queued(connection, space)
+    evidence = memories.evidence(each.id for each in every if each.form == "fact")
+    for row in sorted(every, key=lambda each: each.form != "message"):
+        if row.form == "message":
+            name = None if row.subject in (USER, ASSISTANT) else row.subject
+            own = {"id": row.key, "thread": row.thread, "role": row.role, "content": row.text, "name": name}
+            yield _line("message", **own, **_state(row), queued=row.id in queued)
+        elif row.form == "fact":
+            own = {"text": row.text, "subject": row.subject, "slot": (row.slot or "").rpartition("|")[2]}
+            yield _line("fact", **own, **_state(row), evidence=_exported_evidence(evidence[row.id]))
+        else:
+            yield _line("episode", id=row.key, text=row.text, subject=row.subject, **_state(row))
+    for each in (each for each in proposals.of_space(connection, space) if each.kind != proposals.ERASURE):
+        yield _line(
+            "proposal",
+            memory=each.name,
+            **{name: getattr(each, name) for name in ("kind", "text", "status", "scope", "reason", "previous", "slot")},
+            recorded=written(each.recorded),
+            until=written(each.closed_at),
+            untrusted=each.untrusted,
+            local_only=each.local_only,
+            evidence=_exported_evidence(proposals.evidence_of(connection, each)),
+        )
+
+
+def _line(form: str, **fields: object) -> Json:
+    return {"type": form, "version": VERSION} | {
+        name: value for name, value in fields.items() if value not in (None, False)
+    }
+
+
+def _state(row: MemoryRow) -> Json:
+    times = {
+        "at": row.said,
+        "recorded": row.recorded,
+        "since": row.since,
+        "until": row.until,
+        "expires": row.expires,
+    }
+    flags = {
+        name: getattr(row, name) for name in ("withheld", "untrusted", "local_only", "successor", "run", "details")
+    }
+    return {"memory": row.name} | {name: written(at) for name, at in times.items()} | flags
+
+
+def _exported_evidence(listed: Sequence[Evidence]) -> list[Json]:
+    return [{"message": each.message, "quote": each.quote, "at": written(each.said)} for each in listed]
+
+
+def written(seconds: float | None) -> str | None:
+    """As ISO 8601, in UTC."""
+    return None if seconds is None else datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat()
+
+
 def lines_of(path: PathLike) -> tuple[list[tuple[int, Any]], list[str]]:
-    """Each line's number with its value, or with the error that it gave; and doubts about the file's encoding."""
+    """Each line's number with its value, or with the error that it gave; and warnings about the file's encoding."""
     try:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            text, doubts = decode(file.read())
+            text, warnings = decode(file.read())
     except (OSError, UnreadableError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(f"{path} cannot be read: {cause}. Name a file with one JSON object on each line.") from error
-    return list(_values(text)), doubts if text.strip() else ["it is empty, so nothing was imported"]
+    return list(_values(text)), warnings if text.strip() else ["it is empty, so nothing was imported"]
 
 
 def _values(text: str) -> Iterator[tuple[int, Any]]:
@@ -71,6 +135,247 @@ def _value(line: str) -> Any:
         return json.loads(line, strict=False)
     except (ValueError, RecursionError) as error:
         return UsageError(f"It is not JSON ({getattr(error, 'msg', error)}). Write one whole object on each line.")
+
+
+class Import:
+    """One import. Messages are stored first, and then the facts, episodes and proposals that rest on them."""
+
+    def __init__(self, store: MemoryStore, user: str, *, extracts: bool) -> None:
+        self._store, self._space, self._extracts = store, store.open(user), extracts
+        self._report = ImportReport()
+        self._now = time.time()
+        self._messages: dict[str, tuple[int, MemoryRow, Json]] = {}
+        self._latest: dict[str, float] = {}  # by thread, for a line with no date
+        self._undated = 0
+        self._renamed: dict[str | None, str] = {}
+
+    def run(self, lines: Iterable[tuple[int, Any]], progress: Callable[[Progress], None] | None) -> ImportReport:
+        steps = {"forgotten": self._tombstone, "message": self._message}
+        later = {"fact": self._fact, "episode": self._episode, "proposal": self._proposal}
+        derived = []
+        for number, value in lines:
+            try:
+                line = checked_object(value)
+                form = _form_of(line)
+                if form in later:
+                    derived.append((number, later[form], line))
+                else:
+                    steps[form](number, line)
+            except UsageError as error:
+                self._report.problems.append(BadLine(number, str(error)))
+        self._store_messages(progress)
+        for number, step, line in derived:
+            try:
+                step(line)
+            except UsageError as error:
+                self._report.problems.append(BadLine(number, str(error)))
+        self._report.notices += filter(None, [self._store.index_sync.after_write(self._space)])
+        if self._undated and self._report.facts:
+            self._report.notices.append(
+                'Messages with no "at" count as said now, so their facts supersede earlier ones.'
+            )
+        self._report.problems.sort(key=lambda each: each.line)
+        return self._report
+
+    def _words(self, line: Json, field: str) -> str:
+        text = text_in(line, field)
+        safe = text if line.get("role") == "tool" else redacted(text)
+        self._report.redacted += safe != text
+        return safe
+
+    def _tombstone(self, number: int, line: Json) -> None:
+        times = {name_in(line, "digest"): moment_in(line, "at") or self._now}
+        with self._store.writing(self._space) as memories:
+            traces.add_tombstones(memories.connection, self._space.user, times)
+
+    def _message(self, number: int, line: Json) -> None:
+        key, thread, role = name_in(line, "id"), name_in(line, "thread"), role_in(line)
+        at, speaker = moment_in(line, "at"), optional_name_in(line, "name")
+        if at and at > self._now + LATEST_ZONE:
+            raise UsageError('Its "at" lies in the future, where it would outrank all that is said. Correct it.')
+        self._undated += at is None and thread not in self._latest
+        self._latest[thread] = said = at or self._latest.get(thread, self._now)
+        draft = intake.message(key, thread, role, self._words(line, "content"), said, self._space.user, speaker)
+        draft = _restored(draft, line) if "version" in line else draft
+        draft = replace(draft, details=draft.details | {"undated": True}) if at is None else draft
+        if self._messages.setdefault(key, (number, draft, line))[1] is not draft:
+            self._repeated(number, draft, self._messages[key][1])
+
+    def _repeated(self, number: int, draft: MemoryRow, first: MemoryRow) -> None:
+        if draft.text == first.text:
+            self._report.unchanged += 1
+        else:
+            reason = f"The id {draft.key} belongs to another message of this user. Give each message its own."
+            self._report.problems.append(BadLine(number, reason))
+
+    def _store_messages(self, progress: Callable[[Progress], None] | None) -> None:
+        report, done = self._report, 0
+        for batch in slices(sorted(self._messages.values(), key=lambda each: each[1].said), BATCH):
+            with self._store.reading(self._space) as memories:
+                known = memories.keyed("message", (draft.key for _, draft, _ in batch))
+            readings, queued = [], set()
+            for number, draft, line in batch:
+                if draft.key in known:
+                    self._repeated(number, draft, known[draft.key])
+                    continue
+                readings.append(intake.read(draft, finds_facts="version" not in line))
+                if line.get("queued") is True or (self._extracts and "version" not in line):
+                    queued.add(draft.key)
+            taken = intake.take(self._store, self._space, readings, extracts=queued)
+            report.imported += len(taken.messages)
+            report.unchanged += len(readings) - len(taken.messages) - taken.forgotten
+            report.forgotten += taken.forgotten
+            report.facts += taken.new_facts
+            report.proposals += taken.new_proposals
+            report.queued += taken.queued
+            done += len(batch)
+            if progress:
+                progress(Progress(done=done, total=len(self._messages), fraction=done / len(self._messages)))
+
+    def _fact(self, line: Json) -> None:
+        text, details, evidence = self._words(line, "text"), _details(line), _evidence(line, self._now)
+        if is_directive(text):
+            self._proposal(line | {"kind": "procedural", "status": "proposed", "slot": None})
+            return
+        value, topic = (str(details.get(name, "")) for name in ("value", "topic"))
+        claim = FactClaim(text, text_in(line, "slot"), value, topic[:100], bool(details.get("denies")))
+        draft = _restored(facts.draft_of(claim, optional_name_in(line, "subject") or USER, self._now), line)
+        (pieces,) = self._store.pieces(self._space, [draft])
+        with self._store.writing(self._space) as memories:
+            if self._is_forgotten(memories, text, evidence):
+                return
+            _check_quotations(memories, evidence)
+            is_new = False
+            for place, each in enumerate(evidence):
+                statement = replace(draft, said=each.said, since=each.said if place else draft.since, until=None)
+                fact, added = facts.place(memories, statement, pieces, each)
+                is_new |= added
+            if is_new and fact and draft.until is not None and fact.until is None:  # its successor may be forgotten
+                facts.supersede(memories, fact, draft.until, draft.successor)
+        self._report.facts += is_new
+        self._count(is_new)
+
+    def _episode(self, line: Json) -> None:
+        text, key = self._words(line, "text"), name_in(line, "id")
+        subject = USER if line.get("subject") == USER else ASSISTANT
+        draft = _restored(MemoryRow("episode", key, text, subject, self._now, self._now, self._now), line)
+        draft = replace(draft, citable=subject == USER and not is_directive(text))
+        details = _details(line)
+        kept = {name: details[name] for name, kind in _EPISODE_DETAILS.items() if type(details.get(name)) is kind}
+        kept["task_length"] = min(max(kept.get("task_length", 0), 0), len(text))
+        kept["failures"] = [each for each in kept.get("failures", ()) if _is_a_failure(each)]
+        instructs = any(instructions_in(part, sentences(part)) for part in (text, text.removeprefix("Task: ")))
+        draft = replace(draft, details=draft.details | kept, withheld=draft.withheld or instructs)
+        (pieces,) = self._store.pieces(self._space, [draft])
+        with self._store.writing(self._space) as memories:
+            if self._is_forgotten(memories, text, [Evidence(None, text, draft.said)]):
+                return
+            if is_new := not memories.keyed("episode", [key]):
+                memories.add([(draft, pieces)])
+        self._count(is_new)
+
+    def _proposal(self, line: Json) -> None:
+        """An imported proposal is never approved, and a rule is for this user alone. One that was turned down stays so."""
+        text, evidence, status = self._words(line, "text"), _evidence(line, self._now), line.get("status")
+        (vector,) = self._store.embed(self._space, [text])
+        is_fact = line.get("kind") == "semantic"
+        with self._store.writing(self._space) as memories:
+            if self._is_forgotten(memories, text, evidence):
+                return
+            own = proposals.of_space(memories.connection, self._space)
+            slot = None if line.get("slot") is None else text_in(line, "slot")
+            draft = replace(
+                procedures.draft_of(text, vector, memories, IMPORTED, team_slot=(slot or text) if is_fact else None),
+                name=_name(line),
+                recorded=recorded_in(line),
+                previous=self._renamed.get(optional_name_in(line, "previous")),
+                untrusted=line.get("untrusted") is True,
+                local_only=line.get("local_only") is True,
+            )
+            draft = replace(draft, slot=draft.slot or slot)
+            draft = replace(draft, reason=text_in(line, "reason")) if line.get("reason") else draft
+            if status in ("rejected", "revoked", "replaced"):
+                draft = replace(draft, closed=status, closed_at=moment_in(line, "until") or self._now)
+            same = (each for each in own if each.text == text)
+            saved = next((each for each in same if draft.closed or not each.closed or each.name == draft.name), None)
+            if is_new := not saved:
+                saved = proposals.add(memories.connection, self._space, draft)
+            assert saved
+            proposals.add_evidence(memories.connection, saved, evidence)
+        self._renamed[draft.name or saved.name] = saved.name
+        self._report.proposals += is_new and not draft.closed
+        self._count(is_new)
+
+    def _is_forgotten(self, memories: MemoryRows, text: str, evidence: list[Evidence]) -> bool:
+        tombstones = Tombstones(memories.connection, self._space.user)
+        covered = any(tombstones.cover([text, each.quote], "", each.said) for each in evidence)
+        self._report.forgotten += covered
+        return covered
+
+    def _count(self, is_new: bool) -> None:
+        self._report.imported += is_new
+        self._report.unchanged += not is_new
+
+
+def _form_of(line: Json) -> str:
+    """Only an export's lines have a version, so a history may use "type" for something else."""
+    version, form = line.get("version"), line.get("type")
+    if form not in ("forgotten", "message", "fact", "episode", "proposal") or type(version) is not int:
+        line.pop("version", None)
+        return "message"
+    if version > VERSION:
+        raise UsageError("It was exported by a newer Wellread. Upgrade Wellread, and import it again.")
+    return str(form)
+
+
+def _restored(draft: MemoryRow, line: Json) -> MemoryRow:
+    said, details = moment_in(line, "at") or draft.said, _details(line)
+    kept = {
+        name: [*map(str, details[name])] for name in ("collections", "sources") if isinstance(details.get(name), list)
+    }
+    return replace(
+        draft,
+        name=_name(line),
+        said=said,
+        since=min(moment_in(line, "since") or said, said),
+        recorded=recorded_in(line),
+        until=moment_in(line, "until"),
+        expires=moment_in(line, "expires"),
+        successor=optional_name_in(line, "successor"),
+        run=optional_name_in(line, "run"),
+        withheld=line.get("withheld") is True,
+        untrusted=line.get("untrusted") is True,
+        local_only=line.get("local_only") is True,
+        details=draft.details | kept | {name: True for name in ("undated", facts.WITHDRAWN) if details.get(name)},
+    )
+
+
+def _evidence(line: Json, now: float) -> list[Evidence]:
+    listed = [
+        Evidence(optional_name_in(each, "message"), redacted(text_in(each, "quote")), moment_in(each, "at") or now)
+        for each in objects_in(line, "evidence")
+    ]
+    return listed or [Evidence(None, redacted(text_in(line, "text")), moment_in(line, "at") or now)]
+
+
+def _check_quotations(memories: MemoryRows, evidence: list[Evidence]) -> None:
+    sources = memories.keyed("message", (each.message for each in evidence if each.message is not None))
+    for each in evidence:
+        if (source := sources.get(each.message or "")) and not stands_in(each.quote, source.text):
+            raise UsageError(f"Its quotation is not in message {each.message}. Import the export as it was written.")
+
+
+def _is_a_failure(value: object) -> bool:
+    names = ("sort", "tool", "call", "error", "mended")
+    return isinstance(value, dict) and all(isinstance(value.get(name), str) for name in names)
+
+
+def _name(line: Json) -> str:
+    return str(line["memory"]) if _NAME.fullmatch(str(line.get("memory"))) else ""
+
+
+def _details(line: Json) -> Json:
+    return checked_object(line.get("details", {}))
 
 
 def checked_object(value: Any) -> Json:
@@ -143,309 +448,3 @@ def moment_in(line: Json, field: str) -> float | None:
 
 def recorded_in(line: Json) -> float:
     return moment_in(line, "recorded") or time.time()
-
-
-def written(seconds: float | None) -> str | None:
-    return None if seconds is None else datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat()
-
-
-def export_lines(connection: sa.Connection, user: str) -> Iterator[Json]:
-    for digest, at in sorted(traces.tombstones(connection, user).items()):
-        yield _line("forgotten", digest=digest, at=written(at))
-    if not (space := spaces.find(connection, user)):
-        return
-    items = MemoryRows(connection, space)
-    every, queued = items.every(), jobs.queued(connection, space)
-    evidence = items.evidence(each.id for each in every if each.form == "fact")
-    for item in sorted(every, key=lambda each: each.form != "message"):
-        if item.form == "message":
-            name = None if item.subject in (USER, ASSISTANT) else item.subject
-            own = {"id": item.key, "thread": item.thread, "role": item.role, "content": item.text, "name": name}
-            yield _line("message", **own, **_state(item), queued=item.id in queued)
-        elif item.form == "fact":
-            own = {"text": item.text, "subject": item.subject, "slot": (item.slot or "").rpartition("|")[2]}
-            yield _line("fact", **own, **_state(item), evidence=_exported_evidence(evidence[item.id]))
-        else:
-            yield _line("episode", id=item.key, text=item.text, subject=item.subject, **_state(item))
-    for each in (each for each in proposals.of_space(connection, space) if each.kind != proposals.ERASURE):
-        yield _line(
-            "proposal",
-            memory=each.name,
-            **{name: getattr(each, name) for name in ("kind", "text", "status", "scope", "reason", "previous", "slot")},
-            recorded=written(each.recorded),
-            until=written(each.closed_at),
-            untrusted=each.untrusted,
-            local_only=each.local_only,
-            evidence=_exported_evidence(proposals.evidence_of(connection, each)),
-        )
-
-
-def _line(form: str, **fields: object) -> Json:
-    return {"type": form, "version": VERSION} | {
-        name: value for name, value in fields.items() if value not in (None, False)
-    }
-
-
-def _state(item: MemoryRow) -> Json:
-    times = {
-        "at": item.said,
-        "recorded": item.recorded,
-        "since": item.since,
-        "until": item.until,
-        "expires": item.expires,
-    }
-    flags = {
-        name: getattr(item, name) for name in ("withheld", "untrusted", "local_only", "successor", "run", "details")
-    }
-    return {"memory": item.name} | {name: written(at) for name, at in times.items()} | flags
-
-
-def _exported_evidence(listed: Sequence[Evidence]) -> list[Json]:
-    return [{"message": each.message, "quote": each.quote, "at": written(each.said)} for each in listed]
-
-
-class Import:
-    def __init__(self, store: MemoryStore, user: str, *, extracts: bool) -> None:
-        self._store, self._space, self._extracts = store, store.open(user), extracts
-        self._report, self._now = ImportReport(), time.time()
-        self._messages: dict[str, tuple[int, MemoryRow, Json]] = {}
-        self._latest: dict[str, float] = {}  # by thread, for a line with no date
-        self._undated = 0
-        self._renamed: dict[str | None, str] = {}
-
-    def run(self, lines: Iterable[tuple[int, Any]], progress: Callable[[Progress], None] | None) -> ImportReport:
-        steps = {"forgotten": self._tombstone, "message": self._message}
-        later = {"fact": self._fact, "episode": self._episode, "proposal": self._proposal}
-        derived = []
-        for number, value in lines:
-            try:
-                line = checked_object(value)
-                form = _form_of(line)
-                derived += [(number, later[form], line)] if form in later else []
-                if form in steps:
-                    steps[form](number, line)
-            except UsageError as error:
-                self._report.problems.append(BadLine(number, str(error)))
-        self._store_messages(progress)
-        for number, step, line in derived:
-            try:
-                step(line)
-            except UsageError as error:
-                self._report.problems.append(BadLine(number, str(error)))
-        self._report.notices += filter(None, [self._store.index_sync.follow(self._space)])
-        if self._undated and self._report.facts:
-            self._report.notices.append(
-                'Messages with no "at" count as said now, so their facts supersede earlier ones.'
-            )
-        self._report.problems.sort(key=lambda each: each.line)
-        return self._report
-
-    def _words(self, line: Json, field: str) -> str:
-        text = text_in(line, field)
-        safe = text if line.get("role") == "tool" else redacted(text)
-        self._report.redacted += safe != text
-        return safe
-
-    def _tombstone(self, number: int, line: Json) -> None:
-        times = {name_in(line, "digest"): moment_in(line, "at") or self._now}
-        with self._store.writing(self._space) as items:
-            traces.add_tombstones(items.connection, self._space.user, times)
-
-    def _message(self, number: int, line: Json) -> None:
-        key, thread, role = name_in(line, "id"), name_in(line, "thread"), role_in(line)
-        at, speaker = moment_in(line, "at"), optional_name_in(line, "name")
-        if at and at > self._now + LATEST_ZONE:
-            raise UsageError('Its "at" lies in the future, where it would outrank all that is said. Correct it.')
-        self._undated += at is None and thread not in self._latest
-        self._latest[thread] = said = at or self._latest.get(thread, self._now)
-        draft = intake.message(key, thread, role, self._words(line, "content"), said, self._space.user, speaker)
-        draft = _restored(draft, line) if "version" in line else draft
-        draft = replace(draft, details=draft.details | {"undated": True}) if at is None else draft
-        if self._messages.setdefault(key, (number, draft, line))[1] is not draft:
-            self._repeated(number, draft, self._messages[key][1])
-
-    def _repeated(self, number: int, draft: MemoryRow, first: MemoryRow) -> None:
-        if draft.text == first.text:
-            self._report.unchanged += 1
-        else:
-            reason = f"The id {draft.key} belongs to another message of this user. Give each message its own."
-            self._report.problems.append(BadLine(number, reason))
-
-    def _store_messages(self, progress: Callable[[Progress], None] | None) -> None:
-        report, done = self._report, 0
-        for batch in slices(sorted(self._messages.values(), key=lambda each: each[1].said), BATCH):
-            with self._store.reading(self._space) as items:
-                known = items.keyed("message", (draft.key for _, draft, _ in batch))
-            readings, queued = [], set()
-            for number, draft, line in batch:
-                if draft.key in known:
-                    self._repeated(number, draft, known[draft.key])
-                    continue
-                readings.append(intake.read(draft, finds_facts="version" not in line))
-                if line.get("queued") is True or (self._extracts and "version" not in line):
-                    queued.add(draft.key)
-            taken = intake.take(self._store, self._space, readings, extracts=queued)
-            report.imported += len(taken.messages)
-            report.unchanged += len(readings) - len(taken.messages) - taken.forgotten
-            report.forgotten += taken.forgotten
-            report.facts, report.proposals = report.facts + taken.new_facts, report.proposals + taken.new_proposals
-            report.queued, done = report.queued + taken.queued, done + len(batch)
-            if progress:
-                progress(Progress(done=done, total=len(self._messages), fraction=done / len(self._messages)))
-
-    def _fact(self, line: Json) -> None:
-        text, details, evidence = self._words(line, "text"), _details(line), _evidence(line, self._now)
-        if is_directive(text):
-            self._proposal(line | {"kind": "procedural", "status": "proposed", "slot": None})
-            return
-        value, topic = (str(details.get(name, "")) for name in ("value", "topic"))
-        claim = FactClaim(text, text_in(line, "slot"), value, topic[:100], bool(details.get("denies")))
-        draft = _restored(facts.draft_of(claim, optional_name_in(line, "subject") or USER, self._now), line)
-        (pieces,) = self._store.pieces(self._space, [draft])
-        with self._store.writing(self._space) as items:
-            if self._is_forgotten(items, text, evidence):
-                return
-            _check_quotations(items, evidence)
-            is_new = False
-            for place, each in enumerate(evidence):
-                statement = replace(draft, said=each.said, since=each.said if place else draft.since, until=None)
-                fact, added = facts.place(items, statement, pieces, each)
-                is_new |= added
-            if is_new and fact and draft.until is not None and fact.until is None:  # its successor may be forgotten
-                facts.supersede(items, fact, draft.until, draft.successor)
-        self._report.facts += is_new
-        self._count(is_new)
-
-    def _episode(self, line: Json) -> None:
-        text, key = self._words(line, "text"), name_in(line, "id")
-        subject = USER if line.get("subject") == USER else ASSISTANT
-        draft = _restored(MemoryRow("episode", key, text, subject, self._now, self._now, self._now), line)
-        draft = replace(draft, citable=subject == USER and not is_directive(text))
-        details = _details(line)
-        kept = {name: details[name] for name, kind in _EPISODE_DETAILS.items() if type(details.get(name)) is kind}
-        kept["task_length"] = min(max(kept.get("task_length", 0), 0), len(text))
-        kept["failures"] = [each for each in kept.get("failures", ()) if _is_a_failure(each)]
-        instructs = any(instructions_in(part, sentences(part)) for part in (text, text.removeprefix("Task: ")))
-        draft = replace(draft, details=draft.details | kept, withheld=draft.withheld or instructs)
-        (pieces,) = self._store.pieces(self._space, [draft])
-        with self._store.writing(self._space) as items:
-            if self._is_forgotten(items, text, [Evidence(None, text, draft.said)]):
-                return
-            if is_new := not items.keyed("episode", [key]):
-                items.add([(draft, pieces)])
-        self._count(is_new)
-
-    def _proposal(self, line: Json) -> None:
-        """It arrives with no approval, and a rule for this user alone. One that was turned down stays so."""
-        text, evidence, status = self._words(line, "text"), _evidence(line, self._now), line.get("status")
-        (vector,) = self._store.embed(self._space, [text])
-        is_fact = line.get("kind") == "semantic"
-        with self._store.writing(self._space) as items:
-            if self._is_forgotten(items, text, evidence):
-                return
-            own = proposals.of_space(items.connection, self._space)
-            slot = None if line.get("slot") is None else text_in(line, "slot")
-            draft = replace(
-                procedures.draft_of(text, vector, items, IMPORTED, team_slot=(slot or text) if is_fact else None),
-                name=_name(line),
-                recorded=recorded_in(line),
-                previous=self._renamed.get(optional_name_in(line, "previous")),
-                untrusted=line.get("untrusted") is True,
-                local_only=line.get("local_only") is True,
-            )
-            draft = replace(
-                draft,
-                slot=draft.slot or slot,
-            )
-            draft = replace(draft, reason=text_in(line, "reason")) if line.get("reason") else draft
-            if status in ("rejected", "revoked", "replaced"):
-                draft = replace(draft, closed=status, closed_at=moment_in(line, "until") or self._now)
-            saved = next(
-                (
-                    each
-                    for each in own
-                    if each.text == text and (draft.closed or not each.closed or each.name == draft.name)
-                ),
-                None,
-            )
-            if is_new := not saved:
-                saved = proposals.add(items.connection, self._space, draft)
-            assert saved
-            proposals.add_evidence(items.connection, saved, evidence)
-        self._renamed[draft.name or saved.name] = saved.name
-        self._report.proposals += is_new and not draft.closed
-        self._count(is_new)
-
-    def _is_forgotten(self, items: MemoryRows, text: str, evidence: list[Evidence]) -> bool:
-        tombstones = Tombstones(items.connection, self._space.user)
-        covered = any(tombstones.cover([text, each.quote], "", each.said) for each in evidence)
-        self._report.forgotten += covered
-        return covered
-
-    def _count(self, is_new: bool) -> None:
-        self._report.imported += is_new
-        self._report.unchanged += not is_new
-
-
-_EPISODE_DETAILS = {"agent": str, "thread": str, "task_length": int, "has_recipe": bool, "failures": list}
-
-
-def _is_a_failure(value: object) -> bool:
-    names = ("sort", "tool", "call", "error", "mended")
-    return isinstance(value, dict) and all(isinstance(value.get(name), str) for name in names)
-
-
-def _form_of(line: Json) -> str:
-    """Only an export's lines have a version, so a history may use "type" for something else."""
-    version, form = line.get("version"), line.get("type")
-    if form not in ("forgotten", "message", "fact", "episode", "proposal") or type(version) is not int:
-        line.pop("version", None)
-        return "message"
-    if version > VERSION:
-        raise UsageError("It was exported by a newer Wellread. Upgrade Wellread, and import it again.")
-    return str(form)
-
-
-def _name(line: Json) -> str:
-    return str(line["memory"]) if _NAME.fullmatch(str(line.get("memory"))) else ""
-
-
-def _details(line: Json) -> Json:
-    return checked_object(line.get("details", {}))
-
-
-def _restored(draft: MemoryRow, line: Json) -> MemoryRow:
-    said, details = moment_in(line, "at") or draft.said, _details(line)
-    kept = {
-        name: [*map(str, details[name])] for name in ("collections", "sources") if isinstance(details.get(name), list)
-    }
-    return replace(
-        draft,
-        name=_name(line),
-        said=said,
-        since=min(moment_in(line, "since") or said, said),
-        recorded=recorded_in(line),
-        until=moment_in(line, "until"),
-        expires=moment_in(line, "expires"),
-        successor=optional_name_in(line, "successor"),
-        run=optional_name_in(line, "run"),
-        withheld=line.get("withheld") is True,
-        untrusted=line.get("untrusted") is True,
-        local_only=line.get("local_only") is True,
-        details=draft.details | kept | {name: True for name in ("undated", facts.WITHDRAWN) if details.get(name)},
-    )
-
-
-def _evidence(line: Json, now: float) -> list[Evidence]:
-    listed = [
-        Evidence(optional_name_in(each, "message"), redacted(text_in(each, "quote")), moment_in(each, "at") or now)
-        for each in objects_in(line, "evidence")
-    ]
-    return listed or [Evidence(None, redacted(text_in(line, "text")), moment_in(line, "at") or now)]
-
-
-def _check_quotations(items: MemoryRows, evidence: list[Evidence]) -> None:
-    sources = items.keyed("message", (each.message for each in evidence if each.message is not None))
-    for each in evidence:
-        if (source := sources.get(each.message or "")) and not stands_in(each.quote, source.text):
-            raise UsageError(f"Its quotation is not in message {each.message}. Import the export as it was written.")

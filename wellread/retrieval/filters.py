@@ -44,12 +44,14 @@ def passing(documents: Iterable[DocumentRow], roots: Iterable[Root], tests: Sequ
             links[root.path].append(root.link)
     targets = Subtrees(links)
 
-    def guises(document: DocumentRow) -> Iterator[DocumentRow]:
+    def under_each_path(document: DocumentRow) -> Iterator[DocumentRow]:
         yield document
         for target in targets.covering(document.path):
             yield from (replace(document, path=link + document.path.removeprefix(target)) for link in links[target])
 
-    return {each.id for document in documents for each in guises(document) if all(test(each) for test in tests)}
+    return {
+        each.id for document in documents for each in under_each_path(document) if all(test(each) for test in tests)
+    }
 
 
 def _tests(where: Filter) -> Iterator[Test]:

@@ -25,7 +25,7 @@ from wellread.store.database import Database, HomeLock, Lock, explained
 log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 5
 MOST_OPEN = 32  # each holds its vectors in memory
-REST_SECONDS = 30  # after an outage, so that each write does not wait for its own timeout
+BACK_OFF_SECONDS = 30  # after an outage, so that each write does not wait for its own timeout
 ERASED = "erased from "  # with a key: a server value that changes at each erasure
 DOCUMENTS_PER_STEP = 50
 
@@ -47,26 +47,30 @@ P = TypeVar("P", bound=Partition)
 
 
 class IndexSync(ABC, Generic[P]):
-    _lock_prefix: str
-    _has_many_small_parts = False
+    """Replays a partition's change feed into its index. A subclass says how to read that feed."""
+
+    lock_prefix: str
+    has_many_small_parts = False
 
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._indexes = database, _indexes(settings, self._has_many_small_parts)
-        self.is_embedded, self._outage = not settings.qdrant_url, (0.0, "")
+        self._database = database
+        self._indexes = _indexes(settings, self.has_many_small_parts)
+        self.is_embedded = not settings.qdrant_url
+        self._outage = (0.0, "")  # until when writes back off, and the notice that they give
         self._open: dict[str, tuple[str, Index]] = {}
         self._opening = threading.Lock()
 
     @abstractmethod
-    def _last_change(self, connection: sa.Connection, part: P) -> int: ...
+    def last_change(self, connection: sa.Connection, part: P) -> int: ...
 
     @abstractmethod
-    def _changes(self, connection: sa.Connection, part: P, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
+    def changes_after(self, connection: sa.Connection, part: P, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
         """Some of the groups that changed after the cursor, and the number of the last of those changes."""
 
     def index(self, part: P) -> Index:
         name = _index_name(part)
         with self._opening:
-            # One that is let go is not closed here, because another thread may be searching it.
+            # An evicted index is not closed here, because another thread may be searching it.
             opened = self._open.pop(part.key, None)
             self._open[part.key] = opened if opened and opened[0] == name else (name, self._indexes.open(name))
             if len(self._open) > MOST_OPEN:
@@ -77,40 +81,37 @@ class IndexSync(ABC, Generic[P]):
         with self._lock(part).held():
             self._replay(self.index(part), part)
 
-    def follow(self, part: P, *, tidies: bool = False) -> str | None:
-        """For writes, which stand without it. Says why the index is behind, if its server fails.
-
-        `tidies` is `drop_outdated` too.
-        """
-        if self.is_resting:
+    def after_write(self, part: P, *, drops_outdated: bool = False) -> str | None:
+        """Catch up. The write stands even if the index's server is down, and then this gives a notice for the user."""
+        if self.is_backing_off:
             return self._outage[1]
         try:
             self.catch_up(part)
-            if tidies:
+            if drops_outdated:
                 self.drop_outdated(part)
         except IndexOutageError as error:
-            self.rest(error)
+            self.back_off(error)
             return self._outage[1]
         return None
 
     @property
-    def is_resting(self) -> bool:
+    def is_backing_off(self) -> bool:
         return time.monotonic() < self._outage[0]
 
-    def rest(self, error: IndexOutageError) -> None:
-        self._outage = time.monotonic() + REST_SECONDS, f"The change is saved, but not yet in search. {error}"
+    def back_off(self, error: IndexOutageError) -> None:
+        self._outage = time.monotonic() + BACK_OFF_SECONDS, f"The change is saved, but not yet in search. {error}"
 
     def ping(self) -> None:
         self._indexes.names("none")
 
     def lag(self, part: P) -> int:
-        """In changes, of which some may have been overtaken by later ones."""
+        """How many changes the index is behind, counting those that later ones have replaced."""
         if self.is_embedded and _index_name(part) not in self._indexes.names(part.key):
             return part.last_change
         return max(part.last_change - self.index(part).cursor(), 0)
 
     def try_to_catch_up(self, part: P) -> str | None:
-        """For searches, which go on without it. Says why the index is still behind, if it is."""
+        """Catch up before a search, waiting only briefly. Gives a notice if the index is still behind."""
         index = self.index(part)
         if index.cursor() == part.last_change:
             return None
@@ -129,10 +130,10 @@ class IndexSync(ABC, Generic[P]):
             while True:
                 seen = self._replay(index, part)
                 with self._database.reading() as connection:
-                    if self._last_change(connection, part) != seen:
+                    if self.last_change(connection, part) != seen:
                         continue
                     cursor, size = 0, 0
-                    while (step := self._changes(connection, part, cursor))[1]:
+                    while (step := self.changes_after(connection, part, cursor))[1]:
                         cursor, groups = step
                         size += sum(map(len, groups.values()))
                         if not index.holds(groups):
@@ -144,13 +145,13 @@ class IndexSync(ABC, Generic[P]):
         for name in self._indexes.names(part.key):
             self._indexes.drop(name)
 
-    def make_way(self, successor: P) -> None:
-        """An interrupted attempt, or an earlier record, may have left an index under its name."""
+    def drop_leftover(self, successor: P) -> None:
+        """Drop any index that an interrupted attempt, or an earlier record, left under the successor's name."""
         self._indexes.drop(_index_name(successor))
 
     def build(self, successor: P) -> None:
         """Fill the index of a generation that no search uses yet."""
-        self.make_way(successor)
+        self.drop_leftover(successor)
         index = self._indexes.open(_index_name(successor))
         try:
             self._replay(index, successor)
@@ -159,7 +160,7 @@ class IndexSync(ABC, Generic[P]):
 
     def drop_outdated(self, part: P) -> None:
         """Call this only while no successor is being built."""
-        self.index(part)  # lets go of its predecessor
+        self.index(part)  # evicts its predecessor
         self._indexes.promote(_index_name(part))
         for name in self._other_names(part):
             try:
@@ -197,19 +198,19 @@ class IndexSync(ABC, Generic[P]):
         cursor = index.cursor()
         while True:
             with self._database.reading() as connection:
-                last = self._last_change(connection, part)
+                last = self.last_change(connection, part)
                 if cursor > last:
                     index.clear()  # the record was restored from a backup older than the index
                     cursor = 0
                 if cursor == last:
                     return last
-                cursor, groups = self._changes(connection, part, cursor)
+                cursor, groups = self.changes_after(connection, part, cursor)
             if not groups:
                 return last
             index.apply(groups, cursor)
 
     def _lock(self, part: P) -> Lock:
-        name = f"{self._lock_prefix}-{part.id}"
+        name = f"{self.lock_prefix}-{part.id}"
         return HomeLock(self._database.home, name) if self.is_embedded else self._database.lock(name)
 
     def close(self) -> None:
@@ -218,6 +219,30 @@ class IndexSync(ABC, Generic[P]):
                 index.close()
             self._open.clear()
         self._indexes.close()
+
+
+class DocumentIndexSync(IndexSync[Collection]):
+    """A collection's index has a group for each document, and an entry for each chunk."""
+
+    lock_prefix = "index"
+
+    def last_change(self, connection: sa.Connection, part: Collection) -> int:
+        return collections.current(connection, part).last_change
+
+    def changes_after(
+        self, connection: sa.Connection, part: Collection, cursor: int
+    ) -> tuple[int, dict[int, list[Entry]]]:
+        changed = feed.after(connection, part, cursor, DOCUMENTS_PER_STEP)
+        groups: dict[int, list[Entry]] = {document_id: [] for document_id in changed.values()}
+        for stored in chunks.of_documents(connection, list(groups), part.embedder):
+            groups[stored.document.id].append(_entry(stored))
+        return max(changed, default=cursor), groups
+
+
+def _entry(stored: StoredChunk) -> Entry:
+    document, chunk = stored.document, stored.chunk
+    words = "\n".join([name_of(document.path), *document.tags, *trail(document.title, chunk.heading), chunk.text])
+    return Entry(stored.id, analyzer.terms(words), np.frombuffer(stored.vector, VECTOR_TYPE))
 
 
 def _index_name(part: Partition) -> str:
@@ -230,23 +255,3 @@ def _indexes(settings: Settings, as_tenants: bool) -> Indexes:
     from wellread.retrieval.indexes.qdrant import QdrantIndexes  # takes a second to import
 
     return QdrantIndexes(settings, as_tenants=as_tenants)
-
-
-class DocumentIndexSync(IndexSync[Collection]):
-    _lock_prefix = "index"
-
-    def _last_change(self, connection: sa.Connection, part: Collection) -> int:
-        return collections.current(connection, part).last_change
-
-    def _changes(self, connection: sa.Connection, part: Collection, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
-        changed = feed.after(connection, part, cursor, DOCUMENTS_PER_STEP)
-        groups: dict[int, list[Entry]] = {document_id: [] for document_id in changed.values()}
-        for stored in chunks.of_documents(connection, list(groups), part.embedder):
-            groups[stored.document.id].append(_entry(stored))
-        return max(changed, default=cursor), groups
-
-
-def _entry(stored: StoredChunk) -> Entry:
-    document, chunk = stored.document, stored.chunk
-    words = "\n".join([name_of(document.path), *document.tags, *trail(document.title, chunk.heading), chunk.text])
-    return Entry(stored.id, analyzer.terms(words), np.frombuffer(stored.vector, VECTOR_TYPE))

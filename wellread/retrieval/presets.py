@@ -1,14 +1,19 @@
-"""Presets: models, and the weights that suit them. docs/benchmarks.md says how these were chosen."""
+"""Which models a collection uses, the weights that suit them, and opening its embedder."""
 
 import os
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wellread.retrieval.encoders.names import EmbedderName
+from wellread.errors import LocalOnlyError
+from wellread.retrieval.encoders import Embedder, EmbedderName
 from wellread.retrieval.ranking import Weights
 from wellread.settings import Settings
+from wellread.store import chunks
 from wellread.store.collections import Collection, Models
+from wellread.store.database import Database
 from wellread.store.spaces import Space
+
+PROBE = "A first text, to see that the embedder works."
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,8 @@ class Preset:
     entailer: str | None = None  # a second opinion for the sentence checker
 
 
+# Each weight is from the middle of a range over which all of the preset's benchmark sets did well. The thresholds were
+# chosen on xquad-answers, chunking-eval and benchmarks/notes_questions.jsonl together.
 PRESETS = {
     "english": Preset(
         embedder="sentence-transformers/all-MiniLM-L6-v2",
@@ -46,11 +53,8 @@ def chosen_models(settings: Settings, existing: Collection | Space | None = None
     base = existing if existing and existing.preset == name else PRESETS[name]
     embedder = EmbedderName.parse(base.embedder)
     if settings.embedder and settings.embedder not in (embedder.model, base.embedder):
-        embedder = (
-            EmbedderName.usual(settings.embedder)
-            if "?" not in settings.embedder
-            else EmbedderName.parse(settings.embedder)
-        )
+        has_options = "?" in settings.embedder
+        embedder = EmbedderName.parse(settings.embedder) if has_options else EmbedderName.usual(settings.embedder)
     window = settings.embedder_window if embedder.is_served else None
     options: dict[str, Any] = {
         "query_prefix": settings.query_prefix,
@@ -62,13 +66,13 @@ def chosen_models(settings: Settings, existing: Collection | Space | None = None
 
 
 def on_this_machine(models: Models) -> Models:
-    """Memory and the check of answers embed many short texts, some of them local-only, and so use no server."""
+    """With a local embedder in place of a served one. Memory and answer checks embed local-only text too."""
     is_served = EmbedderName.parse(models.embedder).is_served
     return replace(models, embedder=PRESETS[models.preset].embedder) if is_served else models
 
 
 def preset_of(collection: Collection) -> Preset:
-    """With its tuned weights. Another embedder's cosines have another scale, and so no say in declining."""
+    """The collection's preset, with its tuned weights. With another embedder, cosines have no say in declining."""
     preset = PRESETS[collection.preset]
     cosine_weight = preset.cosine_weight if _last_name(collection.embedder) == _last_name(preset.embedder) else 0
     return replace(preset, weights=replace(preset.weights, **collection.weights or {}), cosine_weight=cosine_weight)
@@ -87,3 +91,31 @@ def embedder_conflict(settings: Settings, collection: Collection) -> str | None:
         f"but the settings ask for {wanted.embedder}. To switch, run "
         f"`wellread reindex --collection {collection.name} --preset {wanted.preset}`; to stay, drop that setting."
     )
+
+
+def embedder_of(
+    collection: Collection, settings: Settings, database: Database, *, local_only: bool = False
+) -> Embedder:
+    """The collection's embedder. One on a remote server is refused for local-only text."""
+    if not EmbedderName.parse(collection.embedder).is_served:
+        return Embedder(collection.embedder, settings)
+    if local_only or collection.local_only:
+        refuse_if_remote(collection.embedder, settings)
+    with database.reading() as connection:
+        return Embedder(collection.embedder, settings, chunks.vector_width(connection, collection, collection.embedder))
+
+
+def refuse_if_remote(name: str, settings: Settings) -> None:
+    if (named := EmbedderName.parse(name)).is_served:
+        from wellread.retrieval.encoders.served import address_of
+
+        if not address_of(named.model, settings).local:
+            raise LocalOnlyError(
+                f"This text is local-only, and the embedder {named.model} is remote, so nothing was sent. Reindex with "
+                "an embedder on this machine, or set WELLREAD_EMBEDDER_IS_LOCAL=true if the server is your own."
+            )
+
+
+def try_out(name: str, settings: Settings) -> None:
+    """Raise if the embedder does not work, so that it is not recorded for a collection."""
+    Embedder(name, settings).embed_query(PROBE)

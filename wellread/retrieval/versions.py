@@ -41,6 +41,34 @@ class Related(StoredChunk):
     follows: str | None = None
 
 
+def gather_versions(
+    scores: Scores, stored: Mapping[int, StoredChunk], terms: Sequence[str]
+) -> tuple[Scores, dict[int, Related]]:
+    """The scores without those that are set back, and each chunk that has a relation.
+
+    A chunk is never set back behind one that lacks a word of the query which it has.
+    """
+    ids, query = list(scores), frozenset(terms)
+    if len(ids) < 2:
+        return scores, {}
+    vectors = np.stack([np.frombuffer(stored[id_].vector, VECTOR_TYPE) for id_ in ids])
+    compared, kept, related = [_Compared(stored[id_], query) for id_ in ids], Scores(), dict[int, Related]()
+    for place, head in enumerate(compared):
+        if head.stored.id in related and (related[head.stored.id].follows or head.stored.id in kept):
+            continue
+        if len(kept) < LOOKED_AT and head.repeats([each for each in compared[:place] if each.stored.id in kept]):
+            continue
+        leader = head.stored.id
+        if len(kept) < LOOKED_AT and leader not in related:
+            close = np.flatnonzero(np.vecdot(vectors[place + 1 :], vectors[place]) >= LEAST_COSINE) + place + 1
+            others = [
+                compared[at] for at in close if ids[at] not in related and compared[at].document.id != head.document.id
+            ]
+            leader = _relate(head, others, related) if others else leader
+        kept[leader] = scores[head.stored.id]
+    return kept, related
+
+
 class _Compared:
     def __init__(self, stored: StoredChunk, query: frozenset[str]) -> None:
         self.stored, self.document, self._query = stored, stored.document, query
@@ -81,34 +109,6 @@ class _Compared:
             return False
         matcher = SequenceMatcher(None, self.words, other.words, autojunk=False)
         return matcher.quick_ratio() >= LEAST_LIKENESS and matcher.ratio() >= LEAST_LIKENESS
-
-
-def gather_versions(
-    scores: Scores, stored: Mapping[int, StoredChunk], terms: Sequence[str]
-) -> tuple[Scores, dict[int, Related]]:
-    """The scores without those that are set back, and each chunk that has a relation.
-
-    A chunk is never set back behind one that lacks a word of the query which it has.
-    """
-    ids, query = list(scores), frozenset(terms)
-    if len(ids) < 2:
-        return scores, {}
-    vectors = np.stack([np.frombuffer(stored[id_].vector, VECTOR_TYPE) for id_ in ids])
-    compared, kept, related = [_Compared(stored[id_], query) for id_ in ids], Scores(), dict[int, Related]()
-    for place, head in enumerate(compared):
-        if head.stored.id in related and (related[head.stored.id].follows or head.stored.id in kept):
-            continue
-        if len(kept) < LOOKED_AT and head.repeats([each for each in compared[:place] if each.stored.id in kept]):
-            continue
-        leader = head.stored.id
-        if len(kept) < LOOKED_AT and leader not in related:
-            close = np.flatnonzero(np.vecdot(vectors[place + 1 :], vectors[place]) >= LEAST_COSINE) + place + 1
-            others = [
-                compared[at] for at in close if ids[at] not in related and compared[at].document.id != head.document.id
-            ]
-            leader = _relate(head, others, related) if others else leader
-        kept[leader] = scores[head.stored.id]
-    return kept, related
 
 
 def _relate(head: _Compared, others: Sequence[_Compared], related: dict[int, Related]) -> int:

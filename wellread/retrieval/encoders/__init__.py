@@ -1,10 +1,13 @@
 """The embedder, the reranker and the entailment model. Each loads once in a process, and is safe under threads."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
+from urllib.parse import parse_qsl, urlencode
 
 import numpy as np
 
@@ -12,12 +15,20 @@ from wellread.errors import ModelError, UsageError
 from wellread.llm.tokens import estimate
 from wellread.retrieval.encoders.backends import Backend, Floats, Input, load_backend
 from wellread.retrieval.encoders.cache import Role
-from wellread.retrieval.encoders.names import EmbedderName
-from wellread.retrieval.encoders.probes import probabilities
-from wellread.settings import Settings, load_settings
+from wellread.retrieval.encoders.reference import probabilities
+from wellread.settings import EMBEDDING_PROVIDERS, Settings, load_settings
 
 if TYPE_CHECKING:
     from wellread.retrieval.encoders.served import ServedModel
+
+_RETRIEVAL = "Represent this sentence for searching relevant passages: "
+# Families that were trained with prefixes, which their files and servers do not always declare.
+_USUAL_PREFIXES = {
+    r"(?<![a-z0-9])e5-(small|base|large)(?!.*instruct)": ("query: ", "passage: "),
+    r"nomic-embed-text": ("search_query: ", "search_document: "),
+    r"bge-(small|base|large)-en|mxbai-embed-large|snowflake-arctic-embed(?!2|.*v2)": (_RETRIEVAL, None),
+}
+_WITH_OPTIONS = re.compile(r"(.+)\?((?:query_prefix|passage_prefix|window)=[^/\\]*)", re.DOTALL)
 
 FEWEST_TOKENS = 32
 RETRY_SECONDS = 300  # a failed fetch takes seconds, which not every answer should wait for
@@ -25,15 +36,6 @@ RETRY_SECONDS = 300  # a failed fetch takes seconds, which not every answer shou
 _failures: dict[str, tuple[float, str]] = {}
 _loaded: dict[tuple[str, Role, str], Backend] = {}
 _loading: dict[tuple[str, Role, str], threading.Lock] = {}
-
-
-def _backend(name: str, role: Role, device: str) -> Backend:
-    key = (name, role, device)
-    if key not in _loaded:
-        with _loading.setdefault(key, threading.Lock()):  # one model's download must not hold up another
-            if key not in _loaded:
-                _loaded[key] = load_backend(name, role, device)
-    return _loaded[key]
 
 
 class Embedder:
@@ -79,6 +81,36 @@ class Embedder:
         return unit
 
 
+@dataclass(frozen=True)
+class EmbedderName:
+    """A prefix of None is the one that the model declares."""
+
+    model: str
+    query_prefix: str | None = None
+    passage_prefix: str | None = None
+    window: int | None = None  # of a served model, in tokens
+
+    @classmethod
+    def parse(cls, stored: str) -> Self:
+        found = _WITH_OPTIONS.fullmatch(stored)
+        options = dict(parse_qsl(found[2], keep_blank_values=True)) if found else {}
+        window = int(options["window"]) if "window" in options else None
+        return cls(found[1] if found else stored, options.get("query_prefix"), options.get("passage_prefix"), window)
+
+    @classmethod
+    def usual(cls, model: str) -> Self:
+        fitting = (own for family, own in _USUAL_PREFIXES.items() if re.search(family, model, re.IGNORECASE))
+        return cls(model, *next(fitting, (None, None)))
+
+    @property
+    def is_served(self) -> bool:
+        return self.model.startswith(EMBEDDING_PROVIDERS)
+
+    def __str__(self) -> str:
+        options = {name: value for name, value in asdict(self).items() if name != "model" and value is not None}
+        return f"{self.model}?{urlencode(options, safe=':')}" if options else self.model
+
+
 class Reranker:
     """Scores how well each text answers a query, as a logit."""
 
@@ -92,6 +124,15 @@ class Reranker:
         scores = (float(row[0]) for rows in pool.map(self._backend.run, batches) for row in rows)
         by_text = dict(zip(distinct, scores, strict=True))
         return [by_text[text] for text in texts]
+
+
+def _backend(name: str, role: Role, device: str) -> Backend:
+    key = (name, role, device)
+    if key not in _loaded:
+        with _loading.setdefault(key, threading.Lock()):  # one model's download must not hold up another
+            if key not in _loaded:
+                _loaded[key] = load_backend(name, role, device)
+    return _loaded[key]
 
 
 class Inference(NamedTuple):

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from wellread.errors import ModelError
 from wellread.retrieval.encoders.cache import NETWORK_FILE, ModelManifest, Role, ensure_converted
-from wellread.retrieval.encoders.probes import PROBES, disagreement
-from wellread.retrieval.encoders.reference import Reference
+from wellread.retrieval.encoders.reference import PROBES, Reference, disagreement
 from wellread.retrieval.encoders.tokens import Input, Tokens
 
 __all__ = ["Backend", "Floats", "Input", "OnnxBackend", "ReferenceBackend", "load_backend"]
@@ -111,8 +110,8 @@ def _open(folder: Path, device: str) -> Backend:
     backend = OnnxBackend(folder, manifest)
     # The cache may have been damaged, or copied from another kind of processor.
     expected = np.array([manifest.probe_output], dtype=np.float32)
-    if doubt := disagreement(manifest.role, backend.run(PROBES[manifest.role][:1]), expected):
-        raise ValueError(doubt)
+    if difference := disagreement(manifest.role, backend.run(PROBES[manifest.role][:1]), expected):
+        raise ValueError(difference)
     return backend
 
 

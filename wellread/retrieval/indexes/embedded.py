@@ -1,5 +1,7 @@
 """The default index: one SQLite file with FTS5 over the analyzer's terms, and an exact scan of the vectors."""
 
+from __future__ import annotations
+
 import json
 import sqlite3
 import threading
@@ -16,7 +18,7 @@ from wellread.store.database import HomeLock, Lock, explained
 from wellread.store.sqlite import connect_sqlite, rewrite
 
 FEWEST_TO_SHORTLIST = 20_000  # entries; below that, BM25 is exact
-SHORTLISTED_FOR_EACH = 30  # hit that is asked for
+SHORTLISTED_FOR_EACH = 30  # hit asked for. With 100,000 and 1,000,000 chunks, this gave the exact top 100.
 _IF_DAMAGED = "Run `wellread reindex` to rebuild this index; nothing is lost or embedded again."
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -37,6 +39,28 @@ PRAGMA user_version = 1;
 COMMIT;
 """
 _DELETED = -1
+
+
+class EmbeddedIndexes:
+    def __init__(self, home: Path) -> None:
+        self._folder, self._creating = home / "indexes", HomeLock(home, "index-creation")
+
+    def open(self, name: str) -> EmbeddedIndex:
+        return EmbeddedIndex(self._folder / f"{name}.db", self._creating)
+
+    def names(self, key: str) -> list[str]:
+        return [file.stem for file in self._folder.glob(f"{key}*.db")]
+
+    def promote(self, name: str) -> None:
+        """No other program reads these files."""
+
+    def drop(self, name: str) -> None:
+        with explained(self._folder / name):
+            for suffix in ("db-wal", "db-shm", "db"):
+                (self._folder / f"{name}.{suffix}").unlink(missing_ok=True)
+
+    def close(self) -> None:
+        """Each index has its own connection, and nothing is shared."""
 
 
 class EmbeddedIndex:
@@ -191,28 +215,6 @@ def _packed(entries: Sequence[Entry]) -> tuple[bytes, bytes]:
 def _expression(terms: Sequence[str], operator: str) -> str:
     """Each term is a quoted string, so none is ever read as FTS5 syntax."""
     return f" {operator} ".join('"' + term.replace('"', '""') + '"' for term in terms)
-
-
-class EmbeddedIndexes:
-    def __init__(self, home: Path) -> None:
-        self._folder, self._creating = home / "indexes", HomeLock(home, "index-creation")
-
-    def open(self, name: str) -> EmbeddedIndex:
-        return EmbeddedIndex(self._folder / f"{name}.db", self._creating)
-
-    def names(self, key: str) -> list[str]:
-        return [file.stem for file in self._folder.glob(f"{key}*.db")]
-
-    def promote(self, name: str) -> None:
-        """No other program reads these files."""
-
-    def drop(self, name: str) -> None:
-        with explained(self._folder / name):
-            for suffix in ("db-wal", "db-shm", "db"):
-                (self._folder / f"{name}.{suffix}").unlink(missing_ok=True)
-
-    def close(self) -> None:
-        """Each index has its own connection, and nothing is shared."""
 
 
 class Matrix:

@@ -1,5 +1,7 @@
 """An index in Qdrant: a dense vector, and a sparse one that the IDF modifier turns into BM25."""
 
+from __future__ import annotations
+
 import hashlib
 import ssl
 import uuid
@@ -35,17 +37,207 @@ _PREFIX, _SHARED = "wellread-", "wellread-memories-"
 _K1, _B = 1.2, 0.75  # as FTS5 has them
 
 
-@contextmanager
-def explained() -> Iterator[None]:
-    try:
-        yield
-    except (ApiException, QdrantException) as error:
-        is_refused = isinstance(error, UnexpectedResponse) and error.status_code in (401, 403)
-        setting = "API_KEY" if is_refused else "CA_FILE" if "CERTIFICATE_VERIFY" in str(error) else "URL"
-        raise IndexOutageError(
-            f"Qdrant failed: {' '.join(str(error).split()).rstrip('.')}. Check WELLREAD_QDRANT_{setting} and the "
-            "server. Your documents are safe, and the index catches up once Qdrant answers."
-        ) from error
+class QdrantIndexes:
+    """A Qdrant collection for each index or, with `as_tenants`, one that all users' memories share."""
+
+    def __init__(self, settings: Settings, *, as_tenants: bool = False) -> None:
+        self._cluster, self._as_tenants = Cluster(settings), as_tenants
+
+    def open(self, name: str) -> QdrantIndex:
+        return (_TenantIndex if self._as_tenants else QdrantIndex)(self._cluster, name)
+
+    def names(self, key: str) -> list[str]:
+        with explained():
+            if not self._as_tenants:
+                return [name.removeprefix(_PREFIX) for name in self._cluster.collections(_PREFIX + key)]
+            cursors = models.Filter(must=[_is("part", key)])
+            found = (
+                self._cluster.client.scroll(place, cursors, 100)[0] for place in self._cluster.collections(_SHARED)
+            )
+            return [(point.payload or {})["tenant"] for points in found for point in points]
+
+    def promote(self, name: str) -> None:
+        if not self._as_tenants:
+            with explained():
+                self._cluster.point_alias(_PREFIX + _key_of(name), _PREFIX + name)
+
+    def drop(self, name: str) -> None:
+        self.open(name).clear()
+
+    def close(self) -> None:
+        self._cluster.client.close()
+
+
+class QdrantIndex:
+    is_tenant = False
+
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        self._cluster, self._client, self._name = cluster, cluster.client, name
+        self._mine: list[models.Condition] = []
+        self._labels: dict[str, Any] = {}
+        self._last_seen_in: str | None = None  # saves a search's queries two requests each
+
+    def collection_for(self, dimensions: int) -> str:
+        return _PREFIX + self._name
+
+    def collections(self) -> list[str]:
+        """The Qdrant collections that may have it."""
+        return [name] if self._client.collection_exists(name := _PREFIX + self._name) else []
+
+    def point_id(self, id_: int) -> int | str:
+        return id_
+
+    def _find(self) -> tuple[str | None, int]:
+        """Its Qdrant collection, and its cursor."""
+        for place in self.collections():
+            for point in self._client.retrieve(place, [self.point_id(_CURSOR)]):
+                self._last_seen_in = place
+                return place, int((point.payload or {})["cursor"])
+        self._last_seen_in = None
+        return None, 0
+
+    def cursor(self) -> int:
+        with explained():
+            return self._find()[1]
+
+    def apply(self, groups: Groups, cursor: int) -> None:
+        wanted = [(group, entry) for group, entries in groups.items() for entry in entries]
+        with explained():
+            if not (place := self._find()[0]):
+                if not wanted:
+                    return  # the vectors' size is not known yet, and replaying deletions is harmless
+                place = self._begin(len(wanted[0][1].vector))
+            for some in slices(wanted, 8 * _POINTS_PER_REQUEST):
+                numbers = [len(entry.vector) + 3 * len(entry.terms) + 10 for _, entry in some]
+                self._cluster.upsert(place, [self._point(*each) for each in some], numbers)
+            for part in _in_parts(groups):
+                kept: list[models.ExtendedPointId] = [
+                    self.point_id(entry.id) for entries in part.values() for entry in entries
+                ]
+                others = models.HasIdCondition(has_id=kept) if kept else None
+                self._cluster.delete(place, models.Filter(must=[*self._mine, _in_groups(part)], must_not=others))
+            self._set_cursor(place, cursor)  # last, so that a failure above is replayed
+
+    def _begin(self, dimensions: int) -> str:
+        self._cluster.prepare(place := self.collection_for(dimensions), dimensions, for_tenants=self.is_tenant)
+        if not self.is_tenant:  # as when a search builds it again
+            self._cluster.point_alias(_PREFIX + _key_of(self._name), place, only_if_unset=True)
+        self._set_cursor(place, 0)
+        return place
+
+    def _set_cursor(self, place: str, cursor: int) -> None:
+        payload = self._labels | {"cursor": cursor} | ({"part": _key_of(self._name)} if self.is_tenant else {})
+        self._cluster.upsert(place, [models.PointStruct(id=self.point_id(_CURSOR), vector={}, payload=payload)], [0])
+
+    def _point(self, group: int, entry: Entry) -> models.PointStruct:
+        counts = Counter(map(_term_number, entry.terms))
+        damping = _K1 * (1 - _B + _B * len(entry.terms) / TYPICAL_TERMS)  # a stored weight cannot follow the average
+        weights = [count * (_K1 + 1) / (count + damping) for count in counts.values()]
+        own = self._labels | {"entry": entry.id} if self.is_tenant else {}
+        return models.PointStruct(
+            id=self.point_id(entry.id),
+            vector={"dense": entry.vector.tolist(), "terms": models.SparseVector(indices=list(counts), values=weights)},
+            payload={"group": group, "terms": list(counts), **own},
+        )
+
+    def nearest(self, vector: Vector, limit: int, within: Collection[int] | None = None) -> Scores:
+        return self._query("dense", vector.tolist(), limit, within, [], self._cluster.dense_search)
+
+    def matching(
+        self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, required: Sequence[str] = ()
+    ) -> Scores:
+        if not (numbers := sorted({_term_number(term) for term in terms})):
+            return {}
+        query = models.SparseVector(indices=numbers, values=[1.0] * len(numbers))
+        # Or other users' words would move this one's scores.
+        corpus = models.IdfCorpusParams(corpus=models.Filter(must=self._mine))
+        needed = [_is("terms", _term_number(term)) for term in required]
+        return self._query(
+            "terms", query, limit, within, needed, models.SearchParams(idf=corpus) if self._mine else None
+        )
+
+    def _query(
+        self,
+        using: str,
+        query: list[float] | models.SparseVector,
+        limit: int,
+        within: Collection[int] | None,
+        needed: list[models.Condition],
+        params: models.SearchParams | None,
+    ) -> Scores:
+        scopes = [[]] if within is None else [[_in_groups(some)] for some in slices(list(within), IDS_PER_FILTER)]
+        found = Scores()
+        with explained():
+            place = self._last_seen_in or self._find()[0]
+            for scope in scopes if place else ():
+                conditions = [*self._mine, *needed, *scope]
+                reply = self._client.query_points(
+                    place or "",
+                    query,
+                    using=using,
+                    query_filter=models.Filter(must=conditions) if conditions else None,
+                    search_params=params,
+                    limit=limit,
+                    with_payload=["entry"] if self.is_tenant else False,
+                )
+                found |= {int((each.payload or {}).get("entry", each.id)): each.score for each in reply.points}
+        return dict(sorted(found.items(), key=lambda each: -each[1])[:limit])
+
+    def holds(self, groups: Groups) -> bool:
+        wanted = [self._point(group, entry) for group, entries in groups.items() for entry in entries]
+        with explained():
+            if not (place := self._find()[0]):
+                return not wanted
+            for some in slices(wanted, _POINTS_PER_REQUEST):
+                points = self._client.retrieve(place, [each.id for each in some], with_vectors=["dense"])
+                by_id = {point.id: point for point in points}
+                if not all(_is_same(by_id.get(each.id), each) for each in some):
+                    return False
+        return True
+
+    def audited_size(self) -> int:
+        entries = models.Filter(
+            must=self._mine or None, must_not=[models.HasIdCondition(has_id=[self.point_id(_CURSOR)])]
+        )
+        with explained():
+            return sum(self._client.count(place, entries, exact=True).count for place in self.collections())
+
+    def clear(self) -> None:
+        self._last_seen_in = None
+        with explained():
+            self._client.delete_collection(_PREFIX + self._name)
+
+    def scrub(self) -> None:
+        """The server decides when deleted points leave its files."""
+
+    def close(self) -> None:
+        """The client belongs to QdrantIndexes."""
+
+
+class _TenantIndex(QdrantIndex):
+    """One user's index, as a part of a shared Qdrant collection."""
+
+    is_tenant = True
+
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        super().__init__(cluster, name)
+        self._mine, self._labels = [_is("tenant", name)], {"tenant": name}
+
+    def collection_for(self, dimensions: int) -> str:
+        return f"{_SHARED}{dimensions}"
+
+    def collections(self) -> list[str]:
+        return self._cluster.collections(_SHARED)
+
+    def point_id(self, id_: int) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self._name} {id_}"))
+
+    def clear(self) -> None:
+        with explained():
+            if place := self._find()[0]:
+                self._set_cursor(place, 0)  # first, so that a deletion that is cut short leaves no claim
+            for place in self.collections():
+                self._cluster.delete(place, models.Filter(must=self._mine))
 
 
 class Cluster:
@@ -137,184 +329,17 @@ def _confirm(result: models.UpdateResult) -> None:
         raise QdrantException(f"a write was not completed, but is in the state {result.status.value}")
 
 
-class QdrantIndex:
-    _is_tenant = False
-
-    def __init__(self, cluster: Cluster, name: str) -> None:
-        self._cluster, self._client, self._name = cluster, cluster.client, name
-        self._mine: list[models.Condition] = []
-        self._labels: dict[str, Any] = {}
-        self._last_seen_in: str | None = None  # saves a search's queries two requests each
-
-    def _place(self, dimensions: int) -> str:
-        return _PREFIX + self._name
-
-    def _places(self) -> list[str]:
-        """The Qdrant collections that may have it."""
-        return [name] if self._client.collection_exists(name := _PREFIX + self._name) else []
-
-    def _point_id(self, id_: int) -> int | str:
-        return id_
-
-    def _find(self) -> tuple[str | None, int]:
-        """Its Qdrant collection, and its cursor."""
-        for place in self._places():
-            for point in self._client.retrieve(place, [self._point_id(_CURSOR)]):
-                self._last_seen_in = place
-                return place, int((point.payload or {})["cursor"])
-        self._last_seen_in = None
-        return None, 0
-
-    def cursor(self) -> int:
-        with explained():
-            return self._find()[1]
-
-    def apply(self, groups: Groups, cursor: int) -> None:
-        wanted = [(group, entry) for group, entries in groups.items() for entry in entries]
-        with explained():
-            if not (place := self._find()[0]):
-                if not wanted:
-                    return  # the vectors' size is not known yet, and replaying deletions is harmless
-                place = self._begin(len(wanted[0][1].vector))
-            for some in slices(wanted, 8 * _POINTS_PER_REQUEST):
-                numbers = [len(entry.vector) + 3 * len(entry.terms) + 10 for _, entry in some]
-                self._cluster.upsert(place, [self._point(*each) for each in some], numbers)
-            for part in _in_parts(groups):
-                kept: list[models.ExtendedPointId] = [
-                    self._point_id(entry.id) for entries in part.values() for entry in entries
-                ]
-                others = models.HasIdCondition(has_id=kept) if kept else None
-                self._cluster.delete(place, models.Filter(must=[*self._mine, _in_groups(part)], must_not=others))
-            self._set_cursor(place, cursor)  # last, so that a failure above is replayed
-
-    def _begin(self, dimensions: int) -> str:
-        self._cluster.prepare(place := self._place(dimensions), dimensions, for_tenants=self._is_tenant)
-        if not self._is_tenant:  # as when a search builds it again
-            self._cluster.point_alias(_PREFIX + _key_of(self._name), place, only_if_unset=True)
-        self._set_cursor(place, 0)
-        return place
-
-    def _set_cursor(self, place: str, cursor: int) -> None:
-        payload = self._labels | {"cursor": cursor} | ({"part": _key_of(self._name)} if self._is_tenant else {})
-        self._cluster.upsert(place, [models.PointStruct(id=self._point_id(_CURSOR), vector={}, payload=payload)], [0])
-
-    def _point(self, group: int, entry: Entry) -> models.PointStruct:
-        counts = Counter(map(_term_number, entry.terms))
-        damping = _K1 * (1 - _B + _B * len(entry.terms) / TYPICAL_TERMS)  # a stored weight cannot follow the average
-        weights = [count * (_K1 + 1) / (count + damping) for count in counts.values()]
-        own = self._labels | {"entry": entry.id} if self._is_tenant else {}
-        return models.PointStruct(
-            id=self._point_id(entry.id),
-            vector={"dense": entry.vector.tolist(), "terms": models.SparseVector(indices=list(counts), values=weights)},
-            payload={"group": group, "terms": list(counts), **own},
-        )
-
-    def nearest(self, vector: Vector, limit: int, within: Collection[int] | None = None) -> Scores:
-        return self._query("dense", vector.tolist(), limit, within, [], self._cluster.dense_search)
-
-    def matching(
-        self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, required: Sequence[str] = ()
-    ) -> Scores:
-        if not (numbers := sorted({_term_number(term) for term in terms})):
-            return {}
-        query = models.SparseVector(indices=numbers, values=[1.0] * len(numbers))
-        # Or other users' words would move this one's scores.
-        corpus = models.IdfCorpusParams(corpus=models.Filter(must=self._mine))
-        needed = [_is("terms", _term_number(term)) for term in required]
-        return self._query(
-            "terms", query, limit, within, needed, models.SearchParams(idf=corpus) if self._mine else None
-        )
-
-    def _query(
-        self,
-        using: str,
-        query: list[float] | models.SparseVector,
-        limit: int,
-        within: Collection[int] | None,
-        needed: list[models.Condition],
-        params: models.SearchParams | None,
-    ) -> Scores:
-        scopes = [[]] if within is None else [[_in_groups(some)] for some in slices(list(within), IDS_PER_FILTER)]
-        found = Scores()
-        with explained():
-            place = self._last_seen_in or self._find()[0]
-            for scope in scopes if place else ():
-                conditions = [*self._mine, *needed, *scope]
-                reply = self._client.query_points(
-                    place or "",
-                    query,
-                    using=using,
-                    query_filter=models.Filter(must=conditions) if conditions else None,
-                    search_params=params,
-                    limit=limit,
-                    with_payload=["entry"] if self._is_tenant else False,
-                )
-                found |= {int((each.payload or {}).get("entry", each.id)): each.score for each in reply.points}
-        return dict(sorted(found.items(), key=lambda each: -each[1])[:limit])
-
-    def holds(self, groups: Groups) -> bool:
-        wanted = [self._point(group, entry) for group, entries in groups.items() for entry in entries]
-        with explained():
-            if not (place := self._find()[0]):
-                return not wanted
-            for some in slices(wanted, _POINTS_PER_REQUEST):
-                points = self._client.retrieve(place, [each.id for each in some], with_vectors=["dense"])
-                by_id = {point.id: point for point in points}
-                if not all(_is_same(by_id.get(each.id), each) for each in some):
-                    return False
-        return True
-
-    def audited_size(self) -> int:
-        entries = models.Filter(
-            must=self._mine or None, must_not=[models.HasIdCondition(has_id=[self._point_id(_CURSOR)])]
-        )
-        with explained():
-            return sum(self._client.count(place, entries, exact=True).count for place in self._places())
-
-    def clear(self) -> None:
-        self._last_seen_in = None
-        with explained():
-            self._client.delete_collection(_PREFIX + self._name)
-
-    def scrub(self) -> None:
-        """The server decides when deleted points leave its files."""
-
-    def close(self) -> None:
-        """The client belongs to QdrantIndexes."""
-
-
-class _Tenant(QdrantIndex):
-    _is_tenant = True
-
-    def __init__(self, cluster: Cluster, name: str) -> None:
-        super().__init__(cluster, name)
-        self._mine, self._labels = [_is("tenant", name)], {"tenant": name}
-
-    def _place(self, dimensions: int) -> str:
-        return f"{_SHARED}{dimensions}"
-
-    def _places(self) -> list[str]:
-        return self._cluster.collections(_SHARED)
-
-    def _point_id(self, id_: int) -> str:
-        return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self._name} {id_}"))
-
-    def _begin(self, dimensions: int) -> str:
-        self.scrub()
-        return super()._begin(dimensions)
-
-    def clear(self) -> None:
-        with explained():
-            if place := self._find()[0]:
-                self._set_cursor(place, 0)  # first, so that a deletion that is cut short leaves no claim
-            for place in self._places():
-                self._cluster.delete(place, models.Filter(must=self._mine))
-
-    def scrub(self) -> None:
-        """Up to format 7, each user had Qdrant collections of their own."""
-        with explained():
-            for name in self._cluster.collections(f"{_PREFIX}{_key_of(self._name)}-"):
-                self._client.delete_collection(name)
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (ApiException, QdrantException) as error:
+        is_refused = isinstance(error, UnexpectedResponse) and error.status_code in (401, 403)
+        setting = "API_KEY" if is_refused else "CA_FILE" if "CERTIFICATE_VERIFY" in str(error) else "URL"
+        raise IndexOutageError(
+            f"Qdrant failed: {' '.join(str(error).split()).rstrip('.')}. Check WELLREAD_QDRANT_{setting} and the "
+            "server. Your documents are safe, and the index catches up once Qdrant answers."
+        ) from error
 
 
 def _key_of(name: str) -> str:
@@ -350,32 +375,3 @@ def _is(field: str, value: int | str) -> models.Condition:
 
 def _in_groups(groups: Collection[int]) -> models.FieldCondition:
     return models.FieldCondition(key="group", match=models.MatchAny(any=list(groups)))
-
-
-class QdrantIndexes:
-    def __init__(self, settings: Settings, *, as_tenants: bool = False) -> None:
-        self._cluster, self._as_tenants = Cluster(settings), as_tenants
-
-    def open(self, name: str) -> QdrantIndex:
-        return (_Tenant if self._as_tenants else QdrantIndex)(self._cluster, name)
-
-    def names(self, key: str) -> list[str]:
-        with explained():
-            if not self._as_tenants:
-                return [name.removeprefix(_PREFIX) for name in self._cluster.collections(_PREFIX + key)]
-            cursors = models.Filter(must=[_is("part", key)])
-            found = (
-                self._cluster.client.scroll(place, cursors, 100)[0] for place in self._cluster.collections(_SHARED)
-            )
-            return [(point.payload or {})["tenant"] for points in found for point in points]
-
-    def promote(self, name: str) -> None:
-        if not self._as_tenants:
-            with explained():
-                self._cluster.point_alias(_PREFIX + _key_of(name), _PREFIX + name)
-
-    def drop(self, name: str) -> None:
-        self.open(name).clear()
-
-    def close(self) -> None:
-        self._cluster.client.close()
