@@ -125,7 +125,7 @@ class TextSplitter:
         return end - start <= self._budget * CHARACTERS_PER_TOKEN
 
     def _join(self, pieces: list[TextPiece]) -> list[TextPiece]:
-        """Join neighbours until no two fit together: very short pieces first, then in the order of a hash of their text.
+        """Join neighbours until no two fit together: short pieces first, then in the order of their texts' hashes.
 
         Filling chunks from the top would move every later boundary when a line is added. This way a boundary
         depends only on the text near it, so an edit usually embeds one or two chunks again.

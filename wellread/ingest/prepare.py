@@ -101,7 +101,7 @@ class Preparer:
         is_expected: bool = True,
         allows_secrets: bool = False,
     ) -> Prepared:
-        """Parse and chunk the bytes. `reader` overrules detection. Binary data is a problem only if `is_expected`."""
+        """Parse and chunk the bytes. `reader` overrules detection. Binary data is skipped unless `is_expected`."""
         if loaded.digest == last.digest and self._is_unchanged(last, allows_secrets):
             same = replace(last, stamp=loaded.stamp, modified=loaded.modified)
             return Prepared(same) if same.chunker_version == chunker.VERSION else self.rechunk(same)
@@ -157,7 +157,7 @@ class Preparer:
 
 
 def predict(found: ScannedFile, stored: DocumentRow | None, staleness: Staleness) -> Prepared:
-    """What `Preparer.prepare_file` would give, for a dry run. Nothing is parsed, so no chunks or problems are found."""
+    """For a dry run, what `Preparer.prepare_file` would give. Nothing is parsed, so it has no chunks."""
     last = stored or DocumentRow(found.path)
     if isinstance(loaded := _load_or_skip(found, last, staleness.settings), Prepared):
         return loaded

@@ -275,7 +275,7 @@ class Import:
         self._count(is_new)
 
     def _proposal(self, line: Json) -> None:
-        """An imported proposal is never approved, and a rule is for this user alone. One that was turned down stays so."""
+        """It is imported unapproved, and a rule is for this user alone. One that was turned down stays so."""
         text, evidence, status = self._words(line, "text"), _evidence(line, self._now), line.get("status")
         (vector,) = self._store.embed(self._space, [text])
         is_fact = line.get("kind") == "semantic"

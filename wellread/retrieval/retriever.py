@@ -73,7 +73,7 @@ class Retriever:
     def gather(
         self, collection: Collection, text: str, limit: int, mode: str, tests: list[Test], *, local_only: bool = False
     ) -> Candidates:
-        """The best `limit` chunks by BM25, and as many by vector. If a reindex ends meanwhile, it uses the new index."""
+        """The best `limit` chunks by BM25, and as many by vector. After a reindex, it asks the new index."""
         query = analyzer.parse_query(text)
         within = self._passing(collection, tests)
         if within is not None and not within:
