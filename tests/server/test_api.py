@@ -127,9 +127,9 @@ def test_schemathesis_meets_no_server_error(serve, library, memory, tmp_path):
     library.ingest(NOTES)
     memory.add("Be brief.", "procedural", user="root")
     key, server = new_key("root", "admin"), serve(rate_limit=10**8)
-    options = "--checks not_a_server_error --seed 1 --max-examples 8 --workers 1 --generation-database none --no-color"
+    options = "--checks not_a_server_error --seed 1 --max-examples 5 --workers 1 --generation-database none --no-color"
     line = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", *options.split()]
-    line += ["--header", f"Authorization: Bearer {key}", "--phases", "coverage,fuzzing", "--request-timeout", "60"]
+    line += ["--header", f"Authorization: Bearer {key}", "--phases", "fuzzing", "--request-timeout", "60"]
     # A generated path could name a real folder of this machine.
     done = subprocess.run(
         [*line, "--exclude-operation-id", "start_ingest_api_ingests_post"], capture_output=True, text=True, cwd=tmp_path

@@ -13,7 +13,7 @@ from tests.server.support import RENT, new_key, said
 from tests.standin import Answer, HttpError
 from tests.support import NOTES
 from wellread import Runs
-from wellread.server.citations import WithoutImages
+from wellread.server.citations import ImageBlocker
 
 ASKED = said("How much is the rent?")
 
@@ -316,6 +316,6 @@ def test_a_client_that_leaves_stops_the_spending_and_its_retry_goes_on(served, s
 def test_no_way_of_cutting_a_stream_lets_an_image_through():
     text = 'See ![a](http://x/1) \\![b](http://x/2) <IMG src="http://x/3"> and 1 < 2! <imagine>'
     for cut in range(len(text)):
-        safe = WithoutImages()
+        safe = ImageBlocker()
         sent = safe.feed(text[:cut]) + safe.feed(text[cut:], is_last=True)
         assert not re.search(r"(?i)!\[|<img", sent) and sent.replace("\u200b", "") == text

@@ -9,10 +9,10 @@ from tests.server.support import new_key, said
 from tests.support import write
 from wellread import Memory
 from wellread.errors import NotFoundError
-from wellread.server import citations, cited_sources
+from wellread.server import citations
 from wellread.server.access import Caller, identify
-from wellread.server.desk import Desk
 from wellread.server.state import AppState
+from wellread.server.user_services import UserServices
 
 ROOF = "Who maintains the roof?"
 LEASE = "The landlord maintains the roof. The door code is 4711."
@@ -29,9 +29,10 @@ def lease(library, tmp_path):
 
 def opener(library, question, caller=ME):
     """Asks now, and gives a function that opens the answer's first link."""
-    hub, answer = AppState(library), library.ask(question, user=caller.user)
-    token = citations.link_to(Desk(hub, caller, ""), answer.run, answer.citations[0].n).removeprefix("/cite/")
-    return lambda: " ".join(each.text for each in cited_sources.opened(hub, token, lambda: caller).passages)
+    app_state, answer = AppState(library), library.ask(question, user=caller.user)
+    link = citations.link_to(UserServices(app_state, caller, ""), answer.run, answer.citations[0].n)
+    token = link.removeprefix("/cite/")
+    return lambda: " ".join(each.text for each in citations.open_link(app_state, token, lambda: caller).passages)
 
 
 def link(server, key, user=None, **headers):

@@ -9,13 +9,14 @@ import pytest
 from tests.agent.support import wait_until
 from tests.server.support import SHOP, new_key, said
 from tests.support import write
-from wellread.server import fair_share
-from wellread.server.work import MOST_AT_ONCE, SHARED, Crowded, Work
+from wellread.server import middleware
+from wellread.server.responses import TooManyRequestsError
+from wellread.server.state import MOST_AT_ONCE, SHARED, RunManager
 
 # Each upload is read by `wait`, which holds its thread.
 SLOW_UPLOADS = """
-from wellread.server.desk.documents import Documents
-Documents.upload = lambda *arguments, **options: wait()
+from wellread.server.user_documents import UserDocuments
+UserDocuments.upload = lambda *arguments, **options: wait()
 """
 
 
@@ -44,7 +45,7 @@ def test_a_burst_of_one_users_runs_and_streams_turns_away_only_that_user(serve, 
 
     events = f"/api/runs/{next(each for each in burst if each.is_success).json()['run']}/events"
     with ExitStack() as streams:
-        for _ in range(fair_share.STREAMS_OF_A_USER):
+        for _ in range(middleware.STREAMS_OF_A_USER):
             assert streams.enter_context(ada.stream("GET", events)).status_code == 200
         assert ada.get(events).status_code == 429
         assert "event: stopped" in bob.get(f"/api/runs/{own['run']}/events").text
@@ -61,9 +62,9 @@ def test_one_users_blocking_requests_leave_threads_for_the_others(serve, tmp_pat
     with ThreadPoolExecutor(64) as pool:
         try:
             sent = [pool.submit(ada.post, "/api/documents", files={"file": ("a.md", b"A")}) for _ in range(64)]
-            wait_until(lambda: waiting.exists() and len(waiting.read_text().split()) >= fair_share.THREADS_OF_A_USER)
+            wait_until(lambda: waiting.exists() and len(waiting.read_text().split()) >= middleware.THREADS_OF_A_USER)
             assert bob.get("/api/documents").status_code == 200
-            assert len(waiting.read_text().split()) == fair_share.THREADS_OF_A_USER
+            assert len(waiting.read_text().split()) == middleware.THREADS_OF_A_USER
         finally:
             (tmp_path / "go").touch()
     assert {each.result().status_code for each in sent} == {201}
@@ -71,10 +72,10 @@ def test_one_users_blocking_requests_leave_threads_for_the_others(serve, tmp_pat
 
 def test_shares_shrink_as_users_come_and_a_request_that_ends_frees_its_place():
     async def scenario():
-        work, end = Work(None), asyncio.Event()
+        manager, end = RunManager(None), asyncio.Event()
 
         async def request(user):
-            work.make_room(user)
+            manager.reserve(user)
             await end.wait()
 
         async def admitted(user):
@@ -84,8 +85,8 @@ def test_shares_shrink_as_users_come_and_a_request_that_ends_frees_its_place():
 
         counts = [await admitted(f"user {n}") for n in range(40)]
         assert counts[:4] == [64, 32, 21, 16] and sum(counts) == MOST_AT_ONCE
-        with pytest.raises(Crowded, match="256 runs"):
-            work.make_room("one more")
+        with pytest.raises(TooManyRequestsError, match="256 runs"):
+            manager.reserve("one more")
         end.set()
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
         end.clear()

@@ -21,8 +21,7 @@ from tests.stores import fresh_store, only
 from tests.support import NOTES, linux_only, posix_only, prose, write
 from wellread import Library, Memory
 from wellread.assistant.quoting import DECLINED
-from wellread.server.mcp import server_of
-from wellread.server.mcp.tools import Tools
+from wellread.server.mcp import McpTools, server_of
 from wellread.server.state import AppState
 
 PUBLIC = "wellread.example.org"
@@ -368,5 +367,5 @@ def test_ctrl_c_ends_it_while_it_waits_for_input(cli):
 
 
 def test_the_sdk_traces_nothing(library):
-    chain = [type(each).__name__ for each in server_of(Tools(AppState(library))).middleware]
+    chain = [type(each).__name__ for each in server_of(McpTools(AppState(library))).middleware]
     assert chain == ["RequestStateBoundary"]

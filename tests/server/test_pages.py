@@ -12,10 +12,7 @@ from selectolax.lexbor import LexborHTMLParser
 from tests.server.browser import shared_site, site  # noqa: F401
 from tests.support import linux_only, pdf, write
 from wellread import Agent, Library, ScriptedModel, ToolCall, tool
-from wellread.server.pages.addresses import local
-from wellread.server.pages.marking import exact_json, with_markers
-from wellread.server.pages.paging import PAGE_SIZE
-from wellread.server.pages.rendering import _TEMPLATES
+from wellread.server.pages.rendering import _TEMPLATES, PAGE_SIZE, exact_json, local, with_markers
 
 
 def texts(reply, selector):

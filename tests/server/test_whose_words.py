@@ -13,7 +13,7 @@ WHERE = "Where do I live?"
 
 
 @pytest.mark.parametrize("owner", [None, "ada"])
-def test_a_forwarded_user_has_a_memory_of_their_own_at_each_door(serve, memory, owner):
+def test_a_forwarded_user_has_a_memory_of_their_own_in_each_interface(serve, memory, owner):
     key = owner and new_key(owner)
     server, kim = serve(), {"X-OpenWebUI-User-Id": "kim"}
     memory.add("I live in Oslo.", user=owner or "default")

@@ -1,1 +1,4 @@
-"""The HTTP door: the chat endpoint, REST, MCP and the pages. Each goes through a `Desk`, which enforces access."""
+"""The HTTP server: the chat endpoint, REST, MCP and the pages.
+
+A request passes `middleware`, and its route reaches data through `UserServices`, which enforces access.
+"""

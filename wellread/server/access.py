@@ -1,10 +1,10 @@
 """Who is calling, and what they may reach."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from wellread.agent.record import checked_name
-from wellread.errors import WellreadError
+from wellread.server.responses import ForbiddenError, NotAuthenticatedError
 from wellread.server.state import AppState
 from wellread.store import keys
 from wellread.store.keys import SEPARATOR, Key, sub_user
@@ -15,14 +15,7 @@ COOKIE = "wellread_session"
 SESSION_SECONDS = 30 * 86_400
 FORWARDED_USER = ("x-wellread-user", "x-openwebui-user-id")
 LONGEST_NAME = 200
-
-
-class Unknown(WellreadError):
-    """The request has no valid key."""
-
-
-class Forbidden(WellreadError):
-    """The caller's role does not allow it."""
+UNKNOWN_KEY = "That key is unknown or revoked. An admin makes one with `wellread keys create`."
 
 
 @dataclass(frozen=True)
@@ -39,33 +32,38 @@ class Caller:
 
     def require(self, role: str) -> None:
         if not self.has(role):
-            raise Forbidden(f"That takes the role {role}, and yours is {self.role}. Ask an admin for another key.")
+            raise ForbiddenError(f"That takes the role {role}, and yours is {self.role}. Ask an admin for another key.")
 
     def reads(self, collection: str) -> bool:
         return self.collections is None or collection in self.collections
 
 
-def identify(hub: AppState, headers: Mapping[str, str], cookie: str | None) -> Caller:
+def identify(app_state: AppState, headers: Mapping[str, str], cookie: str | None) -> Caller:
     """The record is asked each time, so a new or revoked key counts at once."""
     scheme, _, secret = headers.get("authorization", "").partition(" ")
-    with hub.database.reading() as connection:
-        if hub.is_loopback and not keys.any_exist(connection):
+    with app_state.services.database.reading() as connection:
+        if app_state.is_loopback and not keys.any_exist(connection):
             return Caller("default")
         if scheme.lower() != "bearer":
             if not cookie:
-                raise Unknown("This server needs a key. Send it as `Authorization: Bearer KEY`.")
+                raise NotAuthenticatedError("This server needs a key. Send it as `Authorization: Bearer KEY`.")
             if not (key := keys.of_session(connection, cookie, SESSION_SECONDS)):
-                raise Unknown("The session has ended. Sign in again.")
+                raise NotAuthenticatedError("The session has ended. Sign in again.")
             return _own(key, by_cookie=True)
         if not (key := keys.valid(connection, secret=secret.strip())):
-            raise Unknown("That key is unknown or revoked. An admin makes one with `wellread keys create`.")
+            raise NotAuthenticatedError(UNKNOWN_KEY)
         forwarded = forwarded_in(headers)
         if not key.forwards or not forwarded:
             return _own(key)
         member = keys.member(connection, checked_name("The forwarded user", forwarded))
-    limits = [set(each) for each in (key.collections, member.collections) if each is not None]
-    collections = tuple(sorted(set.intersection(*limits))) if limits else None
+    collections = common_collections(key.collections, member.collections)
     return Caller(member.user, member.role, collections, key.name, is_forwarded=True)
+
+
+def common_collections(*allowed: Sequence[str] | None) -> tuple[str, ...] | None:
+    """The collections that every list allows. None means all."""
+    limits = [set(each) for each in allowed if each is not None]
+    return tuple(sorted(set.intersection(*limits))) if limits else None
 
 
 def forwarded_in(headers: Mapping[str, str]) -> str | None:
@@ -83,7 +81,7 @@ def acting_for(caller: Caller, named: str | None) -> Caller:
 
 
 def for_forwarded_user(caller: Caller, headers: Mapping[str, str]) -> Caller:
-    """For use after the gate, which counts a key's rate under its own user. A browser acts as whoever signed in."""
+    """Call it after the rate has been counted under the key's own user. A browser acts as whoever signed in."""
     return caller if caller.by_cookie else acting_for(caller, forwarded_in(headers))
 
 
@@ -93,18 +91,18 @@ def usable_name(name: str, room: int = LONGEST_NAME) -> str:
     return name if is_usable else digest(ascii(name))[:32]
 
 
-def start_session(hub: AppState, secret: str, earlier: str | None) -> str:
+def start_session(app_state: AppState, secret: str, earlier: str | None) -> str:
     """Gives the cookie. The browser's `earlier` one ends, since nobody could sign out of it any more."""
-    with hub.database.reading() as connection:
+    with app_state.services.database.reading() as connection:
         if not (key := keys.valid(connection, secret=secret.strip())):
-            raise Unknown("That key is unknown or revoked. An admin makes one with `wellread keys create`.")
-    with hub.database.writing() as connection:
+            raise NotAuthenticatedError(UNKNOWN_KEY)
+    with app_state.services.database.writing() as connection:
         keys.end_session(connection, earlier or "")
         return keys.start_session(connection, key, SESSION_SECONDS)
 
 
-def end_session(hub: AppState, cookie: str) -> None:
-    with hub.database.writing() as connection:
+def end_session(app_state: AppState, cookie: str) -> None:
+    with app_state.services.database.writing() as connection:
         keys.end_session(connection, cookie)
 
 

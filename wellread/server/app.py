@@ -1,10 +1,13 @@
-"""The application: its routes, its errors, and its start and stop."""
+"""The FastAPI application: its routes, its errors, and the jobs that run in the background while it lives."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 
+import httpx2
 from anyio.to_thread import current_default_thread_limiter
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -12,36 +15,41 @@ from starlette.exceptions import HTTPException
 
 from wellread import __version__
 from wellread.admin.health import METRICS_TYPE
+from wellread.admin.tidying import TIDY_SECONDS, tidy
 from wellread.errors import NotFoundError, WellreadError
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.presets import chosen_models
-from wellread.server import api, fair_share, mcp, pages
-from wellread.server.chat import routes as chat
-from wellread.server.gate import Gate
-from wellread.server.housekeeping import keep_house
-from wellread.server.replies import Refused, failure, reply
+from wellread.server import api, chat, mcp, pages
+from wellread.server.dependencies import get_app_state
+from wellread.server.middleware import ROUTE_THREADS, AccessMiddleware, FairShare
+from wellread.server.responses import ParameterError, json_error, json_response
 from wellread.server.state import AppState
-from wellread.store import collections
+from wellread.services import Services
+from wellread.store import collections, keys, proposals, spaces
 
 DRAIN_SECONDS = 10  # for runs that no request is waiting on
 THREADS = 48  # most of them wait for the encoders, or for the record
 WITHOUT_V1 = ("/chat/completions", "/models")
 FOR_PROGRAMS = ("/api/", "/v1/", "/mcp", "/openapi.json", "/metrics", *WITHOUT_V1)
+log = logging.getLogger(__name__)
+ANNOUNCED = "last announced proposal"
+EXTRACTION_SECONDS, WEBHOOK_SECONDS, BACKOFF_SECONDS = 60, 2, 30
+RESUMED_AT_ONCE = 8
 
 
-def make_app(hub: AppState, address: str) -> FastAPI:
+def make_app(app_state: AppState, address: str) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "wellread-server"))
-        current_default_thread_limiter().total_tokens = fair_share.THREADS
-        await asyncio.to_thread(_load_encoders, hub)
-        chores = asyncio.ensure_future(keep_house(hub, address))
-        async with mcp.mounted(app, hub):
+        current_default_thread_limiter().total_tokens = ROUTE_THREADS
+        await asyncio.to_thread(_load_encoders, app_state.services)
+        background_jobs = asyncio.ensure_future(run_background_jobs(app_state, address))
+        async with mcp.mounted(app, app_state):
             yield
-        chores.cancel()
-        await hub.work.drain(DRAIN_SECONDS)
+        background_jobs.cancel()
+        await app_state.run_manager.drain(DRAIN_SECONDS)
 
-    shares = fair_share.FairShare()
+    shares = FairShare()
     app = FastAPI(
         dependencies=[Depends(shares.dependency)],
         title="Wellread",
@@ -52,7 +60,7 @@ def make_app(hub: AppState, address: str) -> FastAPI:
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.hub = hub
+    app.state.app_state = app_state
     app.add_api_route("/healthz", _health, tags=["health"], summary="200 once it can answer. It needs no key.")
     app.add_api_route("/healthz", _health, methods=["HEAD"], include_in_schema=False)
     app.add_api_route("/readyz", _readiness, tags=["health"], summary="503 while the record fails. It needs no key.")
@@ -63,33 +71,115 @@ def make_app(hub: AppState, address: str) -> FastAPI:
         app.include_router(router)
     pages.mount(app)
     for kind in (WellreadError, HTTPException, RequestValidationError, Exception):
-        app.add_exception_handler(kind, refusal)
+        app.add_exception_handler(kind, error_response)
     app.add_middleware(shares.middleware)
-    app.add_middleware(Gate, hub=hub, refusal=refusal)
+    app.add_middleware(AccessMiddleware, app_state=app_state, on_error=error_response)
     return app
 
 
-def refusal(request: Request, error: Exception) -> Response:
+def error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"][1:] or first["loc"]))
-        error = Refused(name, f"{name}: {first['msg']}. /api/docs describes each route.")
+        error = ParameterError(name, f"{name}: {first['msg']}. /api/docs describes each route.")
     path = request.scope["path"]
-    return failure(error) if path.startswith(FOR_PROGRAMS) and path != "/api/docs" else pages.refusal(request, error)
+    return (
+        json_error(error) if path.startswith(FOR_PROGRAMS) and path != "/api/docs" else pages.error_page(request, error)
+    )
+
+
+async def run_background_jobs(app_state: AppState, address: str) -> None:
+    """Resume interrupted runs, tidy the home, extract queued facts, and send new proposals to the webhook."""
+    shared = app_state.services
+    tidying = partial(asyncio.to_thread, tidy, shared.database, shared.index_sync, shared.memory_store.index_sync)
+    jobs = [resume_runs(app_state), _repeat(tidying, TIDY_SECONDS)]
+    if shared.extractor and not shared.extractor.dispatcher:
+        jobs.append(_repeat(partial(asyncio.to_thread, _wake_extraction, shared), EXTRACTION_SECONDS))
+    if shared.settings.webhook_url:
+        jobs.append(_repeat(partial(_announce_under_lock, shared, address), WEBHOOK_SECONDS))
+    await asyncio.gather(*jobs)
+
+
+async def resume_runs(app_state: AppState) -> None:
+    room = asyncio.Semaphore(RESUMED_AT_ONCE)
+
+    async def resume(agent: str, run: str) -> None:
+        async with room:
+            await asyncio.wait([(await app_state.run_manager.advance(app_state.agents[agent], run)).task])
+
+    running = await asyncio.to_thread(app_state.runs.list, status="running", subagents=False)
+    await asyncio.gather(
+        *(resume(each.agent, each.id) for each in running if each.interrupted and each.agent in app_state.agents)
+    )
+
+
+async def _repeat(job: Callable[[], Awaitable[None]], seconds: float) -> None:
+    while True:
+        try:
+            await job()
+        except WellreadError as error:
+            log.warning("%s It is tried again.", error)
+            await asyncio.sleep(BACKOFF_SECONDS)
+        await asyncio.sleep(seconds)
+
+
+def _wake_extraction(shared: Services) -> None:
+    with shared.database.reading() as connection:
+        users = [each.user for each in spaces.every(connection)]
+    for user in users:
+        if shared.extractor:
+            shared.extractor.wake(user, None)
+
+
+async def _announce_under_lock(shared: Services, address: str) -> None:
+    with shared.database.lock("webhook").attempted(0) as is_first:  # of the servers that share the record
+        if is_first:
+            await _announce(shared, address)
+
+
+async def _announce(shared: Services, address: str) -> None:
+    """At least once each, and without its words, since a channel has more readers than there are reviewers."""
+
+    def unannounced() -> list[proposals.Proposal]:
+        with shared.database.reading() as connection:
+            last = int(keys.value(connection, ANNOUNCED) or 0)
+            return [each for each in proposals.for_reviewers(connection, waiting=True) if each.id > last]
+
+    def mark(id_: int) -> None:
+        with shared.database.writing() as connection:
+            keys.set_value(connection, ANNOUNCED, str(id_))
+
+    for each in await asyncio.to_thread(unannounced):
+        url = f"{(shared.settings.public_url or address).rstrip('/')}/review/{each.name}"
+        body = {
+            "event": "proposal",
+            "id": each.name,
+            "kind": each.kind,
+            "url": url,
+            "text": f"A proposal awaits review: {url}",
+        }
+        try:
+            async with httpx2.AsyncClient(timeout=10) as client:
+                status = (await client.post(shared.settings.webhook_url or "", json=body)).status_code
+        except httpx2.HTTPError as error:  # its text may hold the address, which is often a secret
+            raise WellreadError(f"The webhook was not reached ({type(error).__name__}). Check webhook_url.") from error
+        if status >= 300:
+            raise WellreadError(f"The webhook answered {status}. Check webhook_url.")
+        await asyncio.to_thread(mark, each.id)
 
 
 async def _health() -> Response:
-    return reply({"status": "ok"})
+    return json_response({"status": "ok"})
 
 
 def _readiness(request: Request) -> Response:
-    status, report = request.app.state.hub.health.readiness()
-    return reply(report, status)
+    status, report = get_app_state(request).health.readiness()
+    return json_response(report, status)
 
 
 def _metrics(request: Request) -> Response:
     request.state.caller.require("admin")
-    health = request.app.state.hub.health
+    health = get_app_state(request).health
     return Response(health.counters() + health.gauges(), media_type=METRICS_TYPE)
 
 
@@ -97,10 +187,10 @@ async def _point_to_v1() -> Response:
     raise NotFoundError("The client's base URL lacks /v1. Add that to its end.")
 
 
-def _load_encoders(hub: AppState) -> None:
-    with hub.database.reading() as connection:
+def _load_encoders(shared: Services) -> None:
+    with shared.database.reading() as connection:
         used = {(each.embedder, each.reranker) for each in collections.every(connection)}
-    usual = chosen_models(hub.settings)
+    usual = chosen_models(shared.settings)
     for embedder, reranker in used or {(usual.embedder, usual.reranker)}:
-        Embedder(embedder, hub.settings)
-        Reranker(hub.settings.reranker or reranker, hub.settings.device)
+        Embedder(embedder, shared.settings)
+        Reranker(shared.settings.reranker or reranker, shared.settings.device)

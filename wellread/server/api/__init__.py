@@ -1,9 +1,9 @@
-"""The REST API, under /api."""
+"""The REST API, under /api: a file for each area."""
 
 from fastapi import APIRouter
 
-from wellread.server.api import documents, memories, proposals, runs
+from wellread.server.api import documents, memories, runs
 
 router = APIRouter(prefix="/api")
-for part in (documents, memories, proposals, runs):
-    router.include_router(part.router)
+for area in (documents.router, memories.router, memories.review_router, runs.router):
+    router.include_router(area)

@@ -1,98 +1,185 @@
-"""The caller's own memories, and what has been spent."""
+"""The caller's memories and spending, and the review of proposals, which takes a reviewer or an admin."""
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Response
-from pydantic import Field
+from fastapi import APIRouter, Depends, Query, Response
+from pydantic import BaseModel, Field
 
-from wellread.memory.results import Explanation, ImportReport, MemoryHit, MemoryRecord
-from wellread.results import Receipt
-from wellread.server.access import Forbidden
-from wellread.server.api.shapes import Body, listing
-from wellread.server.doors import AtDesk, Paged
-from wellread.server.replies import reply
+from wellread.evaluation.rule_trials import CasesTried
+from wellread.memory.results import Decision, Explanation, ImportReport, MemoryHit, MemoryRecord
+from wellread.results import Receipt, Trial
+from wellread.server.dependencies import MemoryKind, PagingDep, RequestBody, ServicesDep, list_model
+from wellread.server.responses import ForbiddenError, json_response
 from wellread.store.spending import Spending
 
 router = APIRouter(tags=["memories"])
-Kind = Literal["semantic", "episodic", "procedural"]
 
 
-class NewMemory(Body):
+class MemoryBody(RequestBody):
     text: Annotated[str, Field(max_length=20_000)]
-    kind: Kind = "semantic"
+    kind: MemoryKind = "semantic"
     team: bool = False
     expires: str | None = None
 
 
-class Recall(Body):
+class MemorySearchBody(RequestBody):
     query: str
     k: Annotated[int, Field(ge=1, le=100)] = 10
-    kind: Kind | None = None
+    kind: MemoryKind | None = None
     as_of: str | None = None
 
 
-class Correction(Body):
+class CorrectionBody(RequestBody):
     text: Annotated[str, Field(max_length=20_000)]
 
 
-class History(Body):
+class ImportBody(RequestBody):
     messages: list[dict[str, Any]]
 
 
-@router.get("/memories", response_model=listing("memories", MemoryRecord))
+@router.get("/memories", response_model=list_model("memories", MemoryRecord))
 def list_memories(
-    desk: AtDesk, page: Paged, kind: Kind | None = None, all: bool = False, as_of: str | None = None
+    services: ServicesDep, page: PagingDep, kind: MemoryKind | None = None, all: bool = False, as_of: str | None = None
 ) -> Response:
     """The active ones, oldest first. `all` adds the rest."""
-    return reply(page.of("memories", desk.memory.list(kind=kind, all=all, as_of=as_of)))
+    return json_response(page.of("memories", services.memory.list(kind=kind, all=all, as_of=as_of)))
 
 
 @router.post("/memories", response_model=MemoryRecord, status_code=201)
-def add_memory(desk: AtDesk, body: NewMemory) -> Response:
+def add_memory(services: ServicesDep, body: MemoryBody) -> Response:
     """A procedural one is only proposed, and so is a fact for the team."""
-    return reply(desk.memory.add(body.text, body.kind, team=body.team, expires=body.expires), 201)
+    return json_response(services.memory.add(body.text, body.kind, team=body.team, expires=body.expires), 201)
 
 
-@router.post("/memories/search", response_model=listing("hits", MemoryHit, paged=False))
-def search_memories(desk: AtDesk, body: Recall) -> Response:
-    return reply(
-        {"query": body.query, "hits": desk.memory.search(body.query, body.k, kind=body.kind, as_of=body.as_of)}
+@router.post("/memories/search", response_model=list_model("hits", MemoryHit, paged=False))
+def search_memories(services: ServicesDep, body: MemorySearchBody) -> Response:
+    return json_response(
+        {"query": body.query, "hits": services.memory.search(body.query, body.k, kind=body.kind, as_of=body.as_of)}
     )
 
 
 @router.post("/memories/import", response_model=ImportReport)
-def import_messages(desk: AtDesk, body: History) -> Response:
+def import_messages(services: ServicesDep, body: ImportBody) -> Response:
     """Each has id, thread, role and content. Giving one again changes nothing."""
-    return reply(desk.memory.add_messages(body.messages))
+    return json_response(services.memory.add_messages(body.messages))
 
 
 @router.get("/memories/{id}", response_model=Explanation)
-def explain_memory(desk: AtDesk, id: str) -> Response:
+def explain_memory(services: ServicesDep, id: str) -> Response:
     """With its evidence, history and uses."""
-    return reply(desk.why(id))
+    return json_response(services.why(id))
 
 
 @router.post("/memories/{id}/correct", response_model=MemoryRecord)
-def correct_memory(desk: AtDesk, id: str, body: Correction) -> Response:
-    return reply(desk.memory.correct(id, body.text))
+def correct_memory(services: ServicesDep, id: str, body: CorrectionBody) -> Response:
+    return json_response(services.memory.correct(id, body.text))
 
 
 @router.delete("/memories/{id}", response_model=Receipt)
-def forget_memory(desk: AtDesk, id: str, dry_run: bool = False, ask_reviewer: bool = False) -> Response:
+def forget_memory(services: ServicesDep, id: str, dry_run: bool = False, ask_reviewer: bool = False) -> Response:
     """Erase it for good, with its words wherever they stand. `dry_run` only lists what would go.
 
     Only a reviewer erases a rule or a team fact that is active for others. With `ask_reviewer`, you ask for that.
     """
-    memory = desk.why(id).memory
+    memory = services.why(id).memory
     is_shared = memory.status == "active" and memory.scope != f"user:{memory.user}"
-    if is_shared and not (dry_run or ask_reviewer or desk.caller.has("reviewer")):
-        raise Forbidden("It was approved for others, so a reviewer must erase it. Add ?ask_reviewer=true to ask.")
-    return reply(desk.forget(id, dry_run=dry_run))
+    if is_shared and not (dry_run or ask_reviewer or services.caller.has("reviewer")):
+        raise ForbiddenError("It was approved for others, so a reviewer must erase it. Add ?ask_reviewer=true to ask.")
+    return json_response(services.forget(id, dry_run=dry_run))
 
 
-@router.get("/usage", response_model=listing("spending", Spending), tags=["usage"])
+@router.get("/usage", response_model=list_model("spending", Spending), tags=["usage"])
 def report_usage(
-    desk: AtDesk, page: Paged, month: Annotated[str | None, Query(pattern=r"^[0-9]{4}-[0-9]{2}$")] = None
+    services: ServicesDep, page: PagingDep, month: Annotated[str | None, Query(pattern=r"^[0-9]{4}-[0-9]{2}$")] = None
 ) -> Response:
     """Model calls of a month, such as 2026-05: your own, or for an admin everyone's."""
-    return reply(page.of("spending", desk.usage(month)))
+    return json_response(page.of("spending", services.usage(month)))
+
+
+async def _as_a_reviewer(services: ServicesDep) -> None:
+    services.caller.require("reviewer")
+
+
+review_router = APIRouter(tags=["proposals"], dependencies=[Depends(_as_a_reviewer)])
+
+
+class NoteBody(RequestBody):
+    note: Annotated[str, Field(max_length=2000)] = ""
+
+
+Scope = Annotated[str | None, Field(max_length=220)]
+Seen = Literal["proposed", "active", "rejected", "revoked", "replaced"]
+
+
+class ProposalApprovalBody(NoteBody):
+    scope: Scope = None
+    seen: Annotated[Seen, Field(description="The status that you saw.")] = "proposed"
+
+
+class ProposalEditBody(NoteBody):
+    text: Annotated[str, Field(max_length=20_000)]
+    scope: Scope = None
+    seen: Annotated[Seen | None, Field(description="Needed for one that is rejected or revoked.")] = None
+
+
+class TrialBody(RequestBody):
+    questions: Annotated[list[str], Field(max_length=5)] = []
+    collection: str | None = None
+
+
+class TrialResults(BaseModel):
+    trials: list[Trial]
+    cases: CasesTried
+
+
+@review_router.get("/proposals", response_model=list_model("proposals", MemoryRecord))
+def list_proposals(
+    services: ServicesDep, page: PagingDep, status: Literal["proposed", "active"] = "proposed"
+) -> Response:
+    """Everyone's, oldest first."""
+    return json_response(page.of("proposals", services.reviews.every(active=status == "active")))
+
+
+@review_router.get("/proposals/{id}", response_model=MemoryRecord)
+def get_proposal(services: ServicesDep, id: str) -> Response:
+    return json_response(services.reviews.get(id))
+
+
+@review_router.post("/proposals/{id}/approve", response_model=MemoryRecord)
+def approve_proposal(services: ServicesDep, id: str, body: ProposalApprovalBody | None = None) -> Response:
+    """The id fixes the text. The scope is user, user:NAME, team, collection:NAME or agent:NAME.
+
+    409 if its status is not the one `seen`. A revoked rule also needs a scope.
+    """
+    body = body or ProposalApprovalBody()
+    return json_response(services.reviews.approve(id, body.scope, body.note, body.seen))
+
+
+@review_router.post("/proposals/{id}/reject", response_model=MemoryRecord)
+def reject_proposal(services: ServicesDep, id: str, body: NoteBody | None = None) -> Response:
+    return json_response(services.reviews.reject(id, (body or NoteBody()).note))
+
+
+@review_router.post("/proposals/{id}/revoke", response_model=MemoryRecord)
+def revoke_proposal(services: ServicesDep, id: str, body: NoteBody | None = None) -> Response:
+    return json_response(services.reviews.revoke(id, (body or NoteBody()).note))
+
+
+@review_router.post("/proposals/{id}/edit", response_model=MemoryRecord, status_code=201)
+def edit_proposal(services: ServicesDep, id: str, body: ProposalEditBody) -> Response:
+    """A new version, which needs approval."""
+    return json_response(services.reviews.edit(id, body.text, body.scope, body.note, body.seen), 201)
+
+
+@review_router.post("/proposals/{id}/try", response_model=TrialResults)
+def try_proposal(services: ServicesDep, id: str, body: TrialBody | None = None) -> Response:
+    """Answer with and without the rule, as you. Default: your own recent questions. Your own cases run too."""
+    body = body or TrialBody()
+    trials, cases = services.reviews.trials(id, body.questions, body.collection)
+    return json_response({"trials": trials, "cases": cases})
+
+
+@review_router.get("/decisions", response_model=list_model("decisions", Decision))
+def list_decisions(services: ServicesDep, page: PagingDep) -> Response:
+    """The audit log, newest first."""
+    return json_response(page.of("decisions", services.reviews.log()))

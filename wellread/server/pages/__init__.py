@@ -1,15 +1,26 @@
-"""The web pages."""
+"""The web pages: mounting each area's routes, the error page, signing in and out, and static files."""
 
 from http import HTTPStatus
 from urllib.parse import quote, urlsplit
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 
-from wellread.server.access import Unknown
-from wellread.server.pages import assets, chat, cited, documents, memories, reference, review, runs, sessions
-from wellread.server.pages.addresses import address, local, see_other
-from wellread.server.pages.rendering import PAGE_USER, bare_page, load_templates
-from wellread.server.replies import described
+from wellread.errors import WellreadError
+from wellread.server.access import COOKIE, SESSION_SECONDS, end_session, start_session
+from wellread.server.dependencies import get_app_state
+from wellread.server.pages import documents, memories, reference, runs
+from wellread.server.pages.rendering import (
+    ASSET_TYPES,
+    ASSETS,
+    PAGE_USER,
+    ShortText,
+    address,
+    bare_page,
+    load_templates,
+    local,
+    see_other,
+)
+from wellread.server.responses import NotAuthenticatedError, describe_error
 
 _TITLES = {
     400: "That did not work",
@@ -23,26 +34,32 @@ _TITLES = {
 }
 # A refusal gives back each field but these, which are secret or were not typed.
 _NOT_TYPED = {PAGE_USER, "key", "next", "once", "thread", "model", "call", "back", "seen", "outcome", "what", "kind"}
+router = APIRouter()
+
+
+class OtherUserError(WellreadError):
+    """The page was drawn for another user than the one who is now signed in."""
 
 
 def mount(app: FastAPI) -> None:
     load_templates()
-    for part in (assets, chat, cited, documents, memories, reference, review, runs, sessions):
-        app.include_router(part.router, include_in_schema=False, dependencies=[Depends(sessions.check_page_user)])
+    for area in (runs.router, documents.router, memories.router, reference.router, router):
+        app.include_router(area, include_in_schema=False, dependencies=[Depends(check_page_user)])
 
 
-def refusal(request: Request, error: Exception) -> Response:
-    """The gate calls this on the event loop, so it reads nothing."""
-    if isinstance(error, Unknown) and request.method in ("GET", "HEAD"):
+def error_page(request: Request, error: Exception) -> Response:
+    """The middleware calls this on the event loop, so it reads nothing."""
+    if isinstance(error, NotAuthenticatedError) and request.method in ("GET", "HEAD"):
         path, query = quote(request.scope["path"], errors="replace"), request.scope["query_string"].decode("latin-1")
-        return see_other(address("/sign-in", next=f"{path}?{query}" if query else None if path == "/" else path))
-    status, body = described(error)
+        wanted = f"{path}?{query}" if query else path
+        return see_other(address("/sign-in", next=None if wanted == "/" else wanted))
+    status, body = describe_error(error)
     message = body["error"]["message"]
-    if isinstance(error, Unknown):
+    if isinstance(error, NotAuthenticatedError):
         message = "Your session has ended, so nothing was changed."
     elif message in (HTTPStatus.NOT_FOUND.phrase, HTTPStatus.METHOD_NOT_ALLOWED.phrase):
         message = "There is no page at this address."
-    is_other = isinstance(error, sessions.OtherUser)
+    is_other = isinstance(error, OtherUserError)
     state = request.scope.get("state", {})
     response = bare_page(
         "error",
@@ -57,6 +74,54 @@ def refusal(request: Request, error: Exception) -> Response:
     )
     response.headers.update(getattr(error, "headers", None) or {})
     return response
+
+
+async def check_page_user(request: Request) -> None:
+    """All tabs share one cookie, so each form says whom its page was drawn for."""
+    fields = await request.form() if request.method == "POST" else request.query_params
+    caller, drawn_for = getattr(request.state, "caller", None), fields.get(PAGE_USER)
+    is_other = caller and drawn_for not in (None, caller.user)
+    if request.method == "POST" or is_other:
+        request.state.fields = [(name, value) for name, value in fields.multi_items() if isinstance(value, str)]
+    if caller and is_other:
+        raise OtherUserError(
+            f"This page was opened by {drawn_for}, but {caller.user} is signed in now, so nothing was done. "
+            f"Sign in as {drawn_for} again, or open the page anew to go on as {caller.user}."
+        )
+
+
+@router.get("/sign-in")
+def show_sign_in(next: str = "/") -> Response:
+    return bare_page("sign_in", next=local(next))
+
+
+@router.post("/sign-in")
+def sign_in(request: Request, key: ShortText = "", next: ShortText = "/") -> Response:
+    try:
+        cookie = start_session(get_app_state(request), key, request.cookies.get(COOKIE))
+    except NotAuthenticatedError as error:
+        return bare_page("sign_in", 401, next=local(next), problems=[str(error)])
+    # Behind a proxy that ends TLS, only the Origin, which the middleware has checked, tells the browser's scheme.
+    is_https = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https://")
+    response = see_other(next)
+    response.set_cookie(COOKIE, cookie, SESSION_SECONDS, httponly=True, samesite="lax", secure=is_https)
+    return response
+
+
+@router.post("/sign-out")
+def sign_out(request: Request) -> Response:
+    end_session(get_app_state(request), request.cookies.get(COOKIE, ""))
+    response = see_other("/sign-in")
+    response.delete_cookie(COOKIE, httponly=True)
+    return response
+
+
+@router.get("/static/{name}")
+async def get_asset(name: str) -> Response:
+    kind = ASSET_TYPES.get(name.rpartition(".")[2])
+    if name not in ASSETS or not kind:
+        raise HTTPException(404)
+    return Response(ASSETS[name], media_type=kind, headers={"cache-control": "public, max-age=604800"})
 
 
 def _came_from(request: Request) -> str:

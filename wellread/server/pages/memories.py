@@ -1,77 +1,89 @@
-"""The caller's memories: listing, adding, correcting and forgetting."""
+"""The caller's memories, and the review queue: proposals for reviewers, and everyone's own waiting tool calls."""
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Depends, Form, Response
 
-from wellread.errors import UsageError
+from wellread.errors import NotFoundError, UsageError, WellreadError
+from wellread.evaluation.rule_trials import CasesTried
 from wellread.memory.results import MemoryRecord
-from wellread.results import Receipt
-from wellread.server.desk import Desk
-from wellread.server.doors import AtDesk
-from wellread.server.pages import rendering
-from wellread.server.pages.addresses import address, see_other
-from wellread.server.pages.forms import PageNumber, Words
-from wellread.server.pages.paging import PAGE_SIZE, sheet_of
+from wellread.results import Receipt, Trial
+from wellread.server.dependencies import MemoryKind, ServicesDep
+from wellread.server.pages.rendering import (
+    PAGE_SIZE,
+    MemoryText,
+    NoteText,
+    PageNumber,
+    SentFields,
+    ShortText,
+    address,
+    paginate,
+    render_page,
+    see_other,
+)
+from wellread.server.responses import describe_error
+from wellread.server.user_services import UserServices
 
-router = APIRouter(prefix="/memories")
+router = APIRouter()
 MOST_TASKS = 500  # older runs are listed by id
-Kind = Literal["semantic", "episodic", "procedural"]
+MOST_QUESTIONS = 5
 
 
-@router.get("")
+@router.get("/memories")
 def show_memories(
-    desk: AtDesk, kind: Kind = "semantic", q: str = "", all: bool = False, page: PageNumber = 1
+    services: ServicesDep, kind: MemoryKind = "semantic", q: str = "", all: bool = False, page: PageNumber = 1
 ) -> Response:
-    return _memories(desk, kind, q.strip(), all, page)
+    return _memories(services, kind, q.strip(), all, page)
 
 
-@router.post("")
+@router.post("/memories")
 def add_memory(
-    desk: AtDesk, text: Words = "", what: Annotated[Literal["fact", "team fact", "rule"], Form()] = "fact"
+    services: ServicesDep, text: MemoryText = "", what: Annotated[Literal["fact", "team fact", "rule"], Form()] = "fact"
 ) -> Response:
     kind = "procedural" if what == "rule" else "semantic"
     try:
-        added = desk.memory.add(text, kind, team=what == "team fact")
+        added = services.memory.add(text, kind, team=what == "team fact")
     except UsageError as error:
-        problem = str(error)
-        return _memories(desk, kind, status=400, draft=text, problems=[problem])
-    if added.user != desk.caller.user:  # the team has it already, from someone else
+        return _memories(services, kind, status=400, draft=text, problems=[str(error)])
+    if added.user != services.caller.user:  # the team has it already, from someone else
         return see_other(address("/memories", kind=kind))
     done = {"proposed": "proposed", "active": "remembered"}.get(added.status)
     return see_other(address("/memories", added.id, done=done))
 
 
-@router.get("/{id}")
-def show_memory(desk: AtDesk, id: str, done: str = "") -> Response:
-    return rendering.page(desk, "memory", about=desk.why(id), done=done)
+@router.get("/memories/{id}")
+def show_memory(services: ServicesDep, id: str, done: str = "") -> Response:
+    return render_page(services, "memory", about=services.why(id), done=done)
 
 
-@router.post("/{id}/correct")
-def correct(desk: AtDesk, id: str, text: Words = "") -> Response:
-    return see_other(address("/memories", desk.memory.correct(id, text).id, done="corrected"))
+@router.post("/memories/{id}/correct")
+def correct(services: ServicesDep, id: str, text: MemoryText = "") -> Response:
+    return see_other(address("/memories", services.memory.correct(id, text).id, done="corrected"))
 
 
-@router.get("/{id}/forget")
-def confirm_forgetting(desk: AtDesk, id: str) -> Response:
-    return _confirmation(desk, id, desk.forget(id, dry_run=True))
+@router.get("/memories/{id}/forget")
+def confirm_forgetting(services: ServicesDep, id: str) -> Response:
+    return _confirmation(services, id, services.forget(id, dry_run=True))
 
 
-@router.post("/{id}/forget")
-def forget(desk: AtDesk, id: str, seen: Words = "") -> Response:
-    if seen and seen != _digest_of(plan := desk.forget(id, dry_run=True)):
-        return _confirmation(desk, id, plan, ["Nothing was erased, because this list has changed. Please check it."])
-    return rendering.page(desk, "receipt", receipt=desk.forget(id))
+@router.post("/memories/{id}/forget")
+def forget(services: ServicesDep, id: str, seen: MemoryText = "") -> Response:
+    if seen and seen != _digest_of(plan := services.forget(id, dry_run=True)):
+        return _confirmation(
+            services, id, plan, ["Nothing was erased, because this list has changed. Please check it."]
+        )
+    return render_page(services, "receipt", receipt=services.forget(id))
 
 
-def _confirmation(desk: Desk, id: str, plan: Receipt, problems: Sequence[str] = ()) -> Response:
-    status, about = 409 if problems else 200, desk.why(id)
-    own = {each.id: each.task for each in desk.runs.every(limit=MOST_TASKS)}
+def _confirmation(services: UserServices, id: str, plan: Receipt, problems: Sequence[str] = ()) -> Response:
+    status, about = 409 if problems else 200, services.why(id)
+    own = {each.id: each.task for each in services.runs.every(limit=MOST_TASKS)}
     tasks = {run: own[run] for run in (*plan.runs, *plan.prompts) if run in own}
-    return rendering.page(
-        desk, "forget", status, about=about, receipt=plan, tasks=tasks, seen=_digest_of(plan), problems=problems
+    return render_page(
+        services, "forget", status, about=about, receipt=plan, tasks=tasks, seen=_digest_of(plan), problems=problems
     )
 
 
@@ -80,7 +92,7 @@ def _digest_of(plan: Receipt) -> str:
 
 
 def _memories(
-    desk: Desk,
+    services: UserServices,
     kind: str,
     query: str = "",
     with_past: bool = False,
@@ -92,19 +104,171 @@ def _memories(
 ) -> Response:
     rows: Sequence[MemoryRecord]
     if query:
-        rows = desk.memory.search(query, PAGE_SIZE, kind=kind)
+        rows = services.memory.search(query, PAGE_SIZE, kind=kind)
     else:
-        every = desk.memory.list(kind=kind, all=with_past or kind != "episodic")
+        every = services.memory.list(kind=kind, all=with_past or kind != "episodic")
         rows = [each for each in reversed(every) if with_past or each.status in ("active", "proposed")]
-    sheet = sheet_of(rows, number, "/memories", kind=kind, all=with_past)
-    return rendering.page(
-        desk,
+    pagination = paginate(rows, number, "/memories", kind=kind, all=with_past)
+    return render_page(
+        services,
         "memories",
         status,
-        sheet=sheet,
+        pagination=pagination,
         kind=kind,
         query=query,
         with_past=with_past,
         draft=draft,
         problems=problems,
     )
+
+
+@dataclass
+class ProposalForm:
+    """A proposal's page is one form, so that no button drops what was chosen or typed for another."""
+
+    sent: SentFields
+    seen: ShortText = ""
+    scope: ShortText = ""
+    note: NoteText = ""
+    text: MemoryText = ""
+    questions: MemoryText = ""
+    collection: ShortText = ""
+
+    def rewords(self, proposal: MemoryRecord) -> bool:
+        return "text" in self.sent and not _is_same(self.text, proposal.text)
+
+
+ProposalFormDep = Annotated[ProposalForm, Depends()]
+
+
+@router.get("/review")
+def show_queue(
+    services: ServicesDep, show: Literal["waiting", "active", "log"] = "waiting", page: PageNumber = 1, done: str = ""
+) -> Response:
+    rows: Sequence[object] = []
+    if show == "log":
+        rows = services.reviews.log()
+    elif show == "active" or services.caller.has("reviewer"):
+        rows = services.reviews.every(active=show == "active")
+    held = services.runs.every(status="waiting", limit=PAGE_SIZE + 1) if show == "waiting" else []
+    return render_page(
+        services,
+        "review",
+        show=show,
+        pagination=paginate(rows, page, "/review", show=show),
+        held=[services.runs.get(each.id) for each in held[:PAGE_SIZE]],
+        more_are_held=len(held) > PAGE_SIZE,
+        done=done,
+    )
+
+
+@router.get("/review/{id}")
+def show_proposal(services: ServicesDep, id: str, done: str = "") -> Response:
+    return _proposal(services, services.reviews.get(id), ProposalForm(set()), done=done)
+
+
+@router.post("/review/{id}/approve")
+def approve(services: ServicesDep, id: str, form: ProposalFormDep) -> Response:
+    proposal, scope, seen = services.reviews.get(id), form.scope or None, form.seen or "proposed"
+    try:
+        if seen == "revoked" and proposal.form == "rule" and not scope:
+            raise UsageError("Choose whom it applies to.")
+        if form.rewords(proposal):
+            proposal, seen = services.reviews.edit(id, form.text, scope, seen=seen), "proposed"
+            if form.rewords(proposal):  # a secret was redacted, so these are other words than were approved
+                return _redirect_to(proposal, "edited")
+        decided = services.reviews.approve(proposal.id, scope, form.note, seen)
+        return _redirect_to(decided, "erased" if decided.form == "erasure" else "approved")
+    except UsageError as error:
+        return _proposal(services, proposal, form, 400, problems=[str(error)])
+
+
+@router.post("/review/{id}/reject")
+def reject(services: ServicesDep, id: str, note: NoteText = "") -> Response:
+    return _redirect_to(services.reviews.reject(id, note), "rejected")
+
+
+@router.post("/review/{id}/revoke")
+def revoke(services: ServicesDep, id: str, note: NoteText = "") -> Response:
+    return _redirect_to(services.reviews.revoke(id, note), "revoked")
+
+
+@router.post("/review/{id}/edit")
+def edit(services: ServicesDep, id: str, form: ProposalFormDep) -> Response:
+    try:
+        return _redirect_to(
+            services.reviews.edit(id, form.text, form.scope or None, form.note, form.seen or None), "edited"
+        )
+    except UsageError as error:
+        return _proposal(services, services.reviews.get(id), form, 400, problems=[str(error)])
+
+
+@router.post("/review/{id}/try")
+def try_out(services: ServicesDep, id: str, form: ProposalFormDep) -> Response:
+    proposal, asked = services.reviews.get(id), [line for line in map(str.strip, form.questions.split("\n")) if line]
+    try:
+        if form.rewords(proposal):
+            raise UsageError("A trial uses the saved wording. Save yours as a new version, and then try that.")
+        if len(asked) > MOST_QUESTIONS:
+            raise UsageError(f"A trial takes up to {MOST_QUESTIONS} questions, one on each line.")
+        trials, cases = services.reviews.trials(id, asked, form.collection or None)
+    except WellreadError as error:
+        return _proposal(services, proposal, form, describe_error(error)[0], trial_problem=str(error))
+    return _proposal(services, proposal, form, 200, trials, cases)
+
+
+def _is_same(typed: str, stored: str) -> bool:
+    """A browser changes the ends of lines."""
+    return typed.strip().splitlines() == stored.strip().splitlines()
+
+
+def _redirect_to(proposal: MemoryRecord, done: str) -> Response:
+    """Never to the next proposal, where a second click or key would decide it unseen."""
+    return see_other(address("/review", proposal.id, done=done))
+
+
+def _proposal(
+    services: UserServices,
+    proposal: MemoryRecord,
+    form: ProposalForm,
+    status: int = 200,
+    trials: Sequence[Trial] = (),
+    cases: CasesTried | None = None,
+    *,
+    trial_problem: str = "",
+    problems: Sequence[str] = (),
+    done: str = "",
+) -> Response:
+    waiting, collections = services.reviews.every(), services.documents.names()
+    later = [each for each in waiting if each.recorded >= proposal.recorded] or waiting
+    scopes = [proposal.scope, f"user:{proposal.user}", "team", *(f"collection:{each}" for each in collections)]
+    scopes += [f"agent:{each}" for each in services.runs.models() if each not in collections]
+    return render_page(
+        services,
+        "proposal",
+        status,
+        proposal=proposal,
+        effect=services.reviews.effect_of(proposal),
+        earlier=_if_still_there(services, proposal.replaces),
+        conflicts=list(filter(None, (_if_still_there(services, each) for each in proposal.conflicts))),
+        decisions=[each for each in services.reviews.log() if each.proposal == proposal.id],
+        queue=[each.id for each in waiting],
+        following=later[0] if later else None,
+        is_decided=done in ("approved", "rejected", "revoked", "erased"),
+        form=form,
+        scopes=list(dict.fromkeys(scopes)),
+        collections=collections,
+        collection=form.collection or (services.documents.chosen(None) if collections else ""),
+        trials=trials,
+        cases=cases,
+        trial_problem=trial_problem,
+        problems=problems,
+        done=done,
+    )
+
+
+def _if_still_there(services: UserServices, name: str | None) -> MemoryRecord | None:
+    try:
+        return services.reviews.get(name) if name else None
+    except NotFoundError:  # its owner has had it forgotten
+        return None

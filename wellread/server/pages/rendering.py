@@ -1,17 +1,35 @@
-"""Templates, filled in."""
+"""What all pages use: form fields, templates, links, pagination, and the templates' filters.
 
+The filters make no markup, so all text passes Jinja's autoescape.
+"""
+
+import datetime
+import difflib
+import hashlib
+import json
+import math
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from importlib.resources import files
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import quote, urlencode
 
 import jinja2
-from fastapi import Response
+import regex
+from fastapi import Depends, Form, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+from pydantic import AfterValidator
 
+from wellread.paths import TEXT_PREFIX, UPLOADS
+from wellread.results import Passage, Usage
 from wellread.server.access import Caller
 from wellread.server.citations import label_of
-from wellread.server.desk import Desk
-from wellread.server.pages import layout, marking, wording
-from wellread.server.pages.addresses import address
-from wellread.server.pages.assets import asset
+from wellread.server.user_services import UserServices
 
 PAGE_USER = "page_user"  # the field in which each form names the user whom its page was drawn for
 MOST_COUNTED = 100  # waiting runs, for the badge
@@ -30,6 +48,253 @@ _DONE = {
     "decided": "Your decision is recorded.",
     "resumed": "The run was resumed.",
 }
+# A browser reads a backslash as a slash and drops tabs, so either could turn a path into a host.
+_LOCAL = re.compile(r"/(?!/)[!-\[\]-~]*")
+ASSET_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+ASSETS = {each.name: each.read_bytes() for each in (files("wellread.server.pages") / "static").iterdir()}
+_VERSION = hashlib.sha256(b"".join(ASSETS[name] for name in sorted(ASSETS))).hexdigest()[:12]
+T = TypeVar("T")
+PAGE_SIZE = 25
+_BLOCKS = MarkdownIt("zero").enable(["list", "fence", "table", "heading"])
+_QUOTATION = "“[^“”]*”"  # its marks are the document's own
+_SPAN = re.compile(rf"{_QUOTATION}|(?<!`)`(?P<code>[^`\n]+)`(?!`)|(?<![\w*])\*\*(?=\w)(?P<strong>[^*\n“”]+)(?<!\s)\*\*")
+# Letters such as the Hangul filler, and variation selectors, count as printable and still show nothing.
+_INVISIBLE = regex.compile(r"((?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])")
+_MARKER = re.compile(r"“[^“”]*”|\[([0-9]{1,4})\]")  # within a quotation, [3] is the document's own
+
+
+# Kinds of field in forms and addresses
+
+
+def _with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n")
+
+
+async def _names_sent(request: Request) -> set[str]:
+    return set(await request.form())
+
+
+SentFields = Annotated[set[str], Depends(_names_sent)]  # an emptied box gives the same value as one that is not there
+ShortText = Annotated[str, Form(max_length=2000)]
+NoteText = Annotated[str, Form(max_length=2000), AfterValidator(_with_plain_line_ends)]
+MemoryText = Annotated[str, Form(max_length=20_000), AfterValidator(_with_plain_line_ends)]
+LongText = Annotated[str, Form(), AfterValidator(_with_plain_line_ends)]
+PageNumber = Annotated[int, Query(ge=1, le=10**6)]
+
+
+# Pages, links and pagination
+
+
+def load_templates() -> None:
+    """At the start, so that no request waits for a file."""
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
+
+
+def render_page(services: UserServices, template: str, status: int = 200, /, done: str = "", **values: Any) -> Response:
+    """It reads the record, so call it off the event loop."""
+    waiting = services.reviews.count_waiting() + len(services.runs.every(status="waiting", limit=MOST_COUNTED))
+    return bare_page(template, status, services.caller, waiting_count=waiting, done=_DONE.get(done), **values)
+
+
+def bare_page(template: str, status: int = 200, caller: Caller | None = None, /, **values: Any) -> Response:
+    usual = {"who": caller, "waiting_count": 0, "done": None, "problems": (), "notes": ()}
+    text = _TEMPLATES.get_template(f"{template}.html").render(usual | values)
+    if caller:  # here, so that no form can lack it. Only a template can write the tag, since all text is escaped
+        field = f'<input type="hidden" name="{PAGE_USER}" value="{escape(caller.user)}">'
+        text = text.replace("</form>", f"{field}</form>")
+    # A file name that is not UTF-8 holds lone surrogates.
+    return Response(text.encode("utf-8", "backslashreplace"), status, media_type="text/html")
+
+
+def address(path: str, *parts: object, **query: object) -> str:
+    """`parts` are escaped and appended. Empty values are left out of the query."""
+    path = "/".join([path, *(quote(str(each), safe="") for each in parts)])
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given, errors='replace')}" if given else path
+
+
+def local(path: str) -> str:
+    return path if _LOCAL.fullmatch(path) else "/"
+
+
+def see_other(path: str) -> Response:
+    return RedirectResponse(local(path), 303)
+
+
+def asset(name: str) -> str:
+    """The address changes with the content, so a browser may keep what it has fetched."""
+    return f"/static/{name}?v={_VERSION}"
+
+
+@dataclass(frozen=True)
+class Pagination(Generic[T]):
+    rows: Sequence[T]
+    number: int
+    first: int  # the place of its first row, counted from 1
+    before: str | None
+    after: str | None
+
+
+def rows_needed(number: int) -> int:
+    """One more than the pages up to this one hold, which tells whether another follows."""
+    return number * PAGE_SIZE + 1
+
+
+def paginate(rows: Sequence[T], number: int, path: str, **query: object) -> Pagination[T]:
+    """A number past the end gives the last page, as after its only row was removed."""
+    number = max(min(number, math.ceil(len(rows) / PAGE_SIZE)), 1)
+    start, end = (number - 1) * PAGE_SIZE, number * PAGE_SIZE
+    before = address(path, **query, page=number - 1) if number > 1 else None
+    after = address(path, **query, page=number + 1) if end < len(rows) else None
+    return Pagination(rows[start:end], number, start + 1, before, after)
+
+
+# Filters of the templates
+
+
+@dataclass(frozen=True)
+class MarkdownNode:
+    """`kind` is markdown-it's name for a block, or text, code or strong. A numbered item has its number as `text`."""
+
+    kind: str
+    text: str = ""
+    parts: list["MarkdownNode"] = field(default_factory=list)
+
+
+def laid_out(answer: str) -> list[MarkdownNode]:
+    """An answer's Markdown as a tree: lists, tables, headings, code and bold. A link, an image or HTML stays text.
+
+    The answer stays as it was written if a quotation would be split, or if Markdown would drop a word.
+    """
+    if not any("\n" in each or "|" in each for each in re.findall(_QUOTATION, answer)):
+        parts = [_part(each) for each in SyntaxTreeNode(_BLOCKS.parse(answer)).children]
+        if list(_words_of(parts)) == re.findall(r"\w+", answer):
+            return parts
+    return as_written(answer)
+
+
+def as_written(answer: str) -> list[MarkdownNode]:
+    return [MarkdownNode("paragraph", parts=[MarkdownNode("text", answer)])]
+
+
+def _part(node: SyntaxTreeNode) -> MarkdownNode:
+    if node.type == "inline":
+        return MarkdownNode("inline", parts=list(_spans(node.content)))
+    if node.type == "fence":
+        return MarkdownNode("fence", node.info.strip(), [MarkdownNode("code", node.content.removesuffix("\n"))])
+    return MarkdownNode(node.type, node.info, [_part(each) for each in node.children])
+
+
+def _spans(text: str) -> Iterator[MarkdownNode]:
+    start = 0
+    for found in _SPAN.finditer(text):
+        if found.lastgroup:
+            yield from (
+                MarkdownNode("text", text[start : found.start()]),
+                MarkdownNode(found.lastgroup, found[found.lastgroup]),
+            )
+            start = found.end()
+    yield MarkdownNode("text", text[start:])
+
+
+def _words_of(parts: list[MarkdownNode]) -> Iterator[str]:
+    for each in parts:
+        yield from re.findall(r"\w+", each.text)
+        yield from _words_of(each.parts)
+
+
+def with_escapes(text: str) -> Iterator[tuple[str, bool]]:
+    """Each part, and whether it is the escape of a character that would not show."""
+    for at, part in enumerate(_INVISIBLE.split(text)):
+        if part:
+            yield (ascii(part)[1:-1], True) if at % 2 else (part, False)
+
+
+def exact_json(value: object) -> str:
+    """It parses back to the same value, so it can be edited."""
+    return _INVISIBLE.sub(_json_escape, json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def with_markers(answer: str, cited: Collection[int]) -> Iterator[tuple[str, int | None]]:
+    """Each stretch of text, and the number of the citation that follows it."""
+    start = 0
+    for found in _MARKER.finditer(answer):
+        if found[1] and int(found[1]) in cited:
+            yield answer[start : found.start()], int(found[1])
+            start = found.end()
+    yield answer[start:], None
+
+
+def word_changes(old: str, new: str) -> Iterator[tuple[str, str]]:
+    """Each stretch of words, and whether it is "same", "gone" or "new"."""
+    before, after = (re.findall(r"\w+|\W", text) for text in (old, new))
+    for tag, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        gone, come = "".join(before[old_start:old_end]), "".join(after[new_start:new_end])
+        if tag == "equal":
+            yield gone, "same"
+        else:
+            yield from ((words, how) for words, how in ((gone, "gone"), (come, "new")) if words)
+
+
+def _json_escape(found: regex.Match[str]) -> str:
+    return json.dumps(found[0])[1:-1] if found[0] != "\x7f" else "\\u007f"
+
+
+def count_of(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def in_utc(at: str) -> str:
+    moment = datetime.datetime.fromisoformat(at).astimezone(datetime.UTC)
+    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 60 else f"{int(seconds // 60)} min {int(seconds % 60)} s"
+
+
+def dollars(cost: float) -> str:
+    if 0 < cost < 0.0001:
+        return "under $0.0001"
+    return f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
+
+
+def cost_of(usage: Usage) -> str:
+    """An unknown price must not read as free."""
+    if usage.cost is None:
+        return "no price known" if usage.tokens else "no model used"
+    return ("about " if usage.estimated and usage.cost else "") + dollars(usage.cost)
+
+
+def file_name(path: str) -> str:
+    return os.path.basename(path.removeprefix(TEXT_PREFIX)) or path
+
+
+def origin_of(path: str) -> str:
+    if not path.startswith(TEXT_PREFIX):
+        return os.path.dirname(path)
+    return "Uploaded" if path.startswith(TEXT_PREFIX + UPLOADS) else "Added as text"
+
+
+def place_of(passage: Passage) -> str:
+    parts = [f"page {passage.page}"] if passage.page else []
+    parts += [f"sheet {passage.sheet}"] if passage.sheet else []
+    if passage.lines:
+        first, last = passage.lines
+        unit = "row" if passage.sheet else "line"
+        parts.append(f"{unit} {first}" if first == last else f"{unit}s {first}–{last}")
+    if passage.heading:
+        parts.append(" › ".join(passage.heading))
+    return " · ".join(parts)
+
+
+def audience_of(scope: str) -> str:
+    kind, _, name = scope.partition(":")
+    return {"team": "the whole team", "user": f"{name} only"}.get(kind, f"the {kind} {name}")
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("wellread.server.pages"),
@@ -40,34 +305,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals |= {"address": address, "asset": asset}
-_TEMPLATES.filters |= {
-    each.__name__: each
-    for each in (
-        *(marking.exact_json, marking.with_escapes, marking.with_markers, marking.word_changes, label_of),
-        *(layout.as_written, layout.laid_out),
-        *(wording.audience_of, wording.cost_of, wording.count_of, wording.dollars, wording.duration),
-        *(wording.file_name, wording.in_utc, wording.origin_of, wording.place_of),
-    )
-}
-
-
-def load_templates() -> None:
-    """At the start, so that no request waits for a file."""
-    for name in _TEMPLATES.list_templates():
-        _TEMPLATES.get_template(name)
-
-
-def page(desk: Desk, template: str, status: int = 200, /, done: str = "", **values: Any) -> Response:
-    """It reads the record, so call it off the event loop."""
-    waiting = desk.reviews.count_waiting() + len(desk.runs.every(status="waiting", limit=MOST_COUNTED))
-    return bare_page(template, status, desk.caller, waiting_count=waiting, done=_DONE.get(done), **values)
-
-
-def bare_page(template: str, status: int = 200, caller: Caller | None = None, /, **values: Any) -> Response:
-    usual = {"who": caller, "waiting_count": 0, "done": None, "problems": ()}
-    text = _TEMPLATES.get_template(f"{template}.html").render(usual | values)
-    if caller:  # here, so that no form can lack it. Only a template can write the tag, since all text is escaped
-        field = f'<input type="hidden" name="{PAGE_USER}" value="{escape(caller.user)}">'
-        text = text.replace("</form>", f"{field}</form>")
-    # A file name that is not UTF-8 holds lone surrogates.
-    return Response(text.encode("utf-8", "backslashreplace"), status, media_type="text/html")
+_TEXT_FILTERS = (as_written, exact_json, laid_out, with_escapes, with_markers, word_changes)
+_LABEL_FILTERS = (audience_of, file_name, label_of, origin_of, place_of)
+_NUMBER_FILTERS = (cost_of, count_of, dollars, duration, in_utc)
+_TEMPLATES.filters |= {each.__name__: each for each in _TEXT_FILTERS + _LABEL_FILTERS + _NUMBER_FILTERS}

@@ -19,8 +19,7 @@ from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResu
 from wellread.retrieval.filters import Filter
 from wellread.retrieval.retriever import passage_fields
 from wellread.server.access import Caller
-from wellread.server.ingests import Ingest
-from wellread.server.state import AppState
+from wellread.server.state import AppState, IngestJob
 from wellread.settings import collection_name
 from wellread.store import chunks, collections, documents
 from wellread.store.collections import Collection
@@ -31,7 +30,7 @@ KEPT_BOTH = "you have another upload of that name, so this one is {}"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Document:
+class DocumentInfo:
     """A problem is something not read; a warning, something read with a doubt."""
 
     id: int
@@ -44,9 +43,9 @@ class Document:
     removable: bool  # by this caller
 
 
-class Documents:
-    def __init__(self, hub: AppState, caller: Caller) -> None:
-        self._hub, self._caller = hub, caller
+class UserDocuments:
+    def __init__(self, app_state: AppState, caller: Caller) -> None:
+        self._app_state, self._shared, self._caller = app_state, app_state.services, caller
         self._uploads = f"{UPLOADS}{quote(caller.user, safe='').replace('.', '%2E')}/"
 
     def names(self) -> list[str]:
@@ -55,13 +54,13 @@ class Documents:
     @cached_property
     def barred(self) -> frozenset[str]:
         """The collections that are not the caller's, as runs and memories name their sources."""
-        with self._hub.database.reading() as connection:
+        with self._shared.database.reading() as connection:
             every = collections.every(connection) if self._caller.collections is not None else []
         return frozenset(f"collection:{each.key}" for each in every if not self._caller.reads(each.name))
 
     def chosen(self, name: str | None) -> str:
         """With no name: the server's own collection, even an absent one, or else the caller's first."""
-        names, usual = self.names(), self._hub.settings.collection
+        names, usual = self.names(), self._shared.settings.collection
         if name is None:
             name = usual if usual in names or not names else names[0]
         if name not in names and not (name == "default" and self._caller.reads(name)):
@@ -69,25 +68,25 @@ class Documents:
         return name
 
     def collections(self) -> list[CollectionStatus]:
-        return [status.describe(self._hub.services.ingester, each) for each in self._readable()]
+        return [status.describe(self._shared.ingester, each) for each in self._readable()]
 
-    def every(self, collection: str | None = None) -> list[Document]:
+    def every(self, collection: str | None = None) -> list[DocumentInfo]:
         """By path."""
         name = self.chosen(collection)
-        with self._hub.database.reading() as connection:
+        with self._shared.database.reading() as connection:
             if not (found := collections.find(connection, name)):
                 return []
             rows, counts = documents.every(connection, found), chunks.counts(connection, found, found.embedder)
         return [self._described(found, row, counts.get(row.id, 0)) for row in sorted(rows, key=lambda row: row.path)]
 
-    def read(self, id_: int) -> tuple[Document, list[Passage]]:
+    def read(self, id_: int) -> tuple[DocumentInfo, list[Passage]]:
         collection, row = self._owned(id_)
-        stored = self._hub.retriever.whole(collection, row.id)
+        stored = self._shared.retriever.whole(collection, row.id)
         return self._described(collection, row, len(stored)), [Passage(**passage_fields(each)) for each in stored]
 
     def id_of(self, path: str, collection: str | None = None) -> int:
         name = self.chosen(collection)
-        with self._hub.database.reading() as connection:
+        with self._shared.database.reading() as connection:
             found = collections.find(connection, name)
             row = documents.find(connection, found, path) if found and _is_storable(path) else None
         if not row:
@@ -103,11 +102,11 @@ class Documents:
         collection: str | None = None,
         where: Filter | None = None,
     ) -> SearchResult:
-        return self._hub.library.search(query, k, mode=mode, collection=self.chosen(collection), where=where)
+        return self._app_state.library.search(query, k, mode=mode, collection=self.chosen(collection), where=where)
 
     def upload(
         self, name: str, data: bytes, collection: str | None = None, *, may_replace: Callable[[str], bool]
-    ) -> Document:
+    ) -> DocumentInfo:
         """`may_replace` gets the path of an earlier upload of that name. If it says no, this one gets a number.
 
         Only an admin's upload can make a collection.
@@ -117,47 +116,47 @@ class Documents:
             raise UsageError("The file needs a name of up to 200 printable characters, such as notes.md.")
         if not data.strip():
             raise UsageError("The file is empty. Send one with some text.")
-        target, digest, (stem, suffix) = self._for_writing(collection), digest_of(data), os.path.splitext(name)
-        with self._hub.upload_locks[self._caller.user]:  # or two at once could both find a name free
+        target = self._for_writing(collection)
+        digest = digest_of(data)
+        stem, suffix = os.path.splitext(name)
+        with self._app_state.upload_locks[self._caller.user]:  # or two at once could both find a name free
             earlier = self._upload_named(target, name)
             replaces = earlier and may_replace(earlier.path)
             free, numbers = name, itertools.count(2)
             while earlier and not replaces and earlier.digest != digest:
                 earlier = self._upload_named(target, free := f"{stem} ({next(numbers)}){suffix}")
-            path = texts.add_file(self._hub.services.ingester, target, self._uploads + free, data)
+            path = texts.add_file(self._shared.ingester, target, self._uploads + free, data)
         added = self.read(self.id_of(path, target))[0]
-        told = [REPLACED] if replaces else [KEPT_BOTH.format(free)] if free != name else []
-        return replace(added, warnings=[*added.warnings, *told])
+        if replaces:
+            return replace(added, warnings=[*added.warnings, REPLACED])
+        return added if free == name else replace(added, warnings=[*added.warnings, KEPT_BOTH.format(free)])
 
     def remove(self, id_: int, *, purge: bool = False) -> RemoveReport:
         """Anyone may remove their own uploads. A purge reaches other users' runs, so it takes an admin."""
         collection, row = self._owned(id_)
         if purge or not self._is_own(row):
             self._caller.require("admin")
-        report = self._hub.library.remove(row.path, collection=collection.name, purge=purge)
-        hidden: dict[str, list[str]] = {
-            "runs": [],
-            "messages": [],
-            "episodes": [],
-            "notices": [],
-        }  # they name what other users have
-        return replace(report, purged=report.purged and replace(report.purged, **hidden))  # type: ignore[arg-type]
+        report = self._app_state.library.remove(row.path, collection=collection.name, purge=purge)
+        if not report.purged:
+            return report
+        # These lists would name what other users have.
+        return replace(report, purged=replace(report.purged, runs=[], messages=[], episodes=[], notices=[]))
 
-    def ingest(self, paths: Sequence[str], collection: str | None = None) -> Ingest:
+    def ingest(self, paths: Sequence[str], collection: str | None = None) -> IngestJob:
         """With no paths, sync those that were ingested before."""
         self._caller.require("admin")
         for path in paths:
             if not _is_storable(path) or not os.path.isabs(path) or not os.path.lexists(identify_root(path)):
                 raise UsageError(f"{path[:200]!r} is not a file or folder of the server. Give an absolute path.")
-        return self._hub.ingests.start(self._for_writing(collection), paths)
+        return self._app_state.ingests.start(self._for_writing(collection), paths)
 
-    def ingests(self) -> list[Ingest]:
+    def ingests(self) -> list[IngestJob]:
         """Those that this server began since its start, newest first. Only an admin gets their reports."""
-        found = [each for each in self._hub.ingests.every() if self._caller.reads(each.collection)]
+        found = [each for each in self._app_state.ingests.every() if self._caller.reads(each.collection)]
         return found if self._caller.has("admin") else [replace(each, report=None, error=None) for each in found]
 
     def _readable(self) -> list[Collection]:
-        with self._hub.database.reading() as connection:
+        with self._shared.database.reading() as connection:
             return [each for each in collections.every(connection) if self._caller.reads(each.name)]
 
     def _for_writing(self, name: str | None) -> str:
@@ -165,7 +164,7 @@ class Documents:
         return collection_name("The collection", name) if may_make else self.chosen(name)
 
     def _owned(self, id_: int) -> tuple[Collection, DocumentRow]:
-        with self._hub.database.reading() as connection:
+        with self._shared.database.reading() as connection:
             row = documents.by_id(connection, [id_]).get(id_) if 0 < id_ < 2**63 else None
             for each in self._readable() if row else ():
                 if row and documents.find(connection, each, row.path) == row:
@@ -173,18 +172,18 @@ class Documents:
         raise NotFoundError(f"There is no document {id_}.")
 
     def _upload_named(self, collection: str, name: str) -> DocumentRow | None:
-        with self._hub.database.reading() as connection:
+        with self._shared.database.reading() as connection:
             found = collections.find(connection, collection)
             return documents.find(connection, found, TEXT_PREFIX + self._uploads + name) if found else None
 
     def _is_own(self, row: DocumentRow) -> bool:
         return row.path.startswith(TEXT_PREFIX + self._uploads)
 
-    def _described(self, collection: Collection, row: DocumentRow, count: int) -> Document:
+    def _described(self, collection: Collection, row: DocumentRow, count: int) -> DocumentInfo:
         problems, warnings = ([each.reason for each in remarks] for remarks in remarks_on(row))
-        if secret := remark_on(self._hub.services.ingester.screen.judged(row), collection.name):
+        if secret := remark_on(self._shared.ingester.screen.judged(row), collection.name):
             problems.append(secret.reason)
-        return Document(
+        return DocumentInfo(
             id=row.id,
             collection=collection.name,
             path=row.path,

@@ -1,12 +1,15 @@
-"""What every request passes first: its Host and Origin, its size, its key and its rate."""
+"""What every request passes first: the checks of `AccessMiddleware`, and then its user's `FairShare`."""
 
 import asyncio
+import inspect
 import ipaddress
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from urllib.parse import parse_qsl, urlsplit
+from weakref import WeakValueDictionary
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
@@ -15,10 +18,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wellread import telemetry
 from wellread.errors import WellreadError
-from wellread.server.access import COOKIE, Caller, Forbidden, Unknown, identify
-from wellread.server.replies import TooLarge
-from wellread.server.state import AppState
-from wellread.server.work import Crowded
+from wellread.server.access import COOKIE, Caller, identify
+from wellread.server.responses import ForbiddenError, NotAuthenticatedError, RequestTooLargeError, TooManyRequestsError
+from wellread.server.state import AppState, requesting_user
 
 # These carry their own proof or none is needed: a signed link, the form that takes a key, and its styles.
 OPEN_PREFIXES, OPEN_PATHS = ("/static/", "/cite/"), ("/sign-in",)
@@ -32,6 +34,9 @@ HEADERS = {
 }
 MOST_FIELDS = 50
 MOST_COUNTED = 10_000  # callers whose rate is kept
+ROUTE_THREADS = 128  # for routes that block
+THREADS_OF_A_USER = 16
+STREAMS_OF_A_USER = 64  # each reads the record several times a second
 
 
 def is_loopback(host: str) -> bool:
@@ -39,14 +44,23 @@ def is_loopback(host: str) -> bool:
     return host == "localhost" or bool(address and address.is_loopback)
 
 
-class Gate:
-    """`refusal` makes the response for an error, which is a page or JSON by the path."""
+def require_key_or_loopback(caller: Caller, host: str | None) -> None:
+    """A proxy in front of a server without keys would otherwise open it to everyone."""
+    if caller.key is None and not is_loopback(host or ""):
+        raise ForbiddenError(
+            "With no keys, this server answers only at a loopback address. Run `wellread keys create`."
+        )
 
-    def __init__(self, app: ASGIApp, hub: AppState, refusal: Callable[[Request, Exception], Response]) -> None:
-        self._app, self._hub, self._refusal = app, hub, refusal
-        self._public = urlsplit((hub.settings.public_url or "").lower())
+
+class AccessMiddleware:
+    """Checks Host and Origin, key, rate and size. `on_error` makes the page or the JSON for an error."""
+
+    def __init__(self, app: ASGIApp, app_state: AppState, on_error: Callable[[Request, Exception], Response]) -> None:
+        self._app, self._app_state, self._on_error = app, app_state, on_error
+        self._settings = app_state.services.settings
+        self._public = urlsplit((self._settings.public_url or "").lower())
         self._allowances: dict[tuple[str, str], tuple[float, float]] = {}
-        self._pool = ThreadPoolExecutor(2, "wellread-gate")  # its own, so that a refusal never queues behind work
+        self._pool = ThreadPoolExecutor(2, "wellread-access")  # its own, so that a refusal never queues behind work
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -68,7 +82,7 @@ class Gate:
             if scope["path"] not in PROBES:
                 receive = await self._admit(request, receive)
         except WellreadError as error:
-            await self._refusal(request, error)(scope, receive, with_headers)
+            await self._on_error(request, error)(scope, receive, with_headers)
         else:
             await self._app(scope, receive, with_headers)
 
@@ -81,17 +95,14 @@ class Gate:
         else:
             try:
                 caller = await asyncio.get_running_loop().run_in_executor(
-                    self._pool, identify, self._hub, request.headers, request.cookies.get(COOKIE)
+                    self._pool, identify, self._app_state, request.headers, request.cookies.get(COOKIE)
                 )
-            except Unknown:
+            except NotAuthenticatedError:
                 self._count(("address", address))
                 if request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
                     await self._keep_form(request, receive)
                 raise
-            if caller.key is None and not is_loopback(_host_in(request.headers["host"]) or ""):  # through a proxy
-                raise Forbidden(
-                    "With no keys, this server answers only at a loopback address. Run `wellread keys create`."
-                )
+            require_key_or_loopback(caller, _host_in(request.headers["host"]))
             self._count(("user", caller.user))
             _check_cross_site(request, caller)
             request.state.caller = caller
@@ -106,35 +117,39 @@ class Gate:
     def _check_host(self, request: Request) -> None:
         """A page of another site can reach this server only under that site's name."""
         host = _host_in(request.headers.get("host", ""))
-        named = {self._public.hostname, *(each.lower() for each in self._hub.settings.allowed_hosts)}
-        if host and (is_loopback(host) or (_as_address(host) and not self._hub.is_loopback)):
+        named = {self._public.hostname, *(each.lower() for each in self._settings.allowed_hosts)}
+        if host and (is_loopback(host) or (_as_address(host) and not self._app_state.is_loopback)):
             return
         if not host or host not in named:
-            raise Forbidden("This server does not go by that name. Add it to the setting allowed_hosts or public_url.")
+            raise ForbiddenError(
+                "This server does not go by that name. Add it to the setting allowed_hosts or public_url."
+            )
 
     def _check_origin(self, request: Request) -> None:
         origin, host = request.headers.get("origin"), request.headers.get("host", "").lower()
         own = (f"http://{host}", f"https://{host}", f"{self._public.scheme}://{self._public.netloc}")
         if origin is not None and origin.lower() not in own:
-            raise Forbidden("A page of another site may not call this server.")
+            raise ForbiddenError("A page of another site may not call this server.")
 
     def _count(self, who: tuple[str, str]) -> None:
-        most, now = self._hub.settings.rate_limit, time.monotonic()
+        most, now = self._settings.rate_limit, time.monotonic()
         left, then = self._allowances.pop(who, (most, now))
         left = min(most, left + (now - then) * most / 60)
-        self._allowances[who] = left - (left >= 1), now
+        self._allowances[who] = (left - 1 if left >= 1 else left), now
         if len(self._allowances) > MOST_COUNTED:
             del self._allowances[next(iter(self._allowances))]
         if left < 1:
-            raise Crowded(f"That is more than {most:,} requests a minute. Slow down, or raise the setting rate_limit.")
+            raise TooManyRequestsError(
+                f"That is more than {most:,} requests a minute. Slow down, or raise the setting rate_limit."
+            )
 
     async def _limited(self, request: Request, receive: Receive) -> Receive:
         """The body is read here, so that one that is too large is refused before any route sees it."""
-        is_upload = request.headers.get("content-type", "").startswith("multipart/") and "caller" in request.scope.get(
-            "state", {}
-        )
+        is_multipart = request.headers.get("content-type", "").startswith("multipart/")
+        is_upload = is_multipart and "caller" in request.scope.get("state", {})
         setting = "max_upload_mb" if is_upload and request.scope["path"].endswith("/documents") else "max_body_mb"
-        megabytes, declared = getattr(self._hub.settings, setting), request.headers.get("content-length", "")
+        megabytes = getattr(self._settings, setting)
+        declared = request.headers.get("content-length", "")
         size, held = 0, list[Message]()
         while not held or held[-1].get("more_body"):
             if max(size, int(declared[:15]) if declared.isdecimal() else 0) > megabytes * 1_000_000:
@@ -142,7 +157,9 @@ class Gate:
             held.append(await receive())
             size += len(held[-1].get("body", b""))
         if not held or size > megabytes * 1_000_000:
-            raise TooLarge(f"The request is larger than {megabytes} MB. Send less, or raise the setting {setting}.")
+            raise RequestTooLargeError(
+                f"The request is larger than {megabytes} MB. Send less, or raise the setting {setting}."
+            )
         held.reverse()
 
         async def replay() -> Message:
@@ -151,12 +168,59 @@ class Gate:
         return replay
 
 
+class FairShare:
+    """Limits the threads and event streams that one user's requests take. Use it on the event loop only."""
+
+    def __init__(self) -> None:
+        self._queues: WeakValueDictionary[tuple[str, str], asyncio.Semaphore] = WeakValueDictionary()
+        self._streams = Counter[str]()
+
+    async def dependency(self, request: Request) -> AsyncIterator[None]:
+        """For every route. A request over its user's share of the threads waits for that user's earlier ones."""
+        caller = getattr(request.state, "caller", None)
+        if caller and not inspect.iscoroutinefunction(request.scope["endpoint"]):
+            async with self._queue(caller.user, "routes"):
+                yield
+        elif caller and request.scope["path"].endswith("/events"):
+            async with self._stream(caller.user):
+                yield
+        else:
+            yield
+
+    def middleware(self, app: ASGIApp) -> ASGIApp:
+        """It runs inside `AccessMiddleware`, which says who is calling. MCP's route takes no dependency."""
+
+        async def call(scope: Scope, receive: Receive, send: Send) -> None:
+            caller = scope.get("state", {}).get("caller")
+            requesting_user.set(caller.user if caller else "")
+            if caller and scope["path"] == "/mcp" and scope["method"] == "POST":
+                async with self._queue(caller.user, "mcp"):
+                    await app(scope, receive, send)
+            else:
+                await app(scope, receive, send)
+
+        return call
+
+    def _queue(self, user: str, kind: str) -> asyncio.Semaphore:
+        return self._queues.setdefault((user, kind), asyncio.Semaphore(THREADS_OF_A_USER))
+
+    @asynccontextmanager
+    async def _stream(self, user: str) -> AsyncIterator[None]:
+        if self._streams[user] >= STREAMS_OF_A_USER:
+            raise TooManyRequestsError(f"You have {STREAMS_OF_A_USER} event streams open already. Close some.")
+        self._streams[user] += 1
+        try:
+            yield
+        finally:
+            self._streams -= Counter([user])
+
+
 def _check_cross_site(request: Request, caller: Caller) -> None:
     """A browser sends the cookie by itself, so a change needs its word that our own page asked."""
     site = request.headers.get("sec-fetch-site")
     is_ours = site == "same-origin" or (site is None and ("origin" in request.headers or not caller.by_cookie))
     if request.method not in ("GET", "HEAD") and not is_ours and (caller.by_cookie or caller.key is None):
-        raise Forbidden("A page of another site may not change anything here.")
+        raise ForbiddenError("A page of another site may not change anything here.")
 
 
 def _host_in(header: str) -> str | None:
