@@ -112,7 +112,7 @@ def test_the_first_start_as_the_page_gives_it(cli, home, unanswered_url):
     keyless = subprocess.run(line, env=os.environ | variables, capture_output=True, text=True, timeout=60)
     assert keyless.returncode == 2 and "keys create" in keyless.stderr
 
-    page = (PROJECT / "docs" / "deploy.md").read_text("utf-8")
+    page = (PROJECT / "docs" / "guides" / "deployment.md").read_text("utf-8")
     create = re.search(r"docker compose run --rm wellread (keys create [^#\n]*)", page)[1]
     key = cli.json(*shlex.split(create), env=variables)["key"]
     with subprocess.Popen(line, env=os.environ | variables, stdout=subprocess.PIPE, text=True) as server:
