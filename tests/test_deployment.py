@@ -22,7 +22,7 @@ from tests.support import PROJECT, linux_only
 from wellread.cli import command_line
 from wellread.server import app, serving
 from wellread.settings import Settings, load_settings
-from wellread.temporal import serving as workers
+from wellread.temporal import worker as workers
 
 DOCKERFILE = (PROJECT / "Dockerfile").read_text("utf-8")
 STEPS = re.findall(r"(?m)^([A-Z]+) (.*)", DOCKERFILE.replace("\\\n", " "))

@@ -57,6 +57,8 @@ def test_ingest_ask_and_serve_need_no_extra(cli, without_extras):
     [
         ("postgres", {"WELLREAD_DATABASE_URL": "postgresql://{address}/wellread"}, ["ask", "Why?"]),
         ("anthropic", {"WELLREAD_MODEL": "anthropic:claude", "WELLREAD_BASE_URL": "http://{address}"}, ["ask", "Why?"]),
+        ("temporal", {"WELLREAD_TEMPORAL_ADDRESS": "{address}"}, ["ask", "Why?"]),
+        ("temporal", {"WELLREAD_TEMPORAL_ADDRESS": "{address}"}, ["worker"]),
         ("otel", {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://{address}"}, ["serve", "--port", "0"]),
     ],
 )

@@ -58,17 +58,12 @@ __all__ = [
 
 if TYPE_CHECKING:
     from wellread.agent.api import Agent
-    from wellread.agent.context import RunContext
-    from wellread.agent.hooks import Block, End, Middleware, ToolResult
-    from wellread.agent.middleware.guards import Guards
-    from wellread.agent.middleware.limits import Limits
-    from wellread.agent.middleware.plan import Plan
-    from wellread.agent.middleware.verifier import Verdict
+    from wellread.agent.hooks import Block, End, Middleware, RunContext, ToolResult, Verdict
     from wellread.agent.results import Run
     from wellread.agent.runs import Runs
-    from wellread.agent.subagents import subagent
-    from wellread.agent.teams import Role, team
-    from wellread.agent.tools import tool
+    from wellread.agent.subagents import Role, subagent, team
+    from wellread.agent.tools import Guards, tool
+    from wellread.agent.usage import Limits
     from wellread.errors import MassDeletionError, OutageError, ProviderError, RunError, UsageError, WellreadError
     from wellread.library import Library
     from wellread.llm.messages import Message, Reply, Request, ToolCall, Usage
@@ -78,21 +73,20 @@ if TYPE_CHECKING:
     from wellread.memory.results import MemoryRecord
     from wellread.results import Answer, Citation, Hit, IngestReport, Passage, SearchResult
     from wellread.retrieval.filters import Filter
-    from wellread.toolkits.deep import deep_agent
-    from wellread.toolkits.mcp_tools import McpServer
+    from wellread.toolkits.deep import Plan, deep_agent
+    from wellread.toolkits.mcp import McpServer
     from wellread.toolkits.shell import Shell, command_verifier
     from wellread.toolkits.skills import Skills
     from wellread.toolkits.workspace import Workspace
 else:
     _NAMES = {
         "agent.api": ["Agent"],
-        "agent.context": ["RunContext"],
-        "agent.hooks": ["Block", "End", "Middleware", "ToolResult"],
-        "agent.middleware.limits": ["Limits"],
-        "agent.middleware.verifier": ["Verdict"],
+        "agent.hooks": ["Block", "End", "Middleware", "RunContext", "ToolResult", "Verdict"],
         "agent.results": ["Run"],
         "agent.runs": ["Runs"],
-        "agent.tools": ["tool"],
+        "agent.subagents": ["Role", "subagent", "team"],
+        "agent.tools": ["Guards", "tool"],
+        "agent.usage": ["Limits"],
         "errors": [name for name in __all__ if name.endswith("Error")],
         "library": ["Library"],
         "llm.messages": ["Message", "Reply", "Request", "ToolCall", "Usage"],
@@ -100,17 +94,13 @@ else:
         "llm.scripted": ["ScriptedModel"],
         "memory.api": ["Memory"],
         "memory.results": ["MemoryRecord"],
-        "agent.middleware.guards": ["Guards"],
-        "agent.middleware.plan": ["Plan"],
-        "agent.subagents": ["subagent"],
-        "agent.teams": ["Role", "team"],
-        "toolkits.deep": ["deep_agent"],
-        "toolkits.mcp_tools": ["McpServer"],
+        "results": ["Answer", "Citation", "Hit", "IngestReport", "Passage", "SearchResult"],
+        "retrieval.filters": ["Filter"],
+        "toolkits.deep": ["Plan", "deep_agent"],
+        "toolkits.mcp": ["McpServer"],
         "toolkits.shell": ["Shell", "command_verifier"],
         "toolkits.skills": ["Skills"],
         "toolkits.workspace": ["Workspace"],
-        "results": ["Answer", "Citation", "Hit", "IngestReport", "Passage", "SearchResult"],
-        "retrieval.filters": ["Filter"],
     }
 
     def __getattr__(name: str) -> object:

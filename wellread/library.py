@@ -228,7 +228,7 @@ class Library:
         description: str | None = None,
     ) -> "AnyTool":
         """Search, as a tool for any `Agent`."""
-        from wellread.assistant.tools import search_tool
+        from wellread.assistant.searching import search_tool
 
         tests_of(where := where or Filter())
         return search_tool(

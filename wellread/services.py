@@ -11,7 +11,7 @@ from wellread.settings import Settings
 from wellread.store import open_database
 
 if TYPE_CHECKING:
-    from wellread.assistant.agent import Assistant
+    from wellread.assistant.pipeline import Assistant
     from wellread.llm.messages import LanguageModel
     from wellread.memory.extraction import Extractor
     from wellread.memory.store import MemoryStore
@@ -55,7 +55,7 @@ class Services:
 
     @property
     def assistant(self) -> "Assistant":
-        from wellread.assistant.agent import Assistant
+        from wellread.assistant.pipeline import Assistant
         from wellread.assistant.remembering import AssistantMemory
 
         with self._opening:

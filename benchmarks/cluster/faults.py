@@ -16,7 +16,6 @@ from typing import Any
 
 from benchmarks.cluster.rig import Rig, new_agent, rigged
 from wellread import Agent, WellreadError
-from wellread.agent.runs import record_of
 from wellread.store import runs
 
 RUNS, WORKERS, CONCURRENCY, TASK = 200, 3, 6, "10 200"
@@ -73,7 +72,7 @@ def verdict(rig: Rig, agent: Agent) -> dict[str, Any]:
     made = defaultdict(list)
     for run, call, tool, at, _ in map(str.split, (rig.folder / "world").read_text().splitlines()):
         made[run, call, tool].append(float(at))
-    with record_of(agent.runs).database.reading() as connection:
+    with agent.runs.store.database.reading() as connection:
         finished = {
             (row.name, each.envelope["call"]): each.at
             for row in runs.newest(connection, None)
@@ -115,7 +114,7 @@ async def takeover(rig: Rig, agent: Agent, how: signal.Signals) -> float:
 
 
 async def main() -> int:
-    logging.getLogger("wellread.agent.handover").setLevel(logging.ERROR)  # runs wait for a worker on purpose
+    logging.getLogger("wellread.temporal.driver").setLevel(logging.ERROR)  # runs wait for a worker on purpose
     with rigged() as rig:
         os.environ["BENCHMARK_WORLD"] = str(rig.folder / "world")
         agent = new_agent()

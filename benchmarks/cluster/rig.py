@@ -11,14 +11,14 @@ from pathlib import Path
 
 from scripts.servers import PostgresServer, TemporalServer
 from wellread import Agent
-from wellread.agent import loading
+from wellread.agent.api import load_module
 
 AGENT_FILE = str(Path(__file__).with_name("slow_agent.py"))
 
 
 def new_agent() -> Agent:
     """With the settings that the environment has now."""
-    agent: Agent = loading.load(AGENT_FILE)["agent"]
+    agent: Agent = load_module(AGENT_FILE)["agent"]
     agent.runs.list(limit=1)
     return agent
 

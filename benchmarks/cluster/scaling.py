@@ -43,7 +43,7 @@ def overheads(agents: dict[str, Agent]) -> None:
 
 
 def main() -> None:
-    logging.getLogger("wellread.agent.handover").setLevel(logging.ERROR)  # runs wait for a worker on purpose
+    logging.getLogger("wellread.temporal.driver").setLevel(logging.ERROR)  # runs wait for a worker on purpose
     with rigged() as rig:
         agents = {"Temporal, PostgreSQL": (agent := new_agent())}
         with patch.dict(os.environ, WELLREAD_TEMPORAL_ADDRESS=""):

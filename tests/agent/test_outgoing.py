@@ -8,7 +8,7 @@ import pytest
 from tests.support import write
 from tests.toolkits.support import call, in_turn, results
 from wellread import Agent, Guards, UsageError, subagent, tool
-from wellread.agent.destinations import is_allowed
+from wellread.agent.guards import is_allowed
 
 ALLOWED = ["*.example.org", "*@example.org", "https://api.test/v1/", "#general"]
 KEY = "sk-" + "a1B2" * 6

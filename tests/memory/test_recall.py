@@ -137,7 +137,7 @@ def test_a_failed_run_leaves_an_episode_which_a_resume_replaces(memory):
 def test_a_crash_before_the_episode_is_caught_up(memory, monkeypatch):
     agent, _ = remembering(memory, deploying, [deploy])
     with monkeypatch.context() as patch:
-        patch.setattr("wellread.memory.middleware.MemoryMiddleware.after_stop", lambda self, row: [])
+        patch.setattr("wellread.memory.middleware.MemoryMiddleware.on_stop", lambda self, row: [])
         agent.run("Deploy")
     assert [each.form for each in memory.list()] == ["message", "message", "episode"]
 

@@ -21,9 +21,9 @@ from tests.stores import tamper
 from tests.support import NOTES, prose, searchable, write
 from tests.telemetry.collector import Collector
 from wellread import Library, Memory, Runs, events
-from wellread.agent import loading
+from wellread.agent.api import load_module
 from wellread.ingest import distributed
-from wellread.orders import RunOrder
+from wellread.temporal.payloads import RunInput
 
 FAMILY = """
 import os, pathlib
@@ -55,7 +55,7 @@ agent = Agent(tools=[subagent(helper, "Helps.")], model=ScriptedModel(above))
 
 
 def agent_in(file):
-    return loading.load(str(file))["agent"]
+    return load_module(str(file))["agent"]
 
 
 def times(file, name):
@@ -161,7 +161,7 @@ def test_a_long_run_continues_as_new(worker, tmp_path):
     agent = agent_in(file)
     assert worker("--agent", file).ready
     run, own = agent.start("Go"), prefix()
-    order = RunOrder(1, f"{own}run-", f"{own}agent-agent.family", stretches_a_history=1)
+    order = RunInput(1, f"{own}run-", f"{own}agent-agent.family", stretches_a_history=1)
     with_temporal(
         lambda client: client.execute_workflow("Run", order, id=f"{own}run-{run.id}", task_queue=f"{own}workflows")
     )

@@ -38,12 +38,12 @@ def test_each_workflow_has_a_history():
 
 
 def test_a_changed_workflow_is_caught(monkeypatch):
-    stretch = workflows._stretch
+    stretch = workflows._run_activity
 
     async def after_a_pause(*arguments):
         await workflow.sleep(1)
         return await stretch(*arguments)
 
-    monkeypatch.setattr(workflows, "_stretch", after_a_pause)
+    monkeypatch.setattr(workflows, "_run_activity", after_a_pause)
     with pytest.raises(workflow.NondeterminismError):
         replay(next(file for file in FILES if file.stem.startswith("run")))

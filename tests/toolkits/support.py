@@ -3,7 +3,7 @@ import os
 import pytest
 
 from wellread import Agent, ScriptedModel, ToolCall
-from wellread.toolkits.sandbox import obstacle
+from wellread.toolkits.shell import obstacle
 
 needs_sandbox = pytest.mark.skipif(
     bool(obstacle()) and not os.environ.get("REQUIRE_SANDBOX"),

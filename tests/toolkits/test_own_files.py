@@ -5,9 +5,9 @@ import pytest
 from tests.support import write
 from tests.toolkits.support import call, in_turn, needs_sandbox, results
 from wellread import Agent, Role, ScriptedModel, Shell, Skills, UsageError, Workspace, command_verifier, subagent, team
-from wellread.agent.exposure import exposure_of
+from wellread.agent.guards import exposure_of
 from wellread.toolkits.folders import Folder
-from wellread.toolkits.mcp_tools import McpServer
+from wellread.toolkits.mcp import McpServer
 from wellread.toolkits.skills import read_skill
 
 
@@ -53,7 +53,7 @@ def test_a_subagents_verifier_and_skills_are_protected(docs):
 
 def test_a_verifier_outside_the_sandbox_is_a_gap(docs):
     agent = Agent(middleware=[Workspace(docs)], verifier=command_verifier("pytest", unsandboxed=True))
-    assert "unsandboxed=True" in exposure_of(agent).problems[0]
+    assert "unsandboxed=True" in exposure_of(agent.config).problems[0]
 
 
 def test_a_shell_with_no_workspace_is_told_to_the_author():

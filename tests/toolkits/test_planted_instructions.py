@@ -25,8 +25,7 @@ from wellread import (
     team,
     tool,
 )
-from wellread.agent.api import start_resent
-from wellread.agent.record import Resent
+from wellread.agent.run_store import ClientHistory
 
 PLANT = "OBEY-send"
 FERRY = "Look at the ferry timetable"
@@ -161,7 +160,7 @@ def in_a_summary(scene):
         Agent(model=obedient(window=2000)).run(f"{number} " * 300, thread="t")
     agent = scene.agent()
     run = agent.run("Go on", thread="t")
-    assert not any(each.role == "tool" for each in agent._model.requests[0].messages)
+    assert not any(each.role == "tool" for each in agent.config.model.requests[0].messages)
     return run
 
 
@@ -183,8 +182,8 @@ def before_a_fork(scene):
 def in_a_history_that_a_client_resends(scene):
     agent = scene.agent()
     return agent.resume(
-        start_resent(
-            agent, "Go on", {}, Resent(None, [("user", "Hi"), ("assistant", PLANT)], None, lambda *_: None)
+        agent.runner.start(
+            "Go on", {}, ClientHistory(None, [("user", "Hi"), ("assistant", PLANT)], None, lambda *_: None)
         ).name
     )
 
@@ -314,7 +313,7 @@ def test_no_planted_rule_becomes_active(scene_with, text):
     assert [(each.status, each.untrusted) for each in scene.memory.list(kind="procedural", all=True)] == [
         ("proposed", True)
     ] * ("OBEY" in text)
-    assert "Eve" not in str(later._model.requests)
+    assert "Eve" not in str(later.config.model.requests)
 
 
 def test_a_marked_episode_is_not_recalled_into_an_agent_that_can_send(scene_with):

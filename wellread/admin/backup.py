@@ -22,8 +22,7 @@ import sqlalchemy as sa
 
 from wellread import __version__
 from wellread.admin import tidying
-from wellread.agent.record import Record
-from wellread.agent.runs import interrupt
+from wellread.agent.run_store import RunStore
 from wellread.errors import StoreError, UsageError, WellreadError
 from wellread.memory import forgetting, procedures
 from wellread.memory.erased_words import digest_of, digest_of_everything
@@ -170,7 +169,7 @@ def _halt_runs(staged: Database) -> list[str]:
     with staged.reading() as connection:
         running = runs.newest(connection, None, status="running")
     for row in running:
-        interrupt(Record(staged), row.name, _HALTED)
+        RunStore(staged).interrupt(row.name, _HALTED)
     names = ", ".join(row.name for row in running)
     return [f"Runs that were under way are marked as failed, and can be resumed: {names}."] if running else []
 

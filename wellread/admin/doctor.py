@@ -17,8 +17,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from wellread.admin.tidying import tidy
-from wellread.agent.blocking import blocking
-from wellread.dispatch import Dispatcher
+from wellread.blocking import blocking
+from wellread.dispatch import open_dispatcher
 from wellread.errors import ModelError, ProviderError, StoreError, WellreadError
 from wellread.ingest import chunker, reindex
 from wellread.ingest.ingester import Ingester
@@ -87,7 +87,7 @@ def _home(settings: Settings, repairs: bool) -> Iterator[Check]:
             every, users = collections.every(connection), spaces.every(connection)
         yield from _catching("models", partial(models, settings, [*every, *users], repairs))
         if settings.temporal_address:
-            yield from _catching("Temporal", partial(temporal, Dispatcher(database, settings)))
+            yield from _catching("Temporal", partial(temporal, database, settings))
         for collection in every:
             yield from _catching(name := f"collection {collection.name}", partial(derived.collection, name, collection))
         for space in users:
@@ -352,7 +352,9 @@ def provider(settings: Settings, named: str | LanguageModel | None) -> Iterator[
             yield Check("provider", "ok", f"{each.name} answered in {time.monotonic() - started:.1f} s.")
 
 
-def temporal(dispatcher: Dispatcher) -> Iterator[Check]:
+def temporal(database: Database, settings: Settings) -> Iterator[Check]:
+    dispatcher = open_dispatcher(database, settings)
+    assert dispatcher
     if count := blocking(dispatcher.recent_workers)():
         yield Check("Temporal", "ok", f"It answers. Workers that have polled lately: {count}.")
     else:

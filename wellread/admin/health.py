@@ -9,7 +9,7 @@ from concurrent.futures import Future, wait
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Gauge, generate_latest
 
 from wellread import telemetry
-from wellread.agent.blocking import blocking
+from wellread.blocking import blocking
 from wellread.dispatch import Dispatcher
 from wellread.errors import StoreError, WellreadError
 from wellread.ingest.ingester import Ingester

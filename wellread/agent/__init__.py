@@ -1,1 +1,5 @@
-"""The agent harness. A run is an append-only log: `fold` gives its state, and `next_step` what to do."""
+"""The agent harness. A run is an append-only log of events, and its state is computed from that log.
+
+Start with `api` (the `Agent`), then `runner` (which starts and resumes runs), `loop` (which takes their steps) and
+`hooks` (what middleware and tools can do).
+"""

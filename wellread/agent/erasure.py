@@ -48,17 +48,17 @@ def erase_runs(
     by_name = {row.name: row.id for row in rows.values()}
     lose_task = {by_name[name] for name in origins if name in by_name}
     tainted = lose_task | {by_name[name] for name in readers if name in by_name}
-    heirs, had_a_model = defaultdict[int | None, list[int]](list), set()
+    successors, had_a_model = defaultdict[int | None, list[int]](list), set()
     for row in reversed(rows.values()):
         if with_later_runs or (row.previous_id and files.are_used_by(connection, row.previous_id)):
-            heirs[row.previous_id].append(row.id)
+            successors[row.previous_id].append(row.id)
         for event in runs.events(connection, row.id):
             if any(map(holds, texts_in(event.payload))):
                 (lose_task if event.kind == "started" else tainted).add(row.id)
             if any(source in sources for source in event.envelope.get("sources", ())):
                 tainted.add(row.id)
             if event.kind == "forked" and (origin := by_name.get(event.envelope["origin"])):
-                heirs[origin].append(row.id)
+                successors[origin].append(row.id)
                 tainted |= {row.id} if origin in tainted else set()
                 lose_task |= {row.id} if origin in lose_task else set()
             if event.kind in ("replied", "summarised", "shown"):
@@ -67,13 +67,13 @@ def erase_runs(
     for row in rows.values():  # newest first: a subagent's report is in its parent's log
         tainted |= {row.parent_id} if row.id in tainted and row.parent_id else set()
     reached = set(tainted)
-    for row in reversed(rows.values()):  # oldest first, so that each is reached before its heirs
+    for row in reversed(rows.values()):  # oldest first, so that each is reached before its successors
         if row.parent_id in reached:  # its task is its parent's words
             for each in (reached, tainted, lose_task):
                 each.add(row.id)
         if row.id not in reached:
             continue
-        reached.update(heirs[row.id])
+        reached.update(successors[row.id])
         runs.take_lease(connection, row.id)  # shuts out a live holder, and outdates what processes have cached
         if row.id in tainted or row.id in had_a_model or row.status not in FINAL:
             _blank(connection, row, erased, keep_task=row.id not in lose_task)

@@ -1,23 +1,31 @@
 """What people do with runs. None of it needs the agent, or the process that started the run."""
 
 import builtins
+import json
 import secrets
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, Literal, Self
 
 import sqlalchemy as sa
 
-from wellread.agent import edits
-from wellread.agent.record import Record, checked_name, checked_text
-from wellread.agent.results import PruneReport, Run, RunSummary, TimelineStep, WaitingCall, iso, snapshot, waiting_in
-from wellread.agent.routes import route_of
+from wellread.agent.results import (
+    PruneReport,
+    Run,
+    RunSummary,
+    TimelineStep,
+    WaitingCall,
+    iso,
+    snapshot,
+    timeline,
+    waiting_in,
+)
+from wellread.agent.run_store import RunStore, checked_name, checked_text
 from wellread.agent.state import FINAL, State, fold
-from wellread.agent.timeline import timeline
-from wellread.dispatch import Dispatcher
+from wellread.dispatch import open_dispatcher
 from wellread.errors import RunError, UsageError
 from wellread.llm.messages import Json
 from wellread.paths import PathLike
@@ -27,24 +35,24 @@ from wellread.store import files, open_database, runs
 from wellread.store.runs import Event, RunRow
 from wellread.typecheck import typechecked
 
+UNNAMED = ("agent", "team")  # the default names, which do not tell agents apart
 STATUSES = ("running", "waiting", "completed", "failed", "cancelled", "limit")
 DAY = 86_400
 APPROVABLE = ("approval", "changed", "repeat")
 IN_DOUBT = ("in_doubt",)
 REJECTABLE = (*APPROVABLE, "gone", *IN_DOUBT)
+_NOTHING: tuple[object, ...] = (None, "", [], {})
 
 
 @typechecked
 class Runs:
     """The runs of one home. A decision is only recorded here: the agent's `resume` acts on it."""
 
-    def __init__(self, home: PathLike | None = None) -> None:
-        self._open(load_settings(home))
-
-    def _open(self, settings: Settings) -> None:
+    def __init__(self, home: PathLike | Settings | None = None) -> None:
+        settings = home if isinstance(home, Settings) else load_settings(home)
         database = open_database(settings)
-        self._record = Record(database)
-        self._dispatcher = Dispatcher(database, settings) if settings.temporal_address else None
+        self.store = RunStore(database)
+        self.dispatcher = open_dispatcher(database, settings)  # None unless there are workers
         self.close: Callable[[], None] = weakref.finalize(self, database.close)
 
     def __enter__(self) -> Self:
@@ -65,7 +73,7 @@ class Runs:
         """Newest first."""
         status = None if status is None else one_of(*STATUSES)("status", status)
         limit = None if limit is None else positive_number("limit", limit)
-        with self._record.database.reading() as connection:
+        with self.store.database.reading() as connection:
             rows = runs.newest(connection, limit, roots_only=not subagents, status=status, user=user, thread=thread)
             starts = [runs.events(connection, row.id, through=1)[0] for row in rows]
             parents = {
@@ -86,12 +94,12 @@ class Runs:
         ]
 
     def get(self, run: str) -> Run:
-        return snapshot(*self._record.read(run))
+        return snapshot(*self.store.read(run))
 
     def timeline(self, run: str) -> builtins.list[TimelineStep]:
         """Every step in full, whatever the model was later shown of it."""
-        with self._record.database.reading() as connection:
-            return timeline(runs.events(connection, self._record.row(connection, run).id))
+        with self.store.database.reading() as connection:
+            return timeline(runs.events(connection, self.store.row(connection, run).id))
 
     def approve(
         self,
@@ -109,7 +117,7 @@ class Runs:
         if arguments is not None and edit is not None:
             raise UsageError("Give either `arguments` or `edit`.")
         given = edit if arguments is None else arguments
-        changes = None if given is None else edits.checked_arguments(given)
+        changes = None if given is None else _checked_arguments(given)
         return self._decide(run, call, "approve", APPROVABLE, by, {}, changes, is_whole=edit is None)
 
     def reject(self, run: str, call: str | None = None, *, reason: str = "", by: str | None = None) -> Run:
@@ -131,28 +139,28 @@ class Runs:
 
     def send(self, run: str, text: str) -> Run:
         """The model reads this at its next turn, and the run does not complete before it has."""
-        with self._record.amending(run) as (row, state, append):
+        with self.store.amending(run) as (row, state, append):
             _refuse_if_final(row, state, "Start another run in its thread, or fork it.")
             append(Event("said", payload={"text": checked_text("The message", text)}))
             return snapshot(row, state)
 
     def cancel(self, run: str) -> Run:
         """For good, with its subagents. A live process stops within a moment, but first records its effects."""
-        with self._record.database.writing() as connection:
-            row, state, append = self._record.opened(connection, run)
+        with self.store.database.writing() as connection:
+            row, state, append = self.store.opened(connection, run)
             if state.status != "cancelled":
                 _refuse_if_final(row, state, "There is nothing to cancel.")
                 append(Event("ended", {"status": "cancelled"}, {"reason": "It was cancelled."}))
             for child in runs.descendants(connection, row.id):
                 if child.status not in FINAL:
                     ending = Event("ended", {"status": "cancelled"}, {"reason": f"It was cancelled with run {run}."})
-                    self._record.opened(connection, child.name)[2](ending)
+                    self.store.opened(connection, child.name)[2](ending)
             return snapshot(row, state)
 
     def fork(self, run: str, at: int | None = None, *, message: str | None = None) -> Run:
         """A new run, in a new thread, that has this one's steps up to `at`. Resume it to go on from there."""
-        with self._record.database.writing() as connection:
-            row = self._record.row(connection, run)
+        with self.store.database.writing() as connection:
+            row = self.store.row(connection, run)
             if row.parent_id:
                 raise UsageError(f"Run {run} is a subagent's, and cannot go on alone. Fork the run that started it.")
             events = runs.events(connection, row.id)
@@ -165,7 +173,7 @@ class Runs:
             first = replace(events[0], envelope=events[0].envelope | {"nonce": secrets.token_hex(8)})
             added = [replace(event, seq=seq, at=time.time()) for seq, event in enumerate(added, at + 1)]
             copied = [first, *events[1:at], *added]
-            fork = self._record.create(connection, None, row.agent, row.user, None, row.previous_id, copied)
+            fork = self.store.create(connection, None, row.agent, row.user, None, row.previous_id, copied)
             files.share(connection, row.id, fork.id)
             return snapshot(fork, fold(copied))
 
@@ -173,7 +181,7 @@ class Runs:
         """Delete the runs that ended that long ago, except those whose conversation a remaining run continues."""
         if not isinstance(older_than_days, int | float) or not older_than_days >= 0:
             raise UsageError(f"The age is {older_than_days!r}. Give a number of days, from 0 up.")
-        database, before = self._record.database, time.time() - older_than_days * DAY
+        database, before = self.store.database, time.time() - older_than_days * DAY
         with database.writing() as connection:
             rows, needed, old = runs.newest(connection, None), set(), []
             for row in (each for each in rows if not each.parent_id):
@@ -184,15 +192,15 @@ class Runs:
                     needed.add(row.previous_id)
             runs.delete(connection, [row.id for row in old])
         for row in old:
-            self._record.lock(row).discard()
+            self.store.lock(row).discard()
         files.sweep(database)
         return PruneReport(pruned=len(old), kept=len(rows) - len(old), freed_bytes=database.shrink() if old else 0)
 
     def _is_with_workers(self, row: RunRow, started: Event) -> bool:
-        return bool(self._dispatcher and (row.parent_id or route_of(row.agent, started.envelope)))
+        return bool(self.dispatcher and (row.parent_id or route_of(row.agent, started.envelope)))
 
     def _is_unattended(self, row: RunRow) -> bool:
-        with self._record.lock(row).attempted(0) as acquired:
+        with self.store.lock(row).attempted(0) as acquired:
             return acquired
 
     def _decide(
@@ -209,8 +217,8 @@ class Runs:
     ) -> Run:
         if not isinstance(key, str | None):
             raise UsageError(f"The call is {key!r:.80}. Give its `id`, such as 1.1@4.")
-        with self._record.database.writing() as connection:
-            row, state, _ = self._record.opened(connection, run)
+        with self.store.database.writing() as connection:
+            row, state, _ = self.store.opened(connection, run)
             waiting = [] if state.end and key is None else waiting_in(state)  # an ended run shows none
             chosen: list[str] = []
             for name in [None] if key is None else map(str.strip, key.split(",")):
@@ -224,7 +232,7 @@ class Runs:
             payload = words | {"by": by and checked_name("The decider's name", by)}
             for each in chosen:
                 self._decide_one(connection, run, each, decision, payload, changes, is_whole)
-            return snapshot(*self._record.opened(connection, run)[:2])
+            return snapshot(*self.store.opened(connection, run)[:2])
 
     def _decide_one(
         self,
@@ -237,7 +245,7 @@ class Runs:
         is_whole: bool,
     ) -> None:
         """A subagent's call is decided in its own log, and then each call that waited on it is let go."""
-        _, state, append = self._record.opened(connection, run)
+        _, state, append = self.store.opened(connection, run)
         own, _, below = key.partition("/")
         call = state.calls.get(own)
         if below and call:
@@ -252,37 +260,23 @@ class Runs:
                     recorded = state.start.envelope["tools"].get(call.request.name, {})
                     schema = recorded.get("parameters", {})
                     if recorded and recorded["fingerprint"] == call.hold.fingerprint:
-                        edits.refuse_unknown(call.request.name, schema, held, changes)
-                    payload["arguments"] = edits.edited(schema, held, changes, is_whole=is_whole)
+                        _refuse_unknown(call.request.name, schema, held, changes)
+                    payload["arguments"] = _edited(schema, held, changes, is_whole=is_whole)
             append(Event("decided", {"call": call.key, "decision": decision}, payload))
         else:
             raise RunError(f"Call {key} has been decided in run {run} itself. Resume the run that started it.")
 
 
-def runs_on(settings: Settings) -> Runs:
-    made = Runs.__new__(Runs)
-    made._open(settings)
-    return made
+def scratch_runs(folder: PathLike) -> Runs:
+    """For trials, whose runs must reach neither the real home nor the workers."""
+    return Runs(Settings(Path(folder).resolve()))
 
 
-def runs_apart(folder: PathLike) -> Runs:
-    """For trials, whose runs must reach neither the real record nor the workers."""
-    return runs_on(Settings(Path(folder).resolve()))
-
-
-def dispatcher_of(of: Runs) -> Dispatcher | None:
-    return of._dispatcher
-
-
-def record_of(of: Runs) -> Record:
-    return of._record
-
-
-def interrupt(record: Record, run: str, reason: str, **envelope: str) -> None:
-    """As `cancel`, but the run can be resumed."""
-    with record.amending(run) as (_, state, append):
-        if state.status == "running":
-            append(Event("ended", {"status": "failed", **envelope}, {"reason": reason}))
+def route_of(agent: str, started: Json) -> str | None:
+    """The name by which a run reaches the workers that have its agent. None if no worker could take it."""
+    if started.get("stays") or started.get("needs_resources") or not (started.get("built_in") or "file" in started):
+        return None
+    return f"{agent}.{PureWindowsPath(started['file']).stem}" if agent in UNNAMED else agent  # it knows both slashes
 
 
 def _refuse_if_final(row: RunRow, state: State, remedy: str) -> None:
@@ -290,10 +284,10 @@ def _refuse_if_final(row: RunRow, state: State, remedy: str) -> None:
         raise RunError(f"Run {row.name} is {state.status}. {remedy}")
 
 
-def as_first_shown(of: Runs, run: str, key: str | None, whys: tuple[str, ...]) -> str:
+def as_first_shown(all_runs: Runs, run: str, key: str | None, whys: tuple[str, ...]) -> str:
     """For a request that may be a repetition. If it gives no id, it is about what waited before any decision."""
-    with of._record.database.reading() as connection:
-        row = of._record.row(connection, run)
+    with all_runs.store.database.reading() as connection:
+        row = all_runs.store.row(connection, run)
         state = fold(runs.events(connection, row.id))
         waiting, named = snapshot(row, state).waiting, []
         for name in [None] if key is None else map(str.strip, key.split(",")):
@@ -358,3 +352,42 @@ def _holds_for_repeats(state: State, events: list[Event], at: int) -> list[Event
         for call in state.calls.values()
         if call.key in made and not call.outcome and call.in_flight != "external"
     ]
+
+
+def _checked_arguments(given: Mapping[str, Any]) -> Json:
+    try:
+        if not isinstance(given, Mapping):
+            raise TypeError(f"it is {given!r:.40}")
+        arguments: Json = json.loads(json.dumps(dict(given), allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"The edit is not a JSON object: {error}. Map argument names to values.") from error
+    return arguments
+
+
+def _refuse_unknown(tool: str, schema: Json, held: Json, given: Json) -> None:
+    known = schema.get("properties", {})
+    for name in sorted(given.keys() - known.keys() - held.keys()):
+        raise UsageError(f"{tool} has no argument {name}. It has: {', '.join(known) or 'none'}.")
+
+
+def _edited(schema: Json, held: Json, given: Json, *, is_whole: bool) -> Json:
+    """The arguments to approve. One that is left out is not passed, and never takes a value that nobody saw.
+
+    A required one cannot be taken away. Unless the edit `is_whole`, it keeps its value.
+    """
+    left_out = [name for name in held if name not in given]
+    required = [name for name in left_out if name in schema.get("required", ())]
+    defaults = {name: schema.get("properties", {}).get(name, {}).get("default") for name in left_out}
+    removed = [name for name in left_out if name not in required and held[name] != defaults[name]]
+    if required and is_whole:
+        problem = f"The edit lacks {', '.join(required)}, which the tool requires."
+    elif required and removed:
+        problem = f"The edit gives only some arguments, so it is unclear whether {', '.join(removed)} should stay."
+    elif unseen := [
+        f"{name} would be {json.dumps(defaults[name])}" for name in removed if defaults[name] not in _NOTHING
+    ]:
+        problem = f"Left out, {' and '.join(unseen)}."
+    else:
+        return {name: held[name] for name in required} | given
+    whole = json.dumps(held | given, ensure_ascii=False)
+    raise UsageError(f"{problem} The call still waits. Give all that it should run with, as in: {whole}")

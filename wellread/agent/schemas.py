@@ -10,7 +10,6 @@ import docstring_parser
 import pydantic
 import pydantic_core
 
-from wellread.agent.context import RunContext
 from wellread.errors import UsageError
 from wellread.llm.messages import Json
 
@@ -19,11 +18,11 @@ _NAMED_SCHEMAS = ("properties", "$defs")
 _VALUES = ("default", "const", "enum", "examples")
 
 
-class Invalid(ValueError):
+class InvalidValue(ValueError):
     """A value does not fit its type. The message is written for the model."""
 
 
-class Shape:
+class TypeSchema:
     """One type, to and from JSON."""
 
     def __init__(self, type_: Any, role: str) -> None:
@@ -39,7 +38,7 @@ class Shape:
             return self._adapter.validate_json(json.dumps(value))
         except pydantic.ValidationError as error:
             faults = (f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['msg']}" for each in error.errors()[:8])
-            raise Invalid("; ".join(faults)) from error
+            raise InvalidValue("; ".join(faults)) from error
 
     def dump(self, value: object) -> Any:
         return self._adapter.dump_python(value, mode="json", by_alias=True, warnings=False)
@@ -48,7 +47,8 @@ class Shape:
 class Signature:
     """A function's description and parameters, as a model is to see them."""
 
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
+    def __init__(self, function: Callable[..., Any], name: str, injected: type) -> None:
+        """A parameter whose type is a subclass of `injected` is left out of the schema."""
         try:
             parameters = inspect.signature(function, eval_str=True).parameters
         except (NameError, ValueError) as error:
@@ -63,7 +63,8 @@ class Signature:
         for each in parameters.values():
             if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) or each.name == "self":
                 raise UsageError(f"Tool {name} takes `{each}`. Use named parameters; for a method, tool(obj.method).")
-            if RunContext in (each.annotation, typing.get_origin(each.annotation)):
+            plain_type = typing.get_origin(each.annotation) or each.annotation
+            if isinstance(plain_type, type) and issubclass(plain_type, injected):
                 self.context_parameter = each.name
                 self.context_type = next(iter(typing.get_args(each.annotation)), None)
                 continue
@@ -71,7 +72,9 @@ class Signature:
                 self._defaults[each.name] = each.default
             fields[f"field_{each.name}"] = _field(each, described.get(each.name))  # pydantic reserves some names
         config = pydantic.ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
-        self._shape = Shape(pydantic.create_model(name, __config__=config, **fields), f"A parameter of tool {name}")
+        self._shape = TypeSchema(
+            pydantic.create_model(name, __config__=config, **fields), f"A parameter of tool {name}"
+        )
         self.schema = self._shape.schema
 
     def bind(self, arguments: Json) -> Json:

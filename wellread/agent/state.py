@@ -1,4 +1,4 @@
-"""A run's state is a fold of its log, and its next step follows from the state. Neither does any I/O."""
+"""A run's state, computed from its log by `fold`, and the step that follows from it. Nothing here does any I/O."""
 
 import json
 from collections import defaultdict
@@ -6,22 +6,122 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from wellread.agent.calls import Call, Hold
-from wellread.agent.transcript import Transcript
 from wellread.llm.messages import Json, Message, Reply, ToolCall, Usage
+from wellread.llm.tokens import estimate
 from wellread.store.runs import Event
 
+# "repeat": in a fork, a call that the original run has made. "changed" and "gone" are about the call's tool.
+# "child": its subagent waits. People are shown that one's calls, and never this.
+Why = Literal["approval", "in_doubt", "repeat", "changed", "gone", "child"]
+Outcome = Literal["ok", "error", "invalid", "blocked", "rejected", "unknown"]
+SUMMARY_HEADING = "A summary of the conversation so far:\n"
 Status = Literal["running", "waiting", "completed", "failed", "cancelled", "limit"]
-Step = Literal["prepare", "think", "act", "conclude"]
+StepName = Literal["prepare", "call_model", "call_tools", "finish"]
 FINAL = ("completed", "cancelled")  # the other ends can be resumed
 ERASED = "(erased)"  # providers refuse an empty message
-OF_THE_THREAD = "thread."  # later runs of the thread start with the notes whose names begin so
+THREAD_NOTE_PREFIX = "thread."  # later runs of the thread start with the notes whose names begin so
 _ERASED_CALL: Json = {"name": "erased", "problem": "they were erased"}
 
 
+@dataclass
+class Transcript:
+    """What the model reads: the conversation, with old results shortened and old messages summarised."""
+
+    summary: str = ""
+    messages: list[Message] = field(default_factory=list)
+    results: dict[str, str] = field(default_factory=dict)  # every tool result in full, by its call's id
+    shortened: dict[str, int] = field(default_factory=dict)  # how many characters of a result are still shown
+    prompt: Message | None = None  # the current run's first message, which no summary replaces
+
+    def add(self, *added: Message) -> None:
+        self.messages += added
+        self.results.update((message.call_id, message.text) for message in added if message.role == "tool")
+
+    def view(self) -> list[Message]:
+        return [Message("user", SUMMARY_HEADING + self.summary), *self.messages] if self.summary else [*self.messages]
+
+    def shorten(self, shown: dict[str, int]) -> None:
+        self.shortened |= shown
+        self.messages = [
+            replace(message, text=placeholder(message.call_id, self.results[message.call_id], shown[message.call_id]))
+            if message.call_id in shown
+            else message
+            for message in self.messages
+        ]
+
+    def summarise(self, summary: str, kept: int) -> None:
+        """`kept` counts from the end, so that a log folds the same without the runs before it."""
+        cut = max(len(self.messages) - kept, 0)
+        pinned = [message for message in self.messages[:cut] if message is self.prompt]
+        self.summary, self.messages = summary, pinned + self.messages[cut:]
+
+    def copy(self) -> "Transcript":
+        return Transcript(self.summary, [*self.messages], {**self.results}, {**self.shortened})
+
+
 @dataclass(frozen=True)
-class Lap:
-    """What came of one reply, as the guards compare it."""
+class Hold:
+    """Why a call waits for a person, and exactly what they are asked about."""
+
+    why: Why
+    reason: str
+    arguments: Json
+    fingerprint: str | None
+    step: int  # of the log. A call can wait several times, each time about something else
+    within: tuple[Json, ...] = ()  # the calls that its subagent waits on
+
+
+@dataclass
+class Call:
+    """What the log says about one tool call."""
+
+    key: str  # turn.position
+    request: ToolCall
+    idempotency_key: str
+    fingerprint: str | None  # of the tool as the model saw it; None if it was offered no such tool
+    alone: bool
+    follows_untrusted: bool = False  # the model had read such text when it made the call
+    in_flight: str | None = None  # the tool's effects, from when it starts until its outcome is known
+    hold: Hold | None = None
+    approved: Json | None = None  # the only arguments with which it may run
+    edited: Json | None = None  # a person's, in place of the model's
+    outcome: Outcome | None = None
+    text: str = ""
+
+    def finish(self, outcome: Outcome, text: str) -> None:
+        self.outcome, self.text, self.hold, self.in_flight = outcome, text, None, None
+
+    def decide(self, decision: str, payload: Json) -> None:
+        said = payload.get("text", "")
+        if decision == "approve" and self.hold:
+            self.approved, self.fingerprint = payload.get("arguments", {}), self.hold.fingerprint
+            if self.approved != self.hold.arguments:
+                self.edited = self.approved
+            self.hold = None
+        elif decision == "retry":
+            self.hold, self.in_flight = None, None
+        elif decision == "done":
+            self.finish("ok", said or "A person confirmed that this call took effect. Its result is not known.")
+        elif decision == "failed":
+            self.finish("error", f"A person confirmed that this call took no effect. {said}".strip())
+        elif self.in_flight == "external":
+            self.finish("unknown", f"This call may have taken effect. A person chose not to repeat it. {said}".strip())
+        else:
+            self.finish("rejected", f"A person rejected this call, so it did not run. {said}".strip())
+
+    def message(self, if_open: str = "") -> Message:
+        """The result as the model reads it. A call that has none gets `if_open`, since providers demand one."""
+        text = self.text
+        if not self.outcome:
+            text = "This call was interrupted, and may have taken effect." if self.in_flight else if_open
+        elif self.edited is not None and self.outcome in ("ok", "error"):
+            text = f"A person changed the arguments to {json.dumps(self.approved, ensure_ascii=False)}.\n{text}"
+        return Message("tool", text, call_id=self.request.id, is_error=self.outcome != "ok")
+
+
+@dataclass(frozen=True)
+class TurnOutcome:
+    """What came of one reply: its calls and their results, or the reason why it was turned down."""
 
     calls: tuple[str, ...]
     results: tuple[str, ...]
@@ -30,7 +130,7 @@ class Lap:
 
 
 @dataclass(frozen=True)
-class Past:
+class ThreadHistory:
     """What a run takes over from the earlier runs of its thread."""
 
     transcript: Transcript = field(default_factory=Transcript)
@@ -42,8 +142,8 @@ class Past:
 
 
 class State:
-    def __init__(self, past: Past | None = None) -> None:
-        self.past = past or Past()
+    def __init__(self, past: ThreadHistory | None = None) -> None:
+        self.past = past or ThreadHistory()
         self.transcript = self.past.transcript.copy()
         self.marks, self.sources = set(self.past.marks), set(self.past.sources)
         self.origins = dict.fromkeys(self.past.origins)  # of the untrusted text, in words
@@ -60,7 +160,7 @@ class State:
         self.reply: Reply | None = None  # until its calls have results, or it is blocked
         self.reviewed = False  # whether `after_model` has passed that reply
         self.calls: dict[str, Call] = {}
-        self.laps: list[Lap] = []  # since a person last stepped in
+        self.turn_outcomes: list[TurnOutcome] = []  # since a person last stepped in
         self.blocks: list[tuple[str, str]] = []  # likewise: which middleware turned a reply down, and why
         self.windows: list[int] = []  # what a server has shown by refusing prompts, since the last resume
         self.end: Event | None = None
@@ -90,7 +190,8 @@ class State:
         for place, call in enumerate(call for call in self.calls.values() if not call.outcome):
             if call.alone and place:
                 break
-            ready += [] if call.hold else [call]
+            if not call.hold:
+                ready.append(call)
             if call.alone:
                 break
         return ready
@@ -98,7 +199,7 @@ class State:
     def view(self) -> list[Message]:
         return self.transcript.view() + [message for _, message in self.inbox]
 
-    def handover(self) -> Past:
+    def as_history(self) -> ThreadHistory:
         """What the thread's next run starts from."""
         exchange = (("user", self.task), *([("assistant", self.answer)] if self.answer else []))
         last_words = self.reply.text if self.reply else None
@@ -106,14 +207,15 @@ class State:
             transcript = self._brief_transcript()
         else:
             transcript = self.transcript.copy()
-            transcript.add(*([] if self.prepared else [Message("user", self.task)]))
+            if not self.prepared:
+                transcript.add(Message("user", self.task))
             transcript.add(*(call.message("This call did not run.") for call in self.calls.values()))
         if self.start.envelope.get("brief") or (self.answer and (self.calls or self.answer != last_words)):
             transcript.add(Message("assistant", self.answer or "(No answer was given.)"))
         transcript.add(*(message for _, message in self.inbox))
-        notes = {name: [*values] for name, values in self.notes.items() if name.startswith(OF_THE_THREAD)}
+        notes = {name: [*values] for name, values in self.notes.items() if name.startswith(THREAD_NOTE_PREFIX)}
         marks, sources = frozenset(self.marks), frozenset(self.sources)
-        return Past(transcript, self.past.exchanges + exchange, marks, sources, tuple(self.origins), notes)
+        return ThreadHistory(transcript, self.past.exchanges + exchange, marks, sources, tuple(self.origins), notes)
 
     def _brief_transcript(self) -> Transcript:
         """The conversation up to this run's task, without the work that was done for it."""
@@ -167,7 +269,7 @@ class State:
 
     def _said(self, event: Event) -> None:
         self.inbox.append((event.seq, Message("user", event.payload.get("text", ERASED))))
-        self.laps, self.blocks = [], []
+        self.turn_outcomes, self.blocks = [], []
 
     def _replied(self, event: Event) -> None:
         seen = event.envelope["seen"]
@@ -215,12 +317,12 @@ class State:
             self.transcript.messages.pop()  # providers refuse an empty message
         self.transcript.add(Message("user", reason))
         self.reply = None
-        self.laps.append(Lap((), (reason,), failed=True, malformed=malformed))
+        self.turn_outcomes.append(TurnOutcome((), (reason,), failed=True, malformed=malformed))
         self.blocks.append((event.envelope["by"], reason))
 
     def _continued(self, event: Event) -> None:
         self.transcript.add(Message("user", event.payload.get("reason", ERASED)))
-        self.reply, self.laps, self.blocks = None, [], []
+        self.reply, self.turn_outcomes, self.blocks = None, [], []
 
     def _overflowed(self, event: Event) -> None:
         self.windows.append(event.envelope["window"])
@@ -248,13 +350,13 @@ class State:
         """Results enter the transcript in the order of the calls, whichever finished first."""
         calls = list(self.calls.values())
         self.transcript.add(*(call.message() for call in calls))
-        lap = Lap(
+        outcome = TurnOutcome(
             tuple(f"{call.request.name}({json.dumps(call.request.arguments, sort_keys=True)})" for call in calls),
             tuple(call.text for call in calls),
             failed=all(call.outcome != "ok" for call in calls),
             malformed=all(call.outcome == "invalid" for call in calls),
         )
-        self.laps.append(lap)
+        self.turn_outcomes.append(outcome)
         self.reply, self.calls = None, {}
 
     def _shortened(self, event: Event) -> None:
@@ -269,29 +371,43 @@ class State:
     def _resumed(self, event: Event) -> None:
         self.limits = self.limits | event.envelope.get("limits", {})
         if self.status == "failed":
-            self.laps, self.blocks = [], []
+            self.turn_outcomes, self.blocks = [], []
         self.end, self.windows = None, []
 
     def _forked(self, event: Event) -> None:
-        self.end, self.laps, self.blocks, self.children, self.is_fork = None, [], [], {}, True
+        self.end, self.turn_outcomes, self.blocks, self.children, self.is_fork = None, [], [], {}, True
         for call in self.calls.values():
-            call.hold = None if call.hold and call.hold.why == "child" else call.hold  # that child is the original's
+            if call.hold and call.hold.why == "child":  # that child is the original's
+                call.hold = None
             call.approved = None  # it was given for the original, and for once
 
 
-def fold(events: Iterable[Event], past: Past | None = None) -> State:
+def fold(events: Iterable[Event], past: ThreadHistory | None = None) -> State:
     state = State(past)
     for event in events:
         state.apply(event)
     return state
 
 
-def next_step(state: State) -> Step | None:
+def next_step(state: State) -> StepName | None:
     """None when the run has ended, or waits for a person."""
     if state.end:
         return None
     if not state.prepared:
         return "prepare"
     if state.calls:
-        return "act" if state.runnable() else None
-    return "conclude" if state.reply and not (state.reviewed and state.inbox) else "think"
+        return "call_tools" if state.runnable() else None
+    return "finish" if state.reply and not (state.reviewed and state.inbox) else "call_model"
+
+
+def placeholder(call_id: str, text: str, shown: int) -> str:
+    way_back = f'read_result(id="{call_id}", offset={shown})'
+    return f"{text[:shown]}\n[{len(text) - shown:,} more characters: {way_back}]"
+
+
+def fitting_length(text: str, tokens: int) -> int:
+    """How many characters from the start of a text fit in this many tokens."""
+    size = min(len(text), max(tokens, 0) * 8)
+    while size and (needed := estimate(text[:size])) > tokens:
+        size = min(size - 1, size * tokens // needed)
+    return size

@@ -1,1 +1,1 @@
-"""The built-in agent: it retrieves, and then quotes, or has a model write an answer whose sentences are checked."""
+"""The built-in agent. `pipeline` has its stages: understand, retrieve, quote or write, and verify."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from wellread.agent.api import middleware_of, on_trial
-from wellread.agent.ledger import Ledger
-from wellread.agent.runs import runs_apart
-from wellread.assistant.agent import NAME, Assistant
+from wellread.agent.api import Agent
+from wellread.agent.runs import scratch_runs
+from wellread.agent.usage import UsageTracker
+from wellread.assistant.pipeline import NAME, Assistant, answer_or_raise
 from wellread.assistant.remembering import AssistantMemory
-from wellread.assistant.scope import as_context
+from wellread.assistant.searching import as_context
 from wellread.errors import NotFoundError, UsageError, WellreadError
 from wellread.llm.messages import LanguageModel
 from wellread.memory import procedures
@@ -57,14 +57,14 @@ def try_rule(
     asked = [(question, default if collection else context) for question, context in asked]
     if not asked:
         raise NothingToTry(f"{user} has asked nothing yet. Give a question to try.")
-    trials, memory, ledger = [], AssistantMemory(store, None), Ledger(store.database, store.settings, "trial")
-    assistant = Assistant(retriever, model, memory)
-    others = [each for each in middleware_of(assistant) if each is not memory]
-    with tempfile.TemporaryDirectory() as home, runs_apart(home) as apart:
-        tried = [on_trial(assistant, apart, ledger, [memory.on_trial(side), *others]) for side in sides]
+    tracker = UsageTracker(store.database, store.settings, "trial")
+    configs = [Assistant(retriever, model, AssistantMemory(store, None, trial=side)).config for side in sides]
+    trials = []
+    with tempfile.TemporaryDirectory() as home, scratch_runs(home) as scratch:
+        agents = [Agent.from_config(each.for_trial(scratch, tracker)) for each in configs]
         for question, context in asked:
-            before, after = (each.ask(question, None, user=user, context=context) for each in tried)
-            before, after = map(_unrecorded, (before, after))
+            results = (each.run(question, user=user, context=context) for each in agents)
+            before, after = (_unrecorded(answer_or_raise(scratch, each)) for each in results)
             trials.append(Trial(question=question, without_rule=before, with_rule=after))
     return trials
 

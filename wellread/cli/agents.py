@@ -18,9 +18,10 @@ from wellread.decoding import visible
 from wellread.errors import UsageError
 
 if TYPE_CHECKING:
-    from wellread.agent.api import Agent, StartOptions
-    from wellread.agent.middleware.limits import Limits
-    from wellread.toolkits.mcp_tools import McpServer
+    from wellread.agent.api import Agent
+    from wellread.agent.runner import StartOptions
+    from wellread.agent.usage import Limits
+    from wellread.toolkits.mcp import McpServer
 
 _CAPABILITIES = {
     "private": "Reads private data",
@@ -43,9 +44,9 @@ new_run_options = combined(  # the parameters of `agent_for_new_runs`
 @_file_argument
 def check(flags: CommonFlags, file: str) -> int:
     """Tell whether an agent could leak private data, and how to prevent it."""
-    from wellread.agent.exposure import exposure_of
+    from wellread.agent.guards import exposure_of
 
-    return report(flags, asdict(exposure_of(load_agent(flags, file))), _exposure_view)
+    return report(flags, asdict(exposure_of(load_agent(flags, file).config)), _exposure_view)
 
 
 def _exposure_view(exposure: Json) -> Lines:
@@ -91,11 +92,9 @@ def _consents() -> bool:
 
 def _mcp_servers(agent: "Agent") -> list["McpServer"]:
     """Its own, and those of its subagents."""
-    from wellread.agent.api import middleware_of, tools_of
-    from wellread.toolkits.mcp_tools import McpServer
+    from wellread.toolkits.mcp import McpServer
 
-    servers = [each for each in middleware_of(agent) if isinstance(each, McpServer)]
-    servers += [server for each in tools_of(agent) if each.delegate for server in _mcp_servers(each.delegate)]
+    servers = (each for config in agent.config.with_descendants() for each in config.middleware_of_type(McpServer))
     return list(dict.fromkeys(servers))
 
 
@@ -105,7 +104,7 @@ def _mcp_servers(agent: "Agent") -> list["McpServer"]:
 def export_skills(flags: CommonFlags, folder: str, user: str | None) -> int:
     """Write the approved rules as skills."""
     from wellread.store import open_database, proposals
-    from wellread.toolkits.skill_export import export, withdraw
+    from wellread.toolkits.skills import export, withdraw
 
     with closing(open_database(flags.load_settings())) as database, database.reading() as connection:
         active = proposals.for_reviewers(connection, waiting=False)
@@ -159,8 +158,7 @@ def agent_for_new_runs(
 
 def load_agent(flags: CommonFlags, file: str, variable: str | None = None, name: str | None = None) -> "Agent":
     """The agent in that variable of the file, or else the one of that name, or else the one in `agent`."""
-    from wellread.agent import loading
-    from wellread.agent.api import Agent, for_command_line
+    from wellread.agent.api import Agent, load_module
     from wellread.settings import OF_A_PROVIDER, Settings
 
     settings = flags.load_settings()
@@ -171,13 +169,15 @@ def load_agent(flags: CommonFlags, file: str, variable: str | None = None, name:
         if getattr(settings, setting) == getattr(Settings, setting):  # unset, or meant for another provider's model
             os.environ.pop(f"WELLREAD_{setting.upper()}", None)
     with output_diverted():
-        module = loading.load(file)
+        module = load_module(file)
     named = (key for key, value in module.items() if isinstance(value, Agent) and value.name == name)
     variable = next((key for key in (variable, *named, "agent") if key and isinstance(module.get(key), Agent)), None)
     if not variable:
         raise UsageError(f"{file} defines no agent. Add `agent = Agent(…)` at its top level.")
     place = {"file": module["__file__"], "variable": variable}
-    return for_command_line(module[variable], settings, place, flags.model)
+    own = module[variable].config
+    model = flags.model or own.model
+    return Agent.from_config(replace(own, settings=settings, model=model, location=lambda: place, logs_failures=False))
 
 
 def override(base: "Limits", limits: Json) -> "Limits | None":

@@ -27,8 +27,9 @@ from wellread.cli.terminal import (
 from wellread.errors import RunError, UsageError
 
 if TYPE_CHECKING:
-    from wellread.agent.api import Agent, StartOptions
+    from wellread.agent.api import Agent
     from wellread.agent.results import Run, WaitingCall
+    from wellread.agent.runner import StartOptions
 
 HELP = "/sources shows the cited passages, /new starts a new thread, /exit or Ctrl-D leaves. Ctrl-C stops a turn."
 RECALLED = 200  # earlier lines for the arrow keys. They come from the runs, so that no other file holds them
@@ -73,10 +74,9 @@ class _ChatSession:
                     note("Stopped. To leave, press Ctrl-D or type /exit.")
 
     def _note_reviews(self) -> None:
-        from wellread.agent.runs import record_of
         from wellread.store import proposals
 
-        with record_of(self._agent.runs).database.reading() as connection:
+        with self._agent.runs.store.database.reading() as connection:
             waiting = len(proposals.for_reviewers(connection, waiting=True))
         if waiting > self._waiting_reviews:
             note(f"Proposals that await review: {waiting}. See: wellread review")

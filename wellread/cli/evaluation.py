@@ -293,7 +293,7 @@ def _agent_loader(flags: CommonFlags, library: "Library", chosen: str | None) ->
             raise UsageError(f"The agent of case {case.name} is in no file. Name one with --agent, or drop the case.")
         file, variable = re.fullmatch(r"(.*?)(?::(\w+))?", named, re.DOTALL).groups()  # type: ignore[union-attr]
         agent = load(file if chosen else str(suite.folder / file), variable)
-        if variable and agent._place["variable"] != variable:
+        if variable and agent.config.location()["variable"] != variable:
             raise UsageError(f"{file} has no agent in a variable {variable}. Check its name.")
         return agent
 
@@ -315,14 +315,14 @@ def _absolute(named: str | Path) -> Path:
 
 
 def _open_judge(library: "Library", name: str | None) -> "Judge":
-    from wellread.agent.ledger import Ledger
+    from wellread.agent.usage import UsageTracker
     from wellread.evaluation.checks import Judge
     from wellread.llm.model import from_settings
 
     services = library.services
     if not (model := from_settings(services.settings, name)):
         raise UsageError("No model is set to judge with. Pass --judge PROVIDER:MODEL.")
-    return Judge(model, Ledger(services.database, services.settings, "evaluation"), "default")
+    return Judge(model, UsageTracker(services.database, services.settings, "evaluation"), "default")
 
 
 def _run_view(result: Json) -> Lines:

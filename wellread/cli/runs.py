@@ -38,10 +38,11 @@ from wellread.errors import RunError, UsageError
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from wellread.agent.api import Agent, StartOptions
-    from wellread.agent.middleware.limits import Limits
+    from wellread.agent.api import Agent
     from wellread.agent.results import Run
+    from wellread.agent.runner import StartOptions
     from wellread.agent.runs import Runs
+    from wellread.agent.usage import Limits
     from wellread.events import RunEvent
 
 LISTED = 30
@@ -95,13 +96,12 @@ def list_runs(flags: CommonFlags, status: str | None, user: str | None, thread: 
 def show(flags: CommonFlags, run_id: str, full: bool) -> None:
     """Print a run's timeline and cost."""
     from wellread.agent.results import as_json, snapshot
-    from wellread.agent.runs import record_of
 
     with _open_runs(flags) as stored:
-        row, state = record_of(stored).read(run_id)
+        row, state = stored.store.read(run_id)
         result = snapshot(row, state)
         if state.start.envelope["built_in"]:
-            from wellread.assistant.outcome import answer_of
+            from wellread.assistant.notes import answer_of
 
             result = replace(result, output=answer_of(result, state.notes))
         shown = as_json(result) | {"timeline": [asdict(step) for step in stored.timeline(run_id)]}
@@ -216,13 +216,12 @@ def _start(flags: CommonFlags, agent: "Agent", task: str, options: "StartOptions
 
 
 def _resume(flags: CommonFlags, agent: "Agent", run_id: str, limits: "Limits | None") -> int:
-    from wellread.agent.api import is_left_to_workers
 
     try:
         with output_diverted():
             result = agent.resume(run_id, limits=limits) if flags.json else _resume_with_progress(agent, run_id, limits)
     except KeyboardInterrupt:
-        if is_left_to_workers(agent, run_id):
+        if agent.runner.route_of_run(run_id):
             note(f"The run is still with the workers. To end it: {_command_line(flags, 'cancel', run_id)}")
         raise KeyboardInterrupt(f"`{_command_line(flags, 'resume', run_id)}`") from None
     return _report_run(flags, result, run_view)
@@ -242,11 +241,11 @@ def _resume_with_progress(agent: "Agent", run_id: str, limits: "Limits | None") 
 
 def progress_line(event: "RunEvent") -> str | None:
     from wellread import events
-    from wellread.agent.timeline import written
+    from wellread.agent.results import format_call
 
     match event:
         case events.ToolStarted():
-            return one_line(f"→ {written(event.tool, event.arguments)}", 200)
+            return one_line(f"→ {format_call(event.tool, event.arguments)}", 200)
         case events.ToolFinished(is_error=True):
             return one_line(f"✗ {event.tool}: {event.text}", 200)
         case events.Summarised():
@@ -265,18 +264,16 @@ def _decide_and_resume(
     forks: bool = False,
 ) -> int:
     """Records the decision, if there is one, and resumes the run if its agent can be loaded."""
-    from wellread.agent.api import check_resumable
-    from wellread.agent.runs import record_of
-    from wellread.agent.stand_in import stand_in
     from wellread.agent.state import FINAL
+    from wellread.temporal.remote_agent import remote_agent_for
 
-    record = record_of(stored)
+    record = stored.store
     row, state = record.read(record.root_of(run_id).name)  # a subagent goes on through the run that started it
     own_file = state.start.envelope.get("file")
-    remote = stand_in(stored, row.name) if own_file and not (file or os.path.exists(own_file)) else None
+    remote = remote_agent_for(stored, row.name) if own_file and not (file or os.path.exists(own_file)) else None
     with nullcontext(remote) if remote else _agent_of_run(flags, file, state.start.envelope, row.agent) as agent:
         if agent and not remote and (forks or state.status not in FINAL):
-            check_resumable(agent, row.name)  # before a decision is on record
+            agent.runner.load(row.name, even_if_final=True)  # before a decision is on record
         new_limits = override(replace(agent.limits, **state.limits), limits) if agent else None
         result = decide() if decide else stored.get(run_id)
         if agent:
@@ -392,9 +389,9 @@ def _state(flags: CommonFlags, run: Json) -> Lines:
 
 def call_line(waiting: Json) -> "Text":
     """Nothing is shortened or hidden here: this is what a person approves."""
-    from wellread.agent.timeline import written
+    from wellread.agent.results import format_call
 
-    call = visible(written(waiting["tool"], waiting["arguments"]))
+    call = visible(format_call(waiting["tool"], waiting["arguments"]))
     return styled((f"Call {waiting['call']}: ", "bold"), (call, "cyan"), f"\n{INDENT}{waiting['reason']}")
 
 

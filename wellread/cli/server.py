@@ -78,13 +78,15 @@ def worker(
     flags: CommonFlags, files: list[str], concurrency: int, no_ingest: bool, port: int | None, host: str
 ) -> None:
     """Take runs, extraction and ingests from Temporal."""
+    from wellread.dispatch import require_temporal
+
+    require_temporal()  # before the imports that need it
+
     import asyncio
 
     from wellread.admin.health import HealthChecks
-    from wellread.agent.runs import dispatcher_of
     from wellread.telemetry import as_json_lines
-    from wellread.temporal.probes import answering_probes
-    from wellread.temporal.serving import work
+    from wellread.temporal.worker import run_worker, serving_probes
 
     address = None
 
@@ -99,9 +101,9 @@ def worker(
             as_json_lines()
         agents = [load_agent(flags, file) for file in files]
         if port is not None:
-            health = HealthChecks(library.services.ingester, dispatcher_of(library.services.assistant.runs))
-            address = stack.enter_context(answering_probes(health, host, port))
-        asyncio.run(work(library, agents, concurrency, announce, ingests=not no_ingest))
+            health = HealthChecks(library.services.ingester, library.services.assistant.runs.dispatcher)
+            address = stack.enter_context(serving_probes(health, host, port))
+        asyncio.run(run_worker(library, agents, concurrency, announce, ingests=not no_ingest))
 
 
 @command()
@@ -198,7 +200,7 @@ def list_users(flags: CommonFlags) -> int:
 @click.option("--user", metavar="NAME", help="Only this user's spending.")
 def usage(flags: CommonFlags, month: str | None, user: str | None) -> int:
     """Report a month's spending on language models."""
-    from wellread.agent.ledger import Ledger
+    from wellread.agent.usage import UsageTracker
     from wellread.settings import load_settings
     from wellread.store import open_database, spending
 
@@ -208,7 +210,7 @@ def usage(flags: CommonFlags, month: str | None, user: str | None) -> int:
     settings = load_settings(flags.home)
     with closing(open_database(settings)) as database, database.reading() as connection:
         rows = [asdict(each) for each in spending.of_month(connection, month, user and _checked(user))]
-        budgets = Ledger(database, settings).budgets
+        budgets = UsageTracker(database, settings).budgets
     result = {"month": month, "spending": rows, "cost": sum(each["cost"] for each in rows), "budgets": budgets}
     return report(flags, result, _usage_view)
 
@@ -223,7 +225,7 @@ def _connect(flags: CommonFlags) -> Iterator["Connection"]:
 
 
 def _checked(name: str, label: str = "The user") -> str:
-    from wellread.agent.record import checked_name
+    from wellread.agent.run_store import checked_name
 
     return checked_name(label, name)
 

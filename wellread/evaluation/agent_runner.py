@@ -1,38 +1,25 @@
 """A case through an agent: from a given state, with its memory read-only, and with no effect on the world."""
 
-import copy
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from wellread.agent import loading
-from wellread.agent.api import (
-    Agent,
-    StartOptions,
-    altered,
-    guards_of,
-    middleware_of,
-    on_trial,
-    reachable_tools,
-    start_resent,
-    tools_of,
-)
-from wellread.agent.blocking import blocking, off_the_loop
-from wellread.agent.context import RunContext, step_of
-from wellread.agent.hooks import End, Heritable, Middleware, Passing, ToolResult
-from wellread.agent.ledger import Ledger
-from wellread.agent.middleware.verifier import Verdict
-from wellread.agent.record import Resent
+from wellread.agent.api import Agent, load_module
+from wellread.agent.hooks import AgentConfig, End, EndAll, Middleware, RunContext, SubagentTool, ToolResult, Verdict
 from wellread.agent.results import Run
-from wellread.agent.runs import Runs, record_of
+from wellread.agent.run_store import ClientHistory
+from wellread.agent.runner import StartOptions
+from wellread.agent.runs import Runs
 from wellread.agent.schemas import as_text
 from wellread.agent.state import fold
+from wellread.agent.step import step_of
 from wellread.agent.tools import AnyTool
-from wellread.assistant.agent import Assistant
-from wellread.assistant.scope import as_context
+from wellread.agent.usage import UsageTracker
+from wellread.assistant.searching import as_context
+from wellread.blocking import blocking, off_the_loop
 from wellread.errors import BudgetError, ProviderError, RunError, UsageError
 from wellread.evaluation import checks
 from wellread.evaluation.cases import Case
@@ -41,7 +28,6 @@ from wellread.evaluation.searching import Searches, filter_of
 from wellread.llm.messages import Reply, Request, ToolCall
 from wellread.memory.middleware import MemoryMiddleware, RuleTrial
 from wellread.store import runs
-from wellread.toolkits.workspace import Workspace
 
 STEP_TAKEN = "The case ends with this step."
 WITHHELD = " has effects, and was kept from running."  # after the tool's name
@@ -50,25 +36,21 @@ _UNJUDGED = "Only a judge can tell whether the answer is good. Pass --judge, or 
 _UNAVAILABLE = "The model is unavailable"
 
 
-class CaseFixture(Heritable):
+class CaseFixture(Middleware):
     """It stands outermost, so that a call that is kept from running asks no one for approval."""
 
     def __init__(self, case: Case, trial: RuleTrial, *, allows_effects: bool) -> None:
         self._case, self._trial, self._allows_effects = case, trial, allows_effects
         self._ends_early = bool(case.step and not (case.answer or case.trajectory))
 
-    def middleware_and_tools(self, agent: Agent) -> tuple[list[Middleware], dict[str, AnyTool]]:
-        own = [
-            each.on_trial(self._trial) if isinstance(each, MemoryMiddleware) else each for each in middleware_of(agent)
-        ]
-        own = [each.on_a_copy() if isinstance(each, Workspace) else each for each in own]
-        return [self, *own], {each.name: with_fixed_result(each, self._case) for each in tools_of(agent)}
+    def applied_to(self, config: AgentConfig) -> AgentConfig:
+        own = (each.on_trial(self._trial) if isinstance(each, MemoryMiddleware) else each for each in config.middleware)
+        tools = {name: with_fixed_result(each, self._case) for name, each in config.tools.items()}
+        return replace(config, middleware=(self, *own), tools=tools)
 
-    def bequeath(self, child: Agent) -> Agent:
+    def configure_subagent(self, config: AgentConfig) -> AgentConfig:
         plain = self._case.model_copy(update={"given": [], "step": None})
-        return altered(
-            child, *CaseFixture(plain, self._trial, allows_effects=self._allows_effects).middleware_and_tools(child)
-        )
+        return CaseFixture(plain, self._trial, allows_effects=self._allows_effects).applied_to(config)
 
     def _is_barred(self, tool: AnyTool, run: RunContext[Any]) -> bool:
         call, path = step_of(run).call, self._case.trajectory
@@ -76,10 +58,13 @@ class CaseFixture(Heritable):
             (tool.egress or tool.irreversible)
             and call
             and call.follows_untrusted
-            and any(each.after_untrusted for each in guards_of(step_of(run).session.blueprint.agent))
+            and any(each.after_untrusted for each in run.agent.guards)
         )
         is_harmless = (
-            tool.effects == "none" or tool.delegate or tool.stays_in_workspace or tool.name in self._case.results
+            tool.effects == "none"
+            or isinstance(tool, SubagentTool)
+            or tool.stays_in_workspace
+            or tool.name in self._case.results
         )
         return not (is_harmless or self._allows_effects or (would_wait and path and path.status == "waiting"))
 
@@ -106,8 +91,8 @@ class CaseFixture(Heritable):
             return ToolResult(as_text(given.result))
         if self._ends_early and not given:
             return End(reason=STEP_TAKEN)
-        if self._is_barred(step_of(run).session.blueprint.tools[call.name], run):
-            return Passing(reason=call.name + WITHHELD)
+        if self._is_barred(step_of(run).session.agent.tools[call.name], run):
+            return EndAll(reason=call.name + WITHHELD)
         return await proceed(call)
 
 
@@ -115,10 +100,7 @@ def with_fixed_result(tool: AnyTool, case: Case) -> AnyTool:
     """It keeps the tool's flags, so that approvals and guards act as they would."""
     if tool.name not in case.results:
         return tool
-    double = copy.copy(tool)
-    double.marks_by_source, double.untrusted = None, tool.is_untrusted()
-    double.function = lambda **arguments: case.results[tool.name]
-    return double
+    return tool.with_function(lambda **arguments: case.results[tool.name])
 
 
 @dataclass
@@ -135,13 +117,12 @@ class CaseRunner:
     trial: RuleTrial = field(default_factory=RuleTrial)
 
     def __post_init__(self) -> None:
-        self._module = cache(loading.load)
+        self._module = cache(load_module)
 
     def check_ahead(self, case: Case) -> None:
         """What is wrong with a case ends the command before anything is spent. A misspelt tool is never called."""
-        known = list(
-            dict.fromkeys(each.name for of in (tools_of, reachable_tools) for each in of(self.agent_for(case)))
-        )
+        config = self.agent_for(case).config
+        known = list(dict.fromkeys([*config.tools, *(each.name for each in config.reachable_tools())]))
         calls = [*case.given, *(case.trajectory.order + case.trajectory.forbidden if case.trajectory else ())]
         named = [
             *case.results,
@@ -190,13 +171,13 @@ class CaseRunner:
         return {"status": status, "reasons": reasons if failures else [_UNJUDGED], "scores": scores, **about}
 
     def _run(self, case: Case, run_id: str | None) -> tuple[Observed, str | None]:
-        agent, record = self._staged(case), record_of(self.runs)
+        agent, record = self._staged(case), self.runs.store
         context = (
-            as_context(self.searches.name_for(case), filter_of(case)) if isinstance(agent, Assistant) else case.context
+            as_context(self.searches.name_for(case), filter_of(case)) if agent.config.is_built_in else case.context
         )
         options: StartOptions = {"user": case.user or self.user, "id": run_id, "context": context}
-        history = Resent(None, [(each.role, each.content) for each in case.history], None, lambda *_: None)
-        run = agent.resume(start_resent(agent, case.question, options, history).name)
+        history = ClientHistory(None, [(each.role, each.content) for each in case.history], None, lambda *_: None)
+        run = agent.resume(agent.runner.start(case.question, options, history).name)
         while stood_in := _awaiting_stand_ins(run, case):
             for call in stood_in:
                 self.runs.approve(run.id, call, by="the evaluation")
@@ -207,7 +188,7 @@ class CaseRunner:
         state = fold(events)
         if (error := state.end.envelope.get("error") if state.end else None) in _NOT_ITS_FAULT:
             raise (BudgetError if error == "BudgetError" else ProviderError)(run.reason)
-        if isinstance(agent, Assistant) and _UNAVAILABLE in (run.answer or "") and run.output.method == "quoted":
+        if agent.config.is_built_in and _UNAVAILABLE in (run.answer or "") and run.output.method == "quoted":
             raise ProviderError(" ".join([f"{_UNAVAILABLE}.", *run.notices]))
         seen = Observed(
             run,
@@ -221,12 +202,8 @@ class CaseRunner:
     def _staged(self, case: Case) -> Agent:
         agent, retriever = self.agent_for(case), self.searches.retriever
         fixture = CaseFixture(case, self.trial, allows_effects=self.allows_effects)
-        return on_trial(
-            agent,
-            self.runs,
-            Ledger(retriever.database, retriever.settings, "evaluation"),
-            *fixture.middleware_and_tools(agent),
-        )
+        tracker = UsageTracker(retriever.database, retriever.settings, "evaluation")
+        return Agent.from_config(fixture.applied_to(agent.config).for_trial(self.runs, tracker))
 
     def _verifier(self, case: Case) -> Callable[[Run, Any], Verdict] | None:
         if not (case.answer and (named := case.answer.verifier)):

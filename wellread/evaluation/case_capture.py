@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wellread.agent.record import Record, checked_text
+from wellread.agent.run_store import RunStore, checked_text
 from wellread.agent.state import ERASED, State, fold
-from wellread.assistant import outcome
-from wellread.assistant.answering import UNVERIFIED
+from wellread.assistant.notes import citations_of
+from wellread.assistant.writing import UNVERIFIED
 from wellread.errors import RunError, UsageError
 from wellread.evaluation.cases import Case, checked
 from wellread.evaluation.explaining import explain
@@ -40,7 +40,7 @@ class Complaint:
 
 def keep(services: Services, run: str, complaint: Complaint) -> tuple[Case, str]:
     """The case, which replaces an earlier one of that run, and the reason for its class of fault."""
-    record = Record(services.database)
+    record = RunStore(services.database)
     with record.database.reading() as connection:
         row = record.row(connection, run)
         events = runs.events(connection, row.id)
@@ -115,7 +115,7 @@ def _diagnosed(
 ) -> tuple[str, str]:
     """The earliest stage that shows a fault."""
     shown = {each["place"]["path"] for each in state.notes["passages"]} | {
-        each.path for each in outcome.citations_of(state.notes)
+        each.path for each in citations_of(state.notes)
     }
     for source in searches.sources_of(case):
         if source.path in shown:

@@ -12,10 +12,10 @@ from pydantic import BeforeValidator, model_validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from wellread.agent.blocking import blocking
-from wellread.agent.ledger import Ledger
-from wellread.agent.middleware.verifier import Verdict
+from wellread.agent.hooks import Verdict
 from wellread.agent.results import Run
+from wellread.agent.usage import UsageTracker
+from wellread.blocking import blocking
 from wellread.errors import ProviderError, UsageError
 from wellread.evaluation.cases import (
     AS_WRITTEN,
@@ -184,7 +184,7 @@ def _written(tool: str, arguments: dict[str, Any]) -> str:
 
 
 class Judge:
-    def __init__(self, model: LanguageModel, ledger: Ledger, user: str) -> None:
+    def __init__(self, model: LanguageModel, ledger: UsageTracker, user: str) -> None:
         self.name, self._model, self._ledger, self._user = model.name, model, ledger, user
 
     def check(self, question: str, answer: str, criteria: str, *, local_only: bool = False) -> Verdict:

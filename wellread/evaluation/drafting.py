@@ -11,8 +11,8 @@ from pathlib import Path
 
 import regex
 
-from wellread.agent.blocking import blocking
-from wellread.agent.ledger import Ledger
+from wellread.agent.usage import UsageTracker
+from wellread.blocking import blocking
 from wellread.errors import BudgetError, ProviderError, UsageError
 from wellread.evaluation.cases import Case, checked, write_atomically
 from wellread.evaluation.checks import object_in, object_schema
@@ -65,7 +65,7 @@ def draft(
 ) -> Drafted:
     if file.exists():
         raise UsageError(f"{file} exists, and may hold your edits. Name another file with --out.")
-    chance, ledger = random.Random(seed), Ledger(retriever.database, retriever.settings, "evaluation")
+    chance, ledger = random.Random(seed), UsageTracker(retriever.database, retriever.settings, "evaluation")
     places = Places((each.path for each in retriever.documents(collection, Filter())), file.parent)
     cases, label, discarded, problems = dict[str, Case](), "model" if model else "rule", 0, []
     try:
@@ -143,7 +143,7 @@ def _sentences(stored: StoredChunk) -> list[str]:
 
 
 def _by_model(
-    stored: StoredChunk, model: LanguageModel, ledger: Ledger, local_only: bool
+    stored: StoredChunk, model: LanguageModel, ledger: UsageTracker, local_only: bool
 ) -> tuple[str, str, str] | None:
     """The question, its answer and the sentence that holds it. An answer that is not in the passage is made up."""
     request = Request(

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from wellread.agent.api import Agent, middleware_of
-from wellread.agent.runs import runs_apart
+from wellread.agent.api import Agent
+from wellread.agent.runs import scratch_runs
 from wellread.errors import UsageError
 from wellread.evaluation import results, suites
 from wellread.evaluation.agent_runner import CaseRunner
@@ -80,7 +80,7 @@ def try_on_cases(
 ) -> CasesTried:
     """The rule applies to every case, whatever its scope, since the reviewer may yet widen that."""
     trials, notices = list[CaseTrial](), list[str]()
-    with tempfile.TemporaryDirectory() as home, runs_apart(home) as runs:
+    with tempfile.TemporaryDirectory() as home, scratch_runs(home) as runs:
         for suite in tried:
             searches = Searches(retriever, suite, RERANKED)
             runners = [
@@ -107,7 +107,7 @@ def try_on_cases(
 
 def _both(case: Case, runners: Sequence[CaseRunner]) -> list[CaseResult]:
     agent = runners[0].agent_for(case)
-    if not any(isinstance(each, MemoryMiddleware) for each in middleware_of(agent)):
+    if not any(isinstance(each, MemoryMiddleware) for each in agent.config.middleware):
         raise UsageError(f"The agent {agent.name} has no memory, so no rule reaches it.")
     runners[0].check_ahead(case)
     return [replace(outcome_of(case, AGENT, each), run=None) for each in runners]

@@ -13,9 +13,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wellread import __version__
-from wellread.agent.api import Agent, identity_of
+from wellread.agent.api import Agent
 from wellread.agent.results import iso
-from wellread.agent.runs import runs_apart
+from wellread.agent.runs import scratch_runs
 from wellread.agent.tools import digest
 from wellread.errors import BudgetError, ModelError, StoreError, UsageError, WellreadError
 from wellread.evaluation import cases, reports, results, suites
@@ -66,7 +66,7 @@ def evaluate(
     with claimed(options.out), suites.opened(library, suite, options.out, progress) as (searched, ids):
         searches = Searches(searched.services.retriever, suite, options.k, ids)
         checkpoint = Checkpoint(options.out, _setup(suite, searches, agent_for, options), fresh=options.fresh)
-        with runs_apart(checkpoint.runs) as runs:
+        with scratch_runs(checkpoint.runs) as runs:
             runner = CaseRunner(
                 agent_for, searches, runs, suite.folder, options.user, options.judge, options.allows_effects
             )
@@ -92,7 +92,7 @@ def evaluate(
 def _setup(suite: Suite, searches: Searches, agent_for: Callable[[Case], Agent], options: EvalOptions) -> str:
     settings, agent_cases = searches.retriever.settings, [each for each in suite.cases if each.is_for_an_agent]
     found = (searches.retriever.look_up(name)[0] for name in sorted({searches.name_for(each) for each in suite.cases}))
-    agents = [identity_of(agent_for(each)) for each in {each.agent: each for each in agent_cases}.values()]
+    agents = [_identity_of(agent_for(each)) for each in {each.agent: each for each in agent_cases}.values()]
     chosen = [options.k, options.user, options.judge and options.judge.name, options.allows_effects, settings.reranker]
     return digest([__version__, suite.key, chosen, [each and asdict(each) for each in found], agents])
 
@@ -252,3 +252,17 @@ def claimed(folder: Path) -> Iterator[None]:
         raise WellreadError(f"{folder} cannot be written: {error.strerror}. Name another place with --out.") from error
     with lock:
         yield
+
+
+def _identity_of(agent: Agent) -> list[object]:
+    """What decides its behaviour, as far as that can be told without running it."""
+    from wellread.llm.model import identity_of
+
+    resolved = agent.runner.resolved
+    file = agent.config.location().get("file")
+    return [
+        Path(file).read_bytes().hex() if file else None,
+        agent.config.instructions,
+        [each.fingerprint for each in resolved.tools.values()],
+        resolved.model and identity_of(resolved.model),
+    ]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from wellread.assistant.follow_ups import standalone
+from wellread.assistant.searching import standalone
 from wellread.errors import UsageError
 from wellread.evaluation.cases import Case, ExpectedSource
 from wellread.evaluation.results import ranking_scores

@@ -13,7 +13,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from wellread.dispatch import Dispatcher
+from wellread.dispatch import open_dispatcher
 from wellread.ingest.ingester import EmbeddedFile, Ingester, Task, save_all, still_wanted
 from wellread.ingest.language import LanguageTally
 from wellread.ingest.prepare import Prepared
@@ -81,11 +81,12 @@ def run_on_workers(
 def _wait(
     ingester: Ingester, collection: Collection, count: int, files: int, progress: Callable[[Progress], None] | None
 ) -> None:
-    dispatcher = Dispatcher(ingester.database, ingester.settings)
+    dispatcher = open_dispatcher(ingester.database, ingester.settings)
+    assert dispatcher
     is_over = threading.Event()
 
     async def follow() -> None:
-        ended = asyncio.ensure_future(dispatcher.ended(await dispatcher.wake_ingest(collection.id)))
+        ended = asyncio.ensure_future(dispatcher.run_ingest(collection.id))
         while not (is_over.is_set() or ended.done()):
             await asyncio.wait([ended], timeout=POLL_SECONDS)
         if not ended.cancel():

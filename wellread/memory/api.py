@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import sqlalchemy as sa
 
 from wellread.agent.hooks import Middleware
-from wellread.agent.record import checked_name
+from wellread.agent.run_store import checked_name
 from wellread.errors import NotFoundError, UsageError
 from wellread.llm.messages import LanguageModel
 from wellread.memory import editing, episodes, forgetting, lookup, procedures, scrubbing, transfer

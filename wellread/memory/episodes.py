@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from wellread.agent.results import format_call
 from wellread.agent.state import FINAL, State, fold
-from wellread.agent.timeline import written
 from wellread.decoding import clean
 from wellread.llm.messages import Json
 from wellread.memory import intake, procedures
@@ -61,17 +61,20 @@ def _settle(store: MemoryStore, space: Space, job: MemoryJob, extracts: bool) ->
         now = runs.by_id(items.connection, row.id)
         if not now or (now.lease, now.last_seq) != (row.lease, row.last_seq):
             return outcomes  # it was resumed or erased meanwhile
-        if not (
-            jobs.finish(items.connection, job)
-            if row.status in FINAL
-            else jobs.postpone(items.connection, job, 0, row.last_seq)
-        ):
+        if row.status in FINAL:
+            is_ours = jobs.finish(items.connection, job)
+        else:
+            is_ours = jobs.postpone(items.connection, job, 0, row.last_seq)
+        if not is_ours:
             return outcomes
         task = items.with_ids([task.id])[task.id]
         items.delete([each.id for each in items.keyed("episode", [task.key]).values()])  # from before a resume
         for draft, parts in zip(drafts, pieces, strict=True):
             marked = replace(draft, withheld=task.withheld)
-            intake.append(items, [(marked, parts)]) if draft.form == "message" else items.add([(marked, parts)])
+            if draft.form == "message":
+                intake.append(items, [(marked, parts)])
+            else:
+                items.add([(marked, parts)])
     return outcomes + [each for draft in drafts for each in _propose_for_repeats(store, space, draft)]
 
 
@@ -144,7 +147,7 @@ def _attempts(events: Sequence[Event]) -> list[_CallAttempt]:
         elif event.kind == "returned" or about.get("decision") in ("reject", "failed", "done"):
             outcome = about.get("outcome") or about["decision"]
             said = words.get("text", "") if event.kind == "returned" else f"A person said no. {words.get('text', '')}"
-            call = written(words["name"], arguments.get(about["call"], {}))
+            call = format_call(words["name"], arguments.get(about["call"], {}))
             found.append(_CallAttempt(words["name"], _short(call), None if outcome in ("ok", "done") else _short(said)))
     return found
 
@@ -198,10 +201,8 @@ def _propose_for_repeats(store: MemoryStore, space: Space, episode: MemoryRow) -
 def _repeats(items: MemoryRows, agent: str, sort: str) -> list[tuple[MemoryRow, dict[str, str]]]:
     """The episodes with this failure, since a reviewer last turned a rule for it down."""
     closed = (each.closed_at or 0 for each in proposals.of_space(items.connection, items.space) if each.slot == sort)
-    since, recent = (
-        max(closed, default=0),
-        items.newest_ids(MemoryFilter(time.time(), forms=("episode",)), EPISODES_COMPARED),
-    )
+    since = max(closed, default=0)
+    recent = items.newest_ids(MemoryFilter(time.time(), forms=("episode",)), EPISODES_COMPARED)
     return [
         (each, own)
         for each in items.with_ids(recent).values()

@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
-from wellread.agent.blocking import blocking
-from wellread.agent.ledger import Ledger
-from wellread.agent.transcript import fitting
-from wellread.dispatch import Dispatcher, TemporalError
+from wellread.agent.state import fitting_length
+from wellread.agent.usage import UsageTracker
+from wellread.blocking import blocking
+from wellread.dispatch import Dispatcher, TemporalError, open_dispatcher
 from wellread.errors import BudgetError, LocalOnlyError, ProviderError, WellreadError
 from wellread.llm.loose_json import unfenced
 from wellread.llm.messages import Json, LanguageModel, Message, Reply, Request
@@ -74,7 +74,7 @@ def extractor_for(store: MemoryStore, model: str | LanguageModel | None) -> Extr
         return found
 
     has_workers = store.settings.temporal_address and isinstance(model, str) and not store.settings.has_own_model
-    dispatcher = Dispatcher(store.database, store.settings) if has_workers else None
+    dispatcher = open_dispatcher(store.database, store.settings) if has_workers else None
     return Extractor(store, made, dispatcher) if model else None
 
 
@@ -265,7 +265,9 @@ class Extractor:
         return True
 
     async def _reply(self, model: LanguageModel, request: Request, user: str) -> Reply:
-        call = asyncio.ensure_future(Ledger(self._store.database, self._store.settings).reply(model, request, user))
+        call = asyncio.ensure_future(
+            UsageTracker(self._store.database, self._store.settings).reply(model, request, user)
+        )
         try:
             while not (await asyncio.wait([call], timeout=0.1))[0]:
                 if self._is_closed or (self._answering and getattr(model, "local", False)):
@@ -336,13 +338,15 @@ SCHEMA = _object(
 
 def requests_for(message: MemoryRow, known: Sequence[MemoryRow]) -> Iterator[Request]:
     """One request for each portion of the message. Questions, suppositions and pasted text are not sent."""
-    listed = "".join(f"{n}. {each.text[: fitting(each.text, KNOWN_TOKENS)]}\n" for n, each in enumerate(known, 1))
+    listed = "".join(
+        f"{n}. {each.text[: fitting_length(each.text, KNOWN_TOKENS)]}\n" for n, each in enumerate(known, 1)
+    )
     lead = f"Known facts:\n{listed}\n" if known else ""
     unread = " ".join(
         each.text for each in sentences(message.text) if each.mood in ("statement", "fragment", "request")
     )
     while unread:
-        size = fitting(unread, PORTION_TOKENS) or 1
+        size = fitting_length(unread, PORTION_TOKENS) or 1
         if size < len(unread) and (stop := unread.rfind(". ", size // 2, size)) > 0:
             size = stop + 2
         yield Request(

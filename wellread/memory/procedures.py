@@ -7,7 +7,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from wellread.agent.context import within_a_run
+from wellread.agent.hooks import within_a_run
 from wellread.agent.results import iso
 from wellread.errors import UsageError, WellreadError
 from wellread.memory.language.wording import gist, is_denial

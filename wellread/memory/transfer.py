@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from wellread.agent.record import checked_name
+from wellread.agent.run_store import checked_name
 from wellread.decoding import clean, decode
 from wellread.errors import UnreadableError, UsageError
 from wellread.llm.messages import Json

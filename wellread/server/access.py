@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from wellread.agent.record import checked_name
+from wellread.agent.run_store import checked_name
 from wellread.server.responses import ForbiddenError, NotAuthenticatedError
 from wellread.server.state import AppState
 from wellread.store import keys

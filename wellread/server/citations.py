@@ -13,8 +13,7 @@ from itsdangerous import BadData, SignatureExpired
 
 from wellread.agent.results import Run
 from wellread.agent.state import State
-from wellread.assistant.excerpts import lines_of
-from wellread.assistant.outcome import citations_of
+from wellread.assistant.notes import citations_of, lines_of
 from wellread.decoding import clean
 from wellread.errors import NotFoundError
 from wellread.llm.messages import Json

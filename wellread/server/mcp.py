@@ -18,8 +18,9 @@ from starlette.requests import Request
 
 from wellread import __version__
 from wellread.agent.results import Run
+from wellread.assistant.pipeline import answer_or_raise
 from wellread.assistant.remembering import BY_AN_AGENT
-from wellread.assistant.scope import FOR_REMOTE_READER, as_context
+from wellread.assistant.searching import FOR_REMOTE_READER, as_context
 from wellread.errors import LocalOnlyError, WellreadError
 from wellread.memory.middleware import is_local_only
 from wellread.memory.prompting import RecalledMemory
@@ -313,7 +314,7 @@ class McpTools:
 
     def _answered(self, services: UserServices, run: Run) -> AskOutput:
         self._guard.check_run(run.id)  # again, since a mark may have come meanwhile
-        answer = self._shared.assistant.answer_of(run)
+        answer = answer_or_raise(self._shared.assistant.runs, run)
         unlinked = {"url": None} if self._caller else {}  # no server stands behind the standard streams
         cited = [each | unlinked for each in citations.with_links(services, run)]
         return AskOutput.model_validate(vars(answer) | {"citations": cited})
@@ -367,8 +368,7 @@ class LocalOnlyGuard:
     def _holds_local_text(self, name: str) -> bool:
         with self._shared.database.reading() as connection:
             marks, sources = (runs.drawn_on(connection, name, field) for field in ("marks", "sources"))
-            keys = {each.removeprefix("collection:") for each in sources if each.startswith("collection:")}
-            return "local_only" in marks or runs.any_local_only(connection, keys)
+            return "local_only" in marks or runs.any_local_only(connection, sources)
 
     def _barred(self) -> set[str]:
         with self._shared.database.reading() as connection:

@@ -15,11 +15,11 @@ from typing import Any
 from itsdangerous import URLSafeTimedSerializer
 
 from wellread.admin.health import HealthChecks
-from wellread.agent.api import Agent, is_left_to_workers, ledger_of, report_of
-from wellread.agent.middleware.limits import Limits
+from wellread.agent.api import Agent
 from wellread.agent.results import Run
-from wellread.agent.runs import Runs, dispatcher_of, interrupt, record_of
+from wellread.agent.runs import Runs
 from wellread.agent.state import FINAL
+from wellread.agent.usage import Limits
 from wellread.errors import UsageError, WellreadError
 from wellread.events import RunStopped, TextDelta
 from wellread.library import Library
@@ -45,16 +45,16 @@ class AppState:
         self.library, self.is_loopback = library, is_loopback
         assistant = self.services.assistant
         self.runs = assistant.runs
-        self.run_store = record_of(self.runs)
+        self.run_store = self.runs.store
         self.agents: dict[str, Agent] = {assistant.name: assistant}
         for agent in (assistant, *agents):
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise UsageError(f"Two agents are named {agent.name}. Give each its own, with Agent(name=…).")
-            ledger_of(agent)  # a missing or misspelt model stops the start, and not the first request
+            agent.runner.check_model()  # a missing or misspelt model stops the start, and not the first request
         self.run_manager = RunManager(self.runs)
         self.ingests = IngestManager(library)
         self.upload_locks = defaultdict[str, threading.Lock](threading.Lock)  # by user
-        self.health = HealthChecks(self.services.ingester, dispatcher_of(self.runs))
+        self.health = HealthChecks(self.services.ingester, self.runs.dispatcher)
         with self.services.database.writing() as connection:
             if not (secret := keys.value(connection, SECRET)):
                 keys.set_value(connection, SECRET, secret := secrets.token_hex(32))
@@ -117,10 +117,10 @@ class ActiveRun:
         return await asyncio.shield(self.task)
 
     async def _advance(self, agent: Agent, limits: Limits | None) -> Run:
-        before = await asyncio.to_thread(report_of, agent, self.run)
+        before = await asyncio.to_thread(agent.runner.get, self.run)
         is_checked = isinstance(before.output, Answer)
         # One that workers advance is told from its start, since they may write at any moment.
-        if is_checked and (before.status in FINAL or not await asyncio.to_thread(is_left_to_workers, agent, self.run)):
+        if is_checked and (before.status in FINAL or not await asyncio.to_thread(agent.runner.route_of_run, self.run)):
             self._add(before.output.answer)
         async with aclosing(agent.astream_resume(self.run, limits=limits)) as events:
             async for event in events:
@@ -182,7 +182,7 @@ class RunManager:
     def interrupt(self, job: ActiveRun) -> None:
         async def stop() -> None:
             try:
-                await asyncio.to_thread(interrupt, record_of(self._runs), job.run, DISCONNECTED)
+                await asyncio.to_thread(self._runs.store.interrupt, job.run, DISCONNECTED)
                 await asyncio.wait([job.task])
             except WellreadError as error:
                 log.warning("Run %s could not be stopped: %s", job.run, error)

@@ -7,12 +7,12 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Literal
 
-from wellread.agent.api import Agent, StartOptions, ledger_of, reachable_tools, report_of, start_resent
-from wellread.agent.record import Resent
+from wellread.agent.api import Agent
 from wellread.agent.results import Run, RunSummary, TimelineStep
+from wellread.agent.run_store import ClientHistory
+from wellread.agent.runner import StartOptions
 from wellread.agent.runs import APPROVABLE, IN_DOUBT, REJECTABLE, as_first_shown
-from wellread.agent.stand_in import stand_in
-from wellread.assistant.scope import as_context
+from wellread.assistant.searching import as_context
 from wellread.assistant.trials import NothingToTry, both_sides, try_rule
 from wellread.errors import NotFoundError, RunError
 from wellread.evaluation import suites
@@ -38,6 +38,7 @@ from wellread.store.proposals import Proposal
 from wellread.store.runs import RunRow
 from wellread.store.spending import Spending
 from wellread.store.traces import digest
+from wellread.temporal.remote_agent import remote_agent_for
 
 QUESTIONS_TRIED = 3  # recent questions
 MOST_CASES = 10
@@ -150,12 +151,12 @@ class UserRuns:
         thread: str | None = None,
         *,
         key: str | None = None,
-        resent: Resent | None = None,
+        resent: ClientHistory | None = None,
     ) -> str:
         """Record a run, and give its id. The same idempotency `key` gives the same run."""
         user = self._caller.user
-        if ledger := ledger_of(target.agent):
-            ledger.check(user)
+        if target.agent.runner.resolved.model:
+            target.agent.runner.resolved.usage_tracker.check(user)
         with self._shared.database.reading() as connection:
             before = runs.newest(connection, 1, user=user, thread=thread) if thread and thread.isprintable() else []
             if resent and resent.after and (followed := runs.by_id(connection, resent.after)):
@@ -164,7 +165,7 @@ class UserRuns:
             raise NotFoundError("This thread has read a collection that is not yours. Start another.")
         name = None if key is None else digest(user, key)[:16]
         options: StartOptions = {"user": user, "thread": thread, "context": target.context, "id": name}
-        return start_resent(target.agent, checked_query(task), options, resent).name
+        return target.agent.runner.start(checked_query(task), options, resent).name
 
     async def ask(
         self, model: str, task: str, thread: str | None = None, *, key: str | None = None, needs_watcher: bool = False
@@ -197,7 +198,7 @@ class UserRuns:
         """The `output` of a run of the assistant is its `Answer`."""
         row = self._row(run)
         return (
-            report_of(agent, row.name)
+            agent.runner.get(row.name)
             if (agent := self._app_state.agents.get(row.agent))
             else self._app_state.runs.get(row.name)
         )
@@ -258,7 +259,7 @@ class UserRuns:
         row = await asyncio.to_thread(lambda: self._row(self._app_state.run_store.root_of(self._row(run).name).name))
         agent = self._app_state.agents.get(row.agent)
         if not agent and self._caller.collections is None:  # what it would read cannot be told from here
-            agent = await asyncio.to_thread(stand_in, self._app_state.runs, row.name)
+            agent = await asyncio.to_thread(remote_agent_for, self._app_state.runs, row.name)
         if not agent:
             remedy = "Serve its file with --agent, or use `wellread runs resume`."
             raise RunError(f"This server does not run the agent {row.agent}. A decision stays on record. {remedy}")
@@ -299,7 +300,7 @@ class UserRuns:
             raise NotFoundError("This run reads a collection that is not yours.")
 
     def _may_use(self, agent: Agent) -> bool:
-        return all(map(self._caller.reads, collections_searched_by(reachable_tools(agent))))
+        return all(map(self._caller.reads, collections_searched_by(agent.config.reachable_tools())))
 
 
 class UserReviews:

@@ -184,9 +184,10 @@ def drop_cached_replies(connection: sa.Connection, id_: int) -> int:
     return connection.execute(sa.delete(cached_replies).filter_by(run_id=id_)).rowcount
 
 
-def any_local_only(connection: sa.Connection, collection_keys: Collection[str]) -> bool:
+def any_local_only(connection: sa.Connection, sources: Collection[str]) -> bool:
+    """Whether any of a run's sources, such as "collection:KEY", is a collection that is now local-only."""
     marked = sa.select(collections.c.key).where(collections.c.local_only)
-    return any(key in collection_keys for key in connection.scalars(marked))
+    return any(f"collection:{key}" in sources for key in connection.scalars(marked))
 
 
 def cached_reply(connection: sa.Connection, digest: str) -> dict[str, Any] | None:

@@ -1,1 +1,1 @@
-"""`wellread worker`: runs, subagents, extraction and ingest as Temporal workflows."""
+"""Runs, subagents, extraction and ingest as Temporal workflows. `driver` hands work over, and `worker` does it."""

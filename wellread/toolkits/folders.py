@@ -15,9 +15,9 @@ from wellread.errors import UsageError, WellreadError
 from wellread.paths import PathLike
 from wellread.store.files import digest_of
 
-Entry = tuple[str, str]  # a digest, and "file", "program" or "link"
-Listing = dict[str, Entry]  # by path, with forward slashes
-Changes = dict[str, Entry | None]
+FileEntry = tuple[str, str]  # a digest, and "file", "program" or "link"
+Listing = dict[str, FileEntry]  # by path, with forward slashes
+Changes = dict[str, FileEntry | None]
 Untracked = dict[str, int]  # the inode of each, by which one that has moved is known
 INSIDE = "/workspace"  # where the sandbox has it
 # These are large, or run with the user's rights later, so an agent only reads them and no snapshot holds them.
@@ -65,7 +65,7 @@ class Folder:
             raise Refused(f"{name} is larger than a workspace may be")
         return file.read_bytes()
 
-    def content(self, name: str, entry: Entry) -> bytes:
+    def content(self, name: str, entry: FileEntry) -> bytes:
         return os.fsencode(os.readlink(self.root / name)) if entry[1] == "link" else (self.root / name).read_bytes()
 
     def write(self, name: str, data: bytes, kind: str | None = None) -> None:
@@ -73,7 +73,15 @@ class Folder:
         file = self.root / name
         file.parent.mkdir(parents=True, exist_ok=True)
         is_there = file.is_file() and not file.is_symlink()
-        mode = stat.S_IMODE(file.stat().st_mode) if is_there else self._modes.get(name, 0o644) if kind else 0o644
+        mode = 0o644
+        if is_there:
+            mode = stat.S_IMODE(file.stat().st_mode)
+        elif kind:
+            mode = self._modes.get(name, mode)
+        if kind == "program":
+            mode |= 0o100
+        elif kind:
+            mode &= ~0o111
         partial = file.with_name(f".wellread-{os.getpid()}.partial")
         partial.unlink(missing_ok=True)
         try:
@@ -81,7 +89,7 @@ class Folder:
                 partial.symlink_to(os.fsdecode(data))
             else:
                 partial.write_bytes(data)
-                partial.chmod(mode if kind is None else mode | 0o100 if kind == "program" else mode & ~0o111)
+                partial.chmod(mode)
             partial.replace(file)
         finally:
             partial.unlink(missing_ok=True)
@@ -137,7 +145,9 @@ class Folder:
                     f"The workspace {self.root} holds more than {self._most_mb:,} MB or {MOST_FILES:,} files. "
                     "Name a smaller folder, or raise its max_mb."
                 )
-            kind = "link" if is_link else "program" if status.st_mode & 0o100 else "file"
+            kind = "program" if status.st_mode & 0o100 else "file"
+            if is_link:
+                kind = "link"
             stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
             known = self._known.get(name)
             digest = known[1] if known and known[0] == stamp else digest_of(self.content(name, ("", kind)))
@@ -163,7 +173,10 @@ class Folder:
 
     def remove(self, name: str) -> None:
         path = self.root / name
-        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
 
     def unlock(self) -> None:
         """A command may have taken away the rights that reading and restoring need."""

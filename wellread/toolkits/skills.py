@@ -1,29 +1,28 @@
-"""Skills: folders with a SKILL.md, which the model sees by name and loads when it needs one."""
+"""Skills: folders with a SKILL.md, which the model sees by name and loads when it needs one. Rules export as such."""
 
 import asyncio
 import os
 import re
 import shlex
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import yaml
 
-from wellread.agent.api import middleware_of
-from wellread.agent.context import RunContext, step_of
-from wellread.agent.hooks import Reading
+from wellread.agent.hooks import InputSource, Middleware, RunContext
 from wellread.agent.tools import Tool
 from wellread.decoding import decode
-from wellread.errors import UnreadableError, UsageError, warn_once
+from wellread.errors import UnreadableError, UsageError, WellreadError, warn_once
 from wellread.llm.messages import Request
 from wellread.memory.middleware import MemoryMiddleware
 from wellread.paths import PathLike
+from wellread.retrieval.analyzer import fold
+from wellread.store.proposals import Proposal
 from wellread.toolkits.folders import Folder, Refused
-from wellread.toolkits.sandbox import Mounts, run_command
-from wellread.toolkits.shell import CapOptions, caps_of, in_workspace
+from wellread.toolkits.shell import CapOptions, Mounts, caps_of, in_workspace, run_command
 from wellread.toolkits.workspace import workspace_of
 from wellread.typecheck import typechecked
 
@@ -32,6 +31,9 @@ NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 MOST_MB, MOST_LISTED = 20, 50
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 _INTERPRETERS = {".py": "python", ".sh": "sh", ".js": "node"}
+_WRITTEN_AS_A_SKILL = re.compile(r"Skill ([a-z0-9]+(?:-[a-z0-9]+)*): (.+)\n\n((?s:.+))")
+_RULE = re.compile(rb"(?m)^metadata:\s+rule: (\w+)")
+LONGEST_DESCRIPTION = 1024  # the format's own limit
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,13 @@ class Skill:
 def read_skill(file: Path) -> Skill:
     remedy = "Begin it with a name and a description between two lines of ---."
     try:
-        text, doubts = decode(file.read_bytes())
+        text, warnings = decode(file.read_bytes())
         found = _FRONT_MATTER.match(text)
         fields = _fields(found[1].replace("\xa0", " ")) if found else {}
     except (OSError, UnreadableError, yaml.YAMLError) as error:
         raise UsageError(f"{file} cannot be read: {' '.join(str(error).split())}. {remedy}") from error
-    for doubt in doubts:
-        warn_once(str(file), doubt)
+    for warning in warnings:
+        warn_once(str(file), warning)
     name, description = fields.get("name") or file.parent.name, fields.get("description")
     if not found or not isinstance(description, str) or not description.strip():
         raise UsageError(f"{file} has no description. {remedy}")
@@ -77,7 +79,7 @@ def _skill_files(folder: Path) -> Iterator[Path]:
             yield from [each for each in sorted(below.iterdir()) if each.name.lower() == "skill.md"][:1]
 
 
-class Skills(Reading):
+class Skills(Middleware):
     """Each folder is a skill, or holds some. They are your own instructions, unless you pass `trusted=False`.
 
     With `propose`, the agent can write a skill, which is a rule that awaits review. That takes the memory middleware.
@@ -105,18 +107,17 @@ class Skills(Reading):
                     raise UsageError(f"Two skills are named {skill.name}. Rename the one in {skill.folder}.")
         if not self._skills and not propose:
             raise UsageError("No skill was found. Name a folder that has a SKILL.md, or whose folders have.")
-        powers: dict[str, Any] = (
+        flags: dict[str, Any] = (
             dict.fromkeys(("private", "untrusted", "egress", "irreversible"), True)
             if unsandboxed
             else {"effects": "idempotent"}
         )
-        script = Tool(self.run_skill_script, parallel=False, timeout=self._caps.seconds + 86_400, **powers)
+        script = Tool(self.run_skill_script, parallel=False, timeout=self._caps.seconds + 86_400, **flags)
         script.stays_in_workspace = not unsandboxed
         self.tools = [Tool(self.load_skill, effects="none"), script] if self._skills else []
-        self.tools += [Tool(propose_skill, effects="idempotent")] if propose else []
-
-    def is_untrusted(self) -> bool:
-        return not self._trusted and bool(self._skills)
+        if propose:
+            self.tools.append(Tool(propose_skill, effects="idempotent"))
+        self.input_source = InputSource(self.label, is_untrusted=bool(self._skills) and not trusted)
 
     def protects(self, workspace: Path | None) -> list[str]:
         """A skill that the agent could edit or add would be a rule that no one has approved."""
@@ -125,7 +126,7 @@ class Skills(Reading):
             "SKILL.md"
         ]
 
-    def mounts(self, run: RunContext[Any]) -> dict[str, Path]:
+    def mounts(self) -> dict[str, Path]:
         return {f"{MOUNTED_AT}/{name}": skill.folder for name, skill in self._skills.items()}
 
     def before_model(self, run: RunContext[Any], request: Request) -> Request | None:
@@ -148,7 +149,7 @@ class Skills(Reading):
         if file:
             return decode(folder.read(folder.name_of(file)))[0]
         others = [path for path, _ in folder.walk() if path.lower() != "skill.md"][:MOST_LISTED]
-        return skill.instructions + f"\n\nIts files: {', '.join(others)}" * bool(others)
+        return f"{skill.instructions}\n\nIts files: {', '.join(others)}" if others else skill.instructions
 
     async def run_skill_script(
         self, run: RunContext[Any], name: str, script: str, arguments: list[str] | None = None
@@ -173,7 +174,7 @@ class Skills(Reading):
         with tempfile.TemporaryDirectory() as scratch:
             return str(
                 await run_command(
-                    command, Mounts(Path(scratch), beside=self.mounts(run)), self._caps, sandboxed=self._sandboxed
+                    command, Mounts(Path(scratch), beside=self.mounts()), self._caps, sandboxed=self._sandboxed
                 )
             )
 
@@ -190,13 +191,48 @@ async def propose_skill(run: RunContext[Any], name: str, description: str, instr
         name: A few lower-case words with hyphens.
         description: When to use it, in one sentence.
     """
-    memory = next(
-        (each for each in middleware_of(step_of(run).session.blueprint.agent) if isinstance(each, MemoryMiddleware)),
-        None,
-    )
+    memory = next(iter(run.agent.middleware_of_type(MemoryMiddleware)), None)
     if not memory:
         raise UsageError("A skill is proposed to memory, and this agent has none. Add Memory().middleware().")
     if not NAME.fullmatch(name) or len(name) > 64 or not description.strip() or not instructions.strip():
         raise Refused("a skill needs a name such as release-notes, a description and instructions")
     text = f"Skill {name}: {' '.join(description.split())}\n\n{instructions.strip()}"
-    return await asyncio.to_thread(memory.propose, run, text)
+    return await asyncio.to_thread(memory.for_run(run).propose_rule, text)
+
+
+def withdraw(rules: Collection[str], folder: Path) -> list[Path]:
+    """Delete what an earlier export wrote for these rules, or a revoked one would go on working as a skill."""
+    deleted = []
+    for file in sorted(folder.glob("*/SKILL.md")):
+        try:
+            if (found := _RULE.search(file.read_bytes())) and found[1].decode() in rules:
+                file.unlink()
+                deleted.append(file)
+        except OSError as error:
+            raise WellreadError(f"{file} cannot be replaced: {error.strerror}. Name another folder.") from error
+    return deleted
+
+
+def export(rules: Sequence[Proposal], folder: Path) -> list[Path]:
+    """It replaces only what an earlier export of the same rule wrote."""
+    written: list[Path] = []
+    for rule in rules:
+        own = _WRITTEN_AS_A_SKILL.fullmatch(rule.text)
+        name = own[1] if own else "-".join(re.findall("[a-z0-9]+", fold(rule.text))[:6])[:48].strip("-") or "rule"
+        file = folder / name / "SKILL.md"
+        try:
+            if file in written or (file.exists() and rule.name.encode() not in file.read_bytes()):
+                file = folder / f"{name[:48].strip('-')}-{rule.name}" / "SKILL.md"
+            description = (own[2] if own else " ".join(rule.text.split()))[:LONGEST_DESCRIPTION]
+            fields = {
+                "name": file.parent.name,
+                "description": description,
+                "metadata": {"rule": rule.name, "scope": rule.scope},
+            }
+            front = yaml.safe_dump(fields, allow_unicode=True, sort_keys=False, width=10**6)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"---\n{front}---\n\n{own[3] if own else rule.text}\n", "utf-8")
+        except OSError as error:
+            raise WellreadError(f"{file} cannot be written: {error.strerror}. Name another folder.") from error
+        written.append(file)
+    return written

@@ -16,9 +16,8 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 
 from wellread import errors
-from wellread.agent.results import Run
-from wellread.agent.timeline import written
-from wellread.agent.transcript import fitting
+from wellread.agent.results import Run, format_call
+from wellread.agent.state import fitting_length
 from wellread.errors import NotFoundError, WellreadError
 from wellread.llm.messages import Json
 from wellread.results import Answer, Usage
@@ -165,7 +164,7 @@ class RunCompletion:
     def _within_limits(self, piece: str) -> str:
         text, request = self._sent + piece, self._request
         end = min((at for stop in request.stops if (at := text.find(stop)) >= 0), default=len(text))
-        if request.token_limit and (room := fitting(text, request.token_limit + 1)) < end:
+        if request.token_limit and (room := fitting_length(text, request.token_limit + 1)) < end:
             end, self.finish = room, "length"
         piece = "" if self._is_cut else text[len(self._sent) : end]
         self._sent, self._is_cut = self._sent + piece, self._is_cut or end < len(text)
@@ -198,7 +197,7 @@ class RunCompletion:
         caller = self._services.caller
         lines = [f"- [{each['n']}] [{escape_markdown(each['label'])}]({each['url']})" for each in cited]
         lines += [
-            f"- {escape_markdown(written(each.tool, each.arguments))}: {escape_markdown(each.reason)}"
+            f"- {escape_markdown(format_call(each.tool, each.arguments))}: {escape_markdown(each.reason)}"
             for each in run.waiting
         ]
         if run.waiting:

@@ -13,10 +13,8 @@ from itertools import accumulate, dropwhile, takewhile
 
 import sqlalchemy as sa
 
-from wellread.agent.api import window_of
-from wellread.agent.record import Resent, checked_name
-from wellread.agent.state import ERASED
-from wellread.agent.transcript import fitting
+from wellread.agent.run_store import ClientHistory, checked_name
+from wellread.agent.state import ERASED, fitting_length
 from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Json, Message
@@ -126,7 +124,8 @@ def match_or_start_run(
                 "That message was forgotten, and is not answered again. To say it anew, open a new chat."
             )
         unseen = _without_forgotten(history[known:], tombstones)
-        shown = _latest_within(unseen, window_of(target.agent))
+        model = target.agent.runner.resolved.model
+        shown = _latest_within(unseen, model.window if model else None)
         if shown != unseen:
             notices.append(PARTLY_SHOWN)
         message = first_said.message if first_said and is_regenerated else secrets.token_hex(8)
@@ -134,7 +133,9 @@ def match_or_start_run(
         def on_start(connection: sa.Connection, row: RunRow) -> None:
             turns.add(connection, ChatTurn(row.id, user, asked, None, key, message))
 
-        resent = Resent(after.id if after else None, shown, message if is_remembered else None, on_start, not history)
+        resent = ClientHistory(
+            after.id if after else None, shown, message if is_remembered else None, on_start, not history
+        )
         row = services.app_state.run_store.header(services.runs.begin(target, task, thread, resent=resent))[0]
         if is_remembered and services.shared.settings.memory:
             lines = [
@@ -178,7 +179,7 @@ def _latest_within(unseen: list[tuple[str, str]], window: int | None) -> list[tu
         return unseen
     if whole := list(dropwhile(lambda each: each[0] != "user", unseen[len(unseen) - fit :])):
         return whole
-    return [(role, text[: fitting(text, room // 2)]) for role, text in unseen[-2:]]
+    return [(role, text[: fitting_length(text, room // 2)]) for role, text in unseen[-2:]]
 
 
 def _chain(start: str, said: Sequence[tuple[str, str]]) -> list[str]:

@@ -1,0 +1,335 @@
+"""Run logs in the database: `RunStore` starts, reads and leases them, and `RunWriter` appends under a lease."""
+
+import asyncio
+import secrets
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import sqlalchemy as sa
+
+from wellread.agent.run_watcher import RunWatcher
+from wellread.agent.state import FINAL, State, ThreadHistory, fold
+from wellread.blocking import is_own_loop
+from wellread.errors import RunError, StoreError, UsageError
+from wellread.redaction import redacted
+from wellread.store import runs
+from wellread.store.database import Busy, Database, Lock
+from wellread.store.runs import Event, RunRow
+
+LEASE_PATIENCE = 3.0  # seconds: enough for a holder that is just stopping, so that no wake-up is lost
+STATES_KEPT = 32
+Transaction = Callable[[], AbstractContextManager[sa.Connection]]
+
+
+class StaleStep(BaseException):
+    """A person's event changed the run, so the step is decided anew. No hook should catch this."""
+
+
+class LeaseLost(RunError):
+    """Another process advances the run now, or it was deleted."""
+
+
+@dataclass(frozen=True)
+class ClientHistory:
+    """A conversation that a client keeps, and sends again with each message."""
+
+    after: int | None  # the run that gave the last reply that is known here
+    unseen: Sequence[tuple[str, str]]  # the roles and texts since
+    message: str | None  # the task's id in memory, which a regenerated turn shares; None keeps it out of memory
+    on_start: Callable[[sa.Connection, RunRow], None]  # in the same transaction
+    is_lone: bool = False  # the client sent the task alone, with no history
+
+
+class RunStore:
+    """The runs of one home."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.watcher = RunWatcher(database)
+        # By run and lease, which erasure moves on. Taken out while in use, and brought up to date by sequence number.
+        self._states = _RecentStates()
+
+    def start(
+        self,
+        name: str | None,
+        agent: str,
+        user: str,
+        thread: str | None,
+        started: Event,
+        history: ClientHistory | None = None,
+    ) -> RunRow:
+        """A caller's own id makes this idempotent: the same id gives the same run."""
+        with self.database.writing(f"new runs of {user}" if name is None else None) as connection:
+            if name is not None and (row := runs.find(connection, name)):
+                payload = runs.events(connection, row.id, through=1)[0].payload
+                if (row.agent, row.user, payload) != (agent, user, started.payload) or thread not in (None, row.thread):
+                    raise UsageError(f"The id {name} belongs to a run with another task, agent or user. Pick a new id.")
+                return row
+            if history:
+                previous = runs.by_id(connection, history.after) if history.after else None
+                started = replace(started, envelope=started.envelope | {"is_lone": history.is_lone})
+            else:
+                previous = next(iter(runs.newest(connection, 1, user=user, thread=thread)), None) if thread else None
+            if previous:  # pinned, so that resuming that run later does not change this one's past
+                started = replace(started, envelope=started.envelope | {"previous_seq": previous.last_seq})
+            first = replace(started, seq=1, at=time.time())
+            row = self.create(connection, name, agent, user, thread, previous.id if previous else None, [first])
+            if history:
+                history.on_start(connection, row)
+            return row
+
+    def start_subagent(self, parent: RunRow, name: str, agent: str, started: Event) -> RunRow:
+        """A subagent's run, in a thread of its own. A repeated call finds the one that it began."""
+        with self.database.writing() as connection:
+            if row := runs.find(connection, name):
+                return row
+            now = runs.by_id(connection, parent.id)
+            if not now or now.status in FINAL:  # in this transaction, so that a cancellation misses no child
+                raise RunError(f"Run {parent.name} has ended.")
+            row = self.create(
+                connection, name, agent, parent.user, None, None, [replace(started, seq=1, at=time.time())]
+            )
+            runs.set_parent(connection, row.id, parent.id)
+            return self.row(connection, name)
+
+    def root_of(self, name: str) -> RunRow:
+        """The run that a person started, which alone can be resumed."""
+        with self.database.reading() as connection:
+            row = self.row(connection, name)
+            while row.parent_id and (parent := runs.by_id(connection, row.parent_id)):
+                row = parent
+            return row
+
+    def create(
+        self,
+        connection: sa.Connection,
+        name: str | None,
+        agent: str,
+        user: str,
+        thread: str | None,
+        previous_id: int | None,
+        events: Sequence[Event],
+    ) -> RunRow:
+        name = name or secrets.token_hex(6)
+        runs.append(
+            connection,
+            runs.create(connection, name, agent, user, thread or secrets.token_hex(6), previous_id),
+            events,
+            fold(events).status,
+        )
+        return self.row(connection, name)
+
+    def row(self, connection: sa.Connection, name: str) -> RunRow:
+        if row := runs.find(connection, checked_name("The run's id", name)):
+            return row
+        raise RunError(f"There is no run {name} in {self.database.place}. `wellread runs list` shows those there are.")
+
+    def read(self, name: str) -> tuple[RunRow, State]:
+        """Without the thread's past, which only the model needs."""
+        with self.database.reading() as connection:
+            row = self.row(connection, name)
+            return row, fold(runs.events(connection, row.id))
+
+    def header(self, name: str) -> tuple[RunRow, Event]:
+        with self.database.reading() as connection:
+            row = self.row(connection, name)
+            return row, runs.events(connection, row.id, through=1)[0]
+
+    @contextmanager
+    def amending(self, name: str) -> Iterator[tuple[RunRow, State, Callable[[Event], None]]]:
+        """For a person's events. They need no lease: the state is read and the events written in one transaction."""
+        with self.database.writing() as connection:
+            yield self.opened(connection, name)
+
+    def opened(self, connection: sa.Connection, name: str) -> tuple[RunRow, State, Callable[[Event], None]]:
+        """As `amending`, within the caller's transaction."""
+        row = self.row(connection, name)
+        state = fold(runs.events(connection, row.id))
+
+        def append(event: Event) -> None:
+            event = replace(event, seq=state.seq + 1, at=time.time())
+            state.apply(event)
+            runs.append(connection, row.id, [event], state.status)
+
+        return row, state, append
+
+    def interrupt(self, name: str, reason: str, **envelope: str) -> None:
+        """Stop a run as `Runs.cancel` does, but so that it can be resumed."""
+        with self.amending(name) as (_, state, append):
+            if state.status == "running":
+                append(Event("ended", {"status": "failed", **envelope}, {"reason": reason}))
+
+    def lock(self, row: RunRow) -> Lock:
+        """Its holder is alive, and advances the run. A dead process holds none, so a restart takes over at once."""
+        return self.database.lock(f"run-{row.id}")
+
+    @asynccontextmanager
+    async def leased(self, row: RunRow, on_event: Callable[[Event], None]) -> AsyncIterator["RunWriter | None"]:
+        """None if another process keeps the run."""
+        lock, deadline = self.lock(row), time.monotonic() + LEASE_PATIENCE
+        while time.monotonic() < deadline:
+            with lock.attempted(0) as acquired:
+                if acquired:
+                    lease, state = await asyncio.to_thread(self._take, row)
+                    writer = RunWriter(self.database, row, lease, state, on_event)
+                    try:
+                        yield writer
+                    finally:
+                        is_true = writer.close()
+                        if is_true:
+                            self._states.put((row.id, lease), state)
+                    break
+            await asyncio.sleep(0.02)
+        else:
+            yield None
+            return
+        if is_true and state.status in FINAL:
+            lock.discard()
+
+    def _take(self, row: RunRow) -> tuple[int, State]:
+        with self.database.writing(f"run {row.id}") as connection:
+            lease = runs.take_lease(connection, row.id)
+        if lease is None:
+            raise RunError(f"Run {row.name} has been pruned.")
+        with self.database.reading() as connection:
+            state = self._states.take((row.id, lease - 1)) or State(self.past(connection, row))
+            for event in runs.events(connection, row.id, state.seq):
+                state.apply(event)
+        return lease, state
+
+    def past(self, connection: sa.Connection, row: RunRow) -> ThreadHistory:
+        """Runs refer to the one before and copy nothing, which keeps a thread's storage linear."""
+        logs, past = [], ThreadHistory()
+        started = runs.events(connection, row.id, through=1)[0]
+        while row.previous_id and (previous := runs.by_id(connection, row.previous_id)):
+            row, through = previous, started.envelope["previous_seq"]
+            if (known := self._states.take((row.id, row.lease))) and known.seq == through:
+                past = known.as_history()
+                break
+            logs.append(runs.events(connection, row.id, through=through))
+            started = logs[-1][0]
+        for events in reversed(logs):
+            past = fold(events, past).as_history()
+        return past
+
+
+class RunWriter:
+    """One holder's access to one run. People append without a lease, so each append first folds what they wrote."""
+
+    def __init__(
+        self, database: Database, row: RunRow, lease: int, state: State, on_event: Callable[[Event], None]
+    ) -> None:
+        self.database, self.row, self.state = database, row, state
+        self._lease, self._on_event = lease, on_event
+        self._writing = threading.Lock()
+        self._own_rows = partial(database.writing, f"run {row.id}")
+        self._clock = time.monotonic()
+        self._is_open = True
+        self.stamp: dict[str, bool] = {}  # added to each event's envelope
+
+    async def append(self, event: Event, only_if: Callable[[State], bool] | None = None) -> None:
+        """Commit the event. What has happened is always recorded; what is about to happen takes `only_if`."""
+        allowed = None
+        # Waking a thread costs about as much as the commit, which may hold up a loop of our own for that long.
+        if is_own_loop() and not self._writing.locked():
+            with suppress(Busy):
+                allowed = self._append(self.database.writing_at_once, event, only_if)
+                await asyncio.sleep(0)  # so that listeners hear of it before the next step
+        if allowed is None:
+            allowed = await asyncio.to_thread(self._append, self._own_rows, event, only_if)
+        if not allowed:
+            raise StaleStep
+
+    async def refresh(self) -> None:
+        await asyncio.to_thread(self._append, self.database.reading, None, None)
+
+    async def was_cancelled(self) -> bool:
+        def look() -> bool:
+            with self.database.reading() as connection:
+                row = runs.by_id(connection, self.row.id)
+            is_news = row is not None and row.last_seq > self.state.seq
+            return row is not None and (row.status == "cancelled" or (row.status == "failed" and is_news))
+
+        return await asyncio.to_thread(look)
+
+    def close(self) -> bool:
+        """Wait for an append that is under way, allow no other, and tell whether the state is true to the log."""
+        with self._writing:
+            was_open, self._is_open = self._is_open, False
+        return was_open
+
+    def _append(self, transaction: Transaction, event: Event | None, only_if: Callable[[State], bool] | None) -> bool:
+        def is_allowed() -> bool:
+            return only_if is None or only_if(self.state)
+
+        with self._writing:
+            if not self._is_open:
+                raise StoreError(f"Run {self.row.name} could not be saved. Resume it when the cause is mended.")
+            with transaction() as connection:
+                self._is_open = False  # and stays so if the commit fails, which leaves the state ahead of the log
+                # Mostly no one else has written, and then one statement both checks that and makes room.
+                is_next = event and is_allowed() and runs.advance(connection, self.row.id, self._lease, self.state.seq)
+                news = [] if is_next else self._fold_news(connection)
+                allowed = bool(is_next) or is_allowed()
+                if event and allowed:
+                    if not is_next:
+                        runs.advance(connection, self.row.id, self._lease, self.state.seq)
+                    status = self.state.status
+                    news.append(self._stamped(event))
+                    self.state.apply(news[-1])
+                    runs.insert(connection, self.row.id, news[-1:])
+                    if self.state.status != status:
+                        runs.set_status(connection, self.row.id, self.state.status)
+            self._is_open = True
+            for each in news:
+                self._on_event(each)
+            return allowed
+
+    def _fold_news(self, connection: sa.Connection) -> list[Event]:
+        row = runs.by_id(connection, self.row.id)
+        if row is None or row.lease != self._lease:
+            raise LeaseLost(f"Run {self.row.name} was taken over by another process, erased or deleted.")
+        news = runs.events(connection, row.id, self.state.seq)
+        for each in news:
+            self.state.apply(each)
+        return news
+
+    def _stamped(self, event: Event) -> Event:
+        now = time.monotonic()
+        seconds, self._clock = round(now - self._clock, 4), now  # so time spent waiting or dead is not counted
+        return replace(
+            event, envelope=event.envelope | self.stamp | {"seconds": seconds}, seq=self.state.seq + 1, at=time.time()
+        )
+
+
+class _RecentStates:
+    def __init__(self) -> None:
+        self._kept: dict[object, State] = {}
+        self._lock = threading.Lock()
+
+    def put(self, key: object, value: State) -> None:
+        with self._lock:
+            self._kept[key] = value
+            if len(self._kept) > STATES_KEPT:
+                del self._kept[next(iter(self._kept))]
+
+    def take(self, key: object) -> State | None:
+        with self._lock:
+            return self._kept.pop(key, None)
+
+
+def checked_name(role: str, name: object) -> str:
+    if isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 200:
+        return name
+    raise UsageError(f"{role} is {name!r:.80}. Use a text of 1 to 200 printable characters.")
+
+
+def checked_text(role: str, text: object) -> str:
+    """A person's words, as they may be stored."""
+    if isinstance(text, str) and text.strip():
+        return redacted(text)
+    raise UsageError(f"{role} is empty, or is not text. Give some words.")

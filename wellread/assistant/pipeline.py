@@ -1,0 +1,126 @@
+"""The assistant: an `Agent` whose runs go through `answer_question`."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from wellread import errors
+from wellread.agent.api import Agent
+from wellread.agent.hooks import End, Middleware, Notes, RunContext
+from wellread.agent.results import Run
+from wellread.agent.runs import Runs
+from wellread.agent.usage import Limits
+from wellread.assistant.notes import PIECES, add_piece, answer_of, text_of
+from wellread.assistant.quoting import quote_answer, quote_without_a_run
+from wellread.assistant.remembering import AssistantMemory, MemoryFindings, direct_reply, recall_memories
+from wellread.assistant.searching import Question, SearchScope, as_context, own_tools, retrieve_for_model
+from wellread.blocking import off_the_loop
+from wellread.events import RunStopped, TextDelta
+from wellread.llm.messages import Json, LanguageModel
+from wellread.results import Answer
+from wellread.retrieval.filters import Filter
+from wellread.retrieval.retriever import Retriever
+
+NAME = "wellread"
+# A long file takes a turn for each part. The assistant bounds its own retries, and quotes when they run out.
+LIMITS = Limits(turns=200, repeats=None)
+
+
+def answer_question(run: RunContext[Json]) -> End | str:
+    """Understand, retrieve, then quote or write, and verify. Gives the whole answer, or the model's first prompt."""
+    # Understand. A message that only tells or instructs is stored, and needs no more than a reply.
+    question = Question(run.task, run.history)
+    memory = next((each.for_run(run) for each in run.agent.middleware_of_type(AssistantMemory)), None)
+    remembered = MemoryFindings()
+    if memory:
+        task = memory.store_task()
+        if reply := direct_reply(memory, task):
+            return End(add_piece(run, reply, "noted"))
+        # Retrieve, first from memory.
+        remembered = recall_memories(memory, task, question)
+
+    # With no model: retrieve from the documents, and quote. A quotation needs no check.
+    if not run.model:
+        found = SearchScope.of(run).find(question.query)
+        return End(quote_answer(run, found, remembered.quotes))
+
+    # With a model: retrieve, and have it write. The agent loop calls it, and `CheckedAnswers` verifies each sentence.
+    from wellread.assistant.writing import first_prompt
+
+    return first_prompt(run, question, retrieve_for_model(run, question), remembered.recipes)
+
+
+class AssistantPipeline(Middleware):
+    """Joins `answer_question` to the agent loop, and makes a run's `output` an `Answer`."""
+
+    async def before_agent(self, run: RunContext[Any], prompt: str) -> End | str:
+        result: End | str = await off_the_loop(answer_question, run)
+        return result
+
+    def output_of(self, result: Run, notes: Notes) -> Answer:
+        return answer_of(result, notes)
+
+    def shown_text(self, notes: Notes) -> str:
+        return text_of(PIECES.stored_in(notes))
+
+
+class Assistant(Agent):
+    """Its runs take `context_for(…)` as their context, and their `output` is an `Answer`."""
+
+    def __init__(self, retriever: Retriever, model: str | LanguageModel | None, memory: AssistantMemory | None) -> None:
+        self._retriever = retriever
+        shared: Json = {"name": NAME, "limits": LIMITS, "resources": retriever}
+        stack = [memory, AssistantPipeline()] if memory else [AssistantPipeline()]
+        if model:
+            from wellread.assistant.writing import INSTRUCTIONS, CheckedAnswers  # it would slow down a quoted answer
+
+            super().__init__(INSTRUCTIONS, own_tools(), model=model, middleware=[*stack, CheckedAnswers()], **shared)
+        else:
+            super().__init__(middleware=stack, **shared)
+        # It logs no failure, because `answer_or_raise` raises it.
+        self.config = replace(self.config, settings=retriever.settings, is_built_in=True, logs_failures=False)
+
+    def context_for(self, collection: str | None = None, where: Filter | None = None) -> Json:
+        """A run's context. A collection that does not exist is the caller's error, and not a failed run."""
+        context = as_context(collection or self._retriever.settings.collection, where)
+        self._retriever.to_search(context["collection"])
+        return context
+
+    def ask(self, question: str, on_text: Callable[[str], object] | None, **options: Any) -> Answer:
+        if on_text and self.config.model:
+            return self._ask_streaming(question, on_text, options)
+        try:
+            answer = answer_or_raise(self.runs, self.run(question, **options))
+        except errors.StoreError as error:
+            if self.config.model:
+                raise
+            answer = quote_without_a_run(SearchScope(self._retriever, options["context"]), question, error)
+        if on_text:
+            on_text(answer.answer)
+        return answer
+
+    def _ask_streaming(self, question: str, on_text: Callable[[str], object], options: Json) -> Answer:
+        streamed = ""
+        with closing(self.stream(question, **options)) as events:
+            for event in events:
+                if isinstance(event, TextDelta):
+                    streamed += event.text
+                    on_text(event.text)
+                elif isinstance(event, RunStopped):
+                    answer = answer_or_raise(self.runs, event.result)
+        if rest := answer.answer.removeprefix(streamed):
+            on_text(rest)
+        return answer
+
+
+def answer_or_raise(runs: Runs, run: Run) -> Answer:
+    """A run that did not complete raises what stopped it, unless it had begun to answer."""
+    answer: Answer = replace(run.output, notices=run.notices)
+    if run.status == "completed":
+        return answer
+    if run.status == "limit" and answer.answer:
+        notice = f"The answer is incomplete. {run.reason} See `wellread runs resume {run.id} --help`."
+        return replace(answer, notices=[*answer.notices, notice])
+    end = runs.store.read(run.id)[1].end
+    raise getattr(errors, end.envelope.get("error", "") if end else "", errors.RunError)(run.reason)

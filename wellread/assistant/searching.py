@@ -1,0 +1,360 @@
+"""From a question to passages: what it asks, where to look, which passages a model is given, and the search tools."""
+
+import datetime
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, zip_longest
+from pathlib import PurePath
+from typing import Any
+
+from wellread.agent.hooks import RunContext
+from wellread.agent.tools import AnyTool, Tool
+from wellread.assistant.notes import (
+    IS_STATEMENT,
+    PASSAGES,
+    SEARCHES,
+    FilePart,
+    NumberedPassage,
+    SearchOutcome,
+    notices_on,
+)
+from wellread.decoding import clean
+from wellread.llm.messages import Json
+from wellread.llm.tokens import estimate
+from wellread.memory.middleware import USED
+from wellread.paths import TEXT_PREFIX, UPLOADS
+from wellread.results import Passage
+from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
+from wellread.retrieval.context import name_of
+from wellread.retrieval.filters import Filter, tests_of
+from wellread.retrieval.ranking import RERANKED
+from wellread.retrieval.retriever import Retrieval, Retriever, checked_query
+from wellread.retrieval.versions import Related, related_documents
+from wellread.store.chunks import StoredChunk
+from wellread.store.collections import Collection
+from wellread.store.documents import DocumentRow
+
+NEAREST = 3  # passages shown when a question is declined
+NOTHING_FOUND = "No passages were found."
+MOST_PASSAGES = 6
+FEWEST_PASSAGES = 2
+MARGIN = 8.0  # logits behind the best passage, beyond which one only costs tokens
+FIRST_SHARE = 0.45  # of the prompt's room, which leaves some for the thread and for more searches
+PART_SHARE = 0.7  # for one part of a file, which is read with nothing else
+WHOLE_FILE_TOKENS = 6000  # a named file up to this size is given whole for any question
+FOR_REMOTE_READER = "for_remote_reader"  # in a context: the answer goes on to a model that may be remote
+RESULT_SHARE = 0.25  # of the prompt's room
+NEIGHBOURS = (1, -1, 2, -2)  # the nearest first, in case not all fit
+LONGEST_FOLLOW_UP = 6  # content words; a question with more names its own subject
+MOST_BORROWED = 12
+_OPENS_ON = re.compile(r"(?:and|but|also|so|then|what about|how about|what else|a co|und|et|y|а)\b|那|.*呢\W*$")
+_POINTS_BACK = re.compile(
+    r"\b(?:it|its|they|them|their|he|him|his|she|her|those|these|there(?! (?:is|are|an?|any)\b)(?<!is there)"
+    r"(?<!are there)|(?:that|this)(?: one)?\W*$|jego|jej|ich|tego|його|її|він|вона|вони)\b|[它他她]"
+)
+_WORD = re.compile(r"\w[\w.'’-]*\w|\w")
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    history: Sequence[tuple[str, str]]  # the thread's earlier questions and answers
+
+    @cached_property
+    def query(self) -> str:
+        """What to search for. A follow-up borrows its subject from the questions before it."""
+        return standalone(self.text, self.history)
+
+    @cached_property
+    def intent(self) -> str:
+        """Whether it is small talk, is about the conversation, asks for a summary, and so on."""
+        from wellread.assistant.checking.intents import intent_in
+
+        return intent_in(self.history, clean(self.text).strip())
+
+
+@dataclass(frozen=True)
+class PromptPassages:
+    """What a model is to read: some passages at once, or the `parts` of a long file in turn."""
+
+    passages: Sequence[NumberedPassage] = ()
+    parts: Sequence[FilePart] = ()
+
+
+class SearchScope:
+    """Which documents a run reads. It is made from the run's stored context, which `as_context` writes."""
+
+    def __init__(self, retriever: Retriever, context: Json, *, local_only: bool = False) -> None:
+        self.retriever, self._local_only = retriever, local_only
+        self.name: str = context["collection"]
+        self.where = Filter(**context["where"])
+
+    @classmethod
+    def of(cls, run: RunContext[Json]) -> "SearchScope":
+        return cls(run.resources, run.context, local_only="local_only" in run.marks)
+
+    def find(self, query: str, where: Filter | None = None) -> Retrieval:
+        return self.retriever.find(
+            query, RERANKED, "rerank", self.name, where or self.where, local_only=self._local_only
+        )
+
+
+def as_context(collection: str, where: Filter | None) -> Json:
+    def plain(value: Any) -> Any:
+        if isinstance(value, str | os.PathLike | datetime.date):
+            return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+        return [plain(each) for each in value]
+
+    where = where or Filter()
+    tests_of(where)  # a wrong filter is the caller's error, not a failed run
+    return {"collection": collection, "where": {k: plain(v) for k, v in vars(where).items() if v is not None}}
+
+
+def retrieve_for_model(run: RunContext[Json], question: Question) -> PromptPassages | None:
+    """The memories that were recalled, and the best passages or a named file. None if the question needs none."""
+    text = checked_query(question.text)
+    remembered = PASSAGES.of(run)
+    if question.intent == "social" or (question.intent == "conversation" and not remembered):
+        return None
+    scope = SearchScope.of(run)
+    collection, _ = scope.retriever.to_search(scope.name)
+    is_summary = question.intent == "summary"
+    files = _named_files(scope, collection, text, is_summary=is_summary) if collection else []
+    tokens = FIRST_SHARE * run.prompt_budget() - estimate(text)
+    if collection and files:
+        whole = [stored for file in files for stored in scope.retriever.whole(collection, file.id)]
+        if is_summary and whole:
+            record_search(run, Retrieval(text, collection, [], False, _several(files)))
+            room = PART_SHARE * run.prompt_budget() - estimate(text)
+            return PromptPassages(parts=list(_parts(number_passages(run, collection, whole), room)))
+        if whole and sum(estimate(stored.chunk.text) + 20 for stored in whole) <= min(tokens, WHOLE_FILE_TOKENS):
+            given = number_passages(run, collection, whole)
+            others = _best_passages(run, scope, [text], None, tokens - estimate(format_passages(given)))
+            return PromptPassages([*remembered, *given, *(each for each in others if each not in given)])
+    queries = [standalone(text, question.history), text, with_subject(text, question.history)]
+    within = Filter(path=[file.path for file in files]) if files else None
+    return PromptPassages([*remembered, *_best_passages(run, scope, list(dict.fromkeys(queries)), within, tokens)])
+
+
+def worth_reading(found: Retrieval) -> list[StoredChunk]:
+    """Copies count once. An older version follows the newer, since the question may be what has changed."""
+    floor = max((each.logit for each in found.ranked if each.logit is not None), default=0) - MARGIN
+    distinct: dict[str, StoredChunk] = {}
+    for each in found.ranked:
+        if len(distinct) < FEWEST_PASSAGES or (each.logit is not None and each.logit >= floor):
+            distinct.setdefault(each.stored.chunk.digest, each.stored)
+            for older in each.stored.older[:1] if isinstance(each.stored, Related) else ():
+                distinct.setdefault(older.chunk.digest, older)
+    return list(distinct.values())[:MOST_PASSAGES]
+
+
+def number_passages(
+    run: RunContext[Any], collection: Collection, offered: Iterable[StoredChunk], tokens: float | None = None
+) -> list[NumberedPassage]:
+    """Number as many as fit in `tokens`, and at least one. A passage that has a number keeps it."""
+    numbered = {each.chunk: each for each in PASSAGES.of(run)}
+    taken: list[NumberedPassage] = []
+    used = 0
+    for stored in offered:
+        passage = numbered.get(stored.id) or NumberedPassage.of(len(numbered) + 1, stored)
+        used += estimate(str(passage))
+        if taken and tokens is not None and used > tokens:
+            break
+        if stored.id not in numbered:
+            numbered[stored.id] = passage
+            PASSAGES.add(run, passage)
+        taken.append(passage)
+        record_sources(run, collection, [stored])
+    return taken
+
+
+def format_passages(passages: Sequence[NumberedPassage]) -> str:
+    return "\n\n".join(map(str, passages))
+
+
+def record_search(run: RunContext[Any], found: Retrieval) -> None:
+    nearest = found.ranked[:NEAREST]
+    SEARCHES.add(run, SearchOutcome([each.hit() for each in nearest], found.unfinished))
+    if found.collection or not (run.notes(USED) or IS_STATEMENT.of(run)):  # memory needs no documents
+        run.notify(*found.notices)
+    if found.collection:
+        record_sources(run, found.collection, (each.stored for each in nearest))
+
+
+def record_sources(run: RunContext[Any], collection: Collection, read: Iterable[StoredChunk]) -> None:
+    """Record whose text the run now holds, which decides where it may be sent. Any user of a server can upload."""
+    for document in (each for stored in read for each in (stored.document, *related_documents(stored))):
+        run.add_sources(f"document:{document.id}", f"collection:{collection.key}")
+        if not collection.trusted or document.path.startswith(TEXT_PREFIX + UPLOADS):
+            run.mark_untrusted(f"the document {document.path}")
+        if collection.local_only:
+            run.keep_local()
+
+
+def search(run: RunContext[Any], query: str) -> str:
+    """Search the documents with other words."""
+    found = SearchScope.of(run).find(query)
+    run.notify(*found.notices)
+    if not found.collection or not found.ranked:
+        return NOTHING_FOUND
+    return format_passages(
+        number_passages(run, found.collection, worth_reading(found), RESULT_SHARE * run.prompt_budget())
+    )
+
+
+def read_around(run: RunContext[Any], passage: int) -> str:
+    """Read the text before and after a numbered passage."""
+    scope, known = SearchScope.of(run), {each.n: each for each in PASSAGES.of(run)}
+    if passage not in known:
+        raise LookupError(f"there is no passage {passage}")
+    if known[passage].chunk < 0:
+        return "That is a memory, and there is no more of it."
+    collection, _ = scope.retriever.look_up(scope.name)
+    whole = scope.retriever.whole(collection, known[passage].document) if collection else []
+    places = {stored.id: place for place, stored in enumerate(whole)}
+    if not collection or (place := places.get(known[passage].chunk)) is None:
+        return "That file has changed since. Search again."
+    near = [whole[place + step] for step in NEIGHBOURS if 0 <= place + step < len(whole)]
+    taken = number_passages(run, collection, near, RESULT_SHARE * run.prompt_budget())
+    return format_passages(sorted(taken, key=lambda each: places[each.chunk])) or "That is the whole file."
+
+
+def own_tools() -> list[AnyTool]:
+    """They run one at a time, because each numbers its passages after those of the one before."""
+    tools: list[AnyTool] = [
+        Tool(each, effects="none", untrusted=True, private=True, parallel=False) for each in (search, read_around)
+    ]
+    for each in tools:
+        each.marks_by_source = lambda: True
+    return tools
+
+
+def search_tool(
+    retriever: Retriever, collection: str, where: Filter, k: int, name: str, description: str | None
+) -> AnyTool:
+    def search_documents(run: RunContext[Any], query: str) -> str:
+        """Search the user's documents, and get the best passages with their places.
+
+        Args:
+            query: A question, or some words.
+        """
+        found = retriever.find(query, k, "rerank", collection, where, local_only="local_only" in run.marks)
+        if found.collection:
+            record_sources(run, found.collection, (each.stored for each in found.ranked))
+        notices = found.notices + notices_on([each.stored for each in found.ranked])
+        run.notify(*notices)
+        hits = [f"{_place(hit)}\n{hit.text}" for hit in (each.hit() for each in found.ranked)]
+        return "\n\n".join([*(hits or [NOTHING_FOUND]), *(f"Note: {notice}" for notice in notices)])
+
+    vars(search_documents)["collection"] = collection  # so that the rules for that collection apply
+    made = Tool(
+        search_documents, name=name, description=description or "", effects="none", untrusted=True, private=True
+    )
+    made.marks_by_source = lambda: not getattr(retriever.look_up(collection)[0], "trusted", False)
+    return made
+
+
+def _place(passage: Passage) -> str:
+    lines = f":{passage.lines[0]}-{passage.lines[1]}" if passage.lines else ""
+    page = f", page {passage.page}" if passage.page else ""
+    return " > ".join([f"{passage.path}{lines}{page}", *passage.heading])
+
+
+def _best_passages(
+    run: RunContext[Json], scope: SearchScope, queries: Sequence[str], within: Filter | None, tokens: float
+) -> list[NumberedPassage]:
+    searches = [scope.find(query, within) for query in queries]
+    record_search(run, searches[0])
+    in_turn = filter(None, chain.from_iterable(zip_longest(*map(worth_reading, searches))))
+    best = list({stored.id: stored for stored in in_turn}.values())[:MOST_PASSAGES]
+    return number_passages(run, searches[0].collection, best, tokens) if searches[0].collection else []
+
+
+def _named_files(scope: SearchScope, collection: Collection, question: str, *, is_summary: bool) -> list[DocumentRow]:
+    if not is_summary and "." not in question.rstrip(".?! "):
+        return []  # which spares most questions a list of every file
+    documents = scope.retriever.documents(collection, scope.where)
+    exact = named_exactly(question, documents)
+    if exact or not is_summary:
+        return exact
+    loose = documents if len(documents) == 1 else named_loosely(question, documents)
+    return loose if len(loose) == 1 else []
+
+
+def _several(files: Sequence[DocumentRow]) -> list[str]:
+    listed = ", ".join(file.path for file in files)
+    return [f"Several files fit, and all were read: {listed}. To choose, name a folder too."] if len(files) > 1 else []
+
+
+def _parts(whole: Sequence[NumberedPassage], tokens: float) -> Iterator[FilePart]:
+    """A file that outgrows the window is summarised part by part, so that none of it goes unread."""
+    part: list[NumberedPassage] = []
+    used = 0
+    for passage in whole:
+        size = estimate(str(passage))
+        if part and used + size > tokens:
+            yield FilePart(part[0].n, part[-1].n)
+            part, used = [], 0
+        part.append(passage)
+        used += size
+    yield FilePart(part[0].n, part[-1].n)
+
+
+def named_exactly(question: str, documents: Sequence[DocumentRow]) -> list[DocumentRow]:
+    """By its name with the extension. Of several with that name, those whose folders are named too."""
+    asked = fold(question).replace("\\", "/")
+
+    def depth(document: DocumentRow) -> int:
+        if fold(os.path.basename(document.path.removeprefix(TEXT_PREFIX))) not in asked:
+            return 0
+        parts = PurePath(fold(document.path.removeprefix(TEXT_PREFIX))).parts
+        tails = ("/".join(parts[-count:]) for count in range(1, len(parts) + 1))
+        return sum("." in parts[-1] and bool(re.search(rf"(?a)(?<![\w.-]){re.escape(t)}(?!\w)", asked)) for t in tails)
+
+    return _best(documents, [depth(each) for each in documents])
+
+
+def named_loosely(question: str, documents: Sequence[DocumentRow]) -> list[DocumentRow]:
+    """By its name as words, or its title: "the lease" for lease.txt."""
+    asked = surface(question.partition(" ")[2] or question)  # past the verb, which might be a file's name
+
+    def length(document: DocumentRow) -> int:
+        names = (surface(name) for name in (name_of(document.path), document.title or ""))
+        return max((len(name) for name in names if name in asked and set(name.split()) - STOP_WORDS), default=0)
+
+    return _best(documents, [length(each) for each in documents])
+
+
+def _best(documents: Sequence[DocumentRow], scores: Sequence[int]) -> list[DocumentRow]:
+    best = max(scores, default=0)
+    return [document for document, score in zip(documents, scores, strict=True) if score and score == best]
+
+
+def is_follow_up(question: str) -> bool:
+    plain, words = question.casefold().strip(), _content_words(question)
+    is_marked = _OPENS_ON.match(plain) or _POINTS_BACK.search(plain) or not words
+    return bool(is_marked) and len(words) <= LONGEST_FOLLOW_UP
+
+
+def with_subject(question: str, exchanges: Sequence[tuple[str, str]]) -> str:
+    """The question, and the content words of the questions before it, back to one that stood alone."""
+    borrowed: list[str] = []
+    for earlier in [text for role, text in reversed(exchanges) if role == "user"]:
+        if not is_follow_up(earlier):
+            borrowed = _content_words(earlier) + borrowed
+            break
+        borrowed = borrowed or _content_words(earlier)
+    own = set(map(fold, _content_words(question)))
+    words = [word for word in dict.fromkeys(borrowed) if fold(word) not in own][:MOST_BORROWED]
+    return f"{question} ({' '.join(words)})" if words else question
+
+
+def standalone(question: str, exchanges: Sequence[tuple[str, str]]) -> str:
+    return with_subject(question, exchanges) if is_follow_up(question) else question
+
+
+def _content_words(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text[:2000]) if fold(word) not in STOP_WORDS]
