@@ -19,7 +19,7 @@ def questions(library, docs):
 
 def weigh(library, **weights):
     with library.services.database.writing() as connection:
-        collections.weigh(connection, collections.find(connection, "default"), weights)
+        collections.set_weights(connection, collections.find(connection, "default"), weights)
 
 
 def test_weights_that_win_on_questions_held_back_are_kept_and_used(library, questions, cases, command):

@@ -342,7 +342,7 @@ def test_the_sweep_finds_batches_whose_caller_never_reached_temporal(worker, lib
         write(docs / f"{number}.md", f"Note {number}.")
     with monkeypatch.context() as patch:
         patch.setattr(distributed, "_wait", lambda *_: sys.exit())
-        patch.setattr(distributed.batches, "call_off", lambda *_: None)  # as after a kill
+        patch.setattr(distributed.batches, "cancel", lambda *_: None)  # as after a kill
         with pytest.raises(SystemExit), Library() as caller:
             caller.ingest(docs)
     worker()

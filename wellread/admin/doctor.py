@@ -214,7 +214,7 @@ class DerivedChecks:
         with self._database.writing() as connection:
             for document in documents.by_id(connection, broken).values():
                 documents.save(connection, collection, replace(document, chunker_version=None))
-                chunks.stop_lending(connection, document.id, collection.embedder)
+                chunks.exclude_from_reuse(connection, document.id, collection.embedder)
                 chunks.delete(connection, document.id)
             feed.announce(connection, collection, [each.id for each in documents.every(connection, collection)])
 

@@ -48,7 +48,7 @@ def purge(ingester: Ingester, memory: MemoryStore, collection: Collection, paths
                 if any(each.path in asked for each in documents.every(connection, other)):
                     receipt.notices.append(f"Collection {other.name} has it too. Purge it there with --collection.")
             collection = collections.current(connection, collection)
-            batches.call_off(connection, collection.id)  # an ingest that was cut short may have left some
+            batches.cancel(connection, collection.id)  # an ingest that was cut short may have left some
         try:
             ingester.index_sync.scrub(collection)
         finally:

@@ -133,7 +133,7 @@ def _reset_weights(library: "Library") -> Json:
 
     collection = library.services.retriever.existing(library.services.settings.collection)
     with library.services.database.writing() as connection:
-        collections.weigh(connection, collection, None)
+        collections.set_weights(connection, collection, None)
     return {"collection": collection.name, "reset": True}
 
 

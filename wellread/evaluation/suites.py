@@ -155,7 +155,7 @@ def opened(
             raise WellreadError(f"{problems[0].path}, from {suite.corpus}, was not read: {problems[0].reason}.")
         collection = scratch.services.ingester.open_for_writing(settings.collection)
         with retriever.database.writing() as connection:
-            collections.weigh(
+            collections.set_weights(
                 connection, collection, own.weights if own and collections.models_of(own) == models else None
             )
         yield scratch, paths

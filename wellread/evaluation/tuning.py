@@ -148,4 +148,4 @@ def _keep(searches: Searches, collection: Collection, weights: dict[str, float])
     with searches.retriever.database.writing() as connection:
         if collections.models_of(collections.current(connection, collection)) != collections.models_of(collection):
             raise StoreError(f"Collection {collection.name} was reindexed with other models meanwhile. Tune it again.")
-        collections.weigh(connection, collection, weights)
+        collections.set_weights(connection, collection, weights)

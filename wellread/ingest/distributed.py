@@ -67,7 +67,7 @@ def run_on_workers(
     finally:
         with ingester.database.writing() as connection:
             outcomes = batches.outcomes(connection, collection.id)
-            batches.call_off(connection, collection.id)
+            batches.cancel(connection, collection.id)
     result = DistributedIngest()
     for each in outcomes:
         result.embedded += each.get("embedded", 0)

@@ -109,7 +109,7 @@ class _Sync:
             has_leftovers = batches.any_exist(connection, self._collection.id)
         if has_leftovers:
             with self._ingester.database.writing() as connection:
-                batches.call_off(connection, self._collection.id)
+                batches.cancel(connection, self._collection.id)
 
     def _begin(self, scanned: Scan, plan: SyncPlan) -> None:
         """Save the roots, and apply the changes for which no file need be read."""

@@ -43,5 +43,5 @@ def outcomes(connection: sa.Connection, collection_id: int) -> list[Json]:
     return list(connection.scalars(sa.select(ingest_batches.c.outcome).filter_by(collection_id=collection_id)))
 
 
-def call_off(connection: sa.Connection, collection_id: int) -> None:
+def cancel(connection: sa.Connection, collection_id: int) -> None:
     connection.execute(sa.delete(ingest_batches).filter_by(collection_id=collection_id))

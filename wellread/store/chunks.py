@@ -98,7 +98,7 @@ def with_gaps(connection: sa.Connection, document_ids: Sequence[int], embedder: 
     return set(connection.scalars(lacking))
 
 
-def stop_lending(connection: sa.Connection, document_id: int, embedder: str) -> None:
+def exclude_from_reuse(connection: sa.Connection, document_id: int, embedder: str) -> None:
     """Keep `known_vectors` from giving this document's vectors, which its copies may have borrowed."""
     own = sa.select(chunks.c.digest).filter_by(document_id=document_id, embedder=embedder)
     connection.execute(

@@ -87,7 +87,7 @@ def trust(connection: sa.Connection, collection: Collection, *, trusted: bool) -
     connection.execute(sa.update(collections).filter_by(id=collection.id).values(trusted=trusted))
 
 
-def weigh(connection: sa.Connection, collection: Collection, weights: dict[str, float] | None) -> None:
+def set_weights(connection: sa.Connection, collection: Collection, weights: dict[str, float] | None) -> None:
     connection.execute(sa.update(collections).filter_by(id=collection.id).values(weights=weights))
 
 

@@ -1,14 +1,14 @@
-"""Users' names, keys, sessions, and the server's own values."""
+"""Who may do what: keys, members, sessions and consents to MCP tools. Also the server's own values."""
 
 import hashlib
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
-from wellread.store.tables import keys, members, server_values, sessions
+from wellread.store.tables import consents, keys, members, server_values, sessions
 
 # It is outside Latin-1, so no header can hold it, and no ordinary name does.
 SEPARATOR = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
@@ -123,6 +123,20 @@ def set_value(connection: sa.Connection, name: str, text: str) -> None:
 def values_under(connection: sa.Connection, prefix: str) -> dict[str, str]:
     rows = connection.execute(sa.select(server_values).where(server_values.c.name.startswith(prefix)))
     return {row.name.removeprefix(prefix): row.value for row in rows}
+
+
+def consents_of(connection: sa.Connection, server: str) -> dict[str, tuple[str, bool]]:
+    """Each tool's description, and whether a person has reviewed it."""
+    rows = connection.execute(sa.select(consents).filter_by(server=server))
+    return {row.tool: (row.description, row.reviewed) for row in rows}
+
+
+def give_consent(connection: sa.Connection, server: str, descriptions: Mapping[str, str], *, reviewed: bool) -> None:
+    for tool, description in descriptions.items():
+        connection.execute(sa.delete(consents).filter_by(server=server, tool=tool))
+        connection.execute(
+            sa.insert(consents).values(server=server, tool=tool, description=description, reviewed=reviewed)
+        )
 
 
 def _digest(secret: str) -> str:

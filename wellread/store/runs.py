@@ -1,4 +1,4 @@
-"""Runs, their append-only logs, and cached replies."""
+"""Runs, their append-only logs, cached replies, and which run answered which turn of a chat."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 from wellread.store.database import slices
-from wellread.store.tables import cached_replies, collections, file_uses, run_events, runs
+from wellread.store.tables import cached_replies, collections, file_uses, run_events, runs, turns
 
 EVENT_VERSION = 1
 _HEADS = sa.select(runs.c.id, runs.c.status, runs.c.last_seq)
@@ -59,6 +59,16 @@ _EVENTS = (
     .where(run_events.c.seq.between(sa.bindparam("first"), sa.bindparam("last")))
     .order_by(run_events.c.seq)
 )
+
+
+@dataclass(frozen=True)
+class ChatTurn:
+    run_id: int
+    user: str
+    asked: str
+    answered: str | None
+    request: str | None
+    message: str
 
 
 class Head(NamedTuple):
@@ -198,6 +208,27 @@ def cached_reply(connection: sa.Connection, digest: str) -> dict[str, Any] | Non
 def cache_reply(connection: sa.Connection, digest: str, run_id: int, reply: dict[str, Any]) -> None:
     connection.execute(sa.delete(cached_replies).filter_by(digest=digest))
     connection.execute(sa.insert(cached_replies).values(digest=digest, run_id=run_id, reply=reply))
+
+
+def find_turns(connection: sa.Connection, user: str, column: str, digests: Sequence[str]) -> list[ChatTurn]:
+    """Oldest first."""
+    queries = (sa.select(turns).filter_by(user=user).where(turns.c[column].in_(some)) for some in slices(digests))
+    return sorted(
+        (ChatTurn(*row) for query in queries for row in connection.execute(query)), key=lambda each: each.run_id
+    )
+
+
+def is_newest_turn(connection: sa.Connection, turn: ChatTurn) -> bool:
+    later = sa.select(turns.c.run_id).filter_by(user=turn.user).where(turns.c.run_id > turn.run_id)
+    return connection.execute(later.limit(1)).first() is None
+
+
+def add_turn(connection: sa.Connection, turn: ChatTurn) -> None:
+    connection.execute(sa.insert(turns), vars(turn))
+
+
+def set_answered(connection: sa.Connection, run_id: int, digest: str) -> None:
+    connection.execute(sa.update(turns).filter_by(run_id=run_id).values(answered=digest))
 
 
 def _one(result: sa.Result[*tuple[Any, ...]]) -> RunRow | None:

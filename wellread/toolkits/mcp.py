@@ -26,7 +26,7 @@ from wellread.agent.tools import Options, Tool, digest
 from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Json, Request, ToolCall
 from wellread.paths import PathLike
-from wellread.store import consents
+from wellread.store import keys
 from wellread.store.database import Database
 from wellread.typecheck import typechecked
 
@@ -90,7 +90,7 @@ class McpServer(Middleware):
     def unreviewed(self, database: Database) -> list[tuple[str, str | None, str]]:
         """Each tool that no person has read as it is now: its name, its wording on record, and its wording now."""
         with database.reading() as connection:
-            given = consents.of_server(connection, self._key)
+            given = keys.consents_of(connection, self._key)
         on_record = ((each, given.get(each.listed.name, (None, False))) for each in self._own)
         return [
             (each.listed.name, then, each.wording)
@@ -100,7 +100,7 @@ class McpServer(Middleware):
 
     def consent(self, database: Database, wordings: Mapping[str, str]) -> None:
         with database.writing() as connection:
-            consents.give(connection, self._key, wordings, reviewed=True)
+            keys.give_consent(connection, self._key, wordings, reviewed=True)
 
     async def before_model(self, run: RunContext[Any], request: Request) -> Request:
         withheld, unread = await asyncio.to_thread(self._consent_status, _real_database(run))
@@ -127,14 +127,14 @@ class McpServer(Middleware):
     def _consent_status(self, database: Database) -> tuple[set[str], set[str]]:
         """The tools to withhold, and those that no person has read. Naming a server consents to what it first gives."""
         with database.reading() as connection:
-            given = consents.of_server(connection, self._key)
+            given = keys.consents_of(connection, self._key)
         if not given:
             with database.writing() as connection:
-                if not consents.of_server(connection, self._key):
-                    consents.give(
+                if not keys.consents_of(connection, self._key):
+                    keys.give_consent(
                         connection, self._key, {each.listed.name: each.wording for each in self._own}, reviewed=False
                     )
-                given = consents.of_server(connection, self._key)
+                given = keys.consents_of(connection, self._key)
         on_record = {each.name: (each.wording, *given.get(each.listed.name, (None, False))) for each in self._own}
         return {name for name, (now, then, _) in on_record.items() if now != then}, {
             name for name, (*_, reviewed) in on_record.items() if not reviewed

@@ -30,12 +30,11 @@ from wellread.server.chat.requests import NOT_READ, ChatRequest, question_in
 from wellread.server.responses import ParameterError
 from wellread.server.user_services import ModelTarget, UserServices
 from wellread.services import Services
-from wellread.store import runs, spaces, turns
+from wellread.store import runs, spaces
 from wellread.store.keys import SEPARATOR
 from wellread.store.memories import MemoryRows, earliest_said
-from wellread.store.runs import Event, RunRow
+from wellread.store.runs import ChatTurn, Event, RunRow
 from wellread.store.traces import digest
-from wellread.store.turns import ChatTurn
 
 THREAD_HEADERS = ("x-thread-id", "x-openwebui-chat-id")
 TEMPORARY = ("temporary:", "local:")  # how Open WebUI names a chat that is not to be kept
@@ -94,7 +93,7 @@ def match_or_start_run(
             keeps_history = bool(named and not history) and (
                 bool(headers.get(THREAD_HEADERS[0])) or not _has_sent_history(connection, user, named)
             )
-            alike = turns.find(connection, user, "asked", asked_of_any)[::-1]
+            alike = runs.find_turns(connection, user, "asked", asked_of_any)[::-1]
             if keeps_history:
                 after = next(iter(runs.newest(connection, 1, user=user, thread=named)), None)
                 last_said = {each.message for each in alike if after and each.run_id == after.id}
@@ -131,7 +130,7 @@ def match_or_start_run(
         message = first_said.message if first_said and is_regenerated else secrets.token_hex(8)
 
         def on_start(connection: sa.Connection, row: RunRow) -> None:
-            turns.add(connection, ChatTurn(row.id, user, asked, None, key, message))
+            runs.add_turn(connection, ChatTurn(row.id, user, asked, None, key, message))
 
         resent = ClientHistory(
             after.id if after else None, shown, message if is_remembered else None, on_start, not history
@@ -154,7 +153,7 @@ def note_reply(services: UserServices, matched: MatchedRun, text: str) -> None:
     """So that the next request, which has this reply in it, is known to follow this run."""
     (answered,) = _chain(matched.asked, [("assistant", text.partition(FOOTER)[0])])
     with services.shared.database.writing() as connection:
-        turns.set_answered(connection, matched.run.id, answered)
+        runs.set_answered(connection, matched.run.id, answered)
 
 
 def _history_of(request: ChatRequest) -> tuple[list[tuple[str, str]], list[str | None]]:
@@ -211,7 +210,7 @@ def _is_regenerated(connection: sa.Connection, earlier: ChatTurn, *, is_placed: 
     """Not if it was edited to something else in between. A lone message may as well open a new chat."""
     row = runs.by_id(connection, earlier.run_id)
     if not row or not is_placed:
-        return turns.is_newest(connection, earlier) or bool(row and _still_opens_the_chat(connection, earlier, row))
+        return runs.is_newest_turn(connection, earlier) or bool(row and _still_opens_the_chat(connection, earlier, row))
     since = takewhile(lambda each: each.id > row.id, runs.newest(connection, MOST_LOOKED_AT, user=row.user))
     return not any(
         each.previous_id == row.previous_id and (row.previous_id or each.thread == row.thread) for each in since
@@ -240,7 +239,7 @@ def _retried(
 ) -> tuple[RunRow, list[str]] | None:
     """The same messages are a retry if the client says so, if the reply never arrived, or if they had an effect."""
     if key:
-        earlier = next(iter(turns.find(connection, user, "request", [key])), None)
+        earlier = next(iter(runs.find_turns(connection, user, "request", [key])), None)
         if earlier and earlier.asked != asked:
             raise UsageError("That Idempotency-Key was used for other messages. Give each request its own.")
     row = runs.by_id(connection, earlier.run_id) if earlier else None
@@ -259,7 +258,7 @@ def _retried(
 def _last_known(connection: sa.Connection, user: str, chain: Sequence[str]) -> tuple[int, RunRow | None]:
     """How many messages this server has seen, through the last reply that it gave, and that reply's run."""
     places = {link: place for place, link in enumerate(chain, 1)}
-    found = turns.find(connection, user, "answered", chain)
+    found = runs.find_turns(connection, user, "answered", chain)
     last = max(found, key=lambda each: (places[each.answered or ""], each.run_id), default=None)
     return (places[last.answered or ""], runs.by_id(connection, last.run_id)) if last else (0, None)
 
