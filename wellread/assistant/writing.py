@@ -6,7 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from wellread.agent.hooks import Block, Continue, End, Middleware, RunContext
-from wellread.assistant.checking import Checked, Checker, SentenceSource, Splitter, renumbered, without_markers
+from wellread.assistant.checking.checker import Checker
+from wellread.assistant.checking.markers import renumbered, without_markers
+from wellread.assistant.checking.splitter import Splitter
+from wellread.assistant.checking.verdicts import Checked, SentenceSource
 from wellread.assistant.notes import (
     CLAIMS,
     FAILURES,

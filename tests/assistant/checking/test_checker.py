@@ -3,7 +3,8 @@ import time
 import pytest
 
 from tests.support import NOTES
-from wellread.assistant.checking import Checker, SentenceSource
+from wellread.assistant.checking.checker import Checker
+from wellread.assistant.checking.verdicts import SentenceSource
 from wellread.assistant.quoting import DECLINED
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.presets import PRESETS

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from wellread.assistant.checking import Checker, SentenceSource
+from wellread.assistant.checking.checker import Checker
+from wellread.assistant.checking.verdicts import SentenceSource
 from wellread.retrieval.encoders import Entailer
 from wellread.retrieval.presets import PRESETS
 

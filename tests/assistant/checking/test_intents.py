@@ -1,6 +1,6 @@
 import pytest
 
-from wellread.assistant.checking import intent
+from wellread.assistant.checking.intents import intent
 
 ASKED = {
     "question": [

@@ -1,6 +1,6 @@
 import pytest
 
-from wellread.assistant.checking import renumbered, without_markers
+from wellread.assistant.checking.markers import renumbered, without_markers
 
 
 def test_renumbering_leaves_code_and_a_sources_own_brackets():

@@ -2,7 +2,8 @@
 
 import pytest
 
-from wellread.assistant.checking import Checker, SentenceSource
+from wellread.assistant.checking.checker import Checker
+from wellread.assistant.checking.verdicts import SentenceSource
 
 FEES = (
     "A berth costs €1,300 and storage costs €540. Electricity is €25 a month, and a crane lift is €90. "

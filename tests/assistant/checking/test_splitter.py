@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from wellread.assistant.checking import Splitter
+from wellread.assistant.checking.splitter import Splitter
 
 
 def split(*deltas):
