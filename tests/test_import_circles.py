@@ -9,6 +9,6 @@ NOT_YET = ("wellread.agent.", "wellread.cli.")
 
 def test_no_module_imports_itself_by_way_of_others():
     graph = grimp.build_graph("wellread", cache_dir=None)
-    modules = [name for name in graph.modules if name != "wellread"]  # its exports are lazy
-    imports = {name: graph.find_modules_directly_imported_by(name) for name in modules if not name.startswith(NOT_YET)}
+    modules = [name for name in graph.modules if not name.startswith(NOT_YET)]
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in modules}
     assert set(TopologicalSorter(imports).static_order()) >= imports.keys()  # a CycleError names the circle

@@ -47,5 +47,6 @@ def test_an_installed_copy_answers_outside_the_checkout(package, tmp_path):
     installed = Path(run(python, "-c", "import wellread; print(wellread.__file__)", cwd=tmp_path).strip()).parent
     assert installed.is_relative_to(environment)
     assert (installed / "py.typed").exists()
+    assert (installed / "__init__.pyi").exists()
     run(command, "ingest", NOTES, cwd=tmp_path)
     assert "1,850 euros" in json.loads(run(command, "ask", "How much is the rent?", "--json", cwd=tmp_path))["answer"]

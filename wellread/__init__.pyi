@@ -1,0 +1,49 @@
+# The public names. Type checkers read this list, and so does `__init__.py`, to import each on its first use.
+
+from .agent.api import Agent as Agent
+from .agent.hooks import Block as Block
+from .agent.hooks import End as End
+from .agent.hooks import Middleware as Middleware
+from .agent.hooks import RunContext as RunContext
+from .agent.hooks import ToolResult as ToolResult
+from .agent.hooks import Verdict as Verdict
+from .agent.results import Run as Run
+from .agent.runs import Runs as Runs
+from .agent.subagents import Role as Role
+from .agent.subagents import subagent as subagent
+from .agent.subagents import team as team
+from .agent.tools import Guards as Guards
+from .agent.tools import tool as tool
+from .agent.usage import Limits as Limits
+from .errors import MassDeletionError as MassDeletionError
+from .errors import OutageError as OutageError
+from .errors import ProviderError as ProviderError
+from .errors import RunError as RunError
+from .errors import UsageError as UsageError
+from .errors import WellreadError as WellreadError
+from .library import Library as Library
+from .llm.messages import Message as Message
+from .llm.messages import Reply as Reply
+from .llm.messages import Request as Request
+from .llm.messages import ToolCall as ToolCall
+from .llm.messages import Usage as Usage
+from .llm.model import Model as Model
+from .llm.scripted import ScriptedModel as ScriptedModel
+from .memory.api import Memory as Memory
+from .memory.results import MemoryRecord as MemoryRecord
+from .results import Answer as Answer
+from .results import Citation as Citation
+from .results import Hit as Hit
+from .results import IngestReport as IngestReport
+from .results import Passage as Passage
+from .results import SearchResult as SearchResult
+from .retrieval.filters import Filter as Filter
+from .toolkits.deep import Plan as Plan
+from .toolkits.deep import deep_agent as deep_agent
+from .toolkits.mcp import McpServer as McpServer
+from .toolkits.shell import Shell as Shell
+from .toolkits.shell import command_verifier as command_verifier
+from .toolkits.skills import Skills as Skills
+from .toolkits.workspace import Workspace as Workspace
+
+__version__: str
