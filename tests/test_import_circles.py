@@ -4,11 +4,8 @@ from graphlib import TopologicalSorter
 
 import grimp
 
-NOT_YET = ("wellread.agent.", "wellread.cli.")
-
 
 def test_no_module_imports_itself_by_way_of_others():
     graph = grimp.build_graph("wellread", cache_dir=None)
-    modules = [name for name in graph.modules if not name.startswith(NOT_YET)]
-    imports = {name: graph.find_modules_directly_imported_by(name) for name in modules}
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert set(TopologicalSorter(imports).static_order()) >= imports.keys()  # a CycleError names the circle
