@@ -1,4 +1,4 @@
-# Make a key before the first start. See docs/deploy.md.
+# Make a key before the first start. See docs/guides/deployment.md.
 name: wellread
 
 services:

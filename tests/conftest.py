@@ -15,6 +15,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+shortcuts.remember_encoder_outputs()
 
 
 @pytest.fixture(autouse=True)

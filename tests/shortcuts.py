@@ -1,15 +1,30 @@
-"""A new SQLite record gets a copy of what the migrations made once, which saves most tests a fifth of a second.
+"""Work that many tests would repeat is done once in each process.
 
-The tests of the store, and all that start a fresh Python, run the migrations themselves.
+A new SQLite record gets a copy of what the migrations made, and an encoder remembers its output for each text. The
+tests of the store, and all that start a fresh Python, run the migrations themselves.
 """
 
 from functools import cache
 
+import numpy as np
 import sqlalchemy as sa
 
+from wellread.retrieval.encoders.backends import OnnxBackend
 from wellread.store import schema
 
 _upgrade = schema.upgrade
+_run = OnnxBackend.run
+
+
+def remember_encoder_outputs():
+    def run(backend, inputs):
+        outputs = vars(backend).setdefault("outputs", {})
+        for each in inputs:
+            if each not in outputs:
+                outputs[each] = _run(backend, [each])[0]
+        return np.stack([outputs[each] for each in inputs])
+
+    OnnxBackend.run = run
 
 
 @cache

@@ -22,5 +22,6 @@ for name in ("openai", "psycopg", "sqlalchemy.dialects.postgresql"):
 english = PRESETS["english"]
 Embedder(english.embedder), Reranker(english.reranker), Entailer(english.entailer).load()  # none starts a thread
 shortcuts.statements()
+shortcuts.remember_encoder_outputs()
 schema.upgrade = shortcuts.upgrade
 gc.freeze()

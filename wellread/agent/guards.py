@@ -1,6 +1,6 @@
 """Guards that hold even when the model obeys a planted instruction, and the report on an agent's exposure to one.
 
-docs/security.md says what they promise.
+docs/reference/security.md says what they promise.
 """
 
 import base64
