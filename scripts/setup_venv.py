@@ -16,12 +16,19 @@ PROJECT = Path(__file__).resolve().parents[1]
 FOR_PEERS = sys.argv[1:] == ["peers"]
 VENV = PROJECT / (".venv-peers" if FOR_PEERS else ".venv")
 PACKAGES = ("--requirement", "benchmarks/peers/requirements.txt") if FOR_PEERS else ("--editable", ".[dev]")
+SELDOM_IMPORTED = r"[/\\](tests|transformers[/\\]models)[/\\]"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def pip(*words: str, quiet: bool = False) -> bool:
     command = [str(PYTHON), "-m", "pip", "install", "--quiet", "--no-compile", *words]
     return subprocess.run(command, cwd=PROJECT, capture_output=quiet).returncode == 0
+
+
+def install_packages() -> bool:
+    """uv takes a tenth of pip's time. It does not read pip's settings, such as a mirror's address, so pip is next."""
+    with_uv = [str(PYTHON), "-m", "uv", "pip", "install", "--quiet", "--python", str(PYTHON), *PACKAGES]
+    return (pip("uv") and subprocess.run(with_uv, cwd=PROJECT).returncode == 0) or pip(*PACKAGES)
 
 
 def has_nvidia_gpu() -> bool:
@@ -39,13 +46,15 @@ def install_torch() -> bool:
 def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036  this script is what an older Python meets first
         sys.exit("Wellread needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.12")
-    print(f"Installing into {VENV.name}. This takes a few minutes, once.", flush=True)
+    print(f"Installing into {VENV.name}. This takes a minute or two, once.", flush=True)
     if not PYTHON.exists() or subprocess.run([str(PYTHON), "-m", "pip", "-V"], capture_output=True).returncode:
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-    if not (install_torch() and pip(*PACKAGES)):
+    if not (install_torch() and install_packages()):
         sys.exit("The installation failed; pip's message is above. Mend its cause and run the same command again.")
     # On all cores, where pip would use one. As there, a file that does not compile fails only if it is imported.
-    subprocess.run([str(PYTHON), "-W", "ignore", "-m", "compileall", "-qq", "-j0", str(VENV / "lib")])
+    subprocess.run(
+        [str(PYTHON), "-W", "ignore", "-m", "compileall", "-qq", "-j0", "-x", SELDOM_IMPORTED, str(VENV / "lib")]
+    )
     (VENV / "ready").touch()
 
 
