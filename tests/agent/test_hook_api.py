@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from tests.agent.support import scripted
-from wellread import Agent, Middleware, ScriptedModel, ToolCall, subagent, tool
+from wellread import Agent, InputSource, Middleware, ScriptedModel, ToolCall, subagent, tool
 from wellread.agent.guards import exposure_of
-from wellread.agent.hooks import InputSource
 
 
 def test_on_stop_hears_of_each_stop_and_its_notices_reach_the_caller():

@@ -59,13 +59,16 @@ def erase_runs(
                 tainted.add(row.id)
             if event.kind == "forked" and (origin := by_name.get(event.envelope["origin"])):
                 successors[origin].append(row.id)
-                tainted |= {row.id} if origin in tainted else set()
-                lose_task |= {row.id} if origin in lose_task else set()
+                if origin in tainted:
+                    tainted.add(row.id)
+                if origin in lose_task:
+                    lose_task.add(row.id)
             if event.kind in ("replied", "summarised", "shown"):
                 had_a_model.add(row.id)
     tainted |= lose_task
     for row in rows.values():  # newest first: a subagent's report is in its parent's log
-        tainted |= {row.parent_id} if row.id in tainted and row.parent_id else set()
+        if row.id in tainted and row.parent_id:
+            tainted.add(row.parent_id)
     reached = set(tainted)
     for row in reversed(rows.values()):  # oldest first, so that each is reached before its successors
         if row.parent_id in reached:  # its task is its parent's words
@@ -132,7 +135,8 @@ def _blank(connection: sa.Connection, row: RunRow, erased: Erased, *, keep_task:
     erased.runs.append(row)
     if row.status not in FINAL:  # it cannot go on without its words
         _stop(connection, row, "cancelled")
-        erased.cancelled += [row.name] if row.status in ("running", "waiting") else []
+        if row.status in ("running", "waiting"):
+            erased.cancelled.append(row.name)
 
 
 def texts_in(value: Any) -> Iterator[str]:

@@ -105,11 +105,11 @@ HookResult: TypeAlias = Awaitable[T | Block | End | None] | T | Block | End | No
 
 
 class Middleware:
-    """Override any of the six hooks, with `def` or `async def`.
+    """Override what you need. The six hooks around a run's steps, and `on_stop`, may be `def` or `async def`.
 
-    A hook returns None to go on, a changed value, `Block` or `End`. `before_` hooks run in the list's order, `after_`
-    hooks in reverse, and the first wrapper is the outermost. A hook may run again after a crash, and serves many runs,
-    so keep what it must remember with `run.note`, not on `self`.
+    Each of the six returns None to go on, a changed value, `Block` or `End`. `before_` hooks run in the list's order,
+    `after_` hooks in reverse, and the first wrapper is the outermost. A hook may run again after a crash, and serves
+    many runs, so keep what it must remember with `run.note`, not on `self`.
     """
 
     tools: Sequence[AnyTool] = ()

@@ -220,7 +220,8 @@ class WorkspaceSession:
         undone = {name: entry for name, entry in changes.items() if self.folder.is_protected(name)}
         if any(name.startswith(f"{other}/") for name in undone for other in changes):
             raise Refused("it replaced a folder that holds read-only files, so all that it changed was undone")
-        notices += self._set_aside(undone, "Changes to protected files were undone") if undone else []
+        if undone:
+            notices += self._set_aside(undone, "Changes to protected files were undone")
         self._put_back(undone)
         named = [*undone, *(name for name in new if not name.endswith(("_cache", "__pycache__")))]
         if not named:
