@@ -12,7 +12,18 @@ from wellread import Agent, Filter, Guards, Model, ScriptedModel, UsageError, Wo
 from wellread.typecheck import typechecked
 
 # Wellread makes these and hands them out.
-RESULTS = {"Answer", "Citation", "Hit", "IngestReport", "MemoryRecord", "Passage", "Run", "RunContext", "SearchResult"}
+RESULTS = {
+    "AgentConfig",
+    "Answer",
+    "Citation",
+    "Hit",
+    "IngestReport",
+    "MemoryRecord",
+    "Passage",
+    "Run",
+    "RunContext",
+    "SearchResult",
+}
 NOTHING_TO_CHECK = {"Middleware", "Plan", "ToolCall", "Usage", "Verdict"}  # a test may script a malformed call
 CALLED = sorted(name for name in set(wellread.__all__) - RESULTS - NOTHING_TO_CHECK if not name.endswith("Error"))
 OPENED = {

@@ -1,8 +1,10 @@
 # The public names. Type checkers read this list, and so does `__init__.py`, to import each on its first use.
 
 from .agent.api import Agent as Agent
+from .agent.hooks import AgentConfig as AgentConfig
 from .agent.hooks import Block as Block
 from .agent.hooks import End as End
+from .agent.hooks import InputSource as InputSource
 from .agent.hooks import Middleware as Middleware
 from .agent.hooks import RunContext as RunContext
 from .agent.hooks import ToolResult as ToolResult

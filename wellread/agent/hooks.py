@@ -92,6 +92,7 @@ class EndAll(End):
     """A subagent's failure that ends each run above it too. All of them can be resumed."""
 
 
+@typechecked
 @dataclass(frozen=True)
 class InputSource:
     """Text that a middleware puts into the prompt by itself, as `wellread agent check` reports it."""
