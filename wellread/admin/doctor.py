@@ -21,7 +21,6 @@ from wellread.blocking import blocking
 from wellread.dispatch import open_dispatcher
 from wellread.errors import ModelError, ProviderError, StoreError, WellreadError
 from wellread.ingest import chunker, reindex
-from wellread.ingest.ingester import Ingester
 from wellread.ingest.parser_pool import ParserPool
 from wellread.ingest.readers import READERS, registered
 from wellread.ingest.readers.ocr import languages, obstacle
@@ -35,12 +34,13 @@ from wellread.results import Check, Diagnosis, Receipt
 from wellread.retrieval.encoders import Embedder, EmbedderName
 from wellread.retrieval.encoders.backends import flaw_of, load_backend
 from wellread.retrieval.encoders.cache import Role, model_folder
-from wellread.retrieval.index_sync import DocumentIndexSync, IndexSync
+from wellread.retrieval.index_sync import IndexSync
 from wellread.retrieval.presets import PRESETS, chosen_models, refuse_if_remote, try_out
+from wellread.services import Services
 from wellread.settings import Settings
-from wellread.store import chunks, collections, documents, feed, open_database, schema, snapshots, spaces
+from wellread.store import chunks, collections, documents, feed, schema, snapshots, spaces
 from wellread.store.collections import Collection, Models
-from wellread.store.database import RECORD_FILE, STAGE, Database, HomeLock, explained, slices
+from wellread.store.database import RECORD_FILE, STAGE, HomeLock, explained, slices
 from wellread.store.documents import DocumentRow
 from wellread.store.spaces import Space
 
@@ -80,7 +80,8 @@ def _home(settings: Settings, repairs: bool) -> Iterator[Check]:
         ("preset", "embedder", "reranker", "query_prefix", "passage_prefix", "embedder_window")
     )
     own = replace(settings, **unset)  # a repair switches no model
-    with closing(open_database(settings)) as database, closing(DerivedChecks(database, own, repairs)) as derived:
+    with closing(Services(own)) as services:
+        database, derived = services.database, DerivedChecks(services, repairs)
         state = "answers" if database.is_shared else "is whole"
         yield Check("record", "ok", f"{database.place} {state}, in format {schema.FORMAT}.")
         with database.reading() as connection:
@@ -92,9 +93,9 @@ def _home(settings: Settings, repairs: bool) -> Iterator[Check]:
             yield from _catching(name := f"collection {collection.name}", partial(derived.collection, name, collection))
         for space in users:
             yield from _catching(name := f"memory of {space.user}", partial(derived.memory, name, space))
-        yield from _catching("leftovers", partial(_leftovers, derived.memory_store, repairs))
+        yield from _catching("leftovers", partial(_leftovers, services.memory_store, repairs))
         if repairs:
-            tidy(database, derived.index_sync, derived.memory_store.index_sync)
+            tidy(database, services.index_sync, services.memory_store.index_sync)
 
 
 def _leftovers(store: MemoryStore, repairs: bool) -> Iterator[Check]:
@@ -133,11 +134,12 @@ def _repaired(name: str, fault: str, repair: Callable[[], object], repairs: bool
 class DerivedChecks:
     """Compares chunks, vectors and indexes with the record that they are derived from, and repairs them."""
 
-    def __init__(self, database: Database, settings: Settings, repairs: bool) -> None:
-        self._database, self._settings, self._repairs = database, settings, repairs
-        self.index_sync = DocumentIndexSync(database, settings)
-        self._ingester = Ingester(database, self.index_sync, settings, ParserPool(settings))
-        self.memory_store = MemoryStore(database, settings)
+    def __init__(self, services: Services, repairs: bool) -> None:
+        self._database = services.database
+        self._settings = services.settings
+        self._ingester = services.ingester
+        self._memory_store = services.memory_store
+        self._repairs = repairs
 
     def collection(self, name: str, collection: Collection) -> Iterator[Check]:
         if not self._repairs and _is_unfetched(collection.embedder):
@@ -225,7 +227,7 @@ class DerivedChecks:
                 raise StoreError(f"{fault} A repair did not help. Restore a backup, or ingest into a new home.")
 
     def memory(self, name: str, space: Space) -> Iterator[Check]:
-        store = self.memory_store
+        store = self._memory_store
         if not self._repairs and _is_unfetched(space.embedder):
             yield Check(name, "warning", "It was not checked, since its embedder has not been fetched.")
             return
@@ -251,10 +253,6 @@ class DerivedChecks:
             yield _repaired(name, fault, repair, self._repairs)
         else:
             yield Check(name, "ok", f"The index matches the record: {len(every):,} memories.")
-
-    def close(self) -> None:
-        self._ingester.index_sync.close()
-        self.memory_store.close()
 
 
 def _is_sound(vector: bytes, width: int) -> bool:
