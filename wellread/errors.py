@@ -76,5 +76,5 @@ def missing_extra(extra: str, feature: str) -> UsageError:
 
 
 @cache  # once, though such a file is read again and again
-def warn_once(file: str, doubt: str) -> None:
-    log.warning("Warning: %s: %s", file, doubt)
+def warn_once(file: str, warning: str) -> None:
+    log.warning("Warning: %s: %s", file, warning)

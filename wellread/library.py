@@ -175,9 +175,9 @@ class Library:
         if purge and undo:
             raise UsageError("A removal cannot be both undone and purged. Leave one out.")
         if purge:
-            from wellread.admin import tidying
+            from wellread.admin import cleanup
 
-            return tidying.purge(
+            return cleanup.purge(
                 self.services.ingester, self.services.memory_store, self._existing(collection), _identified(paths)
             )
         change = removal.undo_removal if undo else removal.remove

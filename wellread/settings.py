@@ -339,14 +339,14 @@ def _read_variables() -> dict[str, str]:
 
 def _read_file(file: Path) -> dict[str, object]:
     try:
-        text, doubts = decode(file.read_bytes())
+        text, warnings = decode(file.read_bytes())
         written = tomllib.loads(text)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, UnreadableError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"{file} cannot be read: {error}. Correct it, or delete it to use the defaults.") from error
-    for doubt in doubts:
-        warn_once(str(file), doubt)
+    for warning in warnings:
+        warn_once(str(file), warning)
     for name in sorted(written.keys() - VARIABLES.keys()):
         similar = difflib.get_close_matches(name, VARIABLES, n=1)
         remedy = f"Did you mean {similar[0]}?" if similar else f"The settings are {', '.join(VARIABLES)}."

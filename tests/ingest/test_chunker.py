@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support import pdf, prose
 from wellread.decoding import clean
-from wellread.ingest.blocks import Block, Outline
+from wellread.ingest.blocks import DocumentBlock, Outline
 from wellread.ingest.chunker import chunk_blocks
 from wellread.ingest.readers import READERS
 from wellread.ingest.readers.source import Source
@@ -109,7 +109,7 @@ PIECES = st.one_of(
 @given(st.lists(PIECES, max_size=8), st.sampled_from(["text", "code"]), PIECES)
 def test_no_text_is_lost_no_chunk_is_over_budget_and_lines_are_true(embedder, pieces, kind, heading):
     text = clean("".join(pieces))
-    drafts = chunk_blocks([Block(kind, text, (clean(heading),), line=1)], None, embedder)
+    drafts = chunk_blocks([DocumentBlock(kind, text, (clean(heading),), line=1)], None, embedder)
     assert squeezed("".join(draft.chunk.text for draft in drafts)) == squeezed(text)
     for draft in drafts:
         assert embedder.count(draft.embedded_text) <= embedder.capacity

@@ -80,7 +80,7 @@ OWN = [
 
 
 def read(text):
-    return intake.read(intake.message("1", "t", "user", text, 0, "default"))
+    return intake.parse_message(intake.message("1", "t", "user", text, 0, "default"))
 
 
 @pytest.mark.parametrize("template", TEMPLATES)

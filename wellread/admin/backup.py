@@ -21,7 +21,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wellread import __version__
-from wellread.admin import tidying
+from wellread.admin import cleanup
 from wellread.agent.run_store import RunStore
 from wellread.errors import StoreError, UsageError, WellreadError
 from wellread.memory import forgetting, procedures
@@ -350,7 +350,7 @@ def _purge_again(home: sa.Connection, backup: sa.Connection, receipt: Receipt) -
             continue
         owner = traces.owner_of_documents(collection.key)
         if marks := _newer_tombstones(home, backup, owner):
-            count += tidying.purge_again(backup, collection, marks, receipt)
+            count += cleanup.purge_again(backup, collection, marks, receipt)
         for path in collections.removals_of(home, now):
             if traces.digest_of_document(path) in marks:
                 collections.add_removal(backup, collection, path)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from wellread.admin.tidying import tidy
+from wellread.admin.cleanup import tidy
 from wellread.blocking import blocking
 from wellread.dispatch import open_dispatcher
 from wellread.errors import ModelError, ProviderError, StoreError, WellreadError
@@ -40,7 +40,7 @@ from wellread.services import Services
 from wellread.settings import Settings
 from wellread.store import chunks, collections, documents, feed, schema, snapshots, spaces
 from wellread.store.collections import Collection, Models
-from wellread.store.database import RECORD_FILE, STAGE, HomeLock, explained, slices
+from wellread.store.database import RECORD_FILE, STAGE, Database, HomeLock, explained, slices
 from wellread.store.documents import DocumentRow
 from wellread.store.spaces import Space
 

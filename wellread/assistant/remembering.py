@@ -30,7 +30,7 @@ from wellread.memory.language.speech import sentences
 from wellread.memory.language.wording import gist, specifics, stands_in
 from wellread.memory.middleware import LONGEST_QUERY, RELEVANT, MemoryMiddleware, RunMemory, StoredTask
 from wellread.memory.prompting import RecalledMemory
-from wellread.memory.store import MemoryStore, vector_of, worded
+from wellread.memory.store import MemoryStore, indexed_text, vector_of
 from wellread.retrieval.analyzer import STOP_WORDS, surface
 from wellread.retrieval.presets import PRESETS
 from wellread.store.memories import MemoryRow
@@ -233,7 +233,7 @@ def _parts(recalled: RecalledMemory) -> list[str]:
 
 
 def _in_context(recalled: RecalledMemory, words: str) -> str:
-    return worded(row, words) if isinstance(row := recalled.found.row, MemoryRow) else words
+    return indexed_text(row, words) if isinstance(row := recalled.found.row, MemoryRow) else words
 
 
 class _Coverage:

@@ -145,7 +145,7 @@ def _fit_weights(library: "Library", selection: Json, k: int, *, keeps: bool) ->
     with progress_display("steps") as progress:
         if not suite.corpus:
             return asdict(tuning.tune(Searches(library.services.retriever, suite, k), suite, progress, keeps=keeps))
-        with runner.claimed(out), suites.opened(library, suite, out, progress) as (searched, ids):
+        with runner.output_lock(out), suites.opened(library, suite, out, progress) as (searched, ids):
             searches = Searches(searched.services.retriever, suite, k, ids)
             return asdict(tuning.tune(searches, suite, progress, keeps=False))
 
@@ -188,7 +188,7 @@ def add(flags: CommonFlags, run_id: str, **complaint: Any) -> int:
 
     with _open_library(flags) as library:
         earlier = {each.id for each in suites.kept(library.services.database).cases}
-        case, reason = case_capture.keep(library.services, run_id, case_capture.Complaint(**complaint))
+        case, reason = case_capture.capture_case(library.services, run_id, case_capture.CaseRequest(**complaint))
     notices = []
     if case.id in earlier:
         notices.append("It replaces the earlier case of that run, and what was expected there.")

@@ -101,13 +101,13 @@ def add(flags: CommonFlags, text: str, user: str | None, kind: str, team: bool, 
 @click.option("--expires", metavar="DATE", help="The last day on which it holds, or `never`.")
 def correct(flags: CommonFlags, id: str, text: list[str], user: str | None, expires: str | None) -> int:
     """Replace a fact, or set when it expires."""
-    from wellread.memory.transfer import moment
+    from wellread.memory.transfer import parse_time
 
     if not text and not expires:
         raise UsageError("Give the fact's new text, or --expires.")
     last_day = None if expires == "never" else expires
     if last_day:
-        moment("--expires", last_day)  # refuses a bad date before the text is changed
+        parse_time("--expires", last_day)  # refuses a bad date before the text is changed
     with open_memory(flags, user) as memory:
         if text:
             id = memory.correct(id, " ".join(text)).id

@@ -26,7 +26,7 @@ NO_FILE = "-"  # in place of the file of an agent that only a program held
 
 
 @dataclass(frozen=True, kw_only=True)
-class Complaint:
+class CaseRequest:
     """What a person says should have happened. All of it is optional."""
 
     fault: str | None = None
@@ -38,7 +38,7 @@ class Complaint:
     note: str = ""
 
 
-def keep(services: Services, run: str, complaint: Complaint) -> tuple[Case, str]:
+def capture_case(services: Services, run: str, complaint: CaseRequest) -> tuple[Case, str]:
     """The case, which replaces an earlier one of that run, and the reason for its class of fault."""
     record = RunStore(services.database)
     with record.database.reading() as connection:
@@ -84,7 +84,7 @@ def _setting(state: State, events: Sequence[Event], user: str) -> Json:
     return fields | {"context": context, "results": results, "agent": agent or NO_FILE}
 
 
-def _expectations(state: State, complaint: Complaint, run: str) -> Json:
+def _expectations(state: State, complaint: CaseRequest, run: str) -> Json:
     """Told nothing, it expects a run that completes, with another answer."""
     is_built_in = state.start.envelope["built_in"]
     if complaint.declines and (complaint.contains or not is_built_in):

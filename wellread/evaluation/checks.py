@@ -184,8 +184,8 @@ def _written(tool: str, arguments: dict[str, Any]) -> str:
 
 
 class Judge:
-    def __init__(self, model: LanguageModel, ledger: UsageTracker, user: str) -> None:
-        self.name, self._model, self._ledger, self._user = model.name, model, ledger, user
+    def __init__(self, model: LanguageModel, usage_tracker: UsageTracker, user: str) -> None:
+        self.name, self._model, self._usage_tracker, self._user = model.name, model, usage_tracker, user
 
     def check(self, question: str, answer: str, criteria: str, *, local_only: bool = False) -> Verdict:
         material = {"question": question, "criteria": criteria, "answer": answer}
@@ -211,7 +211,7 @@ class Judge:
             local_only=local_only,
         )
         for _ in range(2):
-            reply = blocking(self._ledger.reply)(self._model, request, self._user)
+            reply = blocking(self._usage_tracker.reply)(self._model, request, self._user)
             said = object_in(reply.text)
             if verdict := next((each for each in choices if each.lower() == str(said.get("verdict")).lower()), None):
                 return verdict, str(said.get("reason", ""))

@@ -65,12 +65,12 @@ def draft(
 ) -> Drafted:
     if file.exists():
         raise UsageError(f"{file} exists, and may hold your edits. Name another file with --out.")
-    chance, ledger = random.Random(seed), UsageTracker(retriever.database, retriever.settings, "evaluation")
+    chance, usage_tracker = random.Random(seed), UsageTracker(retriever.database, retriever.settings, "evaluation")
     places = Places((each.path for each in retriever.documents(collection, Filter())), file.parent)
     cases, label, discarded, problems = dict[str, Case](), "model" if model else "rule", 0, []
     try:
         for stored in islice(_passages(retriever, collection, where, chance), most * TRIES_FOR_EACH if model else None):
-            made = _by_model(stored, model, ledger, collection.local_only) if model else _by_rule(stored, chance)
+            made = _by_model(stored, model, usage_tracker, collection.local_only) if model else _by_rule(stored, chance)
             if not made or surface(made[0]) in cases:
                 discarded += 1
                 continue
@@ -143,7 +143,7 @@ def _sentences(stored: StoredChunk) -> list[str]:
 
 
 def _by_model(
-    stored: StoredChunk, model: LanguageModel, ledger: UsageTracker, local_only: bool
+    stored: StoredChunk, model: LanguageModel, usage_tracker: UsageTracker, local_only: bool
 ) -> tuple[str, str, str] | None:
     """The question, its answer and the sentence that holds it. An answer that is not in the passage is made up."""
     request = Request(
@@ -152,7 +152,7 @@ def _by_model(
         schema=object_schema(question={"type": "string"}, answer={"type": "string"}),
         local_only=local_only,
     )
-    said = object_in(blocking(ledger.reply)(model, request, "default").text)
+    said = object_in(blocking(usage_tracker.reply)(model, request, "default").text)
     question, answer = (" ".join(str(said.get(name) or "").split()) for name in ("question", "answer"))
     sentence = next(
         (each for each in _sentences(stored) if surface(answer).strip() and surface(answer) in surface(each)), None

@@ -8,7 +8,7 @@ from itertools import pairwise
 from wellread.evaluation.cases import ExpectedSource
 from wellread.evaluation.searching import is_from
 from wellread.ingest import sync
-from wellread.ingest.blocks import Block
+from wellread.ingest.blocks import DocumentBlock
 from wellread.ingest.ingester import Ingester
 from wellread.paths import Subtrees
 from wellread.results import Hit
@@ -76,7 +76,7 @@ def explain(
     if not own and not is_split:
         what = "That text is not in what was read" if source.text else "No text was read"
         warnings = "".join(
-            f" A doubt at its reading: {each}." for each in (*document.warnings, *filter(None, [document.problem]))
+            f" A warning from its reading: {each}." for each in (*document.warnings, *filter(None, [document.problem]))
         )
         place = f" from page {source.page}" if source.page else f" from sheet {source.sheet}" if source.sheet else ""
         return replace(
@@ -172,7 +172,7 @@ def _holds(stored: StoredChunk, text: str) -> bool:
 
 def _is_in_file(retriever: Retriever, document: DocumentRow, source: ExpectedSource) -> bool:
     with retriever.database.reading() as connection:
-        blocks = [Block.from_stored(each) for each in documents.blocks_of(connection, document.id)]
+        blocks = [DocumentBlock.from_stored(each) for each in documents.blocks_of(connection, document.id)]
     there = (each.text for each in blocks if source.page in (None, each.page) and source.sheet in (None, each.sheet))
     return analyzer.surface(source.text or "") in analyzer.surface("\n".join(there))
 

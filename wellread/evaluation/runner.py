@@ -63,7 +63,7 @@ def evaluate(
     baseline = None if is_first_pin else results.load_baseline(ingester.database, suite.key, options.baseline)
     if baseline and baseline.k != options.k and not options.pins:
         raise UsageError(f"The baseline was pinned with -k {baseline.k}. Pass that, or pin anew with --pin.")
-    with claimed(options.out), suites.opened(library, suite, options.out, progress) as (searched, ids):
+    with output_lock(options.out), suites.opened(library, suite, options.out, progress) as (searched, ids):
         searches = Searches(searched.services.retriever, suite, options.k, ids)
         checkpoint = Checkpoint(options.out, _setup(suite, searches, agent_for, options), fresh=options.fresh)
         with scratch_runs(checkpoint.runs) as runs:
@@ -232,7 +232,7 @@ def _report(
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def output_lock(folder: Path) -> Iterator[None]:
     try:
         if not folder.exists():  # it will hold users' questions, and by default lies in the working folder
             cases.write_atomically(

@@ -11,7 +11,7 @@ TABLE_HEADER_LINES = 2
 
 
 @dataclass(frozen=True)
-class Block:
+class DocumentBlock:
     """A heading, a paragraph, a function or a table. These fields are stored, so they are part of the format.
 
     A heading's own text ends its `heading` path. With `line`, the text's lines are consecutive lines of the
@@ -31,14 +31,14 @@ class Block:
         return {name: value for name, value in vars(self).items() if value}
 
     @staticmethod
-    def from_stored(values: dict[str, Any]) -> "Block":
+    def from_stored(values: dict[str, Any]) -> "DocumentBlock":
         heading, origins = tuple(values.get("heading", ())), tuple(map(tuple, values.get("origins", ())))
-        return Block(**{"text": "", **values, "heading": heading, "origins": origins})
+        return DocumentBlock(**{"text": "", **values, "heading": heading, "origins": origins})
 
 
 @dataclass
 class Document:
-    blocks: list[Block]
+    blocks: list[DocumentBlock]
     title: str | None = None  # from the content and never the file's name, so that renaming embeds nothing
     date: datetime.date | None = None
     tags: list[str] = field(default_factory=list)
@@ -49,7 +49,7 @@ class Outline:
     """Collects blocks, and tracks the headings that they stand under."""
 
     def __init__(self) -> None:
-        self.blocks: list[Block] = []
+        self.blocks: list[DocumentBlock] = []
         self._open: dict[int, str] = {}
         self.title: str | None = None  # a top-level heading that opens the document
 
@@ -80,7 +80,7 @@ class Outline:
         """Give `line` if the text is the file's own from that line on, and `lines` if it only comes from them."""
         if (text := text.rstrip()).strip():
             origins = (lines,) * (text.count("\n") + 1) if lines else ()
-            self.blocks.append(Block(kind, text, tuple(self._open.values()), page, sheet, line, origins))
+            self.blocks.append(DocumentBlock(kind, text, tuple(self._open.values()), page, sheet, line, origins))
 
     def table(
         self,
@@ -93,7 +93,9 @@ class Outline:
         """The first row is the header. `lines` has each row's lines in the file, or its row of the sheet twice."""
         if any(cell.strip() for row in rows for cell in row):
             origins = (lines[0], *lines) if lines else ()
-            self.blocks.append(Block("table", table_text(rows), tuple(self._open.values()), page, sheet, None, origins))
+            self.blocks.append(
+                DocumentBlock("table", table_text(rows), tuple(self._open.values()), page, sheet, None, origins)
+            )
 
 
 def table_text(rows: Sequence[Sequence[str]]) -> str:

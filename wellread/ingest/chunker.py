@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from wellread import splitting
-from wellread.ingest.blocks import TABLE_HEADER_LINES, Block, Lines, labelled_cells
+from wellread.ingest.blocks import TABLE_HEADER_LINES, DocumentBlock, Lines, labelled_cells
 from wellread.retrieval.context import trail, with_context
 from wellread.retrieval.encoders import Embedder
 from wellread.splitting import TextSplitter
@@ -26,7 +26,7 @@ class ChunkDraft:
     embedded_text: str
 
 
-def chunk_blocks(blocks: Sequence[Block], title: str | None, embedder: Embedder) -> list[ChunkDraft]:
+def chunk_blocks(blocks: Sequence[DocumentBlock], title: str | None, embedder: Embedder) -> list[ChunkDraft]:
     return list(_Chunker(title, embedder).drafts(blocks))
 
 
@@ -35,8 +35,8 @@ class _Chunker:
         self._title, self._count, self._capacity = title, embedder.count, embedder.capacity
         self._context = lru_cache(maxsize=64)(self._fit_context)
 
-    def drafts(self, blocks: Sequence[Block]) -> Iterator[ChunkDraft]:
-        run: list[Block] = []
+    def drafts(self, blocks: Sequence[DocumentBlock]) -> Iterator[ChunkDraft]:
+        run: list[DocumentBlock] = []
         for block, following in zip(blocks, [*blocks[1:], None], strict=False):
             if block.kind == "heading" and self._is_context(block, following):
                 continue
@@ -47,7 +47,7 @@ class _Chunker:
         if run:
             yield from self._cut(run)
 
-    def _is_context(self, heading: Block, following: Block | None) -> bool:
+    def _is_context(self, heading: DocumentBlock, following: DocumentBlock | None) -> bool:
         """Whether later chunks carry this heading. If not, it is kept as text, so that nothing is lost."""
         if following is None or following.heading[: len(heading.heading)] != heading.heading:
             return False
@@ -63,10 +63,10 @@ class _Chunker:
                 kept, tokens = kept | {part}, wider
         return [part for part in parts if part in kept], self._capacity - tokens
 
-    def _cut(self, run: list[Block]) -> Iterator[ChunkDraft]:
+    def _cut(self, run: list[DocumentBlock]) -> Iterator[ChunkDraft]:
         return self._cut_table(run[0]) if run[0].kind == "table" else self._cut_text(run)
 
-    def _cut_text(self, run: list[Block]) -> Iterator[ChunkDraft]:
+    def _cut_text(self, run: list[DocumentBlock]) -> Iterator[ChunkDraft]:
         pieces, units, origins = [], [], list[Lines | None]()
         length = 0
         for previous, block in zip([None, *run], run, strict=False):
@@ -88,7 +88,7 @@ class _Chunker:
             lines = origins[above : bisect_left(breaks, end) + 1]
             yield self._draft(first, kind, kept_indent + text[start:end], lines)
 
-    def _cut_table(self, table: Block) -> Iterator[ChunkDraft]:
+    def _cut_table(self, table: DocumentBlock) -> Iterator[ChunkDraft]:
         lines, budget = table.text.split("\n"), self._context(table.heading)[1]
         header, rows = "\n".join(lines[:TABLE_HEADER_LINES]), lines[TABLE_HEADER_LINES:]
         room, header_shown, origins = budget - self._count(header), False, _origins(table)
@@ -115,7 +115,7 @@ class _Chunker:
                 yield from as_text(labelled_cells(lines[0], rows[end]), TABLE_HEADER_LINES + end)
             start = end + 1
 
-    def _draft(self, origin: Block, kind: str, text: str, origins: Sequence[Lines | None]) -> ChunkDraft:
+    def _draft(self, origin: DocumentBlock, kind: str, text: str, origins: Sequence[Lines | None]) -> ChunkDraft:
         embedded = with_context(self._context(origin.heading)[0], text.lstrip())
         known = [line for lines in origins if lines for line in lines]
         first_line, last_line = min(known, default=None), max(known, default=None)
@@ -124,7 +124,7 @@ class _Chunker:
         return ChunkDraft(chunk, embedded)
 
 
-def _origins(block: Block) -> Sequence[Lines | None]:
+def _origins(block: DocumentBlock) -> Sequence[Lines | None]:
     """The file's lines for each line of the block's text."""
     count = block.text.count("\n") + 1
     if block.origins:
@@ -132,12 +132,12 @@ def _origins(block: Block) -> Sequence[Lines | None]:
     return [(line, line) for line in range(block.line, block.line + count)] if block.line else [None] * count
 
 
-def _continues(previous: Block, block: Block) -> bool:
+def _continues(previous: DocumentBlock, block: DocumentBlock) -> bool:
     same_place = (previous.heading, previous.page, previous.sheet) == (block.heading, block.page, block.sheet)
     return same_place and "table" not in (previous.kind, block.kind) and 0 < _gap(previous, block) <= WIDEST_GAP
 
 
-def _gap(previous: Block, block: Block) -> int:
+def _gap(previous: DocumentBlock, block: DocumentBlock) -> int:
     """The line breaks between two blocks."""
     if previous.line is None or block.line is None:
         return 2 if previous.line == block.line else 0

@@ -15,7 +15,7 @@ from typing import BinaryIO
 from wellread.decoding import SNIFF_BYTES, decode, is_binary
 from wellread.errors import UnreadableError
 from wellread.ingest import chunker, scan, screening, secrets
-from wellread.ingest.blocks import Block
+from wellread.ingest.blocks import DocumentBlock
 from wellread.ingest.chunker import ChunkDraft
 from wellread.ingest.parser_pool import ParserPool
 from wellread.ingest.readers import CHOICE_VERSION, READERS, may_be_a_document, registered, suffix_of
@@ -42,7 +42,7 @@ class Prepared:
 
     document: DocumentRow
     drafts: list[ChunkDraft] | None = None
-    blocks: list[Block] | None = None
+    blocks: list[DocumentBlock] | None = None
     skipped: str | None = None  # why it does not belong in the collection at all. For a secret, `problem` says more.
     is_withdrawn: bool = False  # its stored text must go, though no new text replaces it
 
@@ -149,9 +149,9 @@ class Preparer:
         """Cut the stored blocks anew. The file is not needed."""
         with self._database.reading() as connection:
             stored = documents.blocks_of(connection, document.id)
-        return self._chunked(document, [Block.from_stored(block) for block in stored])
+        return self._chunked(document, [DocumentBlock.from_stored(block) for block in stored])
 
-    def _chunked(self, document: DocumentRow, blocks: list[Block]) -> Prepared:
+    def _chunked(self, document: DocumentRow, blocks: list[DocumentBlock]) -> Prepared:
         drafts = chunker.chunk_blocks(blocks, document.title, self._embedder()) if blocks else []
         return Prepared(replace(document, chunker_version=chunker.VERSION), drafts)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from wellread.ingest import secrets
-from wellread.ingest.blocks import Block
+from wellread.ingest.blocks import DocumentBlock
 from wellread.paths import TEXT_PREFIX
 from wellread.results import Remark
 from wellread.store import documents
@@ -84,7 +84,7 @@ class SecretScreen:
 
     def _reason(self, document: DocumentRow) -> str | None:
         with self._database.reading() as connection:
-            blocks = [Block.from_stored(each) for each in documents.blocks_of(connection, document.id)]
+            blocks = [DocumentBlock.from_stored(each) for each in documents.blocks_of(connection, document.id)]
         if depth := _HEADINGS_OF_A_PART.get(document.reader or ""):
             return secrets.reason_by_parts(blocks, depth)
         by_path = None if document.path.startswith(TEXT_PREFIX) else secrets.reason_by_path(document.path)

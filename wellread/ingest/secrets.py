@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from wellread.ingest.blocks import Block
+from wellread.ingest.blocks import DocumentBlock
 from wellread.redaction import KEY_SHAPES, PASSWORD_NAMES, describes_a_password
 
 BY_NAME, PRIVATE_KEY = "it has the name of a file of keys or passwords", "it holds a private key"
@@ -94,7 +94,7 @@ def reason_by_head(head: bytes) -> str | None:
     return BACKUP if _BACKUP.match(head) else None
 
 
-def reason_by_content(blocks: Sequence[Block], name: str = "") -> str | None:
+def reason_by_content(blocks: Sequence[DocumentBlock], name: str = "") -> str | None:
     """Each sheet of a workbook is judged by itself."""
     sheets = defaultdict[str | None, list[str]](list)
     for block in blocks:
@@ -103,9 +103,9 @@ def reason_by_content(blocks: Sequence[Block], name: str = "") -> str | None:
     return next(filter(None, reasons), None)
 
 
-def reason_by_parts(blocks: Sequence[Block], depth: int) -> str | None:
+def reason_by_parts(blocks: Sequence[DocumentBlock], depth: int) -> str | None:
     """For an archive or mail that was read whole. Its members differ in their first `depth` headings."""
-    parts = defaultdict[tuple[str, ...], list[Block]](list)
+    parts = defaultdict[tuple[str, ...], list[DocumentBlock]](list)
     for block in blocks:
         if block.kind != "heading" and not _FIELD_OF_A_MAIL.match(block.text):
             parts[block.heading[:depth]].append(block)
@@ -130,7 +130,7 @@ def reason_by_text(text: str, name: str = "") -> str | None:
     return CREDENTIALS if is_settings and _sets_a_secret(text) else None
 
 
-def has_a_stray_key(blocks: Sequence[Block]) -> bool:
+def has_a_stray_key(blocks: Sequence[DocumentBlock]) -> bool:
     return any(any(_issued_keys(block.text)) for block in blocks)
 
 

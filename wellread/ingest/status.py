@@ -24,7 +24,7 @@ def describe(ingester: Ingester, collection: Collection) -> CollectionStatus:
         counts = chunks.counts(connection, collection, collection.embedder)
         roots = collections.roots_of(connection, collection)
         removed = collections.removals_of(connection, collection)
-    remarks = [remarks_on(document) for document in every]
+    remarks = [problems_and_warnings(document) for document in every]
     unfinished = unfinished_notice(ingester.database, collection)
     return CollectionStatus(
         name=collection.name,
@@ -68,7 +68,7 @@ def stored_secrets(ingester: Ingester, collection: Collection, held: Iterable[Do
     return screening.remarks_on_all(map(ingester.screen.judged, held), collection.name)
 
 
-def remarks_on(document: DocumentRow) -> tuple[list[Remark], list[Remark]]:
+def problems_and_warnings(document: DocumentRow) -> tuple[list[Remark], list[Remark]]:
     """A document's problems and its warnings. One with a problem has no warnings."""
     if not document.problem:
         return [], [Remark(document.path, warning) for warning in document.warnings]
@@ -119,7 +119,7 @@ def _count(report: IngestReport, path: str, action: str) -> None:
 
 def describe_documents(report: IngestReport, met: Iterable[DocumentRow], chunk_counts: dict[int, int]) -> None:
     for document in met:
-        problems, warnings = remarks_on(document)
+        problems, warnings = problems_and_warnings(document)
         report.problems += problems
         report.warnings += warnings
         report.chunks += 0 if problems else chunk_counts.get(document.id, 0)

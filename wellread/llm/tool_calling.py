@@ -82,13 +82,13 @@ def plan_request(request: Request, address: Address, refused: frozenset[str], *,
         # A server that holds the text to a grammar leaves the model no way to call a tool.
         answer = final_tool(request, "final_answer")
         sent = replace(request, tools=[*request.tools, answer], schema=None)
-        return RequestPlan(sent, _JsonParser(sent.tools), sent.tokens, answer.name)
+        return RequestPlan(sent, _JsonReplyParser(sent.tools), sent.tokens, answer.name)
     if enforced and (anthropic or address.official):
-        return RequestPlan(request, _JsonParser(request.tools), request.tokens)
+        return RequestPlan(request, _JsonReplyParser(request.tools), request.tokens)
     # Other servers enforce the schema without showing it to the model, or ignore it.
     instructions = f"{request.instructions}\n\nReply with a JSON object that fits this schema: {dump(request.schema)}"
     told = replace(request, instructions=instructions.lstrip(), schema=None)
-    return RequestPlan(replace(told, schema=request.schema) if enforced else told, _JsonParser(()), told.tokens)
+    return RequestPlan(replace(told, schema=request.schema) if enforced else told, _JsonReplyParser(()), told.tokens)
 
 
 def as_actions(request: Request) -> Request:
@@ -280,7 +280,7 @@ class _PlainTextParser:
         return "", []
 
 
-class _JsonParser:
+class _JsonReplyParser:
     """Streams plain JSON. Anything else is held, since a fence must come off it or a call may replace it."""
 
     def __init__(self, tools: Sequence[ToolSpec]) -> None:

@@ -350,7 +350,7 @@ def _kinds(kind: str | None) -> Sequence[str]:
 
 
 def _end_of(role: str, when: When | None) -> float | None:
-    return None if when is None else transfer.moment(role, when, day_ends=True)
+    return None if when is None else transfer.parse_time(role, when, day_ends=True)
 
 
 def _open_status(proposal: Proposal) -> str:

@@ -54,7 +54,7 @@ def _settle(store: MemoryStore, space: Space, job: MemoryJob, extracts: bool) ->
         for each in events
         if each.kind == "said"
     ]
-    outcomes = intake.take(store, space, list(map(intake.read, sent)), extracts=extracts).outcomes
+    outcomes = intake.store_messages(store, space, list(map(intake.parse_message, sent)), extracts=extracts).outcomes
     drafts = [each for each in (_reply(task, state), _episode(task, row, state, events)) if each]
     pieces = store.pieces(space, drafts)
     with store.writing(space) as items:

@@ -67,7 +67,7 @@ def worth_extracting(row: MemoryRow) -> bool:
     )
 
 
-def read(draft: MemoryRow, *, finds_facts: bool = True) -> ParsedMessage:
+def parse_message(draft: MemoryRow, *, finds_facts: bool = True) -> ParsedMessage:
     """Find a message's facts and instructions by rule. Nothing is stored."""
     if draft.role != "user":
         return ParsedMessage(replace(draft, citable=False))
@@ -139,7 +139,7 @@ def withhold(memories: MemoryRows, instructing: MemoryRow) -> None:
 
 
 @observed("update_memory")
-def take(
+def store_messages(
     store: MemoryStore,
     space: Space,
     readings: Sequence[ParsedMessage],

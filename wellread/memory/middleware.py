@@ -129,10 +129,10 @@ class RunMemory:
             episodes.settle(store, space, extracts=self.extracts)
         draft = intake.message(run.task_id or "", run.thread, "user", clean(run.task), run.started_at, run.user)
         draft = replace(draft, run=run.id, local_only="local_only" in run.marks, details={"is_task": True})
-        parsed = intake.read(draft)
+        parsed = intake.parse_message(draft)
         if run.task_id is None or self.trial or not self.stores_task:
             return StoredTask(space, parsed, IntakeResult())
-        result = intake.take(store, space, [parsed], extracts=self.extracts, is_new_speech=True)
+        result = intake.store_messages(store, space, [parsed], extracts=self.extracts, is_new_speech=True)
         if not result.messages:  # the turn is regenerated, or a crash came before this step's commit
             result = intake.taken_before(store, space, run.task_id)
         for told in dict.fromkeys(each.told for each in result.outcomes):

@@ -15,7 +15,7 @@ from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import Sentence, sentences
 from wellread.memory.language.statements import claims_in, clause_spans, stands_alone
 from wellread.memory.language.wording import stands_in
-from wellread.memory.store import ASSISTANT, USER, MemoryStore, vector_of, worded
+from wellread.memory.store import ASSISTANT, USER, MemoryStore, indexed_text, vector_of
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.presets import PRESETS
@@ -230,8 +230,8 @@ def _for_reranker(found: RecallHit, before: MemoryRow | None) -> str:
     row = found.row
     if isinstance(row, Proposal):
         return row.text
-    own = worded(row, row.text[found.start : found.stop])
-    return f"{worded(before, before.text[-LEAD_IN:])}\n{own}" if before and not found.start else own
+    own = indexed_text(row, row.text[found.start : found.stop])
+    return f"{indexed_text(before, before.text[-LEAD_IN:])}\n{own}" if before and not found.start else own
 
 
 def current_rows(memories: MemoryRows, rows: Iterable[MemoryRow], memory_filter: MemoryFilter) -> dict[int, MemoryRow]:

@@ -78,7 +78,7 @@ class MemoryStore:
     def pieces(self, space: Space, drafts: Sequence[MemoryRow]) -> list[list[MemoryPiece]]:
         """Each draft's text, cut into pieces and embedded."""
         spans = [self._spans(space, draft) for draft in drafts]
-        texts = [worded(draft, draft.text[a:b]) for draft, own in zip(drafts, spans, strict=True) for a, b in own]
+        texts = [indexed_text(draft, draft.text[a:b]) for draft, own in zip(drafts, spans, strict=True) for a, b in own]
         vectors = iter(self.embed(space, texts))
         return [[MemoryPiece(start, stop, next(vectors)) for start, stop in own] for own in spans]
 
@@ -112,7 +112,7 @@ class MemoryIndexSync(IndexSync[Space]):
         owners = memories.with_ids(groups)
         for piece in memories.pieces("memory_id", owners):
             row = owners[piece.memory_id]
-            terms = analyzer.terms(worded(row, row.text[piece.start : piece.stop]))
+            terms = analyzer.terms(indexed_text(row, row.text[piece.start : piece.stop]))
             groups[row.id].append(Entry(piece.id, terms, vector_of(piece.vector)))
         return max(changed, default=cursor), groups
 
@@ -121,7 +121,7 @@ def vector_of(stored: bytes) -> Vector:
     return np.frombuffer(stored, VECTOR_TYPE)
 
 
-def worded(row: MemoryRow, text: str) -> str:
+def indexed_text(row: MemoryRow, text: str) -> str:
     """What is embedded, indexed and scored for a part of a row's text."""
     spoken = text if row.subject in (USER, ASSISTANT) else f"{row.subject[:40]}: {text}"
     return f"{spoken} ({topic})" if (topic := row.details.get("topic")) else spoken

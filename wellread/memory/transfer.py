@@ -48,7 +48,7 @@ _EPISODE_DETAILS = {"agent": str, "thread": str, "task_length": int, "has_recipe
 def export_lines(connection: sa.Connection, user: str) -> Iterator[Json]:
     """All that a user has, as the lines that `Import` takes."""
     for digest, at in sorted(traces.tombstones(connection, user).items()):
-        yield _line("forgotten", digest=digest, at=written(at))
+        yield _line("forgotten", digest=digest, at=to_iso(at))
     if not (space := spaces.find(connection, user)):
         return
     memories = MemoryRows(connection, space)
@@ -69,8 +69,8 @@ def export_lines(connection: sa.Connection, user: str) -> Iterator[Json]:
             "proposal",
             memory=each.name,
             **{name: getattr(each, name) for name in ("kind", "text", "status", "scope", "reason", "previous", "slot")},
-            recorded=written(each.recorded),
-            until=written(each.closed_at),
+            recorded=to_iso(each.recorded),
+            until=to_iso(each.closed_at),
             untrusted=each.untrusted,
             local_only=each.local_only,
             evidence=_exported_evidence(proposals.evidence_of(connection, each)),
@@ -94,14 +94,14 @@ def _state(row: MemoryRow) -> Json:
     flags = {
         name: getattr(row, name) for name in ("withheld", "untrusted", "local_only", "successor", "run", "details")
     }
-    return {"memory": row.name} | {name: written(at) for name, at in times.items()} | flags
+    return {"memory": row.name} | {name: to_iso(at) for name, at in times.items()} | flags
 
 
 def _exported_evidence(listed: Sequence[Evidence]) -> list[Json]:
-    return [{"message": each.message, "quote": each.quote, "at": written(each.said)} for each in listed]
+    return [{"message": each.message, "quote": each.quote, "at": to_iso(each.said)} for each in listed]
 
 
-def written(seconds: float | None) -> str | None:
+def to_iso(seconds: float | None) -> str | None:
     """As ISO 8601, in UTC."""
     return None if seconds is None else datetime.datetime.fromtimestamp(seconds, datetime.UTC).isoformat()
 
@@ -218,10 +218,10 @@ class Import:
                 if draft.key in known:
                     self._repeated(number, draft, known[draft.key])
                     continue
-                readings.append(intake.read(draft, finds_facts="version" not in line))
+                readings.append(intake.parse_message(draft, finds_facts="version" not in line))
                 if line.get("queued") is True or (self._extracts and "version" not in line):
                     queued.add(draft.key)
-            taken = intake.take(self._store, self._space, readings, extracts=queued)
+            taken = intake.store_messages(self._store, self._space, readings, extracts=queued)
             report.imported += len(taken.messages)
             report.unchanged += len(readings) - len(taken.messages) - taken.forgotten
             report.forgotten += taken.forgotten
@@ -426,7 +426,7 @@ def objects_in(line: Json, field: str) -> Iterable[Json]:
     return [checked_object(each) for each in listed]
 
 
-def moment(role: str, value: object, *, day_ends: bool = False) -> float:
+def parse_time(role: str, value: object, *, day_ends: bool = False) -> float:
     """A time with no zone is in the machine's. With `day_ends`, a bare date means the end of that day."""
     text = value.isoformat() if isinstance(value, datetime.date) else value
     try:
@@ -443,7 +443,7 @@ def moment(role: str, value: object, *, day_ends: bool = False) -> float:
 
 
 def moment_in(line: Json, field: str) -> float | None:
-    return None if line.get(field) in (None, "") else moment(f'Its "{field}"', line[field])
+    return None if line.get(field) in (None, "") else parse_time(f'Its "{field}"', line[field])
 
 
 def recorded_in(line: Json) -> float:

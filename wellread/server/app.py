@@ -14,8 +14,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from wellread import __version__
+from wellread.admin.cleanup import TIDY_SECONDS, tidy
 from wellread.admin.health import METRICS_TYPE
-from wellread.admin.tidying import TIDY_SECONDS, tidy
 from wellread.errors import NotFoundError, WellreadError
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.presets import chosen_models

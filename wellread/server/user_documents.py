@@ -13,7 +13,7 @@ from wellread.errors import NotFoundError, UsageError
 from wellread.ingest import status, texts
 from wellread.ingest.prepare import digest_of
 from wellread.ingest.screening import remark_on
-from wellread.ingest.status import remarks_on
+from wellread.ingest.status import problems_and_warnings
 from wellread.paths import TEXT_PREFIX, UPLOADS, identify_root
 from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResult
 from wellread.retrieval.filters import Filter
@@ -180,7 +180,7 @@ class UserDocuments:
         return row.path.startswith(TEXT_PREFIX + self._uploads)
 
     def _described(self, collection: Collection, row: DocumentRow, count: int) -> DocumentInfo:
-        problems, warnings = ([each.reason for each in remarks] for remarks in remarks_on(row))
+        problems, warnings = ([each.reason for each in remarks] for remarks in problems_and_warnings(row))
         if secret := remark_on(self._shared.ingester.screen.judged(row), collection.name):
             problems.append(secret.reason)
         return DocumentInfo(

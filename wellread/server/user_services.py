@@ -16,7 +16,7 @@ from wellread.assistant.searching import as_context
 from wellread.assistant.trials import NothingToTry, both_sides, try_rule
 from wellread.errors import NotFoundError, RunError
 from wellread.evaluation import suites
-from wellread.evaluation.case_capture import Complaint, keep
+from wellread.evaluation.case_capture import CaseRequest, capture_case
 from wellread.evaluation.cases import Case
 from wellread.evaluation.rule_trials import CasesTried, try_on_cases
 from wellread.memory import episodes, forgetting, procedures, prompting, scrubbing
@@ -218,8 +218,8 @@ class UserRuns:
 
     def complain(self, run: str, fault: str | None, expected: str, note: str) -> Case:
         """Keep it as a case. It names no file, since a caller may not learn what the server's disk holds."""
-        complaint = Complaint(fault=fault, contains=[expected] if expected.strip() else [], note=note)
-        return keep(self._shared, self._row(run).name, complaint)[0]
+        complaint = CaseRequest(fault=fault, contains=[expected] if expected.strip() else [], note=note)
+        return capture_case(self._shared, self._row(run).name, complaint)[0]
 
     def complained_of(self) -> set[str]:
         with self._shared.database.reading() as connection:

@@ -17,8 +17,8 @@ from temporalio import client as temporal
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from wellread import telemetry
+from wellread.admin.cleanup import TIDY_SECONDS, tidy
 from wellread.admin.health import METRICS_TYPE, HealthChecks
-from wellread.admin.tidying import TIDY_SECONDS, tidy
 from wellread.agent.api import Agent
 from wellread.agent.runs import route_of
 from wellread.dispatch import TemporalError

@@ -213,7 +213,7 @@ async def read_file(run: RunContext[Any], path: str, line: int = 1, column: int 
         if "\n" not in part:
             goes_on += f", column={max(column, 1) + len(part)}"
         shown += f"\n[It goes on at {goes_on}.]"
-    return shown + "".join(f"\n[A doubt: {each}.]" for each in warnings)
+    return shown + "".join(f"\n[Warning: {each}.]" for each in warnings)
 
 
 def _links_in(session: WorkspaceSession, path: str) -> list[str]:

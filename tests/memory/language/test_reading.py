@@ -9,7 +9,7 @@ from wellread.memory.language.wording import stands_in
 
 
 def read(text, speaker=None):
-    return intake.read(intake.message("m", "t", "user", text, 1.8e9, "ada", speaker))
+    return intake.parse_message(intake.message("m", "t", "user", text, 1.8e9, "ada", speaker))
 
 
 def claims(text):

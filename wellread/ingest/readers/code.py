@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 from wellread.decoding import decode
-from wellread.ingest.blocks import Block, Document
+from wellread.ingest.blocks import Document, DocumentBlock
 from wellread.ingest.readers.source import Source
 
 Start = tuple[int, tuple[str, ...]]  # from this line's index on, the code stands under these names
@@ -50,7 +50,7 @@ def read(source: Source) -> Document:
     for (start, names), (end, _) in zip(ordered, [*ordered[1:], (len(lines), ())], strict=True):
         start = next((index for index in range(start, end) if lines[index].strip()), end)
         if start < end:
-            blocks.append(Block("code", "\n".join(lines[start:end]).rstrip(), names, line=start + 1))
+            blocks.append(DocumentBlock("code", "\n".join(lines[start:end]).rstrip(), names, line=start + 1))
     return Document(blocks, warnings=decoding_warnings)
 
 

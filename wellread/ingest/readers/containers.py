@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from wellread.decoding import SNIFF_BYTES, clean
 from wellread.errors import UnreadableError
 from wellread.ingest import secrets
-from wellread.ingest.blocks import Block, Document
+from wellread.ingest.blocks import Document, DocumentBlock
 from wellread.ingest.readers.source import HIDDEN, ReadLimitError, Source, reason_by_name, suffix_of
 from wellread.paths import ancestry
 
@@ -77,14 +77,14 @@ def add_document(whole: Document, label: str, part: Document, above: tuple[str, 
     if not part.blocks:
         return
     place = (*above, label)
-    whole.blocks.append(Block("heading", label, place))
+    whole.blocks.append(DocumentBlock("heading", label, place))
     if part.title and part.title != label and not any(part.title in block.heading for block in part.blocks):
         place = (*place, part.title)
-        whole.blocks.append(Block("heading", part.title, place))
+        whole.blocks.append(DocumentBlock("heading", part.title, place))
     whole.blocks += under(place, part.blocks)
 
 
-def under(headings: tuple[str, ...], blocks: Iterable[Block]) -> list[Block]:
+def under(headings: tuple[str, ...], blocks: Iterable[DocumentBlock]) -> list[DocumentBlock]:
     return [replace(block, heading=headings + block.heading) for block in blocks]
 
 

@@ -19,7 +19,7 @@ from email.utils import parsedate_tz
 from wellread.decoding import clean, decode, decode_markup, is_binary
 from wellread.errors import UnreadableError
 from wellread.ingest import secrets
-from wellread.ingest.blocks import Block, Document, Lines
+from wellread.ingest.blocks import Document, DocumentBlock, Lines
 from wellread.ingest.readers.containers import DAMAGED, add_document, add_part, is_left_out, label_of, summarised, under
 from wellread.ingest.readers.html import read_markup, read_page
 from wellread.ingest.readers.source import ReadLimitError, Source
@@ -122,7 +122,7 @@ _ADDRESS = re.compile(r"\w{3,6}://\S+")
 
 @dataclass
 class MessageContent:
-    blocks: list[Block] = field(default_factory=list)
+    blocks: list[DocumentBlock] = field(default_factory=list)
     files: list[tuple[str, bytes]] = field(default_factory=list)
     pictures: list[tuple[str, bytes]] = field(default_factory=list)  # those set in the text
     messages: list[Document] = field(default_factory=list)
@@ -133,7 +133,7 @@ class MessageContent:
             self.warnings += [ENCRYPTED for armour in _ARMOUR.finditer(text) if armour[1] == "MESSAGE"]
             text = _SIGNED.sub("", _ARMOUR.sub("", text))
         found = paragraphs(_PICTURE_MARK.sub("", text).split("\n"))
-        self.blocks += [Block("text", "\n".join(line.rstrip() for line in lines)) for _, lines in found]
+        self.blocks += [DocumentBlock("text", "\n".join(line.rstrip() for line in lines)) for _, lines in found]
 
     def add_best(self, versions: list["MessageContent"]) -> None:
         """One of several forms of the same text: the last, which is the richest, unless it says much less."""
@@ -157,10 +157,12 @@ def message_document(
     place = (subject,) if subject else ()
     attached = ", ".join(label_of(name) for name, _ in content.files if not is_left_out(name))
     heads = "\n".join(f"{name}: {value}" for name, value in (fields | {"Attachments": attached}).items() if value)
-    whole = Document([Block("heading", subject, place)] if subject else [], subject, date, warnings=content.warnings)
+    whole = Document(
+        [DocumentBlock("heading", subject, place)] if subject else [], subject, date, warnings=content.warnings
+    )
     is_secret = source.leaves_out(f"the text of {subject or 'a message'}", secrets.reason_by_content(content.blocks))
     if heads:
-        whole.blocks.append(Block("text", heads, place))
+        whole.blocks.append(DocumentBlock("text", heads, place))
     if not is_secret:
         whole.blocks += under(place, content.blocks)
     for name, data in [*content.files, *_without_logos(content.pictures)]:
@@ -317,7 +319,7 @@ def _unflowed(text: str, *, drops_space: bool) -> str:
     return "".join(pieces)
 
 
-def _event(calendar: str, *, with_notes: bool) -> list[Block]:
+def _event(calendar: str, *, with_notes: bool) -> list[DocumentBlock]:
     """An invitation's notes repeat the text of its message."""
     blocks = []
     for event in re.sub(r"\n[ \t]", "", calendar).split("BEGIN:VEVENT")[1:]:
@@ -330,7 +332,7 @@ def _event(calendar: str, *, with_notes: bool) -> list[Block]:
                 written = written.replace("Z", " UTC") + (f" {zone[1]}" if zone else "")
             if with_notes or name != "DESCRIPTION":
                 lines.append(f"{_EVENT[name]}: {written}")
-        blocks += [Block("text", "\n".join(lines))] if lines else []
+        blocks += [DocumentBlock("text", "\n".join(lines))] if lines else []
     return blocks
 
 
@@ -375,7 +377,7 @@ def _read_mailbox(source: Source, data: bytes) -> Document:
     return whole
 
 
-def _from_lines(block: Block, lines: Lines) -> Block:
+def _from_lines(block: DocumentBlock, lines: Lines) -> DocumentBlock:
     """An attachment's own lines would be taken for the mailbox's. Its pages and a sheet's rows cannot be."""
     if block.page or block.sheet:
         return block

@@ -10,7 +10,7 @@ from html.entities import html5
 from lxml.etree import XMLSyntaxError, _Element
 
 from wellread.decoding import clean, decode, decode_markup
-from wellread.ingest.blocks import Block, Document, Lines
+from wellread.ingest.blocks import Document, DocumentBlock, Lines
 from wellread.ingest.readers.containers import parse_xml
 from wellread.ingest.readers.html import read_markup
 from wellread.ingest.readers.source import Source
@@ -41,7 +41,7 @@ class NamedValue:
         return child.text if (child := self.get(name)) else ""
 
 
-def record_blocks(values: Sequence[NamedValue]) -> list[Block]:
+def record_blocks(values: Sequence[NamedValue]) -> list[DocumentBlock]:
     """A small record stays in one block, and a large one becomes a heading over its fields."""
     for value in values:
         _measure(value)
@@ -61,7 +61,7 @@ def _measure(value: NamedValue) -> int:
     return value.size
 
 
-def _blocks(values: Sequence[NamedValue], heading: tuple[str, ...]) -> Iterator[Block]:
+def _blocks(values: Sequence[NamedValue], heading: tuple[str, ...]) -> Iterator[DocumentBlock]:
     fields: list[_Line] = []  # plain values that follow each other
     for value in values:
         if not value.children or (value.name and not value.text and _is_flat_list(value)):
@@ -77,14 +77,14 @@ def _blocks(values: Sequence[NamedValue], heading: tuple[str, ...]) -> Iterator[
             yield from _block([(_one_line(value.name), value.lines)], heading)
         place = (*heading, label) if label else heading
         if label:
-            yield Block("heading", label, place, origins=(value.lines,))
+            yield DocumentBlock("heading", label, place, origins=(value.lines,))
         yield from _blocks(value.children, place)
     yield from _block(fields, heading)
 
 
-def _block(lines: Sequence[_Line], heading: tuple[str, ...]) -> Iterator[Block]:
+def _block(lines: Sequence[_Line], heading: tuple[str, ...]) -> Iterator[DocumentBlock]:
     if lines:
-        yield Block("text", "\n".join(text for text, _ in lines), heading, origins=tuple(at for _, at in lines))
+        yield DocumentBlock("text", "\n".join(text for text, _ in lines), heading, origins=tuple(at for _, at in lines))
 
 
 def _is_flat_list(value: NamedValue) -> bool:

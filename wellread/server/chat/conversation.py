@@ -24,7 +24,7 @@ from wellread.memory.language.speech import sentences
 from wellread.memory.language.statements import claims_in
 from wellread.memory.middleware import has_memory
 from wellread.memory.store import USER
-from wellread.memory.transfer import written
+from wellread.memory.transfer import to_iso
 from wellread.redaction import redacted
 from wellread.server.chat.requests import NOT_READ, ChatRequest, question_in
 from wellread.server.responses import ParameterError
@@ -315,10 +315,10 @@ def _remember_named(services: UserServices, row: RunRow, name: str, *, is_anothe
     draft = intake.message(key, row.thread, "user", text, started.at, row.user, speaker)
     draft = replace(draft, run=row.name, local_only=is_local_only, details={"is_task": True, NAME: name.casefold()})
     space = services.shared.memory_store.open(row.user)
-    intake.take(
+    intake.store_messages(
         services.shared.memory_store,
         space,
-        [intake.read(draft)],
+        [intake.parse_message(draft)],
         extracts=bool(services.shared.extractor),
         is_new_speech=True,
     )
@@ -337,7 +337,7 @@ def _remember_unseen(services: UserServices, row: RunRow, lines: Sequence[Json],
     new = [each for each in lines if each["content"] not in stored]
     too_early = sum(size > MOST_REMEMBERED for size in accumulate(len(each["content"]) for each in reversed(new)))
     dated = [
-        each | {"thread": row.thread, "role": "user", "at": written(start + STEP * place)}
+        each | {"thread": row.thread, "role": "user", "at": to_iso(start + STEP * place)}
         for place, each in enumerate(new[too_early:], 1)
     ]
     if dated:
