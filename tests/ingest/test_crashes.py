@@ -31,8 +31,8 @@ def traced(*arguments, **options):
     return connection
 sqlite3.connect = traced
 from wellread import Library
-from wellread.ingest import pipeline
-pipeline.SAVE_SECONDS = 0
+from wellread.ingest import ingester
+ingester.SAVE_SECONDS = 0
 Library(sys.argv[1], jobs=1).ingest(sys.argv[2])
 """
 

@@ -19,8 +19,8 @@ from wellread.store import keys, schema
 HOLDER = """
 import sys, time
 from tests.stores import opened
-from wellread.store import postgres, postgres_locks
-postgres.STALLED_WRITER_SECONDS, postgres_locks.SILENCE_SECONDS = 2, 3
+from wellread.store import postgres
+postgres.STALLED_WRITER_SECONDS, postgres.SILENCE_SECONDS = 2, 3
 with opened() as database, database.lock("job").held(), database.writing():
     print(flush=True)
     time.sleep(600)
