@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 import jsonschema
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, MCPError, SessionNotFoundError, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 from referencing import Registry
 
@@ -37,6 +37,10 @@ MOST_PAGES = 100
 
 class McpError(WellreadError):
     """An MCP server cannot be reached, has died, or reports a failure."""
+
+
+class _ConnectionLost(Exception):
+    """The server has ended, or no longer knows the session."""
 
 
 class McpServer(Middleware):
@@ -202,9 +206,16 @@ def _url_or_command(target: str | Sequence[PathLike]) -> str | list[str]:
     if re.match("https?://", target):
         return target
     try:
-        return shlex.split(target)
+        return _split_for_windows(target) if os.name == "nt" else shlex.split(target)
     except ValueError as error:
         raise UsageError(f"The MCP server's command cannot be read: {error}. Give it as a list of words.") from error
+
+
+def _split_for_windows(line: str) -> list[str]:
+    """There, only double quotation marks group words, and backslashes escape only in front of one."""
+    lexer = shlex.shlex(re.sub(r'\\(?!\\*")', r"\\\\", line), posix=True)
+    lexer.quotes, lexer.commenters, lexer.whitespace_split = '"', "", True
+    return list(lexer)
 
 
 def _name_of(place: str | list[str]) -> str:
@@ -225,7 +236,7 @@ async def _listing(client: Client, tools: list[types.Tool]) -> list[types.Tool]:
 
 
 class McpConnection:
-    """It has a thread of its own, to serve runs on any loop. It connects at first use, and if the server has died."""
+    """It has a thread of its own, to serve runs on any loop. It connects at first use, and after a restart."""
 
     def __init__(
         self, label: str, target: str | Sequence[str], env: Mapping[str, str], headers: Mapping[str, str]
@@ -246,6 +257,18 @@ class McpConnection:
             asyncio.run_coroutine_threadsafe(self._disconnect(), self._loop).result(10)
 
     async def _connected(self, work: Callable[[Client, list[types.Tool]], Awaitable[T]]) -> T:
+        """`work` may have effects, so it is never repeated. A request with none first tests an older connection."""
+        if self._holder:
+            with suppress(_ConnectionLost, MCPError):  # any other error shows that the server still knows the session
+                await self._attempt(lambda client, _: client.list_tools())
+        try:
+            return await self._attempt(work)
+        except _ConnectionLost as lost:
+            raise McpError(
+                f"the MCP server {self._label} has died ({lost}), and this call may or may not have taken effect"
+            ) from None
+
+    async def _attempt(self, work: Callable[[Client, list[types.Tool]], Awaitable[T]]) -> T:
         if not self._holder or self._holder.done():
             self._ready = self._loop.create_future()
             self._holder = asyncio.ensure_future(self._hold(self._ready))
@@ -254,7 +277,7 @@ class McpConnection:
         await asyncio.wait(either, timeout=CONNECT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if not ready.done():
             cause = _cause(holder) if holder.done() else f"it did not answer in {CONNECT_SECONDS} s"
-            await self._disconnect()
+            await self._disconnect(holder)
             raise McpError(f"The MCP server {self._label} cannot be reached: {cause}. Check its command or URL.")
         call = asyncio.ensure_future(work(*ready.result()))
         try:
@@ -264,10 +287,8 @@ class McpConnection:
         finally:
             call.cancel()
         cause = _cause(holder if holder.done() else call)
-        await self._disconnect()
-        raise McpError(
-            f"the MCP server {self._label} has died ({cause}), and this call may or may not have taken effect"
-        )
+        await self._disconnect(holder)
+        raise _ConnectionLost(cause)
 
     async def _hold(self, ready: "asyncio.Future[tuple[Client, list[types.Tool]]]") -> None:
         """The SDK's contexts must be left by the task that entered them."""
@@ -294,15 +315,17 @@ class McpConnection:
             async with Client(StdioServerParameters(command=command, args=words, env=self._env), cache=None) as client:
                 yield client
 
-    async def _disconnect(self) -> None:
-        holder, self._holder = self._holder, None
-        if holder:
+    async def _disconnect(self, only: "asyncio.Task[None] | None" = None) -> None:
+        """`only` spares a newer connection, which a parallel call has made since that one was lost."""
+        if (holder := self._holder) and only in (None, holder):
+            self._holder = None
             holder.cancel()
             await asyncio.gather(holder, return_exceptions=True)
 
 
 def _is_lost(error: BaseException | None) -> bool:
-    return getattr(error, "code", None) == types.CONNECTION_CLOSED or isinstance(error, OSError | httpx2.TransportError)
+    is_closed = getattr(error, "code", None) == types.CONNECTION_CLOSED
+    return is_closed or isinstance(error, SessionNotFoundError | OSError | httpx2.TransportError)
 
 
 def _cause(task: "asyncio.Future[Any]") -> str:
