@@ -171,3 +171,24 @@ def test_a_search_finds_its_collection_once(server, library):
     before = len(server.sent("get", "/exists"))
     assert found(library, "nectar") == ["text:bees"]
     assert len(server.sent("get", "/exists")) == before + 1
+
+
+@pytest.mark.parametrize(
+    ("url", "used"),
+    [
+        ("https://qdrant.example.org", "https://qdrant.example.org"),
+        ("http://qdrant.example.org", "http://qdrant.example.org"),
+        ("https://example.org/qdrant", "https://example.org/qdrant"),
+        ("http://localhost/qdrant", "http://localhost/qdrant"),
+        ("https://qdrant.example.org:6333", "https://qdrant.example.org:6333"),
+        ("http://localhost:80", "http://localhost:80"),
+        ("http://localhost", "http://localhost:6333"),
+        ("http://qdrant/", "http://qdrant:6333"),
+        ("http://127.0.0.1", "http://127.0.0.1:6333"),
+        ("http://[::1]", "http://[::1]:6333"),
+    ],
+)
+def test_a_url_with_no_port_goes_to_an_ingress_unless_it_names_a_bare_machine(url, used):
+    """No request is sent."""
+    with closing(qdrant.Cluster(load_settings(qdrant_url=url)).client) as client:
+        assert client._client.rest_uri.rstrip("/") == used

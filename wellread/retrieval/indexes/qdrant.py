@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import ssl
 import uuid
 import warnings
@@ -21,6 +22,7 @@ from wellread.retrieval.indexes import TYPICAL_TERMS, Entry, Scores, Vector
 from wellread.settings import Settings
 from wellread.store.database import slices
 
+QDRANT_PORT = 6333
 TIMEOUT_SECONDS = 60
 REQUEST_BYTES = 4_000_000  # a server takes 32 MB unless it is set otherwise
 BYTES_A_NUMBER = 25  # in JSON, at most
@@ -254,7 +256,12 @@ class Cluster:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Api key is used with an insecure")  # as on a private network
                 self.client = QdrantClient(
-                    url, api_key=settings.qdrant_api_key, timeout=TIMEOUT_SECONDS, check_compatibility=False, **trust
+                    url,
+                    port=_default_port(url),
+                    api_key=settings.qdrant_api_key,
+                    timeout=TIMEOUT_SECONDS,
+                    check_compatibility=False,
+                    **trust,
                 )
         except ssl.SSLError as error:
             raise UsageError(f"{settings.qdrant_ca_file} holds no certificate. Give one in PEM form.") from error
@@ -323,6 +330,14 @@ class Cluster:
         self.client.update_collection_aliases([*old, new])
 
 
+def _default_port(url: str) -> int | None:
+    """For a URL with no port. None leaves the scheme's, where an ingress listens.
+
+    An ingress routes by a domain name or a path. Plain HTTP with neither, as in http://localhost, is Qdrant itself.
+    """
+    return QDRANT_PORT if re.fullmatch(r"http://([^./]+|[\d.]+)/?", url) else None
+
+
 def _confirm(result: models.UpdateResult) -> None:
     """A write that timed out is answered with 200 too."""
     if result.status != models.UpdateStatus.COMPLETED:
@@ -336,8 +351,9 @@ def explained() -> Iterator[None]:
     except (ApiException, QdrantException) as error:
         is_refused = isinstance(error, UnexpectedResponse) and error.status_code in (401, 403)
         setting = "API_KEY" if is_refused else "CA_FILE" if "CERTIFICATE_VERIFY" in str(error) else "URL"
+        port = f", its port (Qdrant's own is {QDRANT_PORT})" if setting == "URL" else ""
         raise IndexOutageError(
-            f"Qdrant failed: {' '.join(str(error).split()).rstrip('.')}. Check WELLREAD_QDRANT_{setting} and the "
+            f"Qdrant failed: {' '.join(str(error).split()).rstrip('.')}. Check WELLREAD_QDRANT_{setting}{port} and the "
             "server. Your documents are safe, and the index catches up once Qdrant answers."
         ) from error
 
