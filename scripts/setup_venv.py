@@ -49,7 +49,8 @@ def main() -> None:
     print(f"Installing into {VENV.name}. This takes a minute or two, once.", flush=True)
     if not PYTHON.exists() or subprocess.run([str(PYTHON), "-m", "pip", "-V"], capture_output=True).returncode:
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-    if not (install_torch() and install_packages()):
+    # An old pip, such as Debian 12's, rejects the wheels on PyTorch's index whose names have capitals or underscores.
+    if not (pip("--upgrade", "pip") and install_torch() and install_packages()):
         sys.exit("The installation failed; pip's message is above. Mend its cause and run the same command again.")
     # On all cores, where pip would use one. As there, a file that does not compile fails only if it is imported.
     subprocess.run(
