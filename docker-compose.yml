@@ -12,7 +12,7 @@ services:
     depends_on:
       qdrant: { condition: service_healthy }
       postgres: { condition: service_healthy, required: false }
-      temporal: { condition: service_healthy, required: false }
+      temporal-namespace: { condition: service_completed_successfully, required: false }
     networks: [default, index]
     ports:
       - "127.0.0.1:${PORT:-8000}:8000" # plain HTTP: other machines come through a proxy with TLS
@@ -44,6 +44,8 @@ services:
     image: qdrant/qdrant:v1.20.2
     restart: unless-stopped
     networks: [index]
+    ulimits:
+      nofile: { soft: 65535, hard: 65535 } # each segment keeps files open, and Docker may allow only 1,024
     environment:
       QDRANT__TELEMETRY_DISABLED: "true"
     healthcheck: # the image has no curl
@@ -82,12 +84,32 @@ services:
     volumes:
       - postgres:/var/lib/postgresql/data
 
+  temporal-schema: # makes Temporal's databases, or upgrades them
+    image: &temporal-tools temporalio/admin-tools:1.30.8
+    profiles: [cluster]
+    depends_on:
+      postgres: { condition: service_healthy }
+    networks: [index]
+    environment:
+      SQL_PASSWORD: ${POSTGRES_PASSWORD:-}
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        prepare() {
+          tool="temporal-sql-tool --plugin postgres12 --ep postgres -p 5432 -u wellread --db $$1"
+          $$tool create
+          $$tool setup-schema -v 0.0
+          $$tool update-schema -d /etc/temporal/schema/postgresql/v12/$$2/versioned
+        }
+        prepare temporal temporal
+        prepare temporal_visibility visibility
+
   temporal:
-    image: temporalio/auto-setup:1.29.1 # makes its own databases and the namespace
+    image: temporalio/server:1.30.8 # Temporal must be upgraded one minor version at a time
     profiles: [cluster]
     restart: unless-stopped
     depends_on:
-      postgres: { condition: service_healthy }
+      temporal-schema: { condition: service_completed_successfully }
     networks: [index]
     environment:
       DB: postgres12
@@ -95,11 +117,38 @@ services:
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: wellread
       POSTGRES_PWD: ${POSTGRES_PASSWORD:-}
+      BIND_ON_IP: 0.0.0.0
+      DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/dynamic.yaml
       TEMPORAL_VERSION_CHECK_DISABLED: "1"
+    configs:
+      - { source: temporal, target: /etc/temporal/dynamic.yaml }
     healthcheck:
-      test: [CMD, temporal, operator, namespace, describe, --namespace, default, --address, "temporal:7233"]
+      test: [CMD, nc, -z, 127.0.0.1, "7233"]
       interval: 5s
       start_period: 5m
+
+  temporal-namespace:
+    image: *temporal-tools
+    profiles: [cluster]
+    depends_on:
+      temporal: { condition: service_healthy }
+    networks: [index]
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      TEMPORAL_NAMESPACE: default
+    entrypoint: [sh, -c]
+    command: # the port opens before the server is ready
+      - |
+        for attempt in $$(seq 60); do
+          temporal operator namespace describe --namespace "$$TEMPORAL_NAMESPACE" && exit 0
+          temporal operator namespace create --namespace "$$TEMPORAL_NAMESPACE" --retention 24h
+          sleep 2
+        done
+        exit 1
+
+configs:
+  temporal:
+    content: "{}" # the server needs this file, and its image has none
 
 networks:
   index:

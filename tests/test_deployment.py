@@ -18,7 +18,7 @@ import pytest
 import yaml
 
 from scripts.setup_venv import TORCH, TORCH_CPU_INDEX
-from tests.support import PROJECT, linux_only
+from tests.support import PROJECT, linux_only, write
 from wellread.cli import command_line
 from wellread.server import app, serving
 from wellread.settings import Settings, load_settings
@@ -51,6 +51,7 @@ def is_healthy(port, **variables):
 def test_the_image_has_the_cpu_build_of_torch_and_is_not_root():
     installs = [words for name, words in STEPS if name == "RUN" and "pip install" in words]
     assert f"torch=={TORCH} --index-url {TORCH_CPU_INDEX}" in installs[0]
+    assert installs[0].index("--upgrade pip") < installs[0].index("torch==")
     user = IMAGE["USER"].partition(":")[0]
     assert int(user) > 0 and f"useradd --uid {user} " in IMAGE["RUN"]
     images = [words.split()[0] for name, words in STEPS if name == "FROM"]
@@ -156,9 +157,28 @@ def test_compose_accepts_the_file_and_passes_settings_on(tmp_path):
     resolved = json.loads(subprocess.check_output(["docker-compose", "config", "--format", "json"], cwd=tmp_path))
     given = {"WELLREAD_MODEL": "ollama:qwen3:8b", "WELLREAD_RATE_LIMIT": "60"}
     assert resolved["services"]["wellread"]["environment"] == DEFAULTS | given
-    for profile, more in (([], []), (["--profile", "cluster"], ["postgres", "temporal", "worker"])):
+    cluster = ["postgres", "temporal", "temporal-namespace", "temporal-schema", "worker"]
+    for profile, more in (([], []), (["--profile", "cluster"], cluster)):
         names = subprocess.check_output(["docker-compose", *profile, "config", "--services"], cwd=tmp_path, text=True)
         assert sorted(names.split()) == sorted(["qdrant", "wellread", *more])
+
+
+@linux_only
+def test_temporals_databases_are_prepared_in_order_and_a_failure_stops_the_start(tmp_path):
+    job = COMPOSE["services"]["temporal-schema"]
+    assert job["image"].partition(":")[2] == TEMPORAL["image"].partition(":")[2]
+    tool = write(tmp_path / "temporal-sql-tool", '#!/bin/sh\necho "$@"\nexit $STATUS\n')
+    tool.chmod(0o755)
+
+    def run(status):
+        line = [*job["entrypoint"], job["command"][0].replace("$$", "$")]
+        variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "STATUS": str(status)}
+        done = subprocess.run(line, env=variables, capture_output=True, text=True)
+        return done.returncode, re.findall(r"--db (\S+ \S+)", done.stdout)
+
+    steps = ("create", "setup-schema", "update-schema")
+    assert run(0) == (0, [f"{name} {step}" for name in ("temporal", "temporal_visibility") for step in steps])
+    assert run(3) == (3, ["temporal create"])
 
 
 def test_the_workers_are_as_the_server_and_publish_nothing():
