@@ -1,4 +1,4 @@
-"""A model server on loopback that follows a script. It speaks Chat Completions and Anthropic's Messages.
+"""A model server on loopback that follows a script. It speaks Chat Completions, Responses and Messages.
 
     with StandIn(["Hello.", ToolCall("search", {"query": "rent"}), HttpError(503)]) as server:
         model = Model("openai:any", base_url=server.url)
@@ -86,7 +86,7 @@ class StandIn:
             line = self._script(request)
         else:
             line = self._script[turn] if turn < len(self._script) else HttpError(400, "The script has run out.")
-        return _as_raw(line, request, anthropic=path.endswith("/messages"))
+        return _as_raw(line, request, path.rpartition("/")[2])
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -113,7 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Keeps the tests' standard error clean."""
 
 
-def _as_raw(line, request, anthropic):
+def _as_raw(line, request, protocol):
     if isinstance(line, Raw | bytes):
         return line if isinstance(line, Raw) else Raw(line)
     if isinstance(line, HttpError):
@@ -124,9 +124,13 @@ def _as_raw(line, request, anthropic):
     elif not isinstance(line, Answer):
         line = Answer(calls=(line,) if isinstance(line, ToolCall) else tuple(line))
     finish = line.finish or ("tool_calls" if line.calls else "stop")
-    if request.get("stream"):
-        return Raw((_messages_stream if anthropic else _chat_stream)(line, finish), end=line.end)
-    return Raw(json.dumps((_messages_whole if anthropic else _chat_whole)(line, finish)).encode(), end=line.end)
+    stream, whole = {
+        "messages": (_messages_stream, _messages_whole),
+        "responses": (_responses_stream, _responses_whole),
+    }.get(protocol, (_chat_stream, _chat_whole))
+    return Raw(
+        stream(line, finish) if request.get("stream") else json.dumps(whole(line, finish)).encode(), end=line.end
+    )
 
 
 def _words(text):
@@ -161,6 +165,42 @@ def _chat_stream(answer, finish):
         chunks.append(chunk(tool_calls=[{"index": index, "id": f"call_{index}", "function": {"name": call.name}}]))
         chunks += [chunk(tool_calls=[{"index": index, "function": {"arguments": w}}]) for w in _words(_arguments(call))]
     return events(*chunks, chunk(finish), {"choices": [], "usage": _chat_usage(answer)}) + b"data: [DONE]\n\n"
+
+
+def _responses_whole(answer, finish):
+    items = []
+    if answer.reasoning:
+        items.append({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": answer.reasoning[::-1]})
+    if answer.text:
+        content = [{"type": "output_text", "text": answer.text, "annotations": []}]
+        phase = "commentary" if answer.calls else "final_answer"
+        items.append({"type": "message", "id": "msg_1", "role": "assistant", "content": content, "phase": phase})
+    items += [
+        {"type": "function_call", "id": f"fc_{n}", "call_id": f"call_{n}", "name": c.name, "arguments": _arguments(c)}
+        for n, c in enumerate(answer.calls)
+    ]
+    reason = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(finish)
+    return {
+        "object": "response",
+        "status": "incomplete" if reason else "completed",
+        "error": None,
+        "incomplete_details": reason and {"reason": reason},
+        "output": items,
+        "usage": answer.usage and {"input_tokens": answer.usage[0], "output_tokens": answer.usage[1]},
+    }
+
+
+def _responses_stream(answer, finish):
+    whole = _responses_whole(answer, finish)
+    steps = [{"type": "response.created", "response": {**whole, "status": "in_progress", "output": [], "usage": None}}]
+    for index, item in enumerate(whole["output"]):
+        steps.append({"type": "response.output_item.added", "output_index": index, "item": {"type": item["type"]}})
+        if item["type"] == "message":
+            steps += [{"type": "response.output_text.delta", "delta": word} for word in _words(answer.text)]
+        steps.append({"type": "response.output_item.done", "output_index": index, "item": item})
+    if answer.end == "whole":
+        steps.append({"type": f"response.{whole['status']}", "response": whole})
+    return b"".join(f"event: {step['type']}\n".encode() + events(step) for step in steps)
 
 
 def _messages_whole(answer, finish):

@@ -50,7 +50,7 @@ def test_a_schema_with_optional_fields_is_not_called_strict():
 
 def test_a_plain_request_holds_nothing_optional():
     _, [sent] = answered("Hi.")
-    assert sent == {"model": "any", "messages": [{"role": "user", "content": "Hello?"}], "max_tokens": 1024}
+    assert sent == {"model": "any", "messages": [{"role": "user", "content": "Hello?"}], "max_tokens": 4096}
 
 
 def test_only_openai_itself_gets_the_new_name_for_the_reply_limit():

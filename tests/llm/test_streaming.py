@@ -83,7 +83,7 @@ def test_a_break_after_the_finish_loses_only_the_usage():
 def test_reasoning_is_kept_apart(stream):
     reply, _ = answered("<think>Let me see.</think>\n\nThe <think> tag.", stream=stream)
     assert (reply.text, reply.reasoning) == ("The <think> tag.", "Let me see.")
-    reply, _ = answered(Answer("<think>Let me", finish="length"), stream=stream)
+    reply, _ = answered(*[Answer("<think>Let me", finish="length")] * 3, stream=stream)
     assert (reply.text, reply.reasoning, reply.finish) == ("", "Let me", "length")
 
 

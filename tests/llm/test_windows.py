@@ -4,6 +4,7 @@ import pytest
 
 from tests.llm.asking import HISTORY, PERSON, TOOLS, answered, ask, wire
 from tests.standin import Answer, HttpError, Raw, StandIn
+from wellread import Agent
 from wellread.errors import WindowError
 from wellread.llm.messages import Message, Request, ToolSpec
 from wellread.llm.model import Model
@@ -104,3 +105,31 @@ def test_the_estimate_is_a_little_above_what_a_server_counted():
 )
 def test_dense_text_is_not_underestimated(text, least):
     assert at_least(text) <= least <= estimate(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "text", "counted", "served"),
+    [
+        ("ollama:x", None, "Grundstück " * 600, 2050, "4,096"),
+        ("ollama:x", 32_768, "word " * 9000, 2050, "4,096"),
+        ("ollama:x", 6000, "Grundstück " * 900, 3002, "6,000"),
+        ("openai:x", None, "word " * 3900, 2048, "2,048"),
+        ("openai:x", None, "word " * 3900, 3000, "3,000"),
+        ("openai:x", None, "word " * 3900, 512, "512"),
+    ],
+    ids=["half", "half of a smaller window", "half of an odd window", "another server", "any count", "a small window"],
+)
+def test_a_silent_cut_names_the_window_that_is_served(name, window, text, counted, served):
+    with pytest.raises(WindowError, match=f"window seems to be {served}") as raised:
+        answered(Answer("Hi.", usage=(counted, 1)), model=name, text=text, options={"window": window})
+    assert raised.value.window < estimate(text)
+
+
+def test_an_honest_count_of_half_the_window_is_no_cut():
+    assert answered(Answer("Hi.", usage=(2050, 1)), model="ollama:x", text="word " * 2040)[0].text == "Hi."
+
+
+def test_a_run_whose_prompt_was_cut_says_so(home):
+    with StandIn(lambda body: Answer("Hi.", usage=(2048, 1))) as server:
+        run = Agent(model=Model("openai:x", base_url=server.url), home=home).run("word " * 3900)
+    assert run.status == "failed" and "server cut" in run.reason and "lower WELLREAD_WINDOW" in run.reason

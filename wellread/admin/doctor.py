@@ -26,7 +26,7 @@ from wellread.ingest.readers import READERS, registered
 from wellread.ingest.readers.ocr import languages, obstacle
 from wellread.ingest.readers.source import Source
 from wellread.ingest.status import describe
-from wellread.llm.messages import LanguageModel, Message, Request
+from wellread.llm.messages import LanguageModel, Message, Request, why_cut
 from wellread.llm.model import chain_of, from_settings
 from wellread.memory import editing, scrubbing
 from wellread.memory.store import MemoryStore, vector_of
@@ -47,7 +47,6 @@ from wellread.store.spaces import Space
 DOCUMENTS_PER_STEP, SAMPLED = 50, 5
 SAME_MODEL = 0.9  # the least cosine. Int8 on one processor and floats on another stay far above it.
 PROVIDER_SECONDS = 60
-_GREETING = Request(messages=[Message("user", "Reply with the word OK.")], max_tokens=16)
 
 
 def diagnose(settings: Settings, model: str | LanguageModel | None, *, repairs: bool) -> Diagnosis:
@@ -340,13 +339,22 @@ def provider(settings: Settings, named: str | LanguageModel | None) -> Iterator[
     if not (model := from_settings(impatient, named) if named is None or isinstance(named, str) else named):
         yield Check("provider", "ok", "No language model is set, so answers are quotations.")
         return
+
+    async def is_enough(text: str) -> bool:
+        return bool(text.strip())
+
+    # Streamed, so that a slow thinker is not taken for silent, and stopped at its first word.
+    greeting = Request(messages=[Message("user", "Reply with the word OK.")], effort="none", on_text=is_enough)
     for each in chain_of(model):
         started = time.monotonic()
         try:
-            blocking(each.reply)(_GREETING)
+            reply = blocking(each.reply)(greeting)
         except ProviderError as error:
             yield Check("provider", "problem", str(error))
         else:
+            if reply.finish == "length" and not reply.text.strip():
+                yield Check("provider", "warning", why_cut(reply))
+                continue
             yield Check("provider", "ok", f"{each.name} answered in {time.monotonic() - started:.1f} s.")
 
 

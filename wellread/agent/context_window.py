@@ -14,7 +14,7 @@ from wellread.agent.state import fitting_length, placeholder
 from wellread.agent.step import Step, StepTaken, step_of
 from wellread.agent.tools import AnyTool, Tool
 from wellread.errors import ProviderError, WindowError
-from wellread.llm.messages import Message, Reply, Request, ToolSpec
+from wellread.llm.messages import Message, Reply, Request, ToolSpec, why_cut
 from wellread.llm.tokens import estimate
 
 TARGET = 0.6  # of the room: shortening breaks the provider's cache, so it is done seldom and by a lot
@@ -60,9 +60,16 @@ class ContextBudget(Middleware):
                 raise StepTaken
             if await _summarise(step, room, kept_tokens=KEPT * (room - fixed), most=(room - fixed) // 3):
                 raise StepTaken
+        needs = f"The prompt needs about {size:,} tokens, and the model has room for {room:,}."
+        if step.state.windows:
+            return End(
+                reason=f"{needs} Its server cut or refused the prompt, so no reply to it was used. Shorten the task, "
+                "or lower WELLREAD_WINDOW to what the server takes. To send more, first raise the server's own "
+                "context size, which for Ollama is OLLAMA_CONTEXT_LENGTH."
+            )
         return End(
-            reason=f"The prompt needs about {size:,} tokens, and the model has room for {room:,}. Nothing was cut or "
-            "sent. Shorten the task or the instructions, or set WELLREAD_WINDOW if the model's window is larger."
+            reason=f"{needs} It was not sent. Shorten the task or the instructions, or set WELLREAD_WINDOW if the "
+            "server takes more."
         )
 
     async def wrap_model_call(
@@ -168,13 +175,14 @@ async def _written_by_model(step: Step, text: str, most: int) -> str:
     for attempt in range(1, SUMMARY_ATTEMPTS + 1):
         instructions = SUMMARY_INSTRUCTIONS.format(words=max(most // (3 * attempt), 20))
         reply = await step.call_model(
-            Request(instructions=instructions, messages=[Message("user", text)], purpose="summary")
+            Request(instructions=instructions, messages=[Message("user", text)], purpose="summary", effort="none")
         )
         summary = reply.text.strip()
         if summary and reply.finish == "complete" and estimate(summary) <= most:
             return summary
     if not summary or reply.finish == "refused":
-        raise ProviderError("The conversation has outgrown the window, and the model gave no summary. Resume the run.")
+        remedy = f"{why_cut(reply)} Then resume the run." if reply.finish == "length" else "Resume the run."
+        raise ProviderError(f"The conversation has outgrown the window, and the model gave no summary. {remedy}")
     step.notify("A summary of the conversation came out too long and was cut. The log still has everything.")
     return summary[: fitting_length(summary, most)]
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, replace
+from itertools import takewhile
 from typing import Any, get_args
 
 from wellread.agent.hooks import Block, End, Malformed, Middleware, Notes, OverLimit, RunContext, Verdict, Verifier
@@ -14,7 +15,7 @@ from wellread.agent.step import RunSession, step_of
 from wellread.agent.tools import digest
 from wellread.blocking import off_the_loop
 from wellread.errors import UsageError
-from wellread.llm.messages import Effort, Json, Reply, Request, ToolCall, Usage
+from wellread.llm.messages import Effort, Json, Reply, Request, ToolCall, Usage, why_cut
 from wellread.settings import one_of
 from wellread.store import runs
 
@@ -91,7 +92,8 @@ class StuckGuard(Middleware):
             or _cycle(run.turn_outcomes, times)
             or _same_error(run.turn_outcomes, times)
         )
-        return End(reason=f"The run is stuck: {how}") if how else None
+        remedy = " Raise WELLREAD_MAX_TOKENS, or give the model a larger window." if how and TOO_LONG in how else ""
+        return End(reason=f"The run is stuck: {how}{remedy}") if how else None
 
 
 def _same_block(blocks: Sequence[tuple[str, str]], times: int) -> str | None:
@@ -140,6 +142,11 @@ class Repairs(Middleware):
         if reply.finish == "refused":
             return End(reason=f"The model or its provider refused to answer. {reply.text}".strip())
         has_whole_calls = reply.calls and not any(call.problem for call in reply.calls)
+        cuts = takewhile(lambda turn: turn.malformed and turn.results[0].endswith(TOO_LONG), run.turn_outcomes[::-1])
+        # Asking for brevity can help an answer. It does not shorten thought.
+        most_cuts = MOST_REPAIRS if reply.text.strip() or reply.calls else 1
+        if reply.finish == "length" and not has_whole_calls and len(list(cuts)) >= most_cuts:
+            return End(reason=f"The model's replies were unusable. {why_cut(reply)}")
         if reply.finish in ("length", "interrupted") and not has_whole_calls:
             return Malformed(TOO_LONG if reply.finish == "length" else BROKEN_OFF)
         return None if reply.calls or reply.text.strip() else Malformed(EMPTY)

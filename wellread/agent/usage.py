@@ -5,14 +5,15 @@ from dataclasses import asdict, dataclass
 
 from wellread import telemetry
 from wellread.errors import BudgetError, UsageError
-from wellread.llm.messages import LanguageModel, Reply, Request, Usage
+from wellread.llm.messages import Json, LanguageModel, Message, Reply, Request, Usage
 from wellread.llm.scripted import ScriptedModel
-from wellread.llm.tracing import describe_call
 from wellread.settings import Settings
 from wellread.store import spending
 from wellread.store.database import Database
 from wellread.store.keys import owner_of
-from wellread.telemetry import observed
+from wellread.telemetry import Observation, observed
+
+_FINISHES = {"complete": "stop", "refused": "content_filter"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +72,7 @@ class UsageTracker:
         with observed("chat", name or provider) as seen:
             seen.note({"gen_ai.provider.name": provider, "gen_ai.request.model": name or provider})
             reply = await self._counted(model, request, user)
-            describe_call(seen, request, reply)
+            _describe_call(seen, request, reply)
         usage = reply.usage
         telemetry.spent(reply.model or model.name, usage.input_tokens, usage.output_tokens, usage.cost)
         return reply
@@ -93,3 +94,42 @@ class UsageTracker:
     def _add(self, user: str, request: Request, model: str, usage: Usage) -> None:
         with self.database.writing(f"spending of {user}") as connection:
             spending.add(connection, user, self.purpose or request.purpose, model, usage)
+
+
+def _describe_call(seen: Observation, request: Request, reply: Reply) -> None:
+    """In the words of OpenTelemetry's GenAI conventions."""
+    finish = "tool_call" if reply.calls else _FINISHES.get(reply.finish, reply.finish)
+    seen.note(
+        {
+            "gen_ai.request.max_tokens": request.max_tokens,
+            "gen_ai.response.model": reply.model.partition(":")[2] or reply.model or None,
+            "gen_ai.response.finish_reasons": [finish],
+            "gen_ai.usage.input_tokens": reply.usage.input_tokens,
+            "gen_ai.usage.output_tokens": reply.usage.output_tokens,
+            "wellread.cost": reply.usage.cost,
+            "wellread.purpose": request.purpose,
+        }
+    )
+    if not request.local_only:
+        seen.content(
+            lambda: {
+                "gen_ai.system_instructions": [{"type": "text", "content": request.instructions}],
+                "gen_ai.input.messages": [_message(each) for each in request.messages],
+                "gen_ai.output.messages": [
+                    _message(Message("assistant", reply.text, reply.calls)) | {"finish_reason": finish}
+                ],
+            }
+        )
+
+
+def _message(message: Message) -> Json:
+    if message.role == "tool":
+        return {
+            "role": "tool",
+            "parts": [{"type": "tool_call_response", "id": message.call_id, "response": message.text}],
+        }
+    parts: list[Json] = [{"type": "text", "content": message.text}] if message.text else []
+    parts += [
+        {"type": "tool_call", "id": each.id, "name": each.name, "arguments": each.arguments} for each in message.calls
+    ]
+    return {"role": message.role, "parts": parts}

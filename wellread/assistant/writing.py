@@ -28,7 +28,7 @@ from wellread.assistant.searching import NOTHING_FOUND, PromptPassages, Question
 from wellread.blocking import off_the_loop
 from wellread.errors import LocalOnlyError, OutageError
 from wellread.llm.history import retold
-from wellread.llm.messages import Json, Message, Reply, Request
+from wellread.llm.messages import Json, Message, Reply, Request, why_cut
 from wellread.retrieval.analyzer import surface
 from wellread.retrieval.retriever import checked_query
 
@@ -65,6 +65,8 @@ class CheckedAnswers(Middleware):
         failures = [turn for turn in turns if turn.failed]
         repeats_itself = len(set(failures)) < len(failures) and not PARTS.of(run)
         if len(failures) >= MOST_DRAFTS or repeats_itself:
+            if failures[-1].results[0] == CUT_OFF:
+                return await _fall_back(run, "The model's reply was cut off", "The model did not finish its answer.")
             notice = f"The model failed the check {len(failures)} times. `wellread runs show {run.id}` says how."
             return await _fall_back(run, UNVERIFIED, notice)
         messages, tools, reminders = list(request.messages), request.tools, []
@@ -86,8 +88,11 @@ class CheckedAnswers(Middleware):
         self, run: RunContext[Any], request: Request, proceed: Callable[[Request], Awaitable[Reply]]
     ) -> Reply | End:
         verifier = StreamVerifier(run, request.on_text)
+        # A first draft with nothing to show may have been stopped in untagged thought, which only its end reveals.
+        is_read_whole = sum(turn.failed for turn in run.turn_outcomes) == 1 and not PIECES.of(run)
         try:
-            reply = await proceed(replace(request, on_text=verifier.feed) if request.on_text else request)
+            on_text = verifier.feed if request.on_text and not is_read_whole else None
+            reply = await proceed(replace(request, on_text=on_text))
         except OutageError as error:
             return await _fall_back(run, "The model is unavailable", str(error))
         except LocalOnlyError as error:
@@ -96,6 +101,10 @@ class CheckedAnswers(Middleware):
             return reply
         if reply.finish == "refused":
             return await _fall_back(run, "The model refused to answer", "The model or its provider refused to answer.")
+        if reply.finish == "length" and not reply.text.strip():
+            return await _fall_back(run, "The model spent its whole reply on thinking", why_cut(reply))
+        if not reply.text.startswith(verifier.received):  # the stream began with thought
+            verifier = StreamVerifier(run, request.on_text)
         await verifier.feed(reply.text.removeprefix(verifier.received))
         if reply.finish == "complete":
             await verifier.finish()

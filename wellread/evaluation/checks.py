@@ -31,7 +31,7 @@ from wellread.evaluation.cases import (
 )
 from wellread.evaluation.results import Mean, mean_of
 from wellread.evaluation.searching import is_from
-from wellread.llm.messages import Json, LanguageModel, Message, Request, ToolCall
+from wellread.llm.messages import Json, LanguageModel, Message, Request, ToolCall, why_cut
 from wellread.results import Answer, Progress
 from wellread.retrieval.analyzer import surface
 from wellread.store.runs import Event
@@ -215,6 +215,10 @@ class Judge:
             said = object_in(reply.text)
             if verdict := next((each for each in choices if each.lower() == str(said.get("verdict")).lower()), None):
                 return verdict, str(said.get("reason", ""))
+            if reply.finish == "length" and not reply.text.strip():
+                break
+        if reply.finish == "length":
+            raise ProviderError(f"The judge gave no verdict. {why_cut(reply)}")
         raise ProviderError(f"The judge {self.name} gave no verdict, twice: {reply.text[:100]!r}. Try a larger model.")
 
 

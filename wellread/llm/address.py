@@ -23,6 +23,7 @@ PROVIDERS = {
     "anthropic": Provider("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
 }
 _MAKERS_HOST = re.compile(r"(.+\.)?(api\.openai|api\.anthropic|ollama)\.com\.?")
+_AZURE_HOST = re.compile(r".+\.(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)\.?")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,17 @@ class Address:
     @property
     def official(self) -> bool:
         return bool(_MAKERS_HOST.fullmatch(urlsplit(self.url).hostname or ""))
+
+    @property
+    def speaks_responses(self) -> bool:
+        """OpenAI's own service and Azure's, whose current models take tools only in that protocol."""
+        is_azure = _AZURE_HOST.fullmatch(urlsplit(self.url).hostname or "")
+        return self.provider == "openai" and (self.official or bool(is_azure))
+
+    @property
+    def proxied(self) -> bool:
+        """Whether HTTP_PROXY applies. A proxy would carry local text off the machine."""
+        return not (self.loopback or self.local)
 
     @property
     def loopback(self) -> bool:
@@ -109,4 +121,6 @@ def _normal_url(provider: str, url: str, source: str) -> str:
     path = parts.path.rstrip("/")
     if provider != "openai":
         path = path.removesuffix("/v1") + "/v1"
+    elif path in ("", "/openai") and _AZURE_HOST.fullmatch(parts.hostname):  # as Azure's portal shows it
+        path = "/openai/v1"
     return parts._replace(netloc=re.sub(r"^0\.0\.0\.0(?=:|$)", "127.0.0.1", netloc), path=path).geturl()

@@ -1,6 +1,7 @@
 """One model on one server: fitting a request to it, retrying, streaming the reply, and pricing it."""
 
 import random
+import re
 import threading
 from asyncio import sleep
 from collections import deque
@@ -14,17 +15,13 @@ from typing import TYPE_CHECKING
 from wellread.errors import OutageError, ProviderError, WindowError, missing_extra
 from wellread.llm.address import Address
 from wellread.llm.loose_json import dump, tool_call
-from wellread.llm.messages import FRAMING_TOKENS, Effort, Finish, Json, Reply, Request, ToolCall, Usage
-from wellread.llm.protocols import (
-    AnthropicReplyBuilder,
-    ChatReplyBuilder,
-    ReplyBuilder,
-    anthropic_body,
-    chat_completions_body,
-)
+from wellread.llm.messages import FRAMING_TOKENS, Effort, Finish, Json, Reply, Request, ToolCall, Usage, why_cut
+from wellread.llm.protocols import PROTOCOLS, ReplyBuilder, prefix_digest
 from wellread.llm.tokens import estimate
 from wellread.llm.tool_calling import RequestPlan, plan_request
 from wellread.llm.transport import (
+    NO_EFFORT,
+    OLD_THINKING,
     OLLAMA_WINDOW,
     Quirks,
     RequestFailure,
@@ -32,6 +29,7 @@ from wellread.llm.transport import (
     load_sdk,
     provider_error,
     reported_overflow,
+    room_for_reply,
     silent_truncation,
 )
 
@@ -39,6 +37,8 @@ _DEFAULT_WINDOW = 8192
 _LONGEST_REPLY = 16_384
 _SHORTEST_REPLY = 32
 _OPEN, _CLOSE = "<think>", "</think>"
+_LONE_CLOSE = re.compile(r"""(?<![`'"])</think>(?![`'".,;:)]| [a-z])""")  # not one that a sentence talks about
+_OPENS_IN_PROMPT = re.compile(r"(?i)deepseek-r1|qwq|thinking")  # their templates write the <think> for them
 LONGEST_WAIT = 60  # seconds; past this, a fallback or an error serves a waiting user better
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -67,6 +67,9 @@ class Endpoint:
         self._address, self._options = address, options
         self._rate_limit = RateLimit(options.requests_per_minute) if options.requests_per_minute else None
         self._quirks = Quirks()
+        self._thinks = False  # whether it has been seen to
+        self._omits_opening = bool(_OPENS_IN_PROMPT.search(address.model))
+        self._served_window: int | None = None  # as the server last showed it
 
     @property
     def window(self) -> int:
@@ -87,20 +90,50 @@ class Endpoint:
         return find_listing(self._address)
 
     async def reply(self, request: Request) -> Reply:
-        address, quirks, retries_made = self._address, self._quirks, 0
+        """A reply that thought has used up is asked for again: with more room, and then with no thought."""
+        address, effort = self._address, request.effort or self._options.effort
         if address.official and not address.key:
             raise ProviderError(f"{self.name} needs an API key. Set WELLREAD_API_KEY or {address.key_variable}.")
         await load_sdk(address)
+        reply, limit = await self._reply_with_retries(request)
+        usage, notices = reply.usage, []
+        if self._lost_to_thought(request, reply) and self._fit(request, self._quirks).limit >= 1.5 * limit:
+            reply, limit = await self._reply_with_retries(request)
+            usage += reply.usage
+        if self._lost_to_thought(request, reply) and effort != "none":
+            cause = why_cut(reply)
+            reply, limit = await self._reply_with_retries(replace(request, effort="none"))
+            usage += reply.usage
+            notices = [f"{cause} It was asked again, to answer without thinking."] * (reply.finish != "length")
+        if reply.finish == "length":
+            notices = [why_cut(reply)]
+        return replace(reply, usage=usage, notices=(*reply.notices, *notices))
+
+    def _lost_to_thought(self, request: Request, reply: Reply) -> bool:
+        is_in_use = (reply.text and request.on_text) or any(not call.problem for call in reply.calls)
+        return reply.finish == "length" and self._thinks and not is_in_use
+
+    async def _reply_with_retries(self, request: Request) -> tuple[Reply, int]:
+        """The reply, and the limit that it had."""
+        quirks, retries_made = self._quirks, 0
         while True:
-            fitted = self._fit(request, quirks)
-            make_body = anthropic_body if address.provider == "anthropic" else chat_completions_body
-            body = make_body(fitted.sent, address, quirks.refused, must_call=bool(fitted.answer_tool))
+            fitted, path = self._fit(request, quirks), quirks.path(self._address)
+            make_body, make_builder = PROTOCOLS[path]
+            # Long thought would look like silence, so it is streamed even if no one listens.
+            streams = not request.on_text and (self._thinks or self._address.provider == "ollama")
+            sent = replace(fitted.sent, on_text=_ignore) if streams else fitted.sent
+            body = make_body(sent, self._address, quirks.refused, must_call=bool(fitted.answer_tool))
             try:
-                reply = await self._attempt(fitted, body)
+                reply = await self._attempt(fitted, path, body, make_builder())
             except RequestFailure as failure:
-                if overflow := reported_overflow(failure, self.name, request.tokens, fitted.sent.max_tokens or 0):
+                if overflow := reported_overflow(failure, self.name, request.tokens, fitted.limit):
+                    room = room_for_reply(failure, fitted.tokens)
+                    self._served_window = fitted.tokens + room
+                    if self._fit(request, quirks).limit <= room < fitted.limit:
+                        continue  # only the room for thought was too much
                     raise overflow from None
-                if (adapted := quirks.after(failure, body, may_drop_tools=self._options.tools == "auto")) != quirks:
+                adapted = quirks.after(failure, path, body, may_drop_tools=self._options.tools == "auto")
+                if adapted != quirks:
                     quirks = adapted
                     continue
                 if error := self._reason_to_give_up(failure, retries_made):
@@ -109,8 +142,21 @@ class Endpoint:
                 retries_made += 1
             else:
                 self._quirks = self._quirks.merged(quirks)  # only now is it known that they were the cause
-                adaptations = quirks.notices(self.name, tools_optional=request.tools_optional or not request.tools)
-                return replace(reply, model=self.name, notices=(*self._warnings(), *adaptations))
+                adaptations = quirks.notices(
+                    self.name,
+                    tools_optional=request.tools_optional or not request.tools,
+                    chose_effort=request.purpose == "turn" and bool(request.effort or self._options.effort),
+                )
+                notices = (*self._warnings(), *adaptations, *reply.notices)
+                native = self._native(reply, body, follows_refusal=OLD_THINKING in quirks.refused)
+                return replace(reply, model=self.name, native=native, notices=notices), fitted.limit
+
+    def _native(self, reply: Reply, body: Json, *, follows_refusal: bool) -> Json | None:
+        """The reply's reasoning, with what tells a later request whether it may still be sent."""
+        native = {**(reply.native or {}), **({"follows_refusal": True} if follows_refusal else {})}
+        if "thinking" in native:
+            native["prefix"] = prefix_digest(body)
+        return {"model": self.name, **native} if native else None
 
     def _fit(self, request: Request, quirks: Quirks) -> RequestPlan:
         options = self._options
@@ -124,37 +170,59 @@ class Endpoint:
         if room < shortest and request.tokens + wanted > self.window:
             raise WindowError(
                 f"The prompt has about {planned.tokens:,} tokens, and {self.name} takes {self.window:,} with its "
-                "reply. Shorten the prompt, or set WELLREAD_WINDOW if the model takes more.",
+                "reply. Shorten the prompt, or set WELLREAD_WINDOW if the server takes more.",
                 self.window,
             )
+        limit = max(min(wanted, room), shortest, self._with_room_for_thought(wanted, planned.tokens))
+        effort = request.effort or options.effort
         sent = replace(
             planned.sent,
-            max_tokens=min(wanted, max(room, shortest), quirks.reply_limit or wanted),
-            effort=request.effort or options.effort,
+            max_tokens=min(limit, quirks.reply_limit or limit),
+            effort="low" if effort == "none" and NO_EFFORT in quirks.refused else effort,
             temperature=options.temperature if request.temperature is None else request.temperature,
         )
         return replace(planned, sent=sent)
 
-    async def _attempt(self, fitted: RequestPlan, body: Json) -> Reply:
-        anthropic = self._address.provider == "anthropic"
-        builder = AnthropicReplyBuilder() if anthropic else ChatReplyBuilder()
-        stream = ReplyStream(builder, fitted)
+    def _with_room_for_thought(self, wanted: int, prompt: int) -> int:
+        """Any model may think, and few servers say so beforehand. The user's own limit is not raised."""
+        if self._options.max_tokens:
+            limit = self.max_tokens if self._thinks else 0
+        elif self._thinks:
+            limit = wanted + _LONGEST_REPLY
+        else:
+            limit = wanted + min(self.window // 2, _LONGEST_REPLY) - self.max_tokens if wanted >= self.max_tokens else 0
+        window = min(self.window, self._served_window or self.window)
+        return min(limit, window - prompt * 9 // 8)  # the prompt's size is only an estimate
+
+    async def _attempt(self, fitted: RequestPlan, path: str, body: Json, builder: ReplyBuilder) -> Reply:
+        stream = ReplyStream(builder, fitted, omits_opening=self._omits_opening)
         if self._rate_limit:
             await self._rate_limit.wait()
         try:
-            await exchange(self._address, body, self._options.timeout, stream.take)
+            await exchange(self._address, path, body, self._options.timeout, stream.take)
             if not builder.finish and not stream.stopped:
                 raise RequestFailure("its reply ended before the model had finished")
-        except RequestFailure:
+        except RequestFailure as failure:
+            if failure.is_cut_reply:
+                builder.finish, builder.usage = "length", Usage(output_tokens=fitted.limit)
             # Text that was passed on cannot be taken back, and a finished reply lacks at most its usage.
             if not (builder.finish or (stream.text and fitted.sent.on_text)):
                 raise
-        from_ollama = builder.from_ollama or self._address.provider == "ollama"
-        if from_ollama and (cut := silent_truncation(fitted.sent, builder.usage.input_tokens, self.name, self.window)):
-            raise cut
+        self._check_truncation(fitted.sent, builder)
         reply = await stream.finish(builder.finish) if builder.finish else stream.abandon()
-        usage = replace(reply.usage, cost=self._cost(reply.usage, builder.cache_writes))
-        return replace(reply, usage=usage, native=reply.native and {"model": self.name, **reply.native})
+        cut_before_text = reply.finish == "length" and not (builder.text or builder.calls)
+        self._thinks |= bool(reply.reasoning or builder.thought_unseen or cut_before_text)
+        self._omits_opening |= stream.thinking.met_lone_close
+        return replace(reply, usage=replace(reply.usage, cost=self._cost(reply.usage, builder.cache_writes)))
+
+    def _check_truncation(self, sent: Request, builder: ReplyBuilder) -> None:
+        address = self._address
+        ollama = builder.from_ollama or address.provider == "ollama"
+        if not ollama and (address.official or address.speaks_responses):  # these refuse what does not fit
+            return
+        if cut := silent_truncation(sent, builder.usage.input_tokens, self.name, self.window, ollama=ollama):
+            self._served_window = cut.window
+            raise cut
 
     def _reason_to_give_up(self, failure: RequestFailure, retries_made: int) -> ProviderError | None:
         if not failure.is_outage:
@@ -188,12 +256,17 @@ class Endpoint:
         return warnings
 
 
+async def _ignore(text: str) -> None:
+    """A listener for a stream that is wanted only as a sign of life."""
+
+
 class ReplyStream:
-    def __init__(self, builder: ReplyBuilder, plan: RequestPlan) -> None:
+    def __init__(self, builder: ReplyBuilder, plan: RequestPlan, *, omits_opening: bool) -> None:
         self.builder = builder
         self.text = ""  # what has been passed on
         self.stopped = False
-        self._plan, self._thinking = plan, ThinkingFilter()
+        self.thinking = ThinkingFilter(holds=omits_opening or bool(plan.sent.schema) or not plan.sent.on_text)
+        self._plan, self._omits_opening = plan, omits_opening
         self._read_to = 0
 
     async def take(self, event: Json) -> bool:
@@ -206,8 +279,13 @@ class ReplyStream:
 
     async def finish(self, finish: Finish) -> Reply:
         """The reply of a model that came to its end."""
+        if finish == "interrupted":  # Anthropic's word is that such a reply must not be used, nor its calls run
+            withdrawn = self._reply(finish, self._usage(self.builder.usage))
+            notice = "The provider withdrew a reply that did not fit its schema. Its calls were not run."
+            return replace(withdrawn, text=self.text if self._plan.sent.on_text else "", notices=(notice,))
         reader, written = self._plan.reader, self.builder.calls
-        text = self._new_text() + reader.feed(self._thinking.close())
+        text = self._new_text(is_last=True)
+        text += reader.feed(self.thinking.close(is_thought=finish == "length" and self._omits_opening))
         rest, in_text = reader.close()
         text += rest
         cut = finish != "complete"
@@ -226,9 +304,14 @@ class ReplyStream:
         counted = Usage(input_tokens=self.builder.usage.input_tokens, cached_tokens=self.builder.usage.cached_tokens)
         return self._reply("stopped" if self.stopped else "interrupted", self._usage(counted))
 
-    def _new_text(self) -> str:
+    def _new_text(self, *, is_last: bool = False) -> str:
         piece, self._read_to = self.builder.text[self._read_to :], len(self.builder.text)
-        return self._plan.reader.feed(self._thinking.feed(piece)) if piece else ""
+        self.thinking.has_thought |= bool(self.builder.reasoning)
+        had_met = self.thinking.met_lone_close
+        answer = self.thinking.feed(piece, is_last=is_last)
+        if self.thinking.met_lone_close and not had_met:
+            self.text = ""  # what was passed on has turned out to be thought
+        return self._plan.reader.feed(answer) if answer else ""
 
     async def _pass_on(self, text: str) -> None:
         self.text += text
@@ -253,38 +336,60 @@ class ReplyStream:
     def _reply(
         self, finish: Finish, usage: Usage, calls: tuple[ToolCall, ...] = (), native: Json | None = None
     ) -> Reply:
-        reasoning = self.builder.reasoning + self._thinking.reasoning
+        reasoning = self.builder.reasoning + self.thinking.reasoning
         return Reply(self.text, calls, finish=finish, usage=usage, reasoning=reasoning, native=native)
 
 
 class ThinkingFilter:
-    """Tags count only before the answer has begun: later, they are something that it talks about."""
+    """Keeps thought out of the answer.
 
-    def __init__(self) -> None:
+    `<think>` counts only before the answer has begun: later, it is something that the answer talks about. A lone
+    `</think>` makes thought of all before it. With `holds`, text waits for one, so that no thought is passed on.
+    """
+
+    def __init__(self, *, holds: bool) -> None:
         self.reasoning = ""
-        self._held, self._answering, self._thought = "", False, False
+        self.has_thought = self.met_lone_close = False
+        self._text, self._passed, self._holds, self._answering = "", 0, holds, False
 
-    def feed(self, piece: str) -> str:
+    def feed(self, piece: str, *, is_last: bool) -> str:
         if self._answering:
             return piece
-        self._held += piece
-        while (start := self._held.lstrip()).startswith(_OPEN):
+        self._text += piece
+        while (start := self._text.lstrip()).startswith(_OPEN):
             thought, closed, after = start.removeprefix(_OPEN).partition(_CLOSE)
             if not closed:
                 return ""
-            self.reasoning += thought.strip()
-            self._held, self._thought = after, True
+            self._take_thought(thought, after)
         if _OPEN.startswith(start):
             return ""
-        self._answering = True
-        return self.close()
-
-    def close(self) -> str:
-        held, self._held = self._held, ""
-        if held.lstrip().startswith(_OPEN):
-            self.reasoning += held.lstrip().removeprefix(_OPEN).strip()
+        if self.has_thought or start.startswith("{"):
+            self._answering = True
+            return self.close(is_thought=False)
+        lone = _LONE_CLOSE.search(self._text, self._passed)
+        if lone and _OPEN not in self._text[: lone.start()]:
+            if not is_last and len(self._text) < lone.end() + 2:  # what follows tells whether it is talked about
+                return ""
+            self.met_lone_close = True
+            self._take_thought(self._text[: lone.start()], self._text[lone.end() :])
+            return self.feed("", is_last=is_last)
+        if self._holds:
             return ""
-        return held.lstrip() if self._thought else held
+        begun = next((n for n in range(len(_CLOSE), 0, -1) if self._text.endswith(_CLOSE[:n])), 0)
+        passed, self._passed = self._passed, max(self._passed, len(self._text) - begun)
+        return self._text[passed : self._passed]
+
+    def close(self, *, is_thought: bool) -> str:
+        """`is_thought` says what text is that no tag has ended."""
+        rest, self._text, self._passed = self._text[self._passed :], "", 0
+        if rest.lstrip().startswith(_OPEN) or (is_thought and not self.has_thought):
+            self.reasoning += rest.lstrip().removeprefix(_OPEN).strip()
+            return ""
+        return rest.lstrip() if self.has_thought else rest
+
+    def _take_thought(self, thought: str, after: str) -> None:
+        self.reasoning += thought.strip()
+        self._text, self._passed, self.has_thought = after, 0, True
 
 
 class RateLimit:

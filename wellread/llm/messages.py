@@ -12,7 +12,8 @@ from wellread.typecheck import typechecked
 
 Json = dict[str, Any]
 Effort = Literal["none", "low", "medium", "high"]
-# "interrupted": the connection broke after text was streamed. "stopped": `on_text` asked for that.
+# "interrupted": the connection broke after text was streamed, or the provider withdrew the reply.
+# "stopped": `on_text` asked for that.
 Finish = Literal["complete", "length", "refused", "interrupted", "stopped"]
 FRAMING_TOKENS = 6  # what a chat template puts around a message, a call or a tool
 
@@ -66,7 +67,7 @@ class Request:
     schema: Json | None = None
     effort: Effort | None = None
     temperature: float | None = None
-    max_tokens: int | None = None  # of the reply; None means the model's `max_tokens`
+    max_tokens: int | None = None  # of the answer, besides thought; None means the model's `max_tokens`
     local_only: bool = False
     purpose: Literal["turn", "summary", "extraction"] = "turn"
     # Receives the reply's text as it arrives. It returns True to stop the model.
@@ -91,6 +92,17 @@ class Reply:
     reasoning: str = field(default="", kw_only=True)
     native: Json | None = field(default=None, kw_only=True, repr=False)
     notices: tuple[str, ...] = field(default=(), kw_only=True)  # what the user should know, as that a fallback answered
+
+
+def why_cut(reply: Reply) -> str:
+    """The cause and the remedy, for a reply that ended at its length limit."""
+    model, limit = reply.model or "The model", f"its limit of {reply.usage.output_tokens:,} tokens"
+    if reply.text.strip() or reply.calls:
+        cause = f"The reply of {model} was cut off at {limit}{', which includes its thinking' * bool(reply.reasoning)}."
+    else:
+        cause = f"{model} was still thinking when its reply was cut off at {limit}."
+    server = "start Ollama with a larger OLLAMA_CONTEXT_LENGTH" if model.startswith("ollama:") else "serve a larger one"
+    return f"{cause} Raise WELLREAD_MAX_TOKENS. If the window is full, {server} and set WELLREAD_WINDOW to match."
 
 
 class LanguageModel(Protocol):

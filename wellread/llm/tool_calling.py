@@ -19,7 +19,7 @@ from wellread.llm.history import retold
 from wellread.llm.loose_json import CUT_OFF, as_object, dump, encodable, end_of_value, parse, tool_call, unfenced
 from wellread.llm.messages import Json, Message, Request, ToolCall, ToolSpec
 from wellread.llm.protocols import has_open_parts
-from wellread.llm.transport import SCHEMA
+from wellread.llm.transport import SCHEMA_REFUSALS, UNSIGNED_CALLS
 
 _ANSWER = {
     "type": "object",
@@ -60,22 +60,28 @@ class RequestPlan:
     tokens: int
     answer_tool: str | None = None  # a call to this tool is the reply's text
 
+    @property
+    def limit(self) -> int:
+        """Of the reply, with its thought."""
+        return self.sent.max_tokens or 0
+
 
 def plan_request(request: Request, address: Address, refused: frozenset[str], *, native_tools: bool) -> RequestPlan:
     anthropic = address.provider == "anthropic"
     if request.tools and not native_tools:
         sent = as_actions(request)
         # Anthropic takes no choice of schemas at the root.
-        enforced = not anthropic and not refused & {"response_format", SCHEMA}
+        enforced = not anthropic and not refused & SCHEMA_REFUSALS
         unenforced = replace(sent, schema=None)
         return RequestPlan(sent if enforced else unenforced, ActionParser(request), unenforced.tokens)
-    if not request.tools and any(message.calls or message.role == "tool" for message in request.messages):
+    takes_calls = request.tools and UNSIGNED_CALLS not in refused
+    if not takes_calls and any(message.calls or message.role == "tool" for message in request.messages):
         request = replace(request, messages=retold(request.messages))
     if not request.schema:
         return RequestPlan(
             request, TextCallParser(request.tools) if request.tools else _PlainTextParser(), request.tokens
         )
-    enforced = not refused & {"response_format", "output_config.format", SCHEMA}
+    enforced = not refused & SCHEMA_REFUSALS
     if anthropic and has_open_parts(request.schema):
         enforced = False
     if request.tools and not (anthropic and enforced):

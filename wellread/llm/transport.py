@@ -41,7 +41,7 @@ _STATUS_OF_TYPE = {
     "not_found_error": 404,
     "rate_limit_error": 429,
 }
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_error")
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_|spend_limit|reached your specified [\w ]*limit")
 _WRONG_KEY = re.compile(r"(?i)(?:invalid|incorrect)[ _](?:x-)?api[ _-]key|api key not valid")
 _WRONG_MODEL = re.compile(
     r"(?i)model_not_found|\bmodel\b.{0,200}(?:not found|not exist)"
@@ -49,7 +49,6 @@ _WRONG_MODEL = re.compile(
 )
 OLLAMA_WINDOW = 4096
 _SMALLEST_WINDOW = 128
-_ENLARGE = "For a larger window, start Ollama with OLLAMA_CONTEXT_LENGTH, and set WELLREAD_WINDOW to the same number."
 _OVERFLOW = re.compile(
     r"(?i)exceed_context_size|context_length_exceeded|maximum (?:context|model) length|prompt is too long"
     r"|exceeds? (?:the )?(?:available |model's |maximum )?context|request_too_large|input token count.*exceeds"
@@ -77,7 +76,11 @@ _OPTIONAL = {
     "stream_options": "stream_options|include_usage",
     "temperature": "temperature",
     "reasoning_effort": r"reasoning[_. ]effort|support thinking|think value",
+    "reasoning": r"reasoning[_. ]effort|\Wreasoning['\"`]",
+    "include": r"encrypted.content|\Winclude['\"`]",
+    "stream": "verified to stream",
     "tool_choice": "tool.choice",
+    "text": r"text\.format|response.format|json.schema",
     "response_format": r"response.format|json.schema|grammar",
     "output_config.effort": "effort",
     "output_config.format": r"output.format|output_config|structured output|schema",
@@ -85,30 +88,44 @@ _OPTIONAL = {
     "max_completion_tokens": "max_completion_tokens",
     "max_tokens": r"max_completion_tokens|(?:unsupported|unknown|unrecognized)[\w :'\"]*max_tokens",
 }
-# These two are faults of one request, and say nothing of the server.
-OLD_THINKING, SCHEMA = "earlier thinking blocks", "this schema"
+_STALE_THINKING = re.compile(
+    r"(?is)thinking.*(?:signature|cannot be modified)|signature.*thinking"
+    r"|invalid_encrypted_content|encrypted content.*(?:verified|decrypted)|\brs_\w+"
+)
+_WANTS_RESPONSES = re.compile(r"(?i)(?:\buse|\btry|only\b[\w ]*) \W?(?:the )?(?:/?v1/responses|responses api)")
+# These three are faults of one request, and say nothing of the server.
+OLD_THINKING, UNSIGNED_CALLS, SCHEMA = "earlier thinking blocks", "earlier calls without signatures", "this schema"
+SCHEMA_REFUSALS = {"response_format", "text", "output_config.format", SCHEMA}
+CHAT, RESPONSES = "/chat/completions", "/responses"
+NO_EFFORT, NO_REASONING = "effort none", "a reply without its reasoning"
+_ABOUT_EFFORT = {NO_EFFORT, "reasoning_effort", "reasoning", "thinking", "output_config.effort"}
+_NO_LOSS = {CHAT, RESPONSES, NO_REASONING, "reasoning_content", "include"}
 
 
-async def exchange(address: Address, body: Json, timeout: float, take: Callable[[Json], Awaitable[bool]]) -> None:
+async def exchange(
+    address: Address, path: str, body: Json, timeout: float, take: Callable[[Json], Awaitable[bool]]
+) -> None:
     """Gives `take` each event of a stream, or the whole reply, until it returns True. Raises Failure."""
     sdk = await load_sdk(address)
     import httpx2
 
     content = encodable(json.dumps(body, ensure_ascii=False, separators=(",", ":"))).encode()
     limits = httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
-    proxied = not (address.loopback or address.local)
     try:
         # A client for each call: one that is kept is bound to its event loop, and must be closed in it.
-        async with httpx2.AsyncClient(verify=_certificates(), trust_env=proxied, follow_redirects=False) as http:
-            response = await _post(sdk, address, content, http_client=http, timeout=limits, max_retries=0)
+        async with httpx2.AsyncClient(
+            verify=_certificates(), trust_env=address.proxied, follow_redirects=False
+        ) as http:
+            response = await _post(sdk, address, path, content, http_client=http, timeout=limits, max_retries=0)
             async with aclosing(response), aclosing(_events(response)) as events:
                 async for event in events:
-                    if event.get("error") or event.get("object") == "error":
-                        raise _failure_from_event(event)
+                    for part in (event, as_object(event.get("response"))):
+                        if part.get("error") or "error" in (part.get("object"), part.get("type")):
+                            raise _failure_from_event(part)
                     if await take(event):
                         break
     except sdk.APIStatusError as error:
-        raise _failure_from_response(error.status_code, error.response.content, error.response.headers) from None
+        raise failure_from_response(error.status_code, error.response.content, error.response.headers) from None
     except (sdk.APITimeoutError, httpx2.TimeoutException):
         raise RequestFailure(f"it was silent for too long; WELLREAD_TIMEOUT allows {timeout:g} seconds") from None
     except (sdk.APIConnectionError, httpx2.RequestError, OSError) as error:
@@ -148,6 +165,11 @@ class RequestFailure(Exception):
     @property
     def _out_of_credit(self) -> bool:
         return self.status == 402 or bool(_NO_CREDIT.search(self.details))
+
+    @property
+    def is_cut_reply(self) -> bool:
+        """OpenAI's Chat Completions can answer 400 when thought has used up the reply."""
+        return self.status == 400 and "output limit was reached" in self.message
 
     @property
     def retry_after(self) -> float | None:
@@ -204,27 +226,39 @@ def reported_overflow(failure: RequestFailure, name: str, prompt: int, reply: in
     )
 
 
-def silent_truncation(sent: Request, counted: int, name: str, assumed_window: int) -> WindowError | None:
-    """Ollama drops what does not fit and answers as usual. Only its count of the prompt gives that away."""
-    if counted == assumed_window:  # it fitted by the estimate, which was too low for this text
-        return WindowError(
-            f"Ollama cut the prompt for {name} to its window of {counted:,} tokens. Shorten it. {_ENLARGE}",
-            sent.tokens * 3 // 4,
-        )
+def room_for_reply(overflow: RequestFailure, prompt: int) -> int:
+    """What a server's window leaves beside the prompt, by its own words. It is below 1 if they do not say."""
+    said = f"{overflow.message} {overflow.details}"
+    return _first_number(_LIMIT, said) - (_first_number(_PROMPT, said) or prompt)
+
+
+def silent_truncation(sent: Request, counted: int, name: str, window: int, *, ollama: bool) -> WindowError | None:
+    """Some servers drop what does not fit and answer as usual. Only their count of the prompt gives that away."""
     least = at_least(sent.instructions) + sum(at_least(message.text) for message in sent.messages)
-    # Ollama keeps the instructions and the last message as far as they fit, so a count below that is a made-up one.
-    kept = 10 + at_least(sent.instructions) + sum(at_least(message.text) for message in sent.messages[-1:])
-    if least < _SMALLEST_WINDOW or not min(kept, _SMALLEST_WINDOW) <= counted < least * 0.95:
+    # Ollama cuts one message to its window or, in later versions, to half of it and the two or three first tokens.
+    size = next((n for n in (window, window // 2, *(2**n for n in range(7, 22))) if -1 <= counted - n <= 3), 0)
+    if ollama:
+        # It keeps the instructions and the last message as far as they fit, so a count below that is a made-up one.
+        kept = 10 + at_least(sent.instructions) + sum(at_least(message.text) for message in sent.messages[-1:])
+        is_credible = least >= _SMALLEST_WINDOW and counted >= min(kept, _SMALLEST_WINDOW)
+    else:  # others may count only what they had not cached
+        is_credible = counted >= 1024 or size >= 256
+    # Text with few spaces has far more tokens than `least`. There, a count that stops at a window's size is the sign.
+    stops_at_size = (size >= 2048 or (ollama and size == window // 2)) and sent.tokens > 1.4 * counted
+    if not ((is_credible and counted < least * 0.95) or stops_at_size or (ollama and size == window)):
         return None
-    # It cuts one message to exactly its window, but drops earlier ones whole, which leaves the window to be guessed.
-    if counted >= _SMALLEST_WINDOW and counted.bit_count() == 1:
-        window = counted
+    if size:
+        served = 2 * size if counted - size >= 2 else size
+    elif ollama:  # it drops earlier messages whole, which leaves the window to be guessed
+        served = max(counted, min(1 << least.bit_length() - 1, max(1 << counted.bit_length(), OLLAMA_WINDOW)))
     else:
-        below_sent, above_read = 1 << least.bit_length() - 1, 1 << counted.bit_length()
-        window = max(counted, min(below_sent, max(above_read, OLLAMA_WINDOW)))
+        served = counted
+    setting = f"Set WELLREAD_WINDOW to {served}, and prompts will fit." if served < window else "Shorten the prompt."
+    enlarge = "start Ollama with a higher OLLAMA_CONTEXT_LENGTH" if ollama else "raise the server's own context size"
     return WindowError(
-        f"Ollama cut the prompt for {name}: it read {counted:,} tokens of at least {least:,}. {_ENLARGE}",
-        window,
+        f"The server cut the prompt for {name}: it read only {counted:,} tokens, so its window seems to be {served:,}. "
+        f"{setting} To send more, first {enlarge}.",
+        served if served < sent.tokens else sent.tokens * 3 // 4,  # else the estimate was too low for this text
     )
 
 
@@ -233,9 +267,20 @@ class Quirks:
     refused: frozenset[str] = frozenset()
     reply_limit: int | None = None
 
-    def after(self, failure: RequestFailure, body: Json, *, may_drop_tools: bool) -> "Quirks":
+    def path(self, address: Address) -> str:
+        """That of the protocol to speak."""
+        if address.provider == "anthropic":
+            return "/messages"
+        is_wanted = address.speaks_responses or CHAT in self.refused
+        return RESPONSES if is_wanted and RESPONSES not in self.refused else CHAT
+
+    def after(self, failure: RequestFailure, path: str, body: Json, *, may_drop_tools: bool) -> "Quirks":
         """These quirks and the one that a failure shows, if any. Each can be added once, which bounds the tries."""
         said = failure.message
+        if path == CHAT and failure.status in (400, 404) and _WANTS_RESPONSES.search(said):
+            return self._without(CHAT)
+        if path == RESPONSES and _lacks_responses(failure):
+            return self._without(RESPONSES)
         if may_drop_tools and "tools" in body and _NO_TOOLS.search(said):
             return self._without("tools")
         # llama.cpp answers 500 to parameters that it cannot use.
@@ -243,28 +288,42 @@ class Quirks:
             return self
         if self.reply_limit is None and (limit := _REPLY_LIMIT.search(said)):
             return replace(self, reply_limit=int(next(filter(None, limit.groups()))))
-        if "thinking" in said and re.search("signature|cannot be modified", said):
+        if re.search(r"(?i)thought.signature", said):  # Gemini's, which erasure removes and other models never gave
+            return self._without(UNSIGNED_CALLS)
+        if _STALE_THINKING.search(f"{said} {failure.details}"):
             return self._without(OLD_THINKING)
+        if "reasoning_content" in said:
+            return self._without(NO_REASONING if re.search("passed back|missing", said, re.I) else "reasoning_content")
+        switch = next((name for name in ("reasoning_effort", "reasoning", "thinking") if _is_off(body.get(name))), None)
+        if switch and re.search(r"(?i)\b(?:none|low|disabled|mandatory)\b", said) and "tool" not in said:
+            return self._without(NO_EFFORT)  # it must think, but other efforts still work
         sent = {*body, *(f"output_config.{name}" for name in body.get("output_config", ()))}
         for name, words in _OPTIONAL.items():
             if name in sent and re.search(words, said, re.IGNORECASE):
-                one_schema = name.endswith("format") and re.search(r"(?i)invalid (json )?schema|format\.schema", said)
+                is_format = name == "text" or name.endswith("format")
+                one_schema = is_format and re.search(r"(?i)invalid (json )?schema|format\.schema", said)
                 return self._without(SCHEMA if one_schema else name)
-        return self
+        # Wellread turns thought off unasked, which must not fail a server that refuses it in words of its own.
+        return self._without(switch) if switch and not failure.is_outage else self
 
     def merged(self, other: "Quirks") -> "Quirks":
-        return Quirks((self.refused | other.refused) - {OLD_THINKING, SCHEMA}, other.reply_limit or self.reply_limit)
+        return Quirks(
+            (self.refused | other.refused) - {OLD_THINKING, UNSIGNED_CALLS, SCHEMA},
+            other.reply_limit or self.reply_limit,
+        )
 
-    def notices(self, model: str, *, tools_optional: bool) -> list[str]:
+    def notices(self, model: str, *, tools_optional: bool, chose_effort: bool) -> list[str]:
         instead = {
             "tools": "it is asked without" if tools_optional else "it acts through a JSON schema",
             "max_tokens": "it is sent max_completion_tokens",
             "max_completion_tokens": "it is sent max_tokens",
-            **dict.fromkeys(("response_format", "output_config.format", SCHEMA), "it is asked for JSON in words"),
+            UNSIGNED_CALLS: "it is told of them in words",
+            NO_EFFORT: "it is asked for low effort",
+            **dict.fromkeys(SCHEMA_REFUSALS, "it is asked for JSON in words"),
         }
         notices = [
             f"{model} does not accept {name}, so {instead.get(name, 'it is asked without')}."
-            for name in sorted(self.refused)
+            for name in sorted(self.refused - _NO_LOSS - (set() if chose_effort else _ABOUT_EFFORT))
         ]
         if self.reply_limit:
             notices.append(
@@ -276,16 +335,28 @@ class Quirks:
         return replace(self, refused=self.refused | {name})
 
 
-async def _post(sdk: ModuleType, address: Address, content: bytes, **options: Any) -> "httpx2.Response":
+def _is_off(thinking: object) -> bool:
+    return thinking in ("none", {"effort": "none"}, {"type": "disabled"})
+
+
+def _lacks_responses(failure: RequestFailure) -> bool:
+    """As a gateway may, or one of Azure's older addresses or other makers' models."""
+    if failure.status in (404, 405, 501):
+        return not _WRONG_MODEL.search(failure.details) and not _STALE_THINKING.search(failure.message)
+    unsupported = r"(?i)operation is unsupported|not supported (?:by|with|in) (?:the )?responses|model not supported"
+    return failure.status == 400 and bool(re.search(unsupported, failure.message))
+
+
+async def _post(sdk: ModuleType, address: Address, path: str, content: bytes, **options: Any) -> "httpx2.Response":
     import httpx2
 
     # Given no key, an SDK would look for credentials of its own.
     options |= {"base_url": address.url, "api_key": address.key or "none"}
     if address.provider == "anthropic":
-        client, path = sdk.AsyncAnthropic(open_telemetry=False, **options), "/messages"
+        client = sdk.AsyncAnthropic(open_telemetry=False, **options)
         headers = {"X-Api-Key": address.key} if address.key else {}
     else:
-        client, path, headers = sdk.AsyncOpenAI(**options), "/chat/completions", {}
+        client, headers = sdk.AsyncOpenAI(**options), {}
     if address.provider == "ollama":  # the SDK adds headers from OpenAI's variables
         headers = {name: sdk.omit for name in client.default_headers if name.lower() not in _PLAIN_HEADERS}
     headers["Authorization"] = f"Bearer {address.key}" if address.key else sdk.omit
@@ -334,7 +405,7 @@ def _event(data: bytes) -> Json:
     return event
 
 
-def _failure_from_response(status: int, body: bytes, headers: Mapping[str, str]) -> RequestFailure:
+def failure_from_response(status: int, body: bytes, headers: Mapping[str, str]) -> RequestFailure:
     text = body[:20_000].decode("utf-8", "replace")
     try:
         value = json.loads(text)
@@ -354,7 +425,14 @@ def _failure_from_event(event: Json) -> RequestFailure:
 
 def _error_message(body: Json) -> str:
     error = body.get("error") or body
-    return as_text(error) or as_text(as_object(error).get("message")) or dump(error)
+    message = as_text(error) or as_text(as_object(error).get("message")) or dump(error)
+    # OpenRouter says only "Provider returned error", and attaches what that provider said.
+    if raw := as_object(as_object(error).get("metadata")).get("raw"):
+        with suppress(ValueError, RecursionError):
+            raw = json.loads(raw) if isinstance(raw, str) else raw
+        inner = (as_objects(raw) or [as_object(raw)])[0]
+        return f"{message}: {_error_message(inner) if inner else as_text(raw) or dump(raw)}"
+    return message
 
 
 def _first_number(pattern: re.Pattern[str], text: str) -> int:

@@ -19,7 +19,7 @@ from wellread.blocking import blocking
 from wellread.dispatch import Dispatcher, TemporalError, open_dispatcher
 from wellread.errors import BudgetError, LocalOnlyError, ProviderError, WellreadError
 from wellread.llm.loose_json import unfenced
-from wellread.llm.messages import Json, LanguageModel, Message, Reply, Request
+from wellread.llm.messages import Json, LanguageModel, Message, Reply, Request, why_cut
 from wellread.memory import facts, recall
 from wellread.memory.erased_words import Tombstones
 from wellread.memory.intake import Findings, IntakeResult, ParsedMessage
@@ -47,7 +47,7 @@ Leave out questions, guesses, moods and other people's words. Empty lists are fi
 KNOWN = 5  # facts that the model is shown
 KNOWN_TOKENS = 40  # of each
 PORTION_TOKENS = 400  # a longer message takes several calls
-REPLY_TOKENS = 500
+REPLY_TOKENS = (500, 2000, 8000)  # at the first reading, the second and the third
 _OF_ONESELF = re.compile(r"(?i)\b(?:i|my|me|mine|we|our|us|user)\b")
 _WISHES = re.compile(r"(?i)\b(?:your?|want|need|prefer|expect|remember|\w+d like)\b")
 # Words that say whose it is, or that it is over or hearsay. A fact that drops one says something else.
@@ -56,6 +56,7 @@ _ENGLISH = re.compile(r"(?i)\b(?:the|is|are|was|has|to|with|of)\b")
 log = logging.getLogger(__name__)
 FIRST_PAUSE = 60  # seconds after a bad reply, doubled after each
 LONGEST_PAUSE = 7 * 86_400
+UNTIL_ASKED = 100 * 365 * 86_400  # a pause that only `drain` ends
 GRACE_SECONDS = 0.75  # at an exit, for messages other than this process's own
 RELATED = 0.3  # the cosine from which a known fact is shown, and so may be replaced
 
@@ -242,11 +243,17 @@ class Extractor:
             return True
         known, model = self._related_facts(space, message), self._model()
         try:
-            replies = [blocking(self._reply)(model, each, job.user) for each in requests_for(message, known)]
+            requests = requests_for(message, known, job.progress)
+            replies = [blocking(self._reply)(model, each, job.user) for each in requests]
             reading, dropped = reading_of(message, known, replies)
         except (BadReply, BudgetError, LocalOnlyError) as error:
-            report.problems.append(f"Message {message.name} waits for another reading by the model: {error}")
-            pause = min(FIRST_PAUSE * 2.0 ** min(job.progress, 30), LONGEST_PAUSE)
+            pause, awaited = (
+                min(FIRST_PAUSE * 2.0 ** min(job.progress, 30), LONGEST_PAUSE),
+                "another reading by the model",
+            )
+            if isinstance(error, CutReply) and job.progress + 1 >= len(REPLY_TOKENS):  # no higher limit is left to try
+                pause, awaited = UNTIL_ASKED, "`wellread memory extract`"
+            report.problems.append(f"Message {message.name} waits for {awaited}: {error}")
             with store.writing(space) as memories:
                 jobs.postpone(memories.connection, job, time.time() + pause, job.progress + 1)
             return False
@@ -336,7 +343,7 @@ SCHEMA = _object(
 )
 
 
-def requests_for(message: MemoryRow, known: Sequence[MemoryRow]) -> Iterator[Request]:
+def requests_for(message: MemoryRow, known: Sequence[MemoryRow], failures: int = 0) -> Iterator[Request]:
     """One request for each portion of the message. Questions, suppositions and pasted text are not sent."""
     listed = "".join(
         f"{n}. {each.text[: fitting_length(each.text, KNOWN_TOKENS)]}\n" for n, each in enumerate(known, 1)
@@ -353,7 +360,8 @@ def requests_for(message: MemoryRow, known: Sequence[MemoryRow]) -> Iterator[Req
             instructions=INSTRUCTIONS,
             messages=[Message("user", f"{lead}Message:\n{unread[:size]}")],
             schema=SCHEMA,
-            max_tokens=REPLY_TOKENS,
+            effort="none",
+            max_tokens=REPLY_TOKENS[min(failures, len(REPLY_TOKENS) - 1)],
             local_only=message.local_only or any(each.local_only for each in known),
             purpose="extraction",
         )
@@ -362,6 +370,10 @@ def requests_for(message: MemoryRow, known: Sequence[MemoryRow]) -> Iterator[Req
 
 class BadReply(Exception):
     """The model's reply is not what was asked for."""
+
+
+class CutReply(BadReply):
+    """The model's reply ended at its length limit."""
 
 
 def reading_of(message: MemoryRow, known: Sequence[MemoryRow], replies: Sequence[Reply]) -> tuple[ParsedMessage, int]:
@@ -395,8 +407,9 @@ def _parsed(reply: Reply) -> Json:
         body = {"facts": given["facts"], "instructions": given.get("instructions") or []}
         texts = [*body["instructions"], *(each[name] for each in body["facts"] for name in ("quote", "fact"))]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        cause = "it was cut off" if reply.finish == "length" else "it is not the JSON that was asked for"
-        raise BadReply(cause) from error
+        if reply.finish == "length":
+            raise CutReply(why_cut(reply)) from error
+        raise BadReply("it is not the JSON that was asked for") from error
     if not all(isinstance(each, list) for each in body.values()) or not all(isinstance(text, str) for text in texts):
         raise BadReply("it is not the JSON that was asked for")
     return body

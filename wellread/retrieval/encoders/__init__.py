@@ -22,11 +22,15 @@ if TYPE_CHECKING:
     from wellread.retrieval.encoders.served import ServedModel
 
 _RETRIEVAL = "Represent this sentence for searching relevant passages: "
+_QWEN_TASK = "Given a web search query, retrieve relevant passages that answer the query"
 # Families that were trained with prefixes, which their files and servers do not always declare.
 _USUAL_PREFIXES = {
     r"(?<![a-z0-9])e5-(small|base|large)(?!.*instruct)": ("query: ", "passage: "),
     r"nomic-embed-text": ("search_query: ", "search_document: "),
     r"bge-(small|base|large)-en|mxbai-embed-large|snowflake-arctic-embed(?!2|.*v2)": (_RETRIEVAL, None),
+    r"arctic-embed(2|.*v2)": ("query: ", None),
+    r"qwen3-embed": (f"Instruct: {_QWEN_TASK}\nQuery:", None),
+    r"embedding-?gemma": ("task: search result | query: ", "title: none | text: "),
 }
 _WITH_OPTIONS = re.compile(r"(.+)\?((?:query_prefix|passage_prefix|window)=[^/\\]*)", re.DOTALL)
 

@@ -23,8 +23,8 @@ def address_of(model: str, settings: Settings) -> Address:
 
 
 @cache
-def _client(is_loopback: bool) -> httpx2.Client:
-    return httpx2.Client(trust_env=not is_loopback)  # a proxy would carry local text off the machine
+def _client(proxied: bool) -> httpx2.Client:
+    return httpx2.Client(trust_env=proxied)
 
 
 class ServedModel:
@@ -57,7 +57,7 @@ class ServedModel:
         while True:
             pause = 0.5 * 2**attempt
             try:
-                reply = _client(address.loopback).post(
+                reply = _client(address.proxied).post(
                     url.copy_with(path=f"{url.path.rstrip('/')}/embeddings"),
                     json={"model": address.model, "input": texts, "encoding_format": "float"},
                     headers={"authorization": f"Bearer {address.key}"} if address.key else {},
