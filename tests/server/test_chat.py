@@ -48,9 +48,7 @@ def test_a_cited_answer_whole_and_streamed(served, serve, library, shop):
         "".join(pieces).split("\n")[0] == content(whole).split("\n")[0]
         and chunks[0].choices[0].delta.role == "assistant"
     )
-    assert (chunks[-1].choices[0].finish_reason, len(chunks[-1].citations)) == ("stop", 1) and "System" in chunks[
-        -1
-    ].notices[0]
+    assert (chunks[-1].choices[0].finish_reason, len(chunks[-1].citations), chunks[-1].notices) == ("stop", 1, [])
     assert (last.choices, last.usage.prompt_tokens) == ([], 10)
 
     short = client.chat.completions.create(model="wellread", messages=said("Rent?"), max_completion_tokens=4)
@@ -82,7 +80,7 @@ def test_errors_are_openais_objects(served, serve):
         create(model="gpt-4o", messages=ASKED)
     assert missing.value.code == "model_not_found"
     with pytest.raises(openai.NotFoundError, match="/v1/chat/completions"):
-        server.openai().responses.create(model="wellread", input="Hi")
+        server.openai().embeddings.create(model="wellread", input="Hi")
     assert server.http().post("/v1/chat/completions", content=b"{").json()["error"]["type"] == "invalid_request_error"
     tools = [{"type": "function", "function": {"name": "clock"}}]
     for stream in (False, True):

@@ -9,7 +9,7 @@ import pytest
 from tests.agent.support import wait_until
 from tests.server.support import SHOP, new_key, said
 from tests.support import write
-from wellread.server import middleware
+from wellread.server import access
 from wellread.server.responses import TooManyRequestsError
 from wellread.server.state import MOST_AT_ONCE, SHARED, RunManager
 
@@ -45,7 +45,7 @@ def test_a_burst_of_one_users_runs_and_streams_turns_away_only_that_user(serve, 
 
     events = f"/api/runs/{next(each for each in burst if each.is_success).json()['run']}/events"
     with ExitStack() as streams:
-        for _ in range(middleware.STREAMS_OF_A_USER):
+        for _ in range(access.STREAMS_OF_A_USER):
             assert streams.enter_context(ada.stream("GET", events)).status_code == 200
         assert ada.get(events).status_code == 429
         assert "event: stopped" in bob.get(f"/api/runs/{own['run']}/events").text
@@ -62,9 +62,9 @@ def test_one_users_blocking_requests_leave_threads_for_the_others(serve, tmp_pat
     with ThreadPoolExecutor(64) as pool:
         try:
             sent = [pool.submit(ada.post, "/api/documents", files={"file": ("a.md", b"A")}) for _ in range(64)]
-            wait_until(lambda: waiting.exists() and len(waiting.read_text().split()) >= middleware.THREADS_OF_A_USER)
+            wait_until(lambda: waiting.exists() and len(waiting.read_text().split()) >= access.THREADS_OF_A_USER)
             assert bob.get("/api/documents").status_code == 200
-            assert len(waiting.read_text().split()) == middleware.THREADS_OF_A_USER
+            assert len(waiting.read_text().split()) == access.THREADS_OF_A_USER
         finally:
             (tmp_path / "go").touch()
     assert {each.result().status_code for each in sent} == {201}

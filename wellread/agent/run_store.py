@@ -1,28 +1,38 @@
-"""Run logs in the database: `RunStore` starts, reads and leases them, and `RunWriter` appends under a lease."""
+"""Run logs in the database.
+
+`RunStore` starts, reads and leases them, and `RunWriter` appends under a lease. `RunWatcher` notices what other
+processes do to them, with one query for all the runs that this process advances or follows.
+
+"""
 
 import asyncio
+import logging
 import secrets
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import sqlalchemy as sa
 
-from wellread.agent.run_watcher import RunWatcher
 from wellread.agent.state import FINAL, State, ThreadHistory, fold
 from wellread.blocking import is_own_loop
 from wellread.errors import RunError, StoreError, UsageError
+from wellread.llm.messages import Json
 from wellread.redaction import redacted
 from wellread.store import runs
 from wellread.store.database import Busy, Database, Lock
-from wellread.store.runs import Event, RunRow
+from wellread.store.runs import Event, Head, RunRow
 
 LEASE_PATIENCE = 3.0  # seconds: enough for a holder that is just stopping, so that no wake-up is lost
 STATES_KEPT = 32
 Transaction = Callable[[], AbstractContextManager[sa.Connection]]
+log = logging.getLogger(__name__)
+WATCH_SECONDS = 0.2
+FOLLOW_SECONDS = 0.05
+Callback = Callable[[], object]  # called on another thread, and repeatedly for as long as there is news
 
 
 class StaleStep(BaseException):
@@ -34,6 +44,15 @@ class LeaseLost(RunError):
 
 
 @dataclass(frozen=True)
+class ClientOptions:
+    """What a chat client asks of one run. Each field that is set goes into the payload of the run's first event."""
+
+    instructions: str | None = None  # its system message, with no secrets
+    schema: Json | None = None  # that the answer must fit
+    response: Json | None = None  # what the server needs to give the reply again
+
+
+@dataclass(frozen=True)
 class ClientHistory:
     """A conversation that a client keeps, and sends again with each message."""
 
@@ -42,6 +61,7 @@ class ClientHistory:
     message: str | None  # the task's id in memory, which a regenerated turn shares; None keeps it out of memory
     on_start: Callable[[sa.Connection, RunRow], None]  # in the same transaction
     is_lone: bool = False  # the client sent the task alone, with no history
+    options: ClientOptions = ClientOptions()
 
 
 class RunStore:
@@ -333,3 +353,70 @@ def checked_text(role: str, text: object) -> str:
     if isinstance(text, str) and text.strip():
         return redacted(text)
     raise UsageError(f"{role} is empty, or is not text. Give some words.")
+
+
+@dataclass(frozen=True, eq=False)
+class _Watch:
+    ids: Collection[int]
+    is_news: Callable[[Head], bool]
+    callback: Callback
+    seconds: float
+
+
+class RunWatcher:
+    def __init__(self, database: Database) -> None:
+        self._database, self._lock = database, threading.Lock()
+        self._watches: set[_Watch] = set()
+        self._thread: threading.Thread | None = None
+
+    def watching(self, run_id: int, callback: Callback) -> AbstractContextManager[None]:
+        """Call back once the run has been cancelled or interrupted."""
+        return self._registered(
+            _Watch([run_id], lambda row: row.status in ("cancelled", "failed"), callback, WATCH_SECONDS)
+        )
+
+    def following(
+        self, seen: Mapping[int, int], callback: Callback, *, each_event: bool
+    ) -> AbstractContextManager[None]:
+        """Call back for each new event, or only when a run stops. The caller keeps each run's last event in `seen`."""
+
+        def is_news(row: Head) -> bool:
+            return row.last_seq > seen[row.id] and (each_event or row.status != "running")
+
+        return self._registered(_Watch(seen, is_news, callback, FOLLOW_SECONDS))
+
+    @contextmanager
+    def _registered(self, watch: _Watch) -> Iterator[None]:
+        with self._lock:
+            self._watches.add(watch)
+            if not (self._thread and self._thread.is_alive()):  # a fork has none of its parent's threads
+                self._thread = threading.Thread(target=self._watch, name="wellread-run-watcher", daemon=True)
+                self._thread.start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._watches.remove(watch)
+
+    def _watch(self) -> None:
+        seconds = FOLLOW_SECONDS
+        while True:
+            time.sleep(seconds)
+            with self._lock:
+                if not (watched := {each: list(each.ids) for each in self._watches}):
+                    self._thread = None
+                    return
+            rows = self._rows([id_ for ids in watched.values() for id_ in ids])
+            with self._lock:
+                for each in self._watches & watched.keys():
+                    if rows is None or any(id_ in rows and each.is_news(rows[id_]) for id_ in watched[each]):
+                        each.callback()
+            seconds = min(each.seconds for each in watched)
+
+    def _rows(self, ids: list[int]) -> dict[int, Head] | None:
+        try:
+            with self._database.reading() as connection:
+                return runs.heads(connection, ids)
+        except StoreError as error:
+            log.debug("Each run looks for itself, and reports this: %s", error)
+            return None

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
 from wellread import redaction, telemetry
+from wellread.agent.client_options import ClientInstructions, ResponseFormat
 from wellread.agent.context_window import ContextBudget, ToolSelection
 from wellread.agent.guards import Allowlist, Approvals, GuardChecks
 from wellread.agent.hooks import AgentConfig, Middleware, within_a_run
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from wellread.agent.schemas import TypeSchema
 
 log = logging.getLogger(__name__)
+LONGEST_TRUSTED = 1000  # characters of a system message; a longer one may hold text that the client has retrieved
 being_loaded: ContextVar[Path | None] = ContextVar("being_loaded", default=None)  # an agent's file, while it is run
 
 
@@ -157,9 +159,9 @@ class AgentRunner:
         if history:
             envelope["message"] = history.message
             payload["history"] = [[role, redaction.redacted(text)] for role, text in history.unseen]
-            if any(role == "assistant" for role, _ in history.unseen):  # no log says what those replies had read
-                envelope["marks"] = ["untrusted"]
-                payload["origins"] = ["earlier replies that the client sent"]
+            payload |= {name: value for name, value in vars(history.options).items() if value}
+            if origins := _untrusted_in(history):
+                envelope["marks"], payload["origins"] = ["untrusted"], origins
         if self._must_stay_here():
             envelope["stays"] = True
         if (name := options.get("id")) is not None:
@@ -229,7 +231,7 @@ class AgentRunner:
             model = from_settings(self.settings, model)
         if model is None and not config.is_built_in:
             raise UsageError("No language model is set. Give the agent a model, or set WELLREAD_MODEL or --model.")
-        stack = [Limiter(), StuckGuard(), *config.middleware]
+        stack = [Limiter(), StuckGuard(), ResponseFormat(), *config.middleware, ClientInstructions()]
         if (allowed := config.guards[0].tools) is not None:
             stack.append(Allowlist(config.tools.keys() - set(allowed)))
         stack.append(Repairs())  # so that no one's after_model meets a reply that is cut off
@@ -354,6 +356,15 @@ def _traced(session: RunSession) -> Iterator[None]:
         yield
         span.note({"wellread.run.status": state.status})
         span.error = state.end.envelope.get("error", "failed") if state.end and state.status == "failed" else ""
+
+
+def _untrusted_in(history: ClientHistory) -> list[str]:
+    origins = []
+    if any(role == "assistant" for role, _ in history.unseen):  # no log says what those replies had read
+        origins.append("earlier replies that the client sent")
+    if len(history.options.instructions or "") > LONGEST_TRUSTED:
+        origins.append("a long system message that the client sent")
+    return origins
 
 
 def _as_json(limits: Limits | None) -> Json:

@@ -2,17 +2,19 @@
 
 import inspect
 import json
+import time
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import docstring_parser
 import pydantic
 import pydantic_core
 
-from wellread.errors import UsageError
+from wellread.errors import RunError, UsageError
 from wellread.llm.messages import Json
 
+VALIDATION_SECONDS = 2
 _SCALARS = (bool, int, float, str, type(None))
 _NAMED_SCHEMAS = ("properties", "$defs")
 _VALUES = ("default", "const", "enum", "examples")
@@ -100,6 +102,76 @@ def _field(parameter: inspect.Parameter, description: str | None) -> tuple[Any, 
     extras: Json = {"description": description} if description else {}
     annotated: Any = Annotated[type_, pydantic.Field(alias=parameter.name, **extras)]
     return annotated, ... if parameter.default is parameter.empty else parameter.default
+
+
+def checked_schema(schema: Json) -> Json:
+    """A client's JSON schema, as `validate` takes it. Raises `InvalidValue` if it is none, or cannot be checked."""
+    import jsonschema
+    import referencing.exceptions
+    import referencing.jsonschema
+    import regex
+
+    root = referencing.jsonschema.DRAFT202012.create_resource(schema)
+
+    def checked(part: Json) -> Json:
+        if isinstance(part.get("$ref"), str):
+            referencing.Registry().resolver_with_root(root).lookup(part["$ref"])  # which fetches nothing
+        if isinstance(part.get("pattern"), str):
+            regex.compile(part["pattern"])
+        if "patternProperties" in part:
+            raise InvalidValue("patternProperties is not supported")
+        # A part that named its dialect would be checked by that dialect's own validator, with no time limit.
+        return {name: value for name, value in part.items() if name != "$schema" or not isinstance(value, str)}
+
+    try:
+        _dialect_of(schema).check_schema(schema, format_checker=None)
+        plain: Json = json.loads(json.dumps(schema, allow_nan=False), object_hook=checked)
+    except jsonschema.SchemaError as error:
+        raise InvalidValue(error.message[:200]) from error
+    except referencing.exceptions.Unresolvable as error:
+        raise InvalidValue(f"the reference {error.ref:.80} leads nowhere within it") from error
+    except (regex.error, RecursionError, ValueError) as error:
+        raise InvalidValue(str(error)) from error
+    return plain
+
+
+def validate(value: object, schema: Json) -> None:
+    """Against a client's schema, whose patterns and references could otherwise take for ever."""
+    import jsonschema
+    import referencing
+    import regex
+
+    deadline = time.monotonic() + VALIDATION_SECONDS
+
+    def pattern(_: Any, wanted: str, text: object, part: Json) -> Iterator[jsonschema.ValidationError]:
+        if isinstance(text, str) and not regex.search(wanted, text, timeout=VALIDATION_SECONDS):
+            yield jsonschema.ValidationError(f"{text!r} does not match {wanted!r}")
+
+    def timed(keyword: Callable[..., Any]) -> Callable[..., Any]:
+        def check(*arguments: Any) -> Any:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            return keyword(*arguments)
+
+        return check
+
+    dialect = _dialect_of(schema)
+    keywords = {name: timed(each) for name, each in {**dialect.VALIDATORS, "pattern": pattern}.items()}
+    bounded = jsonschema.validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
+    validator = bounded(schema, registry=referencing.Registry())
+    try:
+        fault = jsonschema.exceptions.best_match(validator.iter_errors(value))
+    except TimeoutError as error:
+        raise RunError("The schema of the answer takes too long to check. Make it simpler.") from error
+    if fault:
+        raise InvalidValue(f"{fault.json_path}: {fault.message:.300}")
+
+
+def _dialect_of(schema: Json) -> Any:
+    """Draft 7, which JavaScript's libraries write, has a list for the items of a tuple. Later drafts forbid that."""
+    import jsonschema
+
+    return jsonschema.Draft201909Validator if '"items": [' in json.dumps(schema) else jsonschema.Draft202012Validator
 
 
 def as_text(value: object) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from wellread import errors
 from wellread.agent.api import Agent
+from wellread.agent.client_options import notify_of_unused_instructions
 from wellread.agent.hooks import End, Middleware, Notes, RunContext
 from wellread.agent.results import Run
 from wellread.agent.runs import Runs
@@ -55,6 +56,7 @@ class AssistantPipeline(Middleware):
     """Joins `answer_question` to the agent loop, and makes a run's `output` an `Answer`."""
 
     async def before_agent(self, run: RunContext[Any], prompt: str) -> End | str:
+        notify_of_unused_instructions(run)
         result: End | str = await off_the_loop(answer_question, run)
         return result
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from wellread.agent.api import Agent
+from wellread.agent.client_options import response_schema
 from wellread.agent.hooks import InputSource, Middleware, RunContext
 from wellread.agent.results import Run
 from wellread.agent.tools import AnyTool
@@ -77,7 +78,7 @@ class MemoryMiddleware(Middleware):
 
     def after_agent(self, run: RunContext[Any], answer: str) -> str:
         told = " ".join(run.notes(TOLD))
-        if told and run.agent.has_typed_output:
+        if told and (run.agent.has_typed_output or response_schema(run)):
             run.notify(told)
             return answer
         return f"{answer}\n\n{told}" if told else answer

@@ -1,11 +1,27 @@
-"""Who is calling, and what they may reach."""
+"""Who is calling and what they may reach. Every request passes `AccessMiddleware`, and then `FairShare`."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+import inspect
+import ipaddress
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from urllib.parse import parse_qsl, urlsplit
+from weakref import WeakValueDictionary
 
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wellread import telemetry
 from wellread.agent.run_store import checked_name
-from wellread.server.responses import ForbiddenError, NotAuthenticatedError
-from wellread.server.state import AppState
+from wellread.errors import WellreadError
+from wellread.server.responses import ForbiddenError, NotAuthenticatedError, RequestTooLargeError, TooManyRequestsError
+from wellread.server.state import AppState, requesting_user
 from wellread.store import keys
 from wellread.store.keys import SEPARATOR, Key, sub_user
 from wellread.store.traces import digest
@@ -16,6 +32,21 @@ SESSION_SECONDS = 30 * 86_400
 FORWARDED_USER = ("x-wellread-user", "x-openwebui-user-id")
 LONGEST_NAME = 200
 UNKNOWN_KEY = "That key is unknown or revoked. An admin makes one with `wellread keys create`."
+# These carry their own proof or none is needed: a signed link, the form that takes a key, and its styles.
+OPEN_PREFIXES, OPEN_PATHS = ("/static/", "/cite/"), ("/sign-in",)
+PROBES = ("/healthz", "/readyz")
+HEADERS = {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+MOST_FIELDS = 50
+MOST_COUNTED = 10_000  # callers whose rate is kept
+ROUTE_THREADS = 128  # for routes that block
+THREADS_OF_A_USER = 16
+STREAMS_OF_A_USER = 64  # each reads the record several times a second
 
 
 @dataclass(frozen=True)
@@ -108,3 +139,201 @@ def end_session(app_state: AppState, cookie: str) -> None:
 
 def _own(key: Key, *, by_cookie: bool = False) -> Caller:
     return Caller(key.user, key.role, None if key.collections is None else tuple(key.collections), key.name, by_cookie)
+
+
+def is_loopback(host: str) -> bool:
+    address = _as_address(host)
+    return host == "localhost" or bool(address and address.is_loopback)
+
+
+def require_key_or_loopback(caller: Caller, host: str | None) -> None:
+    """A proxy in front of a server without keys would otherwise open it to everyone."""
+    if caller.key is None and not is_loopback(host or ""):
+        raise ForbiddenError(
+            "With no keys, this server answers only at a loopback address. Run `wellread keys create`."
+        )
+
+
+class AccessMiddleware:
+    """Checks Host and Origin, key, rate and size. `on_error` makes the page or the JSON for an error."""
+
+    def __init__(self, app: ASGIApp, app_state: AppState, on_error: Callable[[Request, Exception], Response]) -> None:
+        self._app, self._app_state, self._on_error = app, app_state, on_error
+        self._settings = app_state.services.settings
+        self._public = urlsplit((self._settings.public_url or "").lower())
+        self._allowances: dict[tuple[str, str], tuple[float, float]] = {}
+        self._pool = ThreadPoolExecutor(2, "wellread-access")  # its own, so that a refusal never queues behind work
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+
+        started = time.monotonic()
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                for name, value in HEADERS.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
+                if scope["path"] not in (*PROBES, "/metrics"):
+                    telemetry.took("request", time.monotonic() - started, failed=message["status"] >= 500)
+            await send(message)
+
+        request = Request(scope)
+        try:
+            if scope["path"] not in PROBES:
+                receive = await self._admit(request, receive)
+        except WellreadError as error:
+            await self._on_error(request, error)(scope, receive, with_headers)
+        else:
+            await self._app(scope, receive, with_headers)
+
+    async def _admit(self, request: Request, receive: Receive) -> Receive:
+        path, address = request.scope["path"], request.client.host if request.client else ""
+        self._check_host(request)
+        self._check_origin(request)
+        if path.startswith(OPEN_PREFIXES) or path in OPEN_PATHS:
+            self._count(("address", address))
+        else:
+            try:
+                caller = await asyncio.get_running_loop().run_in_executor(
+                    self._pool, identify, self._app_state, request.headers, request.cookies.get(COOKIE)
+                )
+            except NotAuthenticatedError:
+                self._count(("address", address))
+                if request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
+                    await self._keep_form(request, receive)
+                raise
+            require_key_or_loopback(caller, _host_in(request.headers["host"]))
+            self._count(("user", caller.user))
+            _check_cross_site(request, caller)
+            request.state.caller = caller
+        return await self._limited(request, receive)
+
+    async def _keep_form(self, request: Request, receive: Receive) -> None:
+        """So that the refusal can give back what was typed."""
+        with suppress(ClientDisconnect):
+            body = await Request(request.scope, await self._limited(request, receive)).body()
+            request.state.fields = parse_qsl("&".join(body.decode("latin-1").split("&", MOST_FIELDS)[:MOST_FIELDS]))
+
+    def _check_host(self, request: Request) -> None:
+        """A page of another site can reach this server only under that site's name."""
+        host = _host_in(request.headers.get("host", ""))
+        named = {self._public.hostname, *(each.lower() for each in self._settings.allowed_hosts)}
+        if host and (is_loopback(host) or (_as_address(host) and not self._app_state.is_loopback)):
+            return
+        if not host or host not in named:
+            raise ForbiddenError(
+                "This server does not go by that name. Add it to the setting allowed_hosts or public_url."
+            )
+
+    def _check_origin(self, request: Request) -> None:
+        origin, host = request.headers.get("origin"), request.headers.get("host", "").lower()
+        own = (f"http://{host}", f"https://{host}", f"{self._public.scheme}://{self._public.netloc}")
+        if origin is not None and origin.lower() not in own:
+            raise ForbiddenError("A page of another site may not call this server.")
+
+    def _count(self, who: tuple[str, str]) -> None:
+        most, now = self._settings.rate_limit, time.monotonic()
+        left, then = self._allowances.pop(who, (most, now))
+        left = min(most, left + (now - then) * most / 60)
+        self._allowances[who] = (left - 1 if left >= 1 else left), now
+        if len(self._allowances) > MOST_COUNTED:
+            del self._allowances[next(iter(self._allowances))]
+        if left < 1:
+            raise TooManyRequestsError(
+                f"That is more than {most:,} requests a minute. Slow down, or raise the setting rate_limit."
+            )
+
+    async def _limited(self, request: Request, receive: Receive) -> Receive:
+        """The body is read here, so that one that is too large is refused before any route sees it."""
+        is_multipart = request.headers.get("content-type", "").startswith("multipart/")
+        is_upload = is_multipart and "caller" in request.scope.get("state", {})
+        setting = "max_upload_mb" if is_upload and request.scope["path"].endswith("/documents") else "max_body_mb"
+        megabytes = getattr(self._settings, setting)
+        declared = request.headers.get("content-length", "")
+        size, held = 0, list[Message]()
+        while not held or held[-1].get("more_body"):
+            if max(size, int(declared[:15]) if declared.isdecimal() else 0) > megabytes * 1_000_000:
+                break
+            held.append(await receive())
+            size += len(held[-1].get("body", b""))
+        if not held or size > megabytes * 1_000_000:
+            raise RequestTooLargeError(
+                f"The request is larger than {megabytes} MB. Send less, or raise the setting {setting}."
+            )
+        held.reverse()
+
+        async def replay() -> Message:
+            return held.pop() if held else await receive()
+
+        return replay
+
+
+class FairShare:
+    """Limits the threads and event streams that one user's requests take. Use it on the event loop only."""
+
+    def __init__(self) -> None:
+        self._queues: WeakValueDictionary[tuple[str, str], asyncio.Semaphore] = WeakValueDictionary()
+        self._streams = Counter[str]()
+
+    async def dependency(self, request: Request) -> AsyncIterator[None]:
+        """For every route. A request over its user's share of the threads waits for that user's earlier ones."""
+        caller = getattr(request.state, "caller", None)
+        if caller and not inspect.iscoroutinefunction(request.scope["endpoint"]):
+            async with self._queue(caller.user, "routes"):
+                yield
+        elif caller and request.scope["path"].endswith("/events"):
+            async with self._stream(caller.user):
+                yield
+        else:
+            yield
+
+    def middleware(self, app: ASGIApp) -> ASGIApp:
+        """It runs inside `AccessMiddleware`, which says who is calling. MCP's route takes no dependency."""
+
+        async def call(scope: Scope, receive: Receive, send: Send) -> None:
+            caller = scope.get("state", {}).get("caller")
+            requesting_user.set(caller.user if caller else "")
+            if caller and scope["path"] == "/mcp" and scope["method"] == "POST":
+                async with self._queue(caller.user, "mcp"):
+                    await app(scope, receive, send)
+            else:
+                await app(scope, receive, send)
+
+        return call
+
+    def _queue(self, user: str, kind: str) -> asyncio.Semaphore:
+        return self._queues.setdefault((user, kind), asyncio.Semaphore(THREADS_OF_A_USER))
+
+    @asynccontextmanager
+    async def _stream(self, user: str) -> AsyncIterator[None]:
+        if self._streams[user] >= STREAMS_OF_A_USER:
+            raise TooManyRequestsError(f"You have {STREAMS_OF_A_USER} event streams open already. Close some.")
+        self._streams[user] += 1
+        try:
+            yield
+        finally:
+            self._streams -= Counter([user])
+
+
+def _check_cross_site(request: Request, caller: Caller) -> None:
+    """A browser sends the cookie by itself, so a change needs its word that our own page asked."""
+    site = request.headers.get("sec-fetch-site")
+    is_ours = site == "same-origin" or (site is None and ("origin" in request.headers or not caller.by_cookie))
+    if request.method not in ("GET", "HEAD") and not is_ours and (caller.by_cookie or caller.key is None):
+        raise ForbiddenError("A page of another site may not change anything here.")
+
+
+def _host_in(header: str) -> str | None:
+    try:
+        return None if any(mark in header for mark in "/@\\?#") else urlsplit(f"//{header}").hostname
+    except ValueError:
+        return None
+
+
+def _as_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

@@ -20,8 +20,8 @@ from wellread.errors import NotFoundError, WellreadError
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.presets import chosen_models
 from wellread.server import api, chat, mcp, pages
+from wellread.server.access import ROUTE_THREADS, AccessMiddleware, FairShare
 from wellread.server.dependencies import get_app_state
-from wellread.server.middleware import ROUTE_THREADS, AccessMiddleware, FairShare
 from wellread.server.responses import ParameterError, json_error, json_response
 from wellread.server.state import AppState
 from wellread.services import Services

@@ -19,8 +19,8 @@ from wellread.ingest.watching import RETRY_SECONDS
 from wellread.library import Library
 from wellread.paths import identify
 from wellread.results import Remark
+from wellread.server.access import is_loopback
 from wellread.server.app import make_app
-from wellread.server.middleware import is_loopback
 from wellread.server.state import AppState
 from wellread.store import collections, keys
 

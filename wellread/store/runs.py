@@ -218,6 +218,11 @@ def find_turns(connection: sa.Connection, user: str, column: str, digests: Seque
     )
 
 
+def turn_of(connection: sa.Connection, run_id: int) -> ChatTurn | None:
+    row = connection.execute(sa.select(turns).filter_by(run_id=run_id)).first()
+    return ChatTurn(*row) if row else None
+
+
 def is_newest_turn(connection: sa.Connection, turn: ChatTurn) -> bool:
     later = sa.select(turns.c.run_id).filter_by(user=turn.user).where(turns.c.run_id > turn.run_id)
     return connection.execute(later.limit(1)).first() is None

@@ -1,6 +1,7 @@
-"""OpenAI's Chat Completions protocol: the routes under /v1, and a run as one completion.
+"""OpenAI's Chat Completions and Responses protocols: the routes under /v1, and a run as one completion.
 
-`requests` reads the body, and `conversation` finds or starts the run that answers it.
+`requests` reads the body, `side_tasks` answers what needs no run, and `conversation` finds or starts the run.
+`responses_api` translates the second protocol to and from the first.
 """
 
 import asyncio
@@ -8,14 +9,15 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
-from dataclasses import replace
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 
 from wellread import errors
+from wellread.agent.api import Agent
 from wellread.agent.results import Run, format_call
 from wellread.agent.state import fitting_length
 from wellread.errors import NotFoundError, WellreadError
@@ -23,19 +25,23 @@ from wellread.llm.messages import Json
 from wellread.results import Answer, Usage
 from wellread.server import citations
 from wellread.server.access import acting_for, common_collections, forwarded_in, usable_name
-from wellread.server.chat import conversation, requests
-from wellread.server.chat.conversation import FOOTER, MatchedRun
-from wellread.server.chat.requests import ChatRequest, openapi_body, parse_request
+from wellread.server.chat import conversation, responses_api
+from wellread.server.chat.conversation import MatchedRun
+from wellread.server.chat.requests import FOOTER, ChatRequest, openapi_body, parse_request, refusal_of
+from wellread.server.chat.responses_api import MESSAGE, RESPONSE, ResponseRequest, ResponseWriter
+from wellread.server.chat.side_tasks import answer_side_task
 from wellread.server.citations import ImageBlocker, escape_markdown
 from wellread.server.dependencies import ServicesDep, cancel_on_disconnect
-from wellread.server.responses import describe_error, json_response, stream_response, to_json
+from wellread.server.responses import ParameterError, describe_error, json_response, stream_response, to_json
 from wellread.server.state import ActiveRun
-from wellread.server.user_services import ModelTarget, UserServices
+from wellread.server.user_services import UserServices
 from wellread.store import keys
+from wellread.store.runs import Event, RunRow
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1", tags=["chat"])
 POLL_SECONDS = 0.5  # between looks at a run that another process is advancing
+STILL_WORKING = ": still working\n\n"
 _OPENS_A_MARKER = re.compile(r"\[(?=\d+\])")
 
 
@@ -55,35 +61,112 @@ def get_model(services: ServicesDep, model: str) -> Response:
 async def complete(services: ServicesDep, http: Request) -> Response:
     """OpenAI's protocol. `X-Thread-Id` names the thread. The reply adds `citations`, `run`, `thread` and `notices`."""
     request = await asyncio.to_thread(parse_request, await http.body())
-    services = await asyncio.to_thread(for_end_user, services, request.end_user, http.headers)
-    target = await asyncio.to_thread(services.runs.target, request.model)
-    completion: RunCompletion | FixedCompletion
-    if (fixed_text := requests.answer_side_task(request, http.headers)) is not None:
-        completion = FixedCompletion(fixed_text)
-    else:
-        services.app_state.run_manager.reserve(services.caller.user)
-        matched = await asyncio.to_thread(conversation.match_or_start_run, services, target, request, http.headers)
-        completion = RunCompletion(services, target, request, matched)
+    completion = await _start(services, request, http.headers)
     head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": request.model}
     pieces = completion.pieces()
     if request.stream:
         first = await cancel_on_disconnect(http, anext(pieces, ""))  # a failure before any text is still a status
         chunks = _chunks(request, completion, head | {"object": "chat.completion.chunk"}, first, pieces)
         return stream_response(chunks)
-    message = {"role": "assistant", "content": await cancel_on_disconnect(http, _joined(pieces))}
+    text = await cancel_on_disconnect(http, _joined(pieces))
+    message = {"role": "assistant", "content": None} | _message_fields(request, completion, text)
     choice = {"index": 0, "message": message, "finish_reason": completion.finish}
     return json_response(
-        head | {"object": "chat.completion", "choices": [choice], "usage": completion.usage} | completion.extras
+        head
+        | {"object": "chat.completion", "choices": [choice], "usage": usage_of(completion.usage)}
+        | completion.extras
     )
 
 
-@router.post("/responses", include_in_schema=False)
+@router.post("/responses", openapi_extra={"requestBody": responses_api.openapi_body()})
+async def create_response(services: ServicesDep, http: Request) -> Response:
+    """OpenAI's Responses protocol. The reply adds a chat completion's fields, with `status` as `run_status`."""
+    try:
+        request = await asyncio.to_thread(responses_api.parse_response_request, await http.body())
+        request.chat.check_no_call_is_forced()
+        completion = await _start(services, request.chat, http.headers, request)
+    except ParameterError as error:
+        raise responses_api.in_its_own_terms(error) from error
+    if isinstance(completion, RunCompletion):
+        name = completion.matched.run.name
+        started = (await asyncio.to_thread(services.app_state.run_store.header, name))[1]
+        writer = _writer_of(name, started, request.kept)
+    else:
+        writer = ResponseWriter(secrets.token_hex(12), time.time(), request.kept | {"store": False})
+    pieces = completion.pieces()
+    if request.chat.stream:
+        first = await cancel_on_disconnect(http, anext(pieces, ""))
+        return stream_response(_response_events(writer, completion, first, pieces))
+    writer.text = await cancel_on_disconnect(http, _joined(pieces))
+    return json_response(_final_response(writer, completion))
+
+
+@router.get("/responses/{id}")
+def get_response(services: ServicesDep, id: str, stream: bool = False) -> Response:
+    """As its run stands now. So one that waited for approval has its answer afterwards."""
+    if stream:
+        raise refusal_of("stream", "/api/runs/{id}/events follows a run.")
+    row, started = _stored_response(services, id)
+    if not started.payload:
+        raise NotFoundError("That response has been erased.")
+    writer = _writer_of(row.name, started, {"model": services.runs.model_of(row.name)})
+    limits = ReplyLimits(writer.head.get("max_output_tokens"), is_json="schema" in started.payload)
+    completion = RunCompletion(services, None, limits, MatchedRun(row, "", []))
+    run = services.runs.get(row.name)
+    writer.text = completion.stored_text(run)
+    if run.status == "running" or (run.status == "cancelled" and not completion.is_cut):
+        return json_response(writer.response("in_progress" if run.status == "running" else "cancelled"))
+    if run.status == "failed" and not completion.is_cut:
+        return json_response(writer.failed(completion.cause(run)))
+    return json_response(_final_response(writer, completion))
+
+
 @router.post("/completions", include_in_schema=False)
 @router.post("/embeddings", include_in_schema=False)
 def refuse_other_protocols() -> Response:
     raise NotFoundError(
-        "Of OpenAI's API, this server has /v1/chat/completions and /v1/models. Set the client to those."
+        "Of OpenAI's API, this server has /v1/chat/completions, /v1/responses and /v1/models. Set the client to those."
     )
+
+
+async def _start(
+    services: UserServices, request: ChatRequest, headers: Mapping[str, str], asked: ResponseRequest | None = None
+) -> "Completion":
+    """The one way from a request of either protocol to its run."""
+    services = await asyncio.to_thread(for_end_user, services, request.end_user, headers)
+    target = await asyncio.to_thread(services.runs.target, request.model)
+    if (fixed_text := await asyncio.to_thread(answer_side_task, request, headers)) is not None:
+        return FixedCompletion(fixed_text, "tool_calls" if request.forced_function else "stop")
+    request.check_answerable()
+    is_assistant = target.agent is services.shared.assistant
+    if is_assistant and request.answer_schema:
+        raise refusal_of("response_format", "The assistant's answers are text with citations. Served agents take it.")
+    previous = None
+    if asked and asked.previous:
+        previous, _ = await asyncio.to_thread(_stored_response, services, asked.previous, is_continued=True)
+    services.app_state.run_manager.reserve(services.caller.user)
+    matched = await asyncio.to_thread(
+        conversation.match_or_start_run, services, target, request, headers, previous, asked.kept if asked else None
+    )
+    hides_markers = is_assistant and request.has_own_sources
+    limits = ReplyLimits(request.token_limit, request.stops, bool(request.answer_schema), hides_markers)
+    return RunCompletion(services, target.agent, limits, matched)
+
+
+def _stored_response(services: UserServices, id_: str, *, is_continued: bool = False) -> tuple[RunRow, Event]:
+    """A key's holder may read a sub-user's response, as they may its run. No one continues another's."""
+    with suppress(NotFoundError):
+        run = services.runs.get(id_.removeprefix(RESPONSE).removeprefix(MESSAGE))
+        row, started = services.app_state.run_store.header(run.id)
+        is_kept = "is_lone" in started.envelope and started.payload.get("response", {}).get("store", True)
+        if is_kept and id_ != row.name and (row.user == services.caller.user or not is_continued):
+            return row, started
+    raise NotFoundError(f"There is no stored response {id_!r:.80}. Send the whole conversation as the input.")
+
+
+def _writer_of(run: str, started: Event, asked: Json) -> ResponseWriter:
+    """A retry gets the first request's run, and so its parameters."""
+    return ResponseWriter(run, started.at, started.payload.get("response", asked))
 
 
 def for_end_user(services: UserServices, named: str | None, headers: Mapping[str, str]) -> UserServices:
@@ -113,64 +196,87 @@ def usage_of(usage: Usage) -> Json:
 class FixedCompletion:
     """A reply that needs no run, such as a chat's title."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, finish: str) -> None:
         self._text = text
-        self.finish, self.usage = "stop", usage_of(Usage())
+        self.finish, self.usage, self.is_refusal = finish, Usage(), False
         self.extras: Json = {"citations": []}
 
     async def pieces(self) -> AsyncGenerator[str, None]:
         yield self._text
 
 
-class RunCompletion:
-    """`finish`, `usage` and `extras` are set once `pieces` has ended."""
+@dataclass(frozen=True)
+class ReplyLimits:
+    """What a request allows in the text of its reply."""
 
-    def __init__(self, services: UserServices, target: ModelTarget, request: ChatRequest, matched: MatchedRun) -> None:
-        self._services, self._target, self._request, self._matched = services, target, request, matched
-        self.finish, self.usage, self.extras = "stop", usage_of(Usage()), Json()
-        self._sent, self._is_cut = "", False
+    tokens: int | None
+    stops: Sequence[str] = ()
+    is_json: bool = False
+    hides_markers: bool = False
+
+
+class RunCompletion:
+    """`finish`, `usage` and `extras` are set once `pieces` has ended, and `is_refusal` before the piece that is one."""
+
+    def __init__(self, services: UserServices, agent: Agent | None, limits: ReplyLimits, matched: MatchedRun) -> None:
+        """With no `agent`, it gives only `stored_text`."""
+        self._services, self._agent, self._limits, self.matched = services, agent, limits, matched
+        self.finish, self.usage, self.extras = "stop", Usage(), Json()
+        self.is_refusal = False  # JSON was asked for, and the text says why there is none
+        self._sent, self.is_cut = "", False
 
     async def pieces(self) -> AsyncGenerator[str, None]:
-        services, safe = self._services, ImageBlocker()
-        job = await services.app_state.run_manager.advance(
-            self._target.agent, self._matched.run.name, needs_watcher=True
-        )
+        safe = ImageBlocker()
+        job = await self._advance(needs_watcher=True)
         async with aclosing(job.watch()) as watched:
             async for piece in watched:
                 yield safe.feed(self._with_own_markers(self._within_limits(piece)))
-                if self._is_cut:
+                if self.is_cut:
                     break
         run = await self._stopped(job)
-        if run.status not in ("completed", "waiting", "limit") and not self._is_cut:
-            raise await asyncio.to_thread(self._cause, run)
+        if run.status not in ("completed", "waiting", "limit") and not self.is_cut:
+            raise await asyncio.to_thread(self.cause, run)
         rest = self._within_limits((run.answer or job.text).removeprefix(job.text))
         if not rest and not self._sent:
             rest = _status_text(run)
-        await asyncio.to_thread(conversation.note_reply, services, self._matched, self._sent or rest)
+        await asyncio.to_thread(conversation.note_reply, self._services, self.matched, self._sent or rest)
         yield safe.feed(self._with_own_markers(rest + await asyncio.to_thread(self._conclude, run)), is_last=True)
+
+    def stored_text(self, run: Run) -> str:
+        """The whole reply, from the log alone."""
+        text = self._within_limits(run.answer or (run.output.answer if isinstance(run.output, Answer) else ""))
+        if run.status in ("failed", "cancelled"):
+            self._conclude(run)
+        else:
+            text = (text or _status_text(run)) + self._conclude(run)
+        return ImageBlocker().feed(text, is_last=True)
+
+    async def _advance(self, *, needs_watcher: bool = False) -> ActiveRun:
+        assert self._agent
+        manager = self._services.app_state.run_manager
+        return await manager.advance(self._agent, self.matched.run.name, needs_watcher=needs_watcher)
 
     def _with_own_markers(self, sentences: str) -> str:
         """Open WebUI would draw [1] as the name of an attached file. A zero-width space keeps it a number."""
-        is_at_risk = self._request.has_own_sources and self._target.agent is self._services.shared.assistant
-        return _OPENS_A_MARKER.sub("[\u200b", sentences) if is_at_risk else sentences
+        return _OPENS_A_MARKER.sub("[\u200b", sentences) if self._limits.hides_markers else sentences
 
     async def _stopped(self, job: ActiveRun) -> Run:
         run = await job.result()
         while run.status == "running":
             await asyncio.sleep(POLL_SECONDS)
-            run = await (await self._services.app_state.run_manager.advance(self._target.agent, run.id)).result()
+            run = await (await self._advance()).result()
         return run
 
     def _within_limits(self, piece: str) -> str:
-        text, request = self._sent + piece, self._request
-        end = min((at for stop in request.stops if (at := text.find(stop)) >= 0), default=len(text))
-        if request.token_limit and (room := fitting_length(text, request.token_limit + 1)) < end:
+        text, limits = self._sent + piece, self._limits
+        end = min((at for stop in limits.stops if (at := text.find(stop)) >= 0), default=len(text))
+        if limits.tokens and (room := fitting_length(text, limits.tokens + 1)) < end:
             end, self.finish = room, "length"
-        piece = "" if self._is_cut else text[len(self._sent) : end]
-        self._sent, self._is_cut = self._sent + piece, self._is_cut or end < len(text)
+        piece = "" if self.is_cut else text[len(self._sent) : end]
+        self._sent, self.is_cut = self._sent + piece, self.is_cut or end < len(text)
         return piece
 
-    def _cause(self, run: Run) -> Exception:
+    def cause(self, run: Run) -> Exception:
         end = self._services.app_state.run_store.read(run.id)[1].end
         name = end.envelope.get("error", "RunError") if end else "RunError"
         known = getattr(errors, name, None)
@@ -182,16 +288,18 @@ class RunCompletion:
     def _conclude(self, run: Run) -> str:
         """Set the fields, and give the footer for clients that show only text."""
         cited = [each for each in citations.with_links(self._services, run) if f"[{each['n']}]" in self._sent]
-        notices = [*self._matched.notices, *run.notices]
+        notices = [*self.matched.notices, *run.notices]
         reviews = self._services.reviews.count_waiting()
         if run.status == "limit":
             self.finish = "length"
-        self.usage = usage_of(run.usage)
+        self.usage = run.usage
+        self.is_refusal = self._limits.is_json and run.status in ("waiting", "limit")
         self.extras = {"citations": cited, "run": run.id, "thread": run.thread, "status": run.status}
-        self.extras |= {"waiting": run.waiting, "notices": self._request.notices + notices, "waiting_reviews": reviews}
+        self.extras |= {"waiting": run.waiting, "notices": notices, "waiting_reviews": reviews}
         if isinstance(run.output, Answer):
             self.extras |= {"answered": run.output.answered, "method": run.output.method}
-        return "" if self._is_cut else self._footer(run, cited, notices, reviews)
+        is_bare = self.is_cut or (self._limits.is_json and not self.is_refusal)
+        return "" if is_bare else self._footer(run, cited, notices, reviews)
 
     def _footer(self, run: Run, cited: list[Json], notices: list[str], reviews: int) -> str:
         caller = self._services.caller
@@ -217,6 +325,9 @@ class RunCompletion:
         return f"{self._services.address}/runs/{quote(run.id, safe='')}"
 
 
+Completion = RunCompletion | FixedCompletion
+
+
 def _status_text(run: Run) -> str:
     if run.waiting and all(each.why == "approval" for each in run.waiting):
         return "This waits for your approval."
@@ -230,9 +341,44 @@ async def _joined(pieces: AsyncGenerator[str, None]) -> str:
         return "".join([piece async for piece in pieces])
 
 
+def _message_fields(request: ChatRequest, completion: Completion, text: str) -> Json:
+    """Of a chat message, or of a delta. Only a side task calls the client's function."""
+    if function := request.forced_function:
+        call = {"name": function["name"], "arguments": text}
+        return {
+            "tool_calls": [{"index": 0, "id": f"call_{secrets.token_hex(8)}", "type": "function", "function": call}]
+        }
+    return {"refusal" if completion.is_refusal else "content": text}
+
+
+def _final_response(writer: ResponseWriter, completion: Completion) -> Json:
+    writer.is_refusal = completion.is_refusal
+    status = "incomplete" if completion.finish == "length" else "completed"
+    return writer.response(status, completion.usage, completion.extras)
+
+
+async def _response_events(
+    writer: ResponseWriter, completion: Completion, first: str, rest: AsyncGenerator[str, None]
+) -> AsyncGenerator[str, None]:
+    def events_of(piece: str) -> str:
+        writer.is_refusal = completion.is_refusal
+        return "".join(writer.text_events(piece)) if piece else STILL_WORKING
+
+    try:
+        async with aclosing(rest):
+            yield "".join(writer.opening_events()) + events_of(first)
+            async for piece in rest:
+                yield events_of(piece)
+        yield "".join(writer.closing_events(_final_response(writer, completion)))
+    except Exception as error:  # the status has been sent, so it goes into the stream
+        if not isinstance(error, WellreadError):
+            log.exception("A streamed answer failed.")
+        yield "".join(writer.error_events(error))
+
+
 async def _chunks(
     request: ChatRequest,
-    completion: RunCompletion | FixedCompletion,
+    completion: Completion,
     head: Json,
     first: str,
     rest: AsyncGenerator[str, None],
@@ -242,12 +388,12 @@ async def _chunks(
 
     try:
         async with aclosing(rest):
-            yield chunk({"role": "assistant", "content": first})
+            yield chunk({"role": "assistant"} | _message_fields(request, completion, first))
             async for piece in rest:
-                yield chunk({"content": piece}) if piece else ": still working\n\n"
+                yield chunk(_message_fields(request, completion, piece)) if piece else STILL_WORKING
         yield chunk({}, completion.finish, **completion.extras)
         if request.wants_usage:
-            yield _event(head | {"choices": [], "usage": completion.usage})
+            yield _event(head | {"choices": [], "usage": usage_of(completion.usage)})
     except Exception as error:  # the status has been sent, so it goes into the stream
         if not isinstance(error, WellreadError):
             log.exception("A streamed answer failed.")

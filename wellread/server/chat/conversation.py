@@ -13,7 +13,7 @@ from itertools import accumulate, dropwhile, takewhile
 
 import sqlalchemy as sa
 
-from wellread.agent.run_store import ClientHistory, checked_name
+from wellread.agent.run_store import ClientHistory, ClientOptions, checked_name
 from wellread.agent.state import ERASED, fitting_length
 from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
@@ -26,7 +26,7 @@ from wellread.memory.middleware import has_memory
 from wellread.memory.store import USER
 from wellread.memory.transfer import to_iso
 from wellread.redaction import redacted
-from wellread.server.chat.requests import NOT_READ, ChatRequest, question_in
+from wellread.server.chat.requests import FOOTER, NOT_READ, ChatRequest, question_in
 from wellread.server.responses import ParameterError
 from wellread.server.user_services import ModelTarget, UserServices
 from wellread.services import Services
@@ -38,11 +38,13 @@ from wellread.store.traces import digest
 
 THREAD_HEADERS = ("x-thread-id", "x-openwebui-chat-id")
 TEMPORARY = ("temporary:", "local:")  # how Open WebUI names a chat that is not to be kept
-FOOTER = "\n\n---\n"  # before the sources and notes that this server adds to an answer
 RETRY_SECONDS = 3600  # for which the same messages may be a retry
 MOST_LOOKED_AT = 200  # recent runs
 REPEATED = (
     "This request was made before and had effects, so it was not carried out again. To repeat it, ask in other words."
+)
+OTHER_FORMAT = (
+    "This request was made before with another format, and is not carried out twice. To repeat it, ask in other words."
 )
 HISTORY_SHARE = 0.4  # of the model's window, for unseen messages
 PARTLY_SHOWN = "The model was given only the latest of the earlier messages, since the rest do not fit its window."
@@ -64,9 +66,18 @@ class MatchedRun:
 
 
 def match_or_start_run(
-    services: UserServices, target: ModelTarget, request: ChatRequest, headers: Mapping[str, str]
+    services: UserServices,
+    target: ModelTarget,
+    request: ChatRequest,
+    headers: Mapping[str, str],
+    previous: RunRow | None = None,
+    response: Json | None = None,
 ) -> MatchedRun:
-    """The run that answers this request: an earlier one for a retry, and else a new one."""
+    """The run that answers this request: an earlier one for a retry, and else a new one.
+
+    `previous` is the run that the messages follow, if the client names one. `response` is stored with a new run.
+    """
+    options = ClientOptions(request.instructions or None, request.answer_schema, response)
     user, task = services.caller.user, question_in(request.task)
     if not task:
         raise ParameterError(
@@ -77,20 +88,22 @@ def match_or_start_run(
     )
     history, names = _history_of(request)
     name = request.spoken[-1].speaker
-    chain = _chain(digest(user, named or ""), [*history, ("user", task)])
+    chain = _chain(_end_of(services, previous) if previous else digest(user, named or ""), [*history, ("user", task)])
     spoken = [name] if name else []  # two people may say the same
     asked = digest(chain[-1], request.model, *spoken)
     asked_of_any = [digest(chain[-1], model, *spoken) for model in services.runs.models()]
     key = digest(headers["idempotency-key"]) if headers.get("idempotency-key") else None
     is_remembered = not headers.get(THREAD_HEADERS[1], "").startswith(TEMPORARY)
-    notices = [] if task == request.task else [NOT_READ]
+    notices = [] if task == request.task and not request.has_files_in_instructions else [NOT_READ]
+    is_lone = not history and not previous
     # So that two copies of a request do not both start a run, even on two servers.
     with services.shared.database.lock(f"chat-{zlib.crc32(ascii(user).encode()) % LOCKS}").held():
         with services.shared.database.reading() as connection:
             known, after = _last_known(connection, user, chain[:-1])
+            after = after or previous
             # The server keeps the history for a client that names its thread, and sends none. From a front end
             # that has sent this chat's history before, a lone message opens the chat anew.
-            keeps_history = bool(named and not history) and (
+            keeps_history = bool(named and is_lone) and (
                 bool(headers.get(THREAD_HEADERS[0])) or not _has_sent_history(connection, user, named)
             )
             alike = runs.find_turns(connection, user, "asked", asked_of_any)[::-1]
@@ -101,8 +114,10 @@ def match_or_start_run(
             of_this_model = [each for each in alike if each.asked == asked]
             earlier = _at_this_place(connection, of_this_model, after, is_named=bool(named))
             first_said = _at_this_place(connection, alike, after, is_named=bool(named))
-            again = _retried(connection, user, asked, earlier, key, headers)
-            is_regenerated = first_said and _is_regenerated(connection, first_said, is_placed=bool(history or named))
+            again = _retried(connection, user, asked, earlier, key, headers, options)
+            is_regenerated = first_said and _is_regenerated(
+                connection, first_said, is_placed=bool(named or not is_lone)
+            )
             if keeps_history and first_said and after:
                 after = runs.by_id(connection, after.previous_id) if after.previous_id else None
             thread = named or (after.thread if after and _ends_its_thread(connection, after) else None)
@@ -118,7 +133,7 @@ def match_or_start_run(
             services.runs.get(again[0].name)  # it may have begun under a wider key
             remember_speaker(again[0])  # the first request may have failed before it got that far
             return MatchedRun(again[0], chain[-1], again[1])
-        if is_regenerated and (history or named) and _was_forgotten(tombstones, task):
+        if is_regenerated and (named or not is_lone) and _was_forgotten(tombstones, task):
             raise WellreadError(
                 "That message was forgotten, and is not answered again. To say it anew, open a new chat."
             )
@@ -133,7 +148,7 @@ def match_or_start_run(
             runs.add_turn(connection, ChatTurn(row.id, user, asked, None, key, message))
 
         resent = ClientHistory(
-            after.id if after else None, shown, message if is_remembered else None, on_start, not history
+            after.id if after else None, shown, message if is_remembered else None, on_start, is_lone, options
         )
         row = services.app_state.run_store.header(services.runs.begin(target, task, thread, resent=resent))[0]
         if is_remembered and services.shared.settings.memory:
@@ -154,6 +169,13 @@ def note_reply(services: UserServices, matched: MatchedRun, text: str) -> None:
     (answered,) = _chain(matched.asked, [("assistant", text.partition(FOOTER)[0])])
     with services.shared.database.writing() as connection:
         runs.set_answered(connection, matched.run.id, answered)
+
+
+def _end_of(services: UserServices, row: RunRow) -> str:
+    """The digest of the conversation through this run, as it would be if the client had sent all of it."""
+    with services.shared.database.reading() as connection:
+        turn = runs.turn_of(connection, row.id)
+    return (turn and turn.answered) or digest(row.user, "after", row.name)
 
 
 def _history_of(request: ChatRequest) -> tuple[list[tuple[str, str]], list[str | None]]:
@@ -236,6 +258,7 @@ def _retried(
     earlier: ChatTurn | None,
     key: str | None,
     headers: Mapping[str, str],
+    options: ClientOptions,
 ) -> tuple[RunRow, list[str]] | None:
     """The same messages are a retry if the client says so, if the reply never arrived, or if they had an effect."""
     if key:
@@ -249,6 +272,11 @@ def _retried(
     if not key and ((time.time() - row.updated > RETRY_SECONDS and row.status != "waiting") or not events[0].payload):
         return None
     had_effects = any(each.envelope.get("effects") in ("external", "idempotent") for each in events)
+    before = ClientOptions(**{name: events[0].payload.get(name) for name in vars(options)})
+    if before != options and not (key or had_effects or row.status == "waiting"):
+        return None  # otherwise a system message that tells the time would make a retry pay twice
+    if before.schema != options.schema:
+        raise WellreadError(OTHER_FORMAT)
     is_open = row.status in ("running", "waiting") or (earlier.answered is None and row.status != "cancelled")
     if key or is_open or headers.get("x-stainless-retry-count", "0") != "0":
         return row, []

@@ -1,10 +1,9 @@
-"""A chat request: its validated body, and whether it is the user's question or a side task of the front end."""
+"""A chat request: its validated body, and which of its words are the user's."""
 
 import json
 import re
-import textwrap
-from collections.abc import Mapping
 from functools import cached_property
+from itertools import groupby
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -19,29 +18,32 @@ from pydantic import (
     model_validator,
 )
 
+from wellread.agent.schemas import InvalidValue, checked_schema
 from wellread.decoding import clean
 from wellread.errors import UsageError
 from wellread.llm.messages import Json
+from wellread.redaction import redacted
 from wellread.server.access import usable_name
 from wellread.server.responses import ParameterError
 
+NO_CLIENT_TOOLS = "It runs its own tools, and never calls a client's."
 # Each with the values that ask for nothing, and why no other is served.
 _UNSUPPORTED: dict[str, tuple[tuple[Any, ...], str]] = {
     "n": ((1,), "Each request gets one answer."),
     "logprobs": ((False, 0), "Answers are checked and mended, so they have no token probabilities."),
     "top_logprobs": ((0,), "Answers are checked and mended, so they have no token probabilities."),
     "logit_bias": (({},), "The tokens depend on the server's own model."),
-    "response_format": (({"type": "text"},), "Answers are text with citations."),
     "modalities": ((["text"], []), "Answers are text."),
     "audio": ((), "Answers are text."),
     "web_search_options": ((), "It searches the documents, and not the web."),
-    "tool_choice": (("auto", "none"), "It runs its own tools, and never calls a client's."),
-    "function_call": (("auto", "none"), "It runs its own tools, and never calls a client's."),
+    "function_call": (("auto", "none"), NO_CLIENT_TOOLS),
 }
 MOST_MESSAGES = 2000
 _SPEAKING_ROLES = ("user", "assistant")
 SOURCE_TAG = "<source id="  # before each excerpt that Open WebUI has retrieved itself
-SYSTEM_IGNORED = "System messages are not used. How the assistant behaves is set by approved rules."
+FOOTER = "\n\n---\n"  # before the sources and notes that this server adds to an answer
+LONGEST_INSTRUCTIONS = 10_000  # characters that are kept of the system messages, which is more than a model is given
+LONGEST_SCHEMA = 50_000  # characters
 # By the field in which pydantic finds a fault.
 _FAULTS = {
     "model": "The parameter model must be a text.",
@@ -55,36 +57,13 @@ _FAULTS = {
     "max_completion_tokens": "The parameter max_completion_tokens must be a whole number, 1 or more.",
     "max_tokens": "The parameter max_tokens must be a whole number, 1 or more.",
     "stop": "The parameter stop must be a text, or a list of up to 16.",
+    "response_format": "The parameter response_format must be an object of type text, json_object or json_schema.",
 }
-TASK_HEADERS = ("x-wellread-task", "x-openwebui-task")
-_EMPTY = {
-    "tags": {"tags": ["General"]},
-    "follow": {"follow_ups": []},
-    "quer": {"queries": []},
-    "autocomplet": {"text": ""},
-    "text": {"text": ""},
-}
-# These need a model to rework text that is not the user's, so they have no answer in code.
-_NOT_SERVED = re.compile("image_prompt|function_calling|memory_review|compaction")
-_MERGES_ANSWERS = "You have been provided with a set of responses from various models"
-NOT_MERGED = "Wellread does not merge answers, since each is checked against its own sources."
-_TRANSCRIPT = re.compile(r"(?i)<chat_history>|\n(?:conversation|chat history):\s*\n|\n\W*(?:user|human): ")
-_ORDERS_ONE = re.compile(
-    r"(?is)(?:### Task:\s*)?[^\n]{0,200}?\b(?:generate|suggest|create|write|provide|analy[sz]e|you are an?)\b"
-    r"[^\n]{0,200}?\b(title|tags|follow-up|search quer|autocompletion)"
-)
-_TITLES_THE_ABOVE = re.compile(
-    r"(?is).{0,120}\b(?:title\b.{0,80}\b(?:for|of|summari[sz]ing) (?:this|the|our) (?:above )?(?:conversation|chat)\b"
-    r"|(?:conversation|chat)\b.{0,80}\b(?:words?|short|concise)\b.{0,40}\btitle\b)"
-)
-# Wordings change from release to release. The JSON that is asked for does not.
-_ASKS_FOR_A_KEY = re.compile(
-    r'(?s)### Task:(?:(?!<chat_history>|<context>).){0,6000}?\{\s*"(title|tags|follow_ups|queries|text)"\s*:'
-)
 _ATTACHMENTS = re.compile(r"(?s)(?:### Task:.*</context>\s*)?(?:<attached_files>.*?</attached_files>\s*)?")
 NOT_READ = "Files that are attached in the chat are not read. Upload them to Wellread."
 # One inside the context is a file's, and not the user's.
-_OWN_QUERY = re.compile(r"(?s)### Task:(?>(?:.*</context>)?).*<user_query>\s*(.+?)\s*</user_query>")
+OWN_QUERY = re.compile(r"(?s)### Task:(?>(?:.*</context>)?).*<user_query>\s*(.+?)\s*</user_query>")
+_TAGGED = re.compile(r"(?s)(?:#[^\n]*\n\s*)?<[\w -]{1,60}>.*</[\w -]{1,60}>")
 
 
 class ChatMessage(BaseModel, strict=True):
@@ -104,6 +83,12 @@ class ChatMessage(BaseModel, strict=True):
         if self.role != "user" or self.name is None:
             return None
         return usable_name(self.name.strip()) or None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refusal_as_content(cls, given: object) -> object:
+        is_refusal = isinstance(given, dict) and not given.get("content") and given.get("refusal")
+        return given | {"content": given["refusal"]} if isinstance(given, dict) and is_refusal else given
 
     @model_validator(mode="after")
     def _check_name(self) -> Self:
@@ -125,11 +110,22 @@ class ChatRequest(BaseModel, strict=True):
     max_completion_tokens: PositiveInt | None = None
     max_tokens: PositiveInt | None = Field(None, description="Used if there is no `max_completion_tokens`.")
     stop: str | Annotated[list[str], Field(max_length=16)] | None = None
+    response_format: Json | None = Field(None, description="Asks a served agent for JSON.")
+    tools: SkipValidation[Any] = Field(None, description="Ignored.")
+    tool_choice: SkipValidation[Any] = Field(None, description="Refused if it forces a call.")
 
     @cached_property
     def spoken(self) -> list[ChatMessage]:
-        """The messages of the user and the assistant that hold text. The last one is the task."""
-        return [each for each in self.messages if each.role in _SPEAKING_ROLES and each.text]
+        """The messages of the user and the assistant that hold text. The last one is the task.
+
+        Beside a person's message, a client may put others in the user's name, such as its working folder in a tag.
+        """
+        spoken: list[ChatMessage] = []
+        said = (each for each in self.messages if each.role in _SPEAKING_ROLES and each.text)
+        for role, group in groupby(said, lambda each: each.role):
+            in_a_row = list(group)
+            spoken += [each for each in in_a_row if role != "user" or not _TAGGED.fullmatch(each.text)] or in_a_row
+        return spoken
 
     @property
     def history(self) -> list[ChatMessage]:
@@ -137,7 +133,7 @@ class ChatRequest(BaseModel, strict=True):
 
     @property
     def task(self) -> str:
-        return self.spoken[-1].text
+        return self.spoken[-1].text if self.spoken else ""
 
     @property
     def end_user(self) -> str | None:
@@ -155,12 +151,51 @@ class ChatRequest(BaseModel, strict=True):
     @property
     def stops(self) -> list[str]:
         listed = [self.stop] if isinstance(self.stop, str) else self.stop or []
-        return [each for each in listed if each]
+        return [each for each in listed if each and not self.answer_schema]
+
+    @cached_property
+    def instructions(self) -> str:
+        """The system messages as they may be stored, without the passages that a front end has retrieved."""
+        own = "\n\n".join(filter(None, map(_without_sources, self._system_texts)))
+        return redacted(own[: 2 * LONGEST_INSTRUCTIONS])[:LONGEST_INSTRUCTIONS]  # so that no secret is cut in two
 
     @property
-    def notices(self) -> list[str]:
-        has_instructions = any(each.role in ("system", "developer") and each.text for each in self.messages)
-        return [SYSTEM_IGNORED] if has_instructions else []
+    def has_files_in_instructions(self) -> bool:
+        return any(SOURCE_TAG in each for each in self._system_texts)
+
+    @property
+    def _system_texts(self) -> list[str]:
+        return [each.text for each in self.messages if each.role in ("system", "developer")]
+
+    @property
+    def answer_schema(self) -> Json | None:
+        schema: Json | None = (self.response_format or {}).get("json_schema", {}).get("schema")
+        return schema
+
+    @cached_property
+    def forced_function(self) -> Json | None:
+        """The one of the client's tools that `tool_choice` names."""
+        chosen = self.tool_choice.get("function") if isinstance(self.tool_choice, dict) else None
+        if not isinstance(chosen, dict) or not isinstance(self.tools, list) or "name" not in chosen:
+            return None
+        functions = (each.get("function") for each in self.tools if isinstance(each, dict))
+        return next((each for each in functions if isinstance(each, dict) and each.get("name") == chosen["name"]), None)
+
+    def check_answerable(self) -> None:
+        """For a real question. A front end's side task may force a tool, or have no message of the user's."""
+        parts = self.messages[-1].content
+        if isinstance(parts, list) and (others := [part for part in parts if part.get("type") != "text"]):
+            raise ParameterError("messages", f"A part of type {others[0].get('type')!r:.40} cannot be read. Send text.")
+        turns = [each for each in self.messages if each.role in _SPEAKING_ROLES]
+        if not turns or turns[-1].role != "user" or not turns[-1].text:
+            raise ParameterError(
+                "messages", "The last message must be the user's, and hold text. No answer is continued."
+            )
+        self.check_no_call_is_forced()
+
+    def check_no_call_is_forced(self) -> None:
+        if self.tool_choice not in (None, "auto", "none"):
+            raise refusal_of("tool_choice", NO_CLIENT_TOOLS)
 
     @cached_property
     def has_own_sources(self) -> bool:
@@ -178,16 +213,23 @@ class ChatRequest(BaseModel, strict=True):
             )
         return given
 
-    @field_validator("messages")
+    @field_validator("response_format")
     @classmethod
-    def _check_last(cls, messages: list[ChatMessage]) -> list[ChatMessage]:
-        parts = messages[-1].content
-        if isinstance(parts, list) and (others := [part for part in parts if part.get("type") != "text"]):
-            raise ValueError(f"A part of type {others[0].get('type')!r:.40} cannot be read. Send text.")
-        turns = [each for each in messages if each.role in _SPEAKING_ROLES]
-        if not turns or turns[-1].role != "user" or not turns[-1].text:
-            raise ValueError("The last message must be the user's, and hold text. No answer is continued.")
-        return messages
+    def _as_a_schema(cls, given: Json | None) -> Json | None:
+        if given is None or given.get("type") == "text":
+            return None
+        if given.get("type") not in ("json_object", "json_schema"):
+            raise ValueError(_FAULTS["response_format"])
+        about = given.get("json_schema") if given["type"] == "json_schema" else {"schema": {}}
+        schema = about.get("schema") if isinstance(about, dict) else None
+        try:
+            if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+                raise InvalidValue("it must describe an object")
+            if len(json.dumps(schema)) > LONGEST_SCHEMA:
+                raise InvalidValue(f"it has more than {LONGEST_SCHEMA:,} characters")
+            return {"type": "json_schema", "json_schema": {"schema": {"type": "object"} | checked_schema(schema)}}
+        except (InvalidValue, RecursionError) as error:
+            raise ValueError(f"The schema in the parameter response_format cannot be used: {error}.") from error
 
     @field_validator("user", "safety_identifier", mode="before")
     @classmethod
@@ -205,16 +247,28 @@ class ChatRequest(BaseModel, strict=True):
 
 
 def parse_request(body: bytes) -> ChatRequest:
+    return chat_request(fields_in(body, "messages"))
+
+
+def fields_in(body: bytes, needed: str) -> Json:
     """FastAPI would parse on the event loop, and would refuse JSON that comes with another content type."""
     try:
         fields = json.loads(body)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"The body is not JSON: {error}.") from error
     if not isinstance(fields, dict):
-        raise UsageError("The body must be a JSON object with model and messages.")
+        raise UsageError(f"The body must be a JSON object with model and {needed}.")
+    return fields
+
+
+def refusal_of(name: str, reason: str) -> ParameterError:
+    return ParameterError(name, f"The parameter {name} cannot be honoured. {reason} Leave it out.")
+
+
+def chat_request(fields: Json) -> ChatRequest:
     for name, (harmless, reason) in _UNSUPPORTED.items():
         if fields.get(name) is not None and fields[name] not in harmless:
-            raise ParameterError(name, f"The parameter {name} cannot be honoured. {reason} Leave it out.")
+            raise refusal_of(name, reason)
     for name in ("model", "messages"):
         if not fields.get(name):
             raise ParameterError(name, f"The parameter {name} is missing or empty. Give it.")
@@ -238,43 +292,18 @@ def openapi_body() -> Json:
     return {"required": True, "content": {"application/json": {"schema": schema}}}
 
 
-def answer_side_task(request: ChatRequest, headers: Mapping[str, str]) -> str | None:
-    """Answer what a front end asks on its own account: titles, tags, follow-ups. None for a real question.
-
-    No model is called: such a request repeats the conversation, which may quote local-only text.
-    """
-    task = request.task
-    kind = next((headers[name].lower() for name in TASK_HEADERS if headers.get(name)), "")
-    if "moa_response" in kind or task.startswith(_MERGES_ANSWERS):
-        return NOT_MERGED  # after an error, Open WebUI would go on waiting
-    if _NOT_SERVED.search(kind):
-        raise ParameterError(
-            "messages", "Wellread does not do this task of the chat front end. Give it to another model."
-        )
-    if not re.search("title|tags|follow|quer|autocomplet|emoji", kind):
-        ordered = None
-        if _TRANSCRIPT.search(task) and not _OWN_QUERY.match(task):
-            ordered = _ASKS_FOR_A_KEY.match(task) or _ORDERS_ONE.match(task)
-        if ordered:
-            kind = ordered[1].lower()
-        elif request.history and _TITLES_THE_ABOVE.match(task):
-            kind = "title"
-        else:
-            kind = ""
-    if "title" in kind:
-        return json.dumps({"title": _title(request)}) if "json" in task.lower() else _title(request)
-    return next((json.dumps(empty) for word, empty in _EMPTY.items() if word in kind), "💬" if kind else None)
+def _without_sources(text: str) -> str:
+    """Open WebUI can put its excerpts into the system message, under a template that says how to cite them."""
+    if SOURCE_TAG not in text:
+        return text
+    before = re.split(f"### Task:|<context>|{SOURCE_TAG}", text, maxsplit=1)[0]
+    _, closing, after = text.rpartition("</context>" if "</context>" in text else "</source>")
+    return f"{before.strip()}\n\n{after.strip() if closing else ''}".strip()
 
 
 def question_in(task: str) -> str:
     """The user's own words, where a front end has put them into a template of its own. A file may come with none."""
-    if found := _OWN_QUERY.match(task):
+    if found := OWN_QUERY.match(task):
         return found[1]
     is_only_files = SOURCE_TAG in task or task.startswith("<attached_files>")
     return _ATTACHMENTS.sub("", task, count=1).strip() or ("" if is_only_files else task)
-
-
-def _title(request: ChatRequest) -> str:
-    spoken = re.findall(r"(?im)^\W*(?:user|human):\s*(.+)$", request.task)
-    first = next((each.text for each in request.history if each.role == "user"), spoken[0] if spoken else "New chat")
-    return textwrap.shorten(first.strip('"'), 50, placeholder="…").strip("…") or first[:50]

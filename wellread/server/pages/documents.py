@@ -6,9 +6,8 @@ from fastapi import APIRouter, Form, Request, Response, UploadFile
 
 from wellread.errors import UnreadableError, UsageError
 from wellread.server import citations
-from wellread.server.access import COOKIE, Caller, identify
+from wellread.server.access import COOKIE, Caller, identify, require_key_or_loopback
 from wellread.server.dependencies import ServicesDep, get_app_state
-from wellread.server.middleware import require_key_or_loopback
 from wellread.server.pages.rendering import PageNumber, ShortText, address, bare_page, paginate, render_page, see_other
 from wellread.server.user_services import UserServices
 
