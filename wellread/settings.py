@@ -143,7 +143,7 @@ class ModelSettings:
         None, "How many tokens the model takes, prompt and reply together.", unset="The model's, if it is known"
     )
     max_tokens: Positive | None = _setting(
-        None, "The most tokens in a reply.", unset="An eighth of the window, up to 16,384"
+        None, "The most tokens in a reply, thought included.", unset="Half the window, up to 16,384; more if it thinks"
     )
     price: Price | None = _setting(
         None,

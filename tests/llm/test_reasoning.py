@@ -7,7 +7,8 @@ import pytest
 
 from tests.llm.asking import HISTORY, TOOLS, WEATHER, answered, ask
 from tests.standin import Answer, HttpError, Raw, StandIn, chunk, events
-from wellread import Agent, Model, ProviderError, ToolCall, tool
+from wellread import Agent, Memory, Model, ProviderError, ToolCall, tool
+from wellread.llm.address import Address
 from wellread.llm.messages import Message
 
 STALE = HttpError(400, "messages.1.content.0: Invalid `signature` in `thinking` block. It is bound to another.")
@@ -114,7 +115,7 @@ def test_thinking_that_an_earlier_release_stored_still_goes_back():
 
 
 def test_a_model_that_must_think_still_takes_an_effort():
-    refusal = '"thinking.type.disabled" is not supported for this model. Use "output_config.effort" to control it.'
+    refusal = '"thinking.type.disabled" is not supported for this model. Use between_tools or output_config.effort.'
     with StandIn([HttpError(400, refusal), "", "", ""]) as server:
         model = Model("anthropic:claude-opus-5-5", base_url=server.url)
         for effort in ("none", "high", "none"):
@@ -144,3 +145,31 @@ def test_a_spend_limit_goes_straight_to_the_fallback(whose, waits):
     refusal = HttpError(400, f"You have reached your specified {whose}API usage limits.")
     reply, _ = answered(refusal, "Spare.", model="anthropic:any", options={"fallbacks": ["anthropic:spare"]})
     assert (reply.model, waits) == ("anthropic:spare", [])
+
+
+@pytest.mark.parametrize("protocol", ["messages", "responses", "chat"])
+def test_a_waiting_run_is_resumed_after_erasure_has_taken_its_reasoning(home, monkeypatch, protocol):
+    @tool(approval=True)
+    def book(place: str) -> str:
+        """Book a trip."""
+        return "Booked."
+
+    def respond(body):
+        if "Booked." in json.dumps(body):
+            return deepseek(body) if protocol == "chat" else "Yes."
+        call = {"index": 0, "id": "c", "function": {"name": "book", "arguments": '{"place": "Oslo"}'}}
+        if protocol == "chat":
+            return events(chunk("tool_calls", reasoning_content="From Zanzibar.", tool_calls=[call]))
+        return Answer(calls=(ToolCall("book", {"place": "Oslo"}),), reasoning="From Zanzibar.")
+
+    monkeypatch.setattr(Address, "speaks_responses", protocol == "responses")
+    with StandIn(respond) as server, Memory(home) as memory:
+        fact = memory.add("I live in Zanzibar.")
+        model = Model("anthropic:claude-fable-5-1" if protocol == "messages" else "openai:any", base_url=server.url)
+        agent = Agent("Help.", [book], model=model, middleware=[memory.middleware()])
+        run = agent.run("Book a trip north from where I live.")
+        memory.forget(fact.id)
+        agent.runs.approve(run.id)
+        assert agent.resume(run.id).answer == "Yes."
+    first, last = json.dumps(server.requests[0]), json.dumps(server.requests[-1])
+    assert "Zanzibar" in first and "Zanzibar" not in last and "rabiznaZ" not in last

@@ -71,10 +71,13 @@ def test_reasoning_is_carried_across_turns_with_nothing_stored(as_openai, stream
     assert "cba" not in str(answered("", model="openai:other", messages=messages, tools=TOOLS)[1])
 
 
-def test_reasoning_that_cannot_be_decrypted_is_left_out(as_openai):
+@pytest.mark.parametrize(
+    "refusal",
+    [HttpError(400, "Unreadable.", code="invalid_encrypted_content"), HttpError(404, "Item with id 'rs_1' not found.")],
+)
+def test_reasoning_that_the_server_cannot_read_is_left_out(as_openai, refusal):
     reply, _ = answered(Answer(calls=(WEATHER,), reasoning="abc"), tools=TOOLS)
     messages = [HISTORY[0], replace(HISTORY[1], native=reply.native), HISTORY[2]]
-    refusal = HttpError(400, "It could not be read.", code="invalid_encrypted_content")
     reply, [_, sent] = answered(refusal, "Cold.", messages=messages, tools=TOOLS)
     assert reply.text == "Cold." and [item.get("type") for item in sent["input"][1:]] == [
         "function_call",

@@ -190,3 +190,12 @@ def test_thought_is_paid_for_once(usage):
     body = {"choices": [{"message": {"content": "Yes."}}], "usage": {"prompt_tokens": 10, **usage}}
     reply, _ = answered(Raw(json.dumps(body).encode()), options={"price": (0, 1000)})
     assert (reply.usage.output_tokens, reply.usage.cost) == (1000, 1)
+
+
+@pytest.mark.parametrize("can_stop", [True, False])
+def test_a_long_thread_is_summarised_without_thought_if_the_model_can(home, can_stop):
+    with thinker("Noted.", 600, can_stop=can_stop) as server:
+        agent = Agent(model=qwen(server), home=home)
+        answers = [agent.run("Once more. " * 300, thread="t").answer for _ in range(7)]
+    summaries = [body for body in server.requests if "Summarise" in body["messages"][0]["content"]]
+    assert set(answers) == {"Noted."} and {body["reasoning_effort"] for body in summaries} == {"none"}

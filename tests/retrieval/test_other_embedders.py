@@ -1,6 +1,8 @@
 import json
+import re
 import threading
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
@@ -8,7 +10,8 @@ from tests.standin import HttpError, Raw, StandIn
 from tests.support import NOTES, names, write
 from wellread import Library, Memory, WellreadError
 from wellread.retrieval.encoders import Embedder, EmbedderName
-from wellread.retrieval.presets import PRESETS
+from wellread.retrieval.presets import PRESETS, chosen_models
+from wellread.settings import load_settings
 
 MINILM = PRESETS["english"].embedder
 QUESTION = "Who maintains the roof?"
@@ -123,3 +126,23 @@ def test_another_sentence_transformers_model_gets_the_prefixes_that_it_was_train
 @pytest.mark.parametrize("named", [EmbedderName("/m/what?x"), EmbedderName("ollama:a/b:1", "a/b?&= ", "", 99)])
 def test_a_name_survives_being_stored(named):
     assert EmbedderName.parse(str(named)) == named
+
+
+@pytest.mark.parametrize(
+    ("model", "query", "passage"),
+    [
+        ("ollama:qwen3-embedding:0.6b", r"Instruct: [\w ,]+\nQuery:", ""),
+        ("openai:Qwen/Qwen3-Embedding-4B", r"Instruct: [\w ,]+\nQuery:", ""),
+        ("ollama:embeddinggemma", r"task: search result \| query: ", "title: none | text: "),
+        ("ollama:snowflake-arctic-embed2", "query: ", ""),
+        ("openai:Snowflake/snowflake-arctic-embed-l-v2.0", "query: ", ""),
+        ("ollama:snowflake-arctic-embed:22m", r"Represent [\w ]+: ", ""),
+    ],
+)
+def test_a_served_model_gets_its_familys_prefixes(serving, model, query, passage):
+    server = serving()
+    embedder = Embedder(chosen_models(replace(load_settings(), embedder=model)).embedder)
+    embedder.embed_query("roof")
+    embedder.embed_passages(["roof"])
+    [asked], [stored] = (request["input"] for request in server.requests)
+    assert re.fullmatch(f"{query}roof", asked) and stored == f"{passage}roof"

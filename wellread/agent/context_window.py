@@ -63,9 +63,9 @@ class ContextBudget(Middleware):
         needs = f"The prompt needs about {size:,} tokens, and the model has room for {room:,}."
         if step.state.windows:
             return End(
-                reason=f"{needs} Its server cut or refused the prompt, so no reply to it was used. Shorten the task, "
-                "or lower WELLREAD_WINDOW to what the server takes. To send more, first raise the server's own "
-                "context size, which for Ollama is OLLAMA_CONTEXT_LENGTH."
+                reason=f"{needs} Its server cut or refused the prompt. Shorten the task, or lower WELLREAD_WINDOW to "
+                "what the server takes. To send more, first raise the server's own context size, which for Ollama is "
+                "OLLAMA_CONTEXT_LENGTH."
             )
         return End(
             reason=f"{needs} It was not sent. Shorten the task or the instructions, or set WELLREAD_WINDOW if the "

@@ -150,6 +150,7 @@ def _by_model(
         instructions=_INSTRUCTIONS,
         messages=[Message("user", in_context(stored, stored.chunk.text))],
         schema=object_schema(question={"type": "string"}, answer={"type": "string"}),
+        effort="none",
         local_only=local_only,
     )
     said = object_in(blocking(usage_tracker.reply)(model, request, "default").text)

@@ -92,6 +92,7 @@ _STALE_THINKING = re.compile(
     r"(?is)thinking.*(?:signature|cannot be modified)|signature.*thinking"
     r"|invalid_encrypted_content|encrypted content.*(?:verified|decrypted)|\brs_\w+"
 )
+_MUST_THINK = re.compile(r"(?is)^(?!.*tool.choice).*\b(?:none|low|disabled|mandatory)\b")
 _WANTS_RESPONSES = re.compile(r"(?i)(?:\buse|\btry|only\b[\w ]*) \W?(?:the )?(?:/?v1/responses|responses api)")
 # These three are faults of one request, and say nothing of the server.
 OLD_THINKING, UNSIGNED_CALLS, SCHEMA = "earlier thinking blocks", "earlier calls without signatures", "this schema"
@@ -279,6 +280,10 @@ class Quirks:
         said = failure.message
         if path == CHAT and failure.status in (400, 404) and _WANTS_RESPONSES.search(said):
             return self._without(CHAT)
+        if failure.status == 400 and re.search(r"(?i)thought.signature", said):  # Gemini's, which erasure removes
+            return self._without(UNSIGNED_CALLS)
+        if failure.status in (400, 404, 422) and _STALE_THINKING.search(f"{said} {failure.details}"):
+            return self._without(OLD_THINKING)
         if path == RESPONSES and _lacks_responses(failure):
             return self._without(RESPONSES)
         if may_drop_tools and "tools" in body and _NO_TOOLS.search(said):
@@ -288,14 +293,10 @@ class Quirks:
             return self
         if self.reply_limit is None and (limit := _REPLY_LIMIT.search(said)):
             return replace(self, reply_limit=int(next(filter(None, limit.groups()))))
-        if re.search(r"(?i)thought.signature", said):  # Gemini's, which erasure removes and other models never gave
-            return self._without(UNSIGNED_CALLS)
-        if _STALE_THINKING.search(f"{said} {failure.details}"):
-            return self._without(OLD_THINKING)
         if "reasoning_content" in said:
             return self._without(NO_REASONING if re.search("passed back|missing", said, re.I) else "reasoning_content")
         switch = next((name for name in ("reasoning_effort", "reasoning", "thinking") if _is_off(body.get(name))), None)
-        if switch and re.search(r"(?i)\b(?:none|low|disabled|mandatory)\b", said) and "tool" not in said:
+        if switch and _MUST_THINK.search(said):
             return self._without(NO_EFFORT)  # it must think, but other efforts still work
         sent = {*body, *(f"output_config.{name}" for name in body.get("output_config", ()))}
         for name, words in _OPTIONAL.items():
@@ -342,7 +343,7 @@ def _is_off(thinking: object) -> bool:
 def _lacks_responses(failure: RequestFailure) -> bool:
     """As a gateway may, or one of Azure's older addresses or other makers' models."""
     if failure.status in (404, 405, 501):
-        return not _WRONG_MODEL.search(failure.details) and not _STALE_THINKING.search(failure.message)
+        return not _WRONG_MODEL.search(failure.details)
     unsupported = r"(?i)operation is unsupported|not supported (?:by|with|in) (?:the )?responses|model not supported"
     return failure.status == 400 and bool(re.search(unsupported, failure.message))
 
