@@ -29,11 +29,12 @@ class Terminal:
             assert time.monotonic() < deadline, f"{text!r} is not in {self._unread!r}"
             if select.select([self._descriptor], [], [], 0.1)[0]:
                 self._unread += os.read(self._descriptor, 4096).decode(errors="replace")
-        self._unread = self._unread.partition(text)[2]
+        before, _, self._unread = self._unread.partition(text)
+        return before
 
 
 @contextmanager
-def terminal(*words):
+def terminal(*words, status=0):
     import fcntl
     import pty
     import termios
@@ -51,7 +52,7 @@ def terminal(*words):
     )
     try:
         yield Terminal(ours)
-        assert process.wait(60) == 0
+        assert process.wait(60) == status
     finally:
         process.kill()
         process.wait()

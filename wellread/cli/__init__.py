@@ -13,14 +13,14 @@ from collections.abc import Sequence
 import click
 
 from wellread import __version__
-from wellread.cli import admin, agents, chat, documents, evaluation, memory, review, runs, server
+from wellread.cli import admin, agents, chat, documents, evaluation, memory, review, runs, server, setup
 from wellread.cli.options import CliGroup
 from wellread.cli.terminal import NoteHandler, discard, note, print_json
 from wellread.errors import UsageError, WellreadError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 SECTIONS = {
-    "Start here": [documents.ingest, documents.ask, chat.chat, server.serve, review.review],
+    "Start here": [documents.ingest, documents.ask, chat.chat, server.serve, review.review, setup.setup],
     "Documents": [documents.search, documents.show, documents.status, documents.remove, documents.mark],
     "Agents and memory": [runs.run, runs.runs, agents.agent_group, agents.skills, memory.memory_group],
     "Evaluation": [evaluation.eval_group, evaluation.explain],
@@ -32,6 +32,7 @@ Examples:
   wellread ingest ~/notes
   wellread ask "When does the lease end?"
   wellread search '"notice period"' --type pdf -k 5
+  wellread setup
   wellread chat --model ollama:llama3.2
   wellread run "Order a soup" --agent order_food.py"""
 

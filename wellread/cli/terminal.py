@@ -240,12 +240,12 @@ class Prompter:
     def message(self) -> str:
         return self._session.prompt("> ") if self._session else self._next_line()
 
-    def ask(self, question: str) -> str:
-        """The reply stays out of the history."""
+    def ask(self, question: str, *, secret: bool = False) -> str:
+        """The reply stays out of the history, and a secret one off the screen."""
         if self._session:
             from prompt_toolkit import prompt
 
-            return prompt(question)
+            return prompt(question, is_password=secret)
         note(question)
         return self._next_line()
 
