@@ -77,10 +77,10 @@ def setup(
     address, key = _choose_key(address, saved_key, api_key_stdin, prompter)
     with _with_remedy(address):
         address = _choose_model(address, model, pull, prompter)
-        changes: Json = {} if is_same_server else dict.fromkeys(OF_A_SERVER)
+        changes: Json = {"model": address.name} | dict.fromkeys(() if is_same_server else OF_A_SERVER)
         if saved.get("model") and not (is_same_server and saved["model"] == address.name):
             changes |= dict.fromkeys(OF_A_MODEL)
-        changes |= {"model": address.name, "base_url": _url_to_save(address), "api_key": key}
+        changes |= {"base_url": _url_to_save(address), "api_key": key}
         if window := window or discovery.window_of(address):
             changes["window"] = window
         answer = _try_question(settings, address, saved | changes)
@@ -198,7 +198,9 @@ def _pull(address: "Address", is_allowed: bool, prompter: Prompter | None) -> No
         raise UsageError(f"Ollama does not have {named}. Add --pull to download it, or name another with --model.")
     note(f"Ollama is downloading {address.model}.")
     with progress_display("MB") as show:
-        discovery.pull(address, lambda done, size: show(Progress(done // 10**6, size // 10**6, done / (size or 1))))
+        discovery.pull(
+            address, lambda done, size: show(Progress(done=done // 10**6, total=size // 10**6, fraction=done / size))
+        )
 
 
 def _ask(prompter: Prompter, question: str, *, secret: bool = False) -> str:
