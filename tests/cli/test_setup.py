@@ -139,6 +139,15 @@ def test_wrong_usage_names_its_remedy(serve, home, unanswered_url, capsys):
     assert not home.exists()
 
 
+def test_it_replaces_a_malformed_address_and_names_a_home_that_cannot_be_written(serve, file, capsys):
+    server = serve()
+    write(file, 'model = "openai:m"\nbase_url = "localhost:8080"  # llama.cpp\n')
+    assert main(["setup", "--model", "openai:m", "--base-url", server.url]) == 0
+    assert file.read_text() == f'model = "openai:m"\nbase_url = "{server.url}"  # llama.cpp\n'
+    assert main(["setup", "--provider", "none", "--home", str(file / "below")]) == 1
+    assert "cannot be written" in capsys.readouterr().err
+
+
 def test_a_missing_extra_names_the_command_that_installs_it(serve, monkeypatch, capsys):
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "anthropic" else find_spec(name))

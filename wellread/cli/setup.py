@@ -118,22 +118,31 @@ def _choose_server(home: Path, provider: str, url: str | None, prompter: Prompte
 
     unnamed = f"{provider}:…"
     in_use = load_settings(home, model=unnamed)
-    usual = locate(unnamed, in_use.base_url)
+    usual = locate(unnamed, _if_valid(provider, in_use.base_url))
     if not url and prompter:
         url = _ask(prompter, f"The server's address [{usual.server}]: ")
     address = locate(unnamed, url or usual.url)
     is_from_variable = in_use.api_key == os.environ.get("WELLREAD_API_KEY", "").strip()
-    is_for_this_server = address.url == usual.url or not in_use.base_url
+    is_for_this_server = not in_use.base_url or address.url == _if_valid(provider, in_use.base_url)
     return locate(unnamed, address.url, in_use.api_key if is_from_variable and is_for_this_server else None)
 
 
 def _saved_url(saved: Json, provider: str) -> str | None:
     """The address that the file gives this provider."""
-    from wellread.llm.address import locate
     from wellread.settings import provider_of
 
-    is_its_provider = provider_of(saved.get("model", provider)) == provider
-    return locate(f"{provider}:…", saved.get("base_url")).url if is_its_provider else None
+    is_its_provider = provider_of(str(saved.get("model", provider))) == provider
+    return _if_valid(provider, saved.get("base_url")) if is_its_provider else None
+
+
+def _if_valid(provider: str, url: str | None) -> str | None:
+    """An address in its normal form. A malformed one in the settings must not keep this command from replacing it."""
+    from wellread.llm.address import locate
+
+    try:
+        return locate(f"{provider}:…", url).url
+    except UsageError:
+        return None
 
 
 def _url_to_save(address: "Address") -> str | None:
