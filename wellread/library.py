@@ -24,7 +24,7 @@ from wellread.results import (
     Trial,
 )
 from wellread.retrieval.encoders.cache import cache_folder
-from wellread.retrieval.filters import Filter, tests_of
+from wellread.retrieval.filters import Filter, predicates_of
 from wellread.retrieval.retriever import MODES, checked_query, stale_notices
 from wellread.services import Services
 from wellread.settings import collection_name, load_settings, one_of, positive_number
@@ -230,7 +230,7 @@ class Library:
         """Search, as a tool for any `Agent`."""
         from wellread.assistant.searching import search_tool
 
-        tests_of(where := where or Filter())
+        predicates_of(where := where or Filter())
         return search_tool(
             self.services.retriever, self._name(collection), where, positive_number("k", k), name, description
         )

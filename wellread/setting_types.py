@@ -162,7 +162,7 @@ HostAndPort = Annotated[
 
 ReadableFile = Annotated[Text, AfterValidator(_readable_file)]
 RerankerName = Annotated[Text, AfterValidator(_model_or_folder)]
-EmbedderName = Annotated[Text, AfterValidator(_embedder)]
+EmbedderSetting = Annotated[Text, AfterValidator(_embedder)]
 Prefix = Annotated[  # its spaces count, and it may be empty
     str, Field(strict=True), _or_fail('must be text. In wellread.toml, put it in quotes, as in "query: ".', lambda v: v)
 ]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         DeviceName,
         Dollars,
         EffortName,
-        EmbedderName,
+        EmbedderSetting,
         HostAndPort,
         LogFormat,
         Names,
@@ -72,7 +72,7 @@ class RetrievalSettings:
     preset: PresetName | None = _setting(
         None, "The models for search: `english` or `multilingual`.", unset="The collection's; `english` for a new one"
     )
-    embedder: EmbedderName | None = _setting(
+    embedder: EmbedderSetting | None = _setting(
         None,
         "A model on huggingface.co, a folder, or a server's as `openai:MODEL` or `ollama:MODEL`.",
         unset="The preset's",

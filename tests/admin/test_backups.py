@@ -49,7 +49,8 @@ def test_a_backup_restores_whole_into_another_home(cli, backup, home, tmp_path):
     assert sorted(each.name for each in other.iterdir()) == ["indexes", "locks", "wellread.db", "wellread.toml"]
     with Library(other) as library, Memory(other) as memory:
         assert found(library, "wombats") == ["a.md"] and "Lyon" in memory.search("Where do I live?")[0].text
-        assert {check.status for check in library.doctor(dry_run=True).checks if check.name != "OCR"} == {"ok"}
+        checks = library.doctor(dry_run=True).checks
+        assert {check.status for check in checks if check.name not in ("OCR", "SQLite")} == {"ok"}
 
 
 @posix_only

@@ -31,7 +31,14 @@ def change(file, statement):
 
 
 def not_ok(diagnosis):
-    return {(each.name, each.status) for each in diagnosis.checks if each.status != "ok" and each.name != "OCR"}
+    own = (each for each in diagnosis.checks if each.name not in ("OCR", "SQLite"))
+    return {(each.name, each.status) for each in own if each.status != "ok"}
+
+
+def test_an_sqlite_with_the_wal_reset_bug_gets_a_warning():
+    fixed = [(3, 44, 6), (3, 50, 7), (3, 51, 3), (3, 53, 4)]
+    affected = [(3, 40, 1), (3, 44, 5), (3, 46, 1), (3, 50, 6), (3, 51, 0), (3, 51, 2)]
+    assert [each for each in fixed + affected if next(doctor.sqlite_library(each)).status == "warning"] == affected
 
 
 EVERY_INDEX = ["collection default", "collection twin", "memory of default"]
@@ -81,7 +88,7 @@ def test_a_damaged_record_is_a_problem_and_the_other_checks_still_run(cli, home,
     write(home / "wellread.db", data[: len(data) // 2])
     checks = cli.json("doctor", status=1)["checks"]
     assert checks[0]["status"] == "problem" and "wellread restore" in checks[0]["detail"]
-    assert [check["name"] for check in checks] == ["record", "readers", "OCR", "provider"]
+    assert [check["name"] for check in checks] == ["record", "SQLite", "readers", "OCR", "provider"]
 
 
 def test_each_model_of_the_provider_is_tried_by_itself(cli, served, tmp_path):  # noqa: F811

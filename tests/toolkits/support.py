@@ -3,11 +3,11 @@ import os
 import pytest
 
 from wellread import Agent, ScriptedModel, ToolCall
-from wellread.toolkits.shell import obstacle
+from wellread.toolkits.shell import unavailable_reason
 
 needs_sandbox = pytest.mark.skipif(
-    bool(obstacle()) and not os.environ.get("REQUIRE_SANDBOX"),
-    reason=f"{obstacle()}; REQUIRE_SANDBOX makes that a failure",
+    bool(unavailable_reason()) and not os.environ.get("REQUIRE_SANDBOX"),
+    reason=f"{unavailable_reason()}; REQUIRE_SANDBOX makes that a failure",
 )
 
 

@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import sqlite3
 import threading
 import time
 from collections import defaultdict
@@ -23,7 +24,7 @@ from wellread.errors import ModelError, ProviderError, StoreError, WellreadError
 from wellread.ingest import chunker, reindex
 from wellread.ingest.parser_pool import ParserPool
 from wellread.ingest.readers import READERS, registered
-from wellread.ingest.readers.ocr import languages, obstacle
+from wellread.ingest.readers.ocr import languages, unavailable_reason
 from wellread.ingest.readers.source import Source
 from wellread.ingest.status import describe
 from wellread.llm.messages import LanguageModel, Message, Request, why_cut
@@ -52,6 +53,7 @@ PROVIDER_SECONDS = 60
 def diagnose(settings: Settings, model: str | LanguageModel | None, *, repairs: bool) -> Diagnosis:
     checks = [
         *_catching("record", partial(_home, settings, repairs)),
+        *sqlite_library(sqlite3.sqlite_version_info),
         *_catching("readers", partial(readers, settings)),
         *_catching("OCR", partial(ocr, settings)),
         *_catching("provider", partial(provider, settings, model)),
@@ -303,6 +305,18 @@ def _model(name: str, role: Role, device: str, repairs: bool) -> Check:
     return _repaired(role, fault, lambda: load_backend(name, role, device), repairs)
 
 
+def sqlite_library(version: tuple[int, int, int]) -> Iterator[Check]:
+    if version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51, 0) or (3, 44, 6) <= version < (3, 45, 0):
+        yield Check("SQLite", "ok", "It has the fix for the WAL-reset bug.")
+        return
+    yield Check(
+        "SQLite",
+        "warning",
+        f"Version {'.'.join(map(str, version))} has the WAL-reset bug, which can, rarely, damage a database that "
+        "several connections write to. Use a Python with SQLite 3.51.3 or newer. Until then, make backups.",
+    )
+
+
 def readers(settings: Settings) -> Iterator[Check]:
     plugins = sorted({reader.name for reader in registered().values()})
     parsers = ParserPool(settings)
@@ -318,7 +332,7 @@ def readers(settings: Settings) -> Iterator[Check]:
 def ocr(settings: Settings) -> Iterator[Check]:
     if not settings.ocr:
         yield Check("OCR", "ok", "It is switched off.")
-    elif cause := obstacle(Source(b"", settings=settings)):
+    elif cause := unavailable_reason(Source(b"", settings=settings)):
         yield Check("OCR", "warning", f"Scans and pictures are not read: {cause}.")
     elif "doctor" in (text := _read_back("Wellread doctor", settings)).lower() or "eng" not in languages(settings):
         yield Check("OCR", "ok", f"Tesseract runs, with these languages: {', '.join(languages(settings))}.")

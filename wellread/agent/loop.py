@@ -48,7 +48,7 @@ class AgentLoop:
                     case "finish":
                         await self.finish(step)
             except HookExit as stop:
-                await self._obey(step, stop, can_retry=name in ("call_tools", "finish"))
+                await self._handle_hook_exit(step, stop, can_retry=name in ("call_tools", "finish"))
 
     async def prepare(self, step: Step) -> None:
         prompt = await self._agent.hooks.apply("before_agent", step, step.task)
@@ -132,13 +132,13 @@ class AgentLoop:
             if isinstance(stop.outcome, End) and stop.outcome.answer is not None:
                 reason = f"{stop.by}.after_agent returned End with an answer, which would skip the verifier."
                 raise WellreadError(f"{reason} Return the answer itself.") from stop
-            await self._obey(step, stop, can_retry=True)
+            await self._handle_hook_exit(step, stop, can_retry=True)
         else:
             await step.commit(
                 "ended", {"status": "completed"}, {"answer": answer, "verdict": step.verdict}, no_one_spoke
             )
 
-    async def _obey(self, step: Step, stop: HookExit, *, can_retry: bool) -> None:
+    async def _handle_hook_exit(self, step: Step, stop: HookExit, *, can_retry: bool) -> None:
         """Act on the `Block` or `End` that a hook returned."""
         outcome = stop.outcome
         if isinstance(outcome, Block) and can_retry:

@@ -60,7 +60,7 @@ class Transcript:
 
 
 @dataclass(frozen=True)
-class Hold:
+class WaitReason:
     """Why a call waits for a person, and exactly what they are asked about."""
 
     why: Why
@@ -82,7 +82,7 @@ class Call:
     alone: bool
     follows_untrusted: bool = False  # the model had read such text when it made the call
     in_flight: str | None = None  # the tool's effects, from when it starts until its outcome is known
-    hold: Hold | None = None
+    hold: WaitReason | None = None
     approved: Json | None = None  # the only arguments with which it may run
     edited: Json | None = None  # a person's, in place of the model's
     outcome: Outcome | None = None
@@ -336,7 +336,7 @@ class State:
     def _held(self, event: Event) -> None:
         envelope, payload = event.envelope, event.payload
         reason, arguments = payload.get("reason", ""), payload.get("arguments", {})
-        self.calls[envelope["call"]].hold = Hold(
+        self.calls[envelope["call"]].hold = WaitReason(
             envelope["why"], reason, arguments, envelope["tool"], event.seq, tuple(payload.get("waiting", ()))
         )
 

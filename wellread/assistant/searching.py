@@ -29,7 +29,7 @@ from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.results import Passage
 from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
 from wellread.retrieval.context import name_of
-from wellread.retrieval.filters import Filter, tests_of
+from wellread.retrieval.filters import Filter, predicates_of
 from wellread.retrieval.ranking import RERANKED
 from wellread.retrieval.retriever import Retrieval, Retriever, checked_query
 from wellread.retrieval.versions import Related, related_documents
@@ -109,7 +109,7 @@ def as_context(collection: str, where: Filter | None) -> Json:
         return [plain(each) for each in value]
 
     where = where or Filter()
-    tests_of(where)  # a wrong filter is the caller's error, not a failed run
+    predicates_of(where)  # a wrong filter is the caller's error, not a failed run
     return {"collection": collection, "where": {k: plain(v) for k, v in vars(where).items() if v is not None}}
 
 

@@ -310,7 +310,7 @@ def backup(flags: CommonFlags, file: str, replace: bool) -> int:
 
 @command()
 @click.argument("file", type=PATH, help="A file that `wellread backup` wrote.")
-@click.option("--replace", is_flag=True, help="Go on though the home holds data, which is lost.")
+@click.option("--replace", is_flag=True, help="Replace the home's data. Keys, erasures and revocations stay.")
 def restore(flags: CommonFlags, file: str, replace: bool) -> int:
     """Restore the home from a backup, also while it is in use."""
     from wellread.admin.backup import restore

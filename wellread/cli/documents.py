@@ -133,10 +133,10 @@ def search(flags: CommonFlags, query: str, k: int, mode: str, filters: Json) -> 
 
 
 def _checked_filter(filters: Json) -> "Filter":
-    from wellread.retrieval.filters import Filter, tests_of
+    from wellread.retrieval.filters import Filter, predicates_of
 
     where = Filter(**filters)
-    tests_of(where)  # a wrong filter ends the command, and is not blamed on each line of input
+    predicates_of(where)  # a wrong filter ends the command, and is not blamed on each line of input
     return where
 
 

@@ -245,14 +245,14 @@ def explain(
     """Say where a search loses a passage that you expect."""
     from wellread.evaluation import explaining
     from wellread.evaluation.cases import ExpectedSource, checked
-    from wellread.evaluation.searching import Places
+    from wellread.evaluation.searching import SourceResolver
     from wellread.retrieval.filters import Filter
     from wellread.store import documents
 
     with _open_library(flags) as library:
         collection = library.services.retriever.existing(library.services.settings.collection)
         with library.services.database.reading() as connection:
-            places = Places((each.path for each in documents.every(connection, collection)), Path.cwd())
+            places = SourceResolver((each.path for each in documents.every(connection, collection)), Path.cwd())
         source = checked(ExpectedSource, {"path": expect, "page": page, "text": text}, "What you expect")
         result = explaining.explain(library.services, collection, query, places.resolved(source), k, Filter(**filters))
     return report(flags, asdict(result), _explain_view)

@@ -22,7 +22,7 @@ from wellread.llm.messages import Json
 
 Fault = Literal["ingest", "retrieval", "context", "tool", "guardrail", "model"]
 FAULTS: tuple[str, ...] = get_args(Fault)
-AS_WRITTEN = BeforeValidator(lambda value: value.written if isinstance(value, Spelled) else value)
+AS_WRITTEN = BeforeValidator(lambda value: value.written if isinstance(value, NumberAsWritten) else value)
 Text = Annotated[str, Field(pattern=r"\S"), AS_WRITTEN]
 _ABOUT = {"id", "fault", "fault_by", "labelled_by", "note", "meta", "run"}  # changing these leaves it the same case
 _HOLDS_A_LIST = ("sources", "source", "expect", "expected", "evidence")  # in a table's cell, with | between the items
@@ -115,7 +115,7 @@ class ExpectedCall(CaseModel):
     arguments: Json = {}
 
 
-class Given(ExpectedCall):
+class GivenCall(ExpectedCall):
     """A call that has been made already. Without a result, the tool gives one."""
 
     result: Any = None
@@ -155,7 +155,7 @@ class Case(CaseModel):
     step: Annotated[ExpectedStep | None, _short_for("tool")] = None
     trajectory: Trajectory | None = None
     history: list[HistoryTurn] = []
-    given: list[Given] = []
+    given: list[GivenCall] = []
     results: Json = {}  # by tool: what it gives, in place of running
     context: Any = None
     agent: Text | None = None  # FILE.py or FILE.py:VARIABLE
@@ -203,7 +203,7 @@ def checked(shape: type[CaseModel], given: object, place: str) -> Any:
         raise UsageError(f"{place}{f', {field}' if field else ''}: {cause}{'' if cause[-1] == '?' else '.'}") from None
 
 
-class Spelled(float):
+class NumberAsWritten(float):
     """A number that keeps its spelling, since an answer that is to hold 6.50 does not hold 6.5."""
 
     written: str
@@ -238,7 +238,7 @@ for _kind, _pattern in {
     "merge": "<<",
 }.items():
     _Yaml.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(rf"(?:{_pattern})\Z"), None)
-_Yaml.add_constructor("tag:yaml.org,2002:float", lambda _, node: Spelled(node.value))
+_Yaml.add_constructor("tag:yaml.org,2002:float", lambda _, node: NumberAsWritten(node.value))
 
 
 def _once_each(pairs: list[tuple[str, Any]], line: int | None = None) -> dict[str, Any]:
@@ -274,7 +274,7 @@ def read_records(file: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _from_json(file: Path, text: str) -> Iterator[tuple[str, Any]]:
-    decoder, at, line = json.JSONDecoder(parse_float=Spelled, object_pairs_hook=_once_each), 0, 1
+    decoder, at, line = json.JSONDecoder(parse_float=NumberAsWritten, object_pairs_hook=_once_each), 0, 1
     while True:
         start = at
         while start < len(text) and text[start].isspace():

@@ -16,7 +16,7 @@ from wellread.blocking import blocking
 from wellread.errors import BudgetError, ProviderError, UsageError
 from wellread.evaluation.cases import Case, checked, write_atomically
 from wellread.evaluation.checks import object_in, object_schema
-from wellread.evaluation.searching import Places
+from wellread.evaluation.searching import SourceResolver
 from wellread.llm.messages import LanguageModel, Message, Request
 from wellread.results import Progress, Remark
 from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
@@ -66,7 +66,7 @@ def draft(
     if file.exists():
         raise UsageError(f"{file} exists, and may hold your edits. Name another file with --out.")
     chance, usage_tracker = random.Random(seed), UsageTracker(retriever.database, retriever.settings, "evaluation")
-    places = Places((each.path for each in retriever.documents(collection, Filter())), file.parent)
+    places = SourceResolver((each.path for each in retriever.documents(collection, Filter())), file.parent)
     cases, label, discarded, problems = dict[str, Case](), "model" if model else "rule", 0, []
     try:
         for stored in islice(_passages(retriever, collection, where, chance), most * TRIES_FOR_EACH if model else None):

@@ -14,7 +14,7 @@ from wellread.paths import Subtrees
 from wellread.results import Hit
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.context import in_context
-from wellread.retrieval.filters import Filter, tests_of
+from wellread.retrieval.filters import Filter, predicates_of
 from wellread.retrieval.retriever import Candidates, Ranked, Retriever, checked_query
 from wellread.services import Services
 from wellread.splitting import sentence_spans
@@ -58,7 +58,7 @@ def explain(
     *,
     local_only: bool = False,
 ) -> MissExplanation:
-    query, tests = checked_query(query), tests_of(where)
+    query, tests = checked_query(query), predicates_of(where)
     told = MissExplanation(query=query, expect=source.path, verdict="never read", reason="")
     retriever = services.retriever
     with retriever.database.reading() as connection:

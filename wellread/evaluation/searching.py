@@ -25,7 +25,7 @@ from wellread.store.collections import Collection
 ENOUGH_OVERLAP = 0.5  # of the shorter of a source's text and a passage
 
 
-class Places:
+class SourceResolver:
     """A path is absolute, or starts from the folder, or is the end of one document's path."""
 
     def __init__(self, paths: Iterable[str], folder: Path, ids: dict[str, str] | None = None) -> None:
@@ -91,7 +91,7 @@ class Searches:
 
     def __init__(self, retriever: Retriever, suite: Suite, k: int, ids: dict[str, str] | None = None) -> None:
         self.retriever, self.k, self._suite, self._ids = retriever, k, suite, ids
-        self._places: dict[str, Places] = {}
+        self._places: dict[str, SourceResolver] = {}
         self._warm: set[tuple[str, str]] = set()
 
     def name_for(self, case: Case) -> str:
@@ -108,10 +108,10 @@ class Searches:
         places = self._places_of(case)
         return [each.path for each in case.sources if places.path_of(each.path) not in places.paths]
 
-    def _places_of(self, case: Case) -> Places:
+    def _places_of(self, case: Case) -> SourceResolver:
         if (name := self.name_for(case)) not in self._places:
             documents = self.retriever.documents(self.collection_of(case), Filter())
-            self._places[name] = Places((each.path for each in documents), self._suite.folder, self._ids)
+            self._places[name] = SourceResolver((each.path for each in documents), self._suite.folder, self._ids)
         return self._places[name]
 
     def measure(self, case: Case, mode: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from wellread.evaluation.searching import Searches, filter_of, is_from, query_of
 from wellread.evaluation.suites import Suite
 from wellread.results import Progress
 from wellread.retrieval import ranking
-from wellread.retrieval.filters import tests_of
+from wellread.retrieval.filters import predicates_of
 from wellread.retrieval.presets import preset_of
 from wellread.retrieval.ranking import Weights
 from wellread.retrieval.retriever import Ranked
@@ -33,7 +33,7 @@ PRICE_OF_A_CHANGE = 0.002  # of nDCG, for each weight that moves: of near equals
 
 
 @dataclass(frozen=True, kw_only=True)
-class Half:
+class TuningSplit:
     questions: int
     before: float
     after: float
@@ -47,8 +47,8 @@ class Tuning:
     k: int
     before: dict[str, float]
     after: dict[str, float]
-    fitted: Half
-    held_back: Half
+    fitted: TuningSplit
+    held_back: TuningSplit
     interval: tuple[float, float] | None
     wins: bool
     kept: bool
@@ -82,7 +82,7 @@ def tune(searches: Searches, suite: Suite, progress: Callable[[Progress], None],
     if not obstacle:
         _keep(searches, collection, asdict(tried[best]))
     halves = [
-        Half(questions=len(each), before=float(each[:, 0].mean()), after=float(each[:, best].mean()))
+        TuningSplit(questions=len(each), before=float(each[:, 0].mean()), after=float(each[:, best].mean()))
         for each in (fitted, held)
     ]
     return Tuning(
@@ -119,7 +119,7 @@ def _scores(searches: Searches, collection: Collection, case: Case, tried: Seque
     """The encoders read each passage once, however many weights are tried."""
     retriever, query, sources = searches.retriever, query_of(case), searches.sources_of(case)
     found = retriever.gather(
-        collection, query, ranking.CANDIDATES, "rerank", tests_of(filter_of(case)), local_only=case.local_only
+        collection, query, ranking.CANDIDATES, "rerank", predicates_of(filter_of(case)), local_only=case.local_only
     )
     if not (signals := found.signals()):
         return [0.0] * len(tried)

@@ -109,7 +109,7 @@ def approve(
     if proposal.status == "revoked" and proposal.kind == "procedural" and scope is None:
         raise UsageError(f"{proposal.name} was revoked for {proposal.scope}. Give a scope to approve it for: {SCOPES}.")
     earlier = {each.name for each in versions_before(connection, proposal)}
-    for other in _rivals(connection, proposal, earlier):
+    for other in _conflicting(connection, proposal, earlier):
         is_newer = other.name not in earlier and (other.approved_at or 0) > proposal.recorded
         if is_newer and not _was_decided_by(connection, other, by):  # this reviewer may never have seen it
             raise WellreadError(
@@ -120,7 +120,7 @@ def approve(
     proposals.approve(connection, proposal, wanted, by, note)
 
 
-def _rivals(connection: sa.Connection, proposal: Proposal, earlier: set[str]) -> list[Proposal]:
+def _conflicting(connection: sa.Connection, proposal: Proposal, earlier: set[str]) -> list[Proposal]:
     """What is active and cannot hold beside it: another version of the rule, or a team fact on the same thing."""
     return [
         other

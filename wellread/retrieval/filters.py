@@ -16,7 +16,7 @@ from wellread.store.collections import Root
 from wellread.store.documents import DocumentRow
 from wellread.typecheck import typechecked
 
-Test = Callable[[DocumentRow], bool]
+Predicate = Callable[[DocumentRow], bool]
 _KINDS = {"code": ("json", "xml"), "text": ("csv", "rst", "subtitles")}  # these types take in other readers' files
 
 
@@ -32,11 +32,11 @@ class Filter:
     until: datetime.date | str | None = None
 
 
-def tests_of(where: Filter) -> list[Test]:
+def predicates_of(where: Filter) -> list[Predicate]:
     return list(_tests(where))
 
 
-def passing(documents: Iterable[DocumentRow], roots: Iterable[Root], tests: Sequence[Test]) -> set[int]:
+def passing(documents: Iterable[DocumentRow], roots: Iterable[Root], tests: Sequence[Predicate]) -> set[int]:
     """The ids of those that pass, by their real path or by the symlink through which they were found."""
     links = defaultdict(list)
     for root in roots:
@@ -54,7 +54,7 @@ def passing(documents: Iterable[DocumentRow], roots: Iterable[Root], tests: Sequ
     }
 
 
-def _tests(where: Filter) -> Iterator[Test]:
+def _tests(where: Filter) -> Iterator[Predicate]:
     if paths := [_path_test(pattern) for pattern in _each(where.path)]:
         yield lambda document: any(test(document.path) for test in paths)
     if types := {name.lower().strip(". ") for names in _each(where.type) for name in names.split(",")}:

@@ -18,7 +18,7 @@ from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.analyzer import STOP_WORDS, Query
 from wellread.retrieval.context import in_context, name_of
 from wellread.retrieval.encoders import Embedder, Entailer, Reranker
-from wellread.retrieval.filters import Filter, Test, passing, tests_of
+from wellread.retrieval.filters import Filter, Predicate, passing, predicates_of
 from wellread.retrieval.index_sync import DocumentIndexSync
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.presets import PRESETS, embedder_conflict, embedder_of, on_this_machine, preset_of
@@ -53,7 +53,7 @@ class Retriever:
     def find(self, query: str, k: int, mode: str, name: str, where: Filter, *, local_only: bool = False) -> Retrieval:
         """The `k` best passages of collection `name`. With `local_only`, the query may go to no remote embedder."""
         query = checked_query(query)
-        tests = tests_of(where)
+        tests = predicates_of(where)
         collection, absence = self.to_search(name)
         if not collection:
             return Retrieval(query, None, [], False, [absence])
@@ -71,7 +71,14 @@ class Retriever:
         return Retrieval(query, found.collection, hits, unfinished is not None, notices)
 
     def gather(
-        self, collection: Collection, text: str, limit: int, mode: str, tests: list[Test], *, local_only: bool = False
+        self,
+        collection: Collection,
+        text: str,
+        limit: int,
+        mode: str,
+        tests: list[Predicate],
+        *,
+        local_only: bool = False,
     ) -> Candidates:
         """The best `limit` chunks by BM25, and as many by vector. After a reindex, it asks the new index."""
         query = analyzer.parse_query(text)
@@ -136,7 +143,7 @@ class Retriever:
                 hits.append(each)
         return hits, withheld
 
-    def _passing(self, collection: Collection, tests: list[Test]) -> set[int] | None:
+    def _passing(self, collection: Collection, tests: list[Predicate]) -> set[int] | None:
         if not tests:
             return None
         with self.database.reading() as connection:
@@ -198,7 +205,7 @@ class Retriever:
     def documents(self, collection: Collection, where: Filter) -> list[DocumentRow]:
         with self.database.reading() as connection:
             every = [each for each in documents.every(connection, collection) if each.digest]
-            tests = tests_of(where)
+            tests = predicates_of(where)
             ids = passing(every, collections.roots_of(connection, collection), tests) if tests else None
         return [each for each in every if (ids is None or each.id in ids) and not self._screen.withholds(each)]
 

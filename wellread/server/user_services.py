@@ -216,7 +216,7 @@ class UserRuns:
     def cancel(self, run: str) -> Run:
         return self.get(self._app_state.runs.cancel(self._row(run).name).id)
 
-    def complain(self, run: str, fault: str | None, expected: str, note: str) -> Case:
+    def report_bad_answer(self, run: str, fault: str | None, expected: str, note: str) -> Case:
         """Keep it as a case. It names no file, since a caller may not learn what the server's disk holds."""
         complaint = CaseRequest(fault=fault, contains=[expected] if expected.strip() else [], note=note)
         return capture_case(self._shared, self._row(run).name, complaint)[0]

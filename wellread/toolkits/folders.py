@@ -107,7 +107,7 @@ class Folder:
     def untracked(self) -> Untracked:
         return {name: status.st_ino for name, status in self.walk() if is_untracked(name)}
 
-    def strayed(self, before: Untracked) -> dict[str, Path]:
+    def moved_protected_paths(self, before: Untracked) -> dict[str, Path]:
         """Where the read-only ones are that have moved. No mount keeps the folder above one from being renamed."""
         now, found = self.untracked(), dict[str, Path]()
         missing = {
@@ -122,11 +122,11 @@ class Folder:
         return found
 
     @contextmanager
-    def returning(self, strayed: dict[str, Path]) -> Iterator[set[str]]:
+    def returning(self, moved_protected_paths: dict[str, Path]) -> Iterator[set[str]]:
         """They have no history, so they wait under the names given while the rest is restored, and then go back."""
         waiting = {
             name: path.rename(Path(tempfile.mkdtemp(prefix=".wellread-", dir=self.root), path.name))
-            for name, path in strayed.items()
+            for name, path in moved_protected_paths.items()
         }
         yield {path.relative_to(self.root).as_posix() for path in waiting.values()}
         for name, path in waiting.items():

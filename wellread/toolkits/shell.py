@@ -166,7 +166,7 @@ async def _run(run: RunContext[Any], folder: Folder, command: str, caps: Caps, *
     for each in run.agent.middleware:
         if isinstance(each, MountsFolders):
             beside |= each.mounts()
-    if sandboxed and (cause := obstacle()):
+    if sandboxed and (cause := unavailable_reason()):
         run.notify(f"No command can run, since {cause}.")
     return await run_command(command, _mounts(folder, beside), caps, sandboxed=sandboxed)
 
@@ -239,7 +239,7 @@ def command_verifier(
     return CommandVerifier(command, patterns_of(protected), caps_of(caps), sandboxed=not unsandboxed)
 
 
-def obstacle() -> str | None:
+def unavailable_reason() -> str | None:
     """Why there is no sandbox here, if there is none."""
     if sys.platform != "linux":
         return "bubblewrap runs only on Linux"
@@ -293,7 +293,7 @@ def _environment(home: str) -> dict[str, str]:
 
 
 async def run_command(command: str, mounts: Mounts, caps: Caps, *, sandboxed: bool = True) -> CommandResult:
-    if sandboxed and (cause := await asyncio.to_thread(obstacle)):
+    if sandboxed and (cause := await asyncio.to_thread(unavailable_reason)):
         raise NoSandbox(
             f"No command is run, since {cause}. To run commands with all of your rights, pass unsandboxed=True."
         )

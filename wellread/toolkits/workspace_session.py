@@ -211,8 +211,10 @@ class WorkspaceSession:
     def _undo_forbidden(self, untracked: Untracked, notices: list[str]) -> str:
         """The sandbox keeps those that exist read-only. New ones, and tricks with their folders, are undone here."""
         self.folder.unlock()
-        if strayed := self.folder.strayed(untracked):
-            raise Refused(f"it moved {min(strayed)}, which is read-only, so all that it changed was undone")
+        if moved_protected_paths := self.folder.moved_protected_paths(untracked):
+            raise Refused(
+                f"it moved {min(moved_protected_paths)}, which is read-only, so all that it changed was undone"
+            )
         new = sorted(self.folder.untracked().keys() - untracked.keys())
         for name in new:
             self.folder.remove(name)
@@ -233,7 +235,7 @@ class WorkspaceSession:
 
         def undo() -> None:
             self.folder.unlock()
-            with self.folder.returning(self.folder.strayed(untracked or {})) as waiting:
+            with self.folder.returning(self.folder.moved_protected_paths(untracked or {})) as waiting:
                 for name in self.folder.untracked().keys() - {*untracked, *waiting} if untracked is not None else ():
                     self.folder.remove(name)
                 # What outgrew the limit is not kept, unless a person may have had the folder since, after a crash.

@@ -86,11 +86,11 @@ def installed(monkeypatch):
 
 def test_the_obstacle_names_the_setting_or_the_language(installed):
     source = Source(b"", settings=ReaderSettings(ocr_languages=("eng+fra",)))
-    assert "lacks fra" in ocr.obstacle(source) and "ocr" in source.tally.relied_on
-    assert "WELLREAD_OCR=true" in ocr.obstacle(Source(b"", settings=ReaderSettings(ocr=False)))
+    assert "lacks fra" in ocr.unavailable_reason(source) and "ocr" in source.tally.relied_on
+    assert "WELLREAD_OCR=true" in ocr.unavailable_reason(Source(b"", settings=ReaderSettings(ocr=False)))
     assert (ocr.languages(ReaderSettings()), ocr.languages(source.settings)) == (("deu", "eng"), ("eng",))
     installed.append("fra")
-    assert (ocr.languages(source.settings), ocr.obstacle(source)) == (("eng", "fra"), None)
+    assert (ocr.languages(source.settings), ocr.unavailable_reason(source)) == (("eng", "fra"), None)
 
 
 def test_of_many_languages_only_those_of_the_script_are_used(installed, monkeypatch):

@@ -152,7 +152,7 @@ def pictures(monkeypatch):
         sizes.append(image.size)
         return ocr.OcrResult(["Scanned words.", "Received"], is_doubtful=len(sizes) == 2)
 
-    monkeypatch.setattr(ocr, "obstacle", lambda source: None)
+    monkeypatch.setattr(ocr, "unavailable_reason", lambda source: None)
     monkeypatch.setattr(ocr, "recognise", recognise)
     return sizes
 
@@ -184,7 +184,7 @@ def test_a_huge_page_is_drawn_smaller(pictures):
 
 
 def test_without_ocr_the_pages_are_named_with_the_remedy(monkeypatch):
-    monkeypatch.setattr(ocr, "obstacle", lambda source: "install it")
+    monkeypatch.setattr(ocr, "unavailable_reason", lambda source: "install it")
     document = read(TEXT, SCAN, [], SCAN, SCAN, GARBLED)
     assert texts(document) == ["Text."]
     assert document.warnings == ["no text on pages 2, 4-5; install it", "the text on page 6 is garbled; install it"]

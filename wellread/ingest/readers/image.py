@@ -30,7 +30,7 @@ def read(source: Source) -> Document:
         frames = _frames(image)
         if len(frames) == 1 and _is_icon(*image.size):
             return Document([])
-        if obstacle := ocr.obstacle(source):
+        if obstacle := ocr.unavailable_reason(source):
             raise UnreadableError(f"it is a picture, and {obstacle}")
         source.count_pages(len(frames))
         for number, frame in enumerate(frames, 1):

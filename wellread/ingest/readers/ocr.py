@@ -85,7 +85,7 @@ def _models(found: str, _folder: str | None, _second: int) -> tuple[str, ...]:
             [found, "--list-langs"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_LISTING_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired):
-        return ()  # `obstacle` reports a Tesseract that lists nothing
+        return ()  # `unavailable_reason` reports a Tesseract that lists nothing
     names = listed.stdout.decode(errors="replace").replace("\\", "/").splitlines()
     return tuple(sorted(name for name in names if re.fullmatch(r"[\w/.-]+", name)))
 
@@ -177,7 +177,7 @@ def languages(settings: ReaderSettings) -> tuple[str, ...]:
     return tuple(name for name in installed if name not in _NOT_LANGUAGES)
 
 
-def obstacle(source: Source) -> str | None:
+def unavailable_reason(source: Source) -> str | None:
     """Why OCR cannot run, and the remedy."""
     source.relies_on(OCR)
     if not source.settings.ocr:
@@ -196,7 +196,7 @@ def obstacle(source: Source) -> str | None:
 
 
 def recognise(source: Source, image: "Image", dpi: int) -> OcrResult:
-    """Ask `obstacle` first. The image is opaque, with 8 bits a channel at most."""
+    """Ask `unavailable_reason` first. The image is opaque, with 8 bits a channel at most."""
     source.relies_on(OCR)
     try:
         words = _best_reading(source, image.convert("L"), min(max(dpi, 70), 2400))

@@ -52,7 +52,7 @@ def convert(name: str, role: Role, folder: Path) -> None:
     )
 
     quick = copy.deepcopy(model)
-    forms = [quick, model] if take_shortcuts(quick, is_classifier=role != "embedder") else [model]
+    forms = [quick, model] if optimize_model(quick, is_classifier=role != "embedder") else [model]
     for form in forms:
         if not (rejection := _attempt(form, manifest, folder, expected)):
             break
@@ -132,7 +132,7 @@ def _export(model: Any, manifest: ModelManifest, folder: Path) -> None:
         full_precision.unlink(missing_ok=True)
 
 
-def take_shortcuts(model: Any, *, is_classifier: bool) -> bool:
+def optimize_model(model: Any, *, is_classifier: bool) -> bool:
     """Gives whether there were any. A classifier reads only the first token, so its last layer computes no other."""
     encoders = [each for each in model.modules() if hasattr(each, "encoder") and hasattr(each.encoder, "layer")]
     if len(encoders) != 1 or encoders[0].config.model_type not in PLAIN_ENCODERS or encoders[0].config.is_decoder:

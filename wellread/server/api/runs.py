@@ -171,7 +171,7 @@ def cancel_run(services: ServicesDep, id: str) -> Response:
 def keep_as_a_case(services: ServicesDep, id: str, body: CaseBody | None = None) -> Response:
     """A thumbs-down, as `wellread eval add`. `expected` is words that a right answer contains."""
     body = body or CaseBody()
-    case = services.runs.complain(id, body.fault, body.expected, body.note)
+    case = services.runs.report_bad_answer(id, body.fault, body.expected, body.note)
     return json_response({"case": case.id, "fault": case.fault}, 201)
 
 

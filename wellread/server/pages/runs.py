@@ -241,14 +241,14 @@ def cancel(services: ServicesDep, id: str) -> Response:
 
 
 @router.post("/runs/{id}/case")
-def complain(
+def report_bad_answer(
     services: ServicesDep,
     id: str,
     fault: Annotated[Fault | Literal[""], Form()] = "",
     expected: NoteText = "",
     note: NoteText = "",
 ) -> Response:
-    services.runs.complain(id, fault or None, expected, note)
+    services.runs.report_bad_answer(id, fault or None, expected, note)
     return _back_to_its_turn(services, id)
 
 

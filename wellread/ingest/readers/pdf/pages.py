@@ -311,7 +311,7 @@ class PageOcr:
         from wellread.ingest.readers import ocr
 
         poor = "the text that an earlier OCR left on {} is full of errors"
-        if obstacle := ocr.obstacle(self._source):
+        if obstacle := ocr.unavailable_reason(self._source):
             if is_poor:
                 self._warnings[f"{poor}; {obstacle}"].append(number)
             return []
@@ -358,7 +358,7 @@ class PageOcr:
     ) -> list[str | Rows]:
         from wellread.ingest.readers import ocr
 
-        if obstacle := ocr.obstacle(self._source):
+        if obstacle := ocr.unavailable_reason(self._source):
             self._obstacle = obstacle
             self._warnings[f"{fault}; {obstacle}"].append(number)
             return []
