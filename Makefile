@@ -34,7 +34,6 @@ test-servers: setup
 
 test-live: setup
 	$(BIN)/python scripts/live_model.py $(BIN)/python -m pytest tests/live
-	$(BIN)/python scripts/live_model.py $(BIN)/python benchmarks/memory.py extraction --set heldout
 
 .venv-peers/ready: benchmarks/peers/requirements.txt scripts/setup_venv.py
 	$(PYTHON) scripts/setup_venv.py peers

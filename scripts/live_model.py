@@ -2,11 +2,12 @@
 
     python scripts/live_model.py COMMAND...
 
-runs the command with the WELLREAD_* variables that name the model, and then stops the server.
+runs the command with WELLREAD_MODEL and OLLAMA_HOST set, and then stops the server. The model thinks unless
+WELLREAD_EFFORT is `none`. Its window is Ollama's default, 4,096 tokens, unless OLLAMA_CONTEXT_LENGTH is set.
 """
 
+import json
 import os
-import re
 import shutil
 import signal
 import socket
@@ -21,9 +22,11 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-NAME = "smollm2-live"
-WINDOW = 4096
+REPOSITORY = "HuggingFaceTB/SmolLM3-3B"
+NAME, WEIGHTS = "smollm3", "smollm3-weights"
+GGUF = "gguf==0.19.0"
+TEMPLATE = Path(__file__).with_suffix(".gotmpl")
+WINDOW = 4096  # Ollama would choose a larger one on a large GPU
 CACHE = Path(platformdirs.user_cache_dir("wellread", appauthor=False)) / "live"
 
 
@@ -37,66 +40,98 @@ def live_model() -> Iterator[dict[str, str]]:
     CACHE.mkdir(parents=True, exist_ok=True)
     models = CACHE / NAME
     with FileLock(CACHE / "lock"):
-        ollama = _program("ollama", "ollama")
+        ollama = shutil.which("ollama") or _install_ollama()
         if not models.exists():
-            _build(ollama, _program("llama-quantize", "llama.cpp"), models)
+            _build(ollama, models)
     with _serving(ollama, models) as environment:
-        yield {
-            "WELLREAD_MODEL": f"ollama:{NAME}",
-            "WELLREAD_BASE_URL": f"http://{environment['OLLAMA_HOST']}/v1",
-            "WELLREAD_WINDOW": str(WINDOW),
-            "WELLREAD_TEMPERATURE": "0",
-        }
+        # This is done at each start, so that a new template needs no new build. `top_k 1` removes randomness, so
+        # that a failure repeats. A temperature would not, because Ollama's /v1 replaces the model's with its own.
+        recipe = f'FROM {WEIGHTS}\nTEMPLATE """{TEMPLATE.read_text("utf-8")}"""\nPARAMETER top_k 1\n'
+        _create(ollama, NAME, recipe, environment)
+        yield {"WELLREAD_MODEL": f"ollama:{NAME}", "OLLAMA_HOST": environment["OLLAMA_HOST"]}
 
 
-def _program(name: str, package: str) -> str:
-    if found := shutil.which(name):
-        return found
-    # An environment for each: in a shared one, Ollama loads llama.cpp's ggml library and crashes.
-    installed = CACHE / package
+def _install_ollama() -> str:
+    installed = CACHE / "ollama"
     finished = installed / "finished"  # an environment cannot be renamed into place, as it records its own path
     if not finished.exists():
         if not (micromamba := shutil.which("micromamba")):
-            raise LiveModelError(f"{name} is missing. Install {package}, or micromamba, which can fetch it.")
-        print(f"Installing {package} in {installed}", file=sys.stderr)
+            raise LiveModelError("Ollama is missing. Install it, or micromamba, which can fetch it.")
+        print(f"Installing Ollama in {installed}", file=sys.stderr)
         shutil.rmtree(installed, ignore_errors=True)
         channel = ("--override-channels", "--channel", "conda-forge")
-        _run(micromamba, "create", "--yes", "--prefix", installed, *channel, f"{package}=*=cpu*")
+        _run(micromamba, "create", "--yes", "--prefix", installed, *channel, "ollama=*=cpu*")
         finished.touch()
-    return str(installed / "bin" / name)
+    return str(installed / "bin" / "ollama")
 
 
-def _build(ollama: str, quantize: str, models: Path) -> None:
+def _build(ollama: str, models: Path) -> None:
     from huggingface_hub import snapshot_download
 
-    print(f"Building {REPOSITORY} in {models}; this takes a few minutes and 14 GB of disk, once", file=sys.stderr)
-    snapshot = snapshot_download(REPOSITORY, allow_patterns=["*.json", "*.safetensors"], ignore_patterns=["*/*"])
+    print(f"Building {REPOSITORY} in {models}, once. That needs 10 GB of disk, and keeps 2 GB.", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=CACHE) as name:
         work = Path(name)
-        shutil.copytree(snapshot, work / "snapshot")  # Ollama refuses the symbolic links of the hub's cache
+        _run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", work / "packages", GGUF)
+        sys.path.append(str(work / "packages"))
+        wanted = ["config.json", "tokenizer.json", "*.safetensors"]
+        snapshot_download(REPOSITORY, local_dir=work / "snapshot", allow_patterns=wanted)
+        _convert(work / "snapshot", work / "model.gguf")
         with _serving(ollama, work / "models") as environment:
-
-            def create(model: str, modelfile: str) -> None:
-                (work / "Modelfile").write_text(modelfile, "utf-8")
-                _run(ollama, "create", model, "--file", work / "Modelfile", environment=environment)
-
-            create("converted", "FROM ./snapshot\n")
-            modelfile = _run(ollama, "show", "converted", "--modelfile", environment=environment)
-            converted = re.findall(r"(?m)^FROM (.+)$", modelfile)[0]
-            # Ollama's converter picks the wrong pre-tokenizer for this model.
-            _run(quantize, "--override-kv", "tokenizer.ggml.pre=str:smollm", converted, work / "q8.gguf", "Q8_0")
-            create(NAME, modelfile.replace(f"FROM {converted}", "FROM ./q8.gguf"))
-            _run(ollama, "rm", "converted", environment=environment)
-        _drop_unused_blobs(work / "models")
+            _create(ollama, WEIGHTS, f'FROM "{work / "model.gguf"}"\n', environment)
         (work / "models").rename(models)
 
 
-def _drop_unused_blobs(models: Path) -> None:
-    """Ollama keeps its copy of the snapshot, which is twice the size of the finished model."""
-    manifests = "".join(path.read_text("utf-8") for path in (models / "manifests").rglob("*") if path.is_file())
-    for blob in (models / "blobs").iterdir():
-        if blob.name.replace("-", ":") not in manifests:
-            blob.unlink()
+def _convert(snapshot: Path, target: Path) -> None:
+    """Write the model as GGUF with 4-bit weights, since Ollama cannot import SmolLM3's safetensors."""
+    import gguf
+    from safetensors import safe_open
+
+    config = json.loads((snapshot / "config.json").read_text("utf-8"))
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    writer = gguf.GGUFWriter(target, "smollm3")
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(heads["q_proj"])
+    writer.add_head_count_kv(heads["k_proj"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+
+    tokenizer = json.loads((snapshot / "tokenizer.json").read_text("utf-8"))
+    vocabulary, added = tokenizer["model"]["vocab"], sorted(tokenizer["added_tokens"], key=lambda each: each["id"])
+    kinds = [gguf.TokenType.CONTROL if each["special"] else gguf.TokenType.USER_DEFINED for each in added]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("llama-bpe")
+    writer.add_token_list([*sorted(vocabulary, key=vocabulary.get), *(each["content"] for each in added)])
+    writer.add_token_types([gguf.TokenType.NORMAL] * len(vocabulary) + kinds)
+    writer.add_token_merges([" ".join(pair) for pair in tokenizer["model"]["merges"]])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.SMOLLM3, config["num_hidden_layers"])
+    for file in sorted(snapshot.glob("*.safetensors")):
+        with safe_open(file, "pt") as tensors:
+            for name in tensors.keys():  # noqa: SIM118  it is no mapping
+                weights = tensors.get_tensor(name).float().numpy()
+                if count := heads.get(name.split(".")[-2]):  # GGUF interleaves the two halves of each head
+                    weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
+                # The embeddings are also the output layer, where 4 bits would cost the most.
+                precision = "F32" if weights.ndim == 1 else "Q8_0" if "embed_tokens" in name else "Q4_0"
+                kind = gguf.GGMLQuantizationType[precision]
+                writer.add_tensor(names.get_name(name, [".weight"]), gguf.quantize(weights, kind), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _create(ollama: str, name: str, recipe: str, environment: dict[str, str]) -> None:
+    modelfile = Path(environment["HOME"]) / "Modelfile"
+    modelfile.write_text(recipe, "utf-8")
+    _run(ollama, "create", name, "--file", modelfile, environment=environment)
 
 
 @contextmanager
@@ -111,7 +146,7 @@ def _serving(ollama: str, models: Path) -> Iterator[dict[str, str]]:
             "OLLAMA_HOST": f"127.0.0.1:{port}",
             "OLLAMA_MODELS": str(models),
             "OLLAMA_NO_CLOUD": "1",
-            "OLLAMA_CONTEXT_LENGTH": str(WINDOW),
+            "OLLAMA_CONTEXT_LENGTH": os.environ.get("OLLAMA_CONTEXT_LENGTH", str(WINDOW)),
         }
         with subprocess.Popen([ollama, "serve"], env=environment, stdout=log, stderr=log) as server:
             try:

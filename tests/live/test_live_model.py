@@ -1,21 +1,52 @@
-"""The assistant and the harness, on a small real model."""
+"""The assistant, agents and memory on a small real model that thinks, with default settings."""
 
+import os
+
+import httpx2
+import pytest
 from pydantic import BaseModel
 
-from tests.support import NOTES
-from wellread import Agent, tool
+from tests.support import NOTES, prose
+from wellread import Agent, Library, Memory, Model, tool
+from wellread.blocking import blocking
+from wellread.errors import WindowError
+from wellread.llm.messages import Message, Request
 
 
-def test_an_answer_is_written_checked_and_cited(library):
-    library.ingest(NOTES)
+@pytest.fixture(params=["direct", "thinking"])
+def thinks(request, _live_model, monkeypatch):
+    if request.param == "direct":
+        monkeypatch.setenv("WELLREAD_EFFORT", "none")
+    return request.param == "thinking"
+
+
+@pytest.fixture
+def library(home, thinks):
+    with Library(home) as opened:
+        opened.ingest(NOTES / "lease.txt")
+        yield opened
+
+
+def test_a_question_and_its_follow_up_are_answered_checked_and_cited(library, thinks, replies):
     pieces = []
-    answer = library.ask("How much notice is needed to end the lease early?", on_text=pieces.append)
-    assert answer.method == "checked" and "six months" in answer.answer.lower() and "[1]" in answer.answer
-    assert answer.citations[0].path.endswith("lease.txt") and "six months" in answer.citations[0].quote
-    assert "".join(pieces) == answer.answer and answer.usage.output_tokens > 0
+    answer = library.ask("How much is the deposit?", on_text=pieces.append)
+    assert answer.method == "checked" and "5,550" in answer.answer and "[1]" in answer.answer
+    assert answer.citations[0].path.endswith("lease.txt") and "5,550" in answer.citations[0].quote
+    assert "".join(pieces) == answer.answer
+    assert bool(replies[0].reasoning) == thinks and "think>" not in answer.answer
+    assert answer.usage.output_tokens > 0 and not answer.usage.estimated
+    assert [notice for notice in answer.notices if "4,096 tokens are assumed" not in notice] == []
+
+    answer = library.ask("When is it returned?", thread=answer.thread)
+    assert answer.method == "checked" and "30 days" in answer.answer and "30 days" in answer.citations[0].quote
 
 
-def test_a_tool_loop_waits_for_approval_and_goes_on():
+def test_a_question_that_the_documents_leave_open_is_declined(library, replies):
+    answer = library.ask("What is the landlord's name?")
+    assert not answer.answered and answer.method == "checked" and answer.citations == []
+
+
+def test_a_tool_loop_waits_for_approval_and_goes_on(thinks, replies):
     booked = []
 
     @tool(effects="none")
@@ -29,18 +60,70 @@ def test_a_tool_loop_waits_for_approval_and_goes_on():
         booked.append(number)
         return f"Room {number} is booked."
 
-    agent = Agent("Find a free room, then book it.", [find_free_room, book_room])
+    # Unless it is told to wait, this model makes both calls at once when it thinks, and guesses the number.
+    instructions = "Find a free room, then book it. Make one call in each reply, and wait for its result."
+    agent = Agent(instructions, [find_free_room, book_room])
     run = agent.run("I need a meeting room.")
     assert run.status == "waiting" and run.waiting[0].arguments == {"number": 417} and booked == []
     agent.runs.approve(run.id)
     run = agent.resume(run.id)
     assert run.status == "completed" and "417" in run.answer and booked == [417]
+    assert bool(replies[0].reasoning) == thinks
 
 
-def test_output_is_typed():
+def test_output_is_typed(thinks, replies):
     class Place(BaseModel):
         city: str
         country: str
 
     run = Agent(output=Place).run("Where is the Eiffel Tower?")
     assert run.output == Place(city="Paris", country="France")
+
+
+def test_the_model_extracts_a_fact_that_no_pattern_finds(home, thinks, replies):
+    said = [{"id": "1", "thread": "a", "role": "user", "content": "I replaced my Pixel with an iPhone."}]
+    with Memory(home) as memory:
+        memory.add_messages(said, user="bo", extract=False)
+        assert not memory.list(kind="semantic", user="bo")
+
+        memory.add_messages(said, user="ada")
+        report = memory.extract(user="ada")
+        assert (report.waiting, report.problems) == (0, [])
+        assert any("iPhone" in fact.text for fact in memory.list(kind="semantic", user="ada"))
+    assert [(each.finish, each.reasoning) for each in replies] == [("complete", "")]  # this job needs no thought
+
+
+def test_a_rule_changes_the_answer_once_it_is_approved(home, library, thinks, replies):
+    question = "How much is the deposit?"
+    with Memory(home) as memory:
+        rule = memory.add("Always answer in French.", kind="procedural")
+        if not thinks:  # once is enough, and thought is slow
+            answer = library.ask(question)
+            assert "deposit" in answer.answer and rule.id not in answer.memories
+        memory.review.approve(rule.id, by="ada")
+    answer = library.ask(question)
+    assert answer.method == "checked" and rule.id in answer.memories
+    assert " est " in answer.answer and "550" in answer.answer
+
+
+def test_doctor_finds_that_the_model_works(cli):
+    diagnosis = cli.json("doctor")
+    [check] = [each for each in diagnosis["checks"] if each["name"] == "provider"]
+    assert check["status"] == "ok" and "smollm3 answered" in check["detail"]
+
+
+@pytest.fixture
+def model_with_a_small_window():
+    """The same model, served with 256 tokens. To fill the usual window would take minutes."""
+    with httpx2.Client(base_url=f"http://{os.environ['OLLAMA_HOST']}", trust_env=False) as ollama:
+        recipe = {"model": "small-window", "from": "smollm3", "parameters": {"num_ctx": 256}, "stream": False}
+        ollama.post("/api/create", json=recipe).raise_for_status()
+        yield Model("ollama:small-window")
+        ollama.request("DELETE", "/api/delete", json={"model": "small-window"}).raise_for_status()
+
+
+def test_a_prompt_that_the_server_cuts_is_noticed(model_with_a_small_window):
+    request = Request(messages=[Message("user", prose(1, 40))], max_tokens=2)
+    with pytest.raises(WindowError, match=r"cut the prompt.*WELLREAD_WINDOW to 256") as raised:
+        blocking(model_with_a_small_window.reply)(request)
+    assert raised.value.window == 256
