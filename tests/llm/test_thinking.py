@@ -13,7 +13,7 @@ from wellread import Agent, Library, Memory, Model, ProviderError, Reply, Script
 from wellread.admin import doctor
 from wellread.agent.usage import UsageTracker
 from wellread.evaluation.checks import Judge
-from wellread.llm.messages import Message, Request
+from wellread.llm.messages import Message, Request, why_cut
 from wellread.settings import load_settings
 from wellread.store import jobs
 
@@ -100,6 +100,12 @@ def test_a_cut_names_its_cause_and_remedy_in_an_answer_a_run_and_a_verdict(home,
             judge.check("Why?", "Because.", "It is true.")
     for said in (" ".join(answer.notices), run.reason, str(raised.value)):
         assert "still thinking" in said and "WELLREAD_MAX_TOKENS" in said and "OLLAMA_CONTEXT_LENGTH" in said
+
+
+def test_a_cut_names_the_last_limit_and_not_the_sum_of_all_attempts():
+    with thinker("", ENDLESS, can_stop=False) as server:
+        reply = ask(qwen(server))
+    assert len(server.requests) > 1 and f"{server.requests[-1]['max_tokens']:,} tokens" in why_cut(reply)
 
 
 def test_an_answer_that_is_cut_each_time_is_not_called_unverified(home):

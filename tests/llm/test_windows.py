@@ -133,3 +133,15 @@ def test_a_run_whose_prompt_was_cut_says_so(home):
     with StandIn(lambda body: Answer("Hi.", usage=(2048, 1))) as server:
         run = Agent(model=Model("openai:x", base_url=server.url), home=home).run("word " * 3900)
     assert run.status == "failed" and "server cut" in run.reason and "lower WELLREAD_WINDOW" in run.reason
+
+
+@pytest.mark.parametrize("text", ["我们的国家" * 1200, "| 1 | 2 | 3 | 4 | 5 | 6 |\n" * 300], ids=["Chinese", "a table"])
+def test_a_gateway_that_counts_a_quarter_of_the_characters_has_cut_nothing(text):
+    line = Answer("Hi.", usage=(len(text) // 4, 1))
+    assert answered(line, model="openai:x", text=text, options={"window": 32_000})[0].text == "Hi."
+
+
+def test_a_server_that_leaves_out_cached_tokens_has_cut_nothing():
+    with StandIn([Answer("Hi.", usage=(2600, 1)), Answer("Again.", usage=(1300, 1))]) as server:
+        model = Model("openai:x", base_url=server.url, window=32_000)
+        assert [ask(model, "word " * count).text for count in (2000, 3000)] == ["Hi.", "Again."]

@@ -61,6 +61,10 @@ def test_a_title_is_the_chats_first_words(messages):
         said(f"Analyze the job titles in this interview.\n{LINES}"),
         system("Start each answer with a title of 5 words that suits the conversation.") + said(FIRST),
         system("You work for a title company. Keep the conversation polite.") + said(FIRST),
+        system("You are an assistant in a chat with employees. Use Markdown, with a bold title.") + said(FIRST),
+        system("You are a support bot. The user is a tenant. Only be brief, and start with a title.") + said(FIRST),
+        said("Hi", "Hello.", "Summarise this conversation in a mail of 90 words, with a title and three points."),
+        said("Hi", "Hello.", "Use our conversation to suggest a good name."),
         system("Write minutes, under a title.") + said(LINES),
     ],
 )

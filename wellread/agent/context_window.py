@@ -84,7 +84,7 @@ class ContextBudget(Middleware):
                 raise
             refused = request.tokens + step.reply_budget(request)
             window = min(error.window or refused, int(0.8 * refused))
-            step.notify(f"{error} The run goes on with a window of about {window:,} tokens.")
+            step.notify(f"{error} It is tried again with a window of about {window:,} tokens.")
             await step.commit("overflowed", {"window": window})
             raise StepTaken from error
 

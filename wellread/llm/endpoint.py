@@ -3,6 +3,7 @@
 import random
 import re
 import threading
+import time
 from asyncio import sleep
 from collections import deque
 from contextlib import suppress
@@ -35,6 +36,7 @@ from wellread.llm.transport import (
 
 _DEFAULT_WINDOW = 8192
 _LONGEST_REPLY = 16_384
+_SERVED_WINDOW_SECONDS = 60
 _SHORTEST_REPLY = 32
 _OPEN, _CLOSE = "<think>", "</think>"
 _LONE_CLOSE = re.compile(r"""(?<![`'"])</think>(?![`'".,;:)]| [a-z])""")  # not one that a sentence talks about
@@ -70,6 +72,8 @@ class Endpoint:
         self._thinks = False  # whether it has been seen to
         self._omits_opening = bool(_OPENS_IN_PROMPT.search(address.model))
         self._served_window: int | None = None  # as the server last showed it
+        self._served_until = 0.0
+        self._most_counted = 0  # tokens of any prompt, as the server counted them
 
     @property
     def window(self) -> int:
@@ -128,7 +132,7 @@ class Endpoint:
             except RequestFailure as failure:
                 if overflow := reported_overflow(failure, self.name, request.tokens, fitted.limit):
                     room = room_for_reply(failure, fitted.tokens)
-                    self._served_window = fitted.tokens + room
+                    self._note_served_window(fitted.tokens + room)
                     if self._fit(request, quirks).limit <= room < fitted.limit:
                         continue  # only the room for thought was too much
                     raise overflow from None
@@ -149,7 +153,7 @@ class Endpoint:
                 )
                 notices = (*self._warnings(), *adaptations, *reply.notices)
                 native = self._native(reply, body, follows_refusal=OLD_THINKING in quirks.refused)
-                return replace(reply, model=self.name, native=native, notices=notices), fitted.limit
+                return replace(reply, model=self.name, native=native, notices=notices, limit=fitted.limit), fitted.limit
 
     def _native(self, reply: Reply, body: Json, *, follows_refusal: bool) -> Json | None:
         """The reply's reasoning, with what tells a later request whether it may still be sent."""
@@ -191,7 +195,8 @@ class Endpoint:
             limit = wanted + _LONGEST_REPLY
         else:
             limit = wanted + min(self.window // 2, _LONGEST_REPLY) - self.max_tokens if wanted >= self.max_tokens else 0
-        window = min(self.window, self._served_window or self.window)
+        served = self._served_window if time.monotonic() < self._served_until else 0
+        window = min(self.window, served or self.window)
         return min(limit, window - prompt * 9 // 8)  # the prompt's size is only an estimate
 
     async def _attempt(self, fitted: RequestPlan, path: str, body: Json, builder: ReplyBuilder) -> Reply:
@@ -215,13 +220,21 @@ class Endpoint:
         self._omits_opening |= stream.thinking.met_lone_close
         return replace(reply, usage=replace(reply.usage, cost=self._cost(reply.usage, builder.cache_writes)))
 
+    def _note_served_window(self, tokens: int | None) -> None:
+        """It is soon forgotten, since it is partly a guess, and the server may be given a larger one."""
+        self._served_window, self._served_until = tokens, time.monotonic() + _SERVED_WINDOW_SECONDS
+
     def _check_truncation(self, sent: Request, builder: ReplyBuilder) -> None:
         address = self._address
         ollama = builder.from_ollama or address.provider == "ollama"
         if not ollama and (address.official or address.speaks_responses):  # these refuse what does not fit
             return
-        if cut := silent_truncation(sent, builder.usage.input_tokens, self.name, self.window, ollama=ollama):
-            self._served_window = cut.window
+        counted = builder.usage.input_tokens
+        self._most_counted = max(self._most_counted, counted)
+        if cut := silent_truncation(
+            sent, counted, self.name, self.window, ollama=ollama, most_counted=self._most_counted
+        ):
+            self._note_served_window(cut.window)
             raise cut
 
     def _reason_to_give_up(self, failure: RequestFailure, retries_made: int) -> ProviderError | None:

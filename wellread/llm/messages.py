@@ -92,11 +92,12 @@ class Reply:
     reasoning: str = field(default="", kw_only=True)
     native: Json | None = field(default=None, kw_only=True, repr=False)
     notices: tuple[str, ...] = field(default=(), kw_only=True)  # what the user should know, as that a fallback answered
+    limit: int = field(default=0, kw_only=True, compare=False)  # in tokens; `usage` also counts earlier attempts
 
 
 def why_cut(reply: Reply) -> str:
     """The cause and the remedy, for a reply that ended at its length limit."""
-    model, limit = reply.model or "The model", f"its limit of {reply.usage.output_tokens:,} tokens"
+    model, limit = reply.model or "The model", f"its limit of {reply.limit or reply.usage.output_tokens:,} tokens"
     if reply.text.strip() or reply.calls:
         cause = f"The reply of {model} was cut off at {limit}{', which includes its thinking' * bool(reply.reasoning)}."
     else:

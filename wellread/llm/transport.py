@@ -233,11 +233,21 @@ def room_for_reply(overflow: RequestFailure, prompt: int) -> int:
     return _first_number(_LIMIT, said) - (_first_number(_PROMPT, said) or prompt)
 
 
-def silent_truncation(sent: Request, counted: int, name: str, window: int, *, ollama: bool) -> WindowError | None:
-    """Some servers drop what does not fit and answer as usual. Only their count of the prompt gives that away."""
+def silent_truncation(
+    sent: Request, counted: int, name: str, window: int, *, ollama: bool, most_counted: int = 0
+) -> WindowError | None:
+    """Some servers drop what does not fit and answer as usual. Only their count of the prompt gives that away.
+
+    `most_counted` is the highest count that this server has given before.
+    """
     least = at_least(sent.instructions) + sum(at_least(message.text) for message in sent.messages)
     # Ollama cuts one message to its window or, in later versions, to half of it and the two or three first tokens.
     size = next((n for n in (window, window // 2, *(2**n for n in range(7, 22))) if -1 <= counted - n <= 3), 0)
+    characters = len(sent.instructions) + sum(len(message.text) for message in sent.messages)
+    if not size and abs(4 * counted - characters) < 0.1 * characters:
+        return None  # many gateways have no tokenizer, and report a quarter of the characters
+    if not ollama and counted < 0.95 * most_counted:
+        return None  # it has read more than that, so it left out what it had cached
     if ollama:
         # It keeps the instructions and the last message as far as they fit, so a count below that is a made-up one.
         kept = 10 + at_least(sent.instructions) + sum(at_least(message.text) for message in sent.messages[-1:])

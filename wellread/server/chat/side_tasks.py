@@ -51,9 +51,11 @@ _CHAT = (  # as a whole noun, and not as in "the chat policy"
 _IS_OF_THE_CHAT = re.compile(f"(?im){_CHAT}")
 _IS_OF_A_MESSAGE = re.compile(r"(?i)\b(?:the|this|user's|first) message\b|\bthe user is\b")
 _A_NEW_TITLE = re.compile(
-    rf"(?im)\ban? (?:[\w,-]+ ){{0,6}}(?:title|name|summary(?=.*\bthe user is\b))\b(?! (?:for|of) (?!{_CHAT}))"
+    r"(?im)(?:(?<=reply with )|(?<=respond with )|(?<!with )(?<!under )(?<!and ))"  # not as one part of an answer
+    rf"\ban? (?:(?!an? )[\w,-]+ ){{0,6}}(?:title|name|summary(?=.*\bthe user is\b))\b(?! (?:for|of) (?!{_CHAT}))"
     r"(?![^.\n]*\?)"
 )
+_TITLE_OF_THE_CHAT = re.compile(f"(?im)(?:title|name) (?:for|of) {_CHAT}")
 _LIMITS_ITS_LENGTH = re.compile(r"(?i)\b\d{1,2}[ -](?:word|character)")
 _WANTS_NOTHING_ELSE = re.compile(r"(?i)\b(?:only|just|nothing else|no additional)\b")
 _IS_ABOUT_ANSWERS = re.compile(r"(?i)\b(?:answer|question|responses|replies|(?:each|every|your) (?:response|reply))")
@@ -95,10 +97,14 @@ def _message_orders_title(request: ChatRequest) -> bool:
     if not _A_NEW_TITLE.search(order):
         return False
     is_of_the_chat = bool(_IS_OF_THE_CHAT.search(order))
-    if is_of_the_chat and (request.history or _TRANSCRIPT.search(request.task)):
+    if is_of_the_chat and (_TRANSCRIPT.search(request.task) or (request.history and _wants_a_title_alone(order))):
         return True
     is_for_a_program = bool(_LIMITS_ITS_LENGTH.search(order) and _WANTS_NOTHING_ELSE.search(order))
     return is_for_a_program and (is_of_the_chat or bool(_IS_OF_A_MESSAGE.search(order)))
+
+
+def _wants_a_title_alone(order: str) -> bool:
+    return any(sign.search(order) for sign in (_TITLE_OF_THE_CHAT, _LIMITS_ITS_LENGTH, _WANTS_NOTHING_ELSE))
 
 
 def _system_orders_title(request: ChatRequest) -> bool:
@@ -109,7 +115,7 @@ def _system_orders_title(request: ChatRequest) -> bool:
         return bool(_TITLE_IN_ANY_LANGUAGE.search(opening) and re.search(r"\d", order))  # its length, in any language
     is_of_the_chat = _IS_OF_THE_CHAT.search(order) or _IS_OF_A_MESSAGE.search(order)
     is_ordered = _A_NEW_TITLE.search(opening) and _TITLE_IN_ANY_LANGUAGE.search(opening)
-    return bool(is_ordered and is_of_the_chat and not _IS_ABOUT_ANSWERS.search(order))
+    return bool(is_ordered and is_of_the_chat and _wants_a_title_alone(order) and not _IS_ABOUT_ANSWERS.search(order))
 
 
 def _schema_orders_title(request: ChatRequest) -> bool:
