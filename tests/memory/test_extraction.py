@@ -77,6 +77,12 @@ def test_what_the_message_does_not_bear_out_is_dropped(home, said, quote, fact):
     assert (report.read, report.dropped, found) == (1, 1, [])
 
 
+def test_a_quoted_sentence_is_kept_in_place_of_a_fact_that_adds_to_it(home):
+    said = "I replaced my Pixel with an iPhone."
+    report, found = extracted(home, said, finding((said, "I chose to switch from a Google device to Apple's.")))
+    assert (report.facts, found) == (1, [said])
+
+
 def test_what_the_rules_found_is_not_added_twice(home):
     reply = finding(("I live in Oslo", "My home, where I live, is Oslo."), ("my evenings all go to the cello", CELLO))
     assert extracted(home, f"I live in Oslo. {CELLO}", reply)[1] == ["I live in Oslo.", CELLO]

@@ -392,11 +392,10 @@ def reading_of(message: MemoryRow, known: Sequence[MemoryRow], replies: Sequence
         offered += 1
         own = _sentences_with(entry["quote"], message.text, parsed)
         is_instructing = any(rule.start <= each.start < rule.end for rule in reading.instructions for each in own)
-        if own and not is_instructing and _is_supported(entry["fact"], own):
+        if own and not is_instructing and (fact := _supported_fact(entry, own)):
             quote = entry["quote"] if entry["quote"] in message.text else message.text[own[0].start : own[-1].end]
             reading.claims += [
-                _in_its_slot(replace(each, quote=quote), entry, known)
-                for each in claims_of(entry["fact"], message.said)
+                _in_its_slot(replace(each, quote=quote), entry, known) for each in claims_of(fact, message.said)
             ]
     return reading, max(offered - len(reading.claims) - len(reading.instructions), 0)
 
@@ -427,6 +426,15 @@ def _sentences_with(quote: str, text: str, parsed: Sequence[Sentence]) -> list[S
 def _may_instruct(own: Sequence[Sentence]) -> bool:
     """Small models list plain statements as instructions too, which would hide them from recall."""
     return any(each.mood != "statement" or not each.core.isascii() or _WISHES.search(each.core) for each in own)
+
+
+def _supported_fact(entry: Json, own: Sequence[Sentence]) -> str | None:
+    """Small models add to a fact as they reword it. A whole sentence about the user, if quoted, is kept instead."""
+    if _is_supported(entry["fact"], own):
+        return str(entry["fact"])
+    sentence = own[0].text
+    is_whole = len(own) == 1 and stands_in(sentence, entry["quote"])
+    return sentence if is_whole and _OF_ONESELF.search(sentence) and _is_supported(sentence, own) else None
 
 
 def _is_supported(fact: str, own: Sequence[Sentence]) -> bool:
