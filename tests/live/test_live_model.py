@@ -46,28 +46,39 @@ def test_a_question_that_the_documents_leave_open_is_declined(library, replies):
     assert not answer.answered and answer.method == "checked" and answer.citations == []
 
 
-def test_a_tool_loop_waits_for_approval_and_goes_on(thinks, replies):
-    booked = []
+def beyond_its_thinking(request, thinks, reason):
+    """The test still runs, and fails the suite once it passes, so that the mark is then removed."""
+    request.applymarker(pytest.mark.xfail(thinks, reason=reason, raises=AssertionError, strict=True))
 
+
+def test_a_tools_result_reaches_the_answer(thinks, replies):
     @tool(effects="none")
-    def find_free_room() -> str:
-        """Find the number of a free meeting room."""
-        return "Room 417 is free."
+    def get_temperature(city: str) -> str:
+        """Get the current temperature in a city."""
+        return "It is 17 degrees." if city == "Oslo" else "Unknown city."
+
+    run = Agent(tools=[get_temperature]).run("What is the temperature in Oslo now?")
+    assert run.status == "completed" and "17" in run.answer
+    assert replies[0].calls[0].arguments == {"city": "Oslo"} and bool(replies[0].reasoning) == thinks
+
+
+def test_a_tool_loop_waits_for_approval_and_goes_on(request, thinks, replies):
+    beyond_its_thinking(request, thinks, "It asks to book the room again, which waits for another approval.")
+    booked = []
 
     @tool(approval=True)
     def book_room(number: int) -> str:
-        """Book a meeting room by its number."""
+        """Book a meeting room by its number, and get its door code."""
         booked.append(number)
-        return f"Room {number} is booked."
+        return f"Room {number} is booked. Its door code is 9352."
 
-    # Unless it is told to wait, this model makes both calls at once when it thinks, and guesses the number.
-    instructions = "Find a free room, then book it. Make one call in each reply, and wait for its result."
-    agent = Agent(instructions, [find_free_room, book_room])
-    run = agent.run("I need a meeting room.")
+    # One call: when it thinks, this model makes dependent calls at once, and guesses the later one's arguments.
+    agent = Agent("Book rooms with your tool.", [book_room])
+    run = agent.run("Book room 417, and tell me its door code.")
     assert run.status == "waiting" and run.waiting[0].arguments == {"number": 417} and booked == []
     agent.runs.approve(run.id)
     run = agent.resume(run.id)
-    assert run.status == "completed" and "417" in run.answer and booked == [417]
+    assert run.status == "completed" and "9352" in run.answer and booked == [417]
     assert bool(replies[0].reasoning) == thinks
 
 
@@ -93,7 +104,8 @@ def test_the_model_extracts_a_fact_that_no_pattern_finds(home, thinks, replies):
     assert [(each.finish, each.reasoning) for each in replies] == [("complete", "")]  # this job needs no thought
 
 
-def test_a_rule_changes_the_answer_once_it_is_approved(home, library, thinks, replies):
+def test_a_rule_changes_the_answer_once_it_is_approved(request, home, library, thinks, replies):
+    beyond_its_thinking(request, thinks, "It is given the rule, and answers rightly, but in English.")
     question = "How much is the deposit?"
     with Memory(home) as memory:
         rule = memory.add("Always answer in French.", kind="procedural")

@@ -9,7 +9,7 @@ from tests.llm.asking import PERSON, answered, ask
 from tests.memory.support import line
 from tests.standin import Answer, HttpError, Raw, StandIn, chunk, events
 from tests.support import NOTES
-from wellread import Agent, Library, Memory, Model, ProviderError, Reply, ScriptedModel
+from wellread import Agent, Library, Memory, Model, ProviderError, Reply, ScriptedModel, tool
 from wellread.admin import doctor
 from wellread.agent.usage import UsageTracker
 from wellread.evaluation.checks import Judge
@@ -69,6 +69,21 @@ def test_thought_that_cannot_fit_is_turned_off_and_the_user_is_told():
     with thinker("Yes.", ENDLESS) as server:
         reply = ask(qwen(server, window=4096))
     assert reply.text == "Yes." and "still thinking" in reply.notices[0] and "without thinking" in reply.notices[0]
+
+
+def test_a_reply_that_ends_within_its_thought_is_asked_for_again_without():
+    with StandIn(lambda body: "Yes." if body.get("reasoning_effort") == "none" else Answer(reasoning="Yes.")) as server:
+        reply = ask(qwen(server))
+    assert reply.text == "Yes." and "without thinking" in reply.notices[-1]
+
+
+def test_ollama_gets_back_the_thought_behind_a_call():
+    call = {"id": "a", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    message = {"role": "assistant", "content": "", "reasoning": "I must look.", "tool_calls": [call]}
+    line = {"system_fingerprint": "fp_ollama", "choices": [{"message": message, "finish_reason": "tool_calls"}]}
+    with StandIn([Raw(json.dumps(line).encode()), "Done."]) as server:
+        Agent(tools=[tool(lambda: "Seen.", name="look")], model=qwen(server)).run("Look.")
+    assert server.requests[1]["messages"][-2]["reasoning"] == "I must look."
 
 
 def test_the_users_own_limit_is_not_raised():

@@ -104,8 +104,9 @@ class Endpoint:
         if self._lost_to_thought(request, reply) and self._fit(request, self._quirks).limit >= 1.5 * limit:
             reply, limit = await self._reply_with_retries(request)
             usage += reply.usage
-        if self._lost_to_thought(request, reply) and effort != "none":
-            cause = why_cut(reply)
+        is_only_thought = reply.finish == "complete" and reply.reasoning and not (reply.text.strip() or reply.calls)
+        if (is_only_thought or self._lost_to_thought(request, reply)) and effort != "none":
+            cause = f"{self.name} ended its reply while it was still thinking." if is_only_thought else why_cut(reply)
             reply, limit = await self._reply_with_retries(replace(request, effort="none"))
             usage += reply.usage
             notices = [f"{cause} It was asked again, to answer without thinking."] * (reply.finish != "length")

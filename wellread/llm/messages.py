@@ -41,7 +41,8 @@ class Message:
     @cached_property
     def tokens(self) -> int:
         calls = (f"{call.name} {call.id} {json.dumps(call.arguments, ensure_ascii=False)}" for call in self.calls)
-        return sum(FRAMING_TOKENS + estimate(text) for text in (self.text, *calls))
+        thought = (self.native or {}).get("message", {}).get("reasoning") if self.calls else None  # it is sent back
+        return sum(FRAMING_TOKENS + estimate(text) for text in (self.text, *calls, *filter(None, [thought])))
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,8 @@ class ChatReplyBuilder(ReplyBuilder):
                 extra["id"] = identity  # OpenRouter finds a call's signature by it
         # DeepSeek wants its reasoning back, OpenRouter the details, and Gemini the signature on a call.
         wanted = {"reasoning_content": self._reasoning_content, "reasoning_details": self._details}
+        if self.from_ollama:
+            wanted["reasoning"] = self.reasoning
         if (message := {name: value for name, value in wanted.items() if value}) or any(self._extras):
             self.native = {"message": message, "calls": self._extras}
 
@@ -217,7 +219,9 @@ def _chat_message(message: Message) -> Json:
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
     native = message.native or {}
     if not message.calls:
-        return {"role": message.role, "content": message.text, **native.get("message", {})}
+        # Ollama needs only the thought behind a call. Without that, a model writes its answer as its next thought.
+        own = {name: value for name, value in native.get("message", {}).items() if name != "reasoning"}
+        return {"role": message.role, "content": message.text, **own}
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": dump(call.arguments)}}
         for call in message.calls
