@@ -39,6 +39,7 @@ def test_every_route_needs_a_key_and_hides_what_is_not_the_callers(serve, librar
         "documents": own.get("/api/documents?collection=secret").json()["documents"][0]["id"],
         "ingests": own.post("/api/ingests", json={"collection": "secret"}).json()["id"],
         "models": "secret",
+        "responses": own.post("/v1/responses", json={"model": "secret", "input": "When is the merger?"}).json()["id"],
     }
     bodies = {
         "correct": {"text": "I live in Rome"},
