@@ -99,15 +99,15 @@ class Endpoint:
         if address.official and not address.key:
             raise ProviderError(f"{self.name} needs an API key. Set WELLREAD_API_KEY or {address.key_variable}.")
         await load_sdk(address)
-        reply, limit = await self._reply_with_retries(request)
+        reply = await self._reply_with_retries(request)
         usage, notices = reply.usage, []
-        if self._lost_to_thought(request, reply) and self._fit(request, self._quirks).limit >= 1.5 * limit:
-            reply, limit = await self._reply_with_retries(request)
+        if self._lost_to_thought(request, reply) and self._fit(request, self._quirks).limit >= 1.5 * reply.limit:
+            reply = await self._reply_with_retries(request)
             usage += reply.usage
         is_only_thought = reply.finish == "complete" and reply.reasoning and not (reply.text.strip() or reply.calls)
         if (is_only_thought or self._lost_to_thought(request, reply)) and effort != "none":
             cause = f"{self.name} ended its reply while it was still thinking." if is_only_thought else why_cut(reply)
-            reply, limit = await self._reply_with_retries(replace(request, effort="none"))
+            reply = await self._reply_with_retries(replace(request, effort="none"))
             usage += reply.usage
             notices = [f"{cause} It was asked again, to answer without thinking."] * (reply.finish != "length")
         if reply.finish == "length":
@@ -118,8 +118,7 @@ class Endpoint:
         is_in_use = (reply.text and request.on_text) or any(not call.problem for call in reply.calls)
         return reply.finish == "length" and self._thinks and not is_in_use
 
-    async def _reply_with_retries(self, request: Request) -> tuple[Reply, int]:
-        """The reply, and the limit that it had."""
+    async def _reply_with_retries(self, request: Request) -> Reply:
         quirks, retries_made = self._quirks, 0
         while True:
             fitted, path = self._fit(request, quirks), quirks.path(self._address)
@@ -154,7 +153,7 @@ class Endpoint:
                 )
                 notices = (*self._warnings(), *adaptations, *reply.notices)
                 native = self._native(reply, body, follows_refusal=OLD_THINKING in quirks.refused)
-                return replace(reply, model=self.name, native=native, notices=notices, limit=fitted.limit), fitted.limit
+                return replace(reply, model=self.name, native=native, notices=notices, limit=fitted.limit)
 
     def _native(self, reply: Reply, body: Json, *, follows_refusal: bool) -> Json | None:
         """The reply's reasoning, with what tells a later request whether it may still be sent."""
