@@ -35,7 +35,8 @@ class Hit(Passage):
 class Citation(Passage):
     """The passage behind the marker `[n]`. `quote` is the part of `text` that the answer uses.
 
-    A citation of a memory has its id in `memory`, and no `path`.
+    A citation of a memory has its id in `memory`, and no `path`. A citation of a computed result has the SQL or the
+    request in `query`, the result in `text`, and the files that were read in `files`; `path` is the first of them.
     """
 
     path: str | None  # type: ignore[assignment]
@@ -43,6 +44,8 @@ class Citation(Passage):
     quote: str
     quote_lines: tuple[int, int] | None
     memory: str | None = None
+    query: str | None = None
+    files: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +102,7 @@ class Answer:
 
     `method` is "quoted", "checked" (a model wrote it, and each sentence passed) or "unchecked" (a draft or a
     translation). Pass `thread` to the next question to follow up. `memories` has the ids of the memories and rules
-    that it was given.
+    that it was given. `unsupported` has the model's sentences that the sources do not back, which `answer` leaves out.
     """
 
     question: str
@@ -114,6 +117,7 @@ class Answer:
     run: str | None = field(default=None, compare=False)
     thread: str | None = field(default=None, compare=False)
     memories: list[str] = field(default_factory=list)
+    unsupported: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,12 +72,13 @@ class NumberedPassage:
     """A passage as the model is shown it. The log keeps it, so that a citation outlives a changed file."""
 
     n: int
-    chunk: int  # below 0 for a memory
+    chunk: int  # below 0 for a memory or a computed result
     document: int
     kind: str
     label: str  # the file's name, the title and the headings
     place: Json  # the fields of a Passage
     notices: list[str]  # for whoever is given a citation of it
+    is_part: bool = False  # some rows of a longer table or list, which show no maximum, total or count of the whole
 
     @classmethod
     def of(cls, n: int, stored: StoredChunk) -> "NumberedPassage":
@@ -151,6 +152,9 @@ FAILURES = NoteKey[str | None]("failures", lambda why: why, lambda why: why)  # 
 PIECES = NoteKey("pieces", lambda stored: AnswerPiece(**stored))
 
 
+UNSUPPORTED = NoteKey("unsupported", str, str)  # sentences that failed the check twice
+
+
 CITED = NoteKey("cited", lambda stored: CitedSpan(**stored))
 
 
@@ -202,6 +206,7 @@ def answer_of(run: Run, notes: Notes) -> Answer:
         run=run.id,
         thread=run.thread,
         memories=list(notes.get(USED, [])),
+        unsupported=UNSUPPORTED.stored_in(notes),
     )
 
 

@@ -3,7 +3,7 @@
 import datetime
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -31,7 +31,7 @@ from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
 from wellread.retrieval.context import name_of
 from wellread.retrieval.filters import Filter, predicates_of
 from wellread.retrieval.ranking import RERANKED
-from wellread.retrieval.retriever import Retrieval, Retriever, checked_query
+from wellread.retrieval.retriever import Retrieval, Retriever, checked_query, stale_notices
 from wellread.retrieval.versions import Related, related_documents
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
@@ -171,6 +171,26 @@ def number_passages(
     return taken
 
 
+def number_result(
+    run: RunContext[Any],
+    collection: Collection,
+    read: Sequence[DocumentRow],
+    *,
+    query: str,
+    text: str,
+    is_part: bool = False,
+    place: Json | None = None,
+) -> NumberedPassage:
+    """Number what was computed from the documents in `read`, so that it is cited as a passage is."""
+    record_documents(run, collection, read)
+    n, files = len(PASSAGES.of(run)) + 1, [each.path for each in read]
+    fields = {"path": next(iter(files), None), "text": text, "heading": [], "page": None, "sheet": None, "lines": None}
+    fields |= {"query": query, "files": files, **(place or {})}
+    passage = NumberedPassage(n, -n, -1, "result", f"Result of: {query}", fields, stale_notices(read), is_part)
+    PASSAGES.add(run, passage)
+    return passage
+
+
 def format_passages(passages: Sequence[NumberedPassage]) -> str:
     return "\n\n".join(map(str, passages))
 
@@ -185,8 +205,12 @@ def record_search(run: RunContext[Any], found: Retrieval) -> None:
 
 
 def record_sources(run: RunContext[Any], collection: Collection, read: Iterable[StoredChunk]) -> None:
+    record_documents(run, collection, (each for one in read for each in (one.document, *related_documents(one))))
+
+
+def record_documents(run: RunContext[Any], collection: Collection, read: Iterable[DocumentRow]) -> None:
     """Record whose text the run now holds, which decides where it may be sent. Any user of a server can upload."""
-    for document in (each for stored in read for each in (stored.document, *related_documents(stored))):
+    for document in read:
         run.add_sources(f"document:{document.id}", f"collection:{collection.key}")
         if not collection.trusted or document.path.startswith(TEXT_PREFIX + UPLOADS):
             run.mark_untrusted(f"the document {document.path}")
@@ -223,13 +247,14 @@ def read_around(run: RunContext[Any], passage: int) -> str:
 
 
 def own_tools() -> list[AnyTool]:
-    """They run one at a time, because each numbers its passages after those of the one before."""
-    tools: list[AnyTool] = [
-        Tool(each, effects="none", untrusted=True, private=True, parallel=False) for each in (search, read_around)
-    ]
-    for each in tools:
-        each.marks_by_source = lambda: True
-    return tools
+    return [document_tool(search), document_tool(read_around)]
+
+
+def document_tool(function: Callable[..., str]) -> AnyTool:
+    """Such tools run one at a time, because each numbers its passages after those of the one before."""
+    made = Tool(function, effects="none", untrusted=True, private=True, parallel=False)
+    made.marks_by_source = lambda: True
+    return made
 
 
 def search_tool(
