@@ -131,7 +131,10 @@ class QdrantStandIn:
             case "points/count":
                 return local.count(name, which)
             case "points/scroll":
-                return {"points": local.scroll(name, which, body["limit"])[0]}
+                page = local.scroll(
+                    name, which, body["limit"], offset=body.get("offset"), with_payload=body.get("with_payload", True)
+                )
+                return {"points": page[0], "next_page_offset": page[1]}
             case "points/query":
                 return local.query_batch_points(name, [models.QueryRequest(**body)])[0]
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import string
 import threading
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, product, repeat
 
 import regex
 import Stemmer
@@ -36,6 +37,13 @@ _PLAIN_LETTERS = str.maketrans(
 _TYPOGRAPHY = str.maketrans({"’": "'", "ʼ": "'", "\u00ad": None, "\u200d": None, "\u2060": None})
 _PHRASE = regex.compile(r'(?<![\p{Latin}\d])["“„«]([^"“”„«»]+)["”“»]|「([^「」]+)」')
 _SURFACE_WORD = regex.compile(rf"(?V1){_UNSPACED}|{_LETTER}+(?:(?<=\d)[.,]\d+)*")
+_WORD_END = r"(?:(?<=\d)[.,]\d+)*+(?:(?<=\b[a-z])(?:\+\+|#)(?!\w))?+"
+_PHRASE_WORD = regex.compile(rf"(?V1){_UNSPACED}|{_LETTER}+{_WORD_END}")
+_CLITIC_IN_TEXT = regex.compile(r"(?<=\w)'(?:s|re|ve|ll|d|m)\b|(?<=n)'(?=t\b)|(?<=\p{Cyrillic})'")
+_HYPHEN = regex.compile(r"(?<=\w)-(?=\w)")
+_PROSE = regex.compile(r"\b[a-z]+ \w+ [a-z]+\b")
+_SUFFIXING = ("de", "nl", "sv", "da", "no", "fr", "es", "it", "pt")  # the light stems are made for Slavic languages
+_SHORT_ENDINGS = ["".join(pair) for pair in product(["", *string.ascii_lowercase], repeat=2)]
 ENGLISH = frozenset(
     """a about also am an and any are as at be been being but by can could did do does doing for from had has have
     having he her him his how i if in into is it its me my of on or our she should so some such than that the their
@@ -81,6 +89,88 @@ def parse_query(text: str) -> Query:
 def surface(text: str) -> str:
     """The folded words in order, with a space around each: a phrase stands in a text if this is `in` that."""
     return f" {' '.join(_SURFACE_WORD.findall(fold(_normalize(text))))} "
+
+
+class Phrase:
+    """A word, or words in a row, in any inflection. Stricter than the index, where "fire" also finds "fir"."""
+
+    def __init__(self, text: str) -> None:
+        self.words = _PHRASE_WORD.findall(_plain(text))
+        self._spaced = [word for word in self.words if not _IS_UNSPACED.match(word)]
+        pattern = ""
+        for before, word in pairwise(["", *self.words]):
+            if before:
+                pattern += r"[^\p{L}\p{M}\p{N}|.!?。！？]*+" if word.isalpha() else r"[^\p{L}\p{M}\p{N}|]*+"
+            first = regex.escape(word[0])
+            pattern += first if _IS_UNSPACED.match(word) else rf"({first}(?<!{_LETTER}.){_LETTER}*+{_WORD_END})"
+        self._pattern = regex.compile(f"(?V1){pattern}")
+        unspaced = [
+            term for run in regex.findall(rf"(?V1){_UNSPACED}+", _normalize(text)) for term in _certain_terms(run)
+        ]
+        # The index has a term of each of these for any text with the phrase.
+        self.choices = [*map(_terms_of_forms, self._spaced), *([term] for term in unspaced)]
+
+    def count_in(self, text: str, context: str = "") -> int:
+        """`context` is more text in the same language."""
+        plain = _plain(text)
+        return self._count(plain, context or text) or self._count(_HYPHEN.sub("", plain) if "-" in plain else "", text)
+
+    def _count(self, plain: str, context: str) -> int:
+        matches = self._pattern.finditer(plain, overlapped=len(self.words) > 1)
+        return sum(all(map(_is_form_of, self._spaced, each.groups(), repeat(context))) for each in matches)
+
+
+def stem(word: str, language: str = "en") -> str:
+    """Of a folded word, by Snowball."""
+    stemmers = vars(_per_thread)
+    if language not in stemmers:
+        stemmers[language] = Stemmer.Stemmer(language, 0)
+    return str(stemmers[language].stemWord(word))
+
+
+def _plain(text: str) -> str:
+    plain = fold(_normalize(text)).replace("‐", "-")
+    return _CLITIC_IN_TEXT.sub("", plain) if "'" in plain else plain
+
+
+def _terms_of_forms(word: str) -> list[str]:
+    """Its own terms, and those of the forms that only another language's stemmer knows: "Mieten" for "Miete"."""
+    forms = {word}
+    for language in _SUFFIXING if word.isascii() and word.isalpha() else ():
+        base = stem(word, language)
+        forms |= {form for ending in _SHORT_ENDINGS if stem(form := base + ending, language) == base}
+    return sorted({term for form in forms for term in _word_terms(form)})
+
+
+def _is_form_of(word: str, other: str, context: str) -> bool:
+    verdict = _compare(word, other)
+    if verdict is not None:
+        return verdict
+    language = _language_of(context)
+    if language in _SUFFIXING:
+        return stem(word, language) == stem(other, language)
+    return language != "en" and light_stem(word, LONGEST_TERM) == light_stem(other, LONGEST_TERM)
+
+
+@lru_cache(maxsize=50_000)
+def _compare(word: str, other: str) -> bool | None:
+    """Whether they are forms of one word. None if that depends on the language."""
+    if _word_terms(word)[0] == _word_terms(other)[0]:
+        return True
+    if not word.isalpha():
+        return False
+    if light_stem(word, LONGEST_TERM) == light_stem(other, LONGEST_TERM):
+        return None if word.isascii() else True
+    return None if any(stem(word, each) == stem(other, each) for each in _SUFFIXING) else False
+
+
+@lru_cache(maxsize=16)
+def _language_of(text: str) -> str:
+    import chardet  # slow to load, and most words do not need it
+
+    sample = text[:600].encode()
+    is_telling = not sample.isascii() or _PROSE.search(text)  # names and figures have no language
+    return (chardet.detect(sample)["language"] if is_telling else None) or "en"
 
 
 def fold(word: str) -> str:
@@ -150,17 +240,15 @@ def _word_terms(word: str) -> tuple[str, ...]:
         number = word.replace(",", "" if _THOUSANDS.fullmatch(word) else ".")
         series = ".".join(number.split(".")[:2])  # 3.11 finds 3.11.7, but below an exact 3.11
         return number, f"~{series}"
-    if not hasattr(_per_thread, "stemmer"):
-        _per_thread.stemmer = Stemmer.Stemmer("english", 0)
-    return _per_thread.stemmer.stemWord(word), f"~{light_stem(word)}"
+    return stem(word), f"~{light_stem(word)}"
 
 
-def light_stem(word: str) -> str:
+def light_stem(word: str, longest: int = LONGEST_STEM) -> str:
     rules = _CYRILLIC if "\u0400" <= word[0] <= "\u04ff" else _LATIN
     marked = rules.split.sub(r"\1-\2", word, count=1)
     for pattern, spelling in rules.alternations:
         marked = pattern.sub(spelling, marked)
-    return marked.partition("-")[0][:LONGEST_STEM]
+    return marked.partition("-")[0][:longest]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
@@ -19,16 +19,16 @@ from wellread.retrieval.analyzer import STOP_WORDS, Query
 from wellread.retrieval.context import in_context, name_of
 from wellread.retrieval.encoders import Embedder, Entailer, Reranker
 from wellread.retrieval.filters import Filter, Predicate, passing, predicates_of
-from wellread.retrieval.index_sync import DocumentIndexSync
+from wellread.retrieval.index_sync import DOCUMENTS_PER_STEP, DocumentIndexSync
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.presets import PRESETS, embedder_conflict, embedder_of, on_this_machine, preset_of
 from wellread.retrieval.ranking import CANDIDATES, Signals
 from wellread.retrieval.versions import Related, gather_versions, relation_fields
 from wellread.settings import Settings
-from wellread.store import chunks, collections, documents
+from wellread.store import chunks, collections, documents, feed
 from wellread.store.chunks import VECTOR_TYPE, StoredChunk
 from wellread.store.collections import Collection
-from wellread.store.database import Database
+from wellread.store.database import Database, slices
 from wellread.store.documents import DocumentRow
 from wellread.telemetry import observed
 
@@ -204,10 +204,33 @@ class Retriever:
 
     def documents(self, collection: Collection, where: Filter) -> list[DocumentRow]:
         with self.database.reading() as connection:
-            every = [each for each in documents.every(connection, collection) if each.digest]
-            tests = predicates_of(where)
-            ids = passing(every, collections.roots_of(connection, collection), tests) if tests else None
-        return [each for each in every if (ids is None or each.id in ids) and not self._screen.withholds(each)]
+            every = documents.every(connection, collection)
+        return self.shown(collection, where, every)
+
+    def shown(self, collection: Collection, where: Filter, some: Iterable[DocumentRow]) -> list[DocumentRow]:
+        """Those that have text, pass the filter and hold no secrets."""
+        readable, ids = [each for each in some if each.digest], None
+        if tests := predicates_of(where):
+            with self.database.reading() as connection:
+                ids = passing(readable, collections.roots_of(connection, collection), tests)
+        return [each for each in readable if (ids is None or each.id in ids) and not self._screen.withholds(each)]
+
+    def having(self, collection: Collection, choices: Sequence[Sequence[str]]) -> Iterator[StoredChunk]:
+        """Every chunk with a term of each choice, and all that the index still lacks. The caller screens them."""
+        while True:
+            self._index_sync.try_to_catch_up(collection)
+            index = self._index_sync.index(collection)
+            cursor, found = index.cursor(), index.having(choices)
+            with self.database.reading() as connection:
+                latest = collections.current(connection, collection)
+                if latest.generation == collection.generation:
+                    changed = set(feed.after(connection, latest, cursor, latest.last_change).values())
+                    for some in slices(sorted(id_ for id_, owner in found.items() if owner not in changed)):
+                        yield from chunks.with_ids(connection, some).values()
+                    for some in slices(list(changed), DOCUMENTS_PER_STEP):
+                        yield from chunks.of_documents(connection, some, latest.embedder)
+                    return
+            collection = latest
 
     def whole(self, collection: Collection, document_id: int) -> Sequence[StoredChunk]:
         """All chunks of one document, in order."""

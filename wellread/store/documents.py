@@ -47,6 +47,13 @@ def find(connection: sa.Connection, collection: Collection, path: str) -> Docume
     return DocumentRow(*row) if row else None
 
 
+def paths_ending_in(connection: sa.Connection, collection: Collection, endings: Iterable[str]) -> dict[int, str]:
+    """By id, whatever their case. The endings are ASCII letters, digits and dots."""
+    fits = sa.or_(sa.false(), *(documents.c.path.ilike(f"%{each}") for each in endings))
+    query = sa.select(documents.c.id, documents.c.path).where(documents.c.collection_id == collection.id, fits)
+    return {row[0]: row[1] for row in connection.execute(query)}
+
+
 def by_id(connection: sa.Connection, ids: Iterable[int]) -> dict[int, DocumentRow]:
     queries = (_SELECT.where(documents.c.id.in_(some)) for some in slices(list(ids)))
     return {row.id: DocumentRow(*row) for query in queries for row in connection.execute(query)}

@@ -36,6 +36,9 @@ class Index(Protocol):
     ) -> Scores:
         """Entries that have any of `terms` and all of `required`, by BM25."""
 
+    def having(self, choices: Sequence[Sequence[str]]) -> dict[int, int]:
+        """Every entry that has a term of each choice, with its group. No choices give every entry."""
+
     def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
         """Whether it has each of these entries, in its group, with its terms and its vector."""
 

@@ -174,6 +174,13 @@ class EmbeddedIndex:
                 values.append(json.dumps(shortlist))
             return dict(sql.execute(query + " ORDER BY score DESC, rowid LIMIT ?", [*values, limit]))
 
+    def having(self, choices: Sequence[Sequence[str]]) -> dict[int, int]:
+        with self._transaction() as sql:
+            if not choices:
+                return dict(sql.execute("SELECT id, group_id FROM entries"))
+            query = "SELECT id, group_id FROM entries WHERE id IN (SELECT rowid FROM postings WHERE postings MATCH ?)"
+            return dict(sql.execute(query, [" AND ".join(f"({_expression(each, 'OR')})" for each in choices)]))
+
     def close(self) -> None:
         with self._using:
             self._connection.close()

@@ -8,7 +8,7 @@ import ssl
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -35,6 +35,7 @@ Groups = Mapping[int, Sequence[Entry]]
 _CURSOR = 0  # the point that holds the cursor and no vector; entry ids start at 1
 _POINTS_PER_REQUEST = 128
 IDS_PER_FILTER = 50_000
+IDS_PER_PAGE = 5_000
 _PREFIX, _SHARED = "wellread-", "wellread-memories-"
 _K1, _B = 1.2, 0.75  # as FTS5 has them
 
@@ -117,7 +118,7 @@ class QdrantIndex:
                     self.point_id(entry.id) for entries in part.values() for entry in entries
                 ]
                 others = models.HasIdCondition(has_id=kept) if kept else None
-                self._cluster.delete(place, models.Filter(must=[*self._mine, _in_groups(part)], must_not=others))
+                self._cluster.delete(place, models.Filter(must=[*self._mine, _is_any("group", part)], must_not=others))
             self._set_cursor(place, cursor)  # last, so that a failure above is replayed
 
     def _begin(self, dimensions: int) -> str:
@@ -167,7 +168,7 @@ class QdrantIndex:
         needed: list[models.Condition],
         params: models.SearchParams | None,
     ) -> Scores:
-        scopes = [[]] if within is None else [[_in_groups(some)] for some in slices(list(within), IDS_PER_FILTER)]
+        scopes = [[]] if within is None else [[_is_any("group", some)] for some in slices(list(within), IDS_PER_FILTER)]
         found = Scores()
         with explained():
             place = self._last_seen_in or self._find()[0]
@@ -185,6 +186,26 @@ class QdrantIndex:
                 found |= {int((each.payload or {}).get("entry", each.id)): each.score for each in reply.points}
         return dict(sorted(found.items(), key=lambda each: -each[1])[:limit])
 
+    def having(self, choices: Sequence[Sequence[str]]) -> dict[int, int]:
+        needed = [_is_any("terms", map(_term_number, each)) for each in choices]
+        which, found, offset = self._entries(*needed), dict[int, int](), None
+        with explained():
+            place = self._find()[0]
+            while place:
+                points, offset = self._client.scroll(
+                    place, which, IDS_PER_PAGE, offset=offset, with_payload=["group", "entry"]
+                )
+                found |= {
+                    int(each.payload.get("entry", each.id)): each.payload["group"] for each in points if each.payload
+                }
+                if offset is None:
+                    break
+        return found
+
+    def _entries(self, *conditions: models.Condition) -> models.Filter:
+        cursor = models.HasIdCondition(has_id=[self.point_id(_CURSOR)])
+        return models.Filter(must=[*self._mine, *conditions] or None, must_not=[cursor])
+
     def holds(self, groups: Groups) -> bool:
         wanted = [self._point(group, entry) for group, entries in groups.items() for entry in entries]
         with explained():
@@ -198,11 +219,8 @@ class QdrantIndex:
         return True
 
     def audited_size(self) -> int:
-        entries = models.Filter(
-            must=self._mine or None, must_not=[models.HasIdCondition(has_id=[self.point_id(_CURSOR)])]
-        )
         with explained():
-            return sum(self._client.count(place, entries, exact=True).count for place in self.collections())
+            return sum(self._client.count(place, self._entries(), exact=True).count for place in self.collections())
 
     def clear(self) -> None:
         self._last_seen_in = None
@@ -389,5 +407,5 @@ def _is(field: str, value: int | str) -> models.Condition:
     return models.FieldCondition(key=field, match=models.MatchValue(value=value))
 
 
-def _in_groups(groups: Collection[int]) -> models.FieldCondition:
-    return models.FieldCondition(key="group", match=models.MatchAny(any=list(groups)))
+def _is_any(field: str, values: Iterable[int]) -> models.FieldCondition:
+    return models.FieldCondition(key=field, match=models.MatchAny(any=list(values)))
