@@ -42,6 +42,11 @@ def every(connection: sa.Connection, collection: Collection) -> list[DocumentRow
     return sorted((DocumentRow(*row) for row in rows), key=lambda each: each.path)
 
 
+def paths(connection: sa.Connection, collection: Collection) -> Sequence[sa.Row[tuple[int, str]]]:
+    """Each document's id and path, which is much quicker than `every`."""
+    return connection.execute(sa.select(documents.c.id, documents.c.path).filter_by(collection_id=collection.id)).all()
+
+
 def find(connection: sa.Connection, collection: Collection, path: str) -> DocumentRow | None:
     row = connection.execute(_SELECT.filter_by(collection_id=collection.id, path=path)).first()
     return DocumentRow(*row) if row else None
@@ -108,6 +113,12 @@ def save_blocks(connection: sa.Connection, document_id: int, content: list[dict[
 
 def blocks_of(connection: sa.Connection, document_id: int) -> list[dict[str, Any]]:
     return connection.scalar(sa.select(blocks.c.blocks).filter_by(document_id=document_id)) or []
+
+
+def with_tables(connection: sa.Connection, ids: Sequence[int]) -> set[int]:
+    """Those that have a block of the kind "table". Quotes within a text are escaped, so they cannot match."""
+    query = sa.select(blocks.c.document_id).where(sa.cast(blocks.c.blocks, sa.Text).like('%"kind": "table"%'))
+    return {id_ for some in slices(ids) for id_ in connection.scalars(query.where(blocks.c.document_id.in_(some)))}
 
 
 def _note_paths(connection: sa.Connection, ids: Sequence[int]) -> None:
