@@ -151,6 +151,21 @@ def drawn(answer, checked=None):
             "# A\n- **b** [1]\n- `c[1]`",
             "<h4>A</h4><ul><li><p><strong>b</strong> <a>1</a></p></li><li><p><code>c[1]</code></p></li></ul>",
         ),
+        (
+            "> *a* _b_ ***c*** ~~d~~ \\*",
+            "<blockquote><p><em>a</em> <em>b</em> <em><strong>c</strong></em> <s>d</s> *</p></blockquote>",
+        ),
+        (
+            "**“a *b*”** and **$5** or **`c`**",
+            "<p><strong>“a *b*”</strong> and <strong>$5</strong> or <strong><code>c</code></strong></p>",
+        ),
+        ("这是**重点**内容\n\n---", "<p>这是<strong>重点</strong>内容</p><hr>"),
+        (
+            "Both:\n| a |\n|--:|\n| **2** [1] |\n\na|b\n-|-\n1|2|3",
+            "<p>Both:</p><table><thead><tr><th>a</th></tr></thead><tbody><tr><td><strong>2</strong> <a>1</a></td></tr>"
+            "</tbody></table><p>a|b\n-|-\n1|2|3</p>",
+        ),
+        ("- > 50 kg", "<p>- &gt; 50 kg</p>"),
         ("3. a\n7. b", '<ol><li value="3"><p>a</p></li><li value="7"><p>b</p></li></ol>'),
         ("```sh\n<b> **a**\n  b\n```", "<p>sh</p><pre><code>&lt;b&gt; **a**\n  b</code></pre>"),
         (
@@ -167,7 +182,14 @@ def test_an_answer_has_lists_tables_and_code_but_no_markup_of_its_own(answer, ht
 
 @pytest.mark.parametrize(
     "answer",
-    ["2*3*4, 2**3**4, __init__ and \\n", "“**a** `b`”", "“a\n\n- b [1]”", "a|b\n-|-\n1|2|3", "- " * 50 + "deep"],
+    [
+        "2*3*4, 2**3**4, __init__ and \\n",
+        r"\\host\share (1)*(2)*3",
+        "“**a** `b`”",
+        "“a\n\n- b [1]”",
+        "a|b\n-|-\n1|2|3",
+        "- " * 50 + "deep",
+    ],
 )
 def test_laying_out_an_answer_changes_no_figure_or_quotation_and_drops_no_word(answer):
     assert drawn(answer) == f"<p>{answer}</p>"

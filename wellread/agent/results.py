@@ -133,9 +133,8 @@ def as_json(result: Run) -> Json:
     fields = asdict(replace(result, output=None))
     if isinstance(result.output, Answer):
         answer = asdict(result.output)
-        fields |= {
-            name: answer[name] for name in ("answered", "citations", "nearest", "method", "unfinished", "memories")
-        }
+        shown = ("answered", "citations", "unsupported", "nearest", "method", "unfinished", "memories")
+        fields |= {name: answer[name] for name in shown}
     elif result.output is not None:
         fields["output"] = json.loads(result.answer or "null")
     return {"run": fields.pop("id"), **fields}

@@ -7,11 +7,10 @@ from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from wellread.cli.agents import agent_for_new_runs, new_run_options, parse_json
-from wellread.cli.documents import answer_view, place
+from wellread.cli.documents import answer_view, citation_view
 from wellread.cli.options import CommonFlags, command
 from wellread.cli.runs import call_line, progress_line, run_view
 from wellread.cli.terminal import (
-    INDENT,
     Prompter,
     Streamer,
     discard_typeahead,
@@ -22,7 +21,7 @@ from wellread.cli.terminal import (
     output_diverted,
     print_json,
     styled,
-    wrapped,
+    with_tables,
 )
 from wellread.errors import RunError, UsageError
 
@@ -41,16 +40,14 @@ REPLAYED = 3
 def chat(flags: CommonFlags, **choices: Any) -> None:
     """Hold a conversation with the assistant, or with an agent."""
     with agent_for_new_runs(flags, **choices) as (agent, options):
-        # An agent streams drafts that may be turned down. The assistant streams only what is final.
-        _ChatSession(flags, agent, options, shows_drafts=choices["file"] is not None).loop()
+        _ChatSession(flags, agent, options).loop()
 
 
 class _ChatSession:
-    def __init__(self, flags: CommonFlags, agent: "Agent", options: "StartOptions", *, shows_drafts: bool) -> None:
+    def __init__(self, flags: CommonFlags, agent: "Agent", options: "StartOptions") -> None:
         self._flags = flags
         self._agent = agent
         self._options = options
-        self._shows_drafts = shows_drafts
         self._thread = options["thread"] or secrets.token_hex(6)
         self._last: Run | None = None
         self._noted: set[str] = set()
@@ -86,7 +83,7 @@ class _ChatSession:
         earlier = self._agent.runs.list(user=self._options["user"], thread=self._thread, limit=REPLAYED)
         for each in reversed(earlier):
             answer = self._agent.runs.get(each.id).answer or f"({each.status})"
-            display([styled((wrapped(f"> {each.task}\n{answer}"), "dim"), "\n")])
+            display([styled((with_tables(f"> {each.task}\n{answer}"), "dim"), "\n")])
         if earlier and earlier[0].status == "waiting" and earlier[0].agent == self._agent.name:
             with suppress(KeyboardInterrupt, EOFError):  # the run goes on waiting
                 self._turn(earlier[0].id)
@@ -119,15 +116,20 @@ class _ChatSession:
 
     def _stream(self, run_id: str) -> "Run":
         from wellread import events
+        from wellread.results import Answer
 
+        # The assistant streams only what is final, and a plain agent streams drafts that may be turned down. An agent
+        # that cites streams a mix of the two, so its answer is printed whole.
+        is_built_in = self._agent.config.is_built_in
+        shows_drafts = not isinstance(self._agent.runner.get(run_id).output, Answer)
         with closing(self._agent.stream_resume(run_id)) as stream, Streamer() as streamer:
             for event in stream:
-                if isinstance(event, events.TextDelta):
+                if isinstance(event, events.TextDelta) and (is_built_in or shows_drafts):
                     streamer.write(event.text)
-                elif isinstance(event, events.ReplyBlocked) and self._shows_drafts:
+                elif isinstance(event, events.ReplyBlocked) and shows_drafts:
                     streamer.end_line()
                     note(f"(That was turned down. {event.reason})")
-                elif (line := progress_line(event)) and (self._shows_drafts or not streamer.text):
+                elif (line := progress_line(event)) and (shows_drafts or not streamer.text):
                     streamer.end_line()
                     note(line)
             assert isinstance(event, events.RunStopped)
@@ -188,7 +190,7 @@ class _ChatSession:
             note("The last answer cites nothing.")
         elif not self._flags.json:
             for each in answer.citations:
-                display([place(f"[{each.n}]", vars(each)), styled(wrapped(each.text, INDENT), "\n")])
+                display([*citation_view(vars(each), full=True), styled()])
 
 
 @contextmanager

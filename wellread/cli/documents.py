@@ -36,6 +36,7 @@ from wellread.cli.terminal import (
     progress_display,
     reply_to_each_line,
     styled,
+    with_tables,
     wrapped,
 )
 from wellread.paths import as_prefix, identify
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from wellread.results import IngestReport
     from wellread.retrieval.filters import Filter
 
+RESULT_LINES = 12
 MOST_WARNINGS, MOST_CHANGES, MOST_RELATED = 10, 20, 3
 _local_only_option = click.option(
     "--local-only/--no-local-only", default=None, help="Keep the collection's text from remote models, from now on."
@@ -191,6 +193,11 @@ def short(path: str) -> str:
 
 
 def place(label: str, passage: Json) -> "Text":
+    if passage.get("query") is not None:
+        files = passage["files"]
+        more = f" and {len(files) - MOST_RELATED:,} more" if len(files) > MOST_RELATED else ""
+        named = ", ".join(map(short, files[:MOST_RELATED])) or "the collection"
+        return styled((label, "bold"), " Computed from ", (named, "cyan"), more)
     where = f"memory {passage['memory']}" if passage.get("memory") else short(passage["path"])
     first, last = passage.get("quote_lines") or passage["lines"] or (None, None)
     span = f"{first}" if first == last else f"{first}-{last}"
@@ -268,15 +275,36 @@ def _remarks(result: Json, most_warnings: int | None = None) -> Lines:
 
 def answer_view(result: Json) -> Lines:
     if result["answer"] is not None:  # None if it has been streamed
-        answer = styled((wrapped(result["answer"]), "" if result["answered"] else "yellow"))
+        answer = styled((with_tables(result["answer"]), "" if result["answered"] else "yellow"))
         answer.highlight_regex(r"(?m)\[\d\]$", "bold")
         yield answer
     if result["citations"]:
         yield styled()
-        yield from (place(f"[{citation['n']}]", citation) for citation in result["citations"])
+        yield from (line for each in result["citations"] for line in citation_view(each))
+    yield from unsupported_view(result["unsupported"])
     if result["nearest"]:
         yield styled(("\nThe nearest passages:", "bold"))
         yield from previews(result["nearest"])
+
+
+def citation_view(citation: Json, *, full: bool = False) -> Lines:
+    """With `full`, all of its text. Otherwise only the start of a computed result, which no file holds."""
+    yield place(f"[{citation['n']}]", citation)
+    is_computed, lines = citation["query"] is not None, citation["text"].split("\n")
+    if is_computed:
+        yield styled((wrapped(citation["query"], INDENT), "dim"))
+    if full or is_computed:
+        yield styled(with_tables("\n".join(lines if full else lines[:RESULT_LINES]), INDENT))
+    if is_computed and not full and len(lines) > RESULT_LINES:
+        yield styled(
+            (f"{INDENT}…and {count_of(len(lines) - RESULT_LINES, 'more line')}. See: wellread runs show --full", "dim")
+        )
+
+
+def unsupported_view(sentences: list[str]) -> Lines:
+    if sentences:
+        yield styled(("\nNot found in the sources:", "bold yellow"))
+        yield from (styled((f"  - {wrapped(each, INDENT).lstrip()}", "yellow")) for each in sentences)
 
 
 def _search_view(result: Json) -> Lines:

@@ -422,6 +422,8 @@ def _case(word: str, outcome: Json) -> Lines:
         shorten(outcome["question"], 80),
     )
     yield from (styled(wrapped(shorten(each, 400), INDENT)) for each in outcome["reasons"])
+    for each in outcome["unsupported"]:
+        yield styled((wrapped(shorten(f"Not found in the sources: {each}", 400), INDENT), "yellow"))
 
 
 def rule_cases_view(tried: Json) -> Lines:

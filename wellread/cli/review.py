@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from wellread.cli.documents import unsupported_view
 from wellread.cli.evaluation import rule_cases_view, try_rule_on_cases
 from wellread.cli.memory import conflict_lines, decisions_view, entry_lines, evidence_lines, memory_view, open_memory
 from wellread.cli.options import CliGroup, CommonFlags, combined, report, words_argument
@@ -274,7 +275,12 @@ def _trials_view(result: Json) -> Lines:
         table = Table("Question", "Without the rule", "With it", title=title, show_lines=True)
         for each in result["trials"]:
             sides = each["without_rule"], each["with_rule"]
-            answers = (styled("\n".join([side["answer"], *side["notices"]])) for side in sides)
+            answers = (
+                styled("\n").join(
+                    [styled(side["answer"]), *unsupported_view(side["unsupported"]), *map(styled, side["notices"])]
+                )
+                for side in sides
+            )
             table.add_row(styled(each["question"]), *answers)
         Console(highlight=False).print(table)  # unlike other lines, its cells must wrap
     return rule_cases_view(result["cases"]) if result["cases"] else ()

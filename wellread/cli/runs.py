@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from wellread.cli.agents import agent_for_new_runs, load_agent, new_run_options, override, parse_json
-from wellread.cli.documents import answer_view, place
+from wellread.cli.documents import answer_view, citation_view, unsupported_view
 from wellread.cli.options import PATH, CliGroup, CommonFlags, combined, command, limit_options, report, words_argument
 from wellread.cli.terminal import (
     INDENT,
@@ -30,6 +30,7 @@ from wellread.cli.terminal import (
     output_diverted,
     print_json,
     styled,
+    with_tables,
     wrapped,
 )
 from wellread.decoding import visible
@@ -96,14 +97,11 @@ def list_runs(flags: CommonFlags, status: str | None, user: str | None, thread: 
 def show(flags: CommonFlags, run_id: str, full: bool) -> None:
     """Print a run's timeline and cost."""
     from wellread.agent.results import as_json, snapshot
+    from wellread.evaluation.stored_answers import with_answer
 
     with _open_runs(flags) as stored:
         row, state = stored.store.read(run_id)
-        result = snapshot(row, state)
-        if state.start.envelope["built_in"]:
-            from wellread.assistant.notes import answer_of
-
-            result = replace(result, output=answer_of(result, state.notes))
+        result = with_answer(snapshot(row, state), state)
         shown = as_json(result) | {"timeline": [asdict(step) for step in stored.timeline(run_id)]}
     if flags.json:
         print_json(shown)
@@ -265,6 +263,7 @@ def _decide_and_resume(
 ) -> int:
     """Records the decision, if there is one, and resumes the run if its agent can be loaded."""
     from wellread.agent.state import FINAL
+    from wellread.evaluation.stored_answers import with_answer
     from wellread.temporal.remote_agent import remote_agent_for
 
     record = stored.store
@@ -279,7 +278,7 @@ def _decide_and_resume(
         if agent:
             return _resume(flags, agent, record.root_of(result.id).name, new_limits)
     if result.status in FINAL:
-        return _report_run(flags, result, run_view)
+        return _report_run(flags, with_answer(result, record.read(result.id)[1]), run_view)
     remedy = "Its agent is not at the top level of a file, so its own program must resume it, or name one with --agent."
     if not decide:
         raise RunError(f"Run {run_id} cannot go on from here. {remedy}")
@@ -328,7 +327,7 @@ def run_view(flags: CommonFlags, run: Json) -> Lines:
     if run.get("citations") is not None and run["status"] == "completed":
         yield from answer_view(run)
     elif run["answer"] is not None:
-        yield styled(wrapped(run["answer"]))
+        yield styled(with_tables(run["answer"]))
     if run["status"] == "completed":
         yield styled()
     yield from _state(flags, run)
@@ -346,7 +345,9 @@ def _timeline_view(flags: CommonFlags, run: Json, full: bool) -> Lines:
         if step["text"]:
             yield styled(wrapped(step["text"] if full else one_line(step["text"], 240), INDENT))
     yield styled()
-    yield from (place(f"[{citation['n']}]", citation) for citation in run.get("citations", ()))
+    for each in run.get("citations", ()):
+        yield from citation_view(each, full=full and each["query"] is not None)
+    yield from unsupported_view(run.get("unsupported", []))
     yield from (styled(("Note: ", "yellow"), notice) for notice in run["notices"])
     yield from _state(flags, run)
 

@@ -12,6 +12,7 @@ import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from wellread.errors import UsageError
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 Lines = Iterable["Text"]
 WIDEST = 100
+NARROWEST_COLUMN = 14  # a table that cannot give each column this much is printed row by row
 INDENT = "    "
 SECONDS_BETWEEN_LINES = 15
 
 _ESCAPE_SEQUENCE = r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|(?:\x1b\]|\x9d)[^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"  # with text-direction overrides
 _UNSAFE = re.compile(f"{_ESCAPE_SEQUENCE}|{_CONTROL}")
+_ROWS = re.compile(r"(?m)((?:^ *\|.*\n)*^ *\|.*)")  # lines that may be a Markdown table
 
 
 def printable(text: str) -> str:
@@ -64,19 +67,32 @@ def print_json(value: object) -> None:
 
 
 class Streamer:
-    """Prints text as it arrives, and ends the line."""
+    """Prints text as it arrives, and ends the line. On a terminal, a table waits for its last row."""
 
     def __init__(self) -> None:
         self.text = ""
+        self._printed = 0
 
     def write(self, text: str) -> None:
         self.text += text
-        print(printable(text), end="", flush=True)
+        end = len(self.text)
+        if sys.stdout.isatty():
+            for rows in _ROWS.finditer(self.text, self._printed):
+                if self.text[rows.end() :].rstrip(" ") in ("", "\n"):
+                    end = rows.start()
+        self._print_up_to(end)
 
     def end_line(self) -> None:
+        self._print_up_to(len(self.text))
         if self.text and not self.text.endswith("\n"):
             print(flush=True)
-        self.text = ""
+        self.text, self._printed = "", 0
+
+    def _print_up_to(self, end: int) -> None:
+        parts, self._printed = _ROWS.split(printable(self.text[self._printed : end])), end
+        if sys.stdout.isatty():
+            parts[1::2] = [_drawn_table(each, "") or each for each in parts[1::2]]
+        print("".join(parts), end="", flush=True)
 
     def __enter__(self) -> Self:
         return self
@@ -126,6 +142,42 @@ def wrapped(text: str, indent: str = "") -> str:
     for paragraph in printable(text).split("\n"):
         lines += textwrap.wrap(paragraph, width, break_on_hyphens=False) or [""]
     return "\n".join(indent + piece for line in lines for piece in chop_cells(line, width) or [""])
+
+
+def with_tables(text: str, indent: str = "") -> str:
+    """As `wrapped`, with each Markdown table in columns. An answer that goes to a file or a program stays Markdown."""
+    if not (indent or sys.stdout.isatty()):
+        return wrapped(text)
+    shown = []
+    for is_rows, lines in groupby(printable(text).split("\n"), lambda line: bool(_ROWS.match(line))):
+        part = "\n".join(lines)
+        shown.append((is_rows and _drawn_table(part, indent)) or wrapped(part, indent))
+    return "\n".join(shown)
+
+
+def _drawn_table(markdown: str, indent: str) -> str | None:
+    """None if it is no table, or if a row has more cells than the header, which Markdown would drop."""
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    tree = SyntaxTreeNode(MarkdownIt("zero").enable("table").parse(markdown))
+    rows = [[cell.children[0].content for cell in row.children] for row in tree.walk() if row.type == "tr"]
+    if not rows or re.findall(r"\w+", " ".join(map(" ".join, rows))) != re.findall(r"\w+", markdown):
+        return None
+    head, *body = rows
+    width = Console().width - len(indent)
+    if body and sum(min(max(map(len, column)), NARROWEST_COLUMN) + 3 for column in zip(*rows, strict=True)) > width:
+        records = ("\n".join(f"{name}: {cell}" for name, cell in zip(head, row, strict=True)) for row in body)
+        return wrapped("\n\n".join(records), indent)
+    named = (Column(styled(name), overflow="fold") for name in head)
+    table = Table(*named, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in body:
+        table.add_row(*map(styled, row))
+    lines = Console(width=max(width, 20)).render_lines(table, pad=False)
+    return "\n".join(indent + "".join(each.text for each in line).rstrip() for line in lines)
 
 
 def columns(rows: Sequence[Sequence[str]], colours: Mapping[str, str] = {}) -> Lines:

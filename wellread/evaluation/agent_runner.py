@@ -27,6 +27,7 @@ from wellread.evaluation.checks import Judge, Observed
 from wellread.evaluation.searching import Searches, filter_of
 from wellread.llm.messages import Reply, Request, ToolCall
 from wellread.memory.middleware import MemoryMiddleware, RuleTrial
+from wellread.results import Answer
 from wellread.store import runs
 
 STEP_TAKEN = "The case ends with this step."
@@ -164,10 +165,19 @@ class CaseRunner:
         reasons = [reason for own in failures.values() for reason in own]
         scores = {"passed": float(not reasons)} if failures else {}
         scores |= {level: float(not own) for level, own in failures.items()}
+        unsupported = run.output.unsupported if isinstance(run.output, Answer) else []
+        if isinstance(run.output, Answer) and (seen.turns or unsupported):
+            scores["unsupported"] = len(unsupported)
         scores |= {"turns": seen.turns, "tokens": run.usage.tokens}
         scores |= {} if run.usage.cost is None else {"cost": run.usage.cost}
         status = "failed" if reasons else "passed" if failures else "skipped"
-        about = {"seconds": seconds, "answer": run.answer, "run": run.id, "notices": notices}
+        about = {
+            "seconds": seconds,
+            "answer": run.answer,
+            "unsupported": unsupported,
+            "run": run.id,
+            "notices": notices,
+        }
         return {"status": status, "reasons": reasons if failures else [_UNJUDGED], "scores": scores, **about}
 
     def _run(self, case: Case, run_id: str | None) -> tuple[Observed, str | None]:
@@ -188,7 +198,7 @@ class CaseRunner:
         state = fold(events)
         if (error := state.end.envelope.get("error") if state.end else None) in _NOT_ITS_FAULT:
             raise (BudgetError if error == "BudgetError" else ProviderError)(run.reason)
-        if agent.config.is_built_in and _UNAVAILABLE in (run.answer or "") and run.output.method == "quoted":
+        if isinstance(run.output, Answer) and _UNAVAILABLE in (run.answer or "") and run.output.method == "quoted":
             raise ProviderError(" ".join([f"{_UNAVAILABLE}.", *run.notices]))
         seen = Observed(
             run,

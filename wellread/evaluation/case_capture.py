@@ -6,12 +6,13 @@ from pathlib import Path
 
 from wellread.agent.run_store import RunStore, checked_text
 from wellread.agent.state import ERASED, State, fold
-from wellread.assistant.notes import citations_of
+from wellread.assistant.notes import UNSUPPORTED, citations_of
 from wellread.assistant.writing import UNVERIFIED
 from wellread.errors import RunError, UsageError
 from wellread.evaluation.cases import Case, checked
 from wellread.evaluation.explaining import explain
 from wellread.evaluation.searching import Searches, filter_of, query_of
+from wellread.evaluation.stored_answers import has_answer
 from wellread.evaluation.suites import KEPT, Suite
 from wellread.llm.messages import Json
 from wellread.memory.middleware import TOLD
@@ -86,17 +87,15 @@ def _setting(state: State, events: Sequence[Event], user: str) -> Json:
 
 def _expectations(state: State, complaint: CaseRequest, run: str) -> Json:
     """Told nothing, it expects a run that completes, with another answer."""
-    is_built_in = state.start.envelope["built_in"]
-    if complaint.declines and (complaint.contains or not is_built_in):
-        raise UsageError(
-            "Only the built-in assistant declines, and then its answer holds nothing. Leave out --declines."
-        )
+    cites = has_answer(state)
+    if complaint.declines and (complaint.contains or not cites):
+        raise UsageError("Only an agent that cites declines, and then its answer holds nothing. Leave out --declines.")
     answer: Json = (
         {"contains": [checked_text("The expected answer", each) for each in complaint.contains]}
         if complaint.contains
         else {}
     )
-    answer |= {"declines": True} if complaint.declines else {"cites": True} if complaint.sources and is_built_in else {}
+    answer |= {"declines": True} if complaint.declines else {"cites": True} if complaint.sources and cites else {}
     path: Json = {"order": list(complaint.calls), "forbidden": list(complaint.forbidden)}
     judges_path = complaint.calls or complaint.forbidden or not (state.answer or "").strip()
     if not answer and not judges_path:
@@ -114,9 +113,8 @@ def _diagnosed(
     services: Services, searches: Searches, case: Case, state: State, events: Sequence[Event]
 ) -> tuple[str, str]:
     """The earliest stage that shows a fault."""
-    shown = {each["place"]["path"] for each in state.notes["passages"]} | {
-        each.path for each in citations_of(state.notes)
-    }
+    places = [each["place"] for each in state.notes["passages"]] + [vars(each) for each in citations_of(state.notes)]
+    shown = {path for each in places for path in (each["path"], *each.get("files", ()))}
     for source in searches.sources_of(case):
         if source.path in shown:
             continue
@@ -131,7 +129,7 @@ def _diagnosed(
         )
         if fault := _FAULT_OF_VERDICT.get(told.verdict, "retrieval"):
             return fault, f"{source.path}: {told.verdict}. {told.reason}"
-        if state.start.envelope["built_in"]:
+        if has_answer(state):
             return (
                 "context",
                 f"Search finds {source.path}, at rank {told.ranks['final']}, but the run was not given it.",
@@ -140,7 +138,8 @@ def _diagnosed(
     if "error" in outcomes:
         return "tool", "A tool failed."
     was_stopped = state.end and state.end.envelope.get("by")
-    if "blocked" in outcomes or was_stopped or state.held or UNVERIFIED in (state.answer or ""):
+    failed_the_check = UNSUPPORTED.stored_in(state.notes) or UNVERIFIED in (state.answer or "")
+    if "blocked" in outcomes or was_stopped or state.held or failed_the_check:
         return "guardrail", "A guard, a limit or the check of answers stopped something."
     if any(each.kind in ("summarised", "shortened") for each in events):
         return "context", "The conversation was shortened to fit the window."

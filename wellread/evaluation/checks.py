@@ -32,7 +32,7 @@ from wellread.evaluation.cases import (
 from wellread.evaluation.results import Mean, mean_of
 from wellread.evaluation.searching import is_from
 from wellread.llm.messages import Json, LanguageModel, Message, Request, ToolCall, why_cut
-from wellread.results import Answer, Progress
+from wellread.results import Answer, Citation, Progress
 from wellread.retrieval.analyzer import surface
 from wellread.store.runs import Event
 
@@ -85,11 +85,18 @@ def of_answer(
         yield f"The verifier says {verdict}"
     if checks.declines is not None or checks.cites:
         if not isinstance(run.output, Answer):
-            raise UsageError("Only the built-in assistant declines and cites. For an agent, use contains or regex.")
+            raise UsageError(
+                "This agent neither declines nor cites. Give it the middleware Citations, or use contains or regex."
+            )
         if checks.declines == run.output.answered:
             yield "It answered, and was to decline." if checks.declines else "It declined."
-        if checks.cites and not any(is_from(source, each) for source in sources for each in run.output.citations):
+        if checks.cites and not any(_cites(each, source) for source in sources for each in run.output.citations):
             yield "The answer cites none of the sources."
+
+
+def _cites(citation: Citation, source: ExpectedSource) -> bool:
+    """A computed result rests on the whole of each file that was read."""
+    return source.path in citation.files or is_from(source, citation)
 
 
 def _holds(text: str, phrase: str) -> bool:

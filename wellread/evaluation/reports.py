@@ -110,7 +110,7 @@ def label_of(score: str, k: int) -> str:
 
 
 def figure(score: str, value: float, sign: str = "") -> str:
-    decimals = {"turns": 1, "tokens": 0, "cost": 4}.get(score, 3)
+    decimals = {"unsupported": 2, "turns": 1, "tokens": 0, "cost": 4}.get(score, 3)
     return f"{round(value, decimals) + 0.0:{sign},.{decimals}f}"
 
 
@@ -151,7 +151,10 @@ def _junit(report: Report) -> str:
             if each.status != "passed":
                 tag = "failure" if each.status == "failed" else each.status
                 ElementTree.SubElement(case, tag, message=" ".join(each.reasons)).text = "\n\n".join(
-                    filter(None, [each.question, each.answer])
+                    filter(
+                        None,
+                        [each.question, each.answer, *(f"Not found in the sources: {s}" for s in each.unsupported)],
+                    )
                 )
     ElementTree.indent(root)
     return (

@@ -21,7 +21,7 @@ from wellread.store.database import Database
 
 RESAMPLES = 4000
 AGENT = "agent"  # the part for an agent's checks; each other part is a search mode
-COSTS = ("turns", "tokens", "cost")  # the scores of which less is better
+COSTS = ("unsupported", "turns", "tokens", "cost")  # the scores of which less is better
 BASELINE_FORMAT = 1
 
 
@@ -39,6 +39,7 @@ class CaseResult:
     seconds: float = 0
     rank: int | None = None
     answer: str | None = None
+    unsupported: list[str] = field(default_factory=list)
     run: str | None = None
     fault: str | None = None
     labelled_by: str | None = None

@@ -1,17 +1,18 @@
 """Citations as labels and signed links, and the source that a link opens.
 
-A link shows its source as that stands now, and only while it still holds the quoted words.
+A link shows its source as that stands now, and only while it still holds the quoted words. A computed result
+is shown as it was, and only while all its files are in their collection.
 """
 
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 from itsdangerous import BadData, SignatureExpired
 
-from wellread.agent.results import Run
+from wellread.agent.results import Run, iso
 from wellread.agent.state import State
 from wellread.assistant.notes import citations_of, lines_of
 from wellread.decoding import clean
@@ -20,12 +21,13 @@ from wellread.llm.messages import Json
 from wellread.memory.language.wording import stands_in
 from wellread.memory.lookup import status_of
 from wellread.paths import TEXT_PREFIX
-from wellread.results import Citation, Passage
+from wellread.results import Answer, Citation, Passage
 from wellread.retrieval.retriever import passage_fields
 from wellread.server.access import Caller, common_collections
 from wellread.server.state import AppState
 from wellread.server.user_services import UserServices
 from wellread.store import collections, documents, keys, proposals, runs, spaces
+from wellread.store.collections import Collection
 from wellread.store.keys import Key
 from wellread.store.memories import MemoryRow, MemoryRows
 
@@ -35,6 +37,8 @@ _LOADS_BY_ITSELF = re.compile(
 _MAY_BECOME_THAT = re.compile(r"(?:!|<[a-zA-Z]{0,7})\Z")
 AROUND = 1  # chunks on each side, where there are no pages
 HOURS, HOURS_WITHOUT_SIGN_IN = 168, 24
+MOST_FILES = 20  # that a reply names of a computed result, which may rest on thousands
+NOT_FOUND = "Not found in the sources"
 GONE = "What this link led to has been changed or removed. Ask the question again."
 
 
@@ -44,17 +48,25 @@ def link_to(services: UserServices, run: str, n: int) -> str:
 
 
 def label_of(citation: Citation) -> str:
+    name = clean(os.path.basename((citation.path or "").removeprefix(TEXT_PREFIX)))
+    if citation.query is not None:
+        count = len(citation.files)
+        return f"Computed from {f'{count:,} files' if count > 1 else name or 'the collection'}"
     if citation.path is None:
         return "A fact of the team" if (citation.memory or "").startswith("p") else "Your memory"  # p as in proposal
-    name = clean(os.path.basename(citation.path.removeprefix(TEXT_PREFIX)))
     if lines := citation.quote_lines or citation.lines:
         return f"{name}, line {lines[0]}"
     return f"{name}, page {citation.page}" if citation.page else name
 
 
+def fields_of(citation: Citation) -> Json:
+    files = {"files": citation.files[:MOST_FILES], "file_count": len(citation.files)}
+    return vars(citation) | files | {"label": label_of(citation)}
+
+
 def with_links(services: UserServices, run: Run) -> list[Json]:
-    cited: list[Citation] = getattr(run.output, "citations", []) if run.agent == services.shared.assistant.name else []
-    return [vars(each) | {"label": label_of(each), "url": link_to(services, run.id, each.n)} for each in cited]
+    cited = run.output.citations if isinstance(run.output, Answer) else []
+    return [fields_of(each) | {"url": link_to(services, run.id, each.n)} for each in cited]
 
 
 def escape_markdown(words: str) -> str:
@@ -85,7 +97,16 @@ class CitedSource:
     place: int = 0
 
 
-def open_link(app_state: AppState, token: str, signed_in: Callable[[], Caller]) -> CitedSource:
+@dataclass(frozen=True)
+class CitedResult:
+    """`documents` has the ids of the first files, by path, if the reader is signed in and so can open them."""
+
+    citation: Citation
+    at: str
+    documents: dict[str, int] = field(default_factory=dict)
+
+
+def open_link(app_state: AppState, token: str, signed_in: Callable[[], Caller]) -> CitedSource | CitedResult:
     """A front end's user has no sign-in, so for them the link is the proof. `signed_in` raises if nobody is."""
     name, n, key = _contents(app_state, token, HOURS)
     with app_state.services.database.reading() as connection:
@@ -103,7 +124,10 @@ def open_link(app_state: AppState, token: str, signed_in: Callable[[], Caller]) 
         raise NotFoundError(GONE if forwarded else "This link is not for the key that you signed in with.") from error
     state = app_state.run_store.read(name)[1]
     citation = next((each for each in citations_of(state.notes) if each.n == n), None)
-    if citation and citation.path is None:
+    cited: CitedSource | CitedResult | None
+    if citation and citation.query is not None:
+        cited = _computed(app_state, reader, state, citation, is_signed_in=not forwarded)
+    elif citation and citation.path is None:
         cited = _in_memory(app_state, row.user, state, citation)
     else:
         cited = _in_document(app_state, reader, state, citation) if citation else None
@@ -131,14 +155,34 @@ def _forwarded(connection: sa.Connection, key: Key, user: str) -> Caller | None:
     return Caller(user, "user", allowed, key.name, is_forwarded=True)
 
 
-def _in_document(app_state: AppState, reader: Caller, state: State, citation: Citation) -> CitedSource | None:
-    name = state.start.payload["context"]["collection"]
+def _collections_read(connection: sa.Connection, reader: Caller, state: State) -> list[Collection]:
+    every = collections.every(connection)
+    return [each for each in every if f"collection:{each.key}" in state.sources and reader.reads(each.name)]
+
+
+def _computed(
+    app_state: AppState, reader: Caller, state: State, citation: Citation, *, is_signed_in: bool
+) -> CitedResult | None:
     with app_state.services.database.reading() as connection:
-        collection = collections.find(connection, name) if reader.reads(name) else None
-        document = documents.find(connection, collection, str(citation.path)) if collection else None
-    # Ids are never used again, so a file that has since taken the name is not among the run's sources.
-    if not collection or not document or f"document:{document.id}" not in state.sources:
+        held = (
+            row for each in _collections_read(connection, reader, state) for row in documents.every(connection, each)
+        )
+        ids = {row.path: row.id for row in held if f"document:{row.id}" in state.sources}
+    if not ids.keys() >= set(citation.files):
         return None
+    linked = citation.files[:MOST_FILES] if is_signed_in else []
+    return CitedResult(citation, iso(state.updated), {path: ids[path] for path in linked})
+
+
+def _in_document(app_state: AppState, reader: Caller, state: State, citation: Citation) -> CitedSource | None:
+    with app_state.services.database.reading() as connection:
+        for collection in _collections_read(connection, reader, state):
+            document = documents.find(connection, collection, str(citation.path))
+            # Ids are never used again, so a file that has since taken the name is not among the run's sources.
+            if document and f"document:{document.id}" in state.sources:
+                break
+        else:
+            return None
     whole = [Passage(**passage_fields(each)) for each in app_state.services.retriever.whole(collection, document.id)]
 
     def likeness(at: int) -> tuple[bool, ...]:

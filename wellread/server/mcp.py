@@ -138,20 +138,31 @@ class ReadOutput(McpOutput):
 
 
 class McpCitation(McpLocation):
-    """What the marker [n] stands for: a document with its `path`, or a `memory`. `url` opens it in a browser."""
+    """What the marker [n] stands for: a document with its `path`, a `memory`, or a `query` with its `result`.
+
+    `files` names the first of the `file_count` files that a query read. `url` opens it in a browser.
+    """
 
     n: int
     label: str
     path: str | None
     memory: str | None
     quote: str
+    query: str | None
+    result: str | None
+    files: list[str]
+    file_count: int
     url: str | None
 
 
 class AskOutput(McpOutput):
-    """If `answered` is false, `nearest` has the closest passages. An "unchecked" `method` means a draft."""
+    """If `answered` is false, `nearest` has the closest passages. An "unchecked" `method` means a draft.
+
+    `unsupported` has sentences that were not found in the sources. They are no part of the answer: do not rely on them.
+    """
 
     answer: str
+    unsupported: list[str]
     answered: bool
     method: str
     citations: list[McpCitation]
@@ -316,7 +327,10 @@ class McpTools:
         self._guard.check_run(run.id)  # again, since a mark may have come meanwhile
         answer = answer_or_raise(self._shared.assistant.runs, run)
         unlinked = {"url": None} if self._caller else {}  # no server stands behind the standard streams
-        cited = [each | unlinked for each in citations.with_links(services, run)]
+        cited = [
+            each | unlinked | {"result": None if each["query"] is None else each["text"]}
+            for each in citations.with_links(services, run)
+        ]
         return AskOutput.model_validate(vars(answer) | {"citations": cited})
 
 

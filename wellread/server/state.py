@@ -23,7 +23,7 @@ from wellread.agent.usage import Limits
 from wellread.errors import UsageError, WellreadError
 from wellread.events import RunStopped, TextDelta
 from wellread.library import Library
-from wellread.results import Answer, IngestReport, Progress
+from wellread.results import IngestReport, Progress
 from wellread.server.responses import ShuttingDownError, TooManyRequestsError
 from wellread.services import Services
 from wellread.store import keys
@@ -118,7 +118,7 @@ class ActiveRun:
 
     async def _advance(self, agent: Agent, limits: Limits | None) -> Run:
         before = await asyncio.to_thread(agent.runner.get, self.run)
-        is_checked = isinstance(before.output, Answer)
+        is_checked = agent.config.is_built_in  # another's verifier or middleware may yet turn down what it has cited
         # One that workers advance is told from its start, since they may write at any moment.
         if is_checked and (before.status in FINAL or not await asyncio.to_thread(agent.runner.route_of_run, self.run)):
             self._add(before.output.answer)

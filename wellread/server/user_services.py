@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from wellread.agent.api import Agent
-from wellread.agent.results import Run, RunSummary, TimelineStep
+from wellread.agent.results import Run, RunSummary, TimelineStep, snapshot
 from wellread.agent.run_store import ClientHistory
 from wellread.agent.runner import StartOptions
 from wellread.agent.runs import APPROVABLE, IN_DOUBT, REJECTABLE, as_first_shown
@@ -19,6 +19,7 @@ from wellread.evaluation import suites
 from wellread.evaluation.case_capture import CaseRequest, capture_case
 from wellread.evaluation.cases import Case
 from wellread.evaluation.rule_trials import CasesTried, try_on_cases
+from wellread.evaluation.stored_answers import with_answer
 from wellread.memory import episodes, forgetting, procedures, prompting, scrubbing
 from wellread.memory.api import Memory, memory_on
 from wellread.memory.lookup import record_of_proposal
@@ -195,13 +196,12 @@ class UserRuns:
         raise NotFoundError("There is no such thread.")
 
     def get(self, run: str) -> Run:
-        """The `output` of a run of the assistant is its `Answer`."""
+        """The `output` of a run that cites is its `Answer`, also if its agent is not served here."""
         row = self._row(run)
-        return (
-            agent.runner.get(row.name)
-            if (agent := self._app_state.agents.get(row.agent))
-            else self._app_state.runs.get(row.name)
-        )
+        if agent := self._app_state.agents.get(row.agent):
+            return agent.runner.get(row.name)
+        row, state = self._app_state.run_store.read(row.name)
+        return with_answer(snapshot(row, state), state)
 
     def model_of(self, run: str) -> str:
         """The model id that asks the same agent, about the same collection."""
@@ -300,7 +300,9 @@ class UserRuns:
             raise NotFoundError("This run reads a collection that is not yours.")
 
     def _may_use(self, agent: Agent) -> bool:
-        return all(map(self._caller.reads, collections_searched_by(agent.config.reachable_tools())))
+        middleware = (each for config in agent.config.with_descendants() for each in config.middleware)
+        cited = (name for each in middleware if isinstance(name := getattr(each, "collection", None), str))
+        return all(map(self._caller.reads, [*cited, *collections_searched_by(agent.config.reachable_tools())]))
 
 
 class UserReviews:

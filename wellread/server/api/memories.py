@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from wellread.evaluation.rule_trials import CasesTried
 from wellread.memory.results import Decision, Explanation, ImportReport, MemoryHit, MemoryRecord
-from wellread.results import Receipt, Trial
+from wellread.results import Answer, Receipt, Trial
+from wellread.server.citations import fields_of
 from wellread.server.dependencies import MemoryKind, PagingDep, RequestBody, ServicesDep, list_model
 from wellread.server.responses import ForbiddenError, json_response
 from wellread.store.spending import Spending
@@ -176,7 +177,15 @@ def try_proposal(services: ServicesDep, id: str, body: TrialBody | None = None) 
     """Answer with and without the rule, as you. Default: your own recent questions. Your own cases run too."""
     body = body or TrialBody()
     trials, cases = services.reviews.trials(id, body.questions, body.collection)
-    return json_response({"trials": trials, "cases": cases})
+    shown = [
+        vars(each) | {"without_rule": _answer_json(each.without_rule), "with_rule": _answer_json(each.with_rule)}
+        for each in trials
+    ]
+    return json_response({"trials": shown, "cases": cases})
+
+
+def _answer_json(answer: Answer) -> dict[str, object]:
+    return vars(answer) | {"citations": [fields_of(each) for each in answer.citations]}
 
 
 @review_router.get("/decisions", response_model=list_model("decisions", Decision))

@@ -9,7 +9,7 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from urllib.parse import quote
@@ -30,7 +30,7 @@ from wellread.server.chat.conversation import MatchedRun
 from wellread.server.chat.requests import FOOTER, ChatRequest, openapi_body, parse_request, refusal_of
 from wellread.server.chat.responses_api import MESSAGE, RESPONSE, ResponseRequest, ResponseWriter
 from wellread.server.chat.side_tasks import answer_side_task
-from wellread.server.citations import ImageBlocker, escape_markdown
+from wellread.server.citations import NOT_FOUND, ImageBlocker, escape_markdown
 from wellread.server.dependencies import ServicesDep, cancel_on_disconnect
 from wellread.server.responses import ParameterError, describe_error, json_response, stream_response, to_json
 from wellread.server.state import ActiveRun
@@ -41,6 +41,7 @@ from wellread.store.runs import Event, RunRow
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1", tags=["chat"])
 POLL_SECONDS = 0.5  # between looks at a run that another process is advancing
+RESULT_LINES, LINE_LENGTH = 12, 500  # of a computed result in the footer. Its link has all of it
 STILL_WORKING = ": still working\n\n"
 _OPENS_A_MARKER = re.compile(r"\[(?=\d+\])")
 
@@ -138,8 +139,7 @@ async def _start(
     if (fixed_text := await asyncio.to_thread(answer_side_task, request, headers)) is not None:
         return FixedCompletion(fixed_text, "tool_calls" if request.forced_function else "stop")
     request.check_answerable()
-    is_assistant = target.agent is services.shared.assistant
-    if is_assistant and request.answer_schema:
+    if target.agent is services.shared.assistant and request.answer_schema:
         raise refusal_of("response_format", "The assistant's answers are text with citations. Served agents take it.")
     previous = None
     if asked and asked.previous:
@@ -148,7 +148,9 @@ async def _start(
     matched = await asyncio.to_thread(
         conversation.match_or_start_run, services, target, request, headers, previous, asked.kept if asked else None
     )
-    hides_markers = is_assistant and request.has_own_sources
+    hides_markers = request.has_own_sources and not request.answer_schema
+    if hides_markers:
+        hides_markers = isinstance((await asyncio.to_thread(services.runs.get, matched.run.name)).output, Answer)
     limits = ReplyLimits(request.token_limit, request.stops, bool(request.answer_schema), hides_markers)
     return RunCompletion(services, target.agent, limits, matched)
 
@@ -297,13 +299,13 @@ class RunCompletion:
         self.extras = {"citations": cited, "run": run.id, "thread": run.thread, "status": run.status}
         self.extras |= {"waiting": run.waiting, "notices": notices, "waiting_reviews": reviews}
         if isinstance(run.output, Answer):
-            self.extras |= {"answered": run.output.answered, "method": run.output.method}
+            self.extras |= {name: getattr(run.output, name) for name in ("answered", "method", "unsupported")}
         is_bare = self.is_cut or (self._limits.is_json and not self.is_refusal)
         return "" if is_bare else self._footer(run, cited, notices, reviews)
 
     def _footer(self, run: Run, cited: list[Json], notices: list[str], reviews: int) -> str:
         caller = self._services.caller
-        lines = [f"- [{each['n']}] [{escape_markdown(each['label'])}]({each['url']})" for each in cited]
+        lines = [line for each in cited for line in _source_lines(each)]
         lines += [
             f"- {escape_markdown(format_call(each.tool, each.arguments))}: {escape_markdown(each.reason)}"
             for each in run.waiting
@@ -319,13 +321,31 @@ class RunCompletion:
         lines += [f"- Note: {escape_markdown(each)}" for each in notices]
         if reviews:
             lines.append(f"- [Proposals that await review: {reviews}]({self._services.address}/review)")
-        return FOOTER + "\n".join(lines) if lines else ""
+        if isinstance(run.output, Answer) and run.output.unsupported:
+            # As a quotation, which keeps these apart from the list that follows.
+            unsupported = (f"> - {escape_markdown(each)}" for each in run.output.unsupported)
+            lines = [f"> **{NOT_FOUND}:**", *unsupported, "", *lines]
+        return FOOTER + "\n".join(lines).rstrip() if lines else ""
 
     def _link(self, run: Run) -> str:
         return f"{self._services.address}/runs/{quote(run.id, safe='')}"
 
 
 Completion = RunCompletion | FixedCompletion
+
+
+def _source_lines(cited: Json) -> Iterator[str]:
+    link = f"- [{cited['n']}] [{escape_markdown(cited['label'])}]({cited['url']})"
+    if cited["query"] is None:
+        yield link
+        return
+    yield from (f"{link}: {escape_markdown(cited['query'])}", "")
+    rows = cited["text"].splitlines()
+    for row in rows[:RESULT_LINES]:
+        yield f"  {escape_markdown(row[:LINE_LENGTH])}{'…' * (len(row) > LINE_LENGTH)}  "  # the spaces end a line
+    if len(rows) > RESULT_LINES:
+        yield from ("", "  The link has the rest.")
+    yield ""
 
 
 def _status_text(run: Run) -> str:

@@ -3,6 +3,7 @@
 Clients resend the whole conversation. Chained digests tell which messages are new, and where it branches.
 """
 
+import re
 import secrets
 import time
 import zlib
@@ -27,6 +28,7 @@ from wellread.memory.store import USER
 from wellread.memory.transfer import to_iso
 from wellread.redaction import redacted
 from wellread.server.chat.requests import FOOTER, NOT_READ, ChatRequest, question_in
+from wellread.server.citations import NOT_FOUND
 from wellread.server.responses import ParameterError
 from wellread.server.user_services import ModelTarget, UserServices
 from wellread.services import Services
@@ -56,6 +58,8 @@ STEP = 1e-5  # seconds between two of them, which keeps their order
 HEAD_START = 1.0  # seconds before all else, which has room for every step of the longest history
 TAKEN_BACK = "A fact that only another version of an edited message stated no longer counts."
 RECENT_RUNS = 20  # that tell how a chat's client behaves
+# Unsupported sentences must not come back as something that was said, even if the client has rewrapped the text.
+_FOOTER = re.compile(FOOTER + r"|---\s+>\s*\*\*" + NOT_FOUND.replace(" ", r"\s+"))
 
 
 @dataclass(frozen=True)
@@ -166,7 +170,7 @@ def match_or_start_run(
 
 def note_reply(services: UserServices, matched: MatchedRun, text: str) -> None:
     """So that the next request, which has this reply in it, is known to follow this run."""
-    (answered,) = _chain(matched.asked, [("assistant", text.partition(FOOTER)[0])])
+    (answered,) = _chain(matched.asked, [("assistant", _FOOTER.split(text)[0])])
     with services.shared.database.writing() as connection:
         runs.set_answered(connection, matched.run.id, answered)
 
@@ -182,7 +186,7 @@ def _history_of(request: ChatRequest) -> tuple[list[tuple[str, str]], list[str |
     """The earlier roles and texts, without what the client or this server added to them, and each one's speaker."""
     history, names = list[tuple[str, str]](), list[str | None]()
     for message in request.history:
-        text = question_in(message.text) if message.role == "user" else message.text.partition(FOOTER)[0]
+        text = question_in(message.text) if message.role == "user" else _FOOTER.split(message.text)[0]
         if text or message.role != "user":
             history.append((message.role, text))
             names.append(message.speaker)

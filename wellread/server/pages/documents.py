@@ -134,4 +134,6 @@ def show_citation(request: Request, token: str) -> Response:
         return caller
 
     cited = citations.open_link(get_app_state(request), token, signed_in)
+    if isinstance(cited, citations.CitedResult):
+        return bare_page("computed", **vars(cited), files=cited.citation.files[: citations.MOST_FILES])
     return bare_page("cited", citation=cited.citation, passages=cited.passages, place=cited.place)

@@ -22,13 +22,14 @@ import regex
 from fastapi import Depends, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode
 from pydantic import AfterValidator
 
 from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.results import Passage, Usage
 from wellread.server.access import Caller
-from wellread.server.citations import label_of
+from wellread.server.citations import NOT_FOUND, label_of
 from wellread.server.user_services import UserServices
 
 PAGE_USER = "page_user"  # the field in which each form names the user whom its page was drawn for
@@ -55,9 +56,10 @@ ASSETS = {each.name: each.read_bytes() for each in (files("wellread.server.pages
 _VERSION = hashlib.sha256(b"".join(ASSETS[name] for name in sorted(ASSETS))).hexdigest()[:12]
 T = TypeVar("T")
 PAGE_SIZE = 25
-_BLOCKS = MarkdownIt("zero").enable(["list", "fence", "table", "heading"])
-_QUOTATION = "“[^“”]*”"  # its marks are the document's own
-_SPAN = re.compile(rf"{_QUOTATION}|(?<!`)`(?P<code>[^`\n]+)`(?!`)|(?<![\w*])\*\*(?=\w)(?P<strong>[^*\n“”]+)(?<!\s)\*\*")
+_QUOTATION = re.compile("“[^“”]*”")  # its marks are the document's own
+# What Markdown would take for markup, and so change a figure or a name: 2*3*4, __init__, \\host\share.
+_LITERAL = re.compile(r"(?<=[0-9A-Za-z)%])\*+(?=[0-9A-Za-z(])|_{2,}|\\+(?![*_`$#])")
+_GREATER_THAN = re.compile(r"(?m)^[ *+.\d-]*> *[\d=]")  # which Markdown would take for a block quote
 # Letters such as the Hangul filler, and variation selectors, count as printable and still show nothing.
 _INVISIBLE = regex.compile(r"((?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])")
 _MARKER = re.compile(r"“[^“”]*”|\[([0-9]{1,4})\]")  # within a quotation, [3] is the document's own
@@ -105,6 +107,10 @@ def bare_page(template: str, status: int = 200, caller: Caller | None = None, /,
         text = text.replace("</form>", f"{field}</form>")
     # A file name that is not UTF-8 holds lone surrogates.
     return Response(text.encode("utf-8", "backslashreplace"), status, media_type="text/html")
+
+
+def render_part(template: str, /, **values: Any) -> str:
+    return _TEMPLATES.get_template(f"{template}.html").render(values)
 
 
 def address(path: str, *parts: object, **query: object) -> str:
@@ -155,53 +161,77 @@ def paginate(rows: Sequence[T], number: int, path: str, **query: object) -> Pagi
 
 @dataclass(frozen=True)
 class MarkdownNode:
-    """`kind` is markdown-it's name for a block, or text, code or strong. A numbered item has its number as `text`."""
+    """`kind` is markdown-it's name for it. A numbered item has its number as `text`, and a fence its language."""
 
     kind: str
     text: str = ""
     parts: list["MarkdownNode"] = field(default_factory=list)
+    is_right_aligned: bool = False
+
+
+def _literal(state: StateInline, silent: bool) -> bool:
+    """An inline rule that takes `_LITERAL`, and the rest of a quotation, as text."""
+    quotation = _QUOTATION.match(state.src, max(state.src.rfind("“", 0, state.pos), 0))
+    found = quotation if quotation and quotation.start() < state.pos < quotation.end() else None
+    if not (found := found or _LITERAL.match(state.src, state.pos)):
+        return False
+    if not silent:
+        state.pending += state.src[state.pos : found.end()]
+    state.pos = found.end()
+    return True
+
+
+# Only these rules are on, so a link, an image or HTML stays text.
+_ANSWERS = MarkdownIt("zero").enable(
+    ["list", "fence", "table", "heading", "blockquote", "hr", "emphasis", "strikethrough", "backticks", "escape"]
+)
+_ANSWERS.inline.ruler.after("text", "literal", _literal)
+_DATA = MarkdownIt("zero").enable("table")
 
 
 def laid_out(answer: str) -> list[MarkdownNode]:
-    """An answer's Markdown as a tree: lists, tables, headings, code and bold. A link, an image or HTML stays text.
+    """An answer's Markdown as a tree. It stays as it was written if a quotation has several lines."""
+    if any("\n" in each for each in _QUOTATION.findall(answer)):
+        return as_written(answer)
+    return list(_blocks(_ANSWERS, answer))
 
-    The answer stays as it was written if a quotation would be split, or if Markdown would drop a word.
-    """
-    if not any("\n" in each or "|" in each for each in re.findall(_QUOTATION, answer)):
-        parts = [_part(each) for each in SyntaxTreeNode(_BLOCKS.parse(answer)).children]
-        if list(_words_of(parts)) == re.findall(r"\w+", answer):
-            return parts
-    return as_written(answer)
+
+def as_data(result: str) -> list[MarkdownNode]:
+    """Its tables are drawn. A * in a cell or in a file's name is no markup."""
+    return list(_blocks(_DATA, result))
 
 
 def as_written(answer: str) -> list[MarkdownNode]:
     return [MarkdownNode("paragraph", parts=[MarkdownNode("text", answer)])]
 
 
+def _blocks(parser: MarkdownIt, text: str) -> Iterator[MarkdownNode]:
+    """A block stays as it was written if Markdown would drop a word or a sign, as it drops a row's extra cell."""
+    lines = re.split(r"\r\n?|\n", text)
+    for node in SyntaxTreeNode(parser.parse(text)).children:
+        block, source = _part(node), "\n".join(lines[slice(*node.map or (0, 0))])
+        is_whole = _letters("".join(_texts_of(block))) == _letters(source)
+        loses_sign = any(each.type == "blockquote" for each in node.walk()) and _GREATER_THAN.search(source)
+        yield from [block] if is_whole and not loses_sign else as_written(source.rstrip())
+
+
 def _part(node: SyntaxTreeNode) -> MarkdownNode:
-    if node.type == "inline":
-        return MarkdownNode("inline", parts=list(_spans(node.content)))
     if node.type == "fence":
-        return MarkdownNode("fence", node.info.strip(), [MarkdownNode("code", node.content.removesuffix("\n"))])
-    return MarkdownNode(node.type, node.info, [_part(each) for each in node.children])
+        return MarkdownNode("fence", node.info.strip(), [MarkdownNode("code_inline", node.content.removesuffix("\n"))])
+    if node.type in ("text", "code_inline"):
+        return MarkdownNode(node.type, node.content)
+    parts = [_part(each) for each in node.children]
+    return MarkdownNode(node.type, node.info, parts, node.attrs.get("style") == "text-align:right")
 
 
-def _spans(text: str) -> Iterator[MarkdownNode]:
-    start = 0
-    for found in _SPAN.finditer(text):
-        if found.lastgroup:
-            yield from (
-                MarkdownNode("text", text[start : found.start()]),
-                MarkdownNode(found.lastgroup, found[found.lastgroup]),
-            )
-            start = found.end()
-    yield MarkdownNode("text", text[start:])
+def _texts_of(node: MarkdownNode) -> Iterator[str]:
+    yield node.text
+    for each in node.parts:
+        yield from _texts_of(each)
 
 
-def _words_of(parts: list[MarkdownNode]) -> Iterator[str]:
-    for each in parts:
-        yield from re.findall(r"\w+", each.text)
-        yield from _words_of(each.parts)
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text)
 
 
 def with_escapes(text: str) -> Iterator[tuple[str, bool]]:
@@ -304,8 +334,8 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"address": address, "asset": asset}
-_TEXT_FILTERS = (as_written, exact_json, laid_out, with_escapes, with_markers, word_changes)
+_TEMPLATES.globals |= {"address": address, "asset": asset, "NOT_FOUND": NOT_FOUND}
+_TEXT_FILTERS = (as_data, as_written, exact_json, laid_out, with_escapes, with_markers, word_changes)
 _LABEL_FILTERS = (audience_of, file_name, label_of, origin_of, place_of)
 _NUMBER_FILTERS = (cost_of, count_of, dollars, duration, in_utc)
 _TEMPLATES.filters |= {each.__name__: each for each in _TEXT_FILTERS + _LABEL_FILTERS + _NUMBER_FILTERS}

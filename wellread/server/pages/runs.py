@@ -8,7 +8,7 @@ import json
 import secrets
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -31,6 +31,7 @@ from wellread.server.pages.rendering import (
     address,
     paginate,
     render_page,
+    render_part,
     rows_needed,
     see_other,
 )
@@ -47,7 +48,7 @@ WAIT_SECONDS = 2  # for a run to stop, before the page shows it as running
 
 @dataclass(frozen=True)
 class TurnView:
-    """Only the assistant's runs have a `checked` answer. `links` has an address for each citation's number."""
+    """Only an agent that cites has a `checked` answer. `links` has an address for each citation's number."""
 
     run: Run
     text: str
@@ -92,7 +93,7 @@ async def ask(
 async def ask_and_stream(
     services: ServicesDep, question: LongText = "", model: ShortText = "", thread: ShortText = "", once: ShortText = ""
 ) -> Response:
-    """Lines of JSON: the conversation's `address`, then pieces of `text`, and perhaps an `error`."""
+    """Lines of JSON: the conversation's `address`, then the answer so far as `html`, and perhaps an `error`."""
     try:
         job = await _begin(services, question, model, thread, once)
     except WellreadError as error:
@@ -109,12 +110,16 @@ async def _begin(services: UserServices, question: str, model: str, thread: str,
 async def _lines(services: UserServices, job: ActiveRun) -> AsyncGenerator[str, None]:
     yield to_json({"address": await _thread_address(services, job)}) + "\n"
     async with aclosing(job.watch()) as pieces:
-        async for piece in pieces:
-            yield to_json({"text": piece}) + "\n"
+        async for _ in pieces:
+            yield to_json({"html": await asyncio.to_thread(_drawn_so_far, services, job.run, job.text)}) + "\n"
     try:
         await job.result()
     except WellreadError as error:
         yield to_json(describe_error(error)[1]) + "\n"
+
+
+def _drawn_so_far(services: UserServices, run: str, text: str) -> str:
+    return render_part("pending", turn=replace(turn_of(services, services.runs.get(run)), text=text))
 
 
 async def _thread_address(services: UserServices, job: ActiveRun) -> str:

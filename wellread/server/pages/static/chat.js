@@ -1,4 +1,4 @@
-// Streams an answer as plain text, and then lets the server draw the finished turn. It builds on pages.js.
+// Shows an answer as the server draws it, while it grows and once it is finished. It builds on pages.js.
 "use strict";
 
 const form = document.getElementById("ask");
@@ -50,7 +50,7 @@ async function ask() {
     for await (const line of linesOf(response)) {
       if (line.error) throw new Error(line.error.message);
       if (line.address) history.replaceState(null, "", (address = line.address));
-      else turn.querySelector(".answer").append(line.text);
+      else turn.querySelector(".pending").innerHTML = line.html; // the server has escaped all text in it
     }
   } catch (error) {
     const message = error instanceof TypeError ? "The connection to the server was lost." : error.message;
