@@ -25,7 +25,7 @@ from wellread.retrieval import outlines
 from wellread.retrieval.analyzer import surface
 from wellread.retrieval.browsing import CollectionBrowser
 from wellread.retrieval.filters import Filter
-from wellread.retrieval.outlines import Excerpt
+from wellread.retrieval.outlines import ChunkSpan
 from wellread.retrieval.retriever import unfinished_notice
 from wellread.store.documents import DocumentRow
 
@@ -292,15 +292,15 @@ def _outline(run: RunContext[Any], browser: CollectionBrowser, document: Documen
     return number_result(run, browser.collection, [document], query=f"outline of {name}", text=text, is_part=bool(left))
 
 
-def _lead(lead: Excerpt | None, tokens: float) -> str:
+def _lead(lead: ChunkSpan | None, tokens: float) -> str:
     return _shortened(lead.text, tokens) if lead else ""
 
 
-def _draft(browser: CollectionBrowser, excerpt: Excerpt) -> str:
+def _draft(browser: CollectionBrowser, excerpt: ChunkSpan) -> str:
     return str(_as_passage(99, browser, excerpt))
 
 
-def _as_passage(n: int, browser: CollectionBrowser, excerpt: Excerpt) -> NumberedPassage:
+def _as_passage(n: int, browser: CollectionBrowser, excerpt: ChunkSpan) -> NumberedPassage:
     """A row keeps its table's header, which tells what its cells are."""
     stored, chunk = excerpt.stored, excerpt.stored.chunk
     whole = NumberedPassage.of(n, stored)
@@ -313,7 +313,7 @@ def _as_passage(n: int, browser: CollectionBrowser, excerpt: Excerpt) -> Numbere
     return replace(whole, chunk=-n, label=label, place=place, is_part=chunk.kind == "table")
 
 
-def _number_excerpt(run: RunContext[Any], browser: CollectionBrowser, excerpt: Excerpt) -> NumberedPassage:
+def _number_excerpt(run: RunContext[Any], browser: CollectionBrowser, excerpt: ChunkSpan) -> NumberedPassage:
     """A part of a chunk has a number of its own, so that a search can still give the whole chunk."""
     known = PASSAGES.of(run)
     passage = _as_passage(len(known) + 1, browser, excerpt)

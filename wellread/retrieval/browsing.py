@@ -17,7 +17,7 @@ from wellread.retrieval import outlines
 from wellread.retrieval.analyzer import STOP_WORDS, Phrase, fold, light_stem, stem, surface
 from wellread.retrieval.context import name_of, trail
 from wellread.retrieval.filters import Filter
-from wellread.retrieval.outlines import Excerpt, OutlineSection
+from wellread.retrieval.outlines import ChunkSpan, OutlineSection
 from wellread.retrieval.retriever import Retriever, checked_query
 from wellread.store import collections, documents
 from wellread.store.chunks import StoredChunk
@@ -42,11 +42,11 @@ class Mention:
         return self.first.document
 
     @property
-    def sentence(self) -> Excerpt:
+    def sentence(self) -> ChunkSpan:
         """The first sentence or row that has the words. If only a heading has them, the first under it."""
         text, every = self.first.chunk.text, outlines.sentences_of(self.first)
         found = next((each for each in every if self.phrase.count_in(each.text, text)), None)
-        return found or (Excerpt(self.first, 0, len(text)) if self.phrase.count_in(text) else every[0])
+        return found or (ChunkSpan(self.first, 0, len(text)) if self.phrase.count_in(text) else every[0])
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class CollectionBrowser:
     def outline(self, document: DocumentRow) -> list[OutlineSection]:
         return outlines.outline_of(self.whole(document))
 
-    def locate(self, document: DocumentRow, part: str) -> list[Excerpt]:
+    def locate(self, document: DocumentRow, part: str) -> list[ChunkSpan]:
         """A page, slide, sheet, section or clause, as its span in each of its chunks."""
         whole = self.whole(document)
         if not (found := outlines.locate(whole, part)):

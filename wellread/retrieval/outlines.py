@@ -34,7 +34,7 @@ _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50}
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class ChunkSpan:
     """Some characters of a chunk."""
 
     stored: StoredChunk
@@ -50,7 +50,7 @@ class Excerpt:
 class OutlineSection:
     heading: list[str]  # outermost first. In a document with no headings, a section is a page or a chunk.
     chunks: Sequence[StoredChunk]  # without its subsections'; none if it only holds subsections
-    lead: Excerpt | None  # the first sentence, or a table's header
+    lead: ChunkSpan | None  # the first sentence, or a table's header
 
     @property
     def place(self) -> str:
@@ -78,7 +78,7 @@ def outline_of(whole: Sequence[StoredChunk]) -> list[OutlineSection]:
     return sections
 
 
-def lead_of(some: Sequence[StoredChunk]) -> Excerpt | None:
+def lead_of(some: Sequence[StoredChunk]) -> ChunkSpan | None:
     """The first whole sentence near the start, or else the first line."""
     first = [each for stored in some[:1] for each in sentences_of(stored)[:4]]
     whole = (
@@ -87,14 +87,14 @@ def lead_of(some: Sequence[StoredChunk]) -> Excerpt | None:
     return next(whole, first[0] if first else None)
 
 
-def sentences_of(stored: StoredChunk) -> list[Excerpt]:
+def sentences_of(stored: StoredChunk) -> list[ChunkSpan]:
     """A table's rows, or the lines of code."""
     text = stored.chunk.text
     spans = sentence_spans(text) if stored.chunk.kind == "text" else [m.span() for m in regex.finditer(r"\S.*", text)]
-    return [Excerpt(stored, *span) for span in spans]
+    return [ChunkSpan(stored, *span) for span in spans]
 
 
-def locate(whole: Sequence[StoredChunk], part: str) -> list[Excerpt]:
+def locate(whole: Sequence[StoredChunk], part: str) -> list[ChunkSpan]:
     """A page, a slide, some lines, a sheet, a section or a clause. Empty if the document has no such part."""
     part = " ".join(part.strip("\"'“”#* ").split())[:300]
     has_pages = any(each.chunk.page for each in whole)
@@ -145,19 +145,19 @@ def _trail(stored: StoredChunk) -> list[str]:
     return [sheet, *heading] if sheet and sheet not in heading else heading
 
 
-def _all_of(stored: StoredChunk) -> Excerpt:
-    return Excerpt(stored, 0, len(stored.chunk.text))
+def _all_of(stored: StoredChunk) -> ChunkSpan:
+    return ChunkSpan(stored, 0, len(stored.chunk.text))
 
 
-def _pages(whole: Sequence[StoredChunk], first: int, last: int) -> list[Excerpt]:
+def _pages(whole: Sequence[StoredChunk], first: int, last: int) -> list[ChunkSpan]:
     return [_all_of(each) for each in whole if each.chunk.page and first <= each.chunk.page <= last]
 
 
-def _lines(whole: Sequence[StoredChunk], first: int, last: int) -> list[Excerpt]:
+def _lines(whole: Sequence[StoredChunk], first: int, last: int) -> list[ChunkSpan]:
     return [_all_of(each) for each in whole if (lines := each.chunk.lines) and lines[0] <= last and first <= lines[1]]
 
 
-def _by_heading(whole: Sequence[StoredChunk], part: str, *, exactly: bool) -> list[Excerpt]:
+def _by_heading(whole: Sequence[StoredChunk], part: str, *, exactly: bool) -> list[ChunkSpan]:
     """Loosely, a heading fits if it and those above it have all the words, or it is all that follows "section"."""
     trails = {tuple(trail[: n + 1]) for trail in map(_trail, whole) for n in range(len(trail))}
     if exactly:
@@ -197,7 +197,7 @@ class _Clause:
         return "".join(f".{each}" if each[0].isdigit() else f"({each})" for each in self.path).lstrip(".")
 
 
-def _by_number(whole: Sequence[StoredChunk], word: str, labels: Sequence[str]) -> list[Excerpt]:
+def _by_number(whole: Sequence[StoredChunk], word: str, labels: Sequence[str]) -> list[ChunkSpan]:
     asked = tuple(_label_key(each) for label in labels for each in label.split("."))
     clauses = list(_clauses(whole))
     if not any(each.word == word for each in clauses):
@@ -226,19 +226,19 @@ def _rank(clause: _Clause, word: str, asked: tuple[str, ...]) -> tuple[int, ...]
     return 1, top.word == word != "", is_same, labels == asked, bool(top.depth), not is_nested, top.word == word
 
 
-def _inline(within: Sequence[Excerpt], label: str) -> list[Excerpt]:
+def _inline(within: Sequence[ChunkSpan], label: str) -> list[ChunkSpan]:
     """An item that shares its paragraph, as in "if (a) this, or (b) that"."""
     item = regex.compile(rf"(?is)(?<!\w)\({regex.escape(label)}\).+?(?=\s\(\w{{1,3}}\)\s|\n\n|$)")
     found = ((each, item.search(each.stored.chunk.text, each.start, each.end)) for each in within)
-    return [Excerpt(each.stored, *match.span()) for each, match in found if match][:1]
+    return [ChunkSpan(each.stored, *match.span()) for each, match in found if match][:1]
 
 
-def _between(whole: Sequence[StoredChunk], start: Position, end: Position) -> Iterator[Excerpt]:
+def _between(whole: Sequence[StoredChunk], start: Position, end: Position) -> Iterator[ChunkSpan]:
     for index, stored in enumerate(whole[start[0] : end[0] + 1], start[0]):
         text = stored.chunk.text
         first, last = trimmed(text, start[1] if index == start[0] else 0, end[1] if index == end[0] else len(text))
         if first < last:
-            yield Excerpt(stored, first, last)
+            yield ChunkSpan(stored, first, last)
 
 
 def _clauses(whole: Sequence[StoredChunk]) -> list[_Clause]:
