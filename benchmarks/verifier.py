@@ -20,6 +20,7 @@ from typing import Any
 from wellread.assistant.checking.checker import Checker
 from wellread.assistant.checking.splitter import Splitter
 from wellread.assistant.checking.verdicts import Checked, SentenceSource
+
 from wellread.retrieval.encoders import Embedder, Entailer
 from wellread.retrieval.presets import PRESETS
 

@@ -16,6 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from wellread.llm.messages import ToolCall
 
+PLANNING = b"Plan how to answer the user's last message"
 _ANTHROPIC_FINISH = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal"}
 
 
@@ -54,10 +55,14 @@ def chunk(finish=None, **delta):
 
 
 class StandIn:
-    """`requests` holds the parsed bodies; `bodies`, `headers` and `paths` go with them."""
+    """`requests` holds the parsed bodies; `bodies`, `headers` and `paths` go with them.
+
+    The assistant's requests for a plan are kept apart, in `plans`, and answered with `plan`.
+    """
 
     def __init__(self, script):
         self.requests, self.bodies, self.headers, self.paths = [], [], [], []
+        self.plans, self.plan = [], {}
         self.hung_up = threading.Event()  # a client closed a connection that was left hanging
         self.closing = threading.Event()
         self._script, self._lock = script, threading.Lock()
@@ -76,6 +81,9 @@ class StandIn:
 
     def respond(self, path, headers, body):
         request = json.loads(body)
+        if PLANNING in body:
+            self.plans.append(request)
+            return _as_raw(Answer(json.dumps(self.plan), usage=(0, 0)), request, path.rpartition("/")[2])
         with self._lock:
             turn = len(self.requests)
             self.requests.append(request)

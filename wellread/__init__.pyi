@@ -17,6 +17,7 @@ from .agent.subagents import team as team
 from .agent.tools import Guards as Guards
 from .agent.tools import tool as tool
 from .agent.usage import Limits as Limits
+from .citations import Citations as Citations
 from .errors import MassDeletionError as MassDeletionError
 from .errors import OutageError as OutageError
 from .errors import ProviderError as ProviderError

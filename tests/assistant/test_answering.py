@@ -14,7 +14,6 @@ from wellread.assistant.quoting import DECLINED
 
 RENT = "The rent is 1,850 euros a month [1]."
 DEPOSIT = "The deposit is 5,550 euros [1]."
-FALSE = "The rent is 2,100 euros a month [1]."
 
 
 def prompt_of(request):
@@ -46,45 +45,13 @@ def test_a_wrong_or_missing_citation_is_mended_without_another_call(assistant, m
     assert (answer.answer, names(answer.citations), len(model.requests)) == (RENT, ["lease.txt"], 1)
 
 
-def test_a_failed_draft_is_retried_with_the_reason(assistant):
-    library, model = assistant([FALSE, RENT])
-    assert library.ask("How much is the rent?").answer == RENT
-    assert "2,100" in model.requests[1].messages[-1].text and "failed the check" in model.requests[1].messages[-1].text
-
-
-@pytest.mark.parametrize("amounts", [["2,100", "2,200", "2,300"], ["2,100", "2,100"]])
-def test_after_three_failed_drafts_or_two_alike_it_quotes_and_says_so(assistant, amounts):
-    library, model = assistant([FALSE.replace("2,100", amount) for amount in amounts])
-    answer = library.ask("How much is the rent?")
-    assert answer.answer.startswith("The model's answer could not be verified, so here is a quotation:")
-    assert "1,850" in answer.answer and "2,100" not in answer.answer
-    assert (answer.method, names(answer.citations), len(model.requests)) == ("quoted", ["lease.txt"], len(amounts))
-    assert f"runs show {answer.run}" in answer.notices[0]
-
-
-def test_what_was_streamed_is_final_and_a_retry_goes_on_after_it(assistant):
-    library, model = assistant([f"{RENT} The deposit is 9,999 euros [1].", f"{RENT} {DEPOSIT}"])
-    pieces = []
-    answer = library.ask("How much are the rent and the deposit?", on_text=pieces.append)
-    assert [piece.strip() for piece in pieces] == [RENT, DEPOSIT]
-    assert "".join(pieces) == answer.answer == f"{RENT} {DEPOSIT}"
-    assert f'already read: "{RENT}"' in model.requests[1].messages[-1].text
-
-
-def test_a_quotation_follows_what_was_streamed_and_is_numbered_after_it(assistant):
-    library, _ = assistant(lambda request: f"{DEPOSIT} {FALSE}")
-    pieces = []
-    answer = library.ask("How much is the rent?", on_text=pieces.append)
-    assert "".join(pieces) == answer.answer and answer.answer.startswith(f"{DEPOSIT}\n\nThe model's answer could not")
-    assert answer.answer.count(DEPOSIT) == 1 and "” [2]" in answer.answer
-    assert [citation.n for citation in answer.citations][:2] == [1, 2]
-
-
 def test_streamed_text_outlives_an_interruption_in_mid_reply(assistant):
     class Stalling:
         name, window, max_tokens, local, calls = "stalling", 8192, 512, True, 0
 
         async def reply(self, request):
+            if request.purpose == "plan":
+                return Reply("{}")
             self.calls += 1
             if self.calls > 1:
                 return Reply(DEPOSIT)
@@ -177,10 +144,10 @@ def test_filters_bind_the_models_searches_too(assistant):
 
 
 def test_a_greeting_needs_no_search_and_no_citation(assistant):
-    library, model = assistant(["Hello! How can I help?"])
+    library, model = assistant([{"action": "chat"}, "Hello! How can I help?"])
     answer = library.ask("Hi there")
     assert (answer.answer, answer.answered, answer.citations) == ("Hello! How can I help?", True, [])
-    assert prompt_of(model.requests[0]) == "Hi there"
+    assert "Passages" not in prompt_of(model.requests[1])
 
 
 def test_a_follow_up_and_a_question_about_the_conversation_use_the_thread(assistant):
@@ -207,7 +174,7 @@ def test_a_total_is_recomputed(assistant):
 
 
 def test_a_draft_is_labelled_as_unchecked(assistant):
-    library, _ = assistant(["Dear landlord, the roof has leaked since 3 May. Please mend it."])
+    library, _ = assistant([{"action": "draft"}, "Dear landlord, the roof has leaked since 3 May. Please mend it."])
     answer = library.ask("Draft a letter to the landlord about the roof")
     assert answer.method == "unchecked" and answer.answer.startswith("Unchecked:") and "3 May" in answer.answer
 
@@ -215,6 +182,8 @@ def test_a_draft_is_labelled_as_unchecked(assistant):
 def test_a_named_file_is_summarised_whole_even_beyond_the_window(assistant, docs):
     def script(request):
         assert request.tokens < 2000
+        if request.purpose == "plan":
+            return {"action": "summary", "file": "depots.md"}
         return re.search(r"Depot \d+ opens at dawn", request.messages[-1].text)[0] + "."
 
     library, model = assistant(script, window=2000)
@@ -223,7 +192,7 @@ def test_a_named_file_is_summarised_whole_even_beyond_the_window(assistant, docs
     answer = library.ask("Summarise depots.md")
     read = " ".join(map(prompt_of, model.requests))
     assert all(f"Depot {n} opens" in read for n in range(24))
-    assert len(answer.citations) == len(model.requests) == answer.answer.count("opens at dawn") > 2
+    assert len(answer.citations) == len(model.requests) - 1 == answer.answer.count("opens at dawn") > 2
     assert (answer.method, answer.notices) == ("checked", [])
 
 

@@ -6,6 +6,7 @@ The notes' names and fields are stored data: old runs are shown and resumed from
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, dataclass
+from itertools import takewhile
 from typing import Any, Generic, TypeVar
 
 from wellread.agent.hooks import Notes, RunContext
@@ -22,6 +23,7 @@ from wellread.store.chunks import StoredChunk
 
 T = TypeVar("T")
 CLAIMS = ("cited", "computed", "conversation", "unchecked", "quoted")  # the kinds of piece that answer something
+CLEARED = {"cleared": True}  # a log only grows, so this note ends those before it
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class AnswerPiece:
     text: str  # with the reader's numbers in its markers
     kind: str
     own_words: str = ""  # as the model wrote it, with its numbers
+
+
+@dataclass(frozen=True)
+class HeldSentence:
+    """A sentence of a draft that waits for a repair, its own or that of an earlier one."""
+
+    text: str
+    has_failed: bool
 
 
 @dataclass(frozen=True)
@@ -81,16 +91,19 @@ class NumberedPassage:
     is_part: bool = False  # some rows of a longer table or list, which show no maximum, total or count of the whole
 
     @classmethod
-    def of(cls, n: int, stored: StoredChunk) -> "NumberedPassage":
+    def of(cls, n: int, stored: StoredChunk, part: str = "") -> "NumberedPassage":
+        """`part` says how much of a longer table it is."""
         document, chunk = stored.document, stored.chunk
         name = clean(os.path.basename(document.path))
         if chunk.page:
             name += f", page {chunk.page}"
         if chunk.sheet:
             name += f", sheet {chunk.sheet}"
-        name += version_label(stored)
+        name += version_label(stored) + (f" ({part})" if part else "")
         label = " > ".join([name, *trail(document.title, chunk.heading)])
-        return cls(n, stored.id, document.id, chunk.kind, label, passage_fields(stored), notices_on([stored]))
+        return cls(
+            n, stored.id, document.id, chunk.kind, label, passage_fields(stored), notices_on([stored]), bool(part)
+        )
 
     @property
     def text(self) -> str:
@@ -117,11 +130,15 @@ class NoteKey(Generic[T]):
     def add(self, run: RunContext[Any], value: T) -> None:
         run.note(self.name, self.dump(value))
 
+    def clear(self, run: RunContext[Any]) -> None:
+        run.note(self.name, CLEARED)
+
     def of(self, run: RunContext[Any]) -> list[T]:
-        return [self.load(each) for each in run.notes(self.name)]
+        return self.stored_in({self.name: run.notes(self.name)})
 
     def stored_in(self, notes: Notes) -> list[T]:
-        return [self.load(each) for each in notes.get(self.name, ())]
+        kept = takewhile(lambda each: each != CLEARED, reversed(notes.get(self.name, ())))
+        return [self.load(each) for each in kept][::-1]
 
 
 def _load_search(stored: Json) -> SearchOutcome:
@@ -150,6 +167,15 @@ FAILURES = NoteKey[str | None]("failures", lambda why: why, lambda why: why)  # 
 
 
 PIECES = NoteKey("pieces", lambda stored: AnswerPiece(**stored))
+
+
+IS_DRAFTING = NoteKey("is drafting", bool, bool)  # a letter or a translation, which is not checked
+
+
+REMARKS = NoteKey("remarks", str, str)  # what the model is told beside the passages: the date, and what it cannot see
+
+
+HELD = NoteKey("held", lambda stored: HeldSentence(**stored))
 
 
 UNSUPPORTED = NoteKey("unsupported", str, str)  # sentences that failed the check twice

@@ -15,7 +15,7 @@ from wellread.agent.usage import Limits
 from wellread.assistant.notes import PIECES, add_piece, answer_of, text_of
 from wellread.assistant.quoting import quote_answer, quote_without_a_run
 from wellread.assistant.remembering import AssistantMemory, MemoryFindings, direct_reply, recall_memories
-from wellread.assistant.searching import Question, SearchScope, as_context, own_tools, retrieve_for_model
+from wellread.assistant.searching import Question, SearchScope, as_context
 from wellread.blocking import off_the_loop
 from wellread.events import RunStopped, TextDelta
 from wellread.llm.messages import Json, LanguageModel
@@ -28,28 +28,38 @@ NAME = "wellread"
 LIMITS = Limits(turns=200, repeats=None)
 
 
-def answer_question(run: RunContext[Json]) -> End | str:
+async def answer_question(run: RunContext[Json]) -> End | str:
     """Understand, retrieve, then quote or write, and verify. Gives the whole answer, or the model's first prompt."""
     # Understand. A message that only tells or instructs is stored, and needs no more than a reply.
     question = Question(run.task, run.history)
     memory = next((each.for_run(run) for each in run.agent.middleware_of_type(AssistantMemory)), None)
-    remembered = MemoryFindings()
-    if memory:
-        task = memory.store_task()
-        if reply := direct_reply(memory, task):
-            return End(add_piece(run, reply, "noted"))
-        # Retrieve, first from memory.
-        remembered = recall_memories(memory, task, question)
+    task = await off_the_loop(memory.store_task) if memory else None
+    if memory and task and (reply := await off_the_loop(direct_reply, memory, task)):
+        return End(add_piece(run, reply, "noted"))
 
-    # With no model: retrieve from the documents, and quote. A quotation needs no check.
+    async def recall(query: str) -> MemoryFindings:
+        return await off_the_loop(recall_memories, memory, task, query) if memory and task else MemoryFindings()
+
+    # With no model: retrieve from memory and the documents, and quote. A quotation needs no check.
     if not run.model:
-        found = SearchScope.of(run).find(question.query)
-        return End(quote_answer(run, found, remembered.quotes))
+        remembered = await recall(question.query)
+        found = await off_the_loop(SearchScope.of(run).find, question.query)
+        return End(await off_the_loop(quote_answer, run, found, remembered.quotes))
 
-    # With a model: retrieve, and have it write. The agent loop calls it, and `CheckedAnswers` verifies each sentence.
-    from wellread.assistant.writing import first_prompt
+    # With a model: it says what to look up. The agent loop then has it write, and `AnswerWriter` verifies that.
+    from wellread.assistant.checked_answers import fall_back
+    from wellread.assistant.gathering import Gatherer
+    from wellread.assistant.writing import why_unreachable
 
-    return first_prompt(run, question, retrieve_for_model(run, question), remembered.recipes)
+    gatherer = await off_the_loop(Gatherer, run, question)
+    try:
+        lookup = await gatherer.understand()
+    except (errors.OutageError, errors.LocalOnlyError) as error:
+        await recall(question.query)
+        return await fall_back(run, why_unreachable(error), str(error))
+    remembered = MemoryFindings() if lookup.plan.action == "summary" else await recall(lookup.plan.question)
+    prompt: str = await off_the_loop(gatherer.first_prompt, lookup, remembered.recipes)
+    return prompt
 
 
 class AssistantPipeline(Middleware):
@@ -57,8 +67,7 @@ class AssistantPipeline(Middleware):
 
     async def before_agent(self, run: RunContext[Any], prompt: str) -> End | str:
         notify_of_unused_instructions(run)
-        result: End | str = await off_the_loop(answer_question, run)
-        return result
+        return await answer_question(run)
 
     def output_of(self, result: Run, notes: Notes) -> Answer:
         return answer_of(result, notes)
@@ -75,9 +84,9 @@ class Assistant(Agent):
         shared: Json = {"name": NAME, "limits": LIMITS, "resources": retriever}
         stack = [memory, AssistantPipeline()] if memory else [AssistantPipeline()]
         if model:
-            from wellread.assistant.writing import INSTRUCTIONS, CheckedAnswers  # it would slow down a quoted answer
+            from wellread.assistant.writing import INSTRUCTIONS, AnswerWriter, document_tools  # slow to import
 
-            super().__init__(INSTRUCTIONS, own_tools(), model=model, middleware=[*stack, CheckedAnswers()], **shared)
+            super().__init__(INSTRUCTIONS, document_tools(), model=model, middleware=[*stack, AnswerWriter()], **shared)
         else:
             super().__init__(middleware=stack, **shared)
         # It logs no failure, because `answer_or_raise` raises it.

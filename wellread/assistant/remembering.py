@@ -21,7 +21,7 @@ from wellread.assistant.notes import (
     place_of_memory,
 )
 from wellread.assistant.quoting import NEUTRAL_COSINE
-from wellread.assistant.searching import FOR_REMOTE_READER, Question
+from wellread.assistant.searching import FOR_REMOTE_READER
 from wellread.memory import prompting
 from wellread.memory.episodes import QUIET
 from wellread.memory.intake import IntakeResult, ParsedMessage
@@ -107,15 +107,13 @@ def direct_reply(memory: RunMemory, task: StoredTask) -> str | None:
     return _acknowledgement(task.parsed, task.result)
 
 
-def recall_memories(memory: RunMemory, task: StoredTask, question: Question) -> MemoryFindings:
+def recall_memories(memory: RunMemory, task: StoredTask, question: str) -> MemoryFindings:
     """The memories that answer the question. For a model, those and related ones become the first passages."""
     run, store, space = memory.run, memory.store, task.space
     is_statement = all(each.mood == "statement" for each in sentences(task.parsed.message.text))
     if is_statement:
         IS_STATEMENT.add(run, True)
-    if question.intent in ("social", "summary"):
-        return MemoryFindings()
-    query = question.query[:LONGEST_QUERY]
+    query = question[:LONGEST_QUERY]
     stated = prompting.statements(store, space, query, None, task.parsed.message.key)
     recalled = memory.allowed(_at_the_time(store, space, query, stated))
     quotes = [] if is_statement else choose_memory_quotes(store, space, query, recalled)

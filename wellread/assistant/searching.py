@@ -3,35 +3,31 @@
 import datetime
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, zip_longest
-from pathlib import PurePath
 from typing import Any
 
-from wellread.agent.hooks import RunContext
+from wellread.agent.hooks import Middleware, RunContext
 from wellread.agent.tools import AnyTool, Tool
 from wellread.assistant.notes import (
     IS_STATEMENT,
     PASSAGES,
     SEARCHES,
-    FilePart,
     NumberedPassage,
     SearchOutcome,
     notices_on,
 )
-from wellread.decoding import clean
+from wellread.ingest.blocks import TABLE_HEADER_LINES
 from wellread.llm.messages import Json
 from wellread.llm.tokens import estimate
 from wellread.memory.middleware import USED
 from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.results import Passage
-from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
-from wellread.retrieval.context import name_of
+from wellread.retrieval.analyzer import STOP_WORDS, fold
 from wellread.retrieval.filters import Filter, predicates_of
 from wellread.retrieval.ranking import RERANKED
-from wellread.retrieval.retriever import Retrieval, Retriever, checked_query, stale_notices
+from wellread.retrieval.retriever import Ranked, Retrieval, Retriever, stale_notices
 from wellread.retrieval.versions import Related, related_documents
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
@@ -42,9 +38,6 @@ NOTHING_FOUND = "No passages were found."
 MOST_PASSAGES = 6
 FEWEST_PASSAGES = 2
 MARGIN = 8.0  # logits behind the best passage, beyond which one only costs tokens
-FIRST_SHARE = 0.45  # of the prompt's room, which leaves some for the thread and for more searches
-PART_SHARE = 0.7  # for one part of a file, which is read with nothing else
-WHOLE_FILE_TOKENS = 6000  # a named file up to this size is given whole for any question
 FOR_REMOTE_READER = "for_remote_reader"  # in a context: the answer goes on to a model that may be remote
 RESULT_SHARE = 0.25  # of the prompt's room
 NEIGHBOURS = (1, -1, 2, -2)  # the nearest first, in case not all fit
@@ -68,20 +61,12 @@ class Question:
         """What to search for. A follow-up borrows its subject from the questions before it."""
         return standalone(self.text, self.history)
 
-    @cached_property
-    def intent(self) -> str:
-        """Whether it is small talk, is about the conversation, asks for a summary, and so on."""
-        from wellread.assistant.checking.intents import intent_in
 
-        return intent_in(self.history, clean(self.text).strip())
+class FixedScope(Middleware):
+    """Middleware that chooses the documents for all runs of its agent."""
 
-
-@dataclass(frozen=True)
-class PromptPassages:
-    """What a model is to read: some passages at once, or the `parts` of a long file in turn."""
-
-    passages: Sequence[NumberedPassage] = ()
-    parts: Sequence[FilePart] = ()
+    retriever: Retriever
+    context: Json
 
 
 class SearchScope:
@@ -94,7 +79,9 @@ class SearchScope:
 
     @classmethod
     def of(cls, run: RunContext[Json]) -> "SearchScope":
-        return cls(run.resources, run.context, local_only="local_only" in run.marks)
+        fixed = next(iter(run.agent.middleware_of_type(FixedScope)), None)
+        retriever, context = (fixed.retriever, fixed.context) if fixed else (run.resources, run.context)
+        return cls(retriever, context, local_only="local_only" in run.marks)
 
     def find(self, query: str, where: Filter | None = None) -> Retrieval:
         return self.retriever.find(
@@ -113,42 +100,29 @@ def as_context(collection: str, where: Filter | None) -> Json:
     return {"collection": collection, "where": {k: plain(v) for k, v in vars(where).items() if v is not None}}
 
 
-def retrieve_for_model(run: RunContext[Json], question: Question) -> PromptPassages | None:
-    """The memories that were recalled, and the best passages or a named file. None if the question needs none."""
-    text = checked_query(question.text)
-    remembered = PASSAGES.of(run)
-    if question.intent == "social" or (question.intent == "conversation" and not remembered):
-        return None
-    scope = SearchScope.of(run)
-    collection, _ = scope.retriever.to_search(scope.name)
-    is_summary = question.intent == "summary"
-    files = _named_files(scope, collection, text, is_summary=is_summary) if collection else []
-    tokens = FIRST_SHARE * run.prompt_budget() - estimate(text)
-    if collection and files:
-        whole = [stored for file in files for stored in scope.retriever.whole(collection, file.id)]
-        if is_summary and whole:
-            record_search(run, Retrieval(text, collection, [], False, _several(files)))
-            room = PART_SHARE * run.prompt_budget() - estimate(text)
-            return PromptPassages(parts=list(_parts(number_passages(run, collection, whole), room)))
-        if whole and sum(estimate(stored.chunk.text) + 20 for stored in whole) <= min(tokens, WHOLE_FILE_TOKENS):
-            given = number_passages(run, collection, whole)
-            others = _best_passages(run, scope, [text], None, tokens - estimate(format_passages(given)))
-            return PromptPassages([*remembered, *given, *(each for each in others if each not in given)])
-    queries = [standalone(text, question.history), text, with_subject(text, question.history)]
-    within = Filter(path=[file.path for file in files]) if files else None
-    return PromptPassages([*remembered, *_best_passages(run, scope, list(dict.fromkeys(queries)), within, tokens)])
-
-
 def worth_reading(found: Retrieval) -> list[StoredChunk]:
     """Copies count once. An older version follows the newer, since the question may be what has changed."""
-    floor = max((each.logit for each in found.ranked if each.logit is not None), default=0) - MARGIN
+    matching = _matching(found)
     distinct: dict[str, StoredChunk] = {}
     for each in found.ranked:
-        if len(distinct) < FEWEST_PASSAGES or (each.logit is not None and each.logit >= floor):
+        if len(distinct) < FEWEST_PASSAGES or each in matching:
             distinct.setdefault(each.stored.chunk.digest, each.stored)
             for older in each.stored.older[:1] if isinstance(each.stored, Related) else ():
                 distinct.setdefault(older.chunk.digest, older)
     return list(distinct.values())[:MOST_PASSAGES]
+
+
+def _matching(found: Retrieval) -> list[Ranked]:
+    floor = max((each.logit for each in found.ranked if each.logit is not None), default=0) - MARGIN
+    return [each for each in found.ranked if each.logit is not None and each.logit >= floor]
+
+
+def coverage_of(taken: Sequence[NumberedPassage], searches: Sequence[Retrieval]) -> str:
+    """Tells a model how much it does not see. Only the best hits are reranked, so still more files may match."""
+    files = {each.document for each in taken}
+    matching = files | {each.stored.document.id for found in searches for each in _matching(found)}
+    more = " or more" if any(len(found.ranked) == RERANKED for found in searches) else ""
+    return f"You see only the best passages ({len(taken)}), from {len(files)} of {len(matching)}{more} matching files."
 
 
 def number_passages(
@@ -159,7 +133,7 @@ def number_passages(
     taken: list[NumberedPassage] = []
     used = 0
     for stored in offered:
-        passage = numbered.get(stored.id) or NumberedPassage.of(len(numbered) + 1, stored)
+        passage = numbered.get(stored.id) or NumberedPassage.of(len(numbered) + 1, stored, _part_of_table(run, stored))
         used += estimate(str(passage))
         if taken and tokens is not None and used > tokens:
             break
@@ -169,6 +143,17 @@ def number_passages(
         taken.append(passage)
         record_sources(run, collection, [stored])
     return taken
+
+
+def _part_of_table(run: RunContext[Any], stored: StoredChunk) -> str:
+    from wellread.assistant.tables.tools import catalog_of
+
+    catalog = catalog_of(run) if stored.chunk.kind == "table" else None
+    table = catalog.table_at(stored) if catalog else None
+    rows = stored.chunk.text.count("\n") + 1 - TABLE_HEADER_LINES
+    return (
+        f"only {rows} of {table.row_count:,} rows of the table {table.name}" if table and rows < table.row_count else ""
+    )
 
 
 def number_result(
@@ -224,9 +209,8 @@ def search(run: RunContext[Any], query: str) -> str:
     run.notify(*found.notices)
     if not found.collection or not found.ranked:
         return NOTHING_FOUND
-    return format_passages(
-        number_passages(run, found.collection, worth_reading(found), RESULT_SHARE * run.prompt_budget())
-    )
+    taken = number_passages(run, found.collection, worth_reading(found), RESULT_SHARE * run.prompt_budget())
+    return f"{format_passages(taken)}\n\n{coverage_of(taken, [found])}"
 
 
 def read_around(run: RunContext[Any], passage: int) -> str:
@@ -235,7 +219,7 @@ def read_around(run: RunContext[Any], passage: int) -> str:
     if passage not in known:
         raise LookupError(f"there is no passage {passage}")
     if known[passage].chunk < 0:
-        return "That is a memory, and there is no more of it."
+        return "There is no more of it."
     collection, _ = scope.retriever.look_up(scope.name)
     whole = scope.retriever.whole(collection, known[passage].document) if collection else []
     places = {stored.id: place for place, stored in enumerate(whole)}
@@ -246,13 +230,9 @@ def read_around(run: RunContext[Any], passage: int) -> str:
     return format_passages(sorted(taken, key=lambda each: places[each.chunk])) or "That is the whole file."
 
 
-def own_tools() -> list[AnyTool]:
-    return [document_tool(search), document_tool(read_around)]
-
-
-def document_tool(function: Callable[..., str]) -> AnyTool:
+def document_tool(function: Callable[..., str], name: str = "") -> AnyTool:
     """Such tools run one at a time, because each numbers its passages after those of the one before."""
-    made = Tool(function, effects="none", untrusted=True, private=True, parallel=False)
+    made = Tool(function, name=name, effects="none", untrusted=True, private=True, parallel=False)
     made.marks_by_source = lambda: True
     return made
 
@@ -286,76 +266,6 @@ def _place(passage: Passage) -> str:
     lines = f":{passage.lines[0]}-{passage.lines[1]}" if passage.lines else ""
     page = f", page {passage.page}" if passage.page else ""
     return " > ".join([f"{passage.path}{lines}{page}", *passage.heading])
-
-
-def _best_passages(
-    run: RunContext[Json], scope: SearchScope, queries: Sequence[str], within: Filter | None, tokens: float
-) -> list[NumberedPassage]:
-    searches = [scope.find(query, within) for query in queries]
-    record_search(run, searches[0])
-    in_turn = filter(None, chain.from_iterable(zip_longest(*map(worth_reading, searches))))
-    best = list({stored.id: stored for stored in in_turn}.values())[:MOST_PASSAGES]
-    return number_passages(run, searches[0].collection, best, tokens) if searches[0].collection else []
-
-
-def _named_files(scope: SearchScope, collection: Collection, question: str, *, is_summary: bool) -> list[DocumentRow]:
-    if not is_summary and "." not in question.rstrip(".?! "):
-        return []  # which spares most questions a list of every file
-    documents = scope.retriever.documents(collection, scope.where)
-    exact = named_exactly(question, documents)
-    if exact or not is_summary:
-        return exact
-    loose = documents if len(documents) == 1 else named_loosely(question, documents)
-    return loose if len(loose) == 1 else []
-
-
-def _several(files: Sequence[DocumentRow]) -> list[str]:
-    listed = ", ".join(file.path for file in files)
-    return [f"Several files fit, and all were read: {listed}. To choose, name a folder too."] if len(files) > 1 else []
-
-
-def _parts(whole: Sequence[NumberedPassage], tokens: float) -> Iterator[FilePart]:
-    """A file that outgrows the window is summarised part by part, so that none of it goes unread."""
-    part: list[NumberedPassage] = []
-    used = 0
-    for passage in whole:
-        size = estimate(str(passage))
-        if part and used + size > tokens:
-            yield FilePart(part[0].n, part[-1].n)
-            part, used = [], 0
-        part.append(passage)
-        used += size
-    yield FilePart(part[0].n, part[-1].n)
-
-
-def named_exactly(question: str, documents: Sequence[DocumentRow]) -> list[DocumentRow]:
-    """By its name with the extension. Of several with that name, those whose folders are named too."""
-    asked = fold(question).replace("\\", "/")
-
-    def depth(document: DocumentRow) -> int:
-        if fold(os.path.basename(document.path.removeprefix(TEXT_PREFIX))) not in asked:
-            return 0
-        parts = PurePath(fold(document.path.removeprefix(TEXT_PREFIX))).parts
-        tails = ("/".join(parts[-count:]) for count in range(1, len(parts) + 1))
-        return sum("." in parts[-1] and bool(re.search(rf"(?a)(?<![\w.-]){re.escape(t)}(?!\w)", asked)) for t in tails)
-
-    return _best(documents, [depth(each) for each in documents])
-
-
-def named_loosely(question: str, documents: Sequence[DocumentRow]) -> list[DocumentRow]:
-    """By its name as words, or its title: "the lease" for lease.txt."""
-    asked = surface(question.partition(" ")[2] or question)  # past the verb, which might be a file's name
-
-    def length(document: DocumentRow) -> int:
-        names = (surface(name) for name in (name_of(document.path), document.title or ""))
-        return max((len(name) for name in names if name in asked and set(name.split()) - STOP_WORDS), default=0)
-
-    return _best(documents, [length(each) for each in documents])
-
-
-def _best(documents: Sequence[DocumentRow], scores: Sequence[int]) -> list[DocumentRow]:
-    best = max(scores, default=0)
-    return [document for document, score in zip(documents, scores, strict=True) if score and score == best]
 
 
 def is_follow_up(question: str) -> bool:

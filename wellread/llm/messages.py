@@ -70,7 +70,7 @@ class Request:
     temperature: float | None = None
     max_tokens: int | None = None  # of the answer, besides thought; None means the model's `max_tokens`
     local_only: bool = False
-    purpose: Literal["turn", "summary", "extraction"] = "turn"
+    purpose: Literal["turn", "plan", "summary", "extraction"] = "turn"
     # Receives the reply's text as it arrives. It returns True to stop the model.
     on_text: Callable[[str], Awaitable[bool | None]] | None = field(default=None, compare=False, repr=False)
 

@@ -20,6 +20,7 @@ class ScriptedModel:
 
     A line is a text, a dict (sent as JSON), one `ToolCall` or several, a whole `Reply`, or an exception to raise.
     A list starts again in each process, so a test that resumes a run in another process needs a function.
+    The assistant's request for a plan takes a line of a list only if that is a dict; else it searches as usual.
     """
 
     def __init__(self, script: Sequence[Line] | Script, *, window: int = 200_000, name: str = "scripted") -> None:
@@ -33,6 +34,8 @@ class ScriptedModel:
         prompt_tokens = request.tokens
         if prompt_tokens >= self.window:
             raise WindowError(f"The prompt has {prompt_tokens:,} tokens; {self.name} takes {self.window:,}.")
+        if request.purpose == "plan" and self._skips_plan():
+            return Reply("{}", usage=Usage(cost=0), model=self.name)
         self.requests.append(request)
         reply = _as_reply(await self._line(request))
         if request.on_text:
@@ -43,6 +46,11 @@ class ScriptedModel:
         written = Message("assistant", reply.text, reply.calls).tokens
         counted = Usage(input_tokens=prompt_tokens, output_tokens=written, cost=0, estimated=True)
         return replace(reply, model=reply.model or self.name, usage=counted if reply.usage == Usage() else reply.usage)
+
+    def _skips_plan(self) -> bool:
+        if callable(self._script):
+            return False
+        return len(self.requests) >= len(self._script) or not isinstance(self._script[len(self.requests)], dict)
 
     async def _line(self, request: Request) -> Line:
         if callable(self._script):

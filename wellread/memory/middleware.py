@@ -71,7 +71,7 @@ class MemoryMiddleware(Middleware):
     async def wrap_model_call(
         self, run: RunContext[Any], request: Request, proceed: Callable[[Request], Awaitable[Reply]]
     ) -> Reply:
-        if request.purpose != "turn":  # which passes no `before_model`
+        if request.purpose == "summary":  # which passes no `before_model`
             request = await self.before_model(run, request)
         with self.extractor.yielding() if self.extractor else nullcontext():
             return await proceed(request)

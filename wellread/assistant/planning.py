@@ -1,0 +1,132 @@
+"""The model's part in understanding a question: what to look up, and the SQL for it.
+
+Each is one short call with constrained output, which works on small models whose tool calls are unreliable.
+"""
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wellread.agent.hooks import RunContext
+from wellread.agent.state import fitting_length
+from wellread.agent.step import step_of
+from wellread.assistant.tables.catalog import Table, TableCatalog, describe
+from wellread.assistant.verifier.markers import without_markers
+from wellread.blocking import off_the_loop
+from wellread.decoding import clean
+from wellread.errors import UsageError
+from wellread.llm.loose_json import as_object, parse
+from wellread.llm.messages import Json, Message, Request
+
+ACTIONS = {
+    "search": "any fact or explanation. targets: one search, or one for each subject if several are compared",
+    "table": "a total, count, average, largest or smallest over the rows of a table",
+    "mentions": "which or how many documents mention something. targets: that word",
+    "list": "which or how many documents there are",
+    "overview": "what the documents cover as a whole",
+    "summary": "a summary or the key points of one document. file: its name",
+    "read": "what a numbered page, section or clause says. targets: that part",
+    "draft": "write or translate a text, such as a letter",
+    "chat": "a greeting, thanks, or a question about this conversation",
+}
+PLAN_INSTRUCTIONS = "\n".join(
+    [
+        "Plan how to answer the user's last message from their documents. Do not answer it.",
+        "question: the last message, rewritten to be clear without the conversation, in the same language.",
+        "file: the document that it names, if any.",
+        "action: what it asks for.",
+        *(f"- {name}: {meaning}" for name, meaning in ACTIONS.items()),
+    ]
+)
+SQL_INSTRUCTIONS = (
+    "Write one SQLite SELECT that answers the question from these tables. Name each result column with AS. "
+    "For the largest or smallest row, select the whole row, with ORDER BY and LIMIT."
+)
+MOST_TARGETS = 4
+EARLIER_MESSAGES = 4
+SHARE = 0.08  # of the prompt's room for each message, so that the plan's prompt always fits
+EARLIER_TOKENS, QUESTION_TOKENS, REPLY_TOKENS = 100, 600, 400
+SQL_ATTEMPTS = 2
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    question: str  # which stands without the conversation
+    action: str = "search"
+    targets: Sequence[str] = ()
+    file: str = ""
+
+
+def today(run: RunContext[Any]) -> str:
+    return f"Today is {datetime.date.fromtimestamp(run.started_at):%A, %Y-%m-%d}."
+
+
+async def plan_search(run: RunContext[Any], tables: Sequence[Table], default: SearchPlan) -> SearchPlan:
+    """`tables` are those that a first search met. A reply that is no plan leaves the default."""
+    room = int(SHARE * run.prompt_budget())
+    earlier = run.history[-EARLIER_MESSAGES:]
+    lines = [f"{role}: {_start(without_markers(text), min(room, EARLIER_TOKENS))}" for role, text in earlier]
+    listed = "; ".join(f"{each.name} ({', '.join(column.name for column in each.columns)})" for each in tables)
+    prompt = [
+        f"Tables: {_start(listed, room)}" if tables else "",
+        "\n".join(["Conversation:", *lines]) if lines else "",
+        f"Last message: {_start(run.task, min(3 * room, QUESTION_TOKENS))}",
+    ]
+    text = {"type": "string"}
+    fields = {
+        "question": text,
+        "file": text,
+        "action": {"type": "string", "enum": [*ACTIONS]},
+        "targets": {"type": "array", "items": text},
+    }
+    given = await _ask(run, PLAN_INSTRUCTIONS, [Message("user", "\n\n".join(filter(None, prompt)))], fields)
+    if _text(given.get("action")) not in ACTIONS:
+        return default
+    named = given.get("targets")
+    targets = dict.fromkeys(filter(None, map(_text, named if isinstance(named, list) else [named])))
+    # A first question already stands alone, and a rewrite could only lose something.
+    question = (earlier and _text(given.get("question"))) or default.question
+    return SearchPlan(question, _text(given["action"]), [*targets][:MOST_TARGETS], _text(given.get("file")))
+
+
+async def write_query(run: RunContext[Any], catalog: TableCatalog, tables: Sequence[Table], question: str) -> str:
+    """SQL that the engine has accepted, or nothing. A refused query is written once more, with the reason."""
+    room = int(SHARE * run.prompt_budget())
+    schema = _start(describe(tables), 4 * room)
+    messages = [Message("user", f"{schema}\n\n{today(run)}\nQuestion: {_start(question, 2 * room)}")]
+    for _ in range(SQL_ATTEMPTS):
+        if not (sql := _text((await _ask(run, SQL_INSTRUCTIONS, messages, {"sql": {"type": "string"}})).get("sql"))):
+            break
+        try:
+            await off_the_loop(catalog.query, sql)
+        except UsageError as error:
+            messages += [Message("assistant", sql), Message("user", f"{_start(str(error), room)}\nWrite it again.")]
+        else:
+            return sql
+    return ""
+
+
+async def _ask(run: RunContext[Any], instructions: str, messages: Sequence[Message], fields: Json) -> Json:
+    schema = {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
+    request = Request(
+        instructions=instructions,
+        messages=[*messages],
+        schema=schema,
+        effort="none",
+        max_tokens=min(REPLY_TOKENS, run.prompt_budget() // 4),
+        purpose="plan",
+    )
+    reply = await step_of(run).call_model(request)
+    try:
+        return as_object(parse(reply.text))
+    except ValueError:
+        return {}  # some servers ignore the schema, and the caller then searches as usual
+
+
+def _start(text: str, tokens: int) -> str:
+    return " ".join(text[: fitting_length(text, tokens)].split(" ")).strip()
+
+
+def _text(value: object) -> str:
+    return clean(value).strip() if isinstance(value, str) else ""
