@@ -33,7 +33,6 @@ T = TypeVar("T")
 FRAME_TOKENS = 50  # a result's label, its total, and what it leaves out
 LONGEST_LEAD = 160  # characters
 MOST_SUGGESTED = 8  # names, in an error
-MOST_OPENED = 100  # documents, to look for a part in
 
 
 def list_passages(
@@ -100,36 +99,32 @@ def part_passages(run: RunContext[Any], tokens: float, file: str, part: str) -> 
     """A page, sheet, section or clause. With no `file`, from each document that has it."""
     browser, _ = _open(run, lists=False)
     files = _files(run, browser, file) if file.strip() else browser.documents()
-    if len(files) > MOST_OPENED and surface(part).strip():
-        ids = {each.id for each in files}
-        files = [
-            m.document
-            for m in browser.mentions(part.split()[-1].partition("(")[0] or part).found
-            if m.document.id in ids
-        ] or files
-    if len(files) > MOST_OPENED:
-        raise UsageError(f'Too many documents may have "{part[:80]}". Name the file.')
     if len(files) == 1:
         record_documents(run, browser.collection, files)  # an error names its sections
         found = [browser.locate(files[0], part)]
-    elif not (found := [some for each in files if (some := outlines.locate(browser.whole(each), part))]):
-        raise UsageError(f'No part "{part[:80]}" is in {_names(run, browser, files) or "any document"}.')
-    in_turn = list(filter(None, chain.from_iterable(zip_longest(*found))))
-    drafts = [(each, _draft(browser, each)) for each in in_turn]
-    taken = sorted((each for each, _ in _fitting(drafts, tokens)), key=lambda each: (each.stored.id, each.start))
-    passages = [_number_excerpt(run, browser, each) for each in taken]
-    if len(taken) == len(in_turn):
+    elif not (found := browser.locate_in_each(files, part)):
+        raise UsageError(f'There is no part "{part[:80]}" in {_names(run, browser, files) or "any document"}.')
+    with_lead_ins = [[span for each in spans for span in (each.lead_in, each) if span] for spans in found]
+    in_turn = list(filter(None, chain.from_iterable(zip_longest(*with_lead_ins))))
+    taken = [
+        each
+        for each, _ in _fitting(
+            ((each, _draft(browser, each)) for each in in_turn), tokens, at_least=1 + bool(found[0][0].lead_in)
+        )
+    ]
+    rest = [each.stored for each in in_turn[len(taken) :]]
+    taken.sort(key=lambda each: (each.stored.document.path, each.stored.id, each.start))
+    passages = [_number_excerpt(run, browser, each, is_part=bool(rest)) for each in taken]
+    if not rest:
         return passages
     read = list({each.stored.document.id: each.stored.document for each in taken}.values())
     text = f"Only {len(taken)} of its {len(in_turn)} passages are shown"
     if len(found) > 1:
         text += f", from {len(read)} of the {len(found)} documents that have it"
-    elif place := outlines.OutlineSection([], [each.stored for each in in_turn[len(taken) :]], None).place:
+    elif place := outlines.place_of(rest):
         text += f". The rest is at {place}"
-    return [
-        *passages,
-        number_result(run, browser.collection, read, query=f"read {part[:80]}", text=f"{text}.", is_part=True),
-    ]
+    note = number_result(run, browser.collection, read, query=f"read {part[:80]}", text=f"{text}.", is_part=True)
+    return [*passages, note]
 
 
 def list_documents(run: RunContext[Any], named: str = "", since: str = "", until: str = "") -> str:
@@ -253,11 +248,12 @@ def _titled(browser: CollectionBrowser, document: DocumentRow) -> str:
 
 def _about(browser: CollectionBrowser, document: DocumentRow) -> str:
     """Its main headings if it has several, or else its leading sentence."""
-    sections = browser.outline(document)
-    tops = ([each for each in section.heading if each != document.title][:1] for section in sections)
+    whole = browser.whole(document)
+    tops = ([each for each in stored.chunk.heading if each != document.title][:1] for stored in whole)
     if len(main := list(dict.fromkeys(chain.from_iterable(tops)))) > 2:
         return "; ".join(main)
-    return next((each.lead.text for each in sections if each.lead), "")
+    lead = outlines.lead_of(whole)
+    return lead.text if lead else ""
 
 
 def _shortened(text: str, tokens: float) -> str:
@@ -269,7 +265,7 @@ def _shortened(text: str, tokens: float) -> str:
 
 
 def _outline(run: RunContext[Any], browser: CollectionBrowser, document: DocumentRow, tokens: float) -> NumberedPassage:
-    sections = [each for each in browser.outline(document) if each.chunks or each.heading != [document.title]]
+    sections = [each for each in browser.outline(document) if each.lead or each.heading != [document.title]]
     rows = []
     for each in sections:
         below = [heading for heading in each.heading if heading != document.title]
@@ -277,8 +273,9 @@ def _outline(run: RunContext[Any], browser: CollectionBrowser, document: Documen
         rows.append((len(below), f"{label} ({each.place})" if label and each.place else label or each.place, each.lead))
     name = _titled(browser, document)
     room = tokens - FRAME_TOKENS - 2 * estimate(name)
-    # The outer headings first, and those of one level evenly through the document.
-    order = sorted(range(len(rows)), key=lambda n: (rows[n][0], f"{n:020b}"[::-1]))
+    # Outer headings come first, then numbered ones. Reversing the bits spreads the rest through the document.
+    is_plain = [not any(map(str.isdigit, " ".join(each.heading[-1:])[:12])) for each in sections]
+    order = sorted(range(len(rows)), key=lambda n: (rows[n][0], is_plain[n], f"{n:020b}"[::-1]))
     costs = ((n, rows[n][1] if rows[n][0] else f"{rows[n][1]} {_lead(rows[n][2], 25)}") for n in order)
     kept = sorted(n for n, _ in _fitting(costs, room + FRAME_TOKENS))
     spare, lines = room - sum(estimate(rows[n][1]) for n in kept), []
@@ -305,6 +302,7 @@ def _as_passage(n: int, browser: CollectionBrowser, excerpt: ChunkSpan) -> Numbe
     stored, chunk = excerpt.stored, excerpt.stored.chunk
     whole = NumberedPassage.of(n, stored)
     label = "/".join([*browser.name(stored.document).split("/")[:-1], whole.label])
+    label += f" > {excerpt.clause}" if excerpt.clause else ""
     if excerpt.text.strip() == chunk.text.strip():
         return replace(whole, label=label)
     header = "".join(chunk.text.splitlines(keepends=True)[:2]) if chunk.kind == "table" else ""
@@ -313,16 +311,17 @@ def _as_passage(n: int, browser: CollectionBrowser, excerpt: ChunkSpan) -> Numbe
     return replace(whole, chunk=-n, label=label, place=place, is_part=chunk.kind == "table")
 
 
-def _number_excerpt(run: RunContext[Any], browser: CollectionBrowser, excerpt: ChunkSpan) -> NumberedPassage:
-    """A part of a chunk has a number of its own, so that a search can still give the whole chunk."""
+def _number_excerpt(
+    run: RunContext[Any], browser: CollectionBrowser, excerpt: ChunkSpan, *, is_part: bool = False
+) -> NumberedPassage:
+    """Some of a chunk has a number of its own, so that a search can still give the whole chunk."""
     known = PASSAGES.of(run)
     passage = _as_passage(len(known) + 1, browser, excerpt)
+    if is_part and passage.kind == "table":
+        passage = replace(passage, is_part=True)
+    same = passage.document, passage.label, passage.text
     for each in known:
-        if each.chunk == excerpt.stored.id or (each.document, each.label, each.text) == (
-            passage.document,
-            passage.label,
-            passage.text,
-        ):
+        if each.chunk == passage.chunk or (each.document, each.label, each.text) == same:
             return each
     record_sources(run, browser.collection, [excerpt.stored])
     PASSAGES.add(run, passage)

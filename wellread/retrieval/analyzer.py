@@ -8,7 +8,7 @@ import threading
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise, product, repeat
+from itertools import chain, pairwise, product, repeat
 
 import regex
 import Stemmer
@@ -110,10 +110,19 @@ class Phrase:
         # The index has a term of each of these for any text with the phrase.
         self.choices = [*map(_terms_of_forms, self._spaced), *([term] for term in unspaced)]
 
+        self._joined = Phrase(joined) if (joined := _HYPHEN.sub("", text)) != text else None  # "email" for "e-mail"
+        if self._joined:
+            self.choices = [[*each, *chain(*self._joined.choices)] for each in self.choices if self._joined.choices]
+        is_initials = text.isupper() and text.isascii() and (len(text) == 2 or text.lower() in ENGLISH)  # IT, US, WHO
+        self._initials = regex.compile(rf"\b{regex.escape(text)}\b") if is_initials and text.isalpha() else None
+
     def count_in(self, text: str, context: str = "") -> int:
         """`context` is more text in the same language."""
-        plain = _plain(text)
-        return self._count(plain, context or text) or self._count(_HYPHEN.sub("", plain) if "-" in plain else "", text)
+        if self._initials:
+            return len(self._initials.findall(text))
+        plain, context = _plain(text), context or text
+        count = self._count(plain, context) or ("-" in plain and self._count(_HYPHEN.sub("", plain), context))
+        return count or (self._joined.count_in(text, context) if self._joined else 0)
 
     def _count(self, plain: str, context: str) -> int:
         matches = self._pattern.finditer(plain, overlapped=len(self.words) > 1)

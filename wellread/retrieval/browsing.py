@@ -25,6 +25,7 @@ from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
 
 LONGEST_PHRASE = 300  # characters
+MOST_OPENED = 100  # documents, to look for a part in
 MOST_EXTENSIONS = 50  # that one question can name
 _EXTENSION = regex.compile(r"(?<=\S)\.(?=\d*[a-z])[a-z\d]{1,10}(?![a-z\d_]|\.[a-z\d])")
 _IN_A_NAME = regex.compile(r"(?V1)[[\w./-]--[\p{Han}\p{Hiragana}\p{Katakana}]]")
@@ -77,9 +78,7 @@ class CollectionBrowser:
 
     def name(self, document: DocumentRow) -> str:
         """Its path from the ingested folder. With several folders, that begins with the folder's name."""
-        path, (links, targets, prefixes, tops) = document.path, self._roots
-        if path not in tops and (target := next(iter(targets.covering(path)), None)):
-            path = links[target] + path.removeprefix(target)
+        path, (_, _, prefixes, tops) = self._linked(document.path), self._roots
         if covering := tops.covering(path):
             top = covering[-1]
             path = path.removeprefix(top if len(prefixes) == 1 and top != path else prefixes[top]).lstrip(os.sep)
@@ -160,6 +159,15 @@ class CollectionBrowser:
             raise outlines.missing(whole, self.name(document), part)
         return found
 
+    def locate_in_each(self, among: Sequence[DocumentRow], part: str) -> list[list[ChunkSpan]]:
+        """For each document that has the part. Of many, only those that have its number or words are opened."""
+        if len(among) > MOST_OPENED:
+            likely = {each.document.id for each in self.mentions(outlines.words_of(part)).found}
+            among = [each for each in among if each.id in likely]
+            if not 0 < len(among) <= MOST_OPENED:
+                raise UsageError(f'There are too many documents to look for "{part[:80]}" in each. Name the file.')
+        return [found for each in among if (found := outlines.locate(self.whole(each), part))]
+
     def read(self, document: DocumentRow, part: str) -> list[StoredChunk]:
         return list({each.stored.id: each.stored for each in self.locate(document, part)}.values())
 
@@ -186,11 +194,22 @@ class CollectionBrowser:
             prefixes |= dict.fromkeys(group, shared)
         return links, Subtrees(links), prefixes, tops
 
+    def _linked(self, path: str) -> str:
+        """By way of the symlink through which it was found."""
+        links, targets, _, tops = self._roots
+        target = next(iter(targets.covering(path)), None)
+        return links[target] + path.removeprefix(target) if target and path not in tops else path
+
     def _folders(self, document: DocumentRow) -> list[str]:
         return self.name(document).split("/")[:-1]
 
     def _is_in(self, document: DocumentRow, folder: str) -> bool:
-        return any(f"/{folder}/" in f"/{_comparable(path)}" for path in (self.name(document), document.path))
+        """A folder above the ingested one counts only as the start of a whole path."""
+        path = f"/{_comparable(self._linked(document.path)).lstrip('/')}"
+        if (inner := f"/{folder}/") not in path:
+            return False
+        at_top = path.removesuffix(fold(self.name(document))).endswith(inner)
+        return at_top or path.startswith(inner) or inner in f"/{fold(self.name(document))}"
 
     def _with_words(self, name: str, among: Sequence[DocumentRow]) -> list[DocumentRow]:
         """Those whose path or title has each word, and the numbers in that order."""
@@ -198,7 +217,16 @@ class CollectionBrowser:
         asked = _name_words(name)
         numbers = [word for word in asked if word.isdigit()]
 
+        starts = [
+            word if word.isdigit() else word[:3]
+            for word in asked
+            if (word.isascii() and len(word) > 3) or word.isdigit()
+        ]
+
         def fits(document: DocumentRow) -> bool:
+            rough = fold(f"{self._linked(document.path)} {document.title}")
+            if not all(each in rough for each in starts):  # which spares most documents the rest
+                return False
             own = _name_words(f"{self.name(document)} {document.title or ''}", keeps_all=True)
             rest = iter(own)
             return all(word in own for word in asked) and all(number in rest for number in numbers)
@@ -248,7 +276,7 @@ def _tail_length(text: str, path: str) -> int:
 def _name_words(name: str, *, keeps_all: bool = False) -> list[str]:
     words = surface(_JOINT.sub(" ", name)).split()
     if keeps_all:
-        words += surface(name).split()  # "YouTube" is also written "youtube"
+        words += set(surface(name).split()) - set(words)  # "YouTube" is also written "youtube"
     return [_name_key(word) for word in words if keeps_all or word not in STOP_WORDS]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import regex
 
@@ -11,7 +11,8 @@ from wellread.retrieval.analyzer import STOP_WORDS, fold, stem, surface
 from wellread.splitting import sentence_spans, trimmed
 from wellread.store.chunks import StoredChunk
 
-MOST_NAMED = 12  # parts, in an error
+MOST_NAMED = 8  # parts, in an error
+SHORTEST_LEAD = 15  # characters; less is a label
 Position = tuple[int, int]  # a chunk's index, and an offset in its text
 
 _RANGE = regex.compile(
@@ -26,10 +27,13 @@ _MARKER = regex.compile(
 )
 _ASKED = regex.compile(
     rf"(?:the )?(?:(?P<word>§+|\p{{L}}{{2,15}}(?:\.|(?= )))\s*)?\(?(?P<label>{_LABEL})\b\)?\.?"
-    rf"(?:[\s,]*(?:\p{{L}}{{3,15}}\.? )?\(?(?P<label>{_LABEL})\b\)?\.?){{0,5}}"
+    rf"(?:[\s,]*(?:(?P<inner>\p{{L}}{{3,15}})\.? )?\(?(?P<label>{_LABEL})\b\)?\.?){{0,5}}"
     r"|第\s*(?P<label>[\d一二三四五六七八九十百]+)\s*(?P<word>[条條章节節])"
 )
+_KIND = regex.compile(r"(?i)^(?:the )?(?:section|sheet|chapter|clause) | (?:section|sheet|chapter|clause)$")
 _CONTENTS_LINE = regex.compile(r"(?:\. ?){4}\s*\w+\W*$|\|\s*\d{1,3}\s*\|$")
+_SENTENCE_END = regex.compile(r"[^.][.!?。！？:]\W?$")
+_ANY_CLAUSE = ("section", "clause", "article", "paragraph", "§")  # people say these whatever the document says
 _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50}
 
 
@@ -40,6 +44,8 @@ class ChunkSpan:
     stored: StoredChunk
     start: int
     end: int
+    clause: str = ""  # the full number of the paragraph or item that it is, such as "3.2(b)"
+    lead_in: "ChunkSpan | None" = None  # the sentence that such an item completes
 
     @property
     def text(self) -> str:
@@ -49,42 +55,45 @@ class ChunkSpan:
 @dataclass(frozen=True)
 class OutlineSection:
     heading: list[str]  # outermost first. In a document with no headings, a section is a page or a chunk.
-    chunks: Sequence[StoredChunk]  # without its subsections'; none if it only holds subsections
-    lead: ChunkSpan | None  # the first sentence, or a table's header
+    chunks: Sequence[StoredChunk]  # with those of its subsections
+    lead: ChunkSpan | None  # its first sentence, or a table's header. None if it opens with a subsection.
 
     @property
     def place(self) -> str:
-        """As `locate` takes it, such as "page 4" or "lines 3-9". Empty if the format has no places."""
-        own = [each.chunk for each in self.chunks]
-        if pages := [each.page for each in own if each.page]:
-            return _range_name("page", pages)
-        lines = [line for each in own for line in each.lines or ()]
-        return _range_name("row" if own[0].sheet else "line", lines) if lines else ""
+        return place_of(self.chunks)
+
+
+def place_of(some: Sequence[StoredChunk]) -> str:
+    """As `locate` takes it, such as "page 4" or "lines 3-9". Empty if the format has no places."""
+    if pages := [each.chunk.page for each in some if each.chunk.page]:
+        return _range_name("page", pages)
+    lines = [line for each in some for line in each.chunk.lines or ()]
+    return _range_name("row" if some[0].chunk.sheet else "line", lines) if lines else ""
 
 
 def outline_of(whole: Sequence[StoredChunk]) -> list[OutlineSection]:
-    is_flat = len({(*each.chunk.heading, each.chunk.sheet) for each in whole}) == 1
+    trails = {tuple(_trail(each)) for each in whole}
+    if len(trails) == 1 and not whole[0].chunk.sheet and whole[0].chunk.kind != "table":
+        pieces = [list(group) for _, group in groupby(whole, lambda each: each.chunk.page or each.id)]
+        return [OutlineSection([] if n else _trail(own[0]), own, lead_of(own)) for n, own in enumerate(pieces)]
+    return list(_sections(whole, 0))
 
-    def section_of(stored: StoredChunk) -> tuple[list[str], int | None]:
-        chunk = stored.chunk
-        splits = is_flat and not chunk.sheet and whole[0].chunk.kind != "table"
-        return _trail(stored), (chunk.page or stored.id) if splits else None
 
-    sections, above = [], list[str]()
-    for (heading, _), group in groupby(whole, section_of):
-        sections += [OutlineSection(heading[:n], [], None) for n in range(1, len(heading)) if heading[:n] != above[:n]]
-        own, above = list(group), heading
-        sections.append(OutlineSection(heading, own, lead_of(own)))
-    return sections
+def _sections(some: Sequence[StoredChunk], depth: int) -> Iterator[OutlineSection]:
+    for heading, group in groupby(some, lambda each: _trail(each)[: depth + 1]):
+        within = list(group)
+        if len(heading) > depth or not depth:
+            own = list(takewhile(lambda each: len(_trail(each)) <= depth + 1, within))
+            yield OutlineSection(heading, within, lead_of(own))
+        if len(heading) > depth:
+            yield from _sections(within, depth + 1)
 
 
 def lead_of(some: Sequence[StoredChunk]) -> ChunkSpan | None:
     """The first whole sentence near the start, or else the first line."""
-    first = [each for stored in some[:1] for each in sentences_of(stored)[:4]]
-    whole = (
-        each for each in first if each.stored.chunk.kind == "text" and regex.search(r"[^.][.!?。！？:]\W?$", each.text)
-    )
-    return next(whole, first[0] if first else None)
+    first = [each for stored in some[:3] for each in sentences_of(stored)]
+    prose = (each for each in first if each.stored.chunk.kind == "text" and len(each.text.encode()) >= SHORTEST_LEAD)
+    return next((each for each in prose if _SENTENCE_END.search(each.text)), first[0] if first else None)
 
 
 def sentences_of(stored: StoredChunk) -> list[ChunkSpan]:
@@ -96,36 +105,49 @@ def sentences_of(stored: StoredChunk) -> list[ChunkSpan]:
 
 def locate(whole: Sequence[StoredChunk], part: str) -> list[ChunkSpan]:
     """A page, a slide, some lines, a sheet, a section or a clause. Empty if the document has no such part."""
-    part = " ".join(part.strip("\"'“”#* ").split())[:300]
-    has_pages = any(each.chunk.page for each in whole)
-    if (asked := _RANGE.fullmatch(part)) and (asked["page"] or asked["line"] or has_pages):
+    part = _tidy(part)
+    asked, number = _RANGE.fullmatch(part), _ASKED.fullmatch(part)
+    if asked and (asked["page"] or asked["line"] or any(each.chunk.page for each in whole)):
         first, last = int(asked["first"]), int(asked["last"] or asked["first"])
         found = _lines(whole, first, last) if asked["line"] else _pages(whole, first, last)
         return found or _by_heading(whole, part, exactly=True)
-    exact = _by_heading(whole, part, exactly=True)
-    if number := _ASKED.fullmatch(part):
-        return (
-            exact
-            or _by_number(whole, _word_key(number["word"]), number.captures("label"))
-            or (_by_heading(whole, part, exactly=False) if number["word"] else [])
-        )
-    return exact or _by_heading(whole, part, exactly=False)
+    found = _by_heading(whole, part, exactly=True)
+    if number and not found:
+        found = _by_number(whole, number.captures("label"), _word_key(number["word"]), _word_key(number["inner"]))
+    if not found and (not number or number["word"]):
+        found = _by_heading(whole, part, exactly=False)
+    return found or _nth_sheet(whole, part)
+
+
+def words_of(part: str) -> str:
+    """What a document with this part is likely to say, to choose among many."""
+    number = _ASKED.fullmatch(part := _tidy(part))
+    return number.captures("label")[0] if number else _KIND.sub("", part)
+
+
+def _tidy(part: str) -> str:
+    return " ".join(part.strip("\"'“”#* ").split())[:300]
+
+
+def _nth_sheet(whole: Sequence[StoredChunk], part: str) -> list[ChunkSpan]:
+    sheets = enumerate(dict.fromkeys(each.chunk.sheet for each in whole if each.chunk.sheet), 1)
+    named = {sheet for n, sheet in sheets if part.lower() in (f"sheet {n}", f"sheet{n}")}
+    return [_all_of(each) for each in whole if each.chunk.sheet in named]
 
 
 def missing(whole: Sequence[StoredChunk], name: str, part: str) -> UsageError:
     """Says what the document has in place of `part`."""
-    pages = [each.chunk.page for each in whole if each.chunk.page]
-    lines = [line for each in whole if not each.chunk.sheet for line in each.chunk.lines or ()]
-    trails = list(dict.fromkeys(tuple(_trail(each)[:n]) for n in (1, 2, 3) for each in whole))
-    clauses = list(_clauses(whole))
-    asked = _ASKED.fullmatch(part.strip())
-    near = [each for each in clauses if asked and each.path[0] == _label_key(asked["label"].split(".")[0])]
-    numbers = [each.name for each in near or clauses if not each.depth]
-    has = [
-        *([_range_name("page", pages)] if pages else [_range_name("line", lines)] if lines else []),
-        *_some("sheets" if whole and whole[0].chunk.sheet else "sections", (each[-1] for each in trails if each)),
-        *_some("clauses", numbers),
-    ]
+    has = [place] if (place := place_of(whole)) else []
+    asked, number = _RANGE.fullmatch(_tidy(part)), _ASKED.fullmatch(_tidy(part))
+    if not (asked and asked["page"] and place.startswith("page")):
+        clauses = [each for each in _clauses(whole) if each.word or len(each.labels) > 1 or not each.above]
+        word, first = (_word_key(number["word"]), number.captures("label")[0].split(".")[0]) if number else ("", "")
+        near = [each for each in clauses if word and each.word.startswith(word)]
+        near = near or [each for each in clauses if each.labels[0] == _label_key(first)]
+        headings = (trail[depth] for depth in range(3) for trail in map(_trail, whole) if len(trail) > depth)
+        if not near:
+            has += _some("sheets" if any(each.chunk.sheet for each in whole) else "sections", headings)
+        has += _some("clauses", (each.written for each in near or clauses if near or not each.depth))
     there = f"It has {'; '.join(has)}." if has else "It has no pages, headings or numbered clauses."
     return UsageError(f'{name} has no part "{part[:80]}". {there}')
 
@@ -163,7 +185,7 @@ def _by_heading(whole: Sequence[StoredChunk], part: str, *, exactly: bool) -> li
     if exactly:
         fitting = {each for each in trails if surface(each[-1]) == surface(part) != "  "}
     else:
-        asked = _stems(regex.sub(r"(?i)^(?:the )?(?:section|sheet|chapter) | (?:section|sheet|chapter)$", "", part))
+        asked = _stems(_KIND.sub("", part))
         extra = {
             each: len(own - asked)
             for each in trails
@@ -171,7 +193,11 @@ def _by_heading(whole: Sequence[StoredChunk], part: str, *, exactly: bool) -> li
             if not any(word.isdigit() for word in asked - own)
         }
         fitting = {each for each, count in extra.items() if count == min(extra.values())}
-    return [_all_of(each) for each in whole if any(tuple(_trail(each)[: len(one)]) == one for one in fitting)]
+    found = {n for n, each in enumerate(whole) if any(tuple(_trail(each)[: len(one)]) == one for one in fitting)}
+    for each in _clauses(whole) if found and whole[0].chunk.page else ():
+        if each.depth and tuple(whole[each.start[0]].chunk.heading[: each.depth]) in fitting:
+            found.update(range(each.start[0], each.end[0]))
+    return [_all_of(whole[n]) for n in sorted(found)]
 
 
 def _stems(text: str) -> set[str]:
@@ -180,7 +206,8 @@ def _stems(text: str) -> set[str]:
 
 @dataclass(frozen=True)
 class _Clause:
-    word: str  # such as "art" for Article, or none
+    word: str  # such as "article", or none
+    written: str
     labels: tuple[str, ...]  # its own, as ("3", "2") for 3.2
     style: tuple[object, ...]  # what it shares with the items of its list
     depth: int  # of its heading; 0 for a paragraph
@@ -189,24 +216,39 @@ class _Clause:
     above: "_Clause | None" = None
 
     @property
-    def path(self) -> tuple[str, ...]:
-        return (*self.above.path, *self.labels) if self.above and len(self.labels) == 1 else self.labels
-
-    @property
     def name(self) -> str:
-        return "".join(f".{each}" if each[0].isdigit() else f"({each})" for each in self.path).lstrip(".")
+        """With the numbers of the clauses that it is an item of."""
+        if not self.above or self.word or len(self.labels) > 1:
+            return self.written
+        return f"{self.above.name}({self.written})"
 
 
-def _by_number(whole: Sequence[StoredChunk], word: str, labels: Sequence[str]) -> list[ChunkSpan]:
+def _by_number(whole: Sequence[StoredChunk], labels: Sequence[str], word: str, inner: str = "") -> list[ChunkSpan]:
+    """In "Part I, Item 2", the words are `word` and `inner`."""
     asked = tuple(_label_key(each) for label in labels for each in label.split("."))
-    clauses = list(_clauses(whole))
-    if not any(each.word == word for each in clauses):
-        word = ""  # what a person calls a clause, the document may only number
-    ranked = [(rank, each) for each in clauses if (rank := _rank(each, word, asked))]
+    clauses = every = _clauses(whole)
+    own, inner = _as_written(word, every), _as_written(inner, every)
+    if word and not own and not any(each.startswith(word) for each in _ANY_CLAUSE):
+        clauses = [each for each in every if not each.word]  # "Note 4" may be 4, but is not Item 4
+    elif own and len(asked) == 1 and any(each.word == own and (each.depth or not each.above) for each in every):
+        clauses = [each for each in every if each.word or len(each.labels) > 1]  # "Appendix 2" is not section 2
+    ranked = [((each.word == inner != "", *rank), each) for each in clauses if (rank := _rank(each, own, asked))]
     best = max((rank for rank, _ in ranked), default=None)
-    if found := [part for rank, each in ranked if rank == best for part in _between(whole, each.start, each.end)]:
+    if found := [span for rank, each in ranked if rank == best for span in _spans_of(whole, each, every)]:
         return found
-    return _inline(_by_number(whole, word, labels[:-1]), labels[-1]) if len(labels) > 1 else []
+    return _inline(_by_number(whole, labels[:-1], word), labels[-1]) if len(labels) > 1 else []
+
+
+def _spans_of(whole: Sequence[StoredChunk], clause: _Clause, every: Sequence[_Clause]) -> list[ChunkSpan]:
+    spans, lead_in = list(_between(whole, clause.start, clause.end)), None
+    if clause.depth:
+        return spans
+    if clause.above:
+        first = next(each for each in every if each.above == clause.above)
+        for before in list(_between(whole, clause.above.start, first.start))[-1:]:
+            last = [each for each in sentences_of(before.stored) if each.start < before.end][-1]
+            lead_in = last if last.text.endswith((":", "：", "—")) else None
+    return [replace(each, clause=clause.name, lead_in=None if n else lead_in) for n, each in enumerate(spans)]
 
 
 def _rank(clause: _Clause, word: str, asked: tuple[str, ...]) -> tuple[int, ...] | None:
@@ -220,10 +262,8 @@ def _rank(clause: _Clause, word: str, asked: tuple[str, ...]) -> tuple[int, ...]
         return None
     if top.above and not (top.word or top.depth or len(top.labels) > 1 or top.above.word):
         return None  # an item of a list within another clause
-    if top.word != word and top.word and not top.depth and top.word != "§" and not top.style[-1]:
-        return None
     is_nested = bool(top.above) and len(top.labels) == 1
-    return 1, top.word == word != "", is_same, labels == asked, bool(top.depth), not is_nested, top.word == word
+    return top.word == word != "", is_same, labels == asked, bool(top.depth), not is_nested, top.word == word
 
 
 def _inline(within: Sequence[ChunkSpan], label: str) -> list[ChunkSpan]:
@@ -249,7 +289,27 @@ def _clauses(whole: Sequence[StoredChunk]) -> list[_Clause]:
         kept = _still_open(open_, clause, depth)
         done += [replace(each, end=start) for each in open_[kept:]]
         open_[kept:] = [replace(clause, above=open_[kept - 1] if kept else None)] if clause else []
-    return sorted([*done, *(replace(each, end=(len(whole), 0)) for each in open_)], key=lambda each: each.start)
+    done += [replace(each, end=(len(whole), 0)) for each in open_]
+    done.sort(key=lambda each: (each.start, each.depth or len(whole[each.start[0]].chunk.heading) + 1))
+    return _up_to_successors(done) if whole and whole[0].chunk.page else done
+
+
+def _up_to_successors(clauses: Sequence[_Clause]) -> list[_Clause]:
+    """A PDF's heading levels are guessed from its fonts. Whatever stands between Item 2 and Item 3 is in Item 2."""
+    following, longer = dict[tuple[object, ...], _Clause](), []
+    for each in reversed(clauses):
+        after = following.get(each.style) if each.word or each.depth else None
+        is_next = after and after.labels[:-1] == each.labels[:-1] and after.labels != each.labels
+        goes_on = after and is_next and _number(after) - _number(each) in (0, 1)  # 1B comes after 1A
+        longer.append(replace(each, end=max(each.end, after.start)) if after and goes_on else each)
+        if each.word or each.depth:
+            following[each.style] = each
+    return longer[::-1]
+
+
+def _number(clause: _Clause) -> int:
+    label = _arabic(clause.labels[-1])
+    return int(digits[0]) if (digits := regex.match(r"\d+", label)) else ord(label[0])
 
 
 def _still_open(open_: Sequence[_Clause], new: _Clause | None, depth: int) -> int:
@@ -278,8 +338,11 @@ def _clause_at(marker: regex.Match[str], depth: int, start: Position, open_: Seq
     is_roman = set(labels[0]) <= {*"ivx"} and not follows_a_letter
     kind = "digit" if label[0].isdigit() else "roman" if is_roman else "letter"
     indent = len(marker["indent"] or "")
-    style = (word, True) if word else (kind, label[0].isupper(), len(labels), marker["close"] == ")", indent // 2)
-    return _Clause(word, labels, style, depth, start)
+    style = (
+        (word, len(labels)) if word else (kind, label[0].isupper(), len(labels), marker["close"] == ")", indent // 2)
+    )
+    written = regex.sub(r"^[^\w§]+|\W+$", "", marker[0]) if word else label
+    return _Clause(word, written, labels, style, depth, start)
 
 
 def _markers(whole: Sequence[StoredChunk]) -> Iterator[tuple[Position, int, regex.Match[str] | None]]:
@@ -302,25 +365,32 @@ def _marker_of(line: str, *, is_heading: bool = False, is_wrapped: bool = False)
     """Tells a clause's number from a figure, an initial or a reference that happens to begin a line."""
     if not (marker := _MARKER.match(line)) or _CONTENTS_LINE.search(line[-40:]):
         return None
-    label, close, rest = marker["label"], marker["close"], line[marker.end() :].lstrip(" *_|")
+    label, close, rest = marker["label"], marker["close"], line[marker.end() :].strip(" *_|")
+    is_figure = label[0].isdigit()
     starts_anew = not rest[:1].islower() and not rest[:1].isdigit()
-    if marker["word"]:
-        return marker if not label.islower() and (is_heading or starts_anew) else None
-    if line.lstrip().startswith("|"):
-        return marker if "." in label and rest[:1].isupper() else None
-    if close in (".", ")"):
-        return marker if close == ")" or is_heading or starts_anew or not is_wrapped else None
-    return (
-        marker
-        if (label[0].isdigit() and is_heading)
-        or ("." in label and (rest[:1].isalpha() or rest[:1] in '("“') and starts_anew)
-        else None
-    )
+    if is_heading:
+        fits = not label.islower() if marker["word"] else close or is_figure or "." in label
+    elif marker["word"]:
+        ends_on_a_page_number = rest.rpartition(" ")[2].isdigit()  # as in a running footer
+        fits = starts_anew and not ends_on_a_page_number and not label.islower()
+        fits = fits and (is_figure or close or len(label) > 1 or rest[:1] in "-–—")
+    elif close in (".", ")") and not line.lstrip().startswith("|"):
+        fits = close == ")" or starts_anew or not is_wrapped
+    else:
+        fits = (
+            "." in label and starts_anew and (rest[:1].isalpha() or rest[:1] in '("“') and bool(rest or "|" not in line)
+        )
+    return marker if fits else None
 
 
 def _word_key(word: str | None) -> str:
-    """Short enough that "Art." is "Article", and "§§" is "§"."""
-    return "§" if word and "§" in word else fold(word or "").rstrip(".")[:3]
+    return "§" if word and "§" in word else fold(word or "").rstrip(".")
+
+
+def _as_written(word: str, clauses: Sequence[_Clause]) -> str:
+    """The document's own word for it, as "article" is for "art". Empty if it has none."""
+    own = (each.word for each in clauses if word and each.word)
+    return next((each for each in own if each.startswith(word) or word.startswith(each)), "")
 
 
 def _label_key(label: str) -> str:
