@@ -188,7 +188,7 @@ class CollectionBrowser:
         for top in named:
             if len(tops.covering(top)) == 1:
                 alike[os.path.basename(top)].append(top)
-        prefixes = {}
+        prefixes = dict[str, str]()
         for group in alike.values():
             shared = os.path.commonpath([os.path.dirname(top) for top in group])
             prefixes |= dict.fromkeys(group, shared)

@@ -299,12 +299,15 @@ def _up_to_successors(clauses: Sequence[_Clause]) -> list[_Clause]:
     following, longer = dict[tuple[object, ...], _Clause](), []
     for each in reversed(clauses):
         after = following.get(each.style) if each.word or each.depth else None
-        is_next = after and after.labels[:-1] == each.labels[:-1] and after.labels != each.labels
-        goes_on = after and is_next and _number(after) - _number(each) in (0, 1)  # 1B comes after 1A
-        longer.append(replace(each, end=max(each.end, after.start)) if after and goes_on else each)
+        longer.append(replace(each, end=max(each.end, after.start)) if after and _is_next(each, after) else each)
         if each.word or each.depth:
             following[each.style] = each
     return longer[::-1]
+
+
+def _is_next(clause: _Clause, after: _Clause) -> bool:
+    is_sibling = after.labels[:-1] == clause.labels[:-1] and after.labels != clause.labels
+    return is_sibling and _number(after) - _number(clause) in (0, 1)  # 1B comes after 1A
 
 
 def _number(clause: _Clause) -> int:
