@@ -401,3 +401,9 @@ def test_an_item_of_a_part_is_not_the_note_with_its_number():
     )
     assert [each.text for each in outlines.locate(whole, "Part I, Item 2")] == ["Fine."]
     assert [each.text for each in outlines.locate(whole, "paragraph 2")] == ["None."]
+
+
+def test_a_footnote_is_not_the_note_with_its_number():
+    whole = paged((1, ["Part I", "Cash"], "(4) Valued at cost."))
+    assert outlines.locate(whole, "Note 4") == []
+    assert [each.text for each in outlines.locate(whole, "Part I (4)")] == ["(4) Valued at cost."]

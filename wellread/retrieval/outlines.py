@@ -229,7 +229,8 @@ def _by_number(whole: Sequence[StoredChunk], labels: Sequence[str], word: str, i
     clauses = every = _clauses(whole)
     own, inner = _as_written(word, every), _as_written(inner, every)
     if word and not own and not any(each.startswith(word) for each in _ANY_CLAUSE):
-        clauses = [each for each in every if not each.word]  # "Note 4" may be 4, but is not Item 4
+        # "Note 4" may be the heading 4, but is not Item 4, nor the footnote (4).
+        clauses = [each for each in every if not each.word and (each.depth or not each.above or len(asked) > 1)]
     elif own and len(asked) == 1 and any(each.word == own and (each.depth or not each.above) for each in every):
         clauses = [each for each in every if each.word or len(each.labels) > 1]  # "Appendix 2" is not section 2
     ranked = [((each.word == inner != "", *rank), each) for each in clauses if (rank := _rank(each, own, asked))]
@@ -255,7 +256,8 @@ def _rank(clause: _Clause, word: str, asked: tuple[str, ...]) -> tuple[int, ...]
     """How well it fits, if at all. "Section 2" may stand in an article, but 3 is not 2.3, nor 2.3 part of 1.2.3."""
     top, labels = clause, clause.labels
     while len(labels) < len(asked) and top.above and len(top.labels) == 1:
-        top, labels = top.above, (*top.above.labels, *labels)
+        top = top.above
+        labels = (*top.labels, *labels)
     is_same = labels == asked or tuple(map(_arabic, labels)) == tuple(map(_arabic, asked))
     is_implied = len(clause.labels) == len(asked) + 1 and clause.labels[:-1] == asked  # 3.1 and 3.2 with no 3
     if not (is_same or is_implied) or (word and top.word not in (word, "")):
