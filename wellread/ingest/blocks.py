@@ -16,7 +16,8 @@ class DocumentBlock:
 
     A heading's own text ends its `heading` path. With `line`, the text's lines are consecutive lines of the
     file. Where the text is not laid out as the file is, `origins` has the file's lines, or a sheet's rows, for each
-    line of the text. A table is what `table_text` gives.
+    line of the text. A table is what `table_text` gives. Where a sheet shows less than a cell holds, `unrounded` has
+    the cell's row in the table's body, its column, both from 0, and its text in full.
     """
 
     kind: Kind
@@ -26,6 +27,7 @@ class DocumentBlock:
     sheet: str | None = None
     line: int | None = None
     origins: tuple[Lines, ...] = ()
+    unrounded: Sequence[tuple[int, int, str]] = ()
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value}
@@ -33,7 +35,8 @@ class DocumentBlock:
     @staticmethod
     def from_stored(values: dict[str, Any]) -> "DocumentBlock":
         heading, origins = tuple(values.get("heading", ())), tuple(map(tuple, values.get("origins", ())))
-        return DocumentBlock(**{"text": "", **values, "heading": heading, "origins": origins})
+        unrounded = tuple(map(tuple, values.get("unrounded", ())))
+        return DocumentBlock(**{"text": "", **values, "heading": heading, "origins": origins, "unrounded": unrounded})
 
 
 @dataclass
@@ -89,13 +92,13 @@ class Outline:
         page: int | None = None,
         sheet: str | None = None,
         lines: Sequence[Lines] = (),
+        unrounded: Sequence[tuple[int, int, str]] = (),
     ) -> None:
         """The first row is the header. `lines` has each row's lines in the file, or its row of the sheet twice."""
         if any(cell.strip() for row in rows for cell in row):
             origins = (lines[0], *lines) if lines else ()
-            self.blocks.append(
-                DocumentBlock("table", table_text(rows), tuple(self._open.values()), page, sheet, None, origins)
-            )
+            text, heading = table_text(rows), tuple(self._open.values())
+            self.blocks.append(DocumentBlock("table", text, heading, page, sheet, None, origins, unrounded))
 
 
 def table_text(rows: Sequence[Sequence[str]]) -> str:

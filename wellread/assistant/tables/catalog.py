@@ -79,7 +79,7 @@ class TableCatalog:
         return next((table for table in self.tables_of(stored.document) if any(map(holds_it, table.blocks))), None)
 
     def tables_of(self, document: DocumentRow) -> list[Table]:
-        """None if the document is out of scope, or has gone."""
+        """Empty if the document is out of scope, or has gone."""
         if document.id not in self._stems.get(stem := _stem(document.path), ()):
             self._list_stems()
         named = self._prefixes(stem)
@@ -122,7 +122,7 @@ class TableCatalog:
             if is_added_up and not re.search(_SEPARATED.format(column.unit_column), sql):
                 raise QueryError(f"{column.name} mixes units. Select and GROUP BY {column.unit_column}.", read)
         notes = [note for table, each in read.items() for note in _notes(table, each)]
-        is_part = any(column.is_part for column in columns) or any(map(_is_cut, read))
+        is_part = any(column.is_part for column in columns) or any(table.is_cut for table in read)
         return QueryResult(reply["columns"], _tidy(reply["rows"], columns), reply["count"], [*read], notes, is_part)
 
     def _run(self, sql: str) -> tuple[dict[str, Any], dict[str, Table]]:
@@ -191,7 +191,7 @@ class TableCatalog:
     def _tables(self, document: DocumentRow, prefix: str) -> list[Table]:
         if self._kept.get(document.id, ())[:2] != (document, prefix):
             with self._retriever.database.reading() as connection:
-                blocks = map(DocumentBlock.from_stored, documents.blocks_of(connection, document.id))
+                blocks = [DocumentBlock.from_stored(each) for each in documents.blocks_of(connection, document.id)]
             self._kept[document.id] = (document, prefix, tables_in(document, blocks, prefix))
         return self._kept[document.id][2]
 
@@ -227,10 +227,6 @@ def _stem(path: str) -> str:
     return f"t{stem}" if stem[0].isdigit() or stem.startswith(("sqlite", "pragma")) else stem
 
 
-def _is_cut(table: Table) -> bool:
-    return any("cut short" in warning for warning in table.document.warnings)
-
-
 def _notes(table: Table, read: Sequence[Column]) -> Iterator[str]:
     if table.title:
         yield f"{table.name}: {table.title[:200]}"
@@ -252,7 +248,9 @@ def _notes(table: Table, read: Sequence[Column]) -> Iterator[str]:
         )
         shown = [" ".join(dict.fromkeys([label[:40], *values])) for label, values in labels][-3:]
         yield f"The table's own totals are left out: {'…; ' * (len(totals) > 3)}{'; '.join(shown)}."
-    if table.document.reader in GRIDS or _is_cut(table):
+    if table.is_cut:
+        yield f"{table.name} may lack rows."
+    if table.document.reader in GRIDS or table.is_cut:
         yield from (f"The file has a fault: {warning}." for warning in table.document.warnings[:3])
 
 

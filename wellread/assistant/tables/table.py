@@ -50,6 +50,7 @@ class Table:
     name: str
     document: DocumentRow
     blocks: Sequence[DocumentBlock]
+    is_cut: bool = False  # it may go on in a part of its file that could not be read
 
     @property
     def title(self) -> str:
@@ -70,13 +71,20 @@ class Table:
         return _body(header, rows, is_sheet=self.blocks[0].sheet is not None)
 
 
-def tables_in(document: DocumentRow, blocks: Iterable[DocumentBlock], prefix: str) -> list[Table]:
+def tables_in(document: DocumentRow, blocks: Sequence[DocumentBlock], prefix: str) -> list[Table]:
     """A file's only table is named `prefix`. Others add their sheet, their page or their number."""
     parts = list(_joined(blocks))
-    if len(parts) == 1:
-        return [Table(unreserved(prefix), document, parts[0])]
     places = [words_of(first.sheet or "") or (f"p{first.page}" if first.page else "table") for first, *_ in parts]
-    return [Table(prefix + SEPARATOR + name, document, each) for name, each in zip(_unique(places), parts, strict=True)]
+    names = [prefix + SEPARATOR + place for place in _unique(places)] if len(parts) > 1 else [unreserved(prefix)]
+    lacks_its_end = any("cut short" in each or "end is missing" in each for each in document.warnings)
+    pages = {block.page for block in blocks}
+    lacks_pages = document.reader == "pdf" and any(re.search(r"\bpages? \d", each) for each in document.warnings)
+
+    def is_cut(first: DocumentBlock, last: DocumentBlock) -> bool:
+        beside = {max((first.page or 1) - 1, 1), (last.page or 0) + 1}
+        return (lacks_its_end and last is blocks[-1]) or (lacks_pages and not beside <= pages)
+
+    return [Table(name, document, each, is_cut(each[0], each[-1])) for name, each in zip(names, parts, strict=False)]
 
 
 def words_of(text: str) -> str:
@@ -143,7 +151,10 @@ def _cells(line: str) -> list[str]:
 
 
 def _rows(block: DocumentBlock) -> list[list[str]]:
-    return [_cells(line) for line in block.text.split("\n")[TABLE_HEADER_LINES:]]
+    rows = [_cells(line) for line in block.text.split("\n")[TABLE_HEADER_LINES:]]
+    for row, column, text in block.unrounded:
+        rows[row][column] = text
+    return rows
 
 
 def _body(header: list[str], rows: list[list[str]], *, is_sheet: bool) -> TableBody:
@@ -212,7 +223,7 @@ def _column_name(header: str, place: int) -> str:
 
 
 def _column(name: str, header: str, read: ColumnValues) -> Column:
-    notes = [f"In {name}, {read.guess}, though it could be read in another way."] if read.guess else []
+    notes = [f"In {name}, {read.guess}."] if read.guess else []
     if read.unread:
         examples = ", ".join(f'"{cell[:30]}"' for cell, _ in Counter(read.unread).most_common(3))
         cells = "1 cell is" if len(read.unread) == 1 else f"{len(read.unread):,} cells are"

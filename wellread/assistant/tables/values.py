@@ -24,12 +24,13 @@ _DIGITS = {  # by the decimal mark. Groups of two are Indian.
 }
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.([0-9]{1,2}))?")  # most numbers, which need none of the above
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}|\+\d{9,}")
-_TYPOGRAPHY = str.maketrans("−–’０１２３４５６７８９％", "--'0123456789%")
+_TYPOGRAPHY = str.maketrans("−–’０１２３４５６７８９％．，－＋／（）", "--'0123456789%.,-+/()")
 _EMPTY = re.compile(r"[-–—\s$€£]*")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:length]: n for n, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
 _DATE = re.compile(
-    r"(?i)(?:[a-z]{3,9},? )??(\d{1,4}|[a-z]{3,9})([-/.年 ]+)(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,月 ]+(\d{1,4})日?"
+    r"(?i)(?:[a-z]{3,9},? )??(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/.年 ]+)"
+    r"(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,月 ]+(\d{1,4})日?"
     r"(?:,?[ T](\d\d?):(\d\d)(:\d\d)?(?:\.\d+)? ?([ap]m)?(?:Z|UTC|[-+]\d\d:?\d\d)?)?"
 )
 _SAMPLE = 200  # distinct cells that show whether a column is worth reading as numbers or dates
@@ -65,7 +66,10 @@ def _read_column(cells: Sequence[str], known: set[str]) -> ColumnValues:
         is_likely = 4 * sum(bool(pattern.fullmatch(cell.translate(_TYPOGRAPHY))) for cell in sample) >= len(sample) > 0
         if is_likely and (column := read(cells, filled, known)):
             return column
-    return ColumnValues("text", [cell or None for cell in cells])
+    column = ColumnValues("text", [cell or None for cell in cells])
+    if 2 * sum(bool(_PLAIN.fullmatch(cell)) for cell in sample) > len(sample):
+        column.guess = "figures are compared as text, since not all cells are plain numbers"
+    return column
 
 
 def _unread(filled: Mapping[str, int], read: Mapping[str, object]) -> list[str] | None:
@@ -131,7 +135,7 @@ def _numbers(cells: Sequence[str], filled: Mapping[str, int], known: set[str]) -
     column = ColumnValues("number", list(map(read.get, cells)), decimals=decimals, unread=unread)
     column.convention = mark if votes else ""
     if guess and unclear in read and "." in unclear:  # "1,234" is nearly always a thousand and more
-        column.guess = f'"{unclear}" was read as {read[unclear]}'
+        column.guess = f'"{unclear}" is ambiguous, and was read with a decimal {"point" if mark == "." else "comma"}'
     names = {_SIGNS.get(unit, unit): unit for unit in units.values()}
     if len(names) > 1 or ("%" in names and any(number and cell not in units for cell, number in read.items())):
         column.units = [names[_SIGNS.get(units[cell], units[cell])] if cell in units else None for cell in cells]
@@ -141,7 +145,7 @@ def _numbers(cells: Sequence[str], filled: Mapping[str, int], known: set[str]) -
 
 
 def _dates(cells: Sequence[str], filled: Mapping[str, int], known: set[str]) -> ColumnValues | None:
-    matches = {cell: match for cell in filled if (match := _DATE.fullmatch(cell))}
+    matches = {cell: match for cell in filled if (match := _DATE.fullmatch(cell.translate(_TYPOGRAPHY)))}
     unclear = {cell: match for cell, match in matches.items() if match[1].isdecimal() and match[3].isdecimal()}
     unclear = {cell: match for cell, match in unclear.items() if len(match[1]) < 3}
     votes = Counter("day" for match in unclear.values() if int(match[1]) > 12 or "." in match[2])
@@ -153,7 +157,7 @@ def _dates(cells: Sequence[str], filled: Mapping[str, int], known: set[str]) -> 
         return None
     column = ColumnValues("date", list(map(read.get, cells)), unread=unread, convention=first or "" if votes else "")
     if example := next((cell for cell in read if len({each.get(cell) for each in readings.values()}) > 1), None):
-        column.guess = f'"{example}" was read as {read[example]}'
+        column.guess = f'"{example}" is ambiguous, and was read as {read[example]}'
     return column
 
 

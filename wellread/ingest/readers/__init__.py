@@ -74,7 +74,7 @@ READERS = {
         _built_in("rtf", 1, "rtf", 8),
         _built_in("doc", 1, "doc dot", 8),
         _built_in("ppt", 1, "ppt pps pot", 100),
-        _built_in("sheets", 1, "xlsx xlsm xltx xltm xlsb xls xlt ods ots fods"),
+        _built_in("sheets", 2, "xlsx xlsm xltx xltm xlsb xls xlt ods ots fods"),
         _built_in("csv", 1, "csv tsv tab psv"),
         _built_in("mail", 1, "eml emlx mbox mbx mht mhtml", 8),
         _built_in("msg", 1, "msg oft", 16),

@@ -37,6 +37,17 @@ _TITLE_LINES = 4  # more would crowd the nearest ones out of a chunk's context
 _SPARSEST = 20  # a table with more empty cells than this for each filled one is written without them
 
 
+class RoundedCell(str):
+    """A cell as its sheet shows it, such as "$10" or "5 Mar". Totals need it in full: "$10.4" or "2026-03-05"."""
+
+    in_full: str
+
+    def __new__(cls, shown: str, in_full: str) -> "RoundedCell":
+        cell = super().__new__(cls, shown)
+        cell.in_full = in_full
+        return cell
+
+
 @dataclass(slots=True, eq=False)
 class Row:
     """Only the filled cells, by their column from 0. `first` and `last` are a file's lines, or a sheet's row twice."""
@@ -128,7 +139,14 @@ def _add_table(outline: Outline, section: Section, sheet: str | None) -> None:
     top = (header[0].first, header[-1].last) if header else body[0].lines
     cells = [[names.get(column, "") for column in columns]]
     cells += ([row.commented(column) for column in columns] for row in body)
-    outline.table(cells, sheet=sheet, lines=[top, *(row.lines for row in body)])
+    places = {column: place for place, column in enumerate(columns)}
+    unrounded = tuple(
+        (at, places[column], cell.in_full)
+        for at, row in enumerate(body)
+        for column, cell in row.cells.items()
+        if isinstance(cell, RoundedCell)
+    )
+    outline.table(cells, sheet=sheet, lines=[top, *(row.lines for row in body)], unrounded=unrounded)
 
 
 def _add_sparse(outline: Outline, section: Section, names: dict[int, str], sheet: str | None) -> None:

@@ -16,6 +16,8 @@ from itertools import takewhile
 
 from xlrd.formatting import std_format_strings
 
+from wellread.ingest.readers.grids import RoundedCell
+
 ISO_DAY, ISO_MINUTE = "yyyy-mm-dd", "yyyy-mm-dd hh:mm"
 LOCAL_FORMATS = {14: ISO_DAY, 22: ISO_MINUTE}
 _ASIAN_DATES = (*range(27, 32), *range(34, 37), *range(50, 59), *range(71, 75), 81)
@@ -35,6 +37,8 @@ _COMPARE = {
 }
 _SYSTEM_DATE, _SYSTEM_TIME = re.compile(r"(?i)\[\$-(F800|x-sysdate)\]"), re.compile(r"(?i)\[\$-(F400|x-systime)\]")
 _OTHER_CALENDAR = re.compile(r"g+|b+[12]?")
+_FIGURE = re.compile(r"([^\d.,]*)([.,]?\d(?:[\d.,'’\s]*\d)?(?:E[-+]?\d+|/\d+)?)(\D*)")
+_THOUSANDS = re.compile(r"(?<=[0#?]),++(?![0#?])")  # each such comma divides by a thousand
 _LONGEST_CODE = 255  # as in Excel
 _PLACEHOLDERS = ("0", "#", "?")
 _NUMBER_SYMBOLS = (*_PLACEHOLDERS, ".", ",", "%", "/", "e+", "e-", "general")
@@ -70,8 +74,32 @@ def format_number(value: float, code: str, from_1904: bool = False) -> str:
     if section is None:
         return _general(value)
     if section.is_date:
-        return _date_text(value, section.tokens, from_1904) or _general(value)
-    return " ".join(_number_text(value if is_signed else abs(value), section.tokens).split())
+        if not (shown := _date_text(value, section.tokens, from_1904)):
+            return _general(value)
+        in_full = _iso_date(value, section.tokens, from_1904)
+        return RoundedCell(shown, in_full) if in_full and not shown.startswith(in_full[:10]) else shown
+    shown = " ".join(_number_text(value if is_signed else abs(value), section.tokens).split())
+    thousands = len("".join(_THOUSANDS.findall("".join(token[0] for token in section.tokens))))
+    return with_full_number(shown, Decimal(f"{value:.15g}").scaleb(2 * section.tokens.count("%") - 3 * thousands))
+
+
+def with_full_number(shown: str, number: Decimal) -> str:
+    """If `shown` is one figure, and not plainly that number, it carries the same text with the number in full."""
+    if not (match := _FIGURE.fullmatch(shown)) or re.match(r"0\d", shown):
+        return shown
+    digits, plain = f"{abs(number).normalize():f}", match[2].replace(",", "")
+    if digits == (plain.rstrip("0").rstrip(".") if "." in plain else plain):
+        return shown
+    before, after = (re.sub(r"[-−+()]", "", part) for part in (match[1], match[3]))
+    return RoundedCell(shown, f"{'-' * (number < 0)}{before}{digits}{after}".strip())
+
+
+def _iso_date(value: float, tokens: Sequence[str], from_1904: bool) -> str | None:
+    """None for a time, and for a lone part of a date, such as a month's name."""
+    letters = {token[0] for token in tokens}
+    if len(letters & {"y", "m", "d"}) < 2:
+        return None
+    return _date_text(value, _sections(f"{ISO_MINUTE}:ss" if "h" in letters else ISO_DAY)[0].tokens, from_1904)
 
 
 def format_text(text: str, code: str) -> str:

@@ -3,8 +3,10 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from typing import IO
 
+from wellread.ingest.readers.grids import RoundedCell
 from wellread.ingest.readers.office.xml import (
     Element,
     ZipPackage,
@@ -13,12 +15,13 @@ from wellread.ingest.readers.office.xml import (
     release_element,
     stream_elements,
 )
-from wellread.ingest.readers.sheets.number_formats import format_iso_date
+from wellread.ingest.readers.sheets.number_formats import format_iso_date, with_full_number
 from wellread.ingest.readers.sheets.worksheet import CELL_BYTES, CellRange, Worksheet, filled_rows
 from wellread.ingest.readers.source import Source
 
 _WIDEST = 16_384
 _VALUES = ("string-value", "date-value", "time-value", "boolean-value", "value")
+_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _DAY_IN_DIGITS = re.compile(r"\d+([-/.]) ?\d+\1 ?\d+")
 
 
@@ -97,7 +100,7 @@ class _OdsWorkbook:
                 continue
             inherited = self._column_styles[columns.start] if columns.start < len(self._column_styles) else None
             style = self._styles.get(given.get("style-name", inherited), {})
-            if text := self._cell_text(cell, given, style).strip():
+            if text := self._cell_text(cell, given, style):
                 self._put(sheet, rows, columns, text, bold=style.get("font-weight") in ("bold", "700"))
             elif "formula" in given and "value-type" not in given and cell.find("{*}p") is None:
                 sheet.put_formula(rows.start, columns.start, given["formula"].removeprefix("of:"))
@@ -121,12 +124,14 @@ class _OdsWorkbook:
 
     def _cell_text(self, cell: Element, given: dict[str, str], style: dict[str, str]) -> str:
         paragraphs = [_text(each) for each in cell.iterchildren("{*}p", "{*}h")]
-        text, data_style = "\n".join(paragraphs), style.get("data-style-name")
+        text, data_style = "\n".join(paragraphs).strip(), style.get("data-style-name")
         is_local = data_style is None or data_style in self._local_dates
         if "date-value" in given and is_local and (not text or _DAY_IN_DIGITS.match(text)):
             return format_iso_date(given["date-value"], "General")
         if paragraphs and text != "###":
-            return text
+            if _NUMBER.fullmatch(value := given.get("value", "")):
+                return with_full_number(text, Decimal(f"{float(value):.15g}").scaleb(2 * ("%" in text)))
+            return RoundedCell(text, format_iso_date(given["date-value"], "General")) if "date-value" in given else text
         return next((given[name] for name in _VALUES if name in given), text)
 
 

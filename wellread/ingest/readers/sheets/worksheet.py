@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 from wellread.decoding import clean
 from wellread.errors import UnreadableError
 from wellread.ingest.readers.containers import DAMAGED
-from wellread.ingest.readers.grids import Row
+from wellread.ingest.readers.grids import RoundedCell, Row
 from wellread.ingest.readers.source import Source
 
 CELL_BYTES = 60  # what a cell costs besides its text
@@ -44,12 +44,13 @@ class Worksheet:
         self._size = 0
 
     def put(self, row: int, column: int, text: str, *, bold: bool = False) -> None:
+        in_full = text.in_full if isinstance(text, RoundedCell) else None
         if not (text := (text if text.isascii() and text.isprintable() else clean(text)).strip()):
             return
         if (filled := self._rows.get(row)) is None:
             self._source.count_rows(1)
             filled = self._rows[row] = Row(row, row, {}, stressed=True)
-        filled.cells[column] = text
+        filled.cells[column] = RoundedCell(text, clean(in_full)) if in_full else text
         filled.stressed &= bold
         self._grow(len(text))
 
