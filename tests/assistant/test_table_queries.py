@@ -51,6 +51,7 @@ def test_results_are_exact_and_need_no_file(catalog, docs):
     expected = {
         "SELECT sum(amount), count(*) FROM costs": [(1000000.4, 4)],
         "SELECT sum(amount) = 0.3, avg(amount) FROM Costs WHERE category = 'meals';": [(1, 0.15)],
+        "SELECT sum(days), count(*) FROM staff WHERE days > 9": [(None, 0)],
         "SELECT max(amount) - 1000000 FROM costs": [(0.1,)],
         "SELECT sum(amount) OVER (ORDER BY date) FROM costs WHERE amount < 1": [(0.1,), (0.3,)],
         "SELECT min(days) / max(days), max(days) / 3 * 3, 'a/\"b\"' FROM staff": [(0.25, 3, 'a/"b"')],

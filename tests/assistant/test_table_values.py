@@ -148,6 +148,11 @@ def test_section_rows_become_a_column_but_a_sparse_record_stays():
     assert values(table("k|a|b;Ann|1|2;Bob||;Cy|7|4"))["k"] == ["Ann", "Bob", "Cy"]
 
 
+def test_a_row_of_units_is_no_data():
+    _, count, cost = table("k|n|v;|-|$;a|1|１２．５;b|4|7").columns
+    assert (count.unit, cost.unit, cost.values) == (None, "$", [12.5, 7])
+
+
 def test_a_table_runs_over_pages_but_not_past_a_heading():
     blocks = [
         block("k|v;a|1", page=1),

@@ -42,9 +42,10 @@ def every(connection: sa.Connection, collection: Collection) -> list[DocumentRow
     return sorted((DocumentRow(*row) for row in rows), key=lambda each: each.path)
 
 
-def paths(connection: sa.Connection, collection: Collection) -> Sequence[sa.Row[tuple[int, str]]]:
-    """Each document's id and path, which is much quicker than `every`."""
-    return connection.execute(sa.select(documents.c.id, documents.c.path).filter_by(collection_id=collection.id)).all()
+def paths(connection: sa.Connection, collection: Collection) -> dict[int, str]:
+    """By id. It is much quicker than `every`."""
+    query = sa.select(documents.c.id, documents.c.path).filter_by(collection_id=collection.id)
+    return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def find(connection: sa.Connection, collection: Collection, path: str) -> DocumentRow | None:

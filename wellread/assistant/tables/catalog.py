@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
 
+__all__ = ["QueryError", "QueryResult", "Table", "TableCatalog", "describe"]
 SECONDS, MEGABYTES = 20.0, 500  # for one query
 LONGEST_SQL = 10_000  # characters
 GRIDS = ("csv", "sheets")  # the readers whose files are tables throughout
@@ -57,7 +57,8 @@ class TableCatalog:
 
     def __init__(self, retriever: Retriever, collection: Collection, where: Filter) -> None:
         self.collection, self._retriever, self._where = collection, retriever, where
-        self._stems: dict[str, list[int]] = {}  # the documents by the first part of their tables' names
+        self._paths: dict[int, str] = {}  # of the whole collection, so they are not to be shown
+        self._by_stem: dict[str, list[int]] = {}
         self._kept: dict[int, tuple[DocumentRow, str, list[Table]]] = {}
 
     def table_at(self, stored: StoredChunk) -> Table | None:
@@ -80,17 +81,19 @@ class TableCatalog:
 
     def tables_of(self, document: DocumentRow) -> list[Table]:
         """Empty if the document is out of scope, or has gone."""
-        if document.id not in self._stems.get(stem := _stem(document.path), ()):
-            self._list_stems()
-        named = self._prefixes(stem)
+        if self._paths.get(document.id) != document.path:
+            self._list_paths()
+        named = self._prefixes(_stem(document.path))
         return next((self._tables(each, prefix) for prefix, each in named.items() if each.id == document.id), [])
 
     def documents(self, name: str = "") -> Iterator[DocumentRow]:
         """Those in scope that hold a table, sheets first. With `name`, the files that have it in theirs."""
-        self._list_stems()
-        stem = _stem(name)
-        fitting = self._stems.get(stem) or [id_ for each, ids in self._stems.items() if stem in each for id_ in ids]
-        in_scope = self._in_scope(fitting) if name else self._retriever.documents(self.collection, self._where)
+        if name:
+            self._list_paths()
+            part = _stem(name)
+            in_scope = self._in_scope(self._ids(part) or [k for k, path in self._paths.items() if part in _stem(path)])
+        else:
+            in_scope = self._retriever.documents(self.collection, self._where)
         in_scope.sort(key=lambda each: each.reader not in GRIDS)
         for start in range(0, len(in_scope), 200):
             yield from self._with_tables(in_scope[start : start + 200])
@@ -102,7 +105,7 @@ class TableCatalog:
             raise QueryError(f"The query is longer than {LONGEST_SQL:,} characters. Shorten it.")
         if not re.match(r"(?is)(?:\s|--[^\n]*+|/\*.*?\*/)*+(?:select|with)\b", sql):
             raise QueryError("Only a SELECT from the documents' tables is allowed.")
-        self._list_stems()
+        self._list_paths()
         reply, loaded = self._run(sql)
         if problem := reply.get("error"):
             hint = " Put text in single quotes." if problem.startswith("no such column") and '"' in sql else ""
@@ -150,7 +153,7 @@ class TableCatalog:
         if table := next((each for each in near if each.name == name.lower()), None):
             return table
         if not near:
-            close = difflib.get_close_matches(stem, self._stems, 3, 0.5)
+            close = difflib.get_close_matches(stem, set(map(_stem, self._paths.values())), 3, 0.5)
             near = [table for each in close for table in self._tables_named(each)]
         names = f"Did you mean {', '.join(each.name for each in near[:8])}?" if near else "List the tables first."
         raise QueryError(f"There is no table {name}. {names}", near[:8])
@@ -158,15 +161,21 @@ class TableCatalog:
     def _tables_named(self, stem: str) -> list[Table]:
         return [table for prefix, each in self._prefixes(stem).items() for table in self._tables(each, prefix)]
 
-    def _list_stems(self) -> None:
-        self._stems = defaultdict(list)
+    def _list_paths(self) -> None:
         with self._retriever.database.reading() as connection:
-            for id_, path in documents.paths(connection, self.collection):
-                self._stems[_stem(path)].append(id_)
+            self._paths, self._by_stem = documents.paths(connection, self.collection), {}
+
+    def _ids(self, stem: str) -> list[int]:
+        """Of the files whose tables' names begin so. A quick look for one word spares most paths the slow `_stem`."""
+        if stem not in self._by_stem:
+            word = max(stem.removeprefix("table").removeprefix("t").split("_"), key=len)
+            likely = (id_ for id_, path in self._paths.items() if word in path.lower() or not path.isascii())
+            self._by_stem[stem] = [id_ for id_ in likely if _stem(self._paths[id_]) == stem]
+        return self._by_stem[stem]
 
     def _prefixes(self, stem: str) -> dict[str, DocumentRow]:
         """Files of one name are told apart by their folder, their type, both, or at last their id."""
-        rivals = self._in_scope(self._stems.get(stem, []))
+        rivals = self._in_scope(self._ids(stem))
         if len(rivals) > 1:
             rivals = self._with_tables(rivals)
         if len(rivals) < 2:

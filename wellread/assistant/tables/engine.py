@@ -21,7 +21,7 @@ _COMPARED_PART = re.compile(r"(?i)strftime\( *'%[YmdwHW]' *,[\w.` ]+\)(?= *(?:[=
 _DIVISION = re.compile(r"/(?!\s*(\d+)\s*\)?\s*\*\s*\1\b)")  # but for `year / 10 * 10`, which means to round down
 
 
-def send(pipe: IO[bytes], message: object) -> None:
+def send(pipe: IO[bytes], message: Any) -> None:
     data = marshal.dumps(message)
     pipe.write(len(data).to_bytes(8) + data)
     pipe.flush()
@@ -81,7 +81,7 @@ class QueryProcess:
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         connection.create_collation("ANYCASE", lambda a, b: (a.lower() > b.lower()) - (a.lower() < b.lower()))
         for name in ("sum", "total", "avg"):
-            connection.create_window_function(name, 1, partial(DecimalSum, name, self._complaints))  # type: ignore[arg-type]
+            connection.create_window_function(name, 1, partial(DecimalSum, name, self._complaints))
         for name, part in {"year": slice(4), "month": slice(5, 7), "day": slice(8, 10)}.items():
             connection.create_function(name, 1, lambda date, part=part: date and int(date[part]))
         if not sql.isascii():  # SQLite knows the case of English letters only

@@ -158,6 +158,8 @@ def _rows(block: DocumentBlock) -> list[list[str]]:
 
 
 def _body(header: list[str], rows: list[list[str]], *, is_sheet: bool) -> TableBody:
+    units = _units_row(rows)
+    rows = rows[bool(units) :]
     padded = list(zip_longest(header, *rows, fillvalue=""))
     header, cells = [each[0] for each in padded], [each[1:] for each in padded]
     titles = _section_titles(rows, cells, is_sheet=is_sheet)
@@ -176,6 +178,8 @@ def _body(header: list[str], rows: list[list[str]], *, is_sheet: bool) -> TableB
     totals = find_totals(read, [" ".join(row) for row in rows], starts)
     if totals:  # their labels are no values of the columns in which they stand
         read = read_columns([_without(each, totals) for each in cells], is_sheet=is_sheet)
+    for each, unit in zip(read, units, strict=False):
+        each.unit = each.unit or unit.strip("-–—[]() ") or None
     names = [_column_name(text, at) for at, text in enumerate(header, 1)]
     names = _unique([*names, "section", *(f"{name.rstrip('_')}_unit" for name in names)])
     section_name, unit_names = names[len(header)], names[len(header) + 1 :]
@@ -192,6 +196,14 @@ def _body(header: list[str], rows: list[list[str]], *, is_sheet: bool) -> TableB
 
 def _without(values: Sequence[T], places: Container[int]) -> list[T]:
     return [value for at, value in enumerate(values) if at not in places]
+
+
+def _units_row(rows: Sequence[list[str]]) -> list[str]:
+    """The first row, if all that it holds are short words above numbers."""
+    if len(rows) < 2 or rows[0][0] or any(len(cell) > 12 or re.search(r"\d", cell) for cell in rows[0]):
+        return []
+    below = read_columns(list(zip_longest(*rows[1:50], fillvalue="")))
+    return rows[0] if all(each.type == "number" for each, cell in zip(below, rows[0], strict=False) if cell) else []
 
 
 def _section_titles(rows: Sequence[list[str]], cells: Sequence[Sequence[str]], *, is_sheet: bool) -> dict[int, str]:

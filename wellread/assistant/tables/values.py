@@ -15,7 +15,7 @@ _SIGNS = {"€": "EUR", "£": "GBP", "$": "USD", "US$": "USD", "zł": "PLN", "�
 CURRENCY = re.compile(rf"[A-Z]{{0,2}}[$£¥￥\u20a0-\u20c0]|{'|'.join(_CODES.split())}|kr\.?|zł|Kč|Fr\.|Rs\.?|[元円]")
 _NUMBER = re.compile(
     rf"(?P<lead>[-+( ]*)(?P<before>{CURRENCY.pattern})?(?P<sign>[-+( ]*)"
-    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?)(?P<power>[eE][-+]?[0-9]{1,2})?(?P<close> ?[-)])?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]{0,40}[0-9])?)(?P<power>[eE][-+]?[0-9]{1,2})?(?P<close> ?[-)])?"
     rf"(?: ?(?P<after>{CURRENCY.pattern}|[%‰])|(?P<word> ?°?[^\W\d_]{{1,5}}))?(?P<end> ?\))?\**"
 )
 _DIGITS = {  # by the decimal mark. Groups of two are Indian.
