@@ -10,9 +10,9 @@ from tests.support import write
 from wellread import Agent, Filter, Middleware, Model, ScriptedModel, ToolCall, UsageError
 from wellread.assistant.notes import PASSAGES
 from wellread.assistant.searching import as_context
+from wellread.assistant.table_tools import format_result, table_tools
 from wellread.assistant.tables import catalog as catalogs
 from wellread.assistant.tables.catalog import TableCatalog, describe
-from wellread.assistant.tables.tools import format_result, table_tools
 from wellread.ingest import screening, secrets
 from wellread.store import documents
 

@@ -13,6 +13,7 @@ from wellread.assistant.searching import (
     NOTHING_FOUND,
     Question,
     SearchScope,
+    catalog_of,
     coverage_of,
     format_passages,
     number_passages,
@@ -20,8 +21,8 @@ from wellread.assistant.searching import (
     record_search,
     worth_reading,
 )
+from wellread.assistant.table_tools import run_query
 from wellread.assistant.tables.catalog import Table
-from wellread.assistant.tables.tools import catalog_of, run_query
 from wellread.blocking import off_the_loop
 from wellread.errors import UsageError
 from wellread.llm.messages import Json
@@ -183,7 +184,7 @@ class Gatherer:
         named = [table for file in self._named_files(plan) for table in catalog.tables_of(file)]
         found = self._find(plan.question)
         read = [each.stored for each in found.ranked] if plan.action == "table" else worth_reading(found)
-        met = (catalog.table_at(stored) for stored in read if stored.chunk.kind == "table")
+        met = (catalog.table_at(stored) for stored in read)
         tables = list({each.name: each for each in (*named, *filter(None, met))}.values())[:MOST_TABLES]
         record_documents(self._run, self._collection, (each.document for each in tables))
         return tables

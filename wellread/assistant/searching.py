@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wellread.agent.hooks import Middleware, RunContext
 from wellread.agent.tools import AnyTool, Tool
@@ -33,6 +33,10 @@ from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
 
+if TYPE_CHECKING:
+    from wellread.assistant.tables.catalog import TableCatalog
+
+_CATALOG = "table catalog"
 NEAREST = 3  # passages shown when a question is declined
 NOTHING_FOUND = "No passages were found."
 MOST_PASSAGES = 6
@@ -145,15 +149,26 @@ def number_passages(
     return taken
 
 
-def _part_of_table(run: RunContext[Any], stored: StoredChunk) -> str:
-    from wellread.assistant.tables.tools import catalog_of
+def catalog_of(run: RunContext[Any]) -> "TableCatalog | None":
+    """None if nothing has been ingested. The collection is looked up each time, since its marks can change."""
+    from wellread.assistant.tables.catalog import TableCatalog
 
-    catalog = catalog_of(run) if stored.chunk.kind == "table" else None
-    table = catalog.table_at(stored) if catalog else None
-    rows = stored.chunk.text.count("\n") + 1 - TABLE_HEADER_LINES
-    return (
-        f"only {rows} of {table.row_count:,} rows of the table {table.name}" if table and rows < table.row_count else ""
-    )
+    scope = SearchScope.of(run)
+    collection, _ = scope.retriever.look_up(scope.name)
+    if not collection:
+        return None
+    catalog: TableCatalog | None = run.scratch.get(_CATALOG)
+    if not catalog or catalog.collection != collection:
+        catalog = run.scratch[_CATALOG] = TableCatalog(scope.retriever, collection, scope.where)
+    return catalog
+
+
+def _part_of_table(run: RunContext[Any], stored: StoredChunk) -> str:
+    catalog, chunk = catalog_of(run), stored.chunk
+    if not (table := catalog.table_at(stored) if catalog else None):
+        return ""
+    rows = chunk.text.count("\n") + 1 - TABLE_HEADER_LINES if chunk.kind == "table" else 1  # a long row is a text
+    return f"only {rows} of {table.row_count:,} rows of the table {table.name}" if rows < table.row_count else ""
 
 
 def number_result(
@@ -169,7 +184,14 @@ def number_result(
     """Number what was computed from the documents in `read`, so that it is cited as a passage is."""
     record_documents(run, collection, read)
     n, files = len(PASSAGES.of(run)) + 1, [each.path for each in read]
-    fields = {"path": next(iter(files), None), "text": text, "heading": [], "page": None, "sheet": None, "lines": None}
+    fields: Json = {
+        "path": next(iter(files), None),
+        "text": text,
+        "heading": [],
+        "page": None,
+        "sheet": None,
+        "lines": None,
+    }
     fields |= {"query": query, "files": files, **(place or {})}
     passage = NumberedPassage(n, -n, -1, "result", f"Result of: {query}", fields, stale_notices(read), is_part)
     PASSAGES.add(run, passage)
@@ -218,14 +240,17 @@ def read_around(run: RunContext[Any], passage: int) -> str:
     scope, known = SearchScope.of(run), {each.n: each for each in PASSAGES.of(run)}
     if passage not in known:
         raise LookupError(f"there is no passage {passage}")
-    if known[passage].chunk < 0:
+    if known[passage].document <= 0:  # a memory or a computed result
         return "There is no more of it."
     collection, _ = scope.retriever.look_up(scope.name)
     whole = scope.retriever.whole(collection, known[passage].document) if collection else []
     places = {stored.id: place for place, stored in enumerate(whole)}
-    if not collection or (place := places.get(known[passage].chunk)) is None:
+    last_line = known[passage].text.rpartition("\n")[2]  # an excerpt has no chunk of its own
+    holding = (places[each.id] for each in whole if known[passage].chunk < 0 and last_line in each.chunk.text)
+    if not collection or (place := places.get(known[passage].chunk, next(holding, None))) is None:
         return "That file has changed since. Search again."
-    near = [whole[place + step] for step in NEIGHBOURS if 0 <= place + step < len(whole)]
+    steps = (0, *NEIGHBOURS) if known[passage].chunk < 0 else NEIGHBOURS
+    near = [whole[place + step] for step in steps if 0 <= place + step < len(whole)]
     taken = number_passages(run, collection, near, RESULT_SHARE * run.prompt_budget())
     return format_passages(sorted(taken, key=lambda each: places[each.chunk])) or "That is the whole file."
 

@@ -18,7 +18,7 @@ from wellread.assistant.checked_answers import (
 from wellread.assistant.notes import CLAIMS, FAILURES, HELD, PARTS, PARTS_DONE, PASSAGES, PIECES, UNSUPPORTED, text_of
 from wellread.assistant.quoting import DECLINED
 from wellread.assistant.searching import document_tool, format_passages, read_around, search
-from wellread.assistant.tables.tools import table_tools
+from wellread.assistant.table_tools import table_tools
 from wellread.errors import LocalOnlyError, OutageError
 from wellread.llm.history import retold
 from wellread.llm.messages import Json, Message, Reply, Request, why_cut

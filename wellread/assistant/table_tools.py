@@ -7,8 +7,14 @@ from typing import Any
 from wellread.agent.hooks import RunContext
 from wellread.agent.tools import AnyTool
 from wellread.assistant.notes import NumberedPassage
-from wellread.assistant.searching import RESULT_SHARE, SearchScope, document_tool, number_result, record_documents
-from wellread.assistant.tables.catalog import QueryError, QueryResult, TableCatalog, describe
+from wellread.assistant.searching import (
+    RESULT_SHARE,
+    catalog_of,
+    document_tool,
+    number_result,
+    record_documents,
+)
+from wellread.assistant.tables.catalog import QueryError, QueryResult, describe
 from wellread.assistant.tables.table import SEPARATOR
 from wellread.assistant.tables.values import Value
 from wellread.ingest.blocks import TABLE_HEADER_LINES, table_text
@@ -18,19 +24,6 @@ NO_TABLES = "No tables were found."
 NO_ROWS = "No rows match."
 MOST_ROWS = 50
 LONGEST_CELL = 300  # characters
-_CATALOG = "table catalog"
-
-
-def catalog_of(run: RunContext[Any]) -> TableCatalog | None:
-    """None if nothing has been ingested. The collection is looked up each time, since its marks can change."""
-    scope = SearchScope.of(run)
-    collection, _ = scope.retriever.look_up(scope.name)
-    if not collection:
-        return None
-    catalog: TableCatalog | None = run.scratch.get(_CATALOG)
-    if not catalog or catalog.collection != collection:
-        catalog = run.scratch[_CATALOG] = TableCatalog(scope.retriever, collection, scope.where)
-    return catalog
 
 
 def run_query(run: RunContext[Any], sql: str) -> NumberedPassage:
