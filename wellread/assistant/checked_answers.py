@@ -45,6 +45,7 @@ from wellread.retrieval.analyzer import surface
 
 log = logging.getLogger(__name__)
 CUT_OFF = "Your answer was cut off."
+REPAIR = f"Write only that again, corrected, with no comment. If the passages do not back it, reply: {DECLINED}"
 UNVERIFIED = "The model's answer could not be verified"
 UNCHECKED_LABEL = "Unchecked: this text was not compared with the documents.\n\n"
 RETOLD = 0.6  # the likeness from which a sentence of a repair only says a sound one again
@@ -140,7 +141,7 @@ class StreamVerifier:
         for each, _ in self._held:
             HELD.add(self._run, HeldSentence(each.text, each.verdict == "unsupported"))
         listed = "\n".join(f'- "{each.text.strip()}" {each.reason}' for each in failed)
-        return f"This failed the check:\n{listed}\nWrite only that again, corrected from the sources, with no comment."
+        return f"This failed the check:\n{listed}\n{REPAIR}"
 
     async def repair(self, text: str) -> None:
         """Put the sentences of `text` in the place of the failed ones, and let through all that passes."""
