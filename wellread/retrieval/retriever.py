@@ -257,11 +257,13 @@ class Retriever:
 class Retrieval:
     """The result of a search, with the stored chunks that the assistant needs."""
 
-    query: str
+    query: str  # the wording that is best to score sentences with
     collection: Collection | None
     ranked: list[Ranked]
     unfinished: bool
     notices: list[str]
+    missing: list[str] = field(default_factory=list)  # what the query names and no document has, as it was typed
+    narrowed: list[str] = field(default_factory=list)  # the words that chose the documents; a passage may lack them
 
 
 @dataclass(frozen=True)
