@@ -7,16 +7,13 @@ QUERY = "SELECT team, sum(amount) AS total FROM costs GROUP BY team ORDER BY tea
 UNBACKED = "The auditor Zebulon resigned in 1987."
 ANSWER = "Here are the **totals**:\n\n| team | total |\n|---|--:|\n| north | 30 [1] |\n| south | 7 [1] |"
 AGENT = f"""
-from wellread import Agent, Library, ScriptedModel
+from wellread import Agent, Citations, Library, ScriptedModel
 from wellread.agent.hooks import End
 from wellread.assistant import notes, searching
-from wellread.assistant.pipeline import AssistantPipeline
 
 retriever = Library().services.retriever
 
-class Notes(AssistantPipeline):
-    collection = "money"
-
+class Notes(Citations):
     async def before_agent(self, run, prompt):
         collection = retriever.look_up("money")[0]
         read = [each for each in retriever.documents(collection, searching.Filter()) if each.path.endswith(".csv")]
@@ -25,7 +22,7 @@ class Notes(AssistantPipeline):
         notes.UNSUPPORTED.add(run, {UNBACKED!r})
         return End(notes.add_piece(run, {ANSWER!r}, "cited"))
 
-agent = Agent("Help.", model=ScriptedModel([]), middleware=[Notes()], name="clerk")
+agent = Agent("Help.", model=ScriptedModel([]), middleware=[Notes(Library(), collection="money")], name="clerk")
 """
 
 

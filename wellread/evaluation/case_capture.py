@@ -6,8 +6,8 @@ from pathlib import Path
 
 from wellread.agent.run_store import RunStore, checked_text
 from wellread.agent.state import ERASED, State, fold
+from wellread.assistant.checked_answers import UNVERIFIED
 from wellread.assistant.notes import UNSUPPORTED, citations_of
-from wellread.assistant.writing import UNVERIFIED
 from wellread.errors import RunError, UsageError
 from wellread.evaluation.cases import Case, checked
 from wellread.evaluation.explaining import explain

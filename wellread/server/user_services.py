@@ -14,6 +14,7 @@ from wellread.agent.runner import StartOptions
 from wellread.agent.runs import APPROVABLE, IN_DOUBT, REJECTABLE, as_first_shown
 from wellread.assistant.searching import as_context
 from wellread.assistant.trials import NothingToTry, both_sides, try_rule
+from wellread.citations import Citations
 from wellread.errors import NotFoundError, RunError
 from wellread.evaluation import suites
 from wellread.evaluation.case_capture import CaseRequest, capture_case
@@ -300,8 +301,11 @@ class UserRuns:
             raise NotFoundError("This run reads a collection that is not yours.")
 
     def _may_use(self, agent: Agent) -> bool:
-        middleware = (each for config in agent.config.with_descendants() for each in config.middleware)
-        cited = (name for each in middleware if isinstance(name := getattr(each, "collection", None), str))
+        cited = (
+            each.collection
+            for config in agent.config.with_descendants()
+            for each in config.middleware_of_type(Citations)
+        )
         return all(map(self._caller.reads, [*cited, *collections_searched_by(agent.config.reachable_tools())]))
 
 
