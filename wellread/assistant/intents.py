@@ -1,0 +1,140 @@
+"""`IntentClassifier`: tells what kind of request a message is, by its likeness to the examples in intents.toml.
+
+A sentence's vector hardly moves for one "not" or "need". So each word, too, must mean what some example's word means.
+"""
+
+import hashlib
+import logging
+import os
+import tomllib
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import regex
+
+from wellread.retrieval.analyzer import fold
+from wellread.retrieval.encoders import Embedder, EmbedderName
+from wellread.retrieval.encoders.backends import Floats
+from wellread.retrieval.encoders.cache import model_folder
+
+log = logging.getLogger(__name__)
+OTHER, SUBJECT = "other", "X"
+SAME_WORD = 0.6  # a cosine, like all here, after the examples' mean is taken away. That makes embedders comparable.
+_WORD = regex.compile(
+    r"(?V1)[\p{Han}\p{Hiragana}\p{Katakana}]|§+|[<>=%]|"
+    r"(?P<part>[[\w]--[\p{Han}\p{Hiragana}\p{Katakana}]]+)(?:[-./\\](?&part)|['’](?!s\b)(?&part)|\((?&part)\)|\+\+|#)*"
+)
+_POSSESSIVE = regex.compile(r"(?<=\w)['’]s\b")
+
+
+class Wording:
+    """A message as words, some of which can be replaced."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._spans = [each.span() for each in _WORD.finditer(_POSSESSIVE.sub("  ", text))]
+        self.words = [text[start:end] for start, end in self._spans]
+
+    def between(self, places: Sequence[int]) -> str:
+        return self.text[self._spans[places[0]][0] : self._spans[places[-1]][1]] if places else ""
+
+    def masked(self, masks: dict[int, str]) -> str:
+        """Neighbours with one mask become one word."""
+        text, done = "", 0
+        for at in sorted(masks):
+            if masks.get(at - 1) != masks[at]:
+                text += self.text[done : self._spans[at][0]] + masks[at]
+            done = self._spans[at][1]
+        return text + self.text[done:]
+
+
+class IntentClassifier:
+    """For one group of examples. `name` is that of the embedder, which runs on this machine."""
+
+    def __init__(self, group: str, embedder: Embedder, name: str) -> None:
+        self._embedder, self._meanings = embedder, dict[str, str | None]()
+        kinds = dict(_groups()[group])
+        conditions = kinds.pop("conditions", "")
+        marked = [(kind, line) for kind, lines in kinds.items() for line in lines.splitlines()]
+        self.examples = [(kind, line.replace("*", "")) for kind, line in marked]
+        self.cues: dict[str, set[str]] = {}  # the kinds that a marked word stands in
+        for kind, line in marked:
+            for word in regex.findall(r"\*(\w+)", line):
+                self.cues.setdefault(fold(word), set()).add(kind)
+        self._own = _vocabulary(line for kind, line in self.examples if kind != OTHER)
+        self._words = _vocabulary([conditions, *(line for _, line in self.examples)])
+        texts = [*(line for _, line in self.examples), *self._words.values()]
+        sentences, words = np.split(_vectors_of(texts, embedder, name), [len(self.examples)])
+        self._sentence_mean, self._word_mean = sentences.mean(axis=0), words.mean(axis=0)
+        self._sentence_vectors = _unit(sentences - self._sentence_mean)
+        self._word_vectors = _unit(words - self._word_mean)
+
+    def likeness(self, text: str) -> dict[str, float]:
+        """For each kind, the cosine of its nearest example. The best comes first."""
+        cosines = self._sentence_vectors @ _unit(self._embedder.embed_query(text) - self._sentence_mean)
+        best: dict[str, float] = {}
+        for at in np.argsort(-cosines):
+            best.setdefault(self.examples[at][0], float(cosines[at]))
+        return best
+
+    def meaning(self, word: str) -> str | None:
+        """The examples' word that it is or stands for, folded. None if that is no word of a request."""
+        if (key := fold(word)) in self._words or not word.replace("'", "").replace("’", "").isalpha():
+            return key if key in self._own else None
+        if key not in self._meanings:
+            nearest = self.nearest(word, self._words, self._word_vectors)
+            self._meanings[key] = nearest if nearest in self._own else None
+        return self._meanings[key]
+
+    def nearest(self, word: str, among: Collection[str], vectors: Floats | None = None) -> str | None:
+        """The one that means the same, if any. "Unpaid" is near "paid", so a prefix makes another word."""
+        if not among:
+            return None
+        cosines = (np.stack([*map(self._word_vector, among)]) if vectors is None else vectors) @ self._word_vector(word)
+        found = [*among][int(cosines.argmax())]
+        return found if cosines.max() >= SAME_WORD and not fold(word)[1:].endswith(fold(found)) else None
+
+    def _word_vector(self, word: str) -> Floats:
+        return _unit(self._embedder.embed_query(word.lower()) - self._word_mean)
+
+
+@cache
+def _groups() -> dict[str, dict[str, str]]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+
+
+def _vocabulary(lines: Iterable[str]) -> dict[str, str]:
+    words = (word for word in Wording("\n".join(lines)).words if word != SUBJECT and not word.isdigit())
+    return {fold(word): word.lower() for word in words}
+
+
+def _unit(vectors: Floats) -> Floats:
+    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return unit
+
+
+_vectors: dict[Path, Floats] = {}
+
+
+def _vectors_of(texts: Sequence[str], embedder: Embedder, name: str) -> Floats:
+    """They take a second or two to make, so they are kept with the converted model."""
+    digest = hashlib.sha256(ascii([name, *texts]).encode()).hexdigest()[:16]
+    file = model_folder(EmbedderName.parse(name).model, "embedder") / f"intents-{digest}.npy"
+    if file not in _vectors:
+        try:
+            _vectors[file] = np.load(file)
+        except (OSError, ValueError, EOFError):  # not made yet, or damaged
+            _vectors[file] = np.stack([embedder.embed_query(text) for text in texts])
+            _save(file, _vectors[file])
+    return _vectors[file]
+
+
+def _save(file: Path, vectors: Floats) -> None:
+    partial = file.with_suffix(f".{os.urandom(4).hex()}.npy")
+    try:
+        np.save(partial, vectors)
+        partial.replace(file)
+    except OSError as error:
+        log.debug("%s cannot be written, so each process makes it again: %s", file, error)
