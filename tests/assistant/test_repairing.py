@@ -4,7 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support import names
-from wellread import OutageError, Runs, ToolCall
+from wellread import Memory, OutageError, Runs, ToolCall
 from wellread.assistant.quoting import DECLINED
 from wellread.assistant.verifier.verifier import AnswerVerifier
 
@@ -104,3 +104,12 @@ def test_a_fault_in_the_verifier_loses_no_answer(assistant, monkeypatch):
     assert answer.answer.endswith(f"{RENT} {DEPOSIT}") and answer.answer.startswith("Unchecked:")
     assert (answer.method, names(answer.citations)) == ("unchecked", ["lease.txt"])
     assert "The verifier failed" in answer.notices[0]
+
+
+def test_a_failed_sentence_does_not_come_back_through_memory(assistant):
+    library, model = assistant([f"{DEPOSIT} {FALSE}", FALSE, DEPOSIT])
+    library.ask(QUESTION)
+    library.ask(QUESTION)
+    with Memory(library.home) as memory:
+        assert [each.text for each in memory.list(all=True) if "2,100" in each.text] == []
+    assert "2,100" not in model.requests[-1].messages[-1].text

@@ -78,6 +78,11 @@ class Malformed(Block):
 
 
 @dataclass(frozen=True)
+class Unverified(Block):
+    """Its reason quotes what may be false, so no episode keeps it."""
+
+
+@dataclass(frozen=True)
 class Continue(Block):
     """The reply stands, but there is more to do."""
 

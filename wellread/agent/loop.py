@@ -4,7 +4,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from wellread.agent.hooks import Block, Continue, End, EndAll, Malformed, OverLimit
+from wellread.agent.hooks import Block, Continue, End, EndAll, Malformed, OverLimit, Unverified
 from wellread.agent.run_store import LeaseLost, StaleStep
 from wellread.agent.state import FINAL, State, StepName, next_step
 from wellread.agent.step import HookExit, RunSession, Step, StepTaken
@@ -144,7 +144,8 @@ class AgentLoop:
         if isinstance(outcome, Block) and can_retry:
             if not step.state.prepared:
                 await step.commit("prepared")
-            envelope = {"by": stop.by, "malformed": isinstance(outcome, Malformed)}
+            envelope: Json = {"by": stop.by, "malformed": isinstance(outcome, Malformed)}
+            envelope |= _if_set(unverified=isinstance(outcome, Unverified))
             await step.commit(
                 "continued" if isinstance(outcome, Continue) else "blocked", envelope, {"reason": outcome.reason}
             )

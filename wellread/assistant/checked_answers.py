@@ -12,7 +12,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import Any
 
-from wellread.agent.hooks import Block, End, Middleware, Notes, RunContext
+from wellread.agent.hooks import Block, End, Middleware, Notes, RunContext, Unverified
 from wellread.agent.results import Run
 from wellread.assistant.notes import (
     CITED,
@@ -95,7 +95,7 @@ class CheckedAnswers(Middleware):
         if reply.calls or reply.finish == "refused" or not reply.text.strip():
             return None
         if failure := FAILURES.of(run)[-1]:
-            return Block(failure)
+            return Unverified(failure)
         if UNSUPPORTED.of(run) and not PIECES.of(run) and not PARTS.of(run):
             return await fall_back(run, UNVERIFIED)
         return None

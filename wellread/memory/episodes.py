@@ -109,9 +109,8 @@ def _episode(task: MemoryRow, row: RunRow, state: State, events: Sequence[Event]
         return None
     attempts = _attempts(events)
     failed = [f"{each.call}: {each.error}" for each in attempts if each.error is not None]
-    failed += [
-        f"A reply was turned down: {each.payload.get('reason', '')}" for each in events if each.kind == "blocked"
-    ]
+    blocks = (each for each in events if each.kind == "blocked" and not each.envelope.get("unverified"))
+    failed += [f"A reply was turned down: {each.payload.get('reason', '')}" for each in blocks]
     worked = [each.call for each in attempts if each.error is None]
     ending = state.end.payload
     heading = f"Task: {_short(task.text, LONGEST_TASK)}"
