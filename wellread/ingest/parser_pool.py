@@ -18,13 +18,14 @@ import time
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache, partial
 from typing import BinaryIO
 
 from wellread.errors import UnreadableError, WellreadError
-from wellread.ingest import secrets
+from wellread.ingest import scan, secrets
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers import READERS, read_any, secrets_in, suffix_of
-from wellread.ingest.readers.source import ReadUsage, Source
+from wellread.ingest.readers.source import BESIDE, ReadUsage, Source
 from wellread.settings import ReaderSettings
 
 log = logging.getLogger(__name__)
@@ -238,7 +239,7 @@ def _parse(job: ParseJob, replies: BinaryIO) -> ParseResult:
     usage.on_progress = heartbeat
     heartbeat()
     try:
-        source = Source(job.data, job.suffix, job.settings, tally=usage)
+        source = Source(job.data, job.suffix, job.settings, tally=usage, beside=partial(_beside, job, usage))
         document = read_any(source, READERS[job.reader] if job.reader else None)
         secret = secrets_in(source, document, job.name) if document else None
         if document and not (secret or job.allows_secrets) and secrets.has_a_stray_key(document.blocks):
@@ -249,6 +250,23 @@ def _parse(job: ParseJob, replies: BinaryIO) -> ParseResult:
     except MemoryError:
         problem = "there was not enough memory to read it; close other programs, or split the file"
         return ParseResult(tuple(usage.relied_on), True, problem=problem, is_transient=True)
+
+
+def _beside(job: ParseJob, usage: ReadUsage, relative: str) -> bytes | None:
+    usage.relied_on[BESIDE + relative] = None
+    path, stamp = scan.file_beside(job.name, relative)
+    if not stamp or scan.is_ignored(path, set()):
+        return None
+    try:
+        return _load(path, stamp, job.settings.max_file_mb * 1_000_000)
+    except OSError as error:
+        raise UnreadableError(scan.explain(error)) from error
+
+
+@lru_cache(maxsize=4)  # all the days of an export ask for the same few files
+def _load(path: str, stamp: str, most_bytes: int) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(most_bytes)
 
 
 def _send(replies: BinaryIO, result: ParseResult) -> None:

@@ -250,6 +250,14 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {changed}"
 
 
+def file_beside(document: str, relative: str) -> tuple[str, str]:
+    """Its path, and a stamp that outlasts a move. That is empty if there is no such file, as beside an added text."""
+    path = os.path.normpath(os.path.join(os.path.dirname(document), relative))
+    if not (os.path.isabs(document) and os.path.isfile(path)):
+        return path, ""
+    return path, f"{os.path.getsize(path)} {os.path.getmtime(path)}"
+
+
 def explain(error: OSError) -> str:
     if isinstance(error, PermissionError):
         return "permission denied, so it is left out of search; allow reading it and ingest again"

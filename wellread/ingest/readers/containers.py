@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -50,7 +50,14 @@ _ABOUT_A_PART = re.compile(r"(?s)(.*?) in it( was not read)?: (.*)")
 _MOST_NAMES, _MOST_WARNINGS = 3, 10
 
 
-def add_part(whole: Document, source: Source, name: str, data: bytes, above: tuple[str, ...] = ()) -> None:
+def add_part(
+    whole: Document,
+    source: Source,
+    name: str,
+    data: bytes,
+    above: tuple[str, ...] = (),
+    beside: Callable[[str], bytes | None] = lambda path: None,
+) -> None:
     """Add an inner file's blocks under its name. One that cannot be read becomes a warning.
 
     Pages, sheets and lines are the inner file's own. Secrets, litter and what is no document are left out.
@@ -61,7 +68,7 @@ def add_part(whole: Document, source: Source, name: str, data: bytes, above: tup
     if is_left_out(label) or source.leaves_out(label, reason):
         return
     try:
-        part = source.readers.read(inner := source.inner(data, suffix_of(label)))
+        part = source.readers.read(inner := replace(source.inner(data, suffix_of(label)), beside=beside))
     except ReadLimitError:
         raise
     except UnreadableError as error:

@@ -11,6 +11,7 @@ from wellread.ingest.blocks import Document
 from wellread.settings import ReaderSettings
 
 OCR, READER, PLUGINS = "ocr", "reader:", "plugins"  # what a file can rely on, beside a setting
+BESIDE = "beside:"  # and so can another file, by its relative path
 NOT_DOCUMENTS = frozenset(
     f".{suffix}"
     for suffix in """ico svg psd mp3 wav flac ogg m4a mp4 mov mkv avi webm gz tgz bz2 xz zst 7z rar tar jar whl iso dmg
@@ -63,6 +64,8 @@ class Source:
     depth: int = 0  # how many archives and messages it lies in
     tally: ReadUsage = field(default_factory=ReadUsage)
     registry: ReaderRegistry | None = field(default=None, repr=False)
+    # Another file of the same export, by its path from this one's folder. None if it is not there.
+    beside: Callable[[str], bytes | None] = field(default=lambda path: None, repr=False)
 
     @property
     def readers(self) -> ReaderRegistry:

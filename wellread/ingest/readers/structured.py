@@ -3,8 +3,8 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from html.entities import html5
 
 from lxml.etree import XMLSyntaxError, _Element
@@ -145,7 +145,8 @@ class MalformedJson(ValueError):
         self.line = line
 
 
-def read_json(source: Source) -> Document:
+def read_json(source: Source, recognise: Callable[[list[NamedValue]], Document | None] = lambda _: None) -> Document:
+    """`recognise` reads the values of a format that it knows, and gives None for others."""
     text, warnings = decode(source.data)
     source.expect_rows(text.count("{"), (each for each in _JSON_RECORD.finditer(text) if each[1]))
     try:
@@ -157,6 +158,8 @@ def read_json(source: Source) -> Document:
             return as_plain_text(text, [*warnings, warning])
         listed = ", ".join(map(str, broken[:5])) + (f" and {len(broken) - 5:,} more" if broken[5:] else "")
         warnings.append(f"it is not valid JSON at line {listed}, which was read as plain text")
+    if known := recognise(values):
+        return replace(known, warnings=warnings + known.warnings)
     records = [value for value in values if value.children]
     title = label_of(records[0], ["title"]) if len(records) == 1 else ""
     return Document(record_blocks(values), title or None, warnings=warnings)

@@ -1,4 +1,4 @@
-"""Subtitles and meeting transcripts: speech as paragraphs, each with its time and its speaker."""
+"""Subtitles and meeting transcripts: speech as utterances, each with its time and its speaker."""
 
 import html
 import re
@@ -10,17 +10,18 @@ from wellread.decoding import clean, decode
 from wellread.ingest.blocks import Document, Lines, Outline
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.text import as_plain_text, paragraphs
+from wellread.ingest.utterances import NAME, Utterance, seconds_of, time_of, utterance_blocks
 
 _TIME = r"(?:\d{1,4}:)?\d{1,2}:\d{1,2}(?:[.,]\d{1,3})?"
 _TIMING = re.compile(rf"\s*({_TIME})(?:\s*-+>\s*|,(?=\d+:))({_TIME})(?:\s.*)?")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s+([^<>]*)>")
 _TAG = re.compile(r"(?i)</?(?:[biusvc]|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<\d[\d:.]*>|\{\\[^{}]*\}")
-_NAMED = re.compile(r"((?:[^\W\d_][\w.'’-]* ){0,3}[^\W\d_][\w.'’-]*(?: \d+)?): (.*)")
+_NAMED = re.compile(rf"({NAME}): (.*)")
 _NO_SPEECH = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
 _ASS_FIELDS = "layer,start,end,style,name,marginl,marginr,marginv,effect,text"
 _DRAWING = re.compile(r"\{[^{}]*\\p[1-9][^{}]*\}[^{]*")
 _PAUSE, _LONG_PAUSE = 2, 30  # seconds
-_SHORT, _FULL, _LONGEST = 150, 450, 800  # characters in a paragraph
+_SHORT, _LONGEST = 20, 400  # characters in an utterance
 
 
 @dataclass
@@ -50,11 +51,9 @@ def read(source: Source) -> Document:
     _drop_rolled(cues)
     _find_speakers(cues)
     for run in _runs([cue for cue in cues if cue.said]):
-        minutes, seconds = divmod(int(run[0].start), 60)
-        speaker = f"{run[0].speaker}: " if run[0].speaker else ""
         speech = " ".join(line for cue in run for line in cue.said)
         span = min(cue.lines[0] for cue in run), max(cue.lines[1] for cue in run)
-        outline.add("text", f"[{minutes // 60}:{minutes % 60:02}:{seconds:02}] {speaker}{speech}", lines=span)
+        outline.blocks += utterance_blocks([Utterance(time_of(run[0].start), run[0].speaker, speech, lines=span)])
     return Document(outline.blocks, warnings=warnings)
 
 
@@ -66,7 +65,7 @@ def _without_next_name(lines: Sequence[str]) -> Sequence[str]:
 
 def _timed_cues(lines: Sequence[str], first: int, end: int) -> Iterator[_Cue]:
     """One for each voice in the cue whose timing is line `first`."""
-    start, stop = map(_seconds, _TIMING.findall(lines[first])[0])
+    start, stop = map(seconds_of, _TIMING.findall(lines[first])[0])
     body = lines[first:end] if end == len(lines) else _without_next_name(lines[first:end])
     found = [
         (at, each) for at, each in paragraphs(body[1:], first + 2) if at == first + 2 or not _NO_SPEECH.match(each[0])
@@ -93,13 +92,9 @@ def _ass_cues(lines: Sequence[str], warnings: list[str]) -> Iterator[_Cue]:
                 continue
             speech = re.sub(r"\\[Nnh]", " ", re.sub(r"\{[^{}]*\}", "", _DRAWING.sub("", fields["text"])))
             speaker = fields.get("name") or fields.get("actor", "")
-            yield _Cue(_seconds(times[0]), _seconds(times[1]), speaker, _spoken(speech), (number, number))
+            yield _Cue(seconds_of(times[0]), seconds_of(times[1]), speaker, _spoken(speech), (number, number))
     if broken:
         warnings.append(f"its dialogue is malformed at line {', '.join(map(str, broken[:5]))}, which was not read")
-
-
-def _seconds(time: str) -> float:
-    return sum(float(part) * 60**place for place, part in enumerate(reversed(time.replace(",", ".").split(":"))))
 
 
 def _spoken(text: str) -> list[str]:
@@ -134,11 +129,12 @@ def _find_speakers(cues: Sequence[_Cue]) -> None:
 
 
 def _runs(cues: Sequence[_Cue]) -> Iterator[list[_Cue]]:
+    """A sentence that runs over cues is joined. The next one starts anew, so that it has its own time."""
     run, length = list[_Cue](), 0
     for cue in cues:
         if run:
             pause, is_sentence = cue.start - run[-1].end, run[-1].said[-1].rstrip("\"'”»").endswith(tuple(".?!…。？！"))
-            is_enough = length > _LONGEST or (is_sentence and length > (_SHORT if pause > _PAUSE else _FULL))
+            is_enough = length > _LONGEST or (is_sentence and (length > _SHORT or pause > _PAUSE))
             if cue.speaker != run[-1].speaker or pause > _LONG_PAUSE or is_enough:
                 yield run
                 run, length = [], 0

@@ -3,15 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from wellread.decoding import decode
 from wellread.ingest.blocks import Document, Outline
-from wellread.ingest.readers.source import Source
 
 _UNDERLINE = re.compile(r"([=\-~^])\1{2,}\s*")
 
 
-def read(source: Source) -> Document:
-    text, warnings = decode(source.data)
+def with_headings(text: str, warnings: list[str]) -> Document:
     outline, levels = Outline(), dict[str, int]()
     for number, lines in paragraphs(text.split("\n")):
         if len(lines) > 1 and _is_underlined(*lines[:2]):

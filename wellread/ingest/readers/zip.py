@@ -1,11 +1,13 @@
 """ZIP archives: each document in one, under its path."""
 
 import lzma
+import posixpath
 import stat
 import struct
 import zipfile
 import zlib
 from collections.abc import Sequence
+from functools import cache, partial
 
 from wellread.decoding import SNIFF_BYTES, detect_encoding
 from wellread.errors import UnreadableError
@@ -20,6 +22,7 @@ from wellread.ingest.readers.containers import (
     summarised,
 )
 from wellread.ingest.readers.source import NOT_DOCUMENTS, Source, suffix_of
+from wellread.ingest.utterances import last_day_spoken
 
 _ENCRYPTED, _UTF8_NAME, _UNICODE_PATH = 0x1, 0x800, 0x7075
 # Windows writes names in its console's code page.
@@ -32,6 +35,15 @@ def read(source: Source) -> Document:
         members = [each for each in archive.infolist() if not stat.S_ISLNK(each.external_attr >> 16)]
         source.count_rows(len(members))
         names, warnings = _names(members)
+        by_name = dict(zip(names, members, strict=True))
+
+        @cache
+        def load(path: str) -> bytes | None:
+            return _unpacked(source, archive, by_name[path], suffix_of(path)) if path in by_name else None
+
+        def beside(name: str, path: str) -> bytes | None:
+            return load(posixpath.normpath(posixpath.join(posixpath.dirname(name), path)))
+
         for name, member in zip(names, members, strict=True):
             if name.endswith("/") or not member.file_size or is_left_out(name) or suffix_of(name) in NOT_DOCUMENTS:
                 continue
@@ -41,11 +53,12 @@ def read(source: Source) -> Document:
                 whole.warnings.append(f"{label_of(name)} in it was not read: {error}")
                 continue
             if data:
-                add_part(whole, source, name, data)
+                add_part(whole, source, name, data, beside=partial(beside, name))
             source.progress()
     failures = summarised([warning for warning in whole.warnings if " not read: " in warning])
     if failures and not whole.blocks:
         raise UnreadableError(failures[0] + (", and nothing else in it could be read" if failures[1:] else ""))
+    whole.date = last_day_spoken(whole.blocks)
     whole.warnings = summarised(whole.warnings + (warnings if whole.blocks else []))
     return whole
 

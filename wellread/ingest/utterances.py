@@ -1,0 +1,56 @@
+"""The one form of chats, transcripts and subtitles: `[2026-09-14 10:32] Ines Calloway: I will order it.`"""
+
+import datetime
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from wellread import splitting
+from wellread.decoding import clean
+from wellread.ingest.blocks import DocumentBlock, Lines
+
+LONGEST = 600  # bytes. A longer speech is cut, and each piece gets the label, since the chunker would cut it without.
+# As in "Dr. Ann Ray", "Ray, Ann (she/her)" or "Speaker 2"
+NAME = r"[^\W\d_][^\s:!?\[\]<>=|]{0,39}+(?: [^\s:!?\[\]<>=|]{1,40}+){0,5}"
+LABEL = re.compile(r"(?m)^\[(?:\d[^\]\n]{0,20} )?\d+:\d\d[^\]\n]{0,16}\] (?:(?:[^\s:]{1,40} ){0,5}[^\s:]{1,40}: )?")
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """Give `line` if the text's lines are the file's own from that line on, and `lines` if it only comes from them."""
+
+    time: str
+    speaker: str  # empty for a notice, and in most subtitles
+    text: str
+    line: int | None = None
+    lines: Lines | None = None
+
+
+def utterance_blocks(utterances: Iterable[Utterance]) -> Iterator[DocumentBlock]:
+    for each in utterances:
+        speaker, text = " ".join(clean(each.speaker).split()), clean(each.text)
+        label = f"[{each.time}] {speaker}: " if speaker else f"[{each.time}] "
+        splitter = splitting.TextSplitter(text, LONGEST, lambda piece: len(piece.encode()))
+        for start, end in splitter.pack([((0, len(text)), splitting.PROSE)]):
+            line = each.line and each.line + text.count("\n", 0, start)
+            origins = (each.lines,) * (text.count("\n", start, end) + 1) if each.lines else ()
+            yield DocumentBlock("text", label + text[start:end], line=line, origins=origins)
+
+
+def last_day_spoken(blocks: Sequence[DocumentBlock]) -> datetime.date | None:
+    """The date of an archive that is mostly a chat."""
+    days = [block.text[1:11] for block in blocks if LABEL.match(block.text)]
+    if len(days) * 2 > sum(block.kind != "heading" for block in blocks):
+        with suppress(ValueError):  # subtitles have only times
+            return datetime.date.fromisoformat(max(days))
+    return None
+
+
+def seconds_of(time: str) -> float:
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(time.replace(",", ".").split(":"))))
+
+
+def time_of(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
