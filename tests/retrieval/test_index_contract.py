@@ -12,6 +12,7 @@ import pytest
 from rank_bm25 import BM25Okapi
 
 from tests.retrieval.qdrant_standin import QdrantStandIn
+from wellread.retrieval.analyzer import parse_query
 from wellread.retrieval.indexes import Entry, embedded
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.retrieval.indexes.qdrant import QdrantIndexes
@@ -190,3 +191,10 @@ def test_a_shortlist_gives_the_hits_and_scores_of_scoring_every_entry(tmp_path, 
     assert sum(len(a.items() & b.items()) for a, b in zip(exact, quick, strict=True)) >= 0.97 * 200
     assert 150 <= len(embedded._shortlist(index._connection, words[10:18], 5)) < 400
     index.close()
+
+
+def test_a_word_that_a_query_repeats_counts_again(filled):
+    query = parse_query("The fox, and only that fox.")
+    assert (query.terms.count("fox"), query.repeats.count("fox")) == (1, 1)
+    once, twice = filled.matching(["fox"], 5), filled.matching(["fox", "fox"], 5)
+    assert once and twice == pytest.approx({id_: 2 * score for id_, score in once.items()})

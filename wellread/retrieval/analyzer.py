@@ -6,6 +6,7 @@ import re
 import string
 import threading
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, pairwise, product, repeat
@@ -18,6 +19,7 @@ VERSION = f"1-{Stemmer.version()}"  # part of each index's name, so that a chang
 TERM_PUNCTUATION = "~.+#"  # all that a term holds beside letters, marks and digits
 LONGEST_TERM = 64
 MOST_QUERY_TERMS = 512
+MOST_COUNTED = 8  # times that one term of a query counts
 
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{M}\p{Nl}]]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
@@ -72,6 +74,7 @@ class Query:
     terms: list[str]
     phrases: list[str]  # as `surface` gives them
     required: list[str]  # terms that any text with all of the phrases has
+    repeats: list[str]  # a term for each further time that the query has it
 
 
 def parse_query(text: str) -> Query:
@@ -79,8 +82,11 @@ def parse_query(text: str) -> Query:
     content = [token for place, token in enumerate(tokens) if not _is_stop_word(token, place)] or tokens
     quoted = [match[1] or match[2] for match in _PHRASE.finditer(text)]
     quoted = [phrase for phrase in quoted if surface(phrase).strip()]
+    counts = Counter(term for token in content for term in _token_terms(token))
+    kept = list(counts)[:MOST_QUERY_TERMS]
     return Query(
-        terms=list(dict.fromkeys(term for token in content for term in _token_terms(token)))[:MOST_QUERY_TERMS],
+        terms=kept,
+        repeats=[term for times in range(1, MOST_COUNTED) for term in kept if counts[term] > times][:MOST_QUERY_TERMS],
         phrases=[surface(phrase) for phrase in quoted],
         required=list(dict.fromkeys(term for phrase in quoted for term in _certain_terms(phrase)))[:MOST_QUERY_TERMS],
     )

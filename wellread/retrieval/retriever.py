@@ -170,7 +170,7 @@ class Retriever:
         """The order by words and by meaning, also beyond the candidates."""
         index = self._index_sync.index(found.collection)
         nearest = {} if found.vector is None else index.nearest(found.vector, depth, found.within)
-        return {"bm25": index.matching(found.query.terms, depth, found.within), "dense": nearest}
+        return {"bm25": index.matching(found.query.terms + found.query.repeats, depth, found.within), "dense": nearest}
 
     def logits(self, found: Candidates, query: str, ids: Sequence[int]) -> Scores:
         texts = [in_context(found.stored[id_], found.stored[id_].chunk.text) for id_ in ids]
@@ -326,7 +326,7 @@ class Candidates:
         if self.query.phrases:
             self._fill_with_phrases(index, database, limit)
         if not self.stored:
-            lexical = index.matching(self.query.terms, limit, self.within) if by_words else {}
+            lexical = index.matching(self.query.terms + self.query.repeats, limit, self.within) if by_words else {}
             ids = lexical | (index.nearest(self.vector, limit, self.within) if self.vector is not None else {})
             with database.reading() as connection:
                 self.stored = chunks.with_ids(connection, ids)
@@ -338,7 +338,7 @@ class Candidates:
         query, checked, depth = self.query, 0, limit
         while True:
             scores = index.matching(
-                list(dict.fromkeys(query.terms + query.required)), depth, self.within, query.required
+                [*dict.fromkeys(query.terms + query.required), *query.repeats], depth, self.within, query.required
             )
             with database.reading() as connection:
                 unchecked = chunks.with_ids(connection, list(scores)[checked:])

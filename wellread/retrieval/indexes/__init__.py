@@ -34,7 +34,7 @@ class Index(Protocol):
     def matching(
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, required: Sequence[str] = ()
     ) -> Scores:
-        """Entries that have any of `terms` and all of `required`, by BM25."""
+        """Entries that have any of `terms` and all of `required`, by BM25. A repeated term counts again."""
 
     def having(self, choices: Sequence[Sequence[str]]) -> dict[int, int]:
         """Every entry that has a term of each choice, with its group. No choices give every entry."""

@@ -195,8 +195,9 @@ def _shortlist(sql: sqlite3.Connection, terms: Sequence[str], limit: int) -> lis
     if entries < max(FEWEST_TO_SHORTLIST, 4 * size):
         return None
     having = "SELECT group_concat(rowid) FROM postings WHERE postings MATCH ? AND +rowid > 0"
-    listed = (sql.execute(having, [_expression([term], "OR")]).fetchone()[0] for term in terms)
-    rows = [np.fromstring(each, np.int64, sep=",") for each in listed if each]
+    listed = {term: sql.execute(having, [_expression([term], "OR")]).fetchone()[0] for term in dict.fromkeys(terms)}
+    rows = [np.fromstring(each, np.int64, sep=",") for each in listed.values() if each]
+    times = [terms.count(term) for term, each in listed.items() if each]
     if sum(map(len, rows)) <= 2 * size:
         return None
     # Ids can lie far apart, so sums are kept by rank among the ids where that takes less room.
@@ -206,7 +207,7 @@ def _shortlist(sql: sqlite3.Connection, terms: Sequence[str], limit: int) -> lis
         (np.arange(low, low + span), every - low) if span <= 8 * entries else np.unique(every, return_inverse=True)
     )
     rarity = [max(np.log((entries - len(each) + 0.5) / (len(each) + 0.5)), 1e-6) for each in rows]  # as FTS5 has it
-    sums = np.bincount(places, np.repeat(rarity, [len(each) for each in rows]), len(ids))
+    sums = np.bincount(places, np.repeat(np.multiply(rarity, times), [len(each) for each in rows]), len(ids))
     matched = sums[sums > 0]
     if len(matched) <= size:
         return None

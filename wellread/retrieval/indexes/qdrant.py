@@ -149,9 +149,9 @@ class QdrantIndex:
     def matching(
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, required: Sequence[str] = ()
     ) -> Scores:
-        if not (numbers := sorted({_term_number(term) for term in terms})):
+        if not (counts := Counter(sorted(map(_term_number, terms)))):
             return {}
-        query = models.SparseVector(indices=numbers, values=[1.0] * len(numbers))
+        query = models.SparseVector(indices=list(counts), values=list(map(float, counts.values())))
         # Or other users' words would move this one's scores.
         corpus = models.IdfCorpusParams(corpus=models.Filter(must=self._mine))
         needed = [_is("terms", _term_number(term)) for term in required]
