@@ -85,7 +85,7 @@ class NumberedPassage:
     chunk: int  # below 0 for a memory or a computed result
     document: int
     kind: str
-    label: str  # the file's name, the title and the headings
+    label: str  # the file's folders and name, the title and the headings
     place: Json  # the fields of a Passage
     notices: list[str]  # for whoever is given a citation of it
     is_part: bool = False  # some rows of a longer table or list, which show no maximum, total or count of the whole
@@ -94,7 +94,7 @@ class NumberedPassage:
     def of(cls, n: int, stored: StoredChunk, part: str = "") -> "NumberedPassage":
         """`part` says how much of a longer table it is."""
         document, chunk = stored.document, stored.chunk
-        name = clean(os.path.basename(document.path))
+        name = "/".join([*stored.folders, clean(os.path.basename(document.path))])
         if chunk.page:
             name += f", page {chunk.page}"
         if chunk.sheet:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 from wellread.memory.facts import WITHDRAWN
-from wellread.memory.language.dates import Period, period_in
 from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import Sentence, sentences
 from wellread.memory.language.statements import claims_in, clause_spans, stands_alone
@@ -18,6 +17,7 @@ from wellread.memory.language.wording import stands_in
 from wellread.memory.store import ASSISTANT, USER, MemoryStore, indexed_text, vector_of
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.indexes import Index, Scores, Vector
+from wellread.retrieval.periods import Period, period_in
 from wellread.retrieval.presets import PRESETS
 from wellread.splitting import Span
 from wellread.store.memories import MemoryFilter, MemoryPiece, MemoryRow, MemoryRows

@@ -1,7 +1,7 @@
 """`CollectionBrowser`: what a search for the best passages cannot tell. It lists, names, counts and reads in order."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -10,19 +10,19 @@ from pathlib import PurePath
 
 import regex
 
-from wellread.decoding import clean
 from wellread.errors import UsageError
-from wellread.paths import TEXT_PREFIX, Subtrees
+from wellread.paths import TEXT_PREFIX
 from wellread.retrieval import outlines
 from wellread.retrieval.analyzer import STOP_WORDS, Phrase, fold, light_stem, stem, surface
 from wellread.retrieval.context import name_of, trail
 from wellread.retrieval.filters import Filter
 from wellread.retrieval.outlines import ChunkSpan, OutlineSection
 from wellread.retrieval.retriever import Retriever, checked_query
-from wellread.store import collections, documents
+from wellread.store import documents, relative_paths
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
+from wellread.store.relative_paths import RelativePaths
 
 LONGEST_PHRASE = 300  # characters
 MOST_OPENED = 100  # documents, to look for a part in
@@ -78,11 +78,7 @@ class CollectionBrowser:
 
     def name(self, document: DocumentRow) -> str:
         """Its path from the ingested folder. With several folders, that begins with the folder's name."""
-        path, (_, _, prefixes, tops) = self._linked(document.path), self._roots
-        if covering := tops.covering(path):
-            top = covering[-1]
-            path = path.removeprefix(top if len(prefixes) == 1 and top != path else prefixes[top]).lstrip(os.sep)
-        return clean(path.removeprefix(TEXT_PREFIX).replace(os.sep, "/"))
+        return self._paths.name(document.path)
 
     def resolve(self, name: str) -> list[DocumentRow]:
         """The documents that a path, a folder, a title or some words of these stand for. Empty if nothing fits."""
@@ -179,33 +175,16 @@ class CollectionBrowser:
         return self._retriever.documents(self.collection, self._where)
 
     @cached_property
-    def _roots(self) -> tuple[dict[str, str], Subtrees, dict[str, str], Subtrees]:
-        """The symlinks by their targets, and for each ingested path, what can go without making it like another."""
+    def _paths(self) -> RelativePaths:
         with self._retriever.database.reading() as connection:
-            roots = collections.roots_of(connection, self.collection)
-        links = {each.path: each.link for each in sorted(roots, key=lambda each: each.link) if each.link}
-        tops, alike = Subtrees(named := {each.path for each in roots if not each.link}), defaultdict(list)
-        for top in named:
-            if len(tops.covering(top)) == 1:
-                alike[os.path.basename(top)].append(top)
-        prefixes = dict[str, str]()
-        for group in alike.values():
-            shared = os.path.commonpath([os.path.dirname(top) for top in group])
-            prefixes |= dict.fromkeys(group, shared)
-        return links, Subtrees(links), prefixes, tops
-
-    def _linked(self, path: str) -> str:
-        """By way of the symlink through which it was found."""
-        links, targets, _, tops = self._roots
-        target = next(iter(targets.covering(path)), None)
-        return links[target] + path.removeprefix(target) if target and path not in tops else path
+            return relative_paths.of_collection(connection, self.collection.id)
 
     def _folders(self, document: DocumentRow) -> list[str]:
         return self.name(document).split("/")[:-1]
 
     def _is_in(self, document: DocumentRow, folder: str) -> bool:
         """A folder above the ingested one counts only as the start of a whole path."""
-        path = f"/{_comparable(self._linked(document.path)).lstrip('/')}"
+        path = f"/{_comparable(self._paths.linked(document.path)).lstrip('/')}"
         if (inner := f"/{folder}/") not in path:
             return False
         at_top = path.removesuffix(fold(self.name(document))).endswith(inner)
@@ -224,7 +203,7 @@ class CollectionBrowser:
         ]
 
         def fits(document: DocumentRow) -> bool:
-            rough = fold(f"{self._linked(document.path)} {document.title}")
+            rough = fold(f"{self._paths.linked(document.path)} {document.title}")
             if not all(each in rough for each in starts):  # which spares most documents the rest
                 return False
             own = _name_words(f"{self.name(document)} {document.title or ''}", keeps_all=True)

@@ -26,8 +26,18 @@ def with_context(parts: Sequence[str], text: str) -> str:
     return f"{' > '.join(parts)}\n{text}" if parts else text
 
 
+def page_term(page: int) -> str:
+    """An index term that no word has."""
+    return f"#{page}"
+
+
+def source_of(stored: StoredChunk) -> str:
+    """Its folders and its file's name."""
+    return "/".join([*stored.folders, name_of(stored.document.path)])
+
+
 def in_context(stored: StoredChunk, text: str) -> str:
-    """What the reranker reads. Many a note says what it is about only in its file's name."""
-    parts, name = trail(stored.document.title, stored.chunk.heading), name_of(stored.document.path)
-    adds_nothing = _SERIAL_NUMBER.fullmatch(name) or analyzer.surface(name) in analyzer.surface(" ".join(parts))
-    return with_context(parts if adds_nothing else [name, *parts], text)
+    """What the reranker reads. Many a note says what it is about only in its file's name, or its folder's."""
+    parts, source = trail(stored.document.title, stored.chunk.heading), source_of(stored)
+    adds_nothing = _SERIAL_NUMBER.fullmatch(source) or analyzer.surface(source) in analyzer.surface(" ".join(parts))
+    return with_context(parts if adds_nothing else [source, *parts], text)

@@ -6,6 +6,7 @@ import secrets
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -13,11 +14,12 @@ import sqlalchemy as sa
 
 from wellread.errors import IndexOutageError, StoreError
 from wellread.retrieval import analyzer
-from wellread.retrieval.context import name_of, trail
+from wellread.retrieval.context import name_of, page_term, trail
+from wellread.retrieval.dates import dates_in
 from wellread.retrieval.indexes import Entry, Index, Indexes
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.settings import Settings
-from wellread.store import chunks, collections, feed, keys
+from wellread.store import chunks, collections, feed, keys, relative_paths
 from wellread.store.chunks import VECTOR_TYPE, StoredChunk
 from wellread.store.collections import Collection
 from wellread.store.database import Database, HomeLock, Lock, explained
@@ -28,6 +30,7 @@ MOST_OPEN = 32  # each holds its vectors in memory
 BACK_OFF_SECONDS = 30  # after an outage, so that each write does not wait for its own timeout
 ERASED = "erased from "  # with a key: a server value that changes at each erasure
 DOCUMENTS_PER_STEP = 50
+ENTRY_VERSION = 2  # of what an entry holds; part of each index's name, so that a change rebuilds it
 
 
 class Partition(Protocol):
@@ -234,19 +237,31 @@ class DocumentIndexSync(IndexSync[Collection]):
     ) -> tuple[int, dict[int, list[Entry]]]:
         changed = feed.after(connection, part, cursor, DOCUMENTS_PER_STEP)
         groups: dict[int, list[Entry]] = {document_id: [] for document_id in changed.values()}
+        paths, places = relative_paths.of_collection(connection, part.id), dict[int, list[str]]()
         for stored in chunks.of_documents(connection, list(groups), part.embedder):
-            groups[stored.document.id].append(_entry(stored))
+            if (document := stored.document).id not in places:
+                places[document.id] = _terms_of_place(paths.folders_below_root(document.path), document.path)
+            groups[document.id].append(_entry(stored, places[document.id]))
         return max(changed, default=cursor), groups
 
 
-def _entry(stored: StoredChunk) -> Entry:
+def _terms_of_place(folders: Sequence[str], path: str) -> list[str]:
+    place = "/".join([*folders, name_of(path)])
+    own = analyzer.terms(place)
+    spelled = analyzer.terms(" ".join(each.spelled() for each in dates_in(place.replace(" ", "_")) if each.month))
+    return own + [term for term in spelled if term not in own]
+
+
+def _entry(stored: StoredChunk, place: list[str]) -> Entry:
     document, chunk = stored.document, stored.chunk
-    words = "\n".join([name_of(document.path), *document.tags, *trail(document.title, chunk.heading), chunk.text])
-    return Entry(stored.id, analyzer.terms(words), np.frombuffer(stored.vector, VECTOR_TYPE))
+    words = "\n".join([*document.tags, *trail(document.title, [chunk.sheet or "", *chunk.heading]), chunk.text])
+    page = [page_term(chunk.page)] if chunk.page else []
+    return Entry(stored.id, place + page + analyzer.terms(words), np.frombuffer(stored.vector, VECTOR_TYPE))
 
 
 def _index_name(part: Partition) -> str:
-    return f"{part.key}-{part.generation}-{hashlib.sha256(analyzer.VERSION.encode()).hexdigest()[:6]}"
+    version = hashlib.sha256(f"{analyzer.VERSION} {ENTRY_VERSION}".encode()).hexdigest()[:6]
+    return f"{part.key}-{part.generation}-{version}"
 
 
 def _indexes(settings: Settings, as_tenants: bool) -> Indexes:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from wellread.retrieval import analyzer
-from wellread.retrieval.context import name_of, trail
+from wellread.retrieval.context import name_of, source_of, trail
 from wellread.retrieval.filters import date_of
 from wellread.retrieval.indexes import Scores
 from wellread.store.chunks import VECTOR_TYPE, StoredChunk
@@ -23,6 +23,7 @@ REPEATED = 0.8  # the share of its runs of three words that better hits from its
 MOST_VERSIONS = 4  # more are a form that was filled in many times, such as an invoice
 SAME_MOMENT = 60  # seconds; files that were copied or checked out together say nothing of their age
 _VERSION_WORDS = re.compile(r"\b(?:v|ver|version|rev|copy|of|final|draft|old|new|latest|current|updated|backup)\b")
+_SET_ASIDE = re.compile(r"(?:archiv\w*|old|backups?|superseded|previous)(?: versions?)?")  # a folder's whole name
 _VERSION_NUMBER = re.compile(
     r"(?<![a-z\d])(?:(?:v|ver|version|rev)\W?(\d+(?:\.\d+)*)|(?:fy)?((?:19|20)\d\d(?:\W?\d\d){0,2})(?!\d))"
 )
@@ -81,7 +82,7 @@ class _Compared:
     @cached_property
     def matched(self) -> set[tuple[str, str]]:
         """The query's terms that it has. A year in a file's name is not the same as one in its table."""
-        context = "\n".join([name_of(self.document.path), *trail(self.document.title, self.stored.chunk.heading)])
+        context = "\n".join([source_of(self.stored), *trail(self.document.title, self.stored.chunk.heading)])
         places = (("context", context), ("text", self.stored.chunk.text))
         return {(place, term) for place, text in places for term in self._query.intersection(analyzer.terms(text))}
 
@@ -105,7 +106,7 @@ class _Compared:
         return not (has_new_number or self.matched.difference(*(each.matched for each in shared)))
 
     def is_version_of(self, other: "_Compared") -> bool:
-        if not _are_akin(self.document, other.document) or _is_newer(self.document, other.document) is None:
+        if not _are_akin(self.stored, other.stored) or _is_newer(self.stored, other.stored) is None:
             return False
         matcher = SequenceMatcher(None, self.words, other.words, autojunk=False)
         return matcher.quick_ratio() >= LEAST_LIKENESS and matcher.ratio() >= LEAST_LIKENESS
@@ -122,7 +123,7 @@ def _relate(head: _Compared, others: Sequence[_Compared], related: dict[int, Rel
     differing = [each for each in differing if not (each.is_a_form or head.is_a_form)]
     leader, family = head, [head, *same, *differing]
     for each in differing:
-        if each.matched >= head.matched and _is_newer(each.document, leader.document):
+        if each.matched >= head.matched and _is_newer(each.stored, leader.stored):
             leader = each
     copies = [
         each
@@ -130,8 +131,8 @@ def _relate(head: _Compared, others: Sequence[_Compared], related: dict[int, Rel
         if each is not leader and each.stored.chunk.text.split() == leader.stored.chunk.text.split()
     ]
     versions = [each for each in family if each is not leader and each not in copies]
-    older = [each for each in versions if _is_newer(leader.document, each.document)]
-    newer = [each for each in versions if _is_newer(each.document, leader.document)]
+    older = [each for each in versions if _is_newer(leader.stored, each.stored)]
+    newer = [each for each in versions if _is_newer(each.stored, leader.stored)]
     for each in (*copies, *older):
         follows = leader.document.path if each.matched <= leader.matched else None
         related[each.stored.id] = _related(each, newer=(leader.document,) * (each in older), follows=follows)
@@ -150,15 +151,32 @@ def _related(compared: _Compared, **relations: Any) -> Related:
     return Related(**own, **relations)
 
 
-def _are_akin(one: DocumentRow, other: DocumentRow) -> bool:
-    """They have one title, or one name but for its numbers and words such as "final". Flat 1 is not flat 2."""
-    for pair in ((one.title or "", other.title or ""), (name_of(one.path), name_of(other.path))):
+def _are_akin(one: StoredChunk, other: StoredChunk) -> bool:
+    """They have one name but for its numbers and words such as "final", or one title and names that add nothing to it.
+
+    Flat 1 is not flat 2, and what is in one client's folder is no version of what is in another's.
+    """
+    names = [name_of(each.document.path) for each in (one, other)]
+    titles = [each.document.title or "" for each in (one, other)]
+    for pair in (names, titles):
         mine, theirs = map(_serial_numbers, pair)
         if mine and theirs and mine != theirs:
             return False
-    titles = [_stem(each.title or "") for each in (one, other)]
-    names = [_stem(name_of(each.path)) for each in (one, other)]
-    return any(first and first == second for first, second in (titles, names))
+    if _subject_folders(one) != _subject_folders(other):
+        return False
+    if _stem(names[0]) and _stem(names[0]) == _stem(names[1]):
+        return True
+    title, is_a_diary = _stem(titles[0]), all(_numbers_in(each)[0][4:] and not _stem(each) for each in names)
+    own, others = ({word for word in _stem(each).split() if word[1:]} - set(title.split()) for each in names)
+    return bool(title) and title == _stem(titles[1]) and own == others and not is_a_diary
+
+
+def _subject_folders(stored: StoredChunk) -> list[str]:
+    """Without those that only hold a version, such as v2 and archive."""
+    marks = (
+        _SET_ASIDE.fullmatch(each.lower()) or (_numbers_in(each)[1] and not _stem(each)) for each in stored.folders
+    )
+    return [folder for folder, mark in zip(stored.folders, marks, strict=True) if not mark]
 
 
 def _serial_numbers(name: str) -> list[str]:
@@ -170,20 +188,30 @@ def _stem(name: str) -> str:
     return " ".join(_VERSION_WORDS.sub("", re.sub(r"[\W\d]+", " ", analyzer.fold(name))).split())
 
 
-def _is_newer(one: DocumentRow, other: DocumentRow) -> bool | None:
-    """By their own dates, a date or version in their names, or else the files' clocks. None if nothing tells."""
-    if one.date and other.date and one.date != other.date:
-        return one.date > other.date
-    for mine, theirs in zip(_numbers_in_name(one), _numbers_in_name(other), strict=True):
+def _is_newer(one: StoredChunk, other: StoredChunk) -> bool | None:
+    """By their own dates, or by their paths. None if nothing tells.
+
+    The files' clocks only give the order of two whose names say that they are versions.
+    """
+    first, second = one.document, other.document
+    if first.date and second.date and first.date != second.date:
+        return first.date > second.date
+    for mine, theirs in zip(_numbers_in(source_of(one)), _numbers_in(source_of(other)), strict=True):
         if mine and theirs and mine != theirs:
             return mine > theirs
-    lead = (one.modified or 0) - (other.modified or 0)
-    return lead > 0 if abs(lead) > SAME_MOMENT and one.modified and other.modified else None
+    aside = [any(_SET_ASIDE.fullmatch(folder.lower()) for folder in each.folders) for each in (one, other)]
+    if aside[0] != aside[1]:
+        return aside[1]
+    names = [name_of(each.path).lower() for each in (first, second)]
+    marks = [[form.findall(name) for form in (_VERSION_WORDS, _VERSION_NUMBER, _COUNTER)] for name in names]
+    if marks[0] == marks[1] or not (first.modified and second.modified):
+        return None
+    return first.modified > second.modified if abs(first.modified - second.modified) > SAME_MOMENT else None
 
 
-def _numbers_in_name(document: DocumentRow) -> list[list[int]]:
+def _numbers_in(name: str) -> list[list[int]]:
     """Its date, and its version."""
-    found = _VERSION_NUMBER.findall(name_of(document.path).lower())
+    found = _VERSION_NUMBER.findall(name.lower())
     version, day = (next(filter(None, (each[part] for each in found)), "") for part in (0, 1))
     return [[int(digit) for digit in day if digit.isdecimal()], [int(part) for part in version.split(".") if part]]
 
@@ -233,7 +261,7 @@ def version_notices(stored: StoredChunk) -> list[str]:
 
 def _date_shown(document: DocumentRow) -> str:
     """Its own, else that in its name, which may be a bare year, else the file's clock."""
-    digits = "" if document.date else "".join(map(str, _numbers_in_name(document)[0]))
+    digits = "" if document.date else "".join(map(str, _numbers_in(name_of(document.path))[0]))
     return "-".join(filter(None, (digits[:4], digits[4:6], digits[6:]))) or date_of(document).isoformat()
 
 

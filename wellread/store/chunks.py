@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
+from wellread.store import relative_paths
 from wellread.store.collections import Collection
 from wellread.store.database import slices
 from wellread.store.documents import DocumentRow, by_id
@@ -35,6 +36,7 @@ class StoredChunk:
     document: DocumentRow
     vector: bytes
     chunk: Chunk
+    folders: tuple[str, ...] = ()  # of the document's path from the ingested folder
 
 
 _SELECT = sa.select(chunks.c.id, chunks.c.document_id, chunks.c.vector, *(chunks.c[f.name] for f in fields(Chunk)))
@@ -115,6 +117,11 @@ def vector_width(connection: sa.Connection, collection: Collection, embedder: st
 
 
 def _load(connection: sa.Connection, queries: Iterable[sa.Executable]) -> list[StoredChunk]:
-    rows = [row for query in queries for row in connection.execute(query)]
+    """The chunks are all of one collection."""
+    if not (rows := [row for query in queries for row in connection.execute(query)]):
+        return []
     owners = by_id(connection, {row.document_id for row in rows})
-    return [StoredChunk(id_, owners[owner], vector, Chunk(*rest)) for id_, owner, vector, *rest in rows]
+    collection_id = connection.scalar(sa.select(documents.c.collection_id).filter_by(id=rows[0].document_id))
+    paths = relative_paths.of_collection(connection, collection_id or 0)
+    folders = {id_: paths.folders(each.path) for id_, each in owners.items()}
+    return [StoredChunk(id_, owners[owner], vector, Chunk(*rest), folders[owner]) for id_, owner, vector, *rest in rows]

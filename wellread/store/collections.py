@@ -1,14 +1,16 @@
 """Collections, the paths that feed them, and the paths that were removed from them."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
 import sqlalchemy as sa
 
 from wellread.errors import StoreError
+from wellread.store import feed, relative_paths
 from wellread.store.database import Database, Lock
-from wellread.store.tables import collections, removals, roots
+from wellread.store.tables import collections, documents, removals, roots
 
 _CURRENT = sa.select(collections).filter_by(id=sa.bindparam("id"), key=sa.bindparam("key"))
 _DELETE_ROOT = sa.delete(roots).where(*(column == sa.bindparam(column.name) for column in roots.primary_key))
@@ -112,13 +114,26 @@ def unfinished_roots(connection: sa.Connection, collection: Collection) -> list[
 
 def save_roots(connection: sa.Connection, collection: Collection, saved: Iterable[Root], *, unfinished: bool) -> None:
     if rows := [{"collection_id": collection.id, "unfinished": unfinished, **vars(root)} for root in saved]:
-        connection.execute(_DELETE_ROOT, rows)
-        connection.execute(sa.insert(roots), rows)
+        with _announcing_new_folders(connection, collection):
+            connection.execute(_DELETE_ROOT, rows)
+            connection.execute(sa.insert(roots), rows)
 
 
 def forget_roots(connection: sa.Connection, collection: Collection, gone: Iterable[Root]) -> None:
     if rows := [{"collection_id": collection.id, **vars(root)} for root in gone]:
-        connection.execute(_DELETE_ROOT, rows)
+        with _announcing_new_folders(connection, collection):
+            connection.execute(_DELETE_ROOT, rows)
+
+
+@contextmanager
+def _announcing_new_folders(connection: sa.Connection, collection: Collection) -> Iterator[None]:
+    """An index holds the folders between a root and a file, so it must hear when other roots change those."""
+    before = relative_paths.of_collection(connection, collection.id)
+    yield
+    if (after := relative_paths.of_collection(connection, collection.id)) is not before:
+        every = connection.execute(sa.select(documents.c.id, documents.c.path).filter_by(collection_id=collection.id))
+        changed = [id_ for id_, path in every if before.folders_below_root(path) != after.folders_below_root(path)]
+        feed.announce(connection, collection, changed)
 
 
 def removals_of(connection: sa.Connection, collection: Collection) -> set[str]:

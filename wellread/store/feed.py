@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import sqlalchemy as sa
 
-from wellread.store.collections import Collection
 from wellread.store.database import slices
 from wellread.store.tables import changes, collections
+
+
+class FeedOwner(Protocol):
+    @property
+    def id(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,9 @@ class Feed:
 _DOCUMENTS = Feed(collections, changes.c.collection_id, changes.c.document_id)
 
 
-def announce(connection: sa.Connection, collection: Collection, document_ids: Sequence[int]) -> None:
+def announce(connection: sa.Connection, collection: FeedOwner, document_ids: Sequence[int]) -> None:
     _DOCUMENTS.announce(connection, collection.id, document_ids)
 
 
-def after(connection: sa.Connection, collection: Collection, cursor: int, limit: int) -> dict[int, int]:
+def after(connection: sa.Connection, collection: FeedOwner, cursor: int, limit: int) -> dict[int, int]:
     return _DOCUMENTS.after(connection, collection.id, cursor, limit)

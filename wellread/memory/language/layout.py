@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from wellread.memory.language.dates import period_in
+from wellread.retrieval.periods import period_in
 from wellread.splitting import Span
 
 _FIRST_PERSON = re.compile(r"\bI\b|^i\b|(?i:\b(?:me|my|myself|we|our|ich|mich|mein\w*|je|yo|я)\b|\bj')|[我私]")

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from wellread.memory.language import forms
-from wellread.memory.language.dates import period_in
 from wellread.memory.language.speech import LONGEST_PERSONAL, REMEMBER, Sentence, core_of, sentences
 from wellread.memory.language.wording import gist, is_denial
 from wellread.redaction import MARK
+from wellread.retrieval.periods import period_in
 from wellread.splitting import Span
 
 _JOINT = re.compile(r",? (?:and|but|so) |; | [-–—] |, (?=(?i:i|my|we|our|the) )")

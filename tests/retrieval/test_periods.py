@@ -2,7 +2,7 @@ from datetime import date, datetime
 
 import pytest
 
-from wellread.memory.language.dates import period_in
+from wellread.retrieval.periods import period_in
 
 A_FRIDAY = datetime(2026, 12, 25, 15).timestamp()
 

@@ -1,0 +1,64 @@
+"""`RelativePaths`: a document's path from the folder that was ingested. The folders above that say nothing of it."""
+
+import os
+from collections import defaultdict
+from functools import lru_cache
+
+import sqlalchemy as sa
+
+from wellread.decoding import clean
+from wellread.paths import TEXT_PREFIX, Subtrees
+from wellread.store.tables import roots
+
+
+class RelativePaths:
+    def __init__(self, paths_and_links: frozenset[tuple[str, str]]) -> None:
+        self._links = {path: link for path, link in sorted(paths_and_links, key=lambda each: each[1]) if link}
+        self._targets = Subtrees(self._links)
+        self._tops = Subtrees(named := {path for path, link in paths_and_links if not link})
+        self._named, alike = named, defaultdict(list)
+        for top in named:
+            if len(self._tops.covering(top)) == 1:
+                alike[os.path.basename(top)].append(top)
+        self._prefixes = dict[str, str]()  # for each ingested path, what can go without making it like another
+        for group in alike.values():
+            self._prefixes |= dict.fromkeys(group, os.path.commonpath([os.path.dirname(top) for top in group]))
+        self._covering = lru_cache(maxsize=4096)(self._tops.covering)
+
+    def name(self, path: str) -> str:
+        """With several ingested folders, it begins with the folder's name."""
+        path = self.linked(path)
+        if top := self._top_of(path):
+            path = path.removeprefix(top if len(self._prefixes) == 1 and top != path else self._prefixes[top])
+            path = path.lstrip(os.sep)
+        return clean(path.removeprefix(TEXT_PREFIX).replace(os.sep, "/"))
+
+    def folders(self, path: str) -> tuple[str, ...]:
+        """Those of its `name`."""
+        return tuple(self.name(path).split("/")[:-1]) if path.startswith(TEXT_PREFIX) or self._is_rooted(path) else ()
+
+    def folders_below_root(self, path: str) -> tuple[str, ...]:
+        """These stay the same when another folder is ingested, so an index can hold them."""
+        linked = self.linked(path)
+        top = self._top_of(linked)
+        return tuple(clean(linked.removeprefix(top).lstrip(os.sep)).split(os.sep)[:-1]) if top else self.folders(path)
+
+    def linked(self, path: str) -> str:
+        """By way of the symlink through which it was found."""
+        target = next(iter(self._targets.covering(path)), None)
+        return self._links[target] + path.removeprefix(target) if target and not self._top_of(path) else path
+
+    def _is_rooted(self, path: str) -> bool:
+        return bool(self._top_of(self.linked(path)))
+
+    def _top_of(self, path: str) -> str | None:
+        covering = self._covering(os.path.dirname(path))
+        return covering[-1] if covering else path if path in self._named else None
+
+
+_of_roots = lru_cache(maxsize=32)(RelativePaths)
+
+
+def of_collection(connection: sa.Connection, collection_id: int) -> RelativePaths:
+    rows = connection.execute(sa.select(roots.c.path, roots.c.link).where(roots.c.collection_id == collection_id))
+    return _of_roots(frozenset((path, link) for path, link in rows))
