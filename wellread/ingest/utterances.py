@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from wellread import splitting
 from wellread.decoding import clean
 from wellread.ingest.blocks import DocumentBlock, Lines
+from wellread.splitting import Span, sentence_spans, trimmed
 
 LONGEST = 600  # bytes. A longer speech is cut, and each piece gets the label, since the chunker would cut it without.
+LONGEST_QUOTED, LONGEST_REPLY = 300, 120  # characters
 # As in "Dr. Ann Ray", "Ray, Ann (she/her)" or "Speaker 2"
 NAME = r"[^\W\d_][^\s:!?\[\]<>=|]{0,39}+(?: [^\s:!?\[\]<>=|]{1,40}+){0,5}"
-LABEL = re.compile(r"(?m)^\[(?:\d[^\]\n]{0,20} )?\d+:\d\d[^\]\n]{0,16}\] (?:(?:[^\s:]{1,40} ){0,5}[^\s:]{1,40}: )?")
+LABEL = re.compile(
+    r"(?m)^\[(?P<day>\d[^\]\n]{0,20} )?\d+:\d\d[^\]\n]{0,16}\] (?P<speaker>(?:[^\s:]{1,40} ){0,5}[^\s:]{1,40}: )?"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,36 @@ def utterance_blocks(utterances: Iterable[Utterance]) -> Iterator[DocumentBlock]
             line = each.line and each.line + text.count("\n", 0, start)
             origins = (each.lines,) * (text.count("\n", start, end) + 1) if each.lines else ()
             yield DocumentBlock("text", label + text[start:end], line=line, origins=origins)
+
+
+def utterance_spans(text: str) -> list[Span]:
+    """What can be quoted of a passage: each utterance, or the sentences of a long one. Empty if it holds none.
+
+    A short reply comes with what it follows, since "I will order it" matches no question on its own.
+    """
+    if not (labels := list(LABEL.finditer(text))):
+        return []
+    ends = [*(label.start() for label in labels[1:]), len(text)]
+    whole = [trimmed(text, label.start(), end) for label, end in zip(labels, ends, strict=True)]
+    spans = sentence_spans(text[: labels[0].start()])
+    for at, (label, (start, end)) in enumerate(zip(labels, whole, strict=True)):
+        speech = text[label.end() : end]
+        sentences = sentence_spans(speech) if len(speech) > LONGEST_QUOTED else [(0, len(speech))]
+        spans += [(label.end() + first if first else start, label.end() + last) for first, last in sentences]
+        if label["speaker"] and at + 1 < len(labels) and (reply := labels[at + 1])["speaker"]:
+            length = whole[at + 1][1] - reply.end()
+            is_asked = speech.endswith(("?", "？", "؟")) and length <= LONGEST_QUOTED
+            if is_asked or (length <= LONGEST_REPLY and reply["day"] == label["day"]):
+                spans[-1] = spans[-1][0], whole[at + 1][1]
+    return spans
+
+
+def attributed(text: str, start: int, end: int) -> str | None:
+    """A part of a passage after the time and speaker that it belongs to. None if it is in no utterance."""
+    if not (earlier := [label for label in LABEL.finditer(text) if label.start() <= start]):
+        return None
+    said = re.sub(r"\s*\n\s*", "\n", text[start:end])
+    return said if earlier[-1].start() == start else f"{earlier[-1][0]}… {said}"
 
 
 def last_day_spoken(blocks: Sequence[DocumentBlock]) -> datetime.date | None:
