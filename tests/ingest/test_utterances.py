@@ -18,4 +18,4 @@ def test_each_sentence_of_a_long_speech_has_its_time_and_speaker():
 
 
 def test_prose_holds_no_utterance():
-    assert quotations("[1] We sail at 6:30.", "See [0:01:02] above.") == []
+    assert quotations("[1] We sail at 6:30.", "[0:01:02] An example.", "[2026-09-14 10:32:01] INFO: up") == []

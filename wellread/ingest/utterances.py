@@ -16,8 +16,11 @@ LONGEST_QUOTED, LONGEST_REPLY = 300, 120  # characters
 # As in "Dr. Ann Ray", "Ray, Ann (she/her)" or "Speaker 2"
 NAME = r"[^\W\d_][^\s:!?\[\]<>=|]{0,39}+(?: [^\s:!?\[\]<>=|]{1,40}+){0,5}"
 LABEL = re.compile(
-    r"(?m)^\[(?P<day>\d[^\]\n]{0,20} )?\d+:\d\d[^\]\n]{0,16}\] (?P<speaker>(?:[^\s:]{1,40} ){0,5}[^\s:]{1,40}: )?"
+    r"""(?mx) ^\[ (?: (?P<day>\d[\d./ -]{4,12}\d) \ \d\d:\d\d (?:\ [^\]\n]{1,28})?  # a chat's day and time
+    | (?:\d{4}-\d\d-\d\d,\ )? (?!0\d)\d+:\d\d:\d\d ) \]\  # or the time in a recording
+    (?P<speaker> (?:[^\s:]{1,40}\ ){0,7} [^\s:]{1,40} :\ )?"""
 )
+_LIST = re.compile(r":\n|\n(?:[-*•]|\d+[.)]) ")
 
 
 @dataclass(frozen=True)
@@ -47,14 +50,15 @@ def utterance_spans(text: str) -> list[Span]:
 
     A short reply comes with what it follows, since "I will order it" matches no question on its own.
     """
-    if not (labels := list(LABEL.finditer(text))):
+    if not (labels := _labels(text)):
         return []
     ends = [*(label.start() for label in labels[1:]), len(text)]
     whole = [trimmed(text, label.start(), end) for label, end in zip(labels, ends, strict=True)]
     spans = sentence_spans(text[: labels[0].start()])
     for at, (label, (start, end)) in enumerate(zip(labels, whole, strict=True)):
         speech = text[label.end() : end]
-        sentences = sentence_spans(speech) if len(speech) > LONGEST_QUOTED else [(0, len(speech))]
+        is_whole = len(speech) <= LONGEST_QUOTED or _LIST.search(speech)
+        sentences = [(0, len(speech))] if is_whole else sentence_spans(speech)
         spans += [(label.end() + first if first else start, label.end() + last) for first, last in sentences]
         if label["speaker"] and at + 1 < len(labels) and (reply := labels[at + 1])["speaker"]:
             length = whole[at + 1][1] - reply.end()
@@ -66,10 +70,17 @@ def utterance_spans(text: str) -> list[Span]:
 
 def attributed(text: str, start: int, end: int) -> str | None:
     """A part of a passage after the time and speaker that it belongs to. None if it is in no utterance."""
-    if not (earlier := [label for label in LABEL.finditer(text) if label.start() <= start]):
+    if not (earlier := [label for label in _labels(text) if label.start() <= start]):
         return None
     said = re.sub(r"\s*\n\s*", "\n", text[start:end])
     return said if earlier[-1].start() == start else f"{earlier[-1][0]}… {said}"
+
+
+def _labels(text: str) -> list[re.Match[str]]:
+    """One such line in the middle of prose, or some in a code block, are only examples."""
+    labels = list(LABEL.finditer(text))
+    is_chat = labels and (labels[0].start() == 0 or (len(labels) > 1 and "```" not in text[: labels[0].start()]))
+    return labels if is_chat else []
 
 
 def last_day_spoken(blocks: Sequence[DocumentBlock]) -> datetime.date | None:

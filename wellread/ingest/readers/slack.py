@@ -19,7 +19,7 @@ from wellread.ingest.utterances import Utterance, utterance_blocks
 
 _ID = re.compile(r"[UWBCGD][A-Z0-9]+")
 _TIMESTAMP = re.compile(r"\d{9,10}(?:\.\d+)?")
-_MARKUP = re.compile(r"<([^<>|\s]+)(?:\|([^<>]*))?>")
+_MARKUP = re.compile(r"<((?:[@#!]|\w+:)[^<>|\s]+)(?:\|([^<>]*))?>")
 _STRUCK = re.compile(r"(?<![\w~])~(?=[^\s~])([^~\n]*[^\s~])~(?![\w~])")
 _COMINGS_AND_GOINGS = {f"{place}_{verb}": verb for place in ("channel", "group") for verb in ("join", "leave")}
 _SHOWN = ("pretext", "author_name", "title", "text", "value")  # of attachments and of the layouts of bots
