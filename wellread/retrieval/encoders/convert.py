@@ -34,7 +34,8 @@ def main() -> None:
 def convert(name: str, role: Role, folder: Path) -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     reference = Reference(name, role, "cpu", attn_implementation="eager")
-    model, expected = reference.model, reference.run(PROBES[role])
+    model = reference.model.float()  # onnxruntime has no kernels for bfloat16, in which some models are saved
+    expected = reference.run(PROBES[role])
     if role == "reranker" and not _is_cross_encoder(model, outputs=expected.shape[1]):
         raise ModelError(f"{name} is not a cross-encoder with one score. Name another reranker.")
     if role == "entailer" and tuple(label for _, label in sorted(model.config.id2label.items())) != INFERENCE_LABELS:
