@@ -70,7 +70,7 @@ class RetrievalSettings:
 
     collection: str = _setting("default", "The set of documents that commands work on.")
     preset: PresetName | None = _setting(
-        None, "The models for search: `english` or `multilingual`.", unset="The collection's; `english` for a new one"
+        None, "The models for search: `english` or `multilingual`.", unset="By the language of the text"
     )
     embedder: EmbedderSetting | None = _setting(
         None,

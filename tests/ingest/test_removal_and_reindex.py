@@ -66,7 +66,8 @@ def test_a_collection_keeps_its_embedder_until_reindex(home, docs):
     write(docs / "long.txt", prose(0, 18))
     write(docs / "empty.txt", "")
     with Library(home) as english, Library(home, preset="multilingual") as multilingual:
-        before = english.ingest(docs).chunks
+        with Library(home, preset="english") as chosen:
+            before = chosen.ingest(docs).chunks
         with pytest.raises(UsageError, match=r"reindex.*--preset multilingual"):
             multilingual.ingest(docs)
         result = multilingual.search("czynsz")

@@ -319,22 +319,6 @@ def test_a_new_chunker_uses_the_stored_blocks_and_a_new_reader_the_file(library,
     assert (counts(library.ingest(docs)), str(file) in opened_files) == ({"updated": 1}, True)
 
 
-@pytest.mark.parametrize(
-    ("text", "hinted"),
-    [
-        ("Umowa najmu została zawarta na czas określony.", True),
-        ("Договір оренди укладено на п'ять років.", True),
-        ("租赁合同的期限是五年，租金每月支付。", True),
-        ("De huurder betaalt de huur elke maand vooraf. Het contract loopt vijf jaar en kan worden verlengd.", True),
-        ("The café in Łódź opens at nine.", False),
-        ("eggs, flour, 12 lemons", False),
-    ],
-)
-def test_another_language_under_the_english_preset_gives_a_hint(library, docs, text, hinted):
-    report = library.ingest(write(docs / "a.txt", text))
-    assert ["--preset multilingual" in notice for notice in report.notices] == [True] * hinted
-
-
 def test_random_changes_leave_exactly_what_is_on_disk(library, docs):
     chance = random.Random(3)
     places = [docs / folder / f"{name}.md" for folder in ("", "a", "a/b") for name in "xyz"]

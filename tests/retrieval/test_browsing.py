@@ -112,7 +112,7 @@ def filled(tmp_path_factory):
     word.save(folder / "steps.docx")
     with stores.fresh_store() as store:
         with stores.only(store):
-            library = Library(tmp_path_factory.mktemp("home"))
+            library = Library(tmp_path_factory.mktemp("home"), preset="english")
             library.ingest(folder)
         with library:
             yield library

@@ -70,7 +70,11 @@ COMMON_OPTIONS = [
     _common(
         ["--collection", "collections"], multiple=True, metavar="NAME", help="Which documents. Default: `default`."
     ),
-    _common(["--preset"], type=click.Choice(["english", "multilingual"]), help="The models of a new collection."),
+    _common(
+        ["--preset"],
+        type=click.Choice(["english", "multilingual"]),
+        help="The models for search. Default: by the text's language.",
+    ),
     _common(["--jobs"], type=int, metavar="N", help="How many cores to use. Default: all."),
     _common(["--model"], metavar="PROVIDER:MODEL", help="A language model. Without one, answers are quotations."),
     _common(["--json"], is_flag=True, help="Print only JSON on standard output."),

@@ -146,7 +146,7 @@ def opened(
     settings = library.services.settings
     own, _ = library.services.retriever.look_up(settings.collection)
     models, paths = chosen_models(settings, own), _written(suite.corpus, folder / "corpus")
-    with Library(Services(replace(settings.alone_in(folder / "home"), **vars(models)))) as scratch:
+    with Library(Services(replace(settings.alone_in(folder / "home"), **(vars(models) if own else {})))) as scratch:
         retriever = scratch.services.retriever
         there, _ = retriever.look_up(settings.collection)
         if there and chosen_models(retriever.settings, there) != collections.models_of(there):

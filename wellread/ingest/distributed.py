@@ -15,7 +15,6 @@ import sqlalchemy as sa
 
 from wellread.dispatch import open_dispatcher
 from wellread.ingest.ingester import EmbeddedFile, Ingester, Task, save_all, still_wanted
-from wellread.ingest.language import LanguageTally
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.scan import ScannedFile, stamp_of
 from wellread.results import Progress
@@ -34,7 +33,6 @@ class DistributedIngest:
 
     saved: list[Prepared] = field(default_factory=list)
     embedded: int = 0
-    language: LanguageTally = field(default_factory=LanguageTally)
 
 
 class _Cancelled(Exception):
@@ -71,7 +69,6 @@ def run_on_workers(
     result = DistributedIngest()
     for each in outcomes:
         result.embedded += each.get("embedded", 0)
-        result.language.add_counts(*each.get("language", (0, 0)))
         for path, (problem, has_text, skipped, is_withdrawn) in each.get("saved", {}).items():
             document = DocumentRow(path, problem=problem)
             result.saved.append(Prepared(document, [] if has_text else None, None, skipped, is_withdrawn))
@@ -132,14 +129,10 @@ def read_batch(ingester: Ingester, id_: int, stop: threading.Event) -> bool:
 
     def note(connection: sa.Connection, saved: Sequence[EmbeddedFile], *, is_done: bool = False) -> None:
         outcome = now.outcome if (now := batches.find(connection, id_)) else {}
-        language = LanguageTally()
-        language.add_counts(*outcome.get("language", (0, 0)))
         for each in (finished.prepared for finished in saved):
             flags = [each.document.problem, each.drafts is not None, each.skipped, each.is_withdrawn]
             outcome.setdefault("saved", {})[each.document.path] = flags
-            for draft in each.drafts or []:
-                language.add(draft.chunk)
-        outcome |= {"language": language.counts, "embedded": outcome.get("embedded", 0) + pipeline.embedded - counted}
+        outcome["embedded"] = outcome.get("embedded", 0) + pipeline.embedded - counted
         if not batches.note(connection, id_, outcome, is_done=is_done):
             raise _Cancelled
 

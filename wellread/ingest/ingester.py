@@ -23,7 +23,14 @@ from wellread.results import Progress
 from wellread.retrieval.encoders import Embedder
 from wellread.retrieval.encoders.cache import ensure_converted
 from wellread.retrieval.index_sync import DocumentIndexSync
-from wellread.retrieval.presets import chosen_models, embedder_conflict, embedder_of, refuse_if_remote, try_out
+from wellread.retrieval.presets import (
+    chosen_models,
+    embedder_conflict,
+    embedder_of,
+    keep_choice,
+    refuse_if_remote,
+    try_out,
+)
 from wellread.settings import Settings
 from wellread.store import chunks, collections, documents, feed
 from wellread.store.chunks import VECTOR_TYPE
@@ -78,13 +85,16 @@ class Ingester:
                 collection = collections.current(connection, collection)
         if conflict := embedder_conflict(self.settings, collection):
             raise UsageError(conflict)
+        keep_choice(self.database, self.settings, collection)
         self.index_sync.after_write(collection)
         return collection
 
-    def pipeline_for(self, collection: Collection) -> tuple[Preparer, EmbeddingPipeline]:
+    def pipeline_for(
+        self, collection: Collection, *, holds_foreign: bool = False
+    ) -> tuple[Preparer, EmbeddingPipeline]:
         """What turns files into chunks, and what runs that on threads and embeds the chunks."""
         embedder = cache(partial(embedder_of, collection, self.settings, self.database))  # loaded at the first change
-        preparer = Preparer(self.database, collection, embedder, self.settings, self.parsers)
+        preparer = Preparer(self.database, collection, embedder, self.settings, self.parsers, holds_foreign)
         return preparer, EmbeddingPipeline(
             self.database, collection.embedder, embedder, self.settings.jobs, preparer.stop
         )

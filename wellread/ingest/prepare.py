@@ -17,6 +17,7 @@ from wellread.errors import UnreadableError
 from wellread.ingest import chunker, scan, screening, secrets
 from wellread.ingest.blocks import DocumentBlock
 from wellread.ingest.chunker import ChunkDraft
+from wellread.ingest.language import LANGUAGE, is_in_another_language, with_language
 from wellread.ingest.parser_pool import ParserPool
 from wellread.ingest.readers import CHOICE_VERSION, READERS, may_be_a_document, registered, suffix_of
 from wellread.ingest.readers.source import OCR, PLUGINS, READER
@@ -45,6 +46,7 @@ class Prepared:
     blocks: list[DocumentBlock] | None = None
     skipped: str | None = None  # why it does not belong in the collection at all. For a secret, `problem` says more.
     is_withdrawn: bool = False  # its stored text must go, though no new text replaces it
+    is_held: bool = False  # it is not in English, and must go through `Preparer.resume` before it is saved
 
 
 class Preparer:
@@ -57,8 +59,10 @@ class Preparer:
         embedder: Callable[[], Embedder],
         settings: ReaderSettings,
         parsers: ParserPool,
+        holds_foreign: bool = False,
     ) -> None:
-        self._collection = collection
+        """`holds_foreign` leaves documents in other languages uncut, since they may yet bring in another embedder."""
+        self._collection, self._holds_foreign = collection, holds_foreign
         self._database, self._embedder, self._settings, self._parsers = database, embedder, settings, parsers
         self.staleness = Staleness(settings)
         self.stop = threading.Event()
@@ -151,7 +155,14 @@ class Preparer:
             stored = documents.blocks_of(connection, document.id)
         return self._chunked(document, [DocumentBlock.from_stored(block) for block in stored])
 
+    def resume(self, held: Prepared) -> Prepared:
+        return replace(self._chunked(held.document, held.blocks or []), blocks=held.blocks)
+
     def _chunked(self, document: DocumentRow, blocks: list[DocumentBlock]) -> Prepared:
+        if LANGUAGE not in document.relied_on:
+            document = with_language(document, blocks)
+        if self._holds_foreign and is_in_another_language(document):
+            return Prepared(document, blocks=blocks, is_held=True)
         drafts = chunker.chunk_blocks(blocks, document.title, self._embedder()) if blocks else []
         return Prepared(replace(document, chunker_version=chunker.VERSION), drafts)
 
@@ -302,7 +313,7 @@ class Staleness:
         return self._versions.get(document.reader or "") == document.reader_version and all(
             self._value(name) in (then, "" if name == OCR else then)
             for name, then in document.relied_on.items()
-            if name != VERDICT
+            if name not in (VERDICT, LANGUAGE)
         )
 
     def is_current(self, document: DocumentRow) -> bool:

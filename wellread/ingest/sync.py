@@ -7,6 +7,8 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import takewhile
@@ -15,19 +17,21 @@ from typing import Self
 from wellread.errors import MassDeletionError, UnreadableError, UsageError
 from wellread.ingest import scan, screening, status
 from wellread.ingest.ingester import Ingester, Task
-from wellread.ingest.language import LanguageTally
-from wellread.ingest.prepare import Loaded, Staleness, load_document, predict
+from wellread.ingest.language import is_in_another_language, needs_multilingual, store_languages
+from wellread.ingest.prepare import Loaded, Prepared, Staleness, load_document, predict
 from wellread.ingest.readers import suffix_of
+from wellread.ingest.reindex import switch_to_multilingual
 from wellread.ingest.scan import Scan, ScannedFile
 from wellread.paths import TEXT_PREFIX, Subtrees, ancestry
 from wellread.results import IngestReport, Progress
 from wellread.retrieval.encoders.cache import cache_folder
-from wellread.retrieval.presets import PRESETS
+from wellread.retrieval.presets import follows_language, has_english_models
 from wellread.store import batches, chunks, collections, documents
 from wellread.store.collections import Collection, Root
 from wellread.store.documents import DocumentRow
 
 MOST_UNASKED_DELETIONS = 20
+SAMPLED_FILES = 16
 
 
 def sync(
@@ -46,7 +50,7 @@ def sync(
         if is_new and not any(map(os.path.lexists, paths)):
             return _nothing_to_read(paths)
         collection = ingester.open_for_writing(name, local_only)
-        return _Sync(ingester, collection).run(paths, allow_mass_delete, allow_secrets, progress)
+        return _Sync(ingester, collection, progress).run(paths, allow_mass_delete, allow_secrets)
 
 
 def dry_run(
@@ -73,31 +77,34 @@ def dry_run(
 class _Sync:
     """One ingest of one collection, under its lock."""
 
-    def __init__(self, ingester: Ingester, collection: Collection) -> None:
-        self._ingester, self._collection = ingester, collection
+    def __init__(self, ingester: Ingester, collection: Collection, progress: Callable[[Progress], None] | None) -> None:
+        self._ingester, self._collection, self._progress = ingester, collection, progress
         self._cancel_leftover_batches()
         self._manifest = Manifest.of(ingester, collection.name)
         self._roots, self._stored = self._manifest.roots, self._manifest.stored
         self._stored |= {each.path: each for each in ingester.screen.store_verdicts(collection, self._stored.values())}
+        self._follows_language = follows_language(ingester.database, ingester.settings, collection)
+        if self._follows_language:
+            judged = store_languages(ingester.database, collection, self._stored.values())
+            self._stored |= {each.path: each for each in judged}
+        self._has_tried_to_switch = False
+        self._report = IngestReport()
+        self._unread: dict[str, ScannedFile] = {}
+        self._known: list[DocumentRow] = []  # those that stay, and those read so far
 
-    def run(
-        self,
-        paths: Sequence[str],
-        allow_mass_delete: bool,
-        allow_secrets: bool,
-        progress: Callable[[Progress], None] | None,
-    ) -> IngestReport:
+    def run(self, paths: Sequence[str], allow_mass_delete: bool, allow_secrets: bool) -> IngestReport:
         if not (paths or self._manifest.named):
             return _nothing_to_read(paths)
         scanned, plan, report = _scan_and_plan(
             self._manifest, paths, Staleness(self._ingester.settings), allow_mass_delete, allow_secrets
         )
+        self._report = report
         self._begin(scanned, plan)
-        self._read(plan, report, progress)
+        self._read(plan)
         self._finish(scanned, plan)
+        self._settle_language(held := self._in_the_record(), plan.to_read)
         report.notices += filter(None, [self._ingester.index_sync.after_write(self._collection, drops_outdated=True)])
         with self._ingester.database.reading() as connection:
-            held = documents.every(connection, self._collection)
             counts = chunks.counts(connection, self._collection, self._collection.embedder)
         status.describe_documents(report, [each for each in held if each.path in scanned.files], counts)
         report.stored_secrets = status.stored_secrets(self._ingester, self._collection, held)
@@ -120,45 +127,100 @@ class _Sync:
             documents.move(connection, self._collection, plan.moved)
         self._ingester.index_sync.after_write(self._collection)
 
-    def _read(self, plan: SyncPlan, report: IngestReport, progress: Callable[[Progress], None] | None) -> None:
+    def _read(self, plan: SyncPlan) -> None:
         """Parse, chunk, embed and save each new or changed file."""
-        preparer, pipeline = self._ingester.pipeline_for(self._collection)
-        unread, language = self._read_on_workers(plan.to_read, report, progress)
-        tasks = [Task(partial(preparer.prepare_file, each, self._stored.get(each.path)), each.cost) for each in unread]
-        for batch in pipeline.run(tasks, progress):
-            for finished in self._ingester.save(self._collection, batch):
-                status.count_saved(report, self._stored.get(finished.prepared.document.path), finished.prepared)
-                for draft in finished.prepared.drafts or []:
-                    language.add(draft.chunk)
+        self._unread = {each.path: each for each in plan.to_read}
+        gone = {each.path for each in (*plan.withdrawn, *plan.vanished)} | self._unread.keys()
+        self._known = [each for path, each in self._stored.items() if path not in gone]
+        self._follow_language()
+        self._read_on_workers()
+        if held := self._read_here([], holds_foreign=self._follows_language):
+            self._follow_language()
+            self._read_here(held, holds_foreign=False)
         self._ingester.parsers.stop_idle()
-        report.embedded += pipeline.embedded
-        if self._collection.embedder == PRESETS["english"].embedder and language.is_mostly_other():
-            report.notices.append(
-                "Most of this text is not in English, but the collection uses the English models. For better "
-                f"answers, run `wellread reindex --collection {self._collection.name} --preset multilingual`."
-            )
 
-    def _read_on_workers(
-        self, files: list[ScannedFile], report: IngestReport, progress: Callable[[Progress], None] | None
-    ) -> tuple[list[ScannedFile], LanguageTally]:
-        """With Temporal, workers read a large ingest. Gives the files that are left for this process."""
+    def _read_here(self, resumed: Sequence[Prepared], *, holds_foreign: bool) -> list[Prepared]:
+        """Gives the documents that were held back. It stops as soon as they call for other models."""
+        preparer, pipeline = self._ingester.pipeline_for(self._collection, holds_foreign=holds_foreign)
+        tasks = [Task(partial(preparer.resume, each), 1 + (each.document.size or 0)) for each in resumed]
+        for path, found in self._unread.items():
+            tasks.append(Task(partial(preparer.prepare_file, found, self._stored.get(path)), found.cost))
+        held: list[Prepared] = []
+        with closing(pipeline.run(tasks, self._progress)) as finished_batches:
+            for batch in finished_batches:
+                ready = [each for each in batch if not each.prepared.is_held]
+                for finished in self._ingester.save(self._collection, ready):
+                    stored = self._stored.get(finished.prepared.document.path)
+                    status.count_saved(self._report, stored, finished.prepared)
+                for prepared in (each.prepared for each in batch):
+                    if self._unread.pop(prepared.document.path, None) and not prepared.skipped:
+                        self._known.append(prepared.document)
+                    if prepared.is_held:
+                        held.append(prepared)
+                if len(ready) < len(batch) and needs_multilingual(self._known, len(self._unread)):
+                    break
+        self._report.embedded += pipeline.embedded
+        return held
+
+    def _follow_language(self) -> None:
+        if self._follows_language and needs_multilingual(self._known, len(self._unread)):
+            self._switch()
+
+    def _switch(self) -> None:
+        self._follows_language, self._has_tried_to_switch = False, True
+        self._collection, embedded, notice = switch_to_multilingual(self._ingester, self._collection, self._progress)
+        self._report.embedded += embedded
+        self._report.notices.append(notice)
+
+    def _read_on_workers(self) -> None:
+        """With Temporal, workers read a large ingest."""
         if not self._ingester.settings.temporal_address:
-            return files, LanguageTally()
+            return
         from wellread.ingest.distributed import in_batches, run_on_workers
 
+        files = list(self._unread.values())
         if len(parts := list(in_batches(files))) < 2:
-            return files, LanguageTally()
-        done = run_on_workers(self._ingester, self._collection, parts, progress)
+            return
+        if self._follows_language and self._sample_needs_multilingual(files):
+            self._switch()
+        done = run_on_workers(self._ingester, self._collection, parts, self._progress)
         for prepared in done.saved:
-            status.count_saved(report, self._stored.get(prepared.document.path), prepared)
-        report.embedded = done.embedded
+            status.count_saved(self._report, self._stored.get(prepared.document.path), prepared)
+            del self._unread[prepared.document.path]
+        self._report.embedded += done.embedded
         saved = {each.document.path for each in done.saved}
-        if unread := [each for each in files if each.path not in saved]:
-            report.notices.append(
-                f"Workers left {len(unread):,} of the files, so those were read here. Mount the folder on each worker "
-                "under the same path, or start those that lack it with --no-ingest."
+        self._known += [each for each in self._in_the_record() if each.path in saved]
+        if self._unread:
+            self._report.notices.append(
+                f"Workers left {len(self._unread):,} of the files, so those were read here. Mount the folder on each "
+                "worker under the same path, or start those that lack it with --no-ingest."
             )
-        return unread, done.language
+
+    def _sample_needs_multilingual(self, files: Sequence[ScannedFile]) -> bool:
+        """Workers cannot hold documents back, so a few files are read here first. Only a clear sample counts."""
+        sample = files[:: len(files) // SAMPLED_FILES + 1]
+        preparer, _ = self._ingester.pipeline_for(self._collection, holds_foreign=True)
+        with ThreadPoolExecutor(self._ingester.settings.jobs) as pool:
+            read = list(pool.map(lambda each: preparer.prepare_file(each, None), sample))
+        likely = [each.document for each in read] * (len(files) // len(sample))
+        return sum(each.is_held for each in read) > len(read) / 4 and needs_multilingual([*self._known, *likely])
+
+    def _settle_language(self, held: list[DocumentRow], read: Sequence[ScannedFile]) -> None:
+        """By the record, which also has what workers and `add_text` have saved meanwhile."""
+        if self._follows_language and needs_multilingual(held):
+            self._switch()
+        paths = {each.path for each in read}
+        count = sum(each.path in paths and is_in_another_language(each) for each in held)
+        if count and has_english_models(self._collection) and not self._has_tried_to_switch:
+            self._report.notices.append(
+                f"{count:,} of these files {'is' if count == 1 else 'are'} not in English, and the collection keeps "
+                f"the English models. To switch, run "
+                f"`wellread reindex --collection {self._collection.name} --preset multilingual`."
+            )
+
+    def _in_the_record(self) -> list[DocumentRow]:
+        with self._ingester.database.reading() as connection:
+            return documents.every(connection, self._collection)
 
     def _finish(self, scanned: Scan, plan: SyncPlan) -> None:
         """Delete what has vanished, store the scan's problems, and mark the roots as finished."""

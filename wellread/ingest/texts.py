@@ -1,18 +1,25 @@
 """Adding a text that has no file."""
 
+import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from wellread.decoding import SNIFF_BYTES, clean
-from wellread.errors import UsageError
+from wellread.errors import StoreError, UsageError
 from wellread.ingest import secrets
 from wellread.ingest.ingester import Ingester, Task
+from wellread.ingest.language import needs_multilingual, store_languages
 from wellread.ingest.prepare import Loaded, Prepared, digest_of
 from wellread.ingest.readers import OF_BINARY_FILES, may_be_a_document, reader_for_name, suffix_of
+from wellread.ingest.reindex import switch_to_multilingual
 from wellread.paths import TEXT_PREFIX, UPLOADS
-from wellread.store import documents
+from wellread.retrieval.presets import follows_language, has_english_models
+from wellread.store import collections, documents
+from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
+
+log = logging.getLogger(__name__)
 
 
 def add_text(
@@ -71,21 +78,45 @@ def _add(
     collection = ingester.open_for_writing(collection_name)
     with ingester.database.reading() as connection:
         stored = documents.find(connection, collection, path)
-    preparer, pipeline = ingester.pipeline_for(collection)
-
-    def prepare() -> Prepared:
-        # With no digest it is always parsed, so the tags given last time do not linger.
-        prepared = preparer.prepare_bytes(
-            DocumentRow(path, stored.id if stored else 0), loaded, reader, allows_secrets=allows_secrets
+    follows = follows_language(ingester.database, ingester.settings, collection)
+    preparer, _ = ingester.pipeline_for(collection, holds_foreign=follows)
+    # With no digest it is always parsed, so the tags given last time do not linger.
+    prepared = preparer.prepare_bytes(
+        DocumentRow(path, stored.id if stored else 0), loaded, reader, allows_secrets=allows_secrets
+    )
+    if prepared.skipped:
+        raise _refusal(path, prepared.document.problem)
+    if prepared.document.problem:
+        raise UsageError(
+            f"{path.removeprefix(TEXT_PREFIX).rpartition('/')[2]} was not added: {prepared.document.problem}."
         )
-        if prepared.skipped:
-            raise _refusal(path, prepared.document.problem)
-        if prepared.document.problem:
-            raise UsageError(
-                f"{path.removeprefix(TEXT_PREFIX).rpartition('/')[2]} was not added: {prepared.document.problem}."
-            )
-        every_tag = list(dict.fromkeys([*prepared.document.tags, *map(clean, tags)]))
-        return replace(prepared, document=replace(prepared.document, tags=every_tag))
+    every_tag = list(dict.fromkeys([*prepared.document.tags, *map(clean, tags)]))
+    prepared = replace(prepared, document=replace(prepared.document, tags=every_tag))
+    if prepared.is_held:
+        collection = _suited_to(ingester, collection, prepared.document)
+    try:
+        _save(ingester, collection, prepared)
+    except StoreError:
+        if (latest := ingester.open_for_writing(collection_name)).embedder == collection.embedder:
+            raise
+        _save(ingester, latest, replace(prepared, is_held=True))  # another writer has switched the models
 
-    for batch in pipeline.run([Task(prepare, 1)], None):
+
+def _save(ingester: Ingester, collection: Collection, prepared: Prepared) -> None:
+    preparer, pipeline = ingester.pipeline_for(collection)
+    for batch in pipeline.run([Task(lambda: preparer.resume(prepared) if prepared.is_held else prepared, 1)], None):
         ingester.save(collection, batch)
+
+
+def _suited_to(ingester: Ingester, collection: Collection, added: DocumentRow) -> Collection:
+    """The collection, with the multilingual models if it now needs them. An ingest under way decides as it ends."""
+    with ingester.ingest_lock(collection.name).attempted(0) as is_free:
+        with ingester.database.reading() as connection:
+            collection = collections.current(connection, collection)
+            held = {each.path: each for each in documents.every(connection, collection)}
+        if is_free and follows_language(ingester.database, ingester.settings, collection):
+            held |= {each.path: each for each in store_languages(ingester.database, collection, held.values())}
+            if needs_multilingual((held | {added.path: added}).values()):
+                collection, _, notice = switch_to_multilingual(ingester, collection, None)
+                log.log(logging.WARNING if has_english_models(collection) else logging.INFO, notice)
+    return collection

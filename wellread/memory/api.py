@@ -97,7 +97,7 @@ class Memory:
         if expires is not None and (team or kind == "procedural"):
             raise UsageError("What a reviewer approves does not expire. Revoke it when it is over.")
         store, end = self._store(), _end_of("The expiry", expires)
-        space = store.open(self._whose(user))
+        space = editing.open_for(store, self._whose(user), [text])
         if team or kind == "procedural":
             return self._record(space, editing.add_proposal(store, space, text, is_team_fact=team))
         add = editing.add_fact if kind == "semantic" else editing.add_episode

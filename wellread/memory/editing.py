@@ -1,20 +1,39 @@
 """Adding and correcting memories by hand, and moving a user's to other models."""
 
+import logging
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from wellread.errors import UsageError, WellreadError
+from wellread.errors import IndexOutageError, ModelError, UsageError, WellreadError
 from wellread.memory import facts, procedures, scrubbing
 from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import REMEMBER, sentences
 from wellread.memory.language.statements import FactClaim, claims_of
 from wellread.memory.store import USER, MemoryStore
-from wellread.retrieval.presets import chosen_models, on_this_machine
+from wellread.retrieval.languages import (
+    MOST_SAMPLES,
+    SAMPLE_CHARACTERS,
+    fetch_models,
+    is_foreign,
+    may_be_foreign,
+    missing_models,
+)
+from wellread.retrieval.presets import (
+    chosen_models,
+    follows_language,
+    has_english_models,
+    keep_choice,
+    on_this_machine,
+    usual_models,
+)
 from wellread.store import spaces, traces
+from wellread.store.collections import Models
 from wellread.store.memories import Evidence, MemoryRow
 from wellread.store.proposals import Proposal
 from wellread.store.spaces import Space
 
+log = logging.getLogger(__name__)
 BY_HAND = "It was added by hand."
 IS_AN_INSTRUCTION = (
     "That tells the assistant how to behave, which takes a reviewer. Propose it as a rule: its kind is procedural."
@@ -90,20 +109,46 @@ def expire(store: MemoryStore, space: Space, name: str, expires: float | None) -
         return facts.set_expiry(memories, _current_fact(memories.named(name), name), expires)
 
 
+def open_for(store: MemoryStore, user: str, statements: Sequence[str], question: str = "") -> Space:
+    """The user's space, with the multilingual models if their latest words, with these, are not in English."""
+    space = store.open(user)
+    # A question may show that older memories need those models, but it is not kept waiting for a download.
+    is_prompted = any(map(may_be_foreign, statements)) or (may_be_foreign(question) and not missing_models())
+    if not (is_prompted and follows_language(store.database, store.settings, space)):
+        return space
+    with store.reading(space) as memories:
+        earlier = memories.latest_statements(MOST_SAMPLES)
+    if not is_foreign(list(dict.fromkeys(each[:SAMPLE_CHARACTERS] for each in (*earlier, *statements)))):
+        return space
+    try:
+        fetch_models(store.settings, "These memories are not all in English")
+        with scrubbing.rebuilding(store.database, space).held():
+            if (latest := store.find(user)) and has_english_models(latest):
+                _rebuild(store, latest, usual_models("multilingual"))
+    except (ModelError, IndexOutageError) as error:
+        log.warning("%s", error)
+    return store.open(user)
+
+
 def reindex(store: MemoryStore, space: Space) -> int:
     """Embed everything with the models that the settings name, if they differ, and build the index anew."""
     models = on_this_machine(chosen_models(store.settings, space))
-    successor = replace(space, **asdict(models), generation=space.generation + 1)
+    keep_choice(store.database, store.settings, replace(space, **asdict(models)))
     with scrubbing.rebuilding(store.database, space).held():
-        with store.reading(space) as memories:
-            every = memories.every() if models.embedder != space.embedder else []
-        embedded = dict(zip((each.id for each in every), store.pieces(successor, every), strict=True))
-        with store.writing(space) as memories:
-            now = memories.every() if models.embedder != space.embedder else []
-            memories.set_pieces({each.id: embedded.get(each.id) or store.pieces(successor, [each])[0] for each in now})
-            spaces.update(memories.connection, space, **asdict(models), generation=successor.generation)
-        store.index_sync.catch_up(successor)
-        store.index_sync.drop_outdated(successor)
+        return _rebuild(store, space, models)
+
+
+def _rebuild(store: MemoryStore, space: Space, models: Models) -> int:
+    successor = replace(space, **asdict(models), generation=space.generation + 1)
+    with store.reading(space) as memories:
+        every = memories.every() if models.embedder != space.embedder else []
+    embedded = dict(zip((each.id for each in every), store.pieces(successor, every), strict=True))
+    with store.writing(space) as memories:
+        now = memories.every() if models.embedder != space.embedder else []
+        memories.set_pieces({each.id: embedded.get(each.id) or store.pieces(successor, [each])[0] for each in now})
+        spaces.update(memories.connection, space, **asdict(models), generation=successor.generation)
+    store.index_sync.catch_up(successor)
+    store.index_sync.drop_outdated(successor)
     return len(now)
 
 

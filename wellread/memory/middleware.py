@@ -16,7 +16,7 @@ from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Reply, Request
 from wellread.llm.tokens import estimate
-from wellread.memory import episodes, intake, procedures, prompting, scrubbing
+from wellread.memory import editing, episodes, intake, procedures, prompting, scrubbing
 from wellread.memory.extraction import Extractor
 from wellread.memory.intake import IntakeResult
 from wellread.memory.prompting import RecalledMemory
@@ -133,6 +133,8 @@ class RunMemory:
         parsed = intake.parse_message(draft)
         if run.task_id is None or self.trial or not self.stores_task:
             return StoredTask(space, parsed, IntakeResult())
+        stated = [each.core for each in intake.statements_of(draft)]
+        space = editing.open_for(store, run.user, stated, draft.text)
         result = intake.store_messages(store, space, [parsed], extracts=self.extracts, is_new_speech=True)
         if not result.messages:  # the turn is regenerated, or a crash came before this step's commit
             result = intake.taken_before(store, space, run.task_id)

@@ -11,7 +11,7 @@ from wellread.retrieval import analyzer
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.index_sync import IndexSync
 from wellread.retrieval.indexes import Entry, Vector
-from wellread.retrieval.presets import chosen_models, on_this_machine
+from wellread.retrieval.presets import chosen_models, keep_choice, on_this_machine
 from wellread.settings import Settings
 from wellread.splitting import PROSE, TextSplitter
 from wellread.store import collections, spaces
@@ -45,7 +45,9 @@ class MemoryStore:
             )
         Embedder(models.embedder, self.settings)  # a model that cannot load must not be recorded
         with self.database.writing() as connection:
-            return spaces.find_or_create(connection, user, models)
+            space = spaces.find_or_create(connection, user, models)
+        keep_choice(self.database, self.settings, space)
+        return space
 
     @contextmanager
     def reading(self, space: Space) -> Iterator[MemoryRows]:

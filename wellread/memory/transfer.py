@@ -14,7 +14,7 @@ from wellread.agent.run_store import checked_name
 from wellread.decoding import clean, decode
 from wellread.errors import UnreadableError, UsageError
 from wellread.llm.messages import Json
-from wellread.memory import facts, intake, procedures
+from wellread.memory import editing, facts, intake, procedures
 from wellread.memory.erased_words import Tombstones
 from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import sentences
@@ -163,6 +163,9 @@ class Import:
                     steps[form](number, line)
             except UsageError as error:
                 self._report.problems.append(BadLine(number, str(error)))
+        said = [draft.text for _, draft, _ in self._messages.values() if draft.role == "user"]
+        said += [text for _, _, line in derived if isinstance(text := line.get("text"), str)]
+        self._space = editing.open_for(self._store, self._space.user, said)
         self._store_messages(progress)
         for number, step, line in derived:
             try:

@@ -8,12 +8,13 @@ from wellread.errors import LocalOnlyError
 from wellread.retrieval.encoders import Embedder, EmbedderName
 from wellread.retrieval.ranking import Weights
 from wellread.settings import Settings
-from wellread.store import chunks
+from wellread.store import chunks, keys
 from wellread.store.collections import Collection, Models
 from wellread.store.database import Database
 from wellread.store.spaces import Space
 
 PROBE = "A first text, to see that the embedder works."
+_CHOSEN = "models were chosen for "  # with the key of a collection or a space: a server value
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,36 @@ def chosen_models(settings: Settings, existing: Collection | Space | None = None
     }
     embedder = replace(embedder, **{option: value for option, value in options.items() if value is not None})
     return Models(name, str(embedder), settings.reranker or base.reranker)
+
+
+def usual_models(name: str) -> Models:
+    return Models(name, PRESETS[name].embedder, PRESETS[name].reranker)
+
+
+def has_english_models(part: Collection | Space) -> bool:
+    return Models(part.preset, part.embedder, part.reranker) == usual_models("english")
+
+
+def follows_language(database: Database, settings: Settings, part: Collection | Space) -> bool:
+    """Whether it has the English models only because nobody has chosen any, or tuned its weights for them."""
+    if _names_models(settings) or not has_english_models(part) or (isinstance(part, Collection) and part.weights):
+        return False
+    with database.reading() as connection:
+        return keys.value(connection, _CHOSEN + part.key) is None
+
+
+def keep_choice(database: Database, settings: Settings, part: Collection | Space) -> None:
+    """Record that the English models were asked for. Any others show by themselves that they were chosen."""
+    if _names_models(settings) and has_english_models(part) and chosen_models(settings, part).preset == part.preset:
+        with database.reading() as connection:
+            if keys.value(connection, _CHOSEN + part.key):
+                return
+        with database.writing() as connection:
+            keys.set_value(connection, _CHOSEN + part.key, part.preset)
+
+
+def _names_models(settings: Settings) -> bool:
+    return any((settings.preset, settings.embedder, settings.reranker, settings.query_prefix, settings.passage_prefix))
 
 
 def on_this_machine(models: Models) -> Models:

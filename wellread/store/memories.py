@@ -131,6 +131,13 @@ class MemoryRows:
             each for some in slices(list(values)) for each in self._where(memories.c[column].in_(some), *conditions)
         ]
 
+    def latest_statements(self, count: int) -> list[str]:
+        """The texts that came from the user, with no questions and no replies."""
+        of = memories.c
+        own = sa.or_(of.role == "user", sa.and_(of.form != "message", of.run.is_(None)))
+        query = sa.select(of.text).where(self._mine, own, of.citable.is_(True)).order_by(of.id.desc())
+        return list(self.connection.scalars(query.limit(count)))
+
     def every(self, memory_filter: MemoryFilter | None = None) -> list[MemoryRow]:
         """Oldest first."""
         return self._where(*(memory_filter.conditions() if memory_filter else ()))

@@ -14,7 +14,7 @@ import numpy as np
 from wellread.errors import ModelError, UsageError
 from wellread.llm.tokens import estimate
 from wellread.retrieval.encoders.backends import Backend, Floats, Input, load_backend
-from wellread.retrieval.encoders.cache import Role
+from wellread.retrieval.encoders.cache import RETRY_SECONDS, Role
 from wellread.retrieval.encoders.reference import probabilities
 from wellread.settings import EMBEDDING_PROVIDERS, Settings, load_settings
 
@@ -35,7 +35,6 @@ _USUAL_PREFIXES = {
 _WITH_OPTIONS = re.compile(r"(.+)\?((?:query_prefix|passage_prefix|window)=[^/\\]*)", re.DOTALL)
 
 FEWEST_TOKENS = 32
-RETRY_SECONDS = 300  # a failed fetch takes seconds, which not every answer should wait for
 
 _failures: dict[str, tuple[float, str]] = {}
 _loaded: dict[tuple[str, Role, str], Backend] = {}

@@ -20,6 +20,7 @@ from wellread.errors import ModelError
 log = logging.getLogger(__name__)
 Role = Literal["embedder", "reranker", "entailer"]
 FORMAT = 1  # part of each folder's name: raise it when conversion changes
+RETRY_SECONDS = 300  # a failed fetch takes seconds, which not every answer should wait for
 NETWORK_FILE, TOKENIZER_FILE, MANIFEST_FILE, FAILURE_FILE = "model.onnx", "tokenizer.json", "manifest.json", "failure"
 
 
