@@ -146,9 +146,6 @@ def _serving(ollama: str, models: Path) -> Iterator[dict[str, str]]:
             "OLLAMA_HOST": f"127.0.0.1:{port}",
             "OLLAMA_MODELS": str(models),
             "OLLAMA_NO_CLOUD": "1",
-            # A cached prefix for each of the assistant's prompts: the plan, the SQL and the answer.
-            "OLLAMA_NUM_PARALLEL": "3",
-            "OLLAMA_MULTIUSER_CACHE": "1",
             "OLLAMA_CONTEXT_LENGTH": os.environ.get("OLLAMA_CONTEXT_LENGTH", str(WINDOW)),
         }
         with subprocess.Popen([ollama, "serve"], env=environment, stdout=log, stderr=log) as server:

@@ -40,8 +40,9 @@ PLAN_INSTRUCTIONS = "\n".join(
     ]
 )
 SQL_INSTRUCTIONS = (
-    "Write one SQLite SELECT that answers the question from these tables. Name each result column with AS. "
-    "For the largest or smallest row, select the whole row, with ORDER BY and LIMIT."
+    "Write one SQLite query that computes the answer to the question from these tables.\n"
+    "For a total, use SUM. For a count, use COUNT. For the largest or smallest, use SELECT * with ORDER BY and LIMIT.\n"
+    "Add no condition that the question does not ask for."
 )
 MOST_TARGETS = 4
 EARLIER_MESSAGES = 4
