@@ -1,4 +1,4 @@
-"""Text to index terms. It detects no language, because a query of one word has none to detect."""
+"""Text to index terms. A word has the same terms in every language, because a query of one word shows none."""
 
 from __future__ import annotations
 
@@ -15,10 +15,13 @@ import regex
 import Stemmer
 
 LONGEST_STEM = 6  # cutting here absorbs the endings that no list holds, in any language
-VERSION = f"1-{Stemmer.version()}"  # part of each index's name, so that a change rebuilds it
+VERSION = f"2-{Stemmer.version()}"  # part of each index's name, so that a change rebuilds it
 TERM_PUNCTUATION = "~.+#"  # all that a term holds beside letters, marks and digits
 LONGEST_TERM = 64
 MOST_QUERY_TERMS = 512
+SHORTEST_PART = 4  # of a compound
+COMPOUNDING_SHARE = 0.05  # of a text's words must show that its language writes compounds as one word
+LONGEST_ENGLISH = 16  # letters, with few exceptions
 MOST_COUNTED = 8  # times that one term of a query counts
 
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{M}\p{Nl}]]"
@@ -35,6 +38,9 @@ _CLITIC = regex.compile(r"(?i)'(?:s|re|ve|ll|d|m)$|(?<=n)'(?=t$)|(?<=\p{Cyrillic
 _ACCENTS = regex.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652\u0640]")  # not the marks that spell Kana or Hindi
 _PLAIN_LETTERS = str.maketrans(
     {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe", "ґ": "г"}
+)
+_SPELLED_OUT = str.maketrans(
+    {"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa", "Ä": "Ae", "Ö": "Oe", "Ü": "Ue", "Ø": "Oe", "Å": "Aa"}
 )
 _TYPOGRAPHY = str.maketrans({"’": "'", "ʼ": "'", "\u00ad": None, "\u200d": None, "\u2060": None})
 _PHRASE = regex.compile(r'(?<![\p{Latin}\d])["“„«]([^"“”„«»]+)["”“»]|「([^「」]+)」')
@@ -60,13 +66,26 @@ OTHER = frozenset(
     der und ist das les et une est el los que""".split()  # noqa: SIM905
 )
 STOP_WORDS = ENGLISH | OTHER
+_OF_COMPOUNDING = frozenset(  # German, Dutch and the Nordic languages
+    """der die das den dem ein eine einen einem einer und oder ist sind wird werden hat haben nicht mit von vom zu zum
+    zur im auf aus bei nach fuer ich wir het een voor niet zijn och att inte og ikke til""".split()  # noqa: SIM905
+)
 
 _per_thread = threading.local()  # a Stemmer must not be shared
 
 
 def terms(text: str) -> list[str]:
     """The terms under which a text is indexed."""
-    return [term for token in _tokens(text) for term in _token_terms(token)]
+    tokens = _tokens(text)
+    own = [term for token in tokens for term in _token_terms(token)]
+    if not _writes_compounds(tokens):
+        return own
+    # A part has the term of the word that it may be. A word has one for the parts of a query's compound to find, and
+    # since English text lacks those, "hypertension" never finds "tension".
+    words = _plain_words(tokens)
+    parts = (f"~{part}" for word in words for part in _parts(word))
+    wholes = (f"+{light_stem(word)}" for word in words if len(word) >= SHORTEST_PART)
+    return [*own, *dict.fromkeys(parts), *dict.fromkeys(wholes)]
 
 
 @dataclass(frozen=True)
@@ -74,7 +93,7 @@ class Query:
     terms: list[str]
     phrases: list[str]  # as `surface` gives them
     required: list[str]  # terms that any text with all of the phrases has
-    repeats: list[str]  # a term for each further time that the query has it
+    repeats: list[str]  # for ranking alone: a term for each further time that it occurs, and the parts of compounds
 
 
 def parse_query(text: str) -> Query:
@@ -84,9 +103,14 @@ def parse_query(text: str) -> Query:
     quoted = [phrase for phrase in quoted if surface(phrase).strip()]
     counts = Counter(term for token in content for term in _token_terms(token))
     kept = list(counts)[:MOST_QUERY_TERMS]
+    repeats = [term for times in range(1, MOST_COUNTED) for term in kept if counts[term] > times]
+    is_english = any(map(_is_english_word, tokens))
+    compounds = _plain_words([token for token in content if token.istitle() or not is_english])
     return Query(
         terms=kept,
-        repeats=[term for times in range(1, MOST_COUNTED) for term in kept if counts[term] > times][:MOST_QUERY_TERMS],
+        repeats=[*repeats, *dict.fromkeys(f"+{part}" for word in compounds for part in _parts(word))][
+            :MOST_QUERY_TERMS
+        ],
         phrases=[surface(phrase) for phrase in quoted],
         required=list(dict.fromkeys(term for phrase in quoted for term in _certain_terms(phrase)))[:MOST_QUERY_TERMS],
     )
@@ -116,9 +140,10 @@ class Phrase:
         # The index has a term of each of these for any text with the phrase.
         self.choices = [*map(_terms_of_forms, self._spaced), *([term] for term in unspaced)]
 
-        self._joined = Phrase(joined) if (joined := _HYPHEN.sub("", text)) != text else None  # "email" for "e-mail"
-        if self._joined:
-            self.choices = [[*each, *chain(*self._joined.choices)] for each in self.choices if self._joined.choices]
+        others = {_HYPHEN.sub("", text), _spelled_out(text)} - {text}  # "email" for "e-mail", "Mueller" for "Müller"
+        self._variants = [Phrase(each) for each in sorted(others)]
+        for variant in self._variants:
+            self.choices = [[*each, *chain(*variant.choices)] for each in self.choices if variant.choices]
         is_initials = text.isupper() and text.isascii() and (len(text) == 2 or text.lower() in ENGLISH)  # IT, US, WHO
         self._initials = regex.compile(rf"\b{regex.escape(text)}\b") if is_initials and text.isalpha() else None
 
@@ -128,7 +153,9 @@ class Phrase:
             return len(self._initials.findall(text))
         plain, context = _plain(text), context or text
         count = self._count(plain, context) or ("-" in plain and self._count(_HYPHEN.sub("", plain), context))
-        return count or (self._joined.count_in(text, context) if self._joined else 0)
+        if not count and (spelled := _spelled_out(text)) != text:
+            count = self._count(_plain(spelled), context)
+        return count or max((each.count_in(text, context) for each in self._variants), default=0)
 
     def _count(self, plain: str, context: str) -> int:
         matches = self._pattern.finditer(plain, overlapped=len(self.words) > 1)
@@ -199,6 +226,11 @@ def _normalize(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
 
 
+def _spelled_out(text: str) -> str:
+    """As it is typed on a keyboard that lacks those letters."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_SPELLED_OUT)
+
+
 def _tokens(text: str) -> list[str]:
     return _TOKEN.findall(_normalize(text))
 
@@ -220,8 +252,12 @@ def _certain_terms(phrase: str) -> list[str]:
 
 
 def _token_terms(token: str) -> tuple[str, ...]:
-    if token.isascii() or not _IS_UNSPACED.match(token):
+    if token.isascii():
         return _compound_terms(token)
+    if not _IS_UNSPACED.match(token):
+        # Only a word with an umlaut gets the second spelling, so "poet" never meets "pot".
+        spelled = _spelled_out(token.lower() if token.isupper() else token)
+        return _compound_terms(token) + (_compound_terms(spelled) if len(spelled) > len(token) else ())
     # No dictionary says where words end: pairs find them, and single ideographs are words too.
     pairs = [first + second for first, second in pairwise(token)]
     return (*pairs, *_HAN.findall(token)) if pairs else (token,)
@@ -244,6 +280,37 @@ def _compound_terms(token: str) -> tuple[str, ...]:
     if (whole := fold(_JOINERS.sub("", token))) not in words and not whole.replace(".", "").isdigit():
         words.append(whole)
     return tuple(term for word in words for term in _word_terms(word))
+
+
+def _is_english_word(token: str) -> bool:
+    return len(token) > 2 and token.lower() in ENGLISH  # shorter ones are words in many languages
+
+
+def _writes_compounds(tokens: list[str]) -> bool:
+    """Whether the text looks like German or its kin. A single word does not tell."""
+    signs = sum(map(_shows_compounding, tokens))
+    return len(tokens) > 1 and signs > max(COMPOUNDING_SHARE * len(tokens), sum(map(_is_english_word, tokens)))
+
+
+@lru_cache(maxsize=50_000)
+def _shows_compounding(token: str) -> bool:
+    is_long = len(token) > LONGEST_ENGLISH and token.istitle() and token.isalpha()
+    return is_long or token.lower() in _OF_COMPOUNDING or "ß" in token or _spelled_out(token) != token
+
+
+def _plain_words(tokens: list[str]) -> list[str]:
+    """Folded, and in both spellings of an umlaut."""
+    words = (word for token in tokens for word in _JOINERS.split(token) if word.isalpha())
+    folded = (fold(each) for word in words for each in (word, _spelled_out(word)))
+    return [word[:LONGEST_TERM] for word in dict.fromkeys(folded) if word.isascii()]
+
+
+@lru_cache(maxsize=50_000)
+def _parts(word: str) -> tuple[str, ...]:
+    """The light stems of what it may be made of. No dictionary says where parts end, so each place is tried."""
+    cuts = range(SHORTEST_PART, len(word) - SHORTEST_PART + 1)
+    stems = {light_stem(part): None for cut in cuts for part in (word[:cut], word[cut:], word[cut:][:LONGEST_STEM])}
+    return tuple(each for each in stems if each != light_stem(word) and len(each) >= SHORTEST_PART)
 
 
 def _word_terms(word: str) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ def gist(text: str) -> tuple[str, ...]:
     """The stems of the words that carry meaning, in order, apart from negation."""
     words = analyzer.surface(_DENIES.sub(" ", text).replace("++", "plusplus").replace("#", "sharp")).split()
     telling = " ".join(_SAME.get(word, word) for word in words if word not in _FILLER)
-    return tuple(dict.fromkeys(term for term in analyzer.terms(telling) if not term.startswith("~")))
+    return tuple(dict.fromkeys(term for term in analyzer.terms(telling) if not term.startswith(("~", "+"))))
 
 
 def is_denial(text: str) -> bool:
