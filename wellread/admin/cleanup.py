@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from wellread.agent.erasure import Erased, erase_runs
 from wellread.ingest import removal
+from wellread.ingest.blocks import DocumentBlock
 from wellread.ingest.ingester import Ingester
 from wellread.memory import forgetting, scrubbing
 from wellread.memory.store import MemoryIndexSync, MemoryStore
@@ -98,7 +99,9 @@ def _erase_copies(
 
 def _sentences_of(connection: sa.Connection, collection: Collection, ids: Sequence[int]) -> set[str]:
     own = chunks.of_documents(connection, ids, collection.embedder)
-    return {sentence for stored in own for sentence in _sentences(stored.chunk.text)}
+    blocks = (DocumentBlock.from_stored(each) for id_ in ids for each in documents.blocks_of(connection, id_))
+    texts = [*(stored.chunk.text for stored in own), *(block.full_text for block in blocks if block.marked)]
+    return {sentence for text in texts for sentence in _sentences(text)}
 
 
 def _sentences(text: str) -> Iterator[str]:

@@ -197,7 +197,7 @@ class DerivedChecks:
                 for each in some
                 if each.id in gaps
                 or not all(_is_sound(vector, width) for vector in vectors[each.id])
-                or (not vectors[each.id] and documents.blocks_of(connection, each.id))
+                or (not vectors[each.id] and any("text" in block for block in documents.blocks_of(connection, each.id)))
             ]
 
     def _has_own_vectors(self, collection: Collection, readable: Sequence[DocumentRow], embedder: Embedder) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from wellread.ingest.struck import START, in_force, unmarked
+
 Kind = Literal["heading", "text", "code", "table"]
 Lines = tuple[int, int]  # the first and the last
 TABLE_HEADER_LINES = 2
@@ -18,6 +20,8 @@ class DocumentBlock:
     file. Where the text is not laid out as the file is, `origins` has the file's lines, or a sheet's rows, for each
     line of the text. A table is what `table_text` gives. Where a sheet shows less than a cell holds, `unrounded` has
     the cell's row in the table's body, its column, both from 0, and its text in full.
+
+    What a reader has marked as `struck` never stays in `text`. The text as it was given is then in `marked`.
     """
 
     kind: Kind
@@ -28,6 +32,28 @@ class DocumentBlock:
     line: int | None = None
     origins: tuple[Lines, ...] = ()
     unrounded: Sequence[tuple[int, int, str]] = ()
+    marked: str = ""
+
+    def __post_init__(self) -> None:
+        if START not in self.text:
+            return
+        lines = in_force(self.text).split("\n")
+        if self.kind == "table":  # a row keeps its cells, even if all are struck
+            lines = [_row_text(map(in_force, table_cells(row))) for row in self.text.split("\n")]
+        if not (self.line or self.origins or self.unrounded):  # else each line keeps its place
+            top = TABLE_HEADER_LINES if self.kind == "table" else 0
+            given = self.text.split("\n")[top:]
+            lines[top:] = [now for now, was in zip(lines[top:], given, strict=True) if now.strip("| ") or now == was]
+        text = "\n".join(lines).rstrip()
+        object.__setattr__(self, "marked", self.text)
+        object.__setattr__(self, "text", text if text.strip("|- \n") else "")
+        if self.kind == "table" and not self.text:
+            object.__setattr__(self, "kind", "text")
+
+    @property
+    def full_text(self) -> str:
+        """With what is struck, for finding secrets and for erasure."""
+        return unmarked(self.marked) or self.text
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value}
@@ -61,9 +87,11 @@ class Outline:
     ) -> None:
         if not (text := " ".join(text.split())):
             return
-        if level == 1 and not self._open:
-            self.title = text
-        self._open = {above: name for above, name in self._open.items() if above < level} | {level: text}
+        name = in_force(text)
+        if level == 1 and name and not self._open:
+            self.title = name
+        self.close_headings(level)
+        self._open |= {level: name} if name else {}
         self.add("heading", text, page=page, sheet=sheet, line=line)
 
     def close_headings(self, level: int = 1) -> None:

@@ -2,12 +2,14 @@
 
 import hashlib
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from wellread import splitting
 from wellread.ingest.blocks import TABLE_HEADER_LINES, DocumentBlock, Lines, labelled_cells
+from wellread.ingest.section_rows import in_sections
+from wellread.ingest.struck import END, START, with_tildes
 from wellread.retrieval.context import trail, with_context
 from wellread.retrieval.encoders import Embedder
 from wellread.splitting import TextSplitter
@@ -15,9 +17,11 @@ from wellread.store.chunks import Chunk
 
 # Chunks fill the embedder's window. Ones of 128 or 90 tokens lost 0.04 to 0.06 on chunking-eval, and over 0.01 even
 # when each hit was widened with the text around it.
-VERSION = 1  # raise it when chunks would change: the next ingest cuts the stored blocks again
+VERSION = 2  # raise it when chunks would change: the next ingest cuts the stored blocks again
 CONTEXT_SHARE = 0.3  # of the embedder's window, at most, goes to the title and headings
 WIDEST_GAP = 5  # blocks further apart than this many lines do not share a chunk
+SHOWN_TOKENS = 400
+_OTHER_MARKS = str.maketrans(f"{START}{END}\ufdd4\ufdd5", f"\ufdd4\ufdd5{START}{END}")
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,25 @@ class ChunkDraft:
 
 
 def chunk_blocks(blocks: Sequence[DocumentBlock], title: str | None, embedder: Embedder) -> list[ChunkDraft]:
-    return list(_Chunker(title, embedder).drafts(blocks))
+    in_force = [block for block in blocks if block.text]
+    return list(_Chunker(title, embedder.count, embedder.capacity).drafts(list(in_sections(in_force))))
+
+
+def marked_chunks(blocks: Sequence[DocumentBlock], title: str | None) -> list[Chunk]:
+    """For people to read, with struck text in its place. They are never stored, so no model measures them."""
+    shown = [replace(block, text=_hidden_marks(block.marked or block.text)) for block in blocks]
+    drafts = _Chunker(title, lambda text: len(text) // 4, SHOWN_TOKENS).drafts(list(in_sections(shown)))
+    return [replace(draft.chunk, text=with_tildes(_hidden_marks(draft.chunk.text))) for draft in drafts]
+
+
+def _hidden_marks(text: str) -> str:
+    """Swaps the marks for two others, or back, since a block would take marked text out."""
+    return text.translate(_OTHER_MARKS)
 
 
 class _Chunker:
-    def __init__(self, title: str | None, embedder: Embedder) -> None:
-        self._title, self._count, self._capacity = title, embedder.count, embedder.capacity
+    def __init__(self, title: str | None, count: Callable[[str], int], capacity: int) -> None:
+        self._title, self._count, self._capacity = title, count, capacity
         self._context = lru_cache(maxsize=64)(self._fit_context)
 
     def drafts(self, blocks: Sequence[DocumentBlock]) -> Iterator[ChunkDraft]:

@@ -24,6 +24,7 @@ from typing import BinaryIO
 from wellread.errors import UnreadableError, WellreadError
 from wellread.ingest import scan, secrets
 from wellread.ingest.blocks import Document
+from wellread.ingest.boxes import read_boxes
 from wellread.ingest.readers import READERS, read_any, secrets_in, suffix_of
 from wellread.ingest.readers.source import BESIDE, ReadUsage, Source
 from wellread.settings import ReaderSettings
@@ -244,6 +245,8 @@ def _parse(job: ParseJob, replies: BinaryIO) -> ParseResult:
         secret = secrets_in(source, document, job.name) if document else None
         if document and not (secret or job.allows_secrets) and secrets.has_a_stray_key(document.blocks):
             document.warnings.append(secrets.STRAY_KEY)
+        if document:
+            document.blocks = read_boxes(document.blocks)
         return ParseResult(tuple(usage.relied_on), True, document, secret=secret, secret_parts=tuple(usage.secrets))
     except UnreadableError as error:
         return ParseResult(tuple(usage.relied_on), True, problem=str(error))

@@ -98,7 +98,7 @@ def reason_by_content(blocks: Sequence[DocumentBlock], name: str = "") -> str | 
     """Each sheet of a workbook is judged by itself."""
     sheets = defaultdict[str | None, list[str]](list)
     for block in blocks:
-        sheets[block.sheet].append(block.text)
+        sheets[block.sheet].append(block.full_text)
     reasons = (reason_by_text("\n".join(texts), name) for texts in sheets.values())
     return next(filter(None, reasons), None)
 
@@ -131,7 +131,7 @@ def reason_by_text(text: str, name: str = "") -> str | None:
 
 
 def has_a_stray_key(blocks: Sequence[DocumentBlock]) -> bool:
-    return any(any(_issued_keys(block.text)) for block in blocks)
+    return any(any(_issued_keys(block.full_text)) for block in blocks)
 
 
 def _has_a_private_key(text: str) -> bool:

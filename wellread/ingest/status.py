@@ -1,10 +1,13 @@
 """What a collection holds and what a sync did, as reports."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import sqlalchemy as sa
 
 from wellread.errors import UnreadableError, WellreadError
-from wellread.ingest import scan, screening
+from wellread.ingest import chunker, scan, screening
+from wellread.ingest.blocks import DocumentBlock
 from wellread.ingest.ingester import Ingester
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.scan import Scan
@@ -12,6 +15,7 @@ from wellread.paths import Subtrees, identify
 from wellread.results import Change, CollectionStatus, IngestReport, Passage, Remark
 from wellread.retrieval.retriever import passage_fields, unfinished_notice
 from wellread.store import chunks, collections, documents
+from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection, Root
 from wellread.store.documents import DocumentRow
 
@@ -55,13 +59,24 @@ def passages_of(ingester: Ingester, collection: Collection, path: str) -> list[P
     with ingester.database.reading() as connection:
         if document and document.digest:
             stored = chunks.of_documents(connection, [document.id], collection.embedder)
-            return [Passage(**passage_fields(each)) for each in stored]
+            return as_shown(connection, document, stored)
         removals = Subtrees(collections.removals_of(connection, collection)).covering(path)
     if document:
         raise WellreadError(f"Nothing was read from {path}: {document.problem}.")
     if removals:
         raise WellreadError(f"{path} was removed. To undo that, run `wellread remove --undo {removals[-1]}`.")
     raise WellreadError(f"{path} is not a file of collection {collection.name}. Name one file, and ingest it first.")
+
+
+def as_shown(connection: sa.Connection, document: DocumentRow, stored: Sequence[StoredChunk]) -> list[Passage]:
+    """The chunks. They lack struck text, so a document that has any is cut again from its blocks."""
+    blocks = documents.blocks_of(connection, document.id)
+    if not any("marked" in block for block in blocks):
+        return [Passage(**passage_fields(each)) for each in stored]
+    return [
+        Passage(path=document.path, text=c.text, heading=c.heading, page=c.page, sheet=c.sheet, lines=c.lines)
+        for c in chunker.marked_chunks(list(map(DocumentBlock.from_stored, blocks)), document.title)
+    ]
 
 
 def stored_secrets(ingester: Ingester, collection: Collection, held: Iterable[DocumentRow]) -> list[Remark]:

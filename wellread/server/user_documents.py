@@ -84,6 +84,15 @@ class UserDocuments:
         stored = self._shared.retriever.whole(collection, row.id)
         return self._described(collection, row, len(stored)), [Passage(**passage_fields(each)) for each in stored]
 
+    def shown(self, id_: int) -> tuple[DocumentInfo, list[Passage]]:
+        """For people, with struck text marked. A model is given `read`."""
+        collection, row = self._owned(id_)
+        stored, shared = self._shared.retriever.whole(collection, row.id), self._shared
+        is_withheld = shared.ingester.screen.withholds(row)
+        with shared.database.reading() as connection:
+            passages = [] if is_withheld else status.as_shown(connection, row, stored)
+        return self._described(collection, row, len(stored)), passages
+
     def id_of(self, path: str, collection: str | None = None) -> int:
         name = self.chosen(collection)
         with self._shared.database.reading() as connection:

@@ -81,13 +81,13 @@ def test_a_tables_header_is_found_without_merged_rows(rows, header):
     assert all(text in " ".join(texts(document)) for row in rows for text in row if text)
 
 
-def test_crossed_out_text_is_marked():
+def test_crossed_out_text_is_left_out():
     source = docx.Document()
     paragraph = source.add_paragraph("Now ")
     for text in ("1", "00 "):
         paragraph.add_run(text).font.strike = True
     paragraph.add_run("80")
-    assert texts(read_file("a.docx", saved(source))) == ["Now ~~100~~ 80"]
+    assert texts(read_file("a.docx", saved(source))) == ["Now 80"]
 
 
 def test_smart_art_and_charts_give_their_words_and_data():

@@ -132,5 +132,5 @@ def test_a_tables_header_is_whole_and_holds_no_values(rows, header):
     assert html(f"<table>{rows}</table>").blocks[0].text.split("\n")[0] == f"| {header} |"
 
 
-def test_crossed_out_text_is_marked_and_a_file_name_describes_nothing():
-    assert texts(html('<p>Now <del>100</del> 80 euros<img alt="images/a01.png">')) == ["Now ~~100~~ 80 euros"]
+def test_crossed_out_text_is_left_out_and_a_file_name_describes_nothing():
+    assert texts(html('<p>Now <del>100</del> 80 euros<img alt="images/a01.png">')) == ["Now 80 euros"]

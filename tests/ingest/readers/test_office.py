@@ -88,12 +88,12 @@ def test_an_encrypted_odt_or_ppt_is_refused():
             read_file(name, data)
 
 
-def test_crossed_out_text_is_marked_in_rtf_and_odf():
+def test_crossed_out_text_is_left_out_in_rtf_and_odf():
     flat = """<document><automatic-styles><style xmlns:s="s" family="text" name="T">
     <text-properties s:text-line-through-style="solid"/></style></automatic-styles>
     <body><text><p>Now <span style-name="T">100</span> 80</p></text></body></document>"""
     for name, data in (("a.rtf", r"{\rtf1 Now \strike 100\strike0  80}"), ("a.fodt", flat)):
-        assert texts(read_file(name, data)) == ["Now ~~100~~ 80"]
+        assert texts(read_file(name, data)) == ["Now 80"]
 
 
 def test_flat_opendocument_is_known_under_the_name_of_any_xml():

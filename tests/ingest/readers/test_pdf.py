@@ -125,12 +125,12 @@ def test_form_values_stand_after_their_labels():
         "<< /Type /Annot /Subtype /FreeText /Rect [72 300 200 320] /Contents (Paid in cash) >>",
     ]
     entries = [line for block in read(labels, annotations=fields).blocks for line in block.text.split("\n")]
-    assert [line for line in entries if line not in ("Surname:", "I own a boat", "Weekly", "Port")] == [
+    assert entries == [
         "Surname: Okafor",
         "Date of birth: 1 May 1980",
-        "I own a boat: checked",
-        "insured: not checked",
-        "rent: Weekly",
+        "☒ I own a boat",
+        "☐ insured",
+        "☒ Weekly",
         "Port: Oban",
         "Paid in cash",
     ]
@@ -140,7 +140,7 @@ def test_a_field_is_read_when_the_list_of_fields_is_lost():
     document = read(
         [text(72, 100, "Surname")], annotations=[widget(130, 100, "/FT /Tx /T (f) /V (Ito)")], has_form=False
     )
-    assert texts(document) == ["Surname", "Surname: Ito"]
+    assert texts(document) == ["Surname: Ito"]
 
 
 @pytest.fixture

@@ -43,6 +43,7 @@ _LIST_SIZE = 16
 _CHARACTERS = {0x0B: "\n", 0x0E: "\n", 0x1E: "-"}
 _TOKEN = re.compile("[\x01\x02\x07\x08\x0c\r\x13-\x15]|[^\x01\x02\x07\x08\x0c\r\x13-\x15]+")
 _PICTURE, _CELL_END, _FIELD_START, _FIELD_RESULT, _FIELD_END = "\x01", "\x07", "\x13", "\x14", "\x15"
+_PARAGRAPH_END = re.compile("[\r\x07]")
 _SEPARATOR_STORIES = 6  # the lines above notes, which come before the headers
 _NOT_SET = 25  # the value of a form field that has its default
 _FAST_SAVED, _MACINTOSH = 0x4, 0x100
@@ -232,6 +233,7 @@ class _Sprm(IntEnum):
     STRUCK = 0x0837
     STRUCK_TWICE = 0x2A53
     FONT = 0x4A4F
+    CHARACTER_STYLE = 0x4A30
     SYMBOL = 0x6A09
     DATA_OFFSET = 0x6A03
     IN_TABLE = 0x2416
@@ -248,7 +250,6 @@ class _Sprm(IntEnum):
 
 @dataclass(frozen=True)
 class _CharacterProperties:
-    is_deleted: bool
     style: TextStyle
     symbol: str  # which stands for each character of the run
     data_offset: int | None
@@ -271,6 +272,7 @@ class _DocStyle:
     built_in: int
     based_on: int
     changes: dict[int, bytes]
+    of_characters: dict[int, bytes]
 
 
 def _changes(data: bytes) -> dict[int, bytes]:
@@ -300,26 +302,29 @@ class _DocStyles:
         self._data = file.data
         self._styles = _styles(file.entry(_FibEntry.STYLES))
         self._fonts = _fonts(file.entry(_FibEntry.FONTS))
-        self._runs: dict[bytes, _CharacterProperties] = {}
+        self._runs: dict[tuple[bytes, int | None], _CharacterProperties] = {}
+        self.any_strikes = any(_is_struck(style.of_characters, inherited=False) for style in self._styles.values())
         self._paragraphs: dict[bytes, _ParagraphProperties] = {}
 
-    def run(self, formatting: bytes) -> _CharacterProperties:
-        if formatting not in self._runs:
-            changes = _changes(formatting)
+    def run(self, formatting: bytes, paragraph_style: int | None = None) -> _CharacterProperties:
+        if (key := (formatting, paragraph_style)) not in self._runs:
+            changes, is_struck = _changes(formatting), False
+            for each in (*self._chain(paragraph_style), *self._chain(_value(changes, _Sprm.CHARACTER_STYLE) or None)):
+                is_struck = _is_struck(each.of_characters, inherited=is_struck)
             code, font = divmod(_value(changes, _Sprm.SYMBOL), 0x10000)
             style = TextStyle(
                 is_hidden=bool(_value(changes, _Sprm.HIDDEN) & 1),
                 is_raised=_value(changes, _Sprm.RAISED) == 1,
-                is_struck=bool((_value(changes, _Sprm.STRUCK) | _value(changes, _Sprm.STRUCK_TWICE)) & 1),
+                is_struck=_is_struck(changes, inherited=is_struck),
                 font=self._fonts.get(font if code else _value(changes, _Sprm.FONT), ""),
-            )
-            self._runs[formatting] = _CharacterProperties(
                 is_deleted=bool(_value(changes, _Sprm.DELETED) & 1),
+            )
+            self._runs[key] = _CharacterProperties(
                 style=style,
                 symbol=chr(code) if code else "",
                 data_offset=_value(changes, _Sprm.DATA_OFFSET) if _Sprm.DATA_OFFSET in changes else None,
             )
-        return self._runs[formatting]
+        return self._runs[key]
 
     def paragraph(self, formatting: bytes) -> _ParagraphProperties:
         if formatting not in self._paragraphs:
@@ -342,11 +347,20 @@ class _DocStyles:
     def _of_style(self, index: int) -> tuple[int | None, dict[int, bytes]]:
         level = None
         changes: dict[int, bytes] = {}
-        chain = style_chain(index, lambda each: self._styles[each].based_on if each in self._styles else None)
-        for style in filter(None, map(self._styles.get, chain)):
+        for style in self._chain(index):
             level = _BUILT_IN.get(style.built_in, level_of_style(style.name, _outline(style.changes), level))
             changes |= style.changes
         return level, changes
+
+    def _chain(self, index: int | None) -> Iterator[_DocStyle]:
+        chain = style_chain(index, lambda each: self._styles[each].based_on if each in self._styles else None)
+        return filter(None, map(self._styles.get, chain))
+
+
+def _is_struck(changes: dict[int, bytes], *, inherited: bool) -> bool:
+    """A value of 0x80 means "as the style has it", and 0x81 the opposite."""
+    own = [_value(changes, code) for code in (_Sprm.STRUCK, _Sprm.STRUCK_TWICE) if code in changes]
+    return any(bool(value & 1) != (inherited and value >= 0x80) for value in own) if own else inherited
 
 
 def _cell_definitions(definition: bytes) -> tuple[int, list[model.CellDefinition]]:
@@ -363,7 +377,7 @@ def _cell_definitions(definition: bytes) -> tuple[int, list[model.CellDefinition
 
 
 def _styles(sheet: bytes) -> dict[int, _DocStyle]:
-    """The paragraph styles."""
+    """The styles of paragraphs, which are of kind 1, and of characters."""
     if not sheet:
         return {}
     header_size, count, name_at = struct.unpack_from("<3H", sheet)
@@ -371,12 +385,16 @@ def _styles(sheet: bytes) -> dict[int, _DocStyle]:
     for index in range(count):
         size = int.from_bytes(sheet[at : at + 2], "little")
         record, at = sheet[at + 2 : at + 2 + size], at + 2 + size + size % 2
-        if len(record) > name_at + 2 and unpack("H", record, 2) & 0xF == 1:
+        if len(record) > name_at + 2 and (kind := unpack("H", record, 2) & 0xF) in (1, 2):
             name_end = name_at + 2 + 2 * unpack("H", record, name_at)
             name = record[name_at + 2 : name_end].decode("utf-16-le", "replace").partition(",")[0]
-            rest = record[name_end + 2 :]
-            changes = _changes(rest[4 : 2 + int.from_bytes(rest[:2], "little")])
-            styles[index] = _DocStyle(name, unpack("H", record) & 0xFFF, unpack("H", record, 2) >> 4, changes)
+            rest, changes = record[name_end + 2 :], {}
+            if kind == 1:
+                end = 2 + int.from_bytes(rest[:2], "little")
+                changes, rest = _changes(rest[4:end]), rest[end + end % 2 :]
+            of_characters = _changes(rest[2 : 2 + int.from_bytes(rest[:2], "little")])
+            built_in, based_on = unpack("H", record) & 0xFFF, unpack("H", record, 2) >> 4
+            styles[index] = _DocStyle(name, built_in, based_on, changes, of_characters)
     return styles
 
 
@@ -497,7 +515,7 @@ class _DocReader:
         fields = model.FieldStack()
         for first, last, formatting in self._file.runs(start, end):
             properties = self._styles.run(formatting)
-            is_removed = properties.is_deleted or properties.style.is_hidden
+            is_removed = properties.style.is_deleted or properties.style.is_hidden
             target = model.ParagraphBuilder() if is_removed else builder  # what goes to a builder of its own is dropped
             for token in _TOKEN.finditer(self._file.text, first, last):
                 text, position = token[0], token.start()
@@ -514,15 +532,22 @@ class _DocReader:
                     ):
                         fields.open[-1].form_value = _form_value(self._file.data, properties.data_offset)
                 else:
-                    self._add(text, position, properties, target)
+                    is_plain = text != _PICTURE and position not in self._anchored
+                    own = self._styles.run(formatting, self._style_at(position))
+                    self._add(text, position, own, builder if is_plain else target)
         tables.add(builder.finish(), 0)
         return tables.finish()
+
+    def _style_at(self, position: int) -> int | None:
+        """Its paragraph's style, if that can matter. It is kept with the paragraph's end."""
+        end = _PARAGRAPH_END.search(self._file.text, position) if self._styles.any_strikes else None
+        return int.from_bytes(self._file.paragraph_formatting(end.start())[:2], "little") if end else None
 
     def _add(self, text: str, position: int, properties: _CharacterProperties, builder: model.ParagraphBuilder) -> None:
         anchored = self._anchored.pop(position, [])
         for each in anchored:
             if isinstance(each, model.Footnote):
-                builder.add_note(each)
+                builder.add_note(each, is_struck=properties.style.is_struck)
             else:
                 builder.anchor([each])
         if text == _PICTURE:
@@ -544,7 +569,7 @@ class _DocReader:
             tables.end_row(properties.table_depth, *_cell_definitions(properties.cells))
         elif mark == "\f":  # a page break may stand inside a paragraph, and must not count as an item of its list
             tables.add(builder.finish(properties.level), properties.table_depth)
-        elif ends_cell or not run.is_deleted:
+        elif ends_cell or not run.style.is_deleted:
             items = builder.finish(properties.level, self._lists.next_label(properties.list_id, properties.list_depth))
             (tables.end_cell if ends_cell else tables.add)(items, properties.table_depth)
         self._source.progress()

@@ -46,6 +46,7 @@ _FORMATS = {"bullet": BULLET, "none": "", "lowerLetter": "a", "upperLetter": "A"
 _FORMATS |= {"lowerRoman": "i", "upperRoman": "I"}
 _OF_RUNS = ("{*}vanish", "{*}vertAlign", "{*}rFonts", "{*}strike", "{*}dstrike")
 _REMOVED = ("del", "moveFrom")
+_FIELD_CONTROLS = ("text", "date", "dropDownList", "comboBox")
 _WRAPPERS = {"sdt", "sdtContent", "customXml", "ins", "moveTo", "smartTag", "hyperlink", "dir", "bdo", "rubyBase"}
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _RELATIONSHIP = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
@@ -65,12 +66,38 @@ def read(source: Source) -> Document:
         main = main_part(package, "word/document.xml")
         if (body := child(main.root, "body")) is None:
             raise UnreadableError(DAMAGED)
+        _read_controls(body)
         styles = _DocxStyles(main.root_of("styles"), main.root_of("numbering"))
         content = _DocxReader(source, main, styles, _notes(source, main, styles)).blocks(body)
         named = (main.named_by(each) for each in descendants(body, "headerReference", "footerReference"))
         parts = {part.path: part for part in named if part}.values()
         margins = [item for part in parts for item in _DocxReader(source, part, styles, {}).blocks(part.root)]
         return render_document(source, content, margins)
+
+
+def _read_controls(body: Element) -> None:
+    """A control that nobody filled in shows a prompt, which is no value. One with no printed label gets its title."""
+    for control in descendants(body, "sdt"):
+        settings, content = child(control, "sdtPr"), child(control, "sdtContent")
+        texts = list(descendants(content, "t"))
+        if _is_on(child(settings, "showingPlcHdr")):
+            _mark_deleted(texts)
+        elif texts and (title := value(settings, "alias")) and child(settings, "dataBinding") is None:
+            outer = control.getparent()
+            is_alone = outer is body or (
+                outer is not None and outer.getparent() is body and _count(outer) == len(texts)
+            )
+            if is_alone and any(child(settings, kind) is not None for kind in _FIELD_CONTROLS):
+                texts[0].text = f"{title.rstrip(': ')}: {texts[0].text or ''}"
+
+
+def _count(paragraph: Element) -> int:
+    return len(list(descendants(paragraph, "t")))
+
+
+def _mark_deleted(texts: Iterable[Element]) -> None:
+    for text in texts:
+        text.tag = "delText"
 
 
 @dataclass(frozen=True)
@@ -92,20 +119,21 @@ class _DocxStyles:
         self._lists = {attribute(each, "numId"): each for each in children(numbering, "num")}
         self._rules = {attribute(each, "abstractNumId"): each for each in children(numbering, "abstractNum")}
         self._paragraph_styles: dict[str, _ParagraphStyle] = {}
-        self._text_styles: dict[str, TextStyle] = {}
+        self._text_styles: dict[tuple[str, str], TextStyle] = {}
         self._levels: dict[str, tuple[str, dict[int, ListLevel]]] = {}
         self._counters = ListCounters()
         self._begun: set[tuple[str, int]] = set()
 
-    def run(self, settings: Element | None) -> TextStyle:
-        if settings is None:
-            return PLAIN
-        if (style_id := value(settings, "rStyle")) not in self._text_styles:
-            style = PLAIN
-            for _, each in self._chain(style_id):
-                style = _with_run_settings(style, child(each, "rPr"))
-            self._text_styles[style_id] = style
-        return _with_run_settings(self._text_styles[style_id], settings)
+    def run(self, settings: Element | None, paragraph_style: str) -> TextStyle:
+        if (key := (paragraph_style, value(settings, "rStyle"))) not in self._text_styles:
+            inherited = self._with_style(PLAIN, paragraph_style)
+            self._text_styles[key] = self._with_style(TextStyle(is_struck=inherited.is_struck), key[1])
+        return self._text_styles[key] if settings is None else _with_run_settings(self._text_styles[key], settings)
+
+    def _with_style(self, style: TextStyle, identifier: str) -> TextStyle:
+        for _, each in self._chain(identifier):
+            style = _with_run_settings(style, child(each, "rPr"))
+        return style
 
     def paragraph(self, settings: Element | None) -> tuple[int | None, str]:
         """Its level as a heading, and its bullet or number. Call it once for each paragraph, in order."""
@@ -200,6 +228,7 @@ class _DocxReader:
         self._source, self._part, self._styles, self._notes = source, part, styles, notes
         self._fields = model.FieldStack()
         self._builder = model.ParagraphBuilder()
+        self._paragraph_style = ""
 
     def blocks(self, parent: Element) -> list[model.Item]:
         items: list[model.Item] = []
@@ -209,7 +238,7 @@ class _DocxReader:
             elif name == "tbl":
                 items += self._builder.finish()
                 rows = (row for row in _unwrapped(element) if name_of(row) == "tr")
-                items.append(model.OfficeTable([self._cells(row) for row in rows if child(row, "trPr", "del") is None]))
+                items.append(model.OfficeTable(list(map(self._cells, rows))))
             elif name == "altChunk" and (inserted := self._part.named_by(element)):
                 items.append(model.EmbeddedObject("inserted" + posixpath.splitext(inserted.path)[1], inserted.read()))
             elif name in ("r", "oMath", "oMathPara"):
@@ -218,8 +247,9 @@ class _DocxReader:
         return items + self._builder.finish()
 
     def _paragraph(self, paragraph: Element) -> list[model.Item]:
-        self._inline(paragraph)
         settings = child(paragraph, "pPr")
+        self._paragraph_style = value(settings, "pStyle")
+        self._inline(paragraph)
         mark = child(settings, "rPr")
         if any(child(mark, name) is not None for name in _REMOVED):
             return []  # its text runs on into the next paragraph
@@ -227,6 +257,8 @@ class _DocxReader:
 
     def _cells(self, row: Element) -> list[model.OfficeCell]:
         cells: list[model.OfficeCell] = []
+        if child(row, "trPr", "del") is not None:
+            _mark_deleted(list(descendants(row, "t")))
         left = integer(child(row, "trPr", "gridBefore"), "val")
         for cell in _unwrapped(row):
             if name_of(cell) != "tc" or child(settings := child(cell, "tcPr"), "cellDel") is not None:
@@ -243,7 +275,7 @@ class _DocxReader:
     def _inline(self, elements: Iterable[Element]) -> None:
         for element in _unwrapped(elements):
             if (name := name_of(element)) == "r":
-                style = self._styles.run(child(element, "rPr"))
+                style = self._styles.run(child(element, "rPr"), self._paragraph_style)
                 for piece in _unwrapped(element):
                     self._piece(piece, style)
             elif name == "fldSimple" and model.is_page_field(attribute(element, "instr")):
@@ -254,26 +286,30 @@ class _DocxReader:
                 self._builder.add(office_math(element))
             elif name in _REMOVED:
                 # Only part of a field may be deleted, and an instruction that never ended would hide all that follows.
-                for mark in element.iterfind("{*}r/{*}fldChar"):
-                    self._field(mark, is_shown=False)
+                for piece in element.iterfind("{*}r/*"):
+                    if name_of(piece) == "fldChar":
+                        self._field(piece, is_shown=False)
+                    elif name == "del" and name_of(piece) in ("t", "delText") and not self._fields.hides_text:
+                        self._builder.add(piece.text or "", TextStyle(is_deleted=True))
 
     def _piece(self, piece: Element, style: TextStyle) -> None:
         if (name := name_of(piece)) == "fldChar":
             self._field(piece, is_shown=not style.is_hidden)
         elif name == "instrText":
             self._fields.add_to_instruction(piece.text or "")
-        elif name == "t" and not self._fields.hides_text:
-            self._builder.add((piece.text or "").replace("\n", " "), style)
+        elif name in ("t", "delText") and not self._fields.hides_text:
+            own = style if name == "t" else replace(style, is_deleted=True)
+            self._builder.add((piece.text or "").replace("\n", " "), own)
         elif style.is_hidden or (self._fields.open and self._fields.open[-1].is_in_instruction):
             return
         elif name in _CHARACTERS:
             self._builder.add(_CHARACTERS[name])
         elif name == "sym" and len(code := attribute(piece, "char").lstrip("0")) in (2, 3, 4):
-            self._builder.add(chr(int(code, 16)), TextStyle(font=attribute(piece, "font")))
+            self._builder.add(chr(int(code, 16)), TextStyle(is_struck=style.is_struck, font=attribute(piece, "font")))
         elif name in ("footnoteReference", "endnoteReference"):
             kind = name.removesuffix("Reference")
             if content := self._notes.pop((kind, attribute(piece, "id")), None):
-                self._builder.add_note(model.Footnote(content, kind == "endnote"))
+                self._builder.add_note(model.Footnote(content, kind == "endnote"), is_struck=style.is_struck)
         elif name == "ruby":
             self._inline(children(piece, "rubyBase"))
         elif name in ("drawing", "pict", "object"):

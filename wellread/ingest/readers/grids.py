@@ -12,6 +12,7 @@ from statistics import median_high
 from typing import Literal
 
 from wellread.ingest.blocks import Lines, Outline, labelled_cells, table_text
+from wellread.ingest.struck import unmarked
 
 CellType = Literal["label", "year", "date", "value", "blank"]
 _LONGEST_TITLE = 160  # characters
@@ -306,7 +307,7 @@ def _single_column(rows: list[Row]) -> Section:
 
 def _cell_type(cell: str) -> CellType:
     """By its look, since delimited text has no types and sheets often hold numbers as text."""
-    if len(cell) > 100:
+    if len(cell := unmarked(cell)) > 100:
         return "label"
     if _YEAR.fullmatch(cell):
         return "year"

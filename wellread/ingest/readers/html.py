@@ -11,6 +11,8 @@ from wellread.decoding import clean, decode_markup
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document, Outline, table_text
 from wellread.ingest.readers.html_boilerplate import remove_boilerplate
+from wellread.ingest.readers.html_markup import write_out
+from wellread.ingest.readers.office.styles import counter_text
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.table_heads import Rows, headed, with_header_of, without_header
 
@@ -23,7 +25,6 @@ _UNSEEN = frozenset(
 _LAYOUT = "table, h1, h2, h3, pre"  # a table that holds these arranges the page, and is no table of data
 _WIDEST_SPAN, _PLACES_PER_CELL, _LONGEST_REPEATED = 1000, 50, 300
 _PICTURE_FILE = re.compile(r"(?i)\S*\.(png|jpe?g|gif|svg|webp)")  # converters give it as the description
-_STRUCK = ("s", "strike", "del")
 _PUBLISHED = 'meta[property="article:published_time"], meta[itemprop="datePublished"], meta[name="date" i]'
 
 
@@ -61,7 +62,9 @@ def read_markup(markup: str) -> Document:
 
 def parse_html(markup: str) -> LexborHTMLParser:
     refuse_deep_nesting(markup)
-    return LexborHTMLParser(markup)
+    page = LexborHTMLParser(markup)
+    write_out(page)
+    return page
 
 
 def closed_tags(xhtml: str) -> str:
@@ -91,7 +94,7 @@ def _read_tree(page: LexborHTMLParser) -> Document:
 
 def add_page(outline: Outline, page: LexborHTMLParser) -> None:
     pending = list[str]()
-    marker, numbers = "", list[int | None]()  # for each open list, its next number
+    marker, numbers, styles = "", list[int | None](), list[str]()  # for each open list, its next number and its type
 
     def end_paragraph() -> None:
         nonlocal marker
@@ -107,10 +110,11 @@ def add_page(outline: Outline, page: LexborHTMLParser) -> None:
         end_paragraph()
         if node.tag in ("ol", "ul"):
             numbers = [*numbers, _first_number(node)] if entering else numbers[:-1]
+            styles = [*styles, node.attributes.get("type") or "1"] if entering else styles[:-1]
         elif node.tag == "li":
             marker = "- " if entering else ""
             if entering and numbers and (number := numbers[-1]) is not None:
-                marker, numbers[-1] = f"{number}. ", number + 1
+                marker, numbers[-1] = f"{counter_text(number, styles[-1])}. ", number + 1
         elif entering and _is_read_whole(node):
             _add_whole(outline, node)
     end_paragraph()
@@ -238,8 +242,6 @@ def _text_of(top: LexborNode) -> str:
 
 
 def _inline_text(node: LexborNode, entering: bool) -> str:
-    if node.tag in _STRUCK and node.text(strip=True) and not node.css_first("p, div, li, tr"):
-        return "~~"  # as in Markdown, or a price that is crossed out would read as the one that holds
     if not entering:
         return ""
     if node.is_text_node:

@@ -137,7 +137,7 @@ class MessageContent:
 
     def add_best(self, versions: list["MessageContent"]) -> None:
         """One of several forms of the same text: the last, which is the richest, unless it says much less."""
-        sizes = [sum(len(_ADDRESS.sub("", block.text)) for block in each.blocks) for each in versions]
+        sizes = [sum(len(_ADDRESS.sub("", block.full_text)) for block in each.blocks) for each in versions]
         for version, size in reversed(list(zip(versions, sizes, strict=True))):
             if size * 3 >= max(sizes):
                 self.blocks += version.blocks

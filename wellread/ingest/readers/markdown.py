@@ -14,10 +14,20 @@ from wellread.decoding import clean, decode
 from wellread.ingest.blocks import Document, Kind, Outline, table_cells, table_text
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.text import paragraphs
+from wellread.ingest.struck import START, in_force, struck
 
 _BLOCKS = MarkdownIt("commonmark").enable("table").disable("inline")
 _INLINE = MarkdownIt("commonmark")
 _EMBEDDED_DATA = re.compile(r"(data:[\w/+.-]{1,100};base64,)[A-Za-z0-9+/=]{100,}")
+_MAY_STRIKE = re.compile(r"(?i)~~|<(?:del|s|strike)[\s>]|line-through")
+_LITERAL = re.compile(r"\\[^\n]|(?<!`)(`++)(?:(?!\n\s*\n).){1,2000}?(?<!`)\1(?!`)|\]\([^\s)]*+", re.DOTALL)
+_STRIKE = re.compile(
+    r"""(?isx) (?P<emphasis>[*_]{0,3}) (?:
+      (?<!~)~~(?![\s~]) (?P<plain>(?:(?!~~|\n[ \t>]*(?:\n|[-*+\#]+\s|\||\d+[.)]\s)).)++) (?<!\s)~~(?!~)
+    | <(?P<tag>del|s|strike|[a-z]++(?=\s[^<>]*line-through))(?:\s[^<>]*+)?>
+      (?P<tagged>(?:(?!</?(?P=tag)[\s>]).|<(?P=tag)[\s>](?:(?!</?(?P=tag)[\s>]).)*+</(?P=tag)>)*+) </(?P=tag)>
+    ) (?P=emphasis)"""
+)
 _KINDS: dict[str, Kind] = {"fence": "code", "code_block": "code", "table_open": "table", "heading_open": "heading"}
 
 
@@ -34,17 +44,36 @@ def read(source: Source) -> Document:
 def add_markdown(outline: Outline, lines: Sequence[str]) -> None:
     lines = [_EMBEDDED_DATA.sub(r"\1…", line) for line in lines]  # editors export pictures so
     tokens, done = _BLOCKS.parse("\n".join(lines)), 0
+    lines = _with_strikes(lines, tokens)
     for token, following, start, end in _outer_blocks(tokens):
         _add_paragraphs(outline, lines, done, start)  # link definitions, which the parser gives no token
         kind, done = _KINDS.get(token.type, "text"), end
         if kind == "heading":
-            outline.heading(int(token.tag[1]), _plain(following.content), line=start + 1)
+            name = _plain("".join(_with_strikes([following.content], ())))
+            is_struck = START in lines[start] and not in_force(lines[start])
+            outline.heading(int(token.tag[1]), struck(name) if is_struck else name, line=start + 1)
         elif kind == "table":
             rows = [table_cells(row) for row in [lines[start], *lines[start + 2 : end]]]
             outline.add("table", table_text(rows), line=start + 1)
         elif token.type != "hr":
             outline.add(kind, "\n".join(lines[start:end]), line=start + 1)
     _add_paragraphs(outline, lines, done, len(lines))
+
+
+def _with_strikes(lines: Sequence[str], tokens: Sequence[Token]) -> Sequence[str]:
+    """The parser does not say where inline markup stands, so it is found in a copy whose code is blotted out."""
+    if not _MAY_STRIKE.search(text := "\n".join(lines)):
+        return lines
+    code = {at for token in tokens if _KINDS.get(token.type) == "code" and token.map for at in range(*token.map)}
+    copy = "\n".join(" " * len(line) if at in code else line for at, line in enumerate(lines))
+    pieces, done = [], 0
+    for found in _STRIKE.finditer(_LITERAL.sub(lambda literal: "x" * len(literal[0]), copy)):
+        start, end = found.span("tagged" if found["tag"] else "plain")
+        breaks = "\n" * text.count("\n", found.start(), start)  # inside the tag
+        pieces += [text[done : found.start()], breaks, struck(text[start:end])]
+        done = found.end()
+    marked = "".join([*pieces, text[done:]])
+    return marked.split("\n") if len(lines) > 1 else [marked]
 
 
 def _outer_blocks(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, int, int]]:

@@ -48,7 +48,7 @@ def _add_cell(outline: Outline, cell: NamedValue) -> None:
             origins = [_span(written)] * (text.count("\n") + 1)
         for number, block in enumerate(outline.blocks[start:], start):
             first = (block.line or 1) - 1
-            own = origins[first : first + block.text.count("\n") + 1]
+            own = origins[first : first + block.full_text.count("\n") + 1]
             outline.blocks[number] = replace(block, line=None, origins=tuple(own))
     for output in outputs.children if (outputs := cell.get("outputs")) else []:
         _add_output(outline, output)
@@ -64,7 +64,9 @@ def _add_output(outline: Outline, output: NamedValue) -> None:
         outline.add("text", clean(f"{error.text}: {cause.text}"), lines=(first, last))
     elif page and ("<table" in (markup := _joined(page)) or not text or is_placeholder):
         for block in read_markup(markup).blocks:
-            outline.add("text" if block.kind == "heading" else block.kind, block.text, lines=_span(page))
+            outline.add(
+                "text" if block.kind == "heading" else block.kind, block.marked or block.text, lines=_span(page)
+            )
     elif plain and not is_placeholder:
         # A progress bar redraws its line, and only the last drawing was visible.
         shown = (line.rstrip("\r").rpartition("\r")[2] for line in _TERMINAL_CODE.sub("", text).split("\n"))

@@ -171,6 +171,7 @@ class _OdfReader:
         self._lists: dict[tuple[str, str], Hashable] = {}
         self._text_styles: dict[tuple[str, str, TextStyle], TextStyle] = {}
         self._in_an_object = in_object
+        self._deleted: dict[str, str] = {}  # a tracked deletion is kept apart from its place
 
     def blocks(
         self, elements: Iterable[Element], around: _OpenList | None = None, label: str | None = None
@@ -188,6 +189,8 @@ class _OdfReader:
                 items.append(model.OfficeTable(list(self._rows(element))))
             elif name in _SHAPES:
                 items += self.drawing(element)
+            elif name == "tracked-changes":
+                self._deleted |= {attribute(region, "id"): _deleted_text(region) for region in element}
             elif name not in _UNSEEN and not name.endswith("-source") and attribute(element, "display") != "none":
                 items += self.blocks(element)
             self._source.progress()
@@ -255,9 +258,12 @@ class _OdfReader:
                 builder.add_page_number()
             elif name == "note":
                 content = self.blocks(element.iterchildren("{*}note-body"))
-                builder.add_note(model.Footnote(content, attribute(element, "note-class") == "endnote"))
+                note = model.Footnote(content, attribute(element, "note-class") == "endnote")
+                builder.add_note(note, is_struck=text_style.is_struck)
             elif name in _SHAPES:
                 self._anchor(element, builder)
+            elif name == "change":
+                builder.add(self._deleted.get(attribute(element, "change-id"), ""), TextStyle(is_deleted=True))
             elif name not in _UNSEEN and attribute(element, "is-hidden") != "true":
                 self._inline(element, builder, self._text_style("text", attribute(element, "style-name"), text_style))
             add(element.tail)
@@ -276,7 +282,7 @@ class _OdfReader:
                 text_style = replace(text_style, is_hidden=display == "none")
             if position := setting("text-position"):
                 text_style = replace(text_style, is_raised=bool(re.match("super|[1-9]", position)))
-            if line := setting("text-line-through-style"):
+            if line := setting("text-line-through-style") or setting("text-line-through-type"):
                 text_style = replace(text_style, is_struck=line != "none")
             self._text_styles[key] = replace(text_style, font=setting("font-name") or text_style.font)
         return self._text_styles[key]
@@ -341,6 +347,11 @@ class _OdfReader:
         times = times if content else min(times, _MOST_EMPTY_CELLS)
         self._source.count_unpacked(times * (200 * cells + sum(map(len, texts))))
         return times
+
+
+def _deleted_text(region: Element) -> str:
+    parts = (each for deletion in children(region, "deletion") for each in deletion if name_of(each) != "change-info")
+    return " ".join("".join(map(str, each.itertext())) for each in parts)
 
 
 def _slide(page: Element, reader: _OdfReader, styles: _OdfStyles, footers: dict[str, str]) -> Slide:

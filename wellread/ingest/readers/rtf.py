@@ -461,8 +461,9 @@ class _RtfParser:
         self._characters.clear()
         if group.take_text:
             group.take_text(text)
-        elif not group.is_deleted:
-            style = TextStyle(group.is_hidden, group.is_raised, group.is_struck, self.fonts.name(group.font))
+        else:
+            font = self.fonts.name(group.font)
+            style = TextStyle(group.is_hidden, group.is_raised, group.is_struck, font, group.is_deleted)
             group.flow.builder.add(text, style)
 
     def _control(self, word: str, number: int | None) -> None:

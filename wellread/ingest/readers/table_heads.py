@@ -2,13 +2,15 @@
 
 import re
 
+from wellread.ingest.struck import unmarked
+
 Rows = list[list[str]]
 _AMOUNT = re.compile(r"(?!(?:19|20)\d\d$)\W*\d[\d\W]*")  # a year would name a column
 _DEEPEST = 4
 
 
 def has_amounts(row: list[str]) -> bool:
-    return any(_AMOUNT.fullmatch(cell) for cell in row[1:])
+    return any(_AMOUNT.fullmatch(unmarked(cell)) for cell in row[1:])
 
 
 def headed(rows: Rows) -> tuple[list[str], Rows]:

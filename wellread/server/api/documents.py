@@ -63,7 +63,7 @@ def get_document(services: ServicesDep, id: int) -> Response:
 @router.get("/documents/{id}/chunks", response_model=list_model("chunks", Passage))
 def list_chunks(services: ServicesDep, page: PagingDep, id: int) -> Response:
     """What was read from it, in order."""
-    return json_response(page.of("chunks", services.documents.read(id)[1]))
+    return json_response(page.of("chunks", services.documents.shown(id)[1]))
 
 
 @router.delete("/documents/{id}", response_model=RemoveReport)

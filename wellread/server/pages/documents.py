@@ -69,7 +69,7 @@ def ingest(services: ServicesDep, path: ShortText = "", collection: ShortText = 
 
 @router.get("/documents/{id}")
 def show_document(services: ServicesDep, id: int, page: PageNumber = 1) -> Response:
-    document, chunks = services.documents.read(id)
+    document, chunks = services.documents.shown(id)
     return render_page(
         services, "document", document=document, pagination=paginate(chunks, page, address("/documents", id))
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from wellread.ingest.readers.office.styles import BULLET, PLAIN, TextStyle, in_unicode
+from wellread.ingest.struck import END, START, struck
 
 PAGE_NUMBER, NOTE_MARK = "\ufdd0", "\ufdd1"  # noncharacters, which stand in the text until it is written
 PASSWORD = "it is password-protected; save a copy without the password"
@@ -89,6 +90,11 @@ def without_headings(items: Iterable[Item]) -> list[Item]:
     return [replace(item, level=None) if isinstance(item, OfficeParagraph) and item.level else item for item in items]
 
 
+def struck_items(items: Iterable[Item]) -> list[Item]:
+    """Only their text."""
+    return [replace(item, text=struck(item.text)) for item in leaves(items) if isinstance(item, OfficeParagraph)]
+
+
 class ParagraphBuilder:
     """Collects one paragraph, and what is anchored in it."""
 
@@ -97,29 +103,23 @@ class ParagraphBuilder:
         self._notes: list[Footnote] = []
         self._anchored: list[Item] = []
         self._was_raised = False
-        self._struck: list[str] = []
 
     def add(self, text: str, style: TextStyle = PLAIN) -> None:
         if style.is_hidden or not (text := visible_text(in_unicode(text, style.font))):
             return
-        if style.is_struck:
-            self._struck.append(text)
+        if style.is_deleted or style.is_struck:
+            # A deleted space is gone too, but one that is crossed out still parts two words.
+            marked = START + re.sub(r"[\s|]", " ", text) + END if style.is_deleted else struck(text)
+            if marked[0] == START and self._pieces and self._pieces[-1][-1] == END:
+                marked = self._pieces.pop()[:-1] + marked[1:]
+            self._pieces.append(marked)
             return
-        self._end_struck()
         if style.is_raised and not self._was_raised and text.strip().lstrip("-−–").isdecimal():
             self._pieces.append("^")  # or 10 to the 6th would read as 106
         self._pieces.append(text)
         self._was_raised = style.is_raised and text[-1].isdecimal()
 
-    def _end_struck(self) -> None:
-        """Mark crossed-out text as in Markdown, so that an old price does not read as the current one."""
-        text = "".join(self._struck)
-        self._struck = []
-        if text:
-            self._pieces.append(text.replace(inner, f"~~{inner}~~", 1) if (inner := text.strip()) else text)
-
     def add_page_number(self) -> None:
-        self._end_struck()
         self._pieces.append(PAGE_NUMBER)
 
     def add_field(self, instruction: str, form_value: str = "") -> None:
@@ -131,10 +131,9 @@ class ParagraphBuilder:
         else:
             self.add(form_value)
 
-    def add_note(self, note: Footnote) -> None:
-        self._end_struck()
+    def add_note(self, note: Footnote, *, is_struck: bool = False) -> None:
         self._pieces.append(NOTE_MARK)
-        self._notes.append(note)
+        self._notes.append(replace(note, content=struck_items(note.content)) if is_struck else note)
 
     def anchor(self, items: Iterable[Item]) -> None:
         """A heading in a text box would claim the body text that follows the box, so it becomes plain text."""
@@ -142,7 +141,6 @@ class ParagraphBuilder:
 
     def finish(self, level: int | None = None, label: str = "") -> list[Item]:
         """The paragraph, after its bullet or number, and then what is anchored in it."""
-        self._end_struck()
         text, notes, anchored = "".join(self._pieces), self._notes, self._anchored
         self._pieces, self._notes, self._anchored, self._was_raised = [], [], [], False
         if not text.strip():

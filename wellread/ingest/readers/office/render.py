@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from wellread.decoding import clean
 from wellread.ingest.blocks import Document, Outline
+from wellread.ingest.boxes import has_an_empty_box
 from wellread.ingest.readers.containers import ZIP_FAILURES, add_part, summarised
 from wellread.ingest.readers.office.model import (
     NOTE_MARK,
@@ -26,6 +27,7 @@ from wellread.ingest.readers.office.model import (
 from wellread.ingest.readers.office.styles import TITLE, counter_text
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.table_heads import headed
+from wellread.ingest.struck import in_force
 
 _LONGEST_HEADING = 250  # characters; people give whole paragraphs a heading's style
 _MOST_NESTED_CELLS = 12  # a larger table inside a cell follows the outer table
@@ -93,7 +95,7 @@ def render_slides(source: Source, slides: Iterable[Slide]) -> Document:
         renderer.reads_scans = _has_text(content)
         renderer.write(content[:1])
         if number == 1 and renderer.document.blocks and renderer.document.blocks[0].kind == "heading":
-            title = renderer.document.blocks[0].text
+            title = renderer.document.blocks[0].text or None
         if slide.is_hidden and _has_text(content[1:]):
             renderer.write([OfficeParagraph("(Hidden slide)")])
         renderer.write(content[1:])
@@ -110,6 +112,10 @@ def render_slides(source: Source, slides: Iterable[Slide]) -> Document:
             subject = f"slides {named} hold" if numbers[1:] else f"slide {named} holds"
             document.warnings.append(f"{subject} only pictures, {outcome}")
     return document
+
+
+def _may_head(text: str) -> bool:
+    return len(in_force(text)) <= _LONGEST_HEADING and not has_an_empty_box(text)
 
 
 def _has_text(items: Iterable[Item]) -> bool:
@@ -169,7 +175,7 @@ class _BlockRenderer:
                 self._scan(item)
             elif isinstance(item, EmbeddedObject) and item.data:
                 self._part(item.name, item.data)
-            elif isinstance(item, OfficeParagraph) and item.level is not None and len(item.text) <= _LONGEST_HEADING:
+            elif isinstance(item, OfficeParagraph) and item.level is not None and _may_head(item.text):
                 self._text(item, following)
                 self._heading(item.level, _tidy(item.text.replace(NOTE_MARK, "")))
             else:

@@ -29,6 +29,7 @@ class TextStyle:
     is_raised: bool = False
     is_struck: bool = False
     font: str = ""
+    is_deleted: bool = False  # as a tracked change
 
 
 PLAIN = TextStyle()

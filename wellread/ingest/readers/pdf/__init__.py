@@ -22,6 +22,7 @@ import pypdfium2.raw as pdfium
 from wellread.decoding import clean
 from wellread.errors import UnreadableError
 from wellread.ingest.blocks import Document, Outline
+from wellread.ingest.boxes import has_an_empty_box
 from wellread.ingest.readers.containers import add_part
 from wellread.ingest.readers.pdf.headers_footers import without_headers_footers
 from wellread.ingest.readers.pdf.headings import (
@@ -47,8 +48,9 @@ from wellread.ingest.readers.pdf.model import (
 )
 from wellread.ingest.readers.pdf.pages import Page, PageOcr, load_page, named_pages
 from wellread.ingest.readers.pdf.tables import carry_header
-from wellread.ingest.readers.pdf.text import ends_in_a_hyphen, joined
+from wellread.ingest.readers.pdf.text import ends_in_a_hyphen, joined, runs_over_the_page
 from wellread.ingest.readers.source import Source
+from wellread.ingest.struck import in_force
 
 _pdfium_in_use = threading.Lock()  # the library is not thread-safe
 _PAGES_PER_OPENING = 200  # pdfium keeps all that it has parsed until the file is closed
@@ -159,6 +161,7 @@ class LaidOutPage(NamedTuple):
 def assemble(pages: Sequence[LaidOutPage], bookmarks: Mapping[int, list[Bookmark]], stated_title: str) -> Document:
     continued = set()
     for earlier, later in pairwise(pages):
+        _clear_the_break(earlier.items, later.items)
         _join_split_word(earlier.items, later.items)
         last, first = _content(earlier.items)[-1:], _content(later.items)[:1]
         for one, other in zip(last, first, strict=False):
@@ -174,11 +177,26 @@ def assemble(pages: Sequence[LaidOutPage], bookmarks: Mapping[int, list[Bookmark
     for page, entries in zip(pages, marked, strict=True):
         writer.add_page(page.number, entries)
     title = _stated(stated_title, pages) or _largest(marked[0] if marked else [], body)
-    return Document(writer.outline.blocks, title and writer.tidy(title))
+    return Document(writer.outline.blocks, in_force(writer.tidy(title or "")) or None)
 
 
 def _content(items: list[Item]) -> list[Item]:
     return [item for item in items if isinstance(item, PdfTable) or not item.is_header_or_footer]
+
+
+def _clear_the_break(earlier: list[Item], later: list[Item]) -> None:
+    """Where a sentence runs over a page's end, footers and footnotes move above it, and headers below it."""
+    first = next(iter(_content(later)), None)
+    if not isinstance(first, PdfParagraph) or not first.style:
+        return
+
+    def is_aside(item: Item, size: float = first.style.size) -> bool:
+        return isinstance(item, PdfParagraph) and (item.is_header_or_footer or (item.style or (size,))[0] < size - 0.5)
+
+    at = next((at for at in reversed(range(len(earlier))) if not is_aside(earlier[at])), None)
+    if at is not None and isinstance(last := earlier[at], PdfParagraph) and runs_over_the_page(last, first):
+        earlier.append(earlier.pop(at))
+        later.insert(0, later.pop(later.index(first)))
 
 
 def _join_split_word(earlier: list[Item], later: list[Item]) -> None:
@@ -207,7 +225,7 @@ def _marked(page: LaidOutPage, bookmarks: list[Bookmark], body: FontStyle | None
 
 def _stated(title: str, pages: Sequence[LaidOutPage]) -> str | None:
     """The stated title, if the first pages print it: many files carry a template's or a file's name there."""
-    opening = "".join(letters(text_of(item)) for page in pages[:3] for item in page.items)
+    opening = "".join(letters(in_force(text_of(item))) for page in pages[:3] for item in page.items)
     return title if letters(title) and letters(title) in opening else None
 
 
@@ -279,7 +297,7 @@ def _take_captions(entries: list[Item | Heading]) -> dict[int, str]:
 
 def _caption(paragraph: PdfParagraph) -> str:
     text = paragraph.text
-    if paragraph.is_header_or_footer or not paragraph.style or not letters(text):
+    if paragraph.is_header_or_footer or not paragraph.style or not letters(text) or has_an_empty_box(text):
         return ""
     sentences = _SENTENCE_START.split(text)
     if CAPTION.match(text):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from wellread.ingest.boxes import has_an_empty_box
 from wellread.ingest.readers.pdf.model import Box, FontStyle, Item, PdfParagraph, letters
 from wellread.ingest.readers.pdf.text import BULLETS
 
@@ -63,7 +64,7 @@ def rank_of(paragraph: PdfParagraph, body: FontStyle | None) -> Rank | None:
     spelt = letters(text)
     if len(spelt) < max(3 if spelt.isascii() else 2, 0.4 * len(text)) or text[0] in f"(*†‡{BULLETS}" or "=" in text:
         return None
-    if CAPTION.match(text) or _FIGURE.match(text) or "://" in text or is_note(text):
+    if CAPTION.match(text) or _FIGURE.match(text) or "://" in text or is_note(text) or has_an_empty_box(text):
         return None
     is_larger = style.size >= _LARGER * body.size
     is_sentence = text[-1] in ",;" or len(text.split()) > {".": 8, ":": 5}.get(text[-1], _LONGEST)

@@ -36,6 +36,7 @@ def lay_out(page: Page) -> list[Item]:
         if isinstance(item, PdfParagraph):
             item.is_plain = page.is_hidden
     _place_entries(items, page.entries)
+    _drop_labels(items, page.entries)
     printed = letters(" ".join(map(text_of, items))) if page.recognised else ""
     scanned = [_scanned(each) for each in page.recognised]
     items += [each for each in scanned if not (own := letters(text_of(each))) or own not in printed]
@@ -117,6 +118,14 @@ def _place_entries(items: list[Item], entries: list[PdfParagraph]) -> None:
         after.setdefault(max((index for top, index in tops if top < entry.box.bottom), default=0), []).append(entry)
     for index in sorted(after, reverse=True):
         items.insert(index, PdfParagraph("\n".join(entry.text for entry in after[index])))
+
+
+def _drop_labels(items: list[Item], entries: list[PdfParagraph]) -> None:
+    """A label that stands alone would be quoted without its value, and its entry repeats it."""
+    labels = {entry.text.partition(": ")[0] for entry in entries if ": " in entry.text}
+    for item in items if labels else ():
+        if isinstance(item, PdfParagraph) and item.style:
+            item.text = "\n".join(line for line in item.text.split("\n") if line.rstrip(":_ ") not in labels)
 
 
 # --- Reading order: a page's rows, cut at the gutters between columns of text and not at those of a table.

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from wellread.ingest.struck import unmarked
+
 SPLIT = "\x02"  # stands for a hyphen at a line's end, until the whole document can say whether it stays
 CURRENCIES = "$€£¥₹₩"
 _FIGURE = re.compile(
@@ -48,6 +50,8 @@ class PdfWord:
     order: int  # its place in the content stream
     follows_space: bool = True
     is_stretched: bool = False  # the space before it, to justify the line
+    is_struck: bool = False
+    is_on_a_leftward_page: bool = False
 
 
 @dataclass(slots=True)
@@ -101,7 +105,7 @@ Item = PdfParagraph | PdfTable
 
 def is_figure(text: str) -> bool:
     """An amount as a table prints it, or the dash that stands for none."""
-    return len(text) < 40 and bool(_FIGURE.fullmatch(text))
+    return len(text) < 40 and bool(_FIGURE.fullmatch(text if text.isascii() else unmarked(text)))
 
 
 def letters(text: str) -> str:
@@ -110,7 +114,7 @@ def letters(text: str) -> str:
 
 # --- Right-to-left text. A PDF holds it as it is seen, and search needs it as it is typed.
 
-_SCRIPTS = "\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"  # without their digits
+_SCRIPTS = "\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdcf\ufdf0-\ufdff\ufe70-\ufefc"  # without their digits
 RIGHT_TO_LEFT = re.compile(f"[{_SCRIPTS}]")
 _RUN = re.compile(f"[{_SCRIPTS}]+|.", re.DOTALL)
 _LATIN = rf"[^\W\d_{_SCRIPTS}]"
@@ -118,18 +122,24 @@ _LEFT_TO_RIGHT_RUN = re.compile(rf"{_LATIN}(?:[^{_SCRIPTS}]*[^\W_{_SCRIPTS}])?|\
 _RIGHT_TO_LEFT_RUN = re.compile(rf"[{_SCRIPTS}](?:(?:(?!{_LATIN}).)*[{_SCRIPTS}])?")
 _SHAPED = re.compile("[\ufb00-\ufdff\ufe70-\ufefc]+")
 _BEFORE_A_WORD, _AFTER_A_WORD = re.compile(r"(?<!\S)[)\]](?=\w)"), re.compile(r"(?<=\S)[(\[](?!\w)")
+_CLOSES_NOTHING = re.compile(r"^([^(]*? )\) (?=[^()]*\))")
 _TO_OPENING, _TO_CLOSING = str.maketrans(")]", "(["), str.maketrans("([", ")]")
 _LAM = "\u0644"
 
 
 def as_seen(text: str, boxes: Sequence[Box]) -> str:
     """A word's characters from the left. pdfium reorders some runs and not others, so their places decide."""
-    pieces = []
+    pieces: list[tuple[float, str]] = []
+    bases = [box for character, box in zip(text, boxes, strict=False) if not unicodedata.combining(character)]
     for run in _RUN.finditer(text):
-        characters, places = list(run[0]), boxes[run.start() : run.end()]
+        characters, places = list(run[0]), list(boxes[run.start() : run.end()])
         if places[0].right >= places[-1].right:
-            characters = _with_ligatures_mended(characters, places)[::-1]
-        pieces.append((min(place.left + place.right for place in places), "".join(characters)))
+            characters, places = _with_ligatures_mended(characters, places)[::-1], places[::-1]
+        for character, place in zip(characters, places, strict=True):
+            middle = (place.left + place.right) / 2
+            if unicodedata.combining(character) and RIGHT_TO_LEFT.match(character):  # a vowel follows its letter
+                middle = next(((b.left + b.right) / 2 - 0.01 for b in bases if b.left <= middle < b.right), middle)
+            pieces.append((middle, character))
     return "".join(piece for _, piece in sorted(pieces, key=lambda piece: piece[0]))
 
 
@@ -148,10 +158,12 @@ def runs_leftwards(text: str) -> bool:
     return 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text)) if RIGHT_TO_LEFT.search(text) else False
 
 
-def as_typed(seen: str) -> str:
+def as_typed(seen: str, *, is_on_a_leftward_page: bool = False) -> str:
     if not RIGHT_TO_LEFT.search(seen):
         return seen
-    if not runs_leftwards(seen):
+    spelt = letters(seen) or seen  # one long address may outweigh the line's own words, so its ends count too
+    ends = sum(bool(RIGHT_TO_LEFT.match(end)) for end in (spelt[0], spelt[-1]))
+    if not runs_leftwards(seen) and ends + is_on_a_leftward_page < 2:
         return _RIGHT_TO_LEFT_RUN.sub(lambda run: _reversed(run[0]), seen)
     return _reversed(seen)
 
@@ -160,7 +172,8 @@ def _reversed(seen: str) -> str:
     typed = _LEFT_TO_RIGHT_RUN.sub(lambda run: run[0][::-1], seen)[::-1]
     # Some producers name a mirrored bracket by its look and others by its meaning, so the spaces beside it decide.
     typed = _BEFORE_A_WORD.sub(lambda bracket: bracket[0].translate(_TO_OPENING), typed)
-    return _AFTER_A_WORD.sub(lambda bracket: bracket[0].translate(_TO_CLOSING), typed)
+    typed = _AFTER_A_WORD.sub(lambda bracket: bracket[0].translate(_TO_CLOSING), typed)
+    return _CLOSES_NOTHING.sub(r"\1(", typed)
 
 
 def unshaped(text: str) -> str:

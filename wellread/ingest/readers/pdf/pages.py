@@ -18,8 +18,10 @@ import pypdfium2.raw as pdfium
 import regex
 
 from wellread.errors import UnreadableError
-from wellread.ingest.readers.pdf.model import SPLIT, Box, PdfParagraph, Row, Span
-from wellread.ingest.readers.pdf.text import SLANTED, TextLayer, rows_of, runs_downwards, span_of
+from wellread.ingest.boxes import TICKED, UNCHOSEN, UNTICKED
+from wellread.ingest.readers.pdf.model import SPLIT, Box, PdfParagraph, PdfWord, Row, Span
+from wellread.ingest.readers.pdf.strikes import struck_glyphs, with_strikes
+from wellread.ingest.readers.pdf.text import SLANTED, TextLayer, rows_of, runs_downwards, span_of, whole
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.table_heads import Rows
 
@@ -60,29 +62,40 @@ def load_page(pdf: pypdfium2.PdfDocument, number: int, page_ocr: PageOcr) -> Pag
             page.recognised, is_garbled = again, True
         elif drawings:
             page.recognised = page_ocr.recognise_pasted(source, text_page, number, drawings.largest_picture)
+        all_drawn = None
         if not is_garbled or not (page.recognised or page_ocr.is_beyond_use(layer)):
-            _add_text(page, layer)
+            all_drawn = drawings or drawings_of(source)
+            _add_text(page, layer, all_drawn.rules, _struck_areas(source))
         if not is_garbled:
             page_ocr.note_unnamed_letters(number, layer.text)
         left, bottom, right, top = source.get_bbox()
         page.box = Box(left, -top, right, -bottom).turned(page.turns)
         may_have_a_table = sum(len(row) > 1 for row in page.rows) > 1
         if not drawings and (may_have_a_table or pdfium.FPDFPage_CountObjects(source.raw) < _FEW_OBJECTS):
-            drawings = drawings_of(source)
+            drawings = all_drawn or drawings_of(source)
         page.rules = [rule.turned(page.turns) for rule in drawings.rules] if drawings else []
-        page.entries = entries_of(pdf, source, page.rows, page.turns)
+        page.entries, boxes = entries_of(pdf, source, page.rows, page.turns)
+        if boxes:
+            page.rows = rows_of(_with_boxes(page.rows, boxes))
+            page.text = "\n".join(whole(row).text for rows in (page.rows, *page.turned.values()) for row in rows)
         return page
 
 
-def _add_text(page: Page, layer: TextLayer) -> None:
+def _add_text(page: Page, layer: TextLayer, rules: Sequence[Box], marks: Sequence[Box]) -> None:
     page.text, page.is_hidden, words = layer.text, layer.is_hidden(), layer.words()
     page.slanted = " ".join(word.text for word in words.pop(SLANTED, []))
     if not words:
         return
+    struck = set[int]()
+    for turns, own in words.items() if rules or marks else ():
+        struck |= struck_glyphs(layer, own, turns, *([box.turned(turns) for box in each] for each in (rules, marks)))
+    if struck:
+        page.text = layer.marked(struck)
+        words = {turns: list(with_strikes(layer, own, turns, struck)) for turns, own in words.items()}
     page.turns = max(words, key=lambda turns: sum(len(word.text) for word in words[turns]))
     page.usual_size = Counter(word.style.size for word in words[page.turns]).most_common(1)[0][0]
     if runs_downwards(words[page.turns]):
-        page.slanted = re.sub(r"(?<=[^\x00-\x7f])\s+(?=[^\x00-\x7f])", "", layer.text)
+        page.slanted = re.sub(r"(?<=[^\x00-\x7f])\s+(?=[^\x00-\x7f])", "", page.text)
         return
     page.rows = rows_of(words.pop(page.turns))
     page.turned = {turns - page.turns: rows_of(others) for turns, others in words.items()}
@@ -179,42 +192,99 @@ _PASSWORD_FLAG = 1 << 13
 _FURTHEST_LABEL = {"left": 250, "right": 25, "above": 14}
 
 
-def entries_of(
-    pdf: pypdfium2.PdfDocument, page: pypdfium2.PdfPage, rows: Sequence[Row], turns: int
-) -> list[PdfParagraph]:
-    """From the top, each as "label: value"."""
-    entries = []
+def _annotations(page: pypdfium2.PdfPage) -> Iterator[tuple[Any, int, Box]]:
+    """Each that is shown, with its kind and its place on the unrotated page."""
     for index in range(pdfium.FPDFPage_GetAnnotCount(page.raw)):
         annotation = pdfium.FPDFPage_GetAnnot(page.raw, index)
         try:
-            if pdfium.FPDFAnnot_GetFlags(annotation) & _UNSEEN:
-                continue
-            place, kind = pdfium.FS_RECTF(), pdfium.FPDFAnnot_GetSubtype(annotation)
-            pdfium.FPDFAnnot_GetRect(annotation, place)
-            (left, right), (bottom, top) = sorted((place.left, place.right)), sorted((place.bottom, place.top))
-            box = Box(left, -top, right, -bottom).turned(turns)
-            if kind == pdfium.FPDF_ANNOT_WIDGET:
-                entries.append(PdfParagraph(_field(pdf.formenv, annotation, box, rows), box))
-            elif kind in (pdfium.FPDF_ANNOT_FREETEXT, pdfium.FPDF_ANNOT_TEXT):
-                entries.append(PdfParagraph(_string(pdfium.FPDFAnnot_GetStringValue, annotation, b"Contents"), box))
+            if not pdfium.FPDFAnnot_GetFlags(annotation) & _UNSEEN:
+                pdfium.FPDFAnnot_GetRect(annotation, place := pdfium.FS_RECTF())
+                corners = (place.left, place.bottom), (place.right, place.top)
+                yield annotation, pdfium.FPDFAnnot_GetSubtype(annotation), _around(corners)
         finally:
             pdfium.FPDFPage_CloseAnnot(annotation)
-    return sorted((entry for entry in entries if entry.text), key=lambda entry: (entry.box.top // 6, entry.box.left))
 
 
-def _field(form: Any, widget: Any, box: Box, rows: Sequence[Row]) -> str:
+def _struck_areas(page: pypdfium2.PdfPage) -> list[Box]:
+    areas, quad, start, end = [], pdfium.FS_QUADPOINTSF(), pdfium.FS_POINTF(), pdfium.FS_POINTF()
+    for annotation, kind, box in _annotations(page):
+        if kind == pdfium.FPDF_ANNOT_STRIKEOUT:
+            count = pdfium.FPDFAnnot_CountAttachmentPoints(annotation)
+            areas += [] if count else [box]
+            for index in range(count):
+                pdfium.FPDFAnnot_GetAttachmentPoints(annotation, index, quad)
+                areas.append(_around(((quad.x1, quad.y1), (quad.x2, quad.y2), (quad.x3, quad.y3), (quad.x4, quad.y4))))
+        elif kind == pdfium.FPDF_ANNOT_LINE and pdfium.FPDFAnnot_GetLine(annotation, start, end):
+            line = _around(((start.x, start.y - 2), (end.x, start.y + 2)))
+            areas += [line] if abs(start.y - end.y) <= _THICKEST_RULE else []
+    return areas
+
+
+def entries_of(
+    pdf: pypdfium2.PdfDocument, page: pypdfium2.PdfPage, rows: Sequence[Row], turns: int
+) -> tuple[list[PdfParagraph], list[tuple[str, Box]]]:
+    """The entries from the top, each as "label: value". Then the tick boxes that stand in a line of printed text."""
+    entries, boxes = [], []
+    for annotation, kind, place in _annotations(page):
+        box = place.turned(turns)
+        if kind == pdfium.FPDF_ANNOT_WIDGET:
+            sign = _sign(pdf.formenv, annotation)
+            entries.append(PdfParagraph(_field(pdf.formenv, annotation, box, rows, sign), box))
+            boxes += [(sign, box)] if sign and _printed_label(box, rows, "right", "left") else []
+        elif kind in (pdfium.FPDF_ANNOT_FREETEXT, pdfium.FPDF_ANNOT_TEXT):
+            entries.append(PdfParagraph(_string(pdfium.FPDFAnnot_GetStringValue, annotation, b"Contents"), box))
+    return sorted((each for each in entries if each.text), key=lambda each: (each.box.top // 6, each.box.left)), boxes
+
+
+def _sign(form: Any, widget: Any) -> str:
+    """The character for a tick box or a radio button. Other fields have none."""
+    kind = pdfium.FPDFAnnot_GetFormFieldType(form, widget) if form else -1
+    if kind < 0 and (state := _string(pdfium.FPDFAnnot_GetStringValue, widget, b"AS")):
+        return UNTICKED if state == "Off" else TICKED
+    if kind not in _BOXES:
+        return ""
+    if pdfium.FPDFAnnot_IsChecked(form, widget):
+        return TICKED
+    return UNTICKED if kind == pdfium.FPDF_FORMFIELD_CHECKBOX else UNCHOSEN
+
+
+def _with_boxes(rows: Sequence[Row], boxes: Sequence[tuple[str, Box]]) -> list[PdfWord]:
+    """The page's words, with each box as one more, so that its label is never read without it."""
+    words = sorted((word for row in rows for span in row for word in span.words), key=lambda word: word.order)
+    for sign, box in boxes:
+        beside = [word for word in words if box.top < word.baseline - 0.3 * word.style.size < box.bottom]
+        under = [word for word in beside if box.left < (word.left + word.right) / 2 < box.right]
+        printed = {id(word) for word in under if not any(map(str.isalnum, word.text))}  # the form's own empty square
+        beside, words = ([word for word in each if id(word) not in printed] for each in (beside, words))
+        if not beside:
+            continue
+        label = min(beside, key=lambda word: max(word.left - box.right, box.left - word.right))
+        size, is_after = label.style.size, label.left + label.right > box.left + box.right
+        left, right = box.left + 0.1 * size, box.right - 0.1 * size
+        if max(label.left - box.right, box.left - label.right) < _FURTHEST_LABEL["right"]:
+            left, right = (left, label.left - 0.3 * size) if is_after else (label.right + 0.3 * size, right)
+        own = PdfWord(sign, left, max(right, left), label.baseline, label.style, label.order)
+        words.insert(words.index(label) + (not is_after), own)
+    return words
+
+
+def _field(form: Any, widget: Any, box: Box, rows: Sequence[Row], sign: str) -> str:
     kind = pdfium.FPDFAnnot_GetFormFieldType(form, widget) if form else -1
     if kind < 0:  # tools that merge files often lose the list of fields, and keep the fields
         value, name = (_string(pdfium.FPDFAnnot_GetStringValue, widget, key) for key in (b"V", b"T"))
+        if sign:
+            return "" if _printed_label(box, rows, "right", "left") else f"{sign} {name}"
         return f"{_printed_label(box, rows, 'left', 'above') or name}: {value}" if value else ""
     described = _string(pdfium.FPDFAnnot_GetFormFieldAlternateName, form, widget).rstrip(": ")
     name = re.sub(r"\[\d+\]", "", _string(pdfium.FPDFAnnot_GetFormFieldName, form, widget)).rpartition(".")[2]
     if kind in _BOXES:
-        is_checked, printed = pdfium.FPDFAnnot_IsChecked(form, widget), _printed_label(box, rows, "right", "left")
+        printed = _printed_label(box, rows, "right", "left")
         if kind == pdfium.FPDF_FORMFIELD_CHECKBOX:
-            return f"{described or printed or name}: {'checked' if is_checked else 'not checked'}"
-        chosen = printed or _string(pdfium.FPDFAnnot_GetFormFieldExportValue, form, widget)
-        return f"{described or name}: {chosen}" if is_checked else ""
+            return "" if printed else f"{sign} {described or name}"
+        if sign != TICKED or (printed and not described):
+            return ""
+        own = _printed_label(box, rows, "right") or _string(pdfium.FPDFAnnot_GetFormFieldExportValue, form, widget)
+        return f"{described or name}: {own}"
     value = _string(pdfium.FPDFAnnot_GetFormFieldValue, form, widget)
     if kind in _CHOICES:
         options = range(pdfium.FPDFAnnot_GetOptionCount(form, widget))

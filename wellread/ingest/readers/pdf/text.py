@@ -6,12 +6,13 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from operator import attrgetter
 
 import pypdfium2
 import pypdfium2.raw as pdfium
 
+from wellread.ingest.boxes import TICKED, UNCHOSEN, UNTICKED
 from wellread.ingest.readers.pdf.model import (
     CURRENCIES,
     RIGHT_TO_LEFT,
@@ -27,10 +28,12 @@ from wellread.ingest.readers.pdf.model import (
     is_figure,
     runs_leftwards,
 )
+from wellread.ingest.struck import END, struck
 
 SLANTED = 4  # in place of a number of quarter turns
 _MOST_SKEW = 0.12  # of a quarter turn
 _TOKEN = re.compile(rf"\.{{4,}}|…{{2,}}|_{{4,}}|(?:(?!\.{{4}}|…{{2}}|_{{4}})[^\s{SPLIT}])+{SPLIT}?|{SPLIT}")
+_BRACKET = re.compile(r"[()\[\]]")
 _HYPHEN = re.compile("[\x02\ufffe]")
 # Old TeX fonts give only a ligature's place in the font, and macOS takes that of "ff" for an arrow.
 _TEX_LIGATURES = dict(zip("\x0b\x0c\x0e\x0f\x1b\x1c\x1d\x1e\x1f↵", "ﬀﬁﬃﬄﬀﬁﬂﬃﬄﬀ", strict=True))
@@ -97,7 +100,20 @@ class TextLayer:
                 found[turns].append(PdfWord(text, first.left, last.right, baseline, style, start, follows_space))
             else:
                 found[turns] += self._glyph_by_glyph(start, end, turns, follows_space)
+        if has_right_to_left and runs_leftwards(characters):
+            for word in (word for own in found.values() for word in own):
+                word.is_on_a_leftward_page = True
         return found
+
+    def middles(self, word: PdfWord, turns: int) -> list[tuple[float, int]]:
+        """For each of its characters, where it is along the line, and its place in the stream."""
+        boxes = ((self._box(index, turns), index) for index in range(word.order, word.order + len(word.text)))
+        return [((box.left + box.right) / 2, index) for box, index in boxes]
+
+    def marked(self, glyphs: set[int]) -> str:
+        """The text, with these glyphs struck."""
+        runs = groupby(enumerate(self._characters), lambda each: each[0] in glyphs)
+        return "".join((struck if is_struck else str)(_paired("".join(c for _, c in run))) for is_struck, run in runs)
 
     def _follows_space(self, index: int) -> bool:
         """A real one. pdfium makes up spaces and line breaks, also where a word is only drawn in two parts."""
@@ -107,6 +123,11 @@ class TextLayer:
 
     def _glyph_by_glyph(self, start: int, end: int, turns: int, follows_space: bool) -> Iterator[PdfWord]:
         """pdfium's word may hold a footnote's mark, text from elsewhere on the page, or right-to-left letters."""
+        # pdfium may move the space beside a mirrored bracket, and gives that bracket the box of its ink.
+        has_bracket = RIGHT_TO_LEFT.search(self._characters, max(start - 3, 0), end + 3) and _BRACKET.search(
+            self._characters, start, end
+        )
+        widest_gap = 0.25 if has_bracket else 0.6
         while start < end:
             style, baseline, boxes = self._setting(start)[1], self._baseline(start, turns), [self._box(start, turns)]
             for index in range(start + 1, end):
@@ -116,7 +137,7 @@ class TextLayer:
                 )
                 is_on_the_line = abs(self._baseline(index, turns) - baseline) < 0.2 * style.size
                 is_mark = unicodedata.category(self._characters[index])[0] == "M"
-                if not is_mark and (apart > 0.6 * style.size or not is_on_the_line):
+                if not is_mark and (apart > widest_gap * style.size or not is_on_the_line):
                     break
                 boxes.append(box)
             text = self._characters[start : start + len(boxes)]
@@ -308,14 +329,29 @@ def _stand_apart(before: PdfWord, word: PdfWord) -> bool:
 
 def span_of(words: list[PdfWord]) -> Span:
     span = _untexted(words)
+    span.text = _marked_text(words) if any(word.is_struck for word in words) else _text(words)
+    return span
+
+
+def _marked_text(words: list[PdfWord]) -> str:
+    runs = [list(run) for _, run in groupby(words, attrgetter("is_struck"))]
+    pieces = []
+    for before, run in zip([None, *runs], runs, strict=False):
+        pieces += [_between(before[-1], run[0]) if before else "", (struck if run[0].is_struck else str)(_text(run))]
+    return "".join(pieces[::-1] if runs_leftwards("".join(pieces)) else pieces)
+
+
+def _text(words: list[PdfWord]) -> str:
     pieces, before = [words[0].text], words[0]
     for word in words[1:]:
         pieces += (_between(before, word), word.text)
         before = before if word.right < before.right and len(word.text) == 1 else word  # an accent lies within its word
-    span.text = "".join(pieces)
-    if not span.text.isascii():
-        span.text = as_typed(span.text).translate(_SYMBOL_BULLETS)
-    return span
+    text = "".join(pieces)
+    return (
+        text
+        if text.isascii()
+        else as_typed(text, is_on_a_leftward_page=words[0].is_on_a_leftward_page).translate(_SYMBOL_BULLETS)
+    )
 
 
 def _between(before: PdfWord, word: PdfWord) -> str:
@@ -367,9 +403,10 @@ def whole(row: Row) -> Span:
 # --- Lines to paragraphs.
 
 BULLETS = "•◦▪■□●○‣·∙►▶➢✓"
-_LIST_ITEM = re.compile(rf"[{BULLETS}]|[-–*] |\(?(?:\d{{1,2}}|[a-z]|[ivx]{{2,4}})[.)] |\[\d+\] ")
+_ITEM_MARKS = BULLETS + TICKED + UNTICKED + UNCHOSEN + "☑"
+_LIST_ITEM = re.compile(rf"[{_ITEM_MARKS}]|[-–*] |\(?(?:\d{{1,2}}|[a-z]|[ivx]{{2,4}})[.)] |\[\d+\] ")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]{2}")
-_SENTENCE_END = re.compile(r"[.!?:;。！？؟][\"'”’)\]]*$")
+_SENTENCE_END = re.compile(rf"[.!?:;。！？؟][\"'”’)\]{END}]*$")
 _PARAGRAPH_GAP = 1.25  # times the usual distance between lines
 
 
@@ -403,6 +440,13 @@ def runs_on(earlier: PdfParagraph, later: PdfParagraph) -> bool:
         return False
     is_open = len(earlier.text) > 30 and not _SENTENCE_END.search(earlier.text[-6:])
     return (is_open or ends_in_a_hyphen(earlier.text)) and later.text[0].islower() and not _LIST_ITEM.match(later.text)
+
+
+def runs_over_the_page(earlier: PdfParagraph, later: PdfParagraph) -> bool:
+    """Whether one sentence goes on from a page's last paragraph to the next page's first."""
+    is_open = len(earlier.text) > 30 and not _SENTENCE_END.search(earlier.text[-6:])
+    is_prose = earlier.lines > 1 or later.text[:1].islower()
+    return is_open and is_prose and earlier.style == later.style is not None and not _LIST_ITEM.match(later.text)
 
 
 def paragraphs_of(lines: Sequence[Span], left: float, right: float) -> Iterator[PdfParagraph]:
@@ -459,7 +503,7 @@ def _paragraph(lines: Sequence[Span], left: float, right: float) -> PdfParagraph
         is_wrapped = _is_full(above, line, left, right) or (
             line.text[0].islower() and (is_narrow or ends_in_a_hyphen(above.text))
         )
-        is_item = _LIST_ITEM.match(line.text) and (line.text[0] in BULLETS or _SENTENCE_END.search(above.text[-6:]))
+        is_item = _LIST_ITEM.match(line.text) and (line.text[0] in _ITEM_MARKS or _SENTENCE_END.search(above.text[-6:]))
         if is_wrapped and not is_item:
             groups[-1].append(line.text)
         else:

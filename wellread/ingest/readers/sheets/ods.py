@@ -18,6 +18,7 @@ from wellread.ingest.readers.office.xml import (
 from wellread.ingest.readers.sheets.number_formats import format_iso_date, with_full_number
 from wellread.ingest.readers.sheets.worksheet import CELL_BYTES, CellRange, Worksheet, filled_rows
 from wellread.ingest.readers.source import Source
+from wellread.ingest.struck import START, struck
 
 _WIDEST = 16_384
 _VALUES = ("string-value", "date-value", "time-value", "boolean-value", "value")
@@ -83,7 +84,7 @@ class _OdsWorkbook:
         if given.get("automatic-order") == "true" or given.get("format-source") == "language":
             self._local_dates.add(given.get("name"))
         properties = {name: value for child in element for name, value in attributes(child).items()}
-        if given.get("family") in ("table", "table-cell"):
+        if given.get("family") in ("table", "table-cell", "text"):
             self._styles[given.get("name")] = self._styles.get(given.get("parent-style-name"), {}) | properties | given
 
     def _sheet(self, given: dict[str, str]) -> Worksheet:
@@ -123,7 +124,10 @@ class _OdsWorkbook:
                 sheet.put(row, column, text, bold=bold)
 
     def _cell_text(self, cell: Element, given: dict[str, str], style: dict[str, str]) -> str:
-        paragraphs = [_text(each) for each in cell.iterchildren("{*}p", "{*}h")]
+        is_struck = _is_struck(style, inherited=False)
+        paragraphs = [_text(each, self._styles, is_struck=is_struck) for each in cell.iterchildren("{*}p", "{*}h")]
+        if any(START in each for each in paragraphs):
+            return "\n".join(paragraphs)
         text, data_style = "\n".join(paragraphs).strip(), style.get("data-style-name")
         is_local = data_style is None or data_style in self._local_dates
         if "date-value" in given and is_local and (not text or _DAY_IN_DIGITS.match(text)):
@@ -135,15 +139,23 @@ class _OdsWorkbook:
         return next((given[name] for name in _VALUES if name in given), text)
 
 
+def _is_struck(style: dict[str, str], *, inherited: bool) -> bool:
+    line = style.get("text-line-through-style") or style.get("text-line-through-type")
+    return line != "none" if line else inherited
+
+
 def _count(given: dict[str, str], name: str) -> int:
     written = given.get(name, "")
     return min(max(int(written[:12]), 1), 2**31) if written.isdecimal() else 1
 
 
-def _text(element: Element) -> str:
-    spacing = {"s": " ", "tab": " ", "line-break": "\n"}
-    inner = (spacing.get(name_of(child)) or _text(child) for child in element)
-    return (element.text or "") + "".join(text + (child.tail or "") for text, child in zip(inner, element, strict=True))
+def _text(element: Element, styles: dict[str | None, dict[str, str]] | None = None, *, is_struck: bool = False) -> str:
+    if styles and name_of(element) == "span":
+        is_struck = _is_struck(styles.get(attributes(element).get("style-name"), {}), inherited=is_struck)
+    spacing, mark = {"s": " ", "tab": " ", "line-break": "\n"}, struck if is_struck else str
+    inner = (spacing.get(name_of(child)) or _text(child, styles, is_struck=is_struck) for child in element)
+    tails = (mark(child.tail or "") for child in element)
+    return mark(element.text or "") + "".join(text + tail for text, tail in zip(inner, tails, strict=True))
 
 
 def _text_boxes(shapes: Iterable[Element]) -> Iterator[str]:

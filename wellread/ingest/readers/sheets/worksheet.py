@@ -11,6 +11,7 @@ from wellread.errors import UnreadableError
 from wellread.ingest.readers.containers import DAMAGED
 from wellread.ingest.readers.grids import RoundedCell, Row
 from wellread.ingest.readers.source import Source
+from wellread.ingest.struck import struck
 
 CELL_BYTES = 60  # what a cell costs besides its text
 LONGEST_REPEATED = 200  # characters of a merged cell that is given again in each of its rows
@@ -20,6 +21,7 @@ _ADDRESS = re.compile(r"\$?([A-Za-z]{1,3})\$?([0-9]{1,9})")
 class CellStyle(NamedTuple):
     code: str = "General"
     bold: bool = False
+    is_struck: bool = False
 
 
 class CellRange(NamedTuple):
@@ -43,7 +45,8 @@ class Worksheet:
         self._rows: dict[int, Row] = {}
         self._size = 0
 
-    def put(self, row: int, column: int, text: str, *, bold: bool = False) -> None:
+    def put(self, row: int, column: int, text: str, *, bold: bool = False, is_struck: bool = False) -> None:
+        text = struck(text) if is_struck else text
         in_full = text.in_full if isinstance(text, RoundedCell) else None
         if not (text := (text if text.isascii() and text.isprintable() else clean(text)).strip()):
             return

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import xlrd
@@ -22,6 +23,7 @@ from wellread.ingest.readers.sheets.number_formats import (
 )
 from wellread.ingest.readers.sheets.worksheet import CellRange, CellStyle, Worksheet
 from wellread.ingest.readers.source import ReadLimitError, Source
+from wellread.ingest.struck import struck
 
 _NAMED_FORMATS = {
     "General Number": "General",
@@ -72,7 +74,12 @@ def _style(book: Any, style: Any) -> CellStyle:
     bold = style.font_index < len(fonts) and fonts[style.font_index].weight >= 700
     # xlrd fills in the American form of each format that the file leaves to the viewer.
     is_filled_in = written is xlrd.formatting.std_format_strings.get(number)
-    return CellStyle(built_in_format(number) if is_local or is_filled_in or not written else written, bold)
+    code = built_in_format(number) if is_local or is_filled_in or not written else written
+    return CellStyle(code, bold, _is_struck(book, style.font_index))
+
+
+def _is_struck(book: Any, font: int) -> bool:
+    return font < len(book.font_list) and bool(book.font_list[font].struck_out)
 
 
 def _sheet(source: Source, grid: Any, styles: dict[int, CellStyle], *, from_1904: bool) -> Worksheet:
@@ -81,7 +88,14 @@ def _sheet(source: Source, grid: Any, styles: dict[int, CellStyle], *, from_1904
         for column, (kind, value) in enumerate(zip(grid.row_types(row), grid.row_values(row), strict=True)):
             if kind not in (xlrd.XL_CELL_EMPTY, xlrd.XL_CELL_BLANK):
                 style = styles.get(grid.cell_xf_index(row, column), CellStyle())
-                sheet.put(row + 1, column, _cell_text(kind, value, style.code, from_1904), bold=style.bold)
+                if kind == xlrd.XL_CELL_TEXT and (runs := grid.rich_text_runlist_map.get((row, column))):
+                    edges = pairwise([0, *(start for start, _ in runs), len(value)])
+                    flags = [style.is_struck, *(_is_struck(grid.book, font) for _, font in runs)]
+                    parts = zip((value[start:end] for start, end in edges), flags, strict=True)
+                    value = "".join(struck(part) if is_struck else part for part, is_struck in parts)
+                    style = style._replace(is_struck=False)
+                text = _cell_text(kind, value, style.code, from_1904)
+                sheet.put(row + 1, column, text, bold=style.bold, is_struck=style.is_struck)
     sheet.merged += (CellRange(top + 1, left, bottom, right - 1) for top, bottom, left, right in grid.merged_cells)
     for (row, column), note in grid.cell_note_map.items():
         sheet.comment(row + 1, column, note.text)
@@ -128,7 +142,9 @@ def xml_sheets(source: Source) -> Iterator[Worksheet]:
 def _xml_style(element: Element, parent: CellStyle) -> CellStyle:
     given = {name: value for child in element for name, value in attributes(child).items()}
     code = given.get("Format", parent.code)
-    return CellStyle(_NAMED_FORMATS.get(code, code), given["Bold"] == "1" if "Bold" in given else parent.bold)
+    bold = given["Bold"] == "1" if "Bold" in given else parent.bold
+    is_struck = given["StrikeThrough"] == "1" if "StrikeThrough" in given else parent.is_struck
+    return CellStyle(_NAMED_FORMATS.get(code, code), bold, is_struck)
 
 
 def _add_xml_row(
@@ -144,7 +160,7 @@ def _add_xml_row(
         column = int(given.get("Index", column + 2)) - 1
         style = styles.get(given.get("StyleID") or row_style or column_styles.get(column), CellStyle())
         if (data := cell.find("{*}Data")) is not None:
-            sheet.put(row, column, _xml_cell_text(data, style.code), bold=style.bold)
+            sheet.put(row, column, _xml_cell_text(data, style.code), bold=style.bold, is_struck=style.is_struck)
         elif "Formula" in given:
             sheet.put_formula(row, column, given["Formula"])
         for comment in cell.iterfind("{*}Comment"):

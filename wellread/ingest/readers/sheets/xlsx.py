@@ -31,9 +31,11 @@ from wellread.ingest.readers.sheets.worksheet import (
     filled_rows,
 )
 from wellread.ingest.readers.source import Source
+from wellread.ingest.struck import struck
 
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _PLAIN = CellStyle()
+_STRUCK = 0x8  # among the flags of an XLSB font
 # The types of XLSB records
 _ROW, _PACKED, _SHARED, _SHARED_ITEM, _RICH = 0, 2, 7, 19, 62
 _ERROR, _BOOLEAN, _REAL, _STRING = (3, 11), (4, 10), (5, 9), (6, 8)  # a constant, and a formula's result
@@ -90,7 +92,10 @@ class _XlsxWorkbook:
         self._zeros: list[tuple[int, int, str]] | None = None  # a sheet's formulas, while all their results are 0
         self._styles = {str(number): style for number, style in enumerate(_xlsx_styles(workbook.root_of("styles")))}
         self._strings: list[str] = []
+        self._in_struck_cells: dict[str, str] = {}  # the strings whose parts have fonts of their own, by their number
         for item in _related_elements(workbook, "sharedStrings", "si"):
+            if len(item) > 1:
+                self._in_struck_cells[str(len(self._strings))] = _rich_text(item, is_struck=True)
             self._strings.append(_rich_text(item))
             release_element(item)
             source.progress()
@@ -130,16 +135,19 @@ class _XlsxWorkbook:
         for cell in cells:
             column = cell_position(reference)[1] if (reference := cell.get("r")) else column + 1
             kind, value, formula = cell.get("t", "n"), "", None
+            style = self._styles.get(cell.get("s", "0"), _PLAIN)
             for child in cell:
                 if (name := name_of(child)) == "v":
                     value = child.text or ""
                 elif name == "f":
                     formula = child.text or ""
                 elif name == "is":
-                    kind, value = "inlineStr", _rich_text(child)
+                    kind, value = "inlineStr", _rich_text(child, is_struck=style.is_struck)
+            if style.is_struck and kind == "s" and value in self._in_struck_cells:
+                kind, value = "inlineStr", self._in_struck_cells[value]
             if value:
-                style = self._styles.get(cell.get("s", "0"), _PLAIN)
-                sheet.put(row, column, self._cell_text(kind, value, style.code), bold=style.bold)
+                text, is_struck = self._cell_text(kind, value, style.code), style.is_struck and kind != "inlineStr"
+                sheet.put(row, column, text, bold=style.bold, is_struck=is_struck)
                 if formula is not None and self._zeros is not None:
                     self._zeros.append((row, column, formula))
                     if value != "0":
@@ -168,17 +176,24 @@ def _xlsx_styles(listing: Element | None) -> Iterator[CellStyle]:
     if listing is None:
         return
     codes = {each.get("numFmtId"): each.get("formatCode") for each in listing.iterfind("{*}numFmts/{*}numFmt")}
-    fonts = enumerate(listing.iterfind("{*}fonts//{*}font"))
-    bold = {str(at) for at, font in fonts if any(each.get("val", "1") in TRUE for each in font.iterfind("{*}b"))}
+    fonts = {str(at): font for at, font in enumerate(listing.iterfind("{*}fonts//{*}font"))}
     for style in listing.iterfind("{*}cellXfs/{*}xf"):
-        number = style.get("numFmtId", "0")
-        yield CellStyle(codes.get(number) or built_in_format(int(number)), style.get("fontId") in bold)
+        number, font = style.get("numFmtId", "0"), fonts.get(style.get("fontId", ""))
+        yield CellStyle(codes.get(number) or built_in_format(int(number)), _is_set(font, "b"), _is_set(font, "strike"))
 
 
-def _rich_text(item: Element) -> str:
-    """Without the phonetic guides of Japanese text."""
-    runs = (run for run in item.iter("{*}t") if (parent := run.getparent()) is None or name_of(parent) != "rPh")
-    return _unescaped("".join(run.text or "" for run in runs))
+def _is_set(font: Element | None, name: str) -> bool:
+    return font is not None and any(each.get("val", "1") in TRUE for each in font.iterfind("{*}" + name))
+
+
+def _rich_text(item: Element, *, is_struck: bool = False) -> str:
+    """Without the phonetic guides of Japanese text. A part with no font of its own has the cell's."""
+    pieces = []
+    for run in item.iter("{*}t"):
+        if (parent := run.getparent()) is None or name_of(parent) != "rPh":
+            text, font = _unescaped(run.text or ""), run.getprevious()
+            pieces.append(struck(text) if (is_struck if font is None else _is_set(font, "strike")) else text)
+    return "".join(pieces)
 
 
 def _unescaped(text: str) -> str:
@@ -213,7 +228,8 @@ class _XlsbWorkbook:
                 row, column = unpack("I", record) + 1, -1
             elif kind < _SHORT_CELLS.start or kind == _RICH:
                 column, style = unpack("I", record), self._styles.get(unpack("I", record, 4) & 0xFFFFFF, _PLAIN)
-                sheet.put(row, column, self._cell_text(kind, record[8:], style.code), bold=style.bold)
+                text = self._cell_text(kind, record[8:], style.code)
+                sheet.put(row, column, text, bold=style.bold, is_struck=style.is_struck)
             elif kind == _MERGE:
                 sheet.merged.append(_area(record))
             elif kind == _FILTER:
@@ -240,18 +256,18 @@ class _XlsbWorkbook:
 
 def _xlsb_styles(records: Iterator[tuple[int, bytes]]) -> Iterator[CellStyle]:
     codes: dict[int, str] = {}
-    bold: list[bool] = []
+    fonts: dict[int, tuple[bool, bool]] = {}
     is_of_cells = False
     for kind, record in records:
         if kind == _FORMAT:
             codes[unpack("H", record)] = _string(record, 2)
         elif kind == _FONT:
-            bold.append(unpack("H", record, 4) >= 700)
+            fonts[len(fonts)] = unpack("H", record, 4) >= 700, bool(unpack("H", record, 2) & _STRUCK)
         elif kind in (_BEGIN_CELL_STYLES, _END_CELL_STYLES):
             is_of_cells = kind == _BEGIN_CELL_STYLES
         elif kind == _STYLE and is_of_cells:
             number, font = struct.unpack_from("<HH", record, 2)
-            yield CellStyle(codes.get(number) or built_in_format(number), font < len(bold) and bold[font])
+            yield CellStyle(codes.get(number) or built_in_format(number), *fonts.get(font, (False, False)))
 
 
 def _records(*parts: PackagePart) -> Iterator[tuple[int, bytes]]:
