@@ -14,6 +14,7 @@ from wellread.assistant.tables.table import tables_in
 from wellread.ingest import secrets
 from wellread.ingest.boxes import read_boxes
 from wellread.ingest.struck import with_tildes
+from wellread.splitting import sentence_spans
 from wellread.store.documents import DocumentRow
 
 SAMPLES = Path(__file__).parent / "readers" / "samples"
@@ -150,17 +151,17 @@ def test_no_footer_stands_inside_a_sentence():
             ["Is it a shell company? No ☒ As of May it had shares."],
         ),
         ("Smoker: ☒ Yes ☐ No Driver: ☐ Yes ☒ No", ["Smoker: ☒ Yes Driver: ☒ No"]),
-        ("Smoker: ☐ Yes ☐ No", ["Smoker: not ticked: Yes not ticked: No"]),
+        ("Smoker: ☐ Yes ☐ No", ["Smoker: Not ticked: Yes Not ticked: No"]),
         ("Room?\n\n☐ Single\n\n☒ Twin\n\n☐ Suite", ["Room?", "Room? ☒ Twin"]),
-        ("☐ I agree. Send me offers.", ["not ticked: I agree. not ticked: Send me offers."]),
-        ("I own a boat ☐", ["not ticked: I own a boat"]),
+        ("☐ I agree. Send me offers.", ["Not ticked: I agree. Not ticked: Send me offers."]),
+        ("I own a boat ☐", ["Not ticked: I own a boat"]),
         (
             "To do:\n\n- [x] Buy rope\n- [ ] Oil the\n  winch",
-            ["To do:", "- [x] Buy rope", "- not ticked: Oil the\n  winch"],
+            ["To do:", "- [x] Buy rope", "- Not ticked: Oil the\n  winch"],
         ),
         (
             "|Asked|Yes|No|\n|-|-|-|\n|Pets|☐|☒|",
-            ["| Asked | Yes | No |\n| - | - | - |\n| Pets | not ticked | ticked |"],
+            ["| Asked | Yes | No |\n| - | - | - |\n| Pets | Not ticked | Ticked |"],
         ),
         ("An empty list is [ ] or `☐ a`.", ["An empty list is [ ] or `☐ a`."]),
         ("```\n- [ ] a\n```", ["```\n- [ ] a\n```"]),
@@ -183,7 +184,7 @@ def test_a_pdf_form():
         widget(250, 100, f"{box} /Ff 32768 /T (b) /V /Yes /AS /Yes", 12),
         widget(72, 160, f"{box} /T (c) /V /Off /AS /Off", 12),
     ]
-    assert "\n".join(kept(read(labels, annotations=fields))) == "Plan: ☒ Yearly\nnot ticked: I own a boat."
+    assert "\n".join(kept(read(labels, annotations=fields))) == "Plan: ☒ Yearly\nNot ticked: I own a boat."
 
 
 def test_an_html_form():
@@ -192,7 +193,7 @@ def test_an_html_form():
     <p>Port: <select><option>Oban<option selected>Bergen</select><fieldset><legend>Cause</legend>
     <label><input type=radio>Fire</label><br><label><input type=radio checked>Flood</label></fieldset>
     <p><input type=checkbox> The police know.</form>"""
-    left = ["Holder: Varga", "Port: Bergen", "Cause", "Cause: ☒ Flood", "not ticked: The police know."]
+    left = ["Holder: Varga", "Port: Bergen", "Cause", "Cause: ☒ Flood", "Not ticked: The police know."]
     assert kept(read_file("a.html", page)) == left
 
 
@@ -218,10 +219,15 @@ def test_search_never_meets_it_and_show_has_it(library, docs):
     report = library.ingest(docs)
     assert (report.added, report.problems, report.warnings) == (2, [], [])
     [hit] = library.search("deposit", 10, mode="dense")
-    assert (hit.text, hit.lines) == ("Pay 350 euros.\n\n- not ticked: Sweep", (6, 8))
+    assert (hit.text, hit.lines) == ("Pay 350 euros.\n\n- Not ticked: Sweep", (6, 8))
     [passage] = library.show(path)
     assert passage.text.startswith("~~The deposit is~~\n~~200 euros.~~\n\nPay ~~now~~ 350") and passage.lines == (3, 8)
     assert [each.text for each in library.show(void)] == ["~~Nothing in here holds any longer.~~"]
     assert library.ingest(docs).unchanged == 2
     library.remove(void, purge=True)
     assert not [file for file in library.home.rglob("*") if file.is_file() and b"holds any longer" in file.read_bytes()]
+
+
+def test_an_empty_box_is_a_sentence_of_its_own():
+    [read] = kept(read_file("a.txt", "☒ I need water.\n☐ I keep hens.\n☒ I have a shed."))
+    assert [read[start:end] for start, end in sentence_spans(read)][1] == "Not ticked: I keep hens."

@@ -10,7 +10,7 @@ from wellread.ingest.struck import END, START, in_force, struck
 from wellread.splitting import sentence_spans
 
 TICKED, UNTICKED, UNCHOSEN = "☒", "☐", "\u2b58"  # the last is a radio button that is off
-NOT_TICKED = "not ticked"
+NOT_TICKED = "Not ticked"  # with a capital, or it would be read as a part of the sentence before
 _TICKS = "☒☑🗹🗷"
 _TYPED = r"(?<!\S)\[[ xX]\](?!\S)"
 _ANY = re.compile(rf"[{UNTICKED}{UNCHOSEN}{_TICKS}]|\[ \]")
@@ -96,7 +96,7 @@ def _row(row: str) -> str:
 
     def cell_text(cell: str) -> str:
         if (box := cell.strip()) in (UNTICKED, UNCHOSEN, "[ ]", *_TICKS):  # its column or its row names it
-            return f" {'ticked' if box in _TICKS else NOT_TICKED} "
+            return f" {'Ticked' if box in _TICKS else NOT_TICKED} "
         return _options(cell, is_choice)
 
     return "".join(map(cell_text, _CELL_EDGE.split(row)))
