@@ -145,14 +145,14 @@ def test_no_footer_stands_inside_a_sentence():
     [
         ("Size: ☐ Small ☒ Medium ☐ Very large", ["Size: ☒ Medium"]),
         ("Size: [ ] Small [x] Large", ["Size: [x] Large"]),
-        ("Do you smoke? Yes ☐ No ☒", ["Do you smoke? No ☒"]),
+        ("Do you smoke? Yes ☐ No ☒", ["Do you smoke?: No ☒"]),
         (
             "Is it a shell company? Yes ☐ No ☒ As of May it had shares.",
-            ["Is it a shell company? No ☒ As of May it had shares."],
+            ["Is it a shell company?: No ☒ As of May it had shares."],
         ),
         ("Smoker: ☒ Yes ☐ No Driver: ☐ Yes ☒ No", ["Smoker: ☒ Yes Driver: ☒ No"]),
         ("Smoker: ☐ Yes ☐ No", ["Smoker: Not ticked: Yes Not ticked: No"]),
-        ("Room?\n\n☐ Single\n\n☒ Twin\n\n☐ Suite", ["Room?", "Room? ☒ Twin"]),
+        ("Room?\n\n☐ Single\n\n☒ Twin\n\n☐ Suite", ["Room?: ☒ Twin"]),
         ("☐ I agree. Send me offers.", ["Not ticked: I agree. Not ticked: Send me offers."]),
         ("I own a boat ☐", ["Not ticked: I own a boat"]),
         (
@@ -193,7 +193,7 @@ def test_an_html_form():
     <p>Port: <select><option>Oban<option selected>Bergen</select><fieldset><legend>Cause</legend>
     <label><input type=radio>Fire</label><br><label><input type=radio checked>Flood</label></fieldset>
     <p><input type=checkbox> The police know.</form>"""
-    left = ["Holder: Varga", "Port: Bergen", "Cause", "Cause: ☒ Flood", "Not ticked: The police know."]
+    left = ["Holder: Varga", "Port: Bergen", "Cause: ☒ Flood", "Not ticked: The police know."]
     assert kept(read_file("a.html", page)) == left
 
 

@@ -15,6 +15,15 @@ def send(client, *texts, name="notes.md", **form):
     return client.post("/documents", files=files, data=form, follow_redirects=True).text
 
 
+def test_a_documents_page_marks_what_search_leaves_out(serve):
+    client = serve().http()
+    send(client, "Add ~~salt~~ sugar.")
+    [document] = client.get("/api/documents").json()["documents"]
+    assert stored(client) == {"notes.md": "Add ~~salt~~ sugar."}
+    assert "Add ~~salt~~ sugar." in client.get(f"/documents/{document['id']}").text
+    assert [hit["text"] for hit in client.post("/api/search", json={"query": "salt"}).json()["hits"]] == ["Add sugar."]
+
+
 def test_the_pages_keep_files_of_the_same_name(serve):
     client = serve().http()
     assert "this one is notes (2).md" in send(client, "Flour.", "Salt.")

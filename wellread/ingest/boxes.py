@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 
 from wellread.ingest.blocks import DocumentBlock
 from wellread.ingest.struck import END, START, in_force, struck
@@ -22,8 +22,10 @@ _WRAPPED = re.compile(r"[ \t]+(?![-*+•]\s|\d+[.)]\s|```|~~~)\S")
 _FENCE = re.compile(r"[ \t>]*(?:```|~~~)")
 _CELL_EDGE = re.compile(r"((?<!\\)\|)")
 _STOP = re.compile(r"[:?：？;]\s*|[.!]\s+|[。！]")
+_QUESTION_MARK = re.compile(r"[?؟](?=\s)")
 _CAPITAL = re.compile(r"(?<!\S)[^\W\d_]")
 _ASKS = (":", "?", "：", "？", "؟")
+_LONGEST_QUESTION = 200
 _MOST_WORDS = 6  # of an option; a longer one is a statement of its own
 
 
@@ -33,7 +35,7 @@ def has_an_empty_box(text: str) -> bool:
 
 
 def read_boxes(blocks: Sequence[DocumentBlock]) -> list[DocumentBlock]:
-    """Each block keeps its number of lines."""
+    """What is left keeps its lines in the file."""
     return [block for _, section in groupby(blocks, lambda each: each.heading) for block in _section(list(section))]
 
 
@@ -43,38 +45,45 @@ def _section(blocks: list[DocumentBlock]) -> Iterator[DocumentBlock]:
         return
     texts = [(block.marked or block.text).split("\n") for block in blocks]
     lines = [line if block.kind == "text" else "" for block, own in zip(blocks, texts, strict=True) for line in own]
-    chosen = iter(_with_choices(lines))
+    chosen = iter(_with_choices(lines, has_lines=any(block.line or block.origins for block in blocks)))
     for block, own in zip(blocks, texts, strict=True):
         read = [next(chosen) for _ in own]
         if block.kind == "text":
             read = list(_text_lines(read))
         else:
             read = list(map(_row, own)) if block.kind == "table" else own
-        yield block if read == own else replace(block, text="\n".join(read), marked="")
+        if read == own:
+            yield block
+        elif any(read):
+            text = "\n".join(read if block.line or block.origins else filter(None, read))
+            yield replace(block, text=text.rstrip(), marked="")
 
 
-def _with_choices(lines: list[str]) -> list[str]:
-    """Options that stand one under another, below their question."""
+def _with_choices(lines: list[str], *, has_lines: bool) -> list[str]:
+    """Options that stand one under another, below their question. It and the chosen one become one line."""
     read, at = list(lines), 0
-    for are_options, run in groupby(map(_OPTION.fullmatch, lines), bool):
-        options = [option for option in run if option or not are_options]
-        start, at = at, at + len(options)
-        if not are_options:
-            continue
-        found = [option for option in options if option]
+    for _, run in groupby(map(_OPTION.fullmatch, lines), bool):
+        matches = list(run)
+        start, at, options = at, at + len(matches), [each for each in matches if each]
         question = in_force(lines[start - 1]).strip() if start else ""
-        is_short = all(len(each[0][each.end(1) :].split()) <= _MOST_WORDS and each[0][-1] != "." for each in found)
-        is_single = len(found) > 1 and sum(each[1] in _TICKS for each in found) == 1
-        has_radios = any(each[1] == UNCHOSEN for each in found)
-        if has_radios or (is_single and is_short and question.endswith(_ASKS)):
-            is_label = question and len(question) < 120 and question[-1] != "." and not _ANY.search(question)
-            label = f"{question}{'' if question.endswith(_ASKS) else ':'} " if is_label else ""
-            for number, each in enumerate(found, start):
-                if has_radios and each[1] == UNTICKED:  # a box that follows them is no part of their choice
-                    break
-                bullet, option = each[0][: each.start(1)], each[0][each.start(1) :]
-                read[number] = bullet + (label + option if each[1] in _TICKS else struck(option))
+        if any(each[1] == UNCHOSEN for each in options):  # a box that follows radio buttons is no part of their choice
+            options = list(takewhile(lambda each: each[1] != UNTICKED, options))
+        elif not (question.endswith(_ASKS) and _is_one_choice(options)):
+            continue
+        is_label = 0 < len(question) < _LONGEST_QUESTION and question[-1] != "." and not _ANY.search(question)
+        for number, each in enumerate(options, start):
+            bullet, option = each[0][: each.start(1)], each[0][each.start(1) :]
+            if each[1] not in _TICKS:
+                read[number] = bullet + struck(option)
+            elif is_label:
+                both, is_label = f"{lines[start - 1].rstrip(':： ')}: {option}", False
+                read[start - 1], read[number] = ("", both) if has_lines else (both, "")  # a citation names the value's
     return read
+
+
+def _is_one_choice(options: list[re.Match[str]]) -> bool:
+    are_short = all(len(each[0][each.end(1) :].split()) <= _MOST_WORDS and each[0][-1] != "." for each in options)
+    return are_short and len(options) > 1 and sum(each[1] in _TICKS for each in options) == 1
 
 
 def _text_lines(lines: list[str]) -> Iterator[str]:
@@ -119,6 +128,8 @@ def _is_choice(text: str) -> bool:
 
 
 def _options(text: str, is_choice: bool) -> str:
+    if len(boxes := _boxes(text)) > 1:  # a sentence would end at the question mark, before its answer
+        text = _QUESTION_MARK.sub(r"\g<0>:", text[: boxes[-1].start()]) + text[boxes[-1].start() :]
     boxes, pieces, done = _boxes(text), [], 0
     for box, (start, end) in zip(boxes, _extents(text, boxes), strict=True):
         label = (text[start : box.start()] + text[box.end() : end]).strip()
