@@ -20,13 +20,13 @@ from wellread.llm.loose_json import as_object, parse
 from wellread.llm.messages import Json, Message, Request
 
 ACTIONS = {
-    "search": "any fact or explanation. targets: one search, or one for each subject if several are compared",
+    "search": "any fact or explanation",
     "table": "a total, count, average, largest or smallest over the rows of a table",
-    "mentions": "which or how many documents mention something. targets: that word",
+    "mentions": "which or how many documents mention something",
     "list": "which or how many documents there are",
     "overview": "what the documents cover as a whole",
-    "summary": "a summary or the key points of one document. file: its name",
-    "read": "what a numbered page, section or clause says. targets: that part",
+    "summary": "a summary or the key points of one document",
+    "read": "what a numbered page, section or clause says",
     "draft": "write or translate a text, such as a letter",
     "chat": "a greeting, thanks, or a question about this conversation",
 }
@@ -37,6 +37,7 @@ PLAN_INSTRUCTIONS = "\n".join(
         "file: the document that it names, if any.",
         "action: what it asks for.",
         *(f"- {name}: {meaning}" for name, meaning in ACTIONS.items()),
+        "targets: the word, part or subject to look for. If subjects are compared, one search for each.",
     ]
 )
 SQL_INSTRUCTIONS = (
@@ -79,7 +80,7 @@ async def plan_search(run: RunContext[Any], tables: Sequence[Table], default: Se
         "question": text,
         "file": text,
         "action": {"type": "string", "enum": [*ACTIONS]},
-        "targets": {"type": "array", "items": text},
+        "targets": {"type": "array", "items": text, "minItems": 1},
     }
     given = await _ask(run, PLAN_INSTRUCTIONS, [Message("user", "\n\n".join(filter(None, prompt)))], fields)
     if _text(given.get("action")) not in ACTIONS:
