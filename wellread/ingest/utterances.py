@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from wellread import splitting
 from wellread.decoding import clean
 from wellread.ingest.blocks import DocumentBlock, Lines
+from wellread.ingest.struck import struck
 from wellread.splitting import Span, sentence_spans, trimmed
 
 LONGEST = 600  # bytes. A longer speech is cut, and each piece gets the label, since the chunker would cut it without.
@@ -20,6 +21,7 @@ LABEL = re.compile(
     | (?:\d{4}-\d\d-\d\d,\ )? (?!0\d)\d+:\d\d:\d\d ) \]\  # or the time in a recording
     (?P<speaker> (?:[^\s:]{1,40}\ ){0,7} [^\s:]{1,40} :\ )?"""
 )
+_CODE_OR_STRUCK = re.compile(r"```(?s:.*?)```|`[^`\n]*`|(?<![^\s(*_])~(?=[^\s~/])([^~\n]*[^\s~])~(?![\w~/])")
 _LIST = re.compile(r":\n|\n(?:[-*•]|\d+[.)]) ")
 
 
@@ -43,6 +45,11 @@ def utterance_blocks(utterances: Iterable[Utterance]) -> Iterator[DocumentBlock]
             line = each.line and each.line + text.count("\n", 0, start)
             origins = (each.lines,) * (text.count("\n", start, end) + 1) if each.lines else ()
             yield DocumentBlock("text", label + text[start:end], line=line, origins=origins)
+
+
+def strike_tildes(text: str) -> str:
+    """Slack and WhatsApp show ~this~ as struck out."""
+    return _CODE_OR_STRUCK.sub(lambda found: struck(found[1]) if found[1] else found[0], text)
 
 
 def utterance_spans(text: str) -> list[Span]:

@@ -204,3 +204,10 @@ SAMPLES = [
 @given(st.sampled_from(SAMPLES).map(str.encode).flatmap(damaged))
 def test_damaged_chats_end_clearly(data):
     assert ends_clearly("a.json" if data.startswith(b"[") else "a.txt", data)
+
+
+def test_what_a_message_strikes_out_is_not_in_its_text():
+    said = "Meet at ~five~ six, ~10 or ~20 of us, `a ~b~ c`"
+    whatsapp = read_file("a.txt", f"14/09/2026, 09:00 - Bo: {said}\n14/09/2026, 09:01 - Al: Ok")
+    slack = read_file("a.json", json.dumps([message(0, BO, said, user_profile={"real_name": "Bo"})]))
+    assert texts(whatsapp)[0] == texts(slack)[0] == "[2026-09-14 09:00] Bo: " + said.replace("~five~ ", "")

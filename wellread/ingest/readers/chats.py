@@ -11,7 +11,7 @@ from wellread.decoding import decode
 from wellread.ingest.blocks import Document
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.text import as_plain_text, with_headings
-from wellread.ingest.utterances import NAME, Utterance, seconds_of, time_of, utterance_blocks
+from wellread.ingest.utterances import NAME, Utterance, seconds_of, strike_tildes, time_of, utterance_blocks
 
 _DIRECTION_MARKS = re.compile("[\u200e\u200f\u061c\u202a-\u202e\u2066-\u2069]")
 _LOG_LEVEL = re.compile(r"(?i)\b(?:trace|debug|info|notice|warn|warning|error|fatal|critical)\b")
@@ -34,17 +34,18 @@ def read_word(source: Source) -> Document:
     from wellread.ingest.readers import docx
 
     document = docx.read(source)
-    text = "\n".join(block.text for block in document.blocks)
+    written = [block.marked or block.text for block in document.blocks]
+    text = "\n".join(written)
     if not (found := _transcript(text)):
         return document
     start, date, turns = found
     opening = []
-    for block in document.blocks:
+    for block, own in zip(document.blocks, written, strict=True):
         if start > 0:
-            opening.append(replace(block, text=block.text[:start].rstrip()))
+            opening.append(replace(block, text=own[:start].rstrip()))
         elif block.kind == "table":  # a report that only quotes a meeting
             return document
-        start -= len(block.text) + 1
+        start -= len(own) + 1
     spoken = utterance_blocks(replace(turn, line=None) for turn in turns)
     return replace(document, blocks=[*opening, *spoken], date=date or document.date)
 
@@ -85,7 +86,7 @@ def _whatsapp(written: str) -> Document | None:
     dates, warnings = _dates(heads)
     has_24_hours = any(int(head["hour"]) > 12 for head in heads)
     times = [f"{date or head['date']} {_clock(head, has_24_hours)}" for date, head in zip(dates, heads, strict=True)]
-    turns = _turns(text, heads, times)
+    turns = [replace(turn, text=strike_tildes(turn.text)) for turn in _turns(text, heads, times)]
     speakers = [turn.speaker for turn in turns if turn.speaker]
     is_chat = _are_people(set(speakers)) and (first["comma"] or _is_a_conversation(turns))
     if len(speakers) * 3 < len(turns) or len(turns) < 2 or not (is_chat or "\u200e" in written):

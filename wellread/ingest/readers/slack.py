@@ -15,12 +15,11 @@ from wellread.ingest.blocks import Document, Outline
 from wellread.ingest.readers import structured
 from wellread.ingest.readers.source import Source
 from wellread.ingest.readers.structured import NamedValue
-from wellread.ingest.utterances import Utterance, utterance_blocks
+from wellread.ingest.utterances import Utterance, strike_tildes, utterance_blocks
 
 _ID = re.compile(r"[UWBCGD][A-Z0-9]+")
 _TIMESTAMP = re.compile(r"\d{9,10}(?:\.\d+)?")
 _MARKUP = re.compile(r"<((?:[@#!]|\w+:)[^<>|\s]+)(?:\|([^<>]*))?>")
-_STRUCK = re.compile(r"(?<![\w~])~(?=[^\s~])([^~\n]*[^\s~])~(?![\w~])")
 _COMINGS_AND_GOINGS = {f"{place}_{verb}": verb for place in ("channel", "group") for verb in ("join", "leave")}
 _SHOWN = ("pretext", "author_name", "title", "text", "value")  # of attachments and of the layouts of bots
 _OF_ENTRIES = ("real_name", "name", "display_name", "title", "email", "phone", "topic", "purpose")
@@ -121,7 +120,7 @@ class _SlackWorkspace:
                 messages.pop(ts, None)
             if kind not in ("message_deleted", "tombstone"):
                 messages[ts + " " * len(messages) * (ts in messages)] = record.get("message") or record
-        said, moves = [], dict[str, list[Utterance]]()
+        said, moves = list[Utterance](), dict[str, list[Utterance]]()
         # A thread's replies follow its first message, so that they share its chunk.
         for ts, message in sorted(messages.items(), key=lambda pair: (_text(pair[1], "thread_ts") or pair[0], pair[0])):
             turn = self._utterance(ts.strip(), message)
@@ -154,7 +153,7 @@ class _SlackWorkspace:
         return Utterance(f"{self._moment(ts):%Y-%m-%d %H:%M}", speaker, self._plain(text), lines=lines)
 
     def _plain(self, text: str) -> str:
-        text = _MARKUP.sub(self._reference, _STRUCK.sub(r"~~\1~~", text))
+        text = _MARKUP.sub(self._reference, strike_tildes(text))
         return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
     def _reference(self, found: re.Match[str]) -> str:
