@@ -166,7 +166,7 @@ def test_a_qdrant_server_that_is_down_is_an_error_and_not_an_empty_list(home, un
         library.search("otters")
 
 
-def test_words_that_name_a_long_file_choose_it_and_do_not_rank_within_it(library, docs, monkeypatch):
+def test_words_that_name_a_long_file_choose_it_and_do_not_rank_within_it(library, docs):
     for company in ("acme", "zenith"):
         for year in (2022, 2023):
             boasts = [
@@ -182,9 +182,7 @@ def test_words_that_name_a_long_file_choose_it_and_do_not_rank_within_it(library
         hits = library.search("What revenue did Acme have in 2023?", 200, mode="hybrid")
         return next(place for place, hit in enumerate(hits) if "8092" in hit.text)
 
-    with_the_name = rank()
-    monkeypatch.setattr("wellread.retrieval.retriever.FEWEST_CANDIDATES", 1000)
-    assert with_the_name < rank() - 10
+    assert rank() == 0
 
 
 def test_the_rest_of_an_answer_that_runs_over_a_cut_is_raised(library, docs, monkeypatch):

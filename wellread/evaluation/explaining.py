@@ -85,7 +85,7 @@ def explain(
     if tests and document.id not in {each.id for each in retriever.documents(collection, where)}:
         return replace(told, verdict="filtered out", reason="The file does not pass the filters.", remedy="Widen them.")
     found = retriever.gather(collection, query, max(k, ranking.CANDIDATES), "rerank", tests, local_only=local_only)
-    stages, ranked = retriever.rank(found, query, "rerank")
+    stages, ranked = retriever.rank(found, "rerank")
     stages = {
         **retriever.first_stages(found, DEEPEST),
         **stages,

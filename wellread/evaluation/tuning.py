@@ -126,7 +126,7 @@ def _scores(searches: Searches, collection: Collection, case: Case, tried: Seque
     unweighted = dict.fromkeys(replace(each, rerank_weight=0) for each in tried)
     fused = {each: ranking.hybrid(signals, each) for each in unweighted}
     read = [ranking.worth_reranking(fused[replace(each, rerank_weight=0)], each) for each in tried]
-    logits = retriever.logits(found, query, list(dict.fromkeys(id_ for ids in read for id_ in ids)))
+    logits = retriever.logits(found, list(dict.fromkeys(id_ for ids in read for id_ in ids)))
     hits = {id_: Ranked(stored, 0).hit() for id_, stored in found.stored.items()}
     fitting = {(id(each), id(hit)) for each in sources for hit in hits.values() if is_from(each, hit)}
     scores = []

@@ -9,7 +9,7 @@ from functools import cache
 import regex
 
 from wellread.retrieval.analyzer import fold
-from wellread.retrieval.periods import MONTHS, period_in
+from wellread.retrieval.periods import MONTHS, WEEKDAYS, period_in
 
 LANGUAGES = ("de", "fr", "es", "it", "pt", "nl", "sv", "da", "nb", "fi", "pl", "cs", "ru", "uk", "tr", "ro", "zh", "ja")
 LONGEST_RUN = 62  # days; a longer period is a year, or too wide to narrow anything
@@ -20,7 +20,7 @@ _OF = r"(?: (?:of|de) |[ _-]?)"
 _FORMS = [
     regex.compile(rf"(?i)(?<!\d[.,]?){form}(?![.,]?\d)")
     for form in (
-        rf"{_YEAR}(?P<mark>[-_./]){_MONTH}(?P=mark){_DAY}",
+        rf"{_YEAR}[-_./]{_MONTH}[-_./]{_DAY}",
         rf"{_YEAR}(?=\d{{4}}){_MONTH}(?=\d\d){_DAY}",
         rf"{_DAY}(?P<mark>[-_./]){_MONTH}(?P=mark){_YEAR}",
         rf"(?<!\d/){_MONTH}(?P<mark>[-/]){_DAY}(?P=mark){_YEAR}",
@@ -29,7 +29,7 @@ _FORMS = [
         rf"{_WORD}[ _-]{_DAY}{_NTH}(?!\p{{L}})(?:,?[ _-]{_YEAR})?",
         rf"{_WORD},?{_OF}{_YEAR}",
         rf"{_YEAR}[ _/-]{_WORD}",
-        rf"{_YEAR}[-_./](?=\d\d(?![-_./]?\d)){_MONTH}",
+        rf"{_YEAR}[-_./](?=\d\d(?![-_./]?\d|\p{{L}})){_MONTH}",
         rf"(?:(?<!\p{{L}})FY ?)?{_YEAR}",
     )
 ]
@@ -74,7 +74,7 @@ def dates_in(text: str, *, any_language: bool = False) -> list[NamedDate]:
         for match in form.finditer(text, overlapped=True):
             parts, (start, end) = match.groupdict(), match.span()
             month = months.get(fold(parts["word"])) if parts.get("word") else int(parts.get("month") or 0)
-            is_free = not any(taken[start:end]) or (parts.get("mark") and found[-1].span == (start, end))
+            is_free = not any(taken[start:end]) or (parts.get("mark") and found and found[-1].span == (start, end))
             if month is not None and is_free and parts.get("word") != "may":
                 year, day = (int(parts.get(name) or 0) or None for name in ("year", "day"))
                 found.append(NamedDate(year, month or None, day, (start, end)))
@@ -87,6 +87,11 @@ def dates_asked(question: str, *, any_language: bool) -> list[NamedDate]:
     if not (found := dates_in(question, any_language=any_language)):
         found = list(_relative(question)) or (list(_in_other_languages(question)) if any_language else [])
     return [each for each in found if not _OPEN_ENDED.search(question, endpos=each.span[0])]
+
+
+def is_calendar_word(word: str) -> bool:
+    """An English month or weekday, which has a capital and is no name."""
+    return word.lower() in _ENGLISH or word.lower().removesuffix("s") in WEEKDAYS
 
 
 def _relative(question: str) -> Iterator[NamedDate]:

@@ -11,7 +11,7 @@ Days = tuple[date, date]  # the first, and the one after the last
 YEARS_BACK = 30  # that a month with no year may lie
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
+WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _SMALL = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _NUMBERS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "few": 3} | {word: n for n, word in enumerate(_SMALL, 1)}
 _LENGTHS = {"day": 1, "week": 7, "month": 30, "year": 365}
@@ -101,7 +101,7 @@ def _calendar_unit(found: re.Match[str], today: date) -> list[Days]:
 
 
 def _weekday(found: re.Match[str], today: date) -> list[Days]:
-    back = (today.weekday() - _WEEKDAYS.index(found["weekday"].lower())) % 7
+    back = (today.weekday() - WEEKDAYS.index(found["weekday"].lower())) % 7
     return _run(today - timedelta(back or 7)) if found["which"] or (found["lead"] or "").lower() == "on" else []
 
 
@@ -118,7 +118,7 @@ _PATTERNS: list[tuple[str, Callable[[re.Match[str], date], list[Days]]]] = [
     (rf"{_AMOUNT} ago", _ago),
     (rf"(?:last|past) {_AMOUNT}", _ago),
     (r"(?P<which>last|this|past) (?P<unit>weekend|week|month|year)(?! of)", _calendar_unit),
-    (rf"(?P<which>last )?(?P<weekday>{'|'.join(_WEEKDAYS)})", _weekday),
+    (rf"(?P<which>last )?(?P<weekday>{'|'.join(WEEKDAYS)})", _weekday),
     (r"(?P<near>day before yesterday|yesterday|last night|today|tonight|this (?:morning|afternoon|evening))", _near),
     (_YEAR, _named),
 ]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -13,6 +13,7 @@ CANDIDATES = 100  # from each of BM25 and the vectors
 RERANKED, FEWEST_RERANKED = 20, 6
 REACH = 12  # logits: about what the reranker puts between a right passage and a wrong one
 HITS_WITH_NEIGHBOURS, NEIGHBOUR_SHARE = 3, 0.35
+LEAST_LEAD, OUTER_SHARE = 0.4, 0.25
 FEEDBACK_HITS = 5
 FEEDBACK_SPREAD = 0.15  # of the fused score; a hit that far behind the best counts about a third as much
 
@@ -38,6 +39,7 @@ class Signals:
     vectors: Vector
     documents: Sequence[int]
     within_named: "Signals | None" = None  # of a second search, in the files that the query names
+    shares: Mapping[int, float] = field(default_factory=dict)  # of their scores that some candidates keep
 
 
 def hybrid(signals: Signals, weights: Weights) -> Scores:
@@ -46,10 +48,19 @@ def hybrid(signals: Signals, weights: Weights) -> Scores:
     moved = signals.query + weights.feedback * _centre_of_the_best(first, signals)
     fused = fuse(signals.lexical, cosines_of(signals, moved), weights.dense_share)
     fused = _with_documents(fused, dict(zip(signals.ids, signals.documents, strict=True)), weights.document_share)
-    if not signals.within_named:
-        return fused
-    inner = hybrid(signals.within_named, weights)
-    return best_first({id_: (score + inner.get(id_, 0)) / 2 for id_, score in fused.items()})
+    if signals.within_named:
+        # The second search gives the order within the named files, and the first how well they answer at all.
+        inner = hybrid(signals.within_named, weights)
+        lead = max(LEAST_LEAD, *(fused[id_] for id_ in inner))
+        fused |= {id_: (1 - OUTER_SHARE) * lead * score + OUTER_SHARE * fused[id_] for id_, score in inner.items()}
+    scores = with_shares(fused, signals.shares)
+    top = next(iter(scores.values()), 0)
+    return {id_: score / top for id_, score in scores.items()} if signals.shares and top > 0 else scores
+
+
+def with_shares(scores: Scores, shares: Mapping[int, float]) -> Scores:
+    kept = ((id_, score, shares.get(id_, 1)) for id_, score in scores.items())
+    return best_first({id_: min(score, score * share) for id_, score, share in kept if share})
 
 
 def cosines_of(signals: Signals, query: Vector | None = None) -> Scores:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Protocol
 
@@ -15,17 +14,21 @@ from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.results import Hit
 from wellread.retrieval import analyzer, ranking
-from wellread.retrieval.analyzer import STOP_WORDS, Query
-from wellread.retrieval.context import in_context, name_of
+from wellread.retrieval.analyzer import Query
+from wellread.retrieval.context import in_context, page_term
 from wellread.retrieval.encoders import Embedder, Entailer, Reranker
 from wellread.retrieval.filters import Filter, Predicate, passing, predicates_of
-from wellread.retrieval.index_sync import DOCUMENTS_PER_STEP, DocumentIndexSync
+from wellread.retrieval.index_sync import DOCUMENTS_PER_STEP, MOST_OPEN, DocumentIndexSync
 from wellread.retrieval.indexes import Index, Scores, Vector
+from wellread.retrieval.narrowing import dates_of_question, narrow
+from wellread.retrieval.narrowing.document_names import DocumentNames
+from wellread.retrieval.narrowing.narrower import MOST_MENTIONS, Evidence, Narrowing
+from wellread.retrieval.page_furniture import furniture_among
 from wellread.retrieval.presets import PRESETS, embedder_conflict, embedder_of, on_this_machine, preset_of
 from wellread.retrieval.ranking import CANDIDATES, Signals
 from wellread.retrieval.versions import Related, gather_versions, relation_fields
 from wellread.settings import Settings
-from wellread.store import chunks, collections, documents, feed
+from wellread.store import chunks, collections, documents, feed, relative_paths
 from wellread.store.chunks import VECTOR_TYPE, StoredChunk
 from wellread.store.collections import Collection
 from wellread.store.database import Database, slices
@@ -34,9 +37,8 @@ from wellread.telemetry import observed
 
 MODES = ("bm25", "dense", "hybrid", "rerank")
 ATTEMPTS = 3
-# Searching a named file again finds 23 of financebench's 43 in place of 20. Without these limits, scifact loses 0.13.
-FEWEST_CANDIDATES = 8  # a file with fewer is short, or the name fits by chance
-LEAST_OF_A_NAME = 0.5  # the share of its words that the query must have
+FURNITURE_SHARE = 0.5  # of its score that a contents page or a footer keeps
+MOST_SEARCHED_AGAIN = 5_000  # documents; words that name more do not narrow much
 LONGEST_QUERY = 100_000  # characters
 
 
@@ -49,6 +51,7 @@ class Retriever:
         self.database, self.settings = database, settings
         self._index_sync, self._screen = index_sync, screen
         self._pool = ThreadPoolExecutor(settings.jobs, "wellread-rerank")
+        self._names: dict[str, tuple[object, DocumentNames]] = {}
 
     def find(self, query: str, k: int, mode: str, name: str, where: Filter, *, local_only: bool = False) -> Retrieval:
         """The `k` best passages of collection `name`. With `local_only`, the query may go to no remote embedder."""
@@ -60,15 +63,17 @@ class Retriever:
         unfinished = unfinished_notice(self.database, collection)  # before the search: an ingest may end meanwhile
         with observed("retrieval", name) as seen:
             found = self.gather(collection, query, max(k, CANDIDATES), mode, tests, local_only=local_only)
-            _, ranked = self.rank(found, query, mode)
+            _, ranked = self.rank(found, mode)
             hits, withheld = self._best_without_secrets(ranked, k)
             seen.note({"gen_ai.data_source.id": name, "gen_ai.request.top_k": k, "wellread.hits": len(hits)})
         notices = [
             *found.notices,
+            *(f"No document mentions {each}." for each in found.narrowing.missing),
             *self._screen.notices(collection, withheld),
             *filter(None, [unfinished, embedder_conflict(self.settings, found.collection)]),
         ]
-        return Retrieval(query, found.collection, hits, unfinished is not None, notices)
+        named = found.narrowing
+        return Retrieval(named.wording, found.collection, hits, bool(unfinished), notices, named.missing, named.words)
 
     def gather(
         self,
@@ -81,10 +86,12 @@ class Retriever:
         local_only: bool = False,
     ) -> Candidates:
         """The best `limit` chunks by BM25, and as many by vector. After a reindex, it asks the new index."""
-        query = analyzer.parse_query(text)
+        days = (each.spelled() for each in dates_of_question(text)[:2] if each.month)
+        query, unnarrowed = analyzer.parse_query(text), Narrowing(text, text)
+        query = replace(query, terms=[*dict.fromkeys([*query.terms, *analyzer.terms(" ".join(days))])])
         within = self._passing(collection, tests)
         if within is not None and not within:
-            return Candidates(collection, query, None, within, notices=["No document passes the filters."])
+            return Candidates(collection, query, None, within, unnarrowed, notices=["No document passes the filters."])
         embedded: dict[str, tuple[Vector | None, list[str]]] = {}
         for _ in range(ATTEMPTS):  # an ingest can replace a file between the index's answer and the read-back
             if collection.embedder not in embedded:
@@ -93,14 +100,14 @@ class Retriever:
                 )
             vector, notices = embedded[collection.embedder]
             lag = self._index_sync.try_to_catch_up(collection)
-            found = Candidates(collection, query, vector, within, notices=[*notices])
-            found.fill(self._index_sync.index(collection), self.database, limit, by_words=mode != "dense")
-            if mode in ("hybrid", "rerank") and not query.phrases:
-                self._add_named_files(found, text, local_only)
+            found = Candidates(collection, query, vector, within, unnarrowed, notices=[*notices])
+            index = self._index_sync.index(collection)
+            found.fill(index, self.database, limit, by_words=mode != "dense")
+            self._narrow(found, index, limit, mode, local_only)
             with self.database.reading() as connection:
                 latest = collections.current(connection, collection)
             if latest.generation != collection.generation:  # the old index's ids may now stand for other chunks
-                found, lag = Candidates(latest, query, None, within, whole=False), None
+                found, lag = Candidates(latest, query, None, within, unnarrowed, whole=False), None
             if found.whole or lag:
                 break
             collection = latest
@@ -108,21 +115,20 @@ class Retriever:
             found.notices.append(lag or "The collection changed during this search, so results may be incomplete.")
         return found
 
-    def rank(
-        self, found: Candidates, text: str, mode: str, k: int | None = None
-    ) -> tuple[dict[str, Scores], list[Ranked]]:
+    def rank(self, found: Candidates, mode: str, k: int | None = None) -> tuple[dict[str, Scores], list[Ranked]]:
         """Fuse the scores, set back copies and older versions, and rerank. Gives each stage's scores, and the hits."""
         weights = preset_of(found.collection).weights
         signals = found.signals()
         if not signals:
-            cosines, fused = Scores(), found.lexical
+            inner = found.within_named.lexical if found.within_named else {}
+            cosines, fused = Scores(), ranking.with_shares(inner | found.lexical, found.shares)
         else:
             cosines = ranking.cosines_of(signals)
-            fused = cosines if mode == "dense" else ranking.hybrid(signals, weights)
+            fused = ranking.with_shares(cosines, found.shares) if mode == "dense" else ranking.hybrid(signals, weights)
         scores, related = gather_versions(fused, found.stored, found.query.terms)
         logits = Scores()
         if mode == "rerank" and signals:
-            logits = self.logits(found, text, ranking.worth_reranking(scores, weights))
+            logits = self.logits(found, ranking.worth_reranking(scores, weights))
             scores = ranking.with_neighbours(ranking.blend(scores, logits, weights.rerank_weight), found.neighbours)
         stages = {"hybrid": fused, "rerank": {id_: score for id_, score in scores.items() if id_ in logits}}
         lowest = min(scores.values(), default=0)
@@ -154,17 +160,61 @@ class Retriever:
         notice = f"The query is long: only its first {embedder.capacity} tokens count for meaning."
         return embedder.embed_query(text), [notice] if embedder.count(text) > embedder.capacity else []
 
-    def _add_named_files(self, found: Candidates, text: str, local_only: bool) -> None:
-        """Search again within the files that the query names, without the words of their names."""
-        if not (named := named_files(text, found.query.terms, found.stored.values())):
-            return
-        within, rest = named
-        vector, _ = self._embed(found.collection, rest, local_only)
-        inner = Candidates(found.collection, analyzer.parse_query(rest), vector, within)
-        inner.fill(self._index_sync.index(found.collection), self.database, CANDIDATES, by_words=True)
-        found.within_named = inner
-        found.stored |= inner.stored
-        found.whole = found.whole and inner.whole
+    def _narrow(self, found: Candidates, index: Index, limit: int, mode: str, local_only: bool) -> None:
+        """Search again within the files that the query names, and set back or leave out the other candidates."""
+        question = found.narrowing.wording
+        narrowed = narrow(question, self._evidence(found, index, local_only))
+        within = narrowed.documents if len(narrowed.documents or ()) <= MOST_SEARCHED_AGAIN else None
+        if (within or narrowed.page) and not found.query.phrases:
+            inner = Candidates(found.collection, found.query, found.vector, within or found.within, narrowed)
+            if mode in ("hybrid", "rerank") and narrowed.rest != question:
+                inner.query = analyzer.parse_query(narrowed.rest)
+                inner.vector, _ = self._embed(found.collection, narrowed.rest, local_only)
+            inner.fill(index, self.database, limit, by_words=mode != "dense")
+            found.within_named = inner if inner.stored else None
+            found.stored |= inner.stored
+            found.whole = found.whole and inner.whole
+        shares = {id_: narrowed.share(each) for id_, each in found.stored.items()}
+        if shares and not any(shares.values()):
+            narrowed = Narrowing(question, question, missing=narrowed.missing or [" ".join(narrowed.words)])
+            shares, found.within_named = dict.fromkeys(shares, 1), None
+        shares |= {id_: shares[id_] * FURNITURE_SHARE for id_ in furniture_among(found.stored.values())}
+        found.narrowing, found.shares = narrowed, {id_: share for id_, share in shares.items() if share != 1}
+
+    def _evidence(self, found: Candidates, index: Index, local_only: bool) -> Evidence:
+        def with_terms(terms: Sequence[str]) -> list[StoredChunk]:
+            ids = index.matching(terms, MOST_MENTIONS, found.within, terms)
+            with self.database.reading() as connection:
+                return list(chunks.with_ids(connection, ids).values())
+
+        def is_rare(word: str) -> bool:
+            """The embedder has a token for each common word."""
+            if found.vector is None:
+                return False
+            embedder = embedder_of(found.collection, self.settings, self.database, local_only=local_only)
+            return embedder.count(word) > (1 if found.collection.preset == "english" else 2)
+
+        signals = found.signals()
+        order = ranking.hybrid(signals, preset_of(found.collection).weights) if signals else found.lexical
+        return Evidence(
+            self._names_of(found.collection),
+            found.within,
+            [found.stored[id_] for id_ in order],
+            with_terms,
+            lambda terms: bool(index.matching(terms, 1, found.within)),
+            is_rare,
+        )
+
+    def _names_of(self, collection: Collection) -> DocumentNames:
+        """They are kept until the collection changes."""
+        with self.database.reading() as connection:
+            paths = relative_paths.of_collection(connection, collection.id)
+            state = (collections.current(connection, collection).last_change, paths)
+            kept = self._names.get(collection.key)
+            if not kept or kept[0] != state:
+                kept = state, DocumentNames(documents.labels(connection, collection), paths)
+                self._names = dict([*self._names.items()][-MOST_OPEN:]) | {collection.key: kept}
+        return kept[1]
 
     def first_stages(self, found: Candidates, depth: int) -> dict[str, Scores]:
         """The order by words and by meaning, also beyond the candidates."""
@@ -172,9 +222,9 @@ class Retriever:
         nearest = {} if found.vector is None else index.nearest(found.vector, depth, found.within)
         return {"bm25": index.matching(found.query.terms + found.query.repeats, depth, found.within), "dense": nearest}
 
-    def logits(self, found: Candidates, query: str, ids: Sequence[int]) -> Scores:
+    def logits(self, found: Candidates, ids: Sequence[int]) -> Scores:
         texts = [in_context(found.stored[id_], found.stored[id_].chunk.text) for id_ in ids]
-        return dict(zip(ids, self.rerank(found.collection, query, texts), strict=True))
+        return dict(zip(ids, self.rerank(found.collection, found.narrowing.wording, texts), strict=True))
 
     def rerank(self, collection: Collection, query: str, texts: list[str]) -> list[float]:
         reranker = Reranker(self.settings.reranker or collection.reranker, self.settings.device)
@@ -298,11 +348,13 @@ class Candidates:
     query: Query
     vector: Vector | None  # None in a search by words alone
     within: set[int] | None  # the documents that pass the filters
+    narrowing: Narrowing
     lexical: Scores = field(default_factory=dict)
     stored: dict[int, StoredChunk] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     whole: bool = True  # false if the index named a chunk that the record no longer has
     within_named: Candidates | None = None  # all of which are among `stored` too
+    shares: dict[int, float] = field(default_factory=dict)  # of their scores that some keep; with 0, one is left out
 
     def signals(self) -> Signals | None:
         if self.vector is None or not self.stored:
@@ -310,7 +362,7 @@ class Candidates:
         vectors = np.stack([np.frombuffer(each.vector, VECTOR_TYPE) for each in self.stored.values()])
         owners = [each.document.id for each in self.stored.values()]
         inner = self.within_named.signals() if self.within_named else None
-        return Signals(self.lexical, self.vector, list(self.stored), vectors, owners, inner)
+        return Signals(self.lexical, self.vector, list(self.stored), vectors, owners, inner, self.shares)
 
     def neighbours(self, id_: int) -> list[int]:
         """The candidates right before and after one, in its section. A document's chunks are numbered in order."""
@@ -326,7 +378,9 @@ class Candidates:
         if self.query.phrases:
             self._fill_with_phrases(index, database, limit)
         if not self.stored:
-            lexical = index.matching(self.query.terms + self.query.repeats, limit, self.within) if by_words else {}
+            page = [page_term(self.narrowing.page)] if self.narrowing.page else []
+            terms = self.query.terms + self.query.repeats + page
+            lexical = index.matching(terms, limit, self.within, page) if by_words or page else {}
             ids = lexical | (index.nearest(self.vector, limit, self.within) if self.vector is not None else {})
             with database.reading() as connection:
                 self.stored = chunks.with_ids(connection, ids)
@@ -352,34 +406,6 @@ class Candidates:
         self.lexical = {id_: score for id_, score in scores.items() if id_ in self.stored}
         if not self.stored:
             self.notices.append("No passage holds the quoted words exactly, so the quotation marks were ignored.")
-
-
-def named_files(text: str, terms: Iterable[str], candidates: Iterable[StoredChunk]) -> tuple[set[int], str] | None:
-    """The documents whose names fit best, and the rest of the query."""
-    stored, asked = list(candidates), set(terms)
-    counts = Counter(each.document.id for each in stored)
-    paths = {each.document.id: each.document.path for each in stored}
-    fitting = {
-        id_: words
-        for id_, path in paths.items()
-        if counts[id_] >= FEWEST_CANDIDATES and (words := _shared_name_words(path, asked))
-    }
-    best = max(map(len, fitting.values()), default=0)
-    named = {id_ for id_, words in fitting.items() if len(words) == best}
-    used = {term for id_ in named for word in fitting[id_] for term in word}
-    rest = " ".join(word for word in text.split() if used.isdisjoint(analyzer.terms(word)))
-    return (named, rest) if named and any(map(_is_content_word, rest.split())) else None
-
-
-def _shared_name_words(path: str, asked: set[str]) -> list[set[str]]:
-    """The terms of each word of its name that the query has."""
-    words = [set(analyzer.terms(word)) for word in name_of(path).replace("-", " ").split() if _is_content_word(word)]
-    shared = [word for word in words if word & asked]
-    return shared if len(shared) >= LEAST_OF_A_NAME * len(words) else []
-
-
-def _is_content_word(word: str) -> bool:
-    return any(each not in STOP_WORDS for each in analyzer.surface(word).split())
 
 
 def passage_fields(stored: StoredChunk) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -34,6 +34,13 @@ class DocumentRow:
     chunker_version: int | None = None
 
 
+class DocumentLabel(NamedTuple):
+    id: int
+    path: str
+    title: str | None
+    date: datetime.date | None
+
+
 _SELECT = sa.select(*(documents.c[column.name] for column in fields(DocumentRow)))
 
 
@@ -46,6 +53,11 @@ def paths(connection: sa.Connection, collection: Collection) -> dict[int, str]:
     """By id. It is much quicker than `every`."""
     query = sa.select(documents.c.id, documents.c.path).filter_by(collection_id=collection.id)
     return {row[0]: row[1] for row in connection.execute(query)}
+
+
+def labels(connection: sa.Connection, collection: Collection) -> list[DocumentLabel]:
+    query = sa.select(*(documents.c[name] for name in DocumentLabel._fields)).filter_by(collection_id=collection.id)
+    return [DocumentLabel(*row) for row in connection.execute(query.where(documents.c.digest.is_not(None)))]
 
 
 def find(connection: sa.Connection, collection: Collection, path: str) -> DocumentRow | None:
