@@ -25,7 +25,7 @@ def office(tmp_path_factory):
         write(docs / "diary" / f"{day}.md", f"Caught a {fish} at the weir.")
     for scan, number, total in ((7, 1187, 410), (8, 1181, 95)):
         write(
-            docs / f"scan{scan}.pdf", pdf([f"Bill INV-{number} is from the sawmill.", f"The total is {total} euros."])
+            docs / f"scan{scan}.pdf", pdf([f"Bill INV-{number} is from the sawmill."], [f"The total is {total} euros."])
         )
     for year, premium in ((2023, 300), (2024, 350)):
         write(docs / "insurance" / str(year) / "renewal.md", f"The insurance premium is {premium} euros.")
@@ -37,7 +37,7 @@ def office(tmp_path_factory):
         "Warranty\nIt lasts two years.",
         "Spare parts\nOrder a lid.",
     ]
-    write(docs / "kettle.pdf", pdf([CONTENTS, *pages]))
+    write(docs / "kettle.pdf", pdf(*(each.split("\n") for each in [CONTENTS, *pages])))
     with Library(tmp_path_factory.mktemp("home")) as library:
         library.ingest(docs)
         yield lambda question, mode="hybrid", **where: library.services.retriever.find(

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import regex
 
+from wellread.retrieval import analyzer
 from wellread.retrieval.context import trail
 from wellread.retrieval.dates import NamedDate, dates_in
-from wellread.retrieval.narrowing.narrower import Narrower, share_of
+from wellread.retrieval.narrowing.narrower import LEADING, Narrower, share_of
 from wellread.retrieval.narrowing.question_words import is_asked_about
 from wellread.retrieval.narrowing.rivals import kin_keys, name_words
 from wellread.store.chunks import StoredChunk
@@ -20,19 +21,30 @@ def by_dates(narrower: Narrower, asked: Sequence[NamedDate]) -> None:
     dates, spans = _DateRule(narrower, asked), sorted({each.span for each in asked})
     kept, typed = narrower.chosen_candidates(), narrower.typed(spans)
     spelling = "" if dates.exact else next(filter(None, map(dates.mention, kept)), "")
-    if not (dates.exact or spelling) and kept and not dates.share(kept[0]):
-        if all(is_asked_about(narrower.question, start) for start, _ in spans):
-            narrower.result.missing.append(" ".join([*narrower.result.words, typed[0]]))
+    is_absent = not (dates.exact or spelling) and all(is_asked_about(narrower.question, start) for start, _ in spans)
+    if is_absent and _only_another_date_answers(narrower, dates, kept[: 2 * LEADING]):
+        narrower.result.missing.append(" ".join([*narrower.result.words, typed[0]]))
     elif dates.named and (dates.exact or not spelling):
         narrower.choose(set(dates.named), spans, dates.share)
-    elif spelling and not all(map(dates.share, kept)):
-        narrower.add(dates.share, typed)
+    elif not all(map(dates.share, kept)):
+        narrower.add(dates.share, typed if spelling else [])
     if len(asked) == 1 and asked[0].day:  # the reranker knows a date only if it is written the same way
         for id_, date in list(dates.exact.items())[:1]:
             spelling = narrower.names.names[id_][slice(*date.span)].replace("_", " ")
         narrower.reworded |= {spans[0]: spelling} if dates.exact or spelling else {}
     elif dates.exact and dates.precision > 1:
         narrower.reworded |= dict.fromkeys(spans, "")
+
+
+def _only_another_date_answers(narrower: Narrower, dates: "_DateRule", best: Sequence[StoredChunk]) -> bool:
+    """The date's own figures lift any diary's pages, so the first must also have the most of the other words."""
+    words = [set(analyzer.terms(each.text)) for each in narrower.free_words() if not each.is_stop_word]
+
+    def coverage(stored: StoredChunk) -> int:
+        has = set(analyzer.terms(narrower.text_of(stored)))
+        return sum(not has.isdisjoint(each) for each in words)
+
+    return bool(best) and not dates.share(max(best, key=coverage))
 
 
 class _DateRule:

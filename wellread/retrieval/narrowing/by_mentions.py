@@ -8,6 +8,7 @@ import regex
 
 from wellread.retrieval import analyzer
 from wellread.retrieval.dates import is_calendar_word
+from wellread.retrieval.languages import may_be_foreign
 from wellread.retrieval.narrowing import question_words
 from wellread.retrieval.narrowing.narrower import LEADING, MOST_LOOKED_UP, MOST_MENTIONS, Narrower, share_of
 from wellread.retrieval.narrowing.question_words import Identifier, QuestionWord, is_mentioned
@@ -136,7 +137,7 @@ def _is_known(narrower: Narrower, word: str) -> bool:
 def _is_in_their_language(narrower: Narrower) -> bool:
     """In another language than that of the passages, a name may be spelled otherwise."""
     texts = [narrower.text_of(each) for each in narrower.candidates[:LEADING]]
-    if narrower.is_english and all(map(question_words.is_english, texts)):
+    if narrower.is_english and all(question_words.is_english(each) or not may_be_foreign(each) for each in texts):
         return True
     own = [each.text for each in narrower.words if each.text.islower() and not each.is_stop_word]
     has = set(analyzer.terms(" ".join(texts)))

@@ -13,7 +13,7 @@ from wellread.splitting import Span
 
 LIKENESS_OF_A_TYPO = 0.82  # "Marit" is not "Maria"
 
-_ONLY_ENGLISH = {word for word in ENGLISH if word.startswith(("th", "wh"))} | {"how", "did", "does", "and", "you", "is"}
+_ONLY_ENGLISH = {word for word in ENGLISH if len(word) > 2} - {"also", "can", "for", "her", "was", "will"}
 _GERMAN = regex.compile(
     r"(?i)\b(?:der|das|dem|und|ist|sind|wie|wer|wann|wo|welche\w?|ich|für|nicht|zum|zur|eine\w?|gab)\b"
 )
