@@ -25,8 +25,8 @@ from wellread.retrieval.narrowing.document_names import DocumentNames
 from wellread.retrieval.narrowing.narrower import MOST_MENTIONS, Evidence, Narrowing
 from wellread.retrieval.page_furniture import furniture_among
 from wellread.retrieval.presets import PRESETS, embedder_conflict, embedder_of, on_this_machine, preset_of
-from wellread.retrieval.ranking import CANDIDATES, Signals
-from wellread.retrieval.versions import Related, gather_versions, relation_fields
+from wellread.retrieval.ranking import CANDIDATES, FEWEST_RERANKED, Signals
+from wellread.retrieval.versions import Related, gather_versions, note_newer, relation_fields
 from wellread.settings import Settings
 from wellread.store import chunks, collections, documents, feed, relative_paths
 from wellread.store.chunks import VECTOR_TYPE, StoredChunk
@@ -37,7 +37,7 @@ from wellread.telemetry import observed
 
 MODES = ("bm25", "dense", "hybrid", "rerank")
 ATTEMPTS = 3
-FURNITURE_SHARE = 0.5  # of its score that a contents page or a footer keeps
+FURNITURE_SHARE = 0.3  # of its score that a contents page or a footer keeps
 MOST_SEARCHED_AGAIN = 5_000  # documents; words that name more do not narrow much
 LONGEST_QUERY = 100_000  # characters
 
@@ -133,7 +133,8 @@ class Retriever:
         stages = {"hybrid": fused, "rerank": {id_: score for id_, score in scores.items() if id_ in logits}}
         lowest = min(scores.values(), default=0)
         set_back = {id_: min(score, lowest) for id_, score in fused.items() if id_ not in scores}
-        stored = found.stored | related
+        left_out = [id_ for id_, share in found.shares.items() if not share]
+        stored = found.stored | note_newer(islice(scores, FEWEST_RERANKED), found.stored, left_out) | related
         best = islice((scores | set_back).items(), k)
         return stages, [Ranked(stored[id_], score, logits.get(id_), cosines.get(id_, 0)) for id_, score in best]
 

@@ -1,7 +1,7 @@
 """Copies and versions of one passage in several files: one stands for them, and names the others."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -68,6 +68,25 @@ def gather_versions(
             leader = _relate(head, others, related) if others else leader
         kept[leader] = scores[head.stored.id]
     return kept, related
+
+
+def note_newer(ids: Iterable[int], stored: Mapping[int, StoredChunk], left_out: Sequence[int]) -> dict[int, Related]:
+    """A query that names an older version leaves the newer out, and should still hear of it."""
+    noted = dict[int, Related]()
+    for head in (_Compared(stored[id_], frozenset()) for id_ in ids if left_out):
+        vector = np.frombuffer(head.stored.vector, VECTOR_TYPE)
+        close = (
+            stored[id_] for id_ in left_out if np.frombuffer(stored[id_].vector, VECTOR_TYPE) @ vector >= LEAST_COSINE
+        )
+        versions = [each for each in close if _Compared(each, frozenset()).is_version_of(head)]
+        newer = [
+            each for each in versions if _is_newer(each, head.stored) and each.chunk.text != head.stored.chunk.text
+        ]
+        if newer and len(versions) < MOST_VERSIONS:
+            noted[head.stored.id] = _related(
+                head, newer=tuple({each.document.id: each.document for each in newer}.values())
+            )
+    return noted
 
 
 class _Compared:
