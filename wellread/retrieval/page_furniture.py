@@ -29,9 +29,11 @@ def furniture_among(candidates: Iterable[StoredChunk]) -> set[int]:
 def _of_a_document(own: list[StoredChunk]) -> Iterator[int]:
     titles = {part for each in own for part in trail(each.document.title, each.chunk.heading)}
     headings, margins = set(map(_words, titles)) - {""}, defaultdict[object, dict[int, int]](dict)
+    starts = (each.chunk.text.partition("\n")[0] for each in own if each.chunk.kind == "text")
+    targets = headings | {_words(each) for each in starts if len(each) <= LONGEST_MARGIN}  # some are in plain type
     for stored in (each for each in own if each.chunk.kind != "code"):
         text, page = stored.chunk.text, stored.chunk.page
-        if (len(text) <= LONGEST_MARGIN and _words(text) in headings) or _is_contents(text, page, headings):
+        if (len(text) <= LONGEST_MARGIN and _words(text) in headings) or _is_contents(text, page, targets):
             yield stored.id
         elif len(text) <= LONGEST_MARGIN and page:
             numbers = [int(each) for each in _NUMBER.findall(text)]
