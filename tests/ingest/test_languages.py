@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -91,6 +92,15 @@ def test_a_collection_that_turns_mixed_switches_and_keeps_its_documents(library,
     assert counts(library.ingest(docs)) == {"added": 1, "unchanged": 1}
     assert found(library, "monthly rent", "dense")[0] == "umowa.txt"
     assert found(library, "Kiedy odpływa prom?", "dense")[0] == "ferry.txt"
+
+
+def test_a_watched_folder_switches_when_it_turns(library, docs):
+    write(docs / "ferry.txt", FERRY)
+    with closing(library.watch(docs)) as reports:
+        next(reports)
+        write(docs / "umowa.txt", LEASE)
+        assert "now uses the multilingual models" in next(reports).notices[0]
+    assert (preset(library), searchable(library)) == ("multilingual", ["ferry.txt", "umowa.txt"])
 
 
 def test_one_stray_among_many_is_read_with_the_english_models(library, docs):

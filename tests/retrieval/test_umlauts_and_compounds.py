@@ -64,6 +64,11 @@ def test_other_words_stay_apart(query, text):
     assert not finds(query, text)
 
 
+def test_german_stop_words_count_only_in_an_english_query():
+    assert not finds("Wie hoch ist die Gebühr für Gäste?", "Für die Fahrt ist ein Pfand zu zahlen.")
+    assert finds("die casting", "The die is worn.")
+
+
 def test_the_word_itself_ranks_above_its_compound(library):
     for name, word in (("compound", "Kilometerpauschale"), ("word", "Pauschale"), ("other", "Rechnung")):
         library.add_text(f"Die {word} wird monatlich gezahlt.", name)

@@ -66,9 +66,10 @@ OTHER = frozenset(
     der und ist das les et une est el los que""".split()  # noqa: SIM905
 )
 STOP_WORDS = ENGLISH | OTHER
-_OF_COMPOUNDING = frozenset(  # German, Dutch and the Nordic languages
+_OF_COMPOUNDING = frozenset(  # the stop words of German, and a few of Dutch and the Nordic languages
     """der die das den dem ein eine einen einem einer und oder ist sind wird werden hat haben nicht mit von vom zu zum
-    zur im auf aus bei nach fuer ich wir het een voor niet zijn och att inte og ikke til""".split()  # noqa: SIM905
+    zur im auf aus bei nach für fuer ich wir sie mein meine wie wann wer wo welche welcher welches wenn dass
+    het een voor niet zijn och att inte og ikke til""".split()  # noqa: SIM905
 )
 
 _per_thread = threading.local()  # a Stemmer must not be shared
@@ -98,7 +99,10 @@ class Query:
 
 def parse_query(text: str) -> Query:
     tokens = _tokens(text)
-    content = [token for place, token in enumerate(tokens) if not _is_stop_word(token, place)] or tokens
+    content = [token for place, token in enumerate(tokens) if not _is_stop_word(token, place)]
+    if _writes_compounds(tokens) and len(_OF_COMPOUNDING.intersection(map(str.lower, tokens))) > 1:  # not "die casting"
+        content = [token for token in content if token.lower() not in _OF_COMPOUNDING]
+    content = content or tokens
     quoted = [match[1] or match[2] for match in _PHRASE.finditer(text)]
     quoted = [phrase for phrase in quoted if surface(phrase).strip()]
     counts = Counter(term for token in content for term in _token_terms(token))
