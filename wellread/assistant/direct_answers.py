@@ -5,20 +5,29 @@ The kind of request is told by its meaning. It is answered here only if the docu
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, product
+from functools import cache
+from itertools import combinations_with_replacement, groupby, product
 
 import regex
 
 from wellread.agent.hooks import RunContext
-from wellread.assistant.intents import OTHER, SUBJECT, IntentClassifier, Wording
+from wellread.assistant.intents import LIKE_WORD, OTHER, SUBJECT, IntentClassifier, Wording
 from wellread.assistant.notes import QUOTED, SEARCHES, SearchOutcome, add_piece, lines_of, notices_on
-from wellread.assistant.searching import Question, SearchScope, number_result, record_documents, record_sources
+from wellread.assistant.searching import (
+    Question,
+    SearchScope,
+    catalog_of,
+    number_result,
+    record_documents,
+    record_sources,
+)
 from wellread.errors import UsageError
 from wellread.llm.messages import Json
 from wellread.results import Citation
 from wellread.retrieval import outlines
-from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
+from wellread.retrieval.analyzer import STOP_WORDS, fold, light_stem, surface
 from wellread.retrieval.browsing import CollectionBrowser
+from wellread.retrieval.context import name_of
 from wellread.retrieval.outlines import ChunkSpan, OutlineSection
 from wellread.retrieval.presets import on_this_machine
 from wellread.retrieval.retriever import passage_fields, unfinished_notice
@@ -27,13 +36,15 @@ from wellread.store.documents import DocumentRow
 
 LONGEST_REQUEST, MOST_WORDS = 300, 20  # characters and words
 LONGEST_SUBJECT = 8  # words
-WORTH_MASKING, ALIKE = 0.25, 0.55  # cosines with the nearest example, before and after the subject is masked
+MOST_UNKNOWN = 2  # words outside the subject that are like none of the examples'
+# Cosines with the nearest example: before the subject is masked, after that, and where a word is unknown.
+WORTH_MASKING, ALIKE, VERY_ALIKE = 0.3, 0.5, 0.7
 MOST_LISTED, MOST_QUOTED = 200, 30  # documents, and those of them whose sentence is shown
 MOST_FILES = 3  # whose outline or part is shown at once
 SHORT_FILE, LONGEST_ANSWER, LONGEST_LEAD = 1500, 6000, 300  # characters
 REPLIES = {
     "greeting": "Hello. Ask me a question about your documents.",
-    "thanks": "You are welcome.",
+    "thanks": "Glad to help.",
     "help": (
         "I answer questions by quoting your documents, and say where each quotation is from. I can also list the "
         "documents, find all that mention a word, outline a file, show a page or clause, and add up a table."
@@ -48,6 +59,7 @@ class Intent:
     kind: str
     subject: str = ""
     part: str = ""  # such as "clause 2.3"
+    is_sure: bool = False  # enough to say that the documents lack it
 
 
 def answer_directly(run: RunContext[Json], question: Question) -> str | None:
@@ -58,45 +70,72 @@ def answer_directly(run: RunContext[Json], question: Question) -> str | None:
     collection, _ = scope.retriever.look_up(scope.name)
     if not collection or not (embedder := scope.retriever.embedder(scope.name)):
         return None
-    name = on_this_machine(models_of(collection)).embedder
-    answers = DirectAnswers(run, CollectionBrowser(scope.retriever, collection, scope.where), question)
-    for intent in intents_of(wording, IntentClassifier("documents", embedder, name)):
+    embed, name = cache(embedder.embed_query), on_this_machine(models_of(collection)).embedder
+    browser = CollectionBrowser(scope.retriever, collection, scope.where)
+    answers = DirectAnswers(run, browser, question)
+    for intent in intents_of(wording, IntentClassifier("documents", embed, name)):
         if text := answers.to(intent):
             return text
-    return None
+        if intent.kind == "mentions":  # another reading would look for a part of its words
+            break
+    classifier = IntentClassifier("tables", embed, name)
+    if not may_ask_for_a_figure(wording, classifier) or not (catalog := catalog_of(run)):
+        return None
+    from wellread.assistant.table_answers import TableAnswers  # slow to import
+
+    if text := TableAnswers(run, browser, catalog, wording, classifier).answer():
+        _record_collection(run, collection)
+    return text
+
+
+def may_ask_for_a_figure(wording: Wording, classifier: IntentClassifier) -> bool:
+    strange = [at for at, word in enumerate(wording.words) if not classifier.meaning(word)]
+    is_cued = any(map(classifier.cues, wording.words))
+    return is_cued or next(iter(classifier.likeness(wording.masked(dict.fromkeys(strange, SUBJECT))))) != OTHER
 
 
 def intents_of(wording: Wording, classifier: IntentClassifier) -> list[Intent]:
-    """The readings of a message, the likeliest first. The subject holds every word that no request has."""
-    words = wording.words
-    numbers = [at for at, word in enumerate(words) if _PART_NUMBER.fullmatch(word)]
-    has_file_name = any(map(_FILE_NAME.fullmatch, words))
-    likeness = classifier.likeness(wording.text)
-    if not has_file_name and max(v for kind, v in likeness.items() if kind != OTHER) < WORTH_MASKING:
+    """The readings of a message, the likeliest first. Each masks another run of words as the subject."""
+    words, likeness = wording.words, classifier.likeness(wording.text)
+    is_near = max(cosine for kind, cosine in likeness.items() if kind != OTHER) >= WORTH_MASKING
+    is_hinted = any(
+        _FILE_NAME.fullmatch(w) or (classifier.has(w) and classifier.meaning(w) and len(w) > 5) for w in words
+    )
+    if not (is_near or is_hinted):
         return []
     scored = []
-    for number in [*numbers[:1], None]:
+    for number in [*[at for at, word in enumerate(words) if _PART_NUMBER.fullmatch(word)][:1], None]:
         strange = [at for at, word in enumerate(words) if at != number and not classifier.meaning(word)]
-        for subject in _subjects(strange, len(words), number):
+        for subject in _subjects(strange, len(words)):
+            left = [words[at] for at in strange if at not in subject]
+            if number in subject or any(classifier.has(word) or not word.isalpha() for word in left):
+                continue
             masks = dict.fromkeys(subject, SUBJECT) | ({} if number is None else {number: "2"})
-            kind, cosine = next(iter((classifier.likeness(wording.masked(masks)) if masks else likeness).items()))
-            fits = number is not None if kind == "part" else number is None
-            fits = fits and (kind == "part" or bool(subject) == (kind in ("mentions", "summary")))
-            if cosine >= ALIKE and (fits or kind == OTHER):
+            kind, cosine = next(iter(classifier.likeness(wording.masked(masks)).items()))
+            frame = [word for at, word in enumerate(words) if at not in subject]
+            if kind == "mentions":
+                fits = bool(subject) and any(classifier.cues(word, LIKE_WORD) for word in frame)
+                fits = fits and all(classifier.meaning(word, LIKE_WORD) for word in words[subject.stop :])
+            else:
+                fits = kind in ("summary", "part") or (kind != OTHER and not subject)
+            least = ALIKE if not left or (subject and kind != "part") else VERY_ALIKE
+            if fits and cosine >= least and (kind == "part") == (number is not None):
                 part = "" if number is None else _part_at(number, words, classifier)
-                scored.append((cosine, Intent(kind, wording.between(subject), part)))
-    return [intent for _, intent in sorted(scored, key=lambda each: -each[0]) if intent.kind != OTHER]
+                scored.append((cosine, Intent(kind, wording.between(subject), part, cosine >= VERY_ALIKE)))
+    return [intent for _, intent in sorted(scored, key=lambda each: -each[0])]
 
 
-def _subjects(strange: Sequence[int], count: int, number: int | None) -> list[range]:
-    """A subject may begin or end with a word that requests have too, as "annual report" does."""
-    if strange:
-        spans = [range(strange[0] - before, strange[-1] + 1 + after) for before, after in product((0, 1), (0, 1))]
-    else:
-        spans = [range(0), range(count - 1, count)]
-    longest = min(LONGEST_SUBJECT, count - 1)
+def _subjects(strange: Sequence[int], count: int) -> list[range]:
+    """Most words that no request has are in it. It may begin or end with one that they have, as "key cards" does."""
+    spans = [range(0)] * (len(strange) <= MOST_UNKNOWN) + [range(count - 1, count)] * (not strange)
+    for first, last in combinations_with_replacement(range(len(strange)), 2):
+        if (left := len(strange) - (last - first + 1)) <= MOST_UNKNOWN:
+            margins = [(0, 0)] if left else product((0, 1), (0, 1))
+            spans += [range(strange[first] - before, strange[last] + 1 + after) for before, after in margins]
     return [
-        each for each in spans if each.start >= 0 and each.stop <= count and len(each) <= longest and number not in each
+        each
+        for each in spans
+        if each.start >= 0 and each.stop <= count and len(each) <= min(LONGEST_SUBJECT, count - 1)
     ]
 
 
@@ -120,9 +159,16 @@ class DirectAnswers:
         if intent.kind == "list":
             return self._list()
         if intent.kind == "mentions":
-            return self._mentions(intent.subject)
+            return self._mentions(intent.subject, is_sure=intent.is_sure)
         files = self._files(intent.subject) if intent.subject else self._browser.documents()
-        if not files and _FILE_NAME.fullmatch(intent.subject) and not self._browser.mentions(intent.subject).found:
+        if intent.kind == "summary" and not intent.subject and len(files) > 1:
+            files = self._meant(files)
+        if (
+            not files
+            and intent.is_sure
+            and _FILE_NAME.fullmatch(intent.subject)
+            and not self._browser.mentions(intent.subject).found
+        ):
             return self._decline(f"There is no file {intent.subject}.")
         if not files:
             return None
@@ -135,12 +181,12 @@ class DirectAnswers:
         marker = self._cite_result("list of documents", f"{total}.", every[:MOST_LISTED])
         return self._answer([f"{total}. {marker}", *lines, *_more(len(every) - len(lines), "document")])
 
-    def _mentions(self, words: str) -> str | None:
+    def _mentions(self, words: str, *, is_sure: bool) -> str | None:
         if not (content := [word for word in words.split() if fold(word) not in STOP_WORDS or word.isupper()]):
             return None
         words = words[words.index(content[0]) :]
         if not (found := self._browser.mentions(words).found):
-            if len(content) > 1 and any(self._browser.mentions(word).found for word in content):
+            if not is_sure or (len(content) > 1 and any(self._browser.mentions(word).found for word in content)):
                 return None  # it may be a topic, which the documents put in other words
             return self._decline(f"No document mentions “{words}”.")
         total = f"{len(found):,} {'document mentions' if len(found) == 1 else 'documents mention'} “{words}”"
@@ -191,10 +237,8 @@ class DirectAnswers:
                 found = self._browser.locate_in_each(files, intent.part)
         except UsageError as error:
             return self._decline(str(error), files) if intent.subject else None
-        if len(found) > 1:  # the file may be the one that the thread is about
-            earlier = (self._browser.named_in(text) for role, text in self._question.history[::-1] if role == "user")
-            meant = next(filter(None, earlier), [])
-            found = [spans for spans in found if spans[0].stored.document in meant] or found
+        meant = self._meant([spans[0].stored.document for spans in found])
+        found = [spans for spans in found if spans[0].stored.document in meant] or found
         having = [spans[0].stored.document for spans in found]
         if len(found) > MOST_FILES:
             names = ", ".join(map(self._browser.name, having[:MOST_QUOTED]))
@@ -209,9 +253,24 @@ class DirectAnswers:
     def _files(self, subject: str) -> list[DocumentRow]:
         """Those that all of the subject names. "The roof in lease.txt" is a question about the roof."""
         if not (named := self._browser.named_in(subject)):
-            return self._browser.resolve(subject)
+            return self._browser.resolve(subject) or self._inflected(subject)
         known = surface(" ".join(f"{each.path} {each.title}" for each in named)).split()
         return named if set(surface(subject).split()) <= {*known, *STOP_WORDS} else []
+
+    def _inflected(self, name: str) -> list[DocumentRow]:
+        """In Polish, umowa.md is asked for as "umowę"."""
+
+        def forms(text: str) -> set[str]:
+            return {light_stem(word, len(word)) for word in surface(text).split() if word not in STOP_WORDS}
+
+        every = self._browser.documents() if self._browser.collection.preset != "english" and forms(name) else []
+        return [each for each in every if forms(name) in (forms(name_of(each.path)), forms(each.title or ""))]
+
+    def _meant(self, among: Sequence[DocumentRow]) -> list[DocumentRow]:
+        """Those that the thread last named."""
+        earlier = (self._browser.named_in(text) for role, text in self._question.history[::-1] if role == "user")
+        named = {each.id for each in next(filter(None, earlier), [])}
+        return [each for each in among if each.id in named]
 
     def _in_order(self, spans: Sequence[ChunkSpan], room: int) -> list[str]:
         lines, done = list[str](), 0
@@ -248,16 +307,16 @@ class DirectAnswers:
         return f"[{n}]"
 
     def _answer(self, lines: Sequence[str]) -> str:
-        record_collection(self._run, self._browser.collection)
+        _record_collection(self._run, self._browser.collection)
         return add_piece(self._run, "\n".join(lines), "quoted")
 
     def _decline(self, reason: str, named: Sequence[DocumentRow] = ()) -> str:
-        record_collection(self._run, self._browser.collection)
+        _record_collection(self._run, self._browser.collection)
         record_documents(self._run, self._browser.collection, named)
         return add_piece(self._run, reason, "no quotation")
 
 
-def record_collection(run: RunContext[Json], collection: Collection) -> None:
+def _record_collection(run: RunContext[Json], collection: Collection) -> None:
     """Even a count, or that a file is absent, is something of the collection's."""
     run.add_sources(f"collection:{collection.key}")
     if collection.local_only:

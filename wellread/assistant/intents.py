@@ -1,27 +1,30 @@
 """`IntentClassifier`: tells what kind of request a message is, by its likeness to the examples in intents.toml.
 
-A sentence's vector hardly moves for one "not" or "need". So each word, too, must mean what some example's word means.
+A sentence's vector hardly moves for one "not" or "need". So the words are compared one by one too.
 """
 
 import hashlib
 import logging
 import os
 import tomllib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import regex
 
-from wellread.retrieval.analyzer import fold
-from wellread.retrieval.encoders import Embedder, EmbedderName
+from wellread.retrieval.analyzer import fold, stem
+from wellread.retrieval.encoders import EmbedderName
 from wellread.retrieval.encoders.backends import Floats
 from wellread.retrieval.encoders.cache import model_folder
 
 log = logging.getLogger(__name__)
+Embed = Callable[[str], Floats]
 OTHER, SUBJECT = "other", "X"
-SAME_WORD = 0.6  # a cosine, like all here, after the examples' mean is taken away. That makes embedders comparable.
+# Cosines here are taken after the examples' mean is subtracted, which makes embedders comparable.
+SAME_WORD, LIKE_WORD = 0.8, 0.6
 _WORD = regex.compile(
     r"(?V1)[\p{Han}\p{Hiragana}\p{Katakana}]|§+|[<>=%]|"
     r"(?P<part>[[\w]--[\p{Han}\p{Hiragana}\p{Katakana}]]+)(?:[-./\\](?&part)|['’](?!s\b)(?&part)|\((?&part)\)|\+\+|#)*"
@@ -53,55 +56,68 @@ class Wording:
 class IntentClassifier:
     """For one group of examples. `name` is that of the embedder, which runs on this machine."""
 
-    def __init__(self, group: str, embedder: Embedder, name: str) -> None:
-        self._embedder, self._meanings = embedder, dict[str, str | None]()
-        kinds = dict(_groups()[group])
-        conditions = kinds.pop("conditions", "")
+    def __init__(self, group: str, embed: Embed, name: str) -> None:
+        self._embed, kinds = embed, dict(_groups()[group])
+        self._lists: dict[str, str] = kinds.pop("words", {})
         marked = [(kind, line) for kind, lines in kinds.items() for line in lines.splitlines()]
-        self.examples = [(kind, line.replace("*", "")) for kind, line in marked]
-        self.cues: dict[str, set[str]] = {}  # the kinds that a marked word stands in
+        self._examples = [(kind, line.replace("*", "")) for kind, line in marked]
+        self._cues: dict[str, set[str]] = {}
         for kind, line in marked:
             for word in regex.findall(r"\*(\w+)", line):
-                self.cues.setdefault(fold(word), set()).add(kind)
-        self._own = _vocabulary(line for kind, line in self.examples if kind != OTHER)
-        self._words = _vocabulary([conditions, *(line for _, line in self.examples)])
-        texts = [*(line for _, line in self.examples), *self._words.values()]
-        sentences, words = np.split(_vectors_of(texts, embedder, name), [len(self.examples)])
+                self._cues.setdefault(fold(word), set()).add(kind)
+        for kinds_of_word in self._cues.values():  # "spent" tells a total, whatever else it stands in
+            kinds_of_word &= {"sum"} if "sum" in kinds_of_word else kinds_of_word
+        self._own = _vocabulary(line for kind, line in self._examples if kind != OTHER)
+        self._own |= _vocabulary(words for title, words in self._lists.items() if title != "conditions")
+        self._words = _vocabulary([*self._lists.values(), *(line for _, line in self._examples)])
+        self._stems = {stem(word): word for word in self._words if len(word) > 3}
+        texts = [*(line for _, line in self._examples), *self._words.values()]
+        sentences, words = np.split(_vectors_of(texts, embed, name), [len(self._examples)])
         self._sentence_mean, self._word_mean = sentences.mean(axis=0), words.mean(axis=0)
         self._sentence_vectors = _unit(sentences - self._sentence_mean)
         self._word_vectors = _unit(words - self._word_mean)
 
     def likeness(self, text: str) -> dict[str, float]:
         """For each kind, the cosine of its nearest example. The best comes first."""
-        cosines = self._sentence_vectors @ _unit(self._embedder.embed_query(text) - self._sentence_mean)
+        cosines = self._sentence_vectors @ _unit(self._embed(text) - self._sentence_mean)
         best: dict[str, float] = {}
         for at in np.argsort(-cosines):
-            best.setdefault(self.examples[at][0], float(cosines[at]))
+            best.setdefault(self._examples[at][0], float(cosines[at]))
         return best
 
-    def meaning(self, word: str) -> str | None:
+    def meaning(self, word: str, least: float = SAME_WORD) -> str | None:
         """The examples' word that it is or stands for, folded. None if that is no word of a request."""
         if (key := fold(word)) in self._words or not word.replace("'", "").replace("’", "").isalpha():
             return key if key in self._own else None
-        if key not in self._meanings:
-            nearest = self.nearest(word, self._words, self._word_vectors)
-            self._meanings[key] = nearest if nearest in self._own else None
-        return self._meanings[key]
+        nearest = self._stems.get(stem(key)) or self.nearest(word, self._words, least, self._word_vectors)
+        return nearest if nearest in self._own else None
 
-    def nearest(self, word: str, among: Collection[str], vectors: Floats | None = None) -> str | None:
+    def has(self, word: str) -> bool:
+        return fold(word) in self._words
+
+    def cues(self, word: str, least: float = SAME_WORD) -> set[str]:
+        """The kinds in whose examples its meaning is marked."""
+        return self._cues.get(self.meaning(word, least) or "", set())
+
+    def is_among(self, word: str, title: str) -> bool:
+        return self.meaning(word) in fold(self._lists[title]).split()
+
+    def nearest(
+        self, word: str, among: Collection[str], least: float = LIKE_WORD, vectors: Floats | None = None
+    ) -> str | None:
         """The one that means the same, if any. "Unpaid" is near "paid", so a prefix makes another word."""
         if not among:
             return None
         cosines = (np.stack([*map(self._word_vector, among)]) if vectors is None else vectors) @ self._word_vector(word)
         found = [*among][int(cosines.argmax())]
-        return found if cosines.max() >= SAME_WORD and not fold(word)[1:].endswith(fold(found)) else None
+        return found if cosines.max() >= least and not fold(word)[1:].endswith(fold(found)) else None
 
     def _word_vector(self, word: str) -> Floats:
-        return _unit(self._embedder.embed_query(word.lower()) - self._word_mean)
+        return _unit(self._embed(word.lower()) - self._word_mean)
 
 
 @cache
-def _groups() -> dict[str, dict[str, str]]:
+def _groups() -> dict[str, dict[str, Any]]:
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 
 
@@ -118,7 +134,7 @@ def _unit(vectors: Floats) -> Floats:
 _vectors: dict[Path, Floats] = {}
 
 
-def _vectors_of(texts: Sequence[str], embedder: Embedder, name: str) -> Floats:
+def _vectors_of(texts: Sequence[str], embed: Embed, name: str) -> Floats:
     """They take a second or two to make, so they are kept with the converted model."""
     digest = hashlib.sha256(ascii([name, *texts]).encode()).hexdigest()[:16]
     file = model_folder(EmbedderName.parse(name).model, "embedder") / f"intents-{digest}.npy"
@@ -126,7 +142,7 @@ def _vectors_of(texts: Sequence[str], embedder: Embedder, name: str) -> Floats:
         try:
             _vectors[file] = np.load(file)
         except (OSError, ValueError, EOFError):  # not made yet, or damaged
-            _vectors[file] = np.stack([embedder.embed_query(text) for text in texts])
+            _vectors[file] = np.stack([embed(text) for text in texts])
             _save(file, _vectors[file])
     return _vectors[file]
 
