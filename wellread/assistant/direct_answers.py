@@ -38,7 +38,7 @@ LONGEST_REQUEST, MOST_WORDS = 300, 20  # characters and words
 LONGEST_SUBJECT = 8  # words
 MOST_UNKNOWN = 2  # words outside the subject that are like none of the examples'
 # Cosines with the nearest example: before the subject is masked, after that, and where a word is unknown.
-WORTH_MASKING, ALIKE, VERY_ALIKE = 0.3, 0.5, 0.7
+WORTH_MASKING, ALIKE, VERY_ALIKE = 0.3, 0.55, 0.7
 MOST_LISTED, MOST_QUOTED = 200, 30  # documents, and those of them whose sentence is shown
 MOST_FILES = 3  # whose outline or part is shown at once
 SHORT_FILE, LONGEST_ANSWER, LONGEST_LEAD = 1500, 6000, 300  # characters

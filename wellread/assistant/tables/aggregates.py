@@ -7,21 +7,22 @@ be a condition, so then nothing is computed.
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from itertools import product
+from functools import lru_cache
 
 from wellread.assistant.intents import OTHER, SUBJECT, IntentClassifier, Wording
 from wellread.assistant.tables.table import Column, Table
 from wellread.assistant.tables.values import CURRENCY
 from wellread.retrieval.analyzer import STOP_WORDS, fold, light_stem, stem, surface
 from wellread.retrieval.context import name_of
+from wellread.retrieval.dates import dates_in
+from wellread.retrieval.periods import MONTHS
 
 ALIKE = 0.4  # a cosine with the nearest example. It can be low, since each word is accounted for.
 CUE_WEIGHT = 0.2  # of cosine, that a word such as "total" counts for
 NEAR = 0.65  # a cosine between a word and a header or the file's name
 LONGEST_NAME = 3  # words; a longer cell is a text, which may state the answer itself
 FEW_ROWS = 3
-MONTH_LANGUAGES = ("en", "de", "pl", "fr", "es", "it", "pt", "nl", "sv", "cs", "uk", "ru")
+MOST_UNKNOWN = 6  # words, where the table is named. With more, the question is about something else.
 _NAMES = {"sum": "total", "avg": "average", "max": "highest", "min": "lowest"}
 _RANKINGS = {"most": "max", "fewest": "min"}
 
@@ -124,6 +125,8 @@ class TableQuestion:
 
     def _kind(self) -> str:
         """A word such as "total" goes with any kind. One such as "average" settles it."""
+        if len(self.unknown) > (MOST_UNKNOWN if self.naming else 2 if self.is_linked else 1):
+            return OTHER
         likeness = self._classifier.likeness(self._wording.masked(self._masks | dict.fromkeys(self.unknown, SUBJECT)))
         settling = [kinds for kinds in self._cues if kinds and not kinds & {"sum", "count"}]
         if settling:
@@ -204,7 +207,7 @@ class TableQuestion:
             if len(dates) > 1:
                 raise NotUnderstoodError("the question does not name one column of dates")
             tests.append(f"{unit}({dates[0].name}) = {number}" if dates else f"{self._years()[0].name} = {number}")
-            said.append(f"the {unit} is {number if unit == 'year' else _month_names('en')[number]}")
+            said.append(f"the {unit} is {number if unit == 'year' else MONTHS[number - 1].title()}")
         if set(self._periods) == {"month"}:
             months = {str(each)[:7] for each in dates[0].values if str(each)[5:7] == f"{self._periods['month']:02}"}
             if len(months) > 1:
@@ -241,7 +244,7 @@ class TableQuestion:
             word, unit, number = self._words[at], "", 0
             if word.isdecimal() and 1900 <= int(word) <= 2100 and (self._dates or len(self._years()) == 1):
                 unit, number = "year", int(word)
-            elif self._dates and word.isalpha() and not self._classifier.has(word.replace("May", "X")):
+            elif self._dates and word.isalpha():
                 unit, number = "month", _month_of(word, is_english=self._is_english)
             is_plain = not at or at - 1 in self._masks or at - 1 in self.naming or self._follows(at, "periods")
             if number and unit not in self._periods and is_plain:
@@ -343,19 +346,6 @@ def _is_amount(column: Column) -> bool:
     return not is_serial and not _are_years(column)
 
 
-@cache
-def _month_names(language: str, width: str = "wide", context: str = "stand-alone") -> dict[int, str]:
-    from babel import Locale  # slow to import
-
-    return dict(Locale(language).months[context][width])
-
-
 def _month_of(word: str, *, is_english: bool) -> int:
     """0 if it is none."""
-    languages = MONTH_LANGUAGES[:1] if is_english else MONTH_LANGUAGES
-    for language in languages:
-        for width, context in product(("wide", "abbreviated")[: 1 + (language == "en")], ("stand-alone", "format")):
-            for number, name in _month_names(language, width, context).items():
-                if stems(word, is_english) & stems(name, is_english):
-                    return number
-    return 0
+    return next((each.month for each in dates_in(f"{word} 2000", any_language=not is_english) if each.month), 0)
