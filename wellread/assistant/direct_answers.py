@@ -25,7 +25,7 @@ from wellread.errors import UsageError
 from wellread.llm.messages import Json
 from wellread.results import Citation
 from wellread.retrieval import outlines
-from wellread.retrieval.analyzer import STOP_WORDS, fold, light_stem, surface
+from wellread.retrieval.analyzer import STOP_WORDS, Phrase, fold, light_stem, surface
 from wellread.retrieval.browsing import CollectionBrowser
 from wellread.retrieval.context import name_of
 from wellread.retrieval.outlines import ChunkSpan, OutlineSection
@@ -36,9 +36,10 @@ from wellread.store.documents import DocumentRow
 
 LONGEST_REQUEST, MOST_WORDS = 300, 20  # characters and words
 LONGEST_SUBJECT = 8  # words
-MOST_UNKNOWN = 2  # words outside the subject that are like none of the examples'
-# Cosines with the nearest example: before the subject is masked, after that, and where a word is unknown.
-WORTH_MASKING, ALIKE, VERY_ALIKE = 0.3, 0.55, 0.7
+MOST_UNKNOWN = 2
+WORTH_MASKING = 0.25  # a kind's score before the subject is masked
+# After that: its score, and its lead over other questions. An unknown word needs more, and most if there is no subject.
+LIKELY, CLEAR, SURE = (0.4, 0.1), (0.45, 0.2), (0.55, 0.3)
 MOST_LISTED, MOST_QUOTED = 200, 30  # documents, and those of them whose sentence is shown
 MOST_FILES = 3  # whose outline or part is shown at once
 SHORT_FILE, LONGEST_ANSWER, LONGEST_LEAD = 1500, 6000, 300  # characters
@@ -57,9 +58,11 @@ _FILE_NAME = regex.compile(r"\S+\.[a-z][a-z\d]{1,3}")
 @dataclass(frozen=True)
 class Intent:
     kind: str
-    subject: str = ""
-    part: str = ""  # such as "clause 2.3"
-    is_sure: bool = False  # enough to say that the documents lack it
+    score: float
+    subject: str
+    part: str  # such as "clause 2.3"
+    unknown: Sequence[str]  # words outside the subject that are like none of the examples'
+    is_sure: bool  # enough to say that the documents lack what it names
 
 
 def answer_directly(run: RunContext[Json], question: Question) -> str | None:
@@ -76,7 +79,7 @@ def answer_directly(run: RunContext[Json], question: Question) -> str | None:
     for intent in intents_of(wording, IntentClassifier("documents", embed, name)):
         if text := answers.to(intent):
             return text
-        if intent.kind == "mentions":  # another reading would look for a part of its words
+        if intent.kind == "mentions" and not intent.unknown:  # another reading would look for a part of its words
             break
     classifier = IntentClassifier("tables", embed, name)
     if not may_ask_for_a_figure(wording, classifier) or not (catalog := catalog_of(run)):
@@ -91,43 +94,50 @@ def answer_directly(run: RunContext[Json], question: Question) -> str | None:
 def may_ask_for_a_figure(wording: Wording, classifier: IntentClassifier) -> bool:
     strange = [at for at, word in enumerate(wording.words) if not classifier.meaning(word)]
     is_cued = any(map(classifier.cues, wording.words))
-    return is_cued or next(iter(classifier.likeness(wording.masked(dict.fromkeys(strange, SUBJECT))))) != OTHER
+    return is_cued or next(iter(classifier.scores(wording.masked(dict.fromkeys(strange, SUBJECT))))) != OTHER
 
 
 def intents_of(wording: Wording, classifier: IntentClassifier) -> list[Intent]:
     """The readings of a message, the likeliest first. Each masks another run of words as the subject."""
-    words, likeness = wording.words, classifier.likeness(wording.text)
-    is_near = max(cosine for kind, cosine in likeness.items() if kind != OTHER) >= WORTH_MASKING
-    is_hinted = any(
-        _FILE_NAME.fullmatch(w) or (classifier.has(w) and classifier.meaning(w) and len(w) > 5) for w in words
-    )
-    if not (is_near or is_hinted):
+    words = wording.words
+    is_near = max(score for kind, score in classifier.scores(wording.text).items() if kind != OTHER) >= WORTH_MASKING
+    if not (is_near or any(_FILE_NAME.fullmatch(word) or classifier.is_marked(word) for word in words)):
         return []
-    scored = []
-    for number in [*[at for at, word in enumerate(words) if _PART_NUMBER.fullmatch(word)][:1], None]:
+    found = []
+    for number in [*[at for at in range(len(words)) if _part_at(at, words, classifier)][:1], None]:
         strange = [at for at, word in enumerate(words) if at != number and not classifier.meaning(word)]
         for subject in _subjects(strange, len(words)):
             left = [words[at] for at in strange if at not in subject]
-            if number in subject or any(classifier.has(word) or not word.isalpha() for word in left):
-                continue
-            masks = dict.fromkeys(subject, SUBJECT) | ({} if number is None else {number: "2"})
-            kind, cosine = next(iter(classifier.likeness(wording.masked(masks)).items()))
-            frame = [word for at, word in enumerate(words) if at not in subject]
-            if kind == "mentions":
-                fits = bool(subject) and any(classifier.cues(word, LIKE_WORD) for word in frame)
-                fits = fits and all(classifier.meaning(word, LIKE_WORD) for word in words[subject.stop :])
-            else:
-                fits = kind in ("summary", "part") or (kind != OTHER and not subject)
-            least = ALIKE if not left or (subject and kind != "part") else VERY_ALIKE
-            if fits and cosine >= least and (kind == "part") == (number is not None):
-                part = "" if number is None else _part_at(number, words, classifier)
-                scored.append((cosine, Intent(kind, wording.between(subject), part, cosine >= VERY_ALIKE)))
-    return [intent for _, intent in sorted(scored, key=lambda each: -each[0])]
+            if number not in subject and not any(classifier.has(word) or word[0].isdigit() for word in left):
+                found.append(_reading(wording, classifier, subject, number, left))
+    return sorted(filter(None, found), key=lambda each: (not each.subject, -each.score))
+
+
+def _reading(
+    wording: Wording, classifier: IntentClassifier, subject: range, number: int | None, unknown: Sequence[str]
+) -> Intent | None:
+    masks = dict.fromkeys(subject, SUBJECT) | ({} if number is None else {number: "2"})
+    scores, words = classifier.scores(wording.masked(masks)), wording.words
+    kinds = [*REPLIES, "list", "summary"] if not subject else ["mentions", "summary"]
+    kind = "part" if number is not None else max(kinds, key=scores.__getitem__)
+
+    def reaches(least: tuple[float, float]) -> bool:
+        return scores[kind] >= max(least[0], scores[OTHER] + least[1], max(scores.values()) - 0.05)
+
+    if not reaches(LIKELY if not unknown else CLEAR if masks else SURE):
+        return None
+    if kind == "mentions":  # the subject may have taken the verb, or have left a word of its own behind
+        before, after = words[: subject.start], words[subject.stop :]
+        has_verb = unknown or any(kind in classifier.cues(word) for word in [*before, *after])
+        if not has_verb or not all(classifier.meaning(word, LIKE_WORD) for word in after):
+            return None
+    part = "" if number is None else _part_at(number, words, classifier)
+    return Intent(kind, scores[kind], wording.between(subject), part, unknown, reaches(SURE))
 
 
 def _subjects(strange: Sequence[int], count: int) -> list[range]:
     """Most words that no request has are in it. It may begin or end with one that they have, as "key cards" does."""
-    spans = [range(0)] * (len(strange) <= MOST_UNKNOWN) + [range(count - 1, count)] * (not strange)
+    spans = [range(0), range(count - 1, count)] if len(strange) <= MOST_UNKNOWN else []
     for first, last in combinations_with_replacement(range(len(strange)), 2):
         if (left := len(strange) - (last - first + 1)) <= MOST_UNKNOWN:
             margins = [(0, 0)] if left else product((0, 1), (0, 1))
@@ -139,12 +149,15 @@ def _subjects(strange: Sequence[int], count: int) -> list[range]:
     ]
 
 
-def _part_at(number: int, words: Sequence[str], classifier: IntentClassifier) -> str:
-    before = words[number - 1] if number else ""
-    kind = classifier.nearest(before, ("page", "slide", "section", "clause", "article")) if before.isalpha() else None
-    return (
-        f"{kind} {words[number]}" if kind in ("page", "slide") else f"{before if kind else 'section'} {words[number]}"
-    )
+def _part_at(at: int, words: Sequence[str], classifier: IntentClassifier) -> str:
+    """Such as "page 4", if that word is the number of a part."""
+    if not _PART_NUMBER.fullmatch(number := words[at]):
+        return ""
+    if at and classifier.is_among(words[at - 1], "pages"):
+        return f"page {number}"
+    if at and classifier.is_among(words[at - 1], "parts"):
+        return f"{words[at - 1]} {number}"
+    return f"section {number}" if "." in number else ""
 
 
 class DirectAnswers:
@@ -159,7 +172,7 @@ class DirectAnswers:
         if intent.kind == "list":
             return self._list()
         if intent.kind == "mentions":
-            return self._mentions(intent.subject, is_sure=intent.is_sure)
+            return self._mentions(intent.subject, is_sure=intent.is_sure and not intent.unknown)
         files = self._files(intent.subject) if intent.subject else self._browser.documents()
         if intent.kind == "summary" and not intent.subject and len(files) > 1:
             files = self._meant(files)
@@ -172,7 +185,7 @@ class DirectAnswers:
             return self._decline(f"There is no file {intent.subject}.")
         if not files:
             return None
-        return self._part(files, intent) if intent.kind == "part" else self._summary(files)
+        return self._part(files, intent) if intent.kind == "part" else self._summary(files, intent.unknown)
 
     def _list(self) -> str:
         every = self._browser.documents()
@@ -198,9 +211,12 @@ class DirectAnswers:
             lines += [f"- {self._browser.name(each)} {marker}" for each in rest]
         return self._answer([*lines, *_more(len(found) - MOST_LISTED, "document")])
 
-    def _summary(self, files: Sequence[DocumentRow]) -> str | None:
+    def _summary(self, files: Sequence[DocumentRow], unknown: Sequence[str]) -> str | None:
         if len(files) > MOST_FILES:
             return None
+        texts = (each.chunk.text for file in files for each in self._browser.whole(file))
+        if (phrases := [*map(Phrase, unknown)]) and any(each.count_in(text) for text in texts for each in phrases):
+            return None  # it asks about that word
         lines = []
         for file in files:
             whole, room = self._browser.whole(file), LONGEST_ANSWER // len(files)
@@ -236,7 +252,7 @@ class DirectAnswers:
             else:
                 found = self._browser.locate_in_each(files, intent.part)
         except UsageError as error:
-            return self._decline(str(error), files) if intent.subject else None
+            return self._decline(str(error), files) if intent.subject and intent.is_sure else None
         meant = self._meant([spans[0].stored.document for spans in found])
         found = [spans for spans in found if spans[0].stored.document in meant] or found
         having = [spans[0].stored.document for spans in found]

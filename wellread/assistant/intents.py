@@ -1,4 +1,4 @@
-"""`IntentClassifier`: tells what kind of request a message is, by its likeness to the examples in intents.toml.
+"""`IntentClassifier`: tells what kind of request a message is, from the vectors of the examples in intents.toml.
 
 A sentence's vector hardly moves for one "not" or "need". So the words are compared one by one too.
 """
@@ -25,6 +25,7 @@ Embed = Callable[[str], Floats]
 OTHER, SUBJECT = "other", "X"
 # Cosines here are taken after the examples' mean is subtracted, which makes embedders comparable.
 SAME_WORD, LIKE_WORD = 0.8, 0.6
+RIDGE = 0.5
 _WORD = regex.compile(
     r"(?V1)[\p{Han}\p{Hiragana}\p{Katakana}]|§+|[<>=%]|"
     r"(?P<part>[[\w]--[\p{Han}\p{Hiragana}\p{Katakana}]]+)(?:[-./\\](?&part)|['’](?!s\b)(?&part)|\((?&part)\)|\+\+|#)*"
@@ -60,47 +61,53 @@ class IntentClassifier:
         self._embed, kinds = embed, dict(_groups()[group])
         self._lists: dict[str, str] = kinds.pop("words", {})
         marked = [(kind, line) for kind, lines in kinds.items() for line in lines.splitlines()]
-        self._examples = [(kind, line.replace("*", "")) for kind, line in marked]
+        examples = [(kind, line.replace("*", "")) for kind, line in marked]
         self._cues: dict[str, set[str]] = {}
         for kind, line in marked:
             for word in regex.findall(r"\*(\w+)", line):
                 self._cues.setdefault(fold(word), set()).add(kind)
         for kinds_of_word in self._cues.values():  # "spent" tells a total, whatever else it stands in
             kinds_of_word &= {"sum"} if "sum" in kinds_of_word else kinds_of_word
-        self._own = _vocabulary(line for kind, line in self._examples if kind != OTHER)
+        self._own = _vocabulary(line for kind, line in examples if kind != OTHER)
         self._own |= _vocabulary(words for title, words in self._lists.items() if title != "conditions")
-        self._words = _vocabulary([*self._lists.values(), *(line for _, line in self._examples)])
-        self._stems = {stem(word): word for word in self._words if len(word) > 3}
-        texts = [*(line for _, line in self._examples), *self._words.values()]
-        sentences, words = np.split(_vectors_of(texts, embed, name), [len(self._examples)])
+        self._words = _vocabulary([*self._lists.values(), *(line for _, line in examples)])
+        self._stems = {each: word for word in [*self._words, *self._cues] for each in _stems_of(word)}
+        texts = [*(line for _, line in examples), *self._words.values()]
+        sentences, words = np.split(_vectors_of(texts, embed, name), [len(examples)])
         self._sentence_mean, self._word_mean = sentences.mean(axis=0), words.mean(axis=0)
-        self._sentence_vectors = _unit(sentences - self._sentence_mean)
+        self._kinds, self._sentences = [*kinds], _unit(sentences - self._sentence_mean)
+        self._is_of_kind = np.array([[kind == each for each in kinds] for kind, _ in examples], np.float32)
+        gram = self._sentences @ self._sentences.T + RIDGE * np.eye(len(examples))
+        self._weights = np.linalg.solve(gram, self._is_of_kind)
         self._word_vectors = _unit(words - self._word_mean)
 
-    def likeness(self, text: str) -> dict[str, float]:
-        """For each kind, the cosine of its nearest example. The best comes first."""
-        cosines = self._sentence_vectors @ _unit(self._embed(text) - self._sentence_mean)
-        best: dict[str, float] = {}
-        for at in np.argsort(-cosines):
-            best.setdefault(self._examples[at][0], float(cosines[at]))
-        return best
+    def scores(self, text: str) -> dict[str, float]:
+        """For each kind, near 1 if the text is of that kind and near 0 if not. The best comes first."""
+        cosines = self._sentences @ _unit(self._embed(text) - self._sentence_mean)
+        # Ridge regression knows what tells the kinds apart, and the nearest example whether any kind is close.
+        scores = (cosines @ self._weights + (cosines[:, None] * self._is_of_kind).max(axis=0)) / 2
+        return {self._kinds[at]: float(scores[at]) for at in np.argsort(-scores)}
 
     def meaning(self, word: str, least: float = SAME_WORD) -> str | None:
         """The examples' word that it is or stands for, folded. None if that is no word of a request."""
         if (key := fold(word)) in self._words or not word.replace("'", "").replace("’", "").isalpha():
             return key if key in self._own else None
-        nearest = self._stems.get(stem(key)) or self.nearest(word, self._words, least, self._word_vectors)
+        nearest = self._inflected(key) or self.nearest(word, self._words, least, self._word_vectors)
         return nearest if nearest in self._own else None
 
     def has(self, word: str) -> bool:
         return fold(word) in self._words
 
-    def cues(self, word: str, least: float = SAME_WORD) -> set[str]:
+    def is_marked(self, word: str) -> bool:
+        """A test that embeds nothing."""
+        return self._inflected(fold(word)) in self._cues
+
+    def cues(self, word: str) -> set[str]:
         """The kinds in whose examples its meaning is marked."""
-        return self._cues.get(self.meaning(word, least) or "", set())
+        return self._cues.get(self.meaning(word) or "", set())
 
     def is_among(self, word: str, title: str) -> bool:
-        return self.meaning(word) in fold(self._lists[title]).split()
+        return not {fold(word), self.meaning(word)}.isdisjoint(fold(self._lists[title]).split())
 
     def nearest(
         self, word: str, among: Collection[str], least: float = LIKE_WORD, vectors: Floats | None = None
@@ -111,6 +118,9 @@ class IntentClassifier:
         cosines = (np.stack([*map(self._word_vector, among)]) if vectors is None else vectors) @ self._word_vector(word)
         found = [*among][int(cosines.argmax())]
         return found if cosines.max() >= least and not fold(word)[1:].endswith(fold(found)) else None
+
+    def _inflected(self, word: str) -> str | None:
+        return next(filter(None, map(self._stems.get, _stems_of(word))), None)
 
     def _word_vector(self, word: str) -> Floats:
         return _unit(self._embed(word.lower()) - self._word_mean)
@@ -124,6 +134,11 @@ def _groups() -> dict[str, dict[str, Any]]:
 def _vocabulary(lines: Iterable[str]) -> dict[str, str]:
     words = (word for word in Wording("\n".join(lines)).words if word != SUBJECT and not word.isdigit())
     return {fold(word): word.lower() for word in words}
+
+
+def _stems_of(word: str) -> list[str]:
+    """The English stem, and one that does for long words of other languages. Both keep "large" from "largest"."""
+    return [each for each, shortest in ((stem(word), 4), (word.rstrip("aeiouymn"), 6)) if len(each) >= shortest]
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -17,8 +17,8 @@ from wellread.retrieval.context import name_of
 from wellread.retrieval.dates import dates_in
 from wellread.retrieval.periods import MONTHS
 
-ALIKE = 0.4  # a cosine with the nearest example. It can be low, since each word is accounted for.
-CUE_WEIGHT = 0.2  # of cosine, that a word such as "total" counts for
+LEAST_SCORE = 0.25  # of a kind. It can be low, since each word is accounted for.
+CUE_WEIGHT = 0.3  # of a score, that a word such as "total" counts for
 NEAR = 0.65  # a cosine between a word and a header or the file's name
 LONGEST_NAME = 3  # words; a longer cell is a text, which may state the answer itself
 FEW_ROWS = 3
@@ -83,6 +83,8 @@ class TableQuestion:
         if self.unknown:
             words = ", ".join(f"“{self._words[at]}”" for at in self.unknown)
             raise NotUnderstoodError(f"I cannot tell which rows or column are meant by {words}")
+        if self.kind == "unsupported":
+            raise NotUnderstoodError("I compute only a total, a count, an average, a maximum or a minimum")
         if self._problem:
             raise NotUnderstoodError(self._problem)
         named = {at: each for at, each in self._columns.items() if each not in self._values}
@@ -127,17 +129,22 @@ class TableQuestion:
         """A word such as "total" goes with any kind. One such as "average" settles it."""
         if len(self.unknown) > (MOST_UNKNOWN if self.naming else 2 if self.is_linked else 1):
             return OTHER
-        likeness = self._classifier.likeness(self._wording.masked(self._masks | dict.fromkeys(self.unknown, SUBJECT)))
+        scores = self._classifier.scores(self._wording.masked(self._masks | dict.fromkeys(self.unknown, SUBJECT)))
         settling = [kinds for kinds in self._cues if kinds and not kinds & {"sum", "count"}]
         if settling:
             if not (allowed := set.intersection(*settling)):
                 allowed, self._problem = settling[0], "I compute only one figure at a time"
-            return next(each for each in likeness if each in allowed)
-        if self._has_cue("sum") and not self.unknown:
-            likeness[OTHER] -= CUE_WEIGHT
-        kind = max(("sum", "count", OTHER), key=likeness.__getitem__)
+            return next(each for each in scores if each in allowed)
+        if self._has_cue("sum") and all(
+            self._classifier.is_among(self._words[at], "conditions") for at in self.unknown
+        ):
+            scores["sum"] += CUE_WEIGHT
+        kind = max(
+            ("sum", "count", OTHER, *(each for each in _NAMES if scores[each] > 2 * LEAST_SCORE)),
+            key=scores.__getitem__,
+        )
         adds_up = kind != "sum" or self._has_cue("sum") or self._dates
-        return kind if likeness[kind] >= ALIKE and adds_up else OTHER
+        return kind if scores[kind] >= LEAST_SCORE and adds_up else OTHER
 
     def _has_cue(self, kind: str) -> bool:
         return any(kind in each for each in self._cues)
