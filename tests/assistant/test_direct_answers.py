@@ -33,7 +33,10 @@ FILES = {
     + "\n\n".join(
         f"## {crop}\n\n{crop} are sown in rows. {'Weed them often. ' * 40}" for crop in ("Beans", "Leeks", "Peas")
     ),
-    **{f"plots/{name}.txt": f"Slugs have eaten the lettuce of {name}." for name in "ash bay box elm oak yew".split()},
+    **{
+        f"plots/{name}.txt": f"Slugs have eaten the lettuce of {name}."
+        for name in ["ash", "bay", "box", "elm", "oak", "yew"]
+    },
 }
 
 
