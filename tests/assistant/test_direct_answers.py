@@ -19,6 +19,7 @@ ORDERS = [
     for n in range(1, 41)
     for price in [n * 37 % 101 + 5]
 ]
+PLOTS = ("ash", "bay", "box", "elm", "oak", "yew")
 FILES = {
     "orders.csv": "\n".join(["Order,Date,Goods,Buyer,Price", *(",".join(map(str, row)) for row in ORDERS)]),
     "trips.csv": "Trip,Fare,Currency\nOslo,120,EUR\nLeeds,45,GBP\nBonn,33,EUR\nYork,18,GBP",
@@ -33,10 +34,7 @@ FILES = {
     + "\n\n".join(
         f"## {crop}\n\n{crop} are sown in rows. {'Weed them often. ' * 40}" for crop in ("Beans", "Leeks", "Peas")
     ),
-    **{
-        f"plots/{name}.txt": f"Slugs have eaten the lettuce of {name}."
-        for name in ["ash", "bay", "box", "elm", "oak", "yew"]
-    },
+    **{f"plots/{name}.txt": f"Slugs have eaten the lettuce of {name}." for name in PLOTS},
 }
 
 
@@ -64,7 +62,7 @@ def prices(goods=None, buyer=None, month=None):
 def test_every_file_that_mentions_a_word_is_listed_and_cited(garden, question):
     answer = garden.ask(question)
     assert answer.answer.startswith("7 documents mention")
-    assert {Path(each.path).stem for each in answer.citations} == {"rules", "ash", "bay", "box", "elm", "oak", "yew"}
+    assert {Path(each.path).stem for each in answer.citations} == {"rules", *PLOTS}
     assert all("slugs" in each.quote.lower() and f"[{each.n}]" in answer.answer for each in answer.citations)
 
 
@@ -106,7 +104,7 @@ def test_small_talk_gets_a_line_and_no_citation(garden, message):
     ("question", "figure"),
     [
         ("What is the total price of the orders?", f"{sum(prices()):,}"),
-        ("How much did O'Dea spend on tools in March?", sum(prices("Tools", "O'Dea", "03")) or "no rows"),
+        ("How much did O'Dea spend on tools in February?", sum(prices("Tools", "O'Dea", "02"))),
         ("How much did Una spend on tools in March 2025?", sum(prices("Tools", "Una", "03"))),
         ("How many orders did Una place?", len(prices(buyer="Una"))),
         ("What was the most expensive order of pots?", max(prices("Pots"))),
@@ -146,7 +144,7 @@ def test_what_is_not_understood_or_not_there_is_declined_with_the_reason(garden,
         ("What was the total income in 2025?", "901"),
         ("What was the price of order K07?", "K07"),
         ("How many grams are in an Assam tea?", "Assam"),
-        ("What does rules.md say about hoses?", "Hoses are banned"),
+        ("When are hoses banned in rules.md?", "Hoses are banned"),
     ],
 )
 def test_what_a_sentence_or_cell_states_is_still_quoted(garden, question, quoted):

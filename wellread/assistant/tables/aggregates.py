@@ -135,9 +135,8 @@ class TableQuestion:
             if not (allowed := set.intersection(*settling)):
                 allowed, self._problem = settling[0], "I compute only one figure at a time"
             return next(each for each in scores if each in allowed)
-        if self._has_cue("sum") and all(
-            self._classifier.is_among(self._words[at], "conditions") for at in self.unknown
-        ):
+        is_conditional = any(self._classifier.is_among(self._words[at], "conditions") for at in self.unknown)
+        if self._has_cue("sum") and (is_conditional or not self.unknown):
             scores["sum"] += CUE_WEIGHT
         kind = max(
             ("sum", "count", OTHER, *(each for each in _NAMES if scores[each] > 2 * LEAST_SCORE)),
