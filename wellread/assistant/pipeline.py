@@ -1,6 +1,6 @@
 """The assistant: an `Agent` whose runs go through `answer_question`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,8 @@ from wellread.agent.hooks import End, Middleware, Notes, RunContext
 from wellread.agent.results import Run
 from wellread.agent.runs import Runs
 from wellread.agent.usage import Limits
+from wellread.assistant.direct_answers import answer_directly
+from wellread.assistant.follow_ups import find_in_thread
 from wellread.assistant.notes import PIECES, add_piece, answer_of, text_of
 from wellread.assistant.quoting import quote_answer, quote_without_a_run
 from wellread.assistant.remembering import AssistantMemory, MemoryFindings, direct_reply, recall_memories
@@ -37,13 +39,17 @@ async def answer_question(run: RunContext[Json]) -> End | str:
     if memory and task and (reply := await off_the_loop(direct_reply, memory, task)):
         return End(add_piece(run, reply, "noted"))
 
-    async def recall(query: str) -> MemoryFindings:
-        return await off_the_loop(recall_memories, memory, task, query) if memory and task else MemoryFindings()
+    async def recall(query: str, earlier: Sequence[str] = ()) -> MemoryFindings:
+        return (
+            await off_the_loop(recall_memories, memory, task, query, earlier) if memory and task else MemoryFindings()
+        )
 
     # With no model: retrieve from memory and the documents, and quote. A quotation needs no check.
     if not run.model:
-        remembered = await recall(question.query)
-        found = await off_the_loop(SearchScope.of(run).find, question.query)
+        remembered = await recall(question.text, question.earlier)
+        if not remembered.quotes and (reply := await off_the_loop(answer_directly, run, question)):
+            return End(reply)
+        found = await off_the_loop(find_in_thread, SearchScope.of(run), question)
         return End(await off_the_loop(quote_answer, run, found, remembered.quotes))
 
     # With a model: it says what to look up. The agent loop then has it write, and `AnswerWriter` verifies that.
@@ -55,7 +61,7 @@ async def answer_question(run: RunContext[Json]) -> End | str:
     try:
         lookup = await gatherer.understand()
     except (errors.OutageError, errors.LocalOnlyError) as error:
-        await recall(question.query)
+        await recall(question.text, question.earlier)
         return await fall_back(run, why_unreachable(error), str(error))
     remembered = MemoryFindings() if lookup.plan.action == "summary" else await recall(lookup.plan.question)
     prompt: str = await off_the_loop(gatherer.first_prompt, lookup, remembered.recipes)

@@ -21,7 +21,7 @@ from wellread.assistant.notes import (
     place_of_memory,
 )
 from wellread.assistant.quoting import NEUTRAL_COSINE
-from wellread.assistant.searching import FOR_REMOTE_READER
+from wellread.assistant.searching import FOR_REMOTE_READER, LONGEST_FOLLOW_UP, content_words
 from wellread.memory import prompting
 from wellread.memory.episodes import QUIET
 from wellread.memory.intake import IntakeResult, ParsedMessage
@@ -43,6 +43,7 @@ _ABOUT_THE_PAST = re.compile(r"(?i)\b(?:did|was|were|had|happened)\b")
 _FORGET = re.compile(
     r"(?i)(?:please |can you |could you )*forget (?:that |about )?(?P<what>(?:i|my|where i|what i)\b.*)"
 )
+TURNS_BACK, MOST_BORROWED = 2, 12  # that a follow-up may borrow from, and words from each
 WEIGHED = 8  # of the recalled memories
 MOST_QUOTES = 4
 MOST_IN_A_LIST = 10
@@ -107,16 +108,21 @@ def direct_reply(memory: RunMemory, task: StoredTask) -> str | None:
     return _acknowledgement(task.parsed, task.result)
 
 
-def recall_memories(memory: RunMemory, task: StoredTask, question: str) -> MemoryFindings:
-    """The memories that answer the question. For a model, those and related ones become the first passages."""
+def recall_memories(memory: RunMemory, task: StoredTask, question: str, earlier: Sequence[str] = ()) -> MemoryFindings:
+    """The memories that answer the question. For a model, those and related ones become the first passages.
+
+    The question may follow up one of the `earlier` turns, so it is first tried with the words of those.
+    """
     run, store, space = memory.run, memory.store, task.space
     is_statement = all(each.mood == "statement" for each in sentences(task.parsed.message.text))
     if is_statement:
         IS_STATEMENT.add(run, True)
-    query = question[:LONGEST_QUERY]
-    stated = prompting.statements(store, space, query, None, task.parsed.message.key)
-    recalled = memory.allowed(_at_the_time(store, space, query, stated))
-    quotes = [] if is_statement else choose_memory_quotes(store, space, query, recalled)
+    question = question[:LONGEST_QUERY]
+    for query in dict.fromkeys([*(_with_words_of(question, turn) for turn in earlier[:TURNS_BACK]), question]):
+        stated = prompting.statements(store, space, query, None, task.parsed.message.key)
+        recalled = memory.allowed(_at_the_time(store, space, query, stated))
+        if quotes := [] if is_statement else choose_memory_quotes(store, space, query, recalled, question):
+            break
     shown = [each.source for each in quotes]
     recipes: list[RecalledMemory] = []
     if run.model:
@@ -132,6 +138,12 @@ def recall_memories(memory: RunMemory, task: StoredTask, question: str) -> Memor
         for n, each in enumerate((each for each in shown if each not in recipes), 1):
             PASSAGES.add(run, NumberedPassage(n, -n, 0, "text", each.label, place_of_memory(each.name, each.text), []))
     return MemoryFindings(MEMORY_QUOTES.of(run), prompting.block_of([each for each in shown if each in recipes]))
+
+
+def _with_words_of(question: str, turn: str) -> str:
+    own = content_words(question)
+    borrowed = [word for word in dict.fromkeys(content_words(turn)) if word not in own][:MOST_BORROWED]
+    return f"{question} ({' '.join(borrowed)})" if borrowed and len(own) <= LONGEST_FOLLOW_UP else question
 
 
 def _at_the_time(store: MemoryStore, space: Space, query: str, recalled: list[RecalledMemory]) -> list[RecalledMemory]:
@@ -175,20 +187,25 @@ class MemoryQuote:
 
 
 def choose_memory_quotes(
-    store: MemoryStore, space: Space, question: str, recalled: Sequence[RecalledMemory]
+    store: MemoryStore, space: Space, question: str, recalled: Sequence[RecalledMemory], last_turn: str
 ) -> list[MemoryQuote]:
+    """`question` may have more words than `last_turn`. Those cannot make up for the turn's own."""
+    is_follow_up = question != last_turn
     if _ALL_ABOUT_ME.fullmatch(question):
         return [MemoryQuote(each, each.text, CERTAIN) for each in recalled if not each.is_message][:MOST_IN_A_LIST]
     if period := period_in(question, time.time()):
+        if is_follow_up and not period_in(last_turn, time.time()):
+            return []  # all that was said in an earlier turn's period would pass for an answer
         undated = f"{question[: period.start]} {question[period.end :]}"
         if (_TALK.search(undated) and _FIRST_PERSON.search(undated)) or not gist(_TALK.sub("", undated)):
             recalled = [each for each in recalled if each.found.is_in_period]
             if not gist(_TALK.sub("", undated)):  # "What did I say last week?"
                 return [MemoryQuote(each, each.text, CERTAIN) for each in recalled][:MOST_IN_A_LIST]
         question = undated
-    parts = [(each, words) for each in recalled[:WEIGHED] for words in _parts(each)]
-    coverage = _Coverage(store, space, question, [_in_context(*part) for part in parts])
-    offered = [part for part in parts if coverage.holds(_in_context(*part), is_message=part[0].is_message)]
+    offered = [(each, words) for each in recalled[:WEIGHED] for words in _parts(each)]
+    for asked in [question, last_turn] if is_follow_up else [question]:
+        coverage = _Coverage(store, space, asked, [_in_context(*part) for part in offered])
+        offered = [part for part in offered if coverage.holds(_in_context(*part), is_message=part[0].is_message)]
     if not offered:
         return []
     preset = PRESETS[space.preset]

@@ -2,7 +2,6 @@
 
 import datetime
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +23,7 @@ from wellread.llm.tokens import estimate
 from wellread.memory.middleware import USED
 from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.results import Passage
-from wellread.retrieval.analyzer import STOP_WORDS, fold
+from wellread.retrieval.analyzer import STOP_WORDS, surface
 from wellread.retrieval.filters import Filter, predicates_of
 from wellread.retrieval.ranking import RERANKED
 from wellread.retrieval.retriever import Ranked, Retrieval, Retriever, stale_notices
@@ -45,14 +44,8 @@ MARGIN = 8.0  # logits behind the best passage, beyond which one only costs toke
 FOR_REMOTE_READER = "for_remote_reader"  # in a context: the answer goes on to a model that may be remote
 RESULT_SHARE = 0.25  # of the prompt's room
 NEIGHBOURS = (1, -1, 2, -2)  # the nearest first, in case not all fit
-LONGEST_FOLLOW_UP = 6  # content words; a question with more names its own subject
-MOST_BORROWED = 12
-_OPENS_ON = re.compile(r"(?:and|but|also|so|then|what about|how about|what else|a co|und|et|y|а)\b|那|.*呢\W*$")
-_POINTS_BACK = re.compile(
-    r"\b(?:it|its|they|them|their|he|him|his|she|her|those|these|there(?! (?:is|are|an?|any)\b)(?<!is there)"
-    r"(?<!are there)|(?:that|this)(?: one)?\W*$|jego|jej|ich|tego|його|її|він|вона|вони)\b|[它他她]"
-)
-_WORD = re.compile(r"\w[\w.'’-]*\w|\w")
+LONGEST_FOLLOW_UP = 6  # words; a question with more mostly names its own subject
+LONGEST_EARLIER = 300  # characters of an earlier turn that are read with the last
 
 
 @dataclass(frozen=True)
@@ -61,9 +54,23 @@ class Question:
     history: Sequence[tuple[str, str]]  # the thread's earlier questions and answers
 
     @cached_property
+    def earlier(self) -> list[str]:
+        """The user's turns before this one, the latest first."""
+        turns = (" ".join(text.split())[-LONGEST_EARLIER:] for role, text in reversed(self.history) if role == "user")
+        return list(filter(None, turns))
+
+    @property
+    def with_earlier(self) -> str:
+        return " ".join([*self.earlier[:1], self.text])
+
+    @property
     def query(self) -> str:
-        """What to search for. A follow-up borrows its subject from the questions before it."""
-        return standalone(self.text, self.history)
+        """A guess that needs no search, for callers that also try the text. `find_in_thread` decides by scores."""
+        return self.with_earlier if len(content_words(self.text)) <= LONGEST_FOLLOW_UP else self.text
+
+
+def content_words(text: str) -> list[str]:
+    return [word for word in surface(text[:2000]).split() if word not in STOP_WORDS]
 
 
 class FixedScope(Middleware):
@@ -87,10 +94,8 @@ class SearchScope:
         retriever, context = (fixed.retriever, fixed.context) if fixed else (run.resources, run.context)
         return cls(retriever, context, local_only="local_only" in run.marks)
 
-    def find(self, query: str, where: Filter | None = None) -> Retrieval:
-        return self.retriever.find(
-            query, RERANKED, "rerank", self.name, where or self.where, local_only=self._local_only
-        )
+    def find(self, query: str, where: Filter | None = None, mode: str = "rerank") -> Retrieval:
+        return self.retriever.find(query, RERANKED, mode, self.name, where or self.where, local_only=self._local_only)
 
 
 def as_context(collection: str, where: Filter | None) -> Json:
@@ -291,30 +296,3 @@ def _place(passage: Passage) -> str:
     lines = f":{passage.lines[0]}-{passage.lines[1]}" if passage.lines else ""
     page = f", page {passage.page}" if passage.page else ""
     return " > ".join([f"{passage.path}{lines}{page}", *passage.heading])
-
-
-def is_follow_up(question: str) -> bool:
-    plain, words = question.casefold().strip(), _content_words(question)
-    is_marked = _OPENS_ON.match(plain) or _POINTS_BACK.search(plain) or not words
-    return bool(is_marked) and len(words) <= LONGEST_FOLLOW_UP
-
-
-def with_subject(question: str, exchanges: Sequence[tuple[str, str]]) -> str:
-    """The question, and the content words of the questions before it, back to one that stood alone."""
-    borrowed: list[str] = []
-    for earlier in [text for role, text in reversed(exchanges) if role == "user"]:
-        if not is_follow_up(earlier):
-            borrowed = _content_words(earlier) + borrowed
-            break
-        borrowed = borrowed or _content_words(earlier)
-    own = set(map(fold, _content_words(question)))
-    words = [word for word in dict.fromkeys(borrowed) if fold(word) not in own][:MOST_BORROWED]
-    return f"{question} ({' '.join(words)})" if words else question
-
-
-def standalone(question: str, exchanges: Sequence[tuple[str, str]]) -> str:
-    return with_subject(question, exchanges) if is_follow_up(question) else question
-
-
-def _content_words(text: str) -> list[str]:
-    return [word for word in _WORD.findall(text[:2000]) if fold(word) not in STOP_WORDS]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from wellread.assistant.searching import standalone
+from wellread.assistant.searching import Question
 from wellread.errors import UsageError
 from wellread.evaluation.cases import Case, ExpectedSource
 from wellread.evaluation.results import ranking_scores
@@ -146,8 +146,8 @@ class Searches:
 
 
 def query_of(case: Case) -> str:
-    """As the assistant would search for it."""
-    return standalone(case.question, tuple((each.role, each.content) for each in case.history))
+    """A short question is taken for a follow-up, and is searched with the one before it."""
+    return Question(case.question, [(each.role, each.content) for each in case.history]).query
 
 
 def filter_of(case: Case) -> Filter:

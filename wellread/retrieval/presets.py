@@ -23,6 +23,7 @@ class Preset:
     reranker: str
     weights: Weights
     answer_threshold: float  # the reranker's logit below which `ask` declines
+    sure_threshold: float  # the logit below which a quotation may be on the subject and lack the answer
     cosine_weight: float  # logits for each unit of cosine: a second opinion on whether to decline
     entailer: str | None = None  # a second opinion for the sentence checker
 
@@ -35,6 +36,7 @@ PRESETS = {
         reranker="cross-encoder/ms-marco-MiniLM-L6-v2",
         weights=Weights(dense_share=0.5, rerank_weight=0.05),
         answer_threshold=-3.5,
+        sure_threshold=2.5,
         cosine_weight=5,
         entailer="cross-encoder/nli-deberta-v3-xsmall",
     ),
@@ -43,6 +45,7 @@ PRESETS = {
         reranker="cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
         weights=Weights(dense_share=0.4, rerank_weight=0.15),
         answer_threshold=-1.5,
+        sure_threshold=2.5,
         cosine_weight=10,
     ),
 }
