@@ -123,6 +123,7 @@ def _scores(searches: Searches, collection: Collection, case: Case, tried: Seque
     )
     if not (signals := found.signals()):
         return [0.0] * len(tried)
+    tried = [ranking.for_query(each, query) for each in tried]
     unweighted = dict.fromkeys(replace(each, rerank_weight=0) for each in tried)
     fused = {each: ranking.hybrid(signals, each) for each in unweighted}
     read = [ranking.worth_reranking(fused[replace(each, rerank_weight=0)], each) for each in tried]

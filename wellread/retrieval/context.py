@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from wellread.decoding import clean
 from wellread.paths import TEXT_PREFIX
@@ -24,6 +25,17 @@ def trail(title: str | None, heading: Sequence[str]) -> list[str]:
 
 def with_context(parts: Sequence[str], text: str) -> str:
     return f"{' > '.join(parts)}\n{text}" if parts else text
+
+
+def share_of_heading(stored: StoredChunk, terms: set[str]) -> float:
+    """How many of the words of its innermost heading are among the terms."""
+    heading = next((each for each in reversed(stored.chunk.heading) if each != stored.document.title), "")
+    return len(terms & _stems(heading)) / len(_stems(heading)) if _stems(heading) else 0
+
+
+@lru_cache(maxsize=2048)
+def _stems(heading: str) -> frozenset[str]:
+    return frozenset(filter(str.isalpha, analyzer.parse_query(heading).terms))
 
 
 def page_term(page: int) -> str:

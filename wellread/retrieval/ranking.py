@@ -1,8 +1,8 @@
 """The arithmetic of ranking: fusing BM25 with vectors, and blending in the reranker."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -13,7 +13,9 @@ CANDIDATES = 100  # from each of BM25 and the vectors
 RERANKED, FEWEST_RERANKED = 20, 6
 REACH = 12  # logits: about what the reranker puts between a right passage and a wrong one
 HITS_WITH_NEIGHBOURS, NEIGHBOUR_SHARE = 3, 0.35
-LEAST_LEAD, OUTER_SHARE = 0.4, 0.25
+LEAST_LEAD, OUTER_SHARE = 0.4, 0.25  # of the search with the whole query, beside that within the files that it names
+HEADING_WEIGHT, SECTION_WEIGHT = 0.3, 0.15  # within those files; chosen on financebench
+LONG_QUERY, RERANKER_ON_A_LONG_QUERY = 600, 0.2  # characters, and a share of its weight; chosen on cranfield
 FEEDBACK_HITS = 5
 FEEDBACK_SPREAD = 0.15  # of the fused score; a hit that far behind the best counts about a third as much
 
@@ -40,6 +42,8 @@ class Signals:
     documents: Sequence[int]
     within_named: "Signals | None" = None  # of a second search, in the files that the query names
     shares: Mapping[int, float] = field(default_factory=dict)  # of their scores that some candidates keep
+    sections: Mapping[int, Hashable] = field(default_factory=dict)  # these two only for a second search
+    headings: Mapping[int, float] = field(default_factory=dict)  # the share of its heading's words that the query has
 
 
 def hybrid(signals: Signals, weights: Weights) -> Scores:
@@ -48,14 +52,26 @@ def hybrid(signals: Signals, weights: Weights) -> Scores:
     moved = signals.query + weights.feedback * _centre_of_the_best(first, signals)
     fused = fuse(signals.lexical, cosines_of(signals, moved), weights.dense_share)
     fused = _with_documents(fused, dict(zip(signals.ids, signals.documents, strict=True)), weights.document_share)
-    if signals.within_named:
+    if not (named := signals.within_named):
+        scores = with_shares(fused, signals.shares)
+    else:
         # The second search gives the order within the named files, and the first how well they answer at all.
-        inner = hybrid(signals.within_named, weights)
+        inner = hybrid(named, weights)
         lead = max(LEAST_LEAD, *(fused[id_] for id_ in inner))
-        fused |= {id_: (1 - OUTER_SHARE) * lead * score + OUTER_SHARE * fused[id_] for id_, score in inner.items()}
-    scores = with_shares(fused, signals.shares)
-    top = next(iter(scores.values()), 0)
-    return {id_: score / top for id_, score in scores.items()} if signals.shares and top > 0 else scores
+        for id_, score in inner.items():
+            fused[id_] += (1 - OUTER_SHARE) * (lead * score - fused[id_]) + HEADING_WEIGHT * named.headings[id_]
+        scores = _with_sections(with_shares(fused, signals.shares), named.sections)
+    top = next(iter(scores.values()), 0) if named or signals.shares else 0
+    return {id_: score / top for id_, score in scores.items()} if top > 0 else scores
+
+
+def _with_sections(scores: Scores, sections: Mapping[int, Hashable]) -> Scores:
+    """A section's best chunk gains from its next two, since a long table's rows answer together."""
+    members = defaultdict(list)
+    for id_ in filter(sections.__contains__, scores):
+        members[sections[id_]].append(id_)
+    gains = {best: SECTION_WEIGHT * sum(scores[id_] for id_ in rest[:2]) for best, *rest in members.values()}
+    return best_first({id_: score + gains.get(id_, 0) for id_, score in scores.items()})
 
 
 def with_shares(scores: Scores, shares: Mapping[int, float]) -> Scores:
@@ -108,6 +124,12 @@ def _with_documents(fused: Scores, documents: Mapping[int, int], share: float) -
         best[documents[id_]].append(score)
     prior = {document: sum(own[:2]) / len(own[:2]) for document, own in best.items()}
     return best_first({id_: (1 - share) * score + share * prior[documents[id_]] for id_, score in fused.items()})
+
+
+def for_query(weights: Weights, query: str) -> Weights:
+    """The reranker has learned from short questions, and misjudges a paragraph."""
+    share = RERANKER_ON_A_LONG_QUERY if len(query) > LONG_QUERY else 1
+    return replace(weights, rerank_weight=share * weights.rerank_weight)
 
 
 def worth_reranking(fused: Scores, weights: Weights) -> list[int]:

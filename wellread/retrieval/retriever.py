@@ -15,7 +15,7 @@ from wellread.errors import UsageError, WellreadError
 from wellread.results import Hit
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.analyzer import Query
-from wellread.retrieval.context import in_context, page_term
+from wellread.retrieval.context import in_context, page_term, share_of_heading
 from wellread.retrieval.encoders import Embedder, Entailer, Reranker
 from wellread.retrieval.filters import Filter, Predicate, passing, predicates_of
 from wellread.retrieval.index_sync import DOCUMENTS_PER_STEP, MOST_OPEN, DocumentIndexSync
@@ -117,7 +117,7 @@ class Retriever:
 
     def rank(self, found: Candidates, mode: str, k: int | None = None) -> tuple[dict[str, Scores], list[Ranked]]:
         """Fuse the scores, set back copies and older versions, and rerank. Gives each stage's scores, and the hits."""
-        weights = preset_of(found.collection).weights
+        weights = ranking.for_query(preset_of(found.collection).weights, found.narrowing.wording)
         signals = found.signals()
         if not signals:
             inner = found.within_named.lexical if found.within_named else {}
@@ -362,8 +362,16 @@ class Candidates:
             return None
         vectors = np.stack([np.frombuffer(each.vector, VECTOR_TYPE) for each in self.stored.values()])
         owners = [each.document.id for each in self.stored.values()]
-        inner = self.within_named.signals() if self.within_named else None
+        inner = self.within_named.signals_with_sections() if self.within_named else None
         return Signals(self.lexical, self.vector, list(self.stored), vectors, owners, inner, self.shares)
+
+    def signals_with_sections(self) -> Signals | None:
+        if not (signals := self.signals()):
+            return None
+        sections = {id_: (each.document.id, each.chunk.page, *each.chunk.heading) for id_, each in self.stored.items()}
+        asked = set(self.query.terms)
+        headings = {id_: share_of_heading(each, asked) for id_, each in self.stored.items()}
+        return replace(signals, sections=sections, headings=headings)
 
     def neighbours(self, id_: int) -> list[int]:
         """The candidates right before and after one, in its section. A document's chunks are numbered in order."""
