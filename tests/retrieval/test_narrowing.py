@@ -92,6 +92,7 @@ def test_each_mode_narrows(office, mode):
         ("What is the total in scan9.pdf?", "scan9.pdf"),
         ("What did I catch at the weir on 9 March 2025?", "9 March 2025"),
         ("What was the insurance premium in 2021?", "2021"),
+        ("Was habe ich am 9. Mai 2025 am weir gefangen, und wie?", "9. Mai 2025"),
     ],
 )
 def test_what_no_document_has_is_reported_and_the_search_still_gives_hits(office, question, missing):
@@ -126,6 +127,7 @@ def test_only_the_documents_that_pass_the_filters_count(office):
 def test_a_file_name_is_left_out_of_the_wording_and_a_day_is_written_as_its_note_has_it(office):
     found = office("What is the total in scan8.pdf?")
     assert (found.query, found.narrowed) == ("What is the total?", ["scan8.pdf"])
+    assert office("What is the total of INV-1187?").query == "What is the total?"
     assert office("What did I catch on 4 March 2025?").query == "What did I catch on 2025-03-04?"
 
 

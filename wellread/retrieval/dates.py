@@ -17,24 +17,23 @@ LONGEST_RUN = 62  # days; a longer period is a year, or too wide to narrow anyth
 _YEAR, _MONTH, _DAY = r"(?P<year>(?:19|20)\d\d)", r"(?P<month>1[0-2]|0?[1-9])", r"(?P<day>3[01]|[12]\d|0?[1-9])"
 _WORD, _NTH = r"(?<!\p{L})(?P<word>\p{L}{3,12})(?!\p{L})\.?", r"(?:st|nd|rd|th|er|\.)?"
 _OF = r"(?: (?:of|de) |[ _-]?)"
-_FORMS = [
-    regex.compile(rf"(?i)(?<!\d[.,]?){form}(?![.,]?\d)")
-    for form in (
-        rf"{_YEAR}[-_./]{_MONTH}[-_./]{_DAY}",
-        rf"{_YEAR}(?=\d{{4}}){_MONTH}(?=\d\d){_DAY}",
-        rf"{_DAY}(?P<mark>[-_./]){_MONTH}(?P=mark){_YEAR}",
-        rf"(?<!\d/){_MONTH}(?P<mark>[-/]){_DAY}(?P=mark){_YEAR}",
-        rf"(?:{_YEAR}年)?{_MONTH}月(?:{_DAY}[日号])?",
-        rf"{_DAY}{_NTH}{_OF}{_WORD}(?:,?{_OF}{_YEAR})?",
-        rf"{_WORD}[ _-]{_DAY}{_NTH}(?!\p{{L}})(?:,?[ _-]{_YEAR})?",
-        rf"{_WORD},?{_OF}{_YEAR}",
-        rf"{_YEAR}[ _/-]{_WORD}",
-        rf"{_YEAR}[-_./](?=\d\d(?![-_./]?\d|\p{{L}})){_MONTH}",
-        rf"(?:(?<!\p{{L}})FY ?)?{_YEAR}",
-    )
-]
+_FORMS = (
+    rf"{_YEAR}[-_./]{_MONTH}[-_./]{_DAY}",
+    rf"{_YEAR}(?=\d{{4}}){_MONTH}(?=\d\d){_DAY}",
+    rf"{_DAY}(?P<mark>[-_./]){_MONTH}(?P=mark){_YEAR}",
+    rf"(?<!\d/){_MONTH}(?P<mark>[-/]){_DAY}(?P=mark){_YEAR}",
+    rf"(?:{_YEAR}年)?{_MONTH}月(?:{_DAY}[日号])?",
+    rf"{_DAY}{_NTH}{_OF}{_WORD}(?:,?{_OF}{_YEAR})?",
+    rf"{_WORD}[ _-]{_DAY}{_NTH}(?!\p{{L}})(?:,?[ _-]{_YEAR})?",
+    rf"{_WORD},?{_OF}{_YEAR}",
+    rf"{_YEAR}[ _/-]{_WORD}",
+    rf"{_YEAR}[-_./](?=\d\d(?![-_./]?\d|\p{{L}})){_MONTH}",
+    rf"(?:(?<!\p{{L}})FY ?)?{_YEAR}",
+)
 _ENGLISH = {name[:length]: number for number, name in enumerate(MONTHS, 1) for length in (3, 4, 9)}
 _OPEN_ENDED = regex.compile(r"(?i)\b(?:since|after|before|until|till|by) (?:the )?$")
+_UNITS = ("week", "month", "year")
+_OTHER_MEANINGS = ("hier", "dun")  # "yesterday" in French and Turkish, but common words in German and Dutch
 _NUMBER_BY_A_WORD = regex.compile(r"\d\.? ?\p{L}|\p{L} \d")
 
 
@@ -70,7 +69,7 @@ def dates_in(text: str, *, any_language: bool = False) -> list[NamedDate]:
     months = _vocabulary()[0] | _ENGLISH if any_language and _NUMBER_BY_A_WORD.search(text) else _ENGLISH
     found: list[NamedDate] = []
     taken = bytearray(len(text))
-    for form in _FORMS:
+    for form in _compiled_forms():
         for match in form.finditer(text, overlapped=True):
             parts, (start, end) = match.groupdict(), match.span()
             month = months.get(fold(parts["word"])) if parts.get("word") else int(parts.get("month") or 0)
@@ -80,6 +79,11 @@ def dates_in(text: str, *, any_language: bool = False) -> list[NamedDate]:
                 found.append(NamedDate(year, month or None, day, (start, end)))
                 taken[start:end] = b"\1" * (end - start)
     return sorted(found, key=lambda each: each.span)
+
+
+@cache
+def _compiled_forms() -> list[regex.Pattern[str]]:
+    return [regex.compile(rf"(?i)(?<!\d[.,]?){form}(?![.,]?\d)") for form in _FORMS]
 
 
 def dates_asked(question: str, *, any_language: bool) -> list[NamedDate]:
@@ -136,7 +140,3 @@ def _vocabulary() -> tuple[dict[str, int], dict[str, str], regex.Pattern[str]]:
         relative,
         regex.compile(r"(?<![\p{Latin}\p{Cyrillic}])\L<all>(?![\p{Latin}\p{Cyrillic}])", all=relative),
     )
-
-
-_UNITS = ("week", "month", "year")
-_OTHER_MEANINGS = ("hier", "dun")  # "here" in German and Dutch, and "thin" in Dutch

@@ -45,9 +45,14 @@ def by_identifiers(narrower: Narrower) -> None:
             id_ = stored.document.id
             return id_ in named or share_of(is_rival=id_ in rivals or is_copy(stored), mentions=False)
 
-        narrower.choose(named, [], rule)
-        texts = [each.chunk.text for each in narrower.chosen_candidates() if keeps(each)]
-        narrower.result.words += [each.text for each in found if not all(map(each.itself.search, texts))]
+        # Where a document is all about that one, its other passages need not repeat it. A list's rows must have it.
+        texts = (
+            narrower.text_of(each) for each in (*narrower.candidates, *having.values()) if each.document.id in named
+        )
+        is_listed = any(len(set(each.its_kind.findall(text.lower()))) > 1 for text in texts for each in found)
+        spans = [] if is_listed or named & rivals or len(found) > 1 else [each.span for each in found]
+        narrower.choose(named, spans, rule)
+        narrower.reworded |= dict.fromkeys(spans, "")
 
 
 def _passages_with(narrower: Narrower, identifier: Identifier) -> tuple[list[StoredChunk], list[StoredChunk]]:

@@ -18,7 +18,7 @@ _GERMAN = regex.compile(
     r"(?i)\b(?:der|das|dem|und|ist|sind|wie|wer|wann|wo|welche\w?|ich|für|nicht|zum|zur|eine\w?|gab)\b"
 )
 _OPENS_A_SENTENCE = regex.compile(r"(?r)(?:^|[.!?:;。！？\n|•¿¡]|\s[-–—*])[\W_]*$")
-_SENTENCE = regex.compile(r"(?:[^.!?\n]|[.!?](?!\s))+[.!?]*")
+_SENTENCE = regex.compile(r"(?:[^.!?\n]|[.!?](?!\s)|(?<=\b\d\d?|\b\p{Lu}\p{Ll}?)\.)+[.!?]*")  # "4. Mai", "Dr. Ash"
 _ASIDE = regex.compile(r"\([^()]*\)")
 _POSSESSIVE = regex.compile(r"['’]s\b")
 _YEAR = regex.compile(r"(?i:[FC]Y)\W?\d.*|(?:\p{L}*\p{Ll}\W|[QH]\d\W?)(?:FY)?(?:19|20)\d\d\S{0,3}")  # FY24, mid-2024
