@@ -7,7 +7,7 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from wellread.decoding import clean
-from wellread.paths import TEXT_PREFIX, Subtrees
+from wellread.paths import TEXT_PREFIX, Subtrees, as_prefix
 from wellread.store.tables import roots
 
 
@@ -23,10 +23,13 @@ class RelativePaths:
         self._prefixes = dict[str, str]()  # for each ingested path, what can go without making it like another
         for group in alike.values():
             self._prefixes |= dict.fromkeys(group, os.path.commonpath([os.path.dirname(top) for top in group]))
+        self._only_folder = as_prefix(*self._prefixes) if len(self._prefixes) == 1 else ""
         self._covering = lru_cache(maxsize=4096)(self._tops.covering)
 
     def name(self, path: str) -> str:
         """With several ingested folders, it begins with the folder's name."""
+        if self._only_folder and path.startswith(self._only_folder):  # most collections, and far sooner
+            return clean(path.removeprefix(self._only_folder).replace(os.sep, "/"))
         path = self.linked(path)
         if top := self._top_of(path):
             path = path.removeprefix(top if len(self._prefixes) == 1 and top != path else self._prefixes[top])

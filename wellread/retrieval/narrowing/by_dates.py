@@ -30,7 +30,7 @@ def by_dates(narrower: Narrower, asked: Sequence[NamedDate]) -> None:
         narrower.add(dates.share, typed if spelling else [])
     if len(asked) == 1 and asked[0].day:  # the reranker knows a date only if it is written the same way
         for id_, date in list(dates.exact.items())[:1]:
-            spelling = narrower.names.names[id_][slice(*date.span)].replace("_", " ")
+            spelling = narrower.names.name(id_)[slice(*date.span)].replace("_", " ")
         narrower.reworded |= {spans[0]: spelling} if dates.exact or spelling else {}
     elif dates.exact and dates.precision > 1:
         narrower.reworded |= dict.fromkeys(spans, "")
@@ -80,8 +80,9 @@ class _DateRule:
     def _documents_of(self, date: NamedDate) -> dict[int, NamedDate]:
         """Those whose dates fit it most exactly. With no year, it is the latest that has been."""
         names, year = self._narrower.names, str(date.year or "")
-        among = self._narrower.result.documents or self._narrower.in_scope(set(names.names))
-        likely = (id_ for id_ in among if year in names.names[id_] or (date.month and names.labels[id_].date))
+        own = (id_ for id_, label in names.labels.items() if label.date) if date.month else ()
+        likely, pool = self._narrower.in_scope({*names.containing(year), *own}), self._narrower.result.documents
+        likely &= pool or likely
         dated = ((id_, each) for id_ in likely for each in self._dates_of(id_, with_own=date.precision > 1))
         fits = [(fit, id_, each) for id_, each in dated if (fit := date.fit(each))]
         best, today = max((fit for fit, *_ in fits), default=0), datetime.date.today()

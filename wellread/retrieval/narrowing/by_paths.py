@@ -10,7 +10,7 @@ from wellread.retrieval import analyzer
 from wellread.retrieval.analyzer import STOP_WORDS, fold
 from wellread.retrieval.context import source_of
 from wellread.retrieval.dates import is_calendar_word
-from wellread.retrieval.narrowing.document_names import WORD, found_under, words_of
+from wellread.retrieval.narrowing.document_names import WORD, words_of
 from wellread.retrieval.narrowing.narrower import ELSEWHERE, LEADING, MOST_LOOKED_UP, Narrower, share_of
 from wellread.retrieval.narrowing.question_words import (
     QuestionWord,
@@ -44,7 +44,7 @@ def by_files(narrower: Narrower) -> None:
         start, files = next((each for each in fits if each[1]), (starts[-1], set[int]()))
         typed = question[start : end.end()]
         narrower.taken.append((start, end.end()))
-        is_a_file = end[0].lower() in _USUAL_EXTENSIONS | narrower.names.extensions
+        is_a_file = end[0].lower() in _USUAL_EXTENSIONS or narrower.names.has_extension(end[0].lower())
         if is_a_file and not files and not _is_in_a_text(narrower, typed):
             files = _files_called_nearly(narrower, typed)
             narrower.result.missing += [] if files else [typed]
@@ -62,8 +62,8 @@ def by_files(narrower: Narrower) -> None:
 
 def _files_called(narrower: Narrower, typed: str) -> set[int]:
     path, names = fold(typed).replace("\\", "/").removeprefix("./"), narrower.names
-    files = narrower.in_scope(names.by_file.get(path.rpartition("/")[2], set()))
-    paths = {id_: (names.labels[id_].path.replace(os.sep, "/"), names.names[id_]) for id_ in files}
+    files = narrower.in_scope(set(names.containing(path.rpartition("/")[2] + "\n")))
+    paths = {id_: (names.labels[id_].path.replace(os.sep, "/"), names.name(id_)) for id_ in files}
     return {id_ for id_, own in paths.items() if any(f"/{fold(each)}".endswith(f"/{path}") for each in own)}
 
 
@@ -74,8 +74,8 @@ def _files_called_nearly(narrower: Narrower, typed: str) -> set[int]:
         return words_of(fold(os.path.splitext(os.path.basename(path))[0]))
 
     words, names = words_of(os.path.splitext(typed)[0]), narrower.names
-    alike = narrower.in_scope(found_under(names.by_whole, words) | found_under(names.by_words, words))
-    return {id_ for id_ in alike if plain(names.names[id_]) == plain(typed)}
+    alike = narrower.in_scope(names.with_words("whole", words) | names.with_words("words", words))
+    return {id_ for id_ in alike if plain(names.name(id_)) == plain(typed)}
 
 
 def _is_in_a_text(narrower: Narrower, typed: str) -> bool:
@@ -108,7 +108,7 @@ def _matches(narrower: Narrower) -> Iterator[tuple[str, list[Span], set[int]]]:
                 yield match[0], [each.span for each in some], match[1]
     for run in _IDEOGRAPHS.finditer(narrower.question, overlapped=True):  # which have no spaces between words
         for length in range(2, len(run[0]) + 1):
-            yield "word", [(run.start(), run.start() + length)], found_under(narrower.names.by_words, [run[0][:length]])
+            yield "word", [(run.start(), run.start() + length)], narrower.names.with_words("words", [run[0][:length]])
 
 
 def _match(narrower: Narrower, some: Sequence[QuestionWord], *, is_whole_name: bool) -> tuple[str, set[int]] | None:
@@ -117,13 +117,13 @@ def _match(narrower: Narrower, some: Sequence[QuestionWord], *, is_whole_name: b
     typed = narrower.question[some[0].span[0] : some[-1].span[1]]
     if some[0].is_stop_word or some[-1].is_stop_word or not regex.fullmatch(r"[\w &-]+", typed):
         return None
-    whole = found_under(names.by_whole, texts) if len(some) > 1 else set()
-    in_paths = whole | found_under(names.by_words, texts)
-    in_titles = set() if any(map(is_calendar_word, texts)) else found_under(names.by_title, texts)
+    whole = names.with_words("whole", texts) if len(some) > 1 else set()
+    in_paths = whole | names.with_words("words", texts)
+    in_titles = set() if any(map(is_calendar_word, texts)) else names.with_words("title", texts)
     if not (in_paths or in_titles):
         return _mistyped(narrower, some[0]) if len(some) == 1 and some[0].is_capitalised else None
     if any(map(str.isdigit, typed)):
-        leads = typed[0].isdigit() and in_paths and all(names.names[id_].startswith(typed) for id_ in in_paths)  # 3M
+        leads = typed[0].isdigit() and in_paths and all(names.name(id_).startswith(typed) for id_ in in_paths)  # 3M
         return "name" if leads else "code", in_paths or in_titles
     case = usual_case(typed, narrower.prose)
     if all(each.is_capitalised or each.is_stop_word for each in some) and (is_whole_name or case != "word"):
@@ -139,7 +139,7 @@ def _mistyped(narrower: Narrower, word: QuestionWord) -> tuple[str, set[int]] | 
     if not meant or narrower.has_word(word.text):
         return None
     narrower.reworded[word.span] = meant
-    return "name", found_under(narrower.names.by_words, [meant])
+    return "name", narrower.names.with_words("words", [meant])
 
 
 def _choose(narrower: Narrower, own: dict[int, set[Span]], kind: str) -> None:

@@ -1,10 +1,12 @@
 """`DocumentNames`: the words and dates in the paths of a collection's documents, to look a question's words up in."""
 
 import os
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
+from typing import Literal
 
 import regex
 
@@ -19,48 +21,64 @@ _JOINT = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=(?<!\d)(?:19|20)\d\d)(?=\p{L}
 _MAY_HAVE_A_DATE = regex.compile(r"(?i)(?:19|20)\d\d|\d[ _-]\p{L}{3}|\p{L}{3}[ _-]\d\d?(?!\d)")
 
 
-class DocumentNames:
-    def __init__(self, labels: Iterable[DocumentLabel], paths: RelativePaths) -> None:
-        self.labels = {each.id: each for each in labels}
-        self.names = {id_: paths.name(each.path) for id_, each in self.labels.items()}
-        self.by_words = defaultdict[str, set[int]](set)  # by one word of the path, or two in a row
-        self.by_whole = defaultdict[str, set[int]](set)  # by all words of a file's or folder's name, if it has several
-        self.by_title = defaultdict[str, set[int]](set)
-        self.by_file = defaultdict[str, set[int]](set)
-        for id_, name in self.names.items():
-            self.by_file[fold(name.rpartition("/")[2])].add(id_)
-            for part in os.path.splitext(name)[0].split("/"):
-                keys, whole = _keys_of(part)
-                for key in keys:
-                    self.by_words[key].add(id_)
-                if whole:
-                    self.by_whole[whole].add(id_)
-            if (title := self.labels[id_].title) and title.count(" ") < LONGEST_TITLE:
-                for key in _keys_of(title)[0]:
-                    self.by_title[key].add(id_)
+Table = Literal["words", "whole", "title"]  # by one word or two in a row, by all words of a name, or by a title's
 
-    @cached_property
-    def extensions(self) -> set[str]:
-        return {os.path.splitext(each)[1] for each in self.by_file}
+
+class DocumentNames:
+    """A path is taken apart only once a question has some letters of it, so that a large collection opens quickly."""
+
+    def __init__(self, labels: Sequence[DocumentLabel], paths: RelativePaths) -> None:
+        self.labels, self._paths = {each.id: each for each in labels}, paths
+        self._lines = {each.id: fold(f"{paths.name(each.path)}\n{_short_title(each)}") for each in labels}
+        self._tables, self._read = defaultdict[tuple[Table, str], set[int]](set), set[int]()
+        self._reading = threading.Lock()
+        self.containing = lru_cache(maxsize=256)(self._containing)
+
+    def name(self, id_: int) -> str:
+        """Its path from the ingested folder."""
+        return self._paths.name(self.labels[id_].path) if id_ in self.labels else ""
+
+    def with_words(self, table: Table, words: Sequence[str]) -> set[int]:
+        """Whether a name writes them apart or as one."""
+        if not words:
+            return set()
+        first = _key(words[0])
+        with self._reading:
+            for id_ in self.containing(first[:4] if len(first) > 4 else first[:3]) - self._read:
+                self._take_apart(id_)
+            keys = ("".join(map(_key, words)), _key("".join(words)))
+            return {id_ for key in keys for id_ in self._tables.get((table, key), ())}
+
+    def has_extension(self, extension: str) -> bool:
+        return bool(self.containing(f"{extension}\n"))
 
     def dates_of(self, id_: int, *, any_language: bool) -> Sequence[NamedDate]:
         """The most exact ones in its path."""
-        name = os.path.splitext(self.names.get(id_, ""))[0]
+        name = os.path.splitext(self.name(id_))[0]
         return () if name.isdigit() and self._are_numbered else _dates_in_path(name, any_language)
+
+    def _containing(self, letters: str) -> frozenset[int]:
+        return frozenset(id_ for id_, line in self._lines.items() if letters in line)
+
+    def _take_apart(self, id_: int) -> None:
+        self._read.add(id_)
+        for part in os.path.splitext(self.name(id_))[0].split("/"):
+            keys, whole = _keys_of(part)
+            for key in keys:
+                self._tables["words", key].add(id_)
+            self._tables["whole", whole].add(id_)
+        for key in _keys_of(_short_title(self.labels[id_]))[0]:
+            self._tables["title", key].add(id_)
 
     @cached_property
     def _are_numbered(self) -> bool:
         """Among 1.md, 2.md and so on, 2019.md is no year."""
-        return any(name.isdigit() and not dates_in(name) for name, _ in map(os.path.splitext, self.names.values()))
+        names = (line.partition(".")[0] for line in self._lines.values())
+        return any(name.isdigit() and not dates_in(name) for name in names)
 
 
-def keys_for(words: Sequence[str]) -> set[str]:
-    """Under which a name has these words, whether it writes them apart or as one."""
-    return {"".join(map(_key, words)), _key("".join(words))}
-
-
-def found_under(table: Mapping[str, set[int]], words: Sequence[str]) -> set[int]:
-    return set().union(*(table.get(key, ()) for key in keys_for(words)))
+def _short_title(label: DocumentLabel) -> str:
+    return label.title if label.title and label.title.count(" ") < LONGEST_TITLE else ""
 
 
 def words_of(name: str) -> list[str]:
