@@ -113,3 +113,8 @@ def test_a_failed_sentence_does_not_come_back_through_memory(assistant):
     with Memory(library.home) as memory:
         assert [each.text for each in memory.list(all=True) if "2,100" in each.text] == []
     assert "2,100" not in model.requests[-1].messages[-1].text
+
+
+def test_a_marker_that_is_a_sentences_subject_gets_its_files_name(assistant):
+    answer = ask(assistant(["[1] gives the rent as 1,850 euros a month."])[0])
+    assert answer.answer.startswith("lease.txt ") and "[1]" in answer.answer and answer.unsupported == []

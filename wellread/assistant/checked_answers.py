@@ -6,6 +6,7 @@ model is asked once for repairs. What fails again is set apart as unsupported, a
 
 import asyncio
 import logging
+import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -39,6 +40,7 @@ from wellread.assistant.verifier.splitter import Splitter
 from wellread.assistant.verifier.verdicts import Checked, Evidence, Support
 from wellread.assistant.verifier.verifier import AnswerVerifier
 from wellread.blocking import off_the_loop
+from wellread.decoding import clean
 from wellread.llm.messages import Message, Reply, Request
 from wellread.results import Answer
 from wellread.retrieval.analyzer import surface
@@ -50,6 +52,7 @@ UNVERIFIED = "The model's answer could not be verified"
 UNCHECKED_LABEL = "Unchecked: this text was not compared with the documents.\n\n"
 RETOLD = 0.6  # the likeness from which a sentence of a repair only says a sound one again
 REPLAYED = 30  # shown sentences that the verifier reads again before a repair, to know the table or list that it is in
+_AS_SUBJECT = re.compile(r"\[(\d{1,4})\] (\w+)")
 _LEAD = re.compile(r"(\s*)(?:(?:[-*+>]|#{1,6}|\d{1,3}[.)]) +)*")
 
 
@@ -181,12 +184,21 @@ class StreamVerifier:
 
     async def _take(self, sentences: Sequence[str]) -> None:
         shown = {gist for gist in map(_gist, self._shown) if gist.strip()}
-        for sentence in sentences:
+        for sentence in map(self._with_its_subject, sentences):
             if sentence.strip() and _gist(sentence) not in shown:
                 self._held.append(await self._check(sentence))
                 kinds = [kind for _, kind in self._held]
                 if kinds[-1] in CLAIMS and "unsupported" not in kinds:
                     await self._release(is_last=False)
+
+    def _with_its_subject(self, sentence: str) -> str:
+        """In "[2] mentions asbestos" the marker is the subject, so the file's name must take its place."""
+        lead = _lead(sentence)
+        found = _AS_SUBJECT.match(sentence, len(lead))
+        path = self._passages[int(found[1])].place["path"] if found and int(found[1]) in self._passages else None
+        if not (found and path and found[2].islower()):
+            return sentence
+        return f"{lead}{clean(os.path.basename(path))} {sentence[len(lead) :]}"
 
     async def _check(self, sentence: str) -> tuple[Checked, str]:
         """The verdict, and the kind of piece that the sentence would be."""

@@ -20,22 +20,22 @@ from wellread.llm.loose_json import as_object, parse
 from wellread.llm.messages import Json, Message, Request
 
 ACTIONS = {
-    "search": "any fact or explanation",
-    "table": "a total, count, average, largest or smallest over the rows of a table",
-    "mentions": "which or how many documents mention something",
-    "list": "which or how many documents there are",
-    "overview": "what the documents cover as a whole",
-    "summary": "a summary or the key points of one document",
-    "read": "what a numbered page, section or clause says",
-    "draft": "write or translate a text, such as a letter",
-    "chat": "a greeting, thanks, or a question about this conversation",
+    "mentions": 'it asks which documents or files mention something, as in "Which files speak of X?"',
+    "list": "it asks which or how many documents there are",
+    "overview": "it asks what all the documents cover",
+    "summary": "it asks for a summary or the key points of one document",
+    "read": "it asks what a numbered page, section or clause says",
+    "table": "it asks for a total, count, average, largest or smallest over a table's rows",
+    "draft": "it asks you to write a letter or to translate",
+    "chat": "it only greets or thanks, or asks about this conversation",
+    "search": "any other question",
 }
 PLAN_INSTRUCTIONS = "\n".join(
     [
         "Plan how to answer the user's last message from their documents. Do not answer it.",
         "question: the last message, rewritten to be clear without the conversation, in the same language.",
         "file: the document that it names, if any.",
-        "action: what it asks for.",
+        "action: the first of these that fits.",
         *(f"- {name}: {meaning}" for name, meaning in ACTIONS.items()),
         "targets: the word, part or subject to look for. If subjects are compared, one search for each.",
     ]
