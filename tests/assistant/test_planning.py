@@ -121,6 +121,12 @@ def test_questions_about_the_collection_read_what_they_name(ask, plan, seen):
     assert [each for each in seen if each not in prompt_of(requests[1])] == []
 
 
+def test_a_plain_request_is_served_although_the_model_planned_a_search(ask):
+    plan = {"action": "search", "targets": ["asbestos"]}
+    _, requests = ask(SURVEYS, [plan, DECLINED], "Which documents mention asbestos?")
+    assert "9 of the 10" in prompt_of(requests[1])
+
+
 def test_a_filter_binds_the_tables_that_a_plan_can_reach(ask, expenses):
     script = [{"action": "table"}, DECLINED]
     _, requests = ask(expenses | {"a.md": "Nothing."}, script, "Total the expenses", where=Filter(type="md"))

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain, zip_longest
 
 from wellread.agent.hooks import RunContext
 from wellread.assistant import browsing_tools as browsing
+from wellread.assistant.direct_answers import LONGEST_REQUEST, MOST_WORDS, intents_of
+from wellread.assistant.intents import IntentClassifier, Wording
 from wellread.assistant.notes import IS_DRAFTING, PARTS, PASSAGES, REMARKS, FilePart, NumberedPassage
 from wellread.assistant.planning import SearchPlan, plan_search, today, write_query
 from wellread.assistant.searching import (
@@ -31,9 +34,9 @@ from wellread.retrieval import analyzer
 from wellread.retrieval.browsing import CollectionBrowser
 from wellread.retrieval.context import in_context
 from wellread.retrieval.filters import Filter
-from wellread.retrieval.presets import preset_of
+from wellread.retrieval.presets import on_this_machine, preset_of
 from wellread.retrieval.retriever import Retrieval, checked_query
-from wellread.store.collections import Collection
+from wellread.store.collections import Collection, models_of
 from wellread.store.documents import DocumentRow
 
 FIRST_SHARE = 0.45  # of the prompt's room, which leaves some for the thread and for more searches
@@ -72,6 +75,8 @@ class Gatherer:
         tables = await off_the_loop(self._tables_for, plan)
         if run.history or tables or not _is_plainly_answered(self._find(plan.question)):
             plan = await plan_search(run, tables, plan)
+            if plan.action == "search":
+                plan = await off_the_loop(self._second_opinion, plan)
         if plan.action == "table" and (tables := await off_the_loop(self._tables_for, plan)):
             catalog = catalog_of(run)
             assert catalog
@@ -94,6 +99,19 @@ class Gatherer:
         elif not PASSAGES.of(run):
             return today(run)
         return f"Passages:\n\n{format_passages(PASSAGES.of(run)) or NOTHING_FOUND}\n\n{' '.join(REMARKS.of(run))}"
+
+    def _second_opinion(self, plan: SearchPlan) -> SearchPlan:
+        """A small model takes most requests for a search, also those that are plain to the embedder."""
+        wording, embedder = Wording(self._text[:LONGEST_REQUEST]), self._scope.retriever.embedder(self._scope.name)
+        if not (self._collection and embedder and 0 < len(wording.words) <= MOST_WORDS):
+            return plan
+        name = on_this_machine(models_of(self._collection)).embedder
+        for intent in intents_of(wording, IntentClassifier("documents", embedder.embed_query, name))[:1]:
+            if intent.is_sure and intent.kind in ("mentions", "list", "summary"):
+                return replace(plan, action=intent.kind, targets=[intent.subject])
+            if intent.is_sure and intent.kind == "part":
+                return replace(plan, action="read", targets=[intent.part], file=intent.subject)
+        return plan
 
     def _gather(self, lookup: Lookup) -> None:
         run, plan, tokens = self._run, lookup.plan, self._tokens
@@ -131,15 +149,17 @@ class Gatherer:
         if whole and sum(estimate(stored.chunk.text) + 20 for stored in whole) <= min(tokens, WHOLE_FILE_TOKENS):
             tokens -= estimate(format_passages(number_passages(run, collection, whole)))
             files = ()
-        subjects = plan.targets if len(plan.targets) > 1 and plan.action == "search" else ()
-        # The question as it was typed is searched too, in case the rewrite has gone wrong.
-        queries = dict.fromkeys([*subjects, plan.question, self._text])
+        subjects = _one_for_each_subject(plan) if len(plan.targets) > 1 and plan.action == "search" else []
+        # The question is also searched as it would be with no model, in case the rewrite has gone wrong.
+        queries = dict.fromkeys([*subjects, plan.question, self._question.query, self._text])
         searches = [self._find(query, files) for query in queries]
         record_search(run, self._find(plan.question, files))
         in_turn = filter(None, chain.from_iterable(zip_longest(*map(worth_reading, searches))))
         best = list({stored.id: stored for stored in in_turn}.values())[: max(MOST_PASSAGES, 2 * len(subjects))]
         if taken := number_passages(run, collection, best, tokens):
             REMARKS.add(run, coverage_of(taken, searches))
+        for name in dict.fromkeys(name for found in searches for name in found.missing if name in self._text):
+            REMARKS.add(run, f"No document mentions {name}.")
 
     def _add_prose(self, collection: Collection, found: Retrieval) -> None:
         record_search(self._run, found)
@@ -198,6 +218,14 @@ def _is_plainly_answered(found: Retrieval) -> bool:
     words = [word for word in found.query.split()[1:] if len(word) > SHORT_WORD or not word.islower()]
     asked = analyzer.parse_query(" ".join([found.query.split()[0], *words])).terms
     return set(asked) <= set(analyzer.terms(in_context(best, best.chunk.text)))
+
+
+def _one_for_each_subject(plan: SearchPlan) -> list[str]:
+    """Where the targets are only the question's names, each search is the question without the other names."""
+    if not all(target in plan.question for target in plan.targets):
+        return list(plan.targets)
+    others = ([other for other in plan.targets if other not in target] for target in plan.targets)
+    return [reduce(lambda text, other: text.replace(other, ""), each, plan.question) for each in others]
 
 
 def _several(files: Sequence[DocumentRow]) -> list[str]:

@@ -33,7 +33,8 @@ ACTIONS = {
 PLAN_INSTRUCTIONS = "\n".join(
     [
         "Plan how to answer the user's last message from their documents. Do not answer it.",
-        "question: the last message, rewritten to be clear without the conversation, in the same language.",
+        "question: the last message as a whole question that needs no conversation, in the same language. "
+        'After "Who built the bridge?", "And the tower?" becomes "Who built the tower?"',
         "file: the document that it names, if any.",
         "action: the first of these that fits.",
         *(f"- {name}: {meaning}" for name, meaning in ACTIONS.items()),
