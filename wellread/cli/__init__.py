@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import click
 
 from wellread import __version__
-from wellread.cli import admin, agents, chat, documents, evaluation, memory, review, runs, setup
+from wellread.cli import admin, agents, chat, documents, evaluation, memory, review, runs, setup, verify
 from wellread.cli.options import CliGroup
 from wellread.cli.terminal import NoteHandler, discard, note, print_json
 from wellread.errors import UsageError, WellreadError
@@ -23,7 +23,7 @@ SECTIONS = {
     "Start here": [documents.ingest, documents.ask, chat.chat, admin.serve, review.review, setup.setup],
     "Documents": [documents.search, documents.show, documents.status, documents.remove, documents.mark],
     "Agents and memory": [runs.run, runs.runs, agents.agent_group, agents.skills, memory.memory_group],
-    "Evaluation": [evaluation.eval_group, evaluation.explain],
+    "Evaluation": [evaluation.eval_group, evaluation.explain, verify.verify],
     "Servers and access": [admin.mcp, admin.worker, admin.keys_group, admin.users, admin.usage],
     "Maintenance": [admin.doctor, admin.backup, admin.restore, admin.migrate, admin.reindex, admin.fetch],
 }

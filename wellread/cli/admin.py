@@ -358,8 +358,8 @@ def fetch(flags: CommonFlags) -> int:
     models = chosen_models(settings)
     Embedder(on_this_machine(models).embedder, settings)
     Reranker(models.reranker, settings.device)
-    if entailer := PRESETS[models.preset].entailer:
-        Entailer(entailer, settings.device).load()
+    Embedder(PRESETS[models.preset].embedder, settings)  # the verifier always uses the preset's own
+    Entailer(entailer := PRESETS[models.preset].entailer, settings.device).load()
     return report(flags, asdict(models) | {"entailer": entailer, "model_cache": str(cache_folder())}, _fetch_view)
 
 

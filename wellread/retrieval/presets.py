@@ -25,7 +25,7 @@ class Preset:
     answer_threshold: float  # the reranker's logit below which `ask` declines
     sure_threshold: float  # the logit below which a quotation may be on the subject and lack the answer
     cosine_weight: float  # logits for each unit of cosine: a second opinion on whether to decline
-    entailer: str | None = None  # a second opinion for the sentence checker
+    entailer: str  # tells the verifier whether a sentence follows from its sources
 
 
 # Each weight is from the middle of a range over which all of the preset's benchmark sets did well. The thresholds were
@@ -47,6 +47,7 @@ PRESETS = {
         answer_threshold=-1.5,
         sure_threshold=2.5,
         cosine_weight=10,
+        entailer="MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
     ),
 }
 

@@ -139,7 +139,7 @@ def _backend(name: str, role: Role, device: str) -> Backend:
 
 
 class Inference(NamedTuple):
-    """Probabilities, in the order of the model's outputs."""
+    """Probabilities."""
 
     contradiction: float
     entailment: float
@@ -147,7 +147,7 @@ class Inference(NamedTuple):
 
 
 class Entailer:
-    """Tells whether one English text follows from another. Many answers never ask, so it loads at the first use."""
+    """Tells whether one text follows from another. Many answers never ask, so it loads at the first use."""
 
     def __init__(self, name: str, device: str = "auto") -> None:
         self._name, self._device = name, device
@@ -163,4 +163,6 @@ class Entailer:
             raise
 
     def infer(self, premise: str, hypothesis: str) -> Inference:
-        return Inference(*probabilities(self.load().run([(premise, hypothesis)]))[0].tolist())
+        backend = self.load()
+        shares = probabilities(backend.run([(premise, hypothesis)]))[0].tolist()
+        return Inference(**dict(zip(backend.manifest.labels, shares, strict=True)))

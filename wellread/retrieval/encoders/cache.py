@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 Role = Literal["embedder", "reranker", "entailer"]
 FORMAT = 1  # part of each folder's name: raise it when conversion changes
 RETRY_SECONDS = 300  # a failed fetch takes seconds, which not every answer should wait for
+INFERENCE_LABELS = ("contradiction", "entailment", "neutral")
 NETWORK_FILE, TOKENIZER_FILE, MANIFEST_FILE, FAILURE_FILE = "model.onnx", "tokenizer.json", "manifest.json", "failure"
 
 
@@ -34,6 +36,7 @@ class ModelManifest:
     tokenizer_digest: str
     probe_output: list[float]  # what the reference gave for the first probe
     rejection: str | None  # why the int8 model is not used, if it is not
+    labels: Sequence[str] = INFERENCE_LABELS  # of an entailer, in the order of its outputs
 
     def write(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(json.dumps(asdict(self)), "utf-8")

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 import os
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +14,19 @@ import torch
 
 from wellread.errors import ModelError
 from wellread.retrieval.encoders.backends import Floats, OnnxBackend
-from wellread.retrieval.encoders.cache import FAILURE_FILE, NETWORK_FILE, TOKENIZER_FILE, ModelManifest, Role
+from wellread.retrieval.encoders.cache import (
+    FAILURE_FILE,
+    INFERENCE_LABELS,
+    NETWORK_FILE,
+    TOKENIZER_FILE,
+    ModelManifest,
+    Role,
+)
 from wellread.retrieval.encoders.reference import PROBES, Reference, disagreement
 from wellread.retrieval.encoders.tokens import Tokens
 
 PLAIN_ENCODERS = ("bert", "roberta", "xlm-roberta")  # each token attends to every other, with no bias
 LONGEST_WINDOW = 512  # attention's cost grows with the square, and longer chunks make vague citations
-INFERENCE_LABELS = ("contradiction", "entailment", "neutral")
 
 
 def main() -> None:
@@ -38,7 +45,8 @@ def convert(name: str, role: Role, folder: Path) -> None:
     expected = reference.run(PROBES[role])
     if role == "reranker" and not _is_cross_encoder(model, outputs=expected.shape[1]):
         raise ModelError(f"{name} is not a cross-encoder with one score. Name another reranker.")
-    if role == "entailer" and tuple(label for _, label in sorted(model.config.id2label.items())) != INFERENCE_LABELS:
+    labels = [label for _, label in sorted(model.config.id2label.items())] if role == "entailer" else INFERENCE_LABELS
+    if sorted(labels) != sorted(INFERENCE_LABELS):
         raise ModelError(f"{name} does not have the labels {', '.join(INFERENCE_LABELS)}. Name another model.")
     prompts = model.prompts if role == "embedder" else {}
     manifest = ModelManifest(
@@ -50,12 +58,13 @@ def convert(name: str, role: Role, folder: Path) -> None:
         tokenizer_digest=_save_tokenizer(model, folder),
         probe_output=expected[0].tolist(),
         rejection=None,
+        labels=labels,
     )
 
     quick = copy.deepcopy(model)
     forms = [quick, model] if optimize_model(quick, is_classifier=role != "embedder") else [model]
-    for form in forms:
-        if not (rejection := _attempt(form, manifest, folder, expected)):
+    for form, is_partial in [*((form, False) for form in forms), (model, True)]:
+        if not (rejection := _attempt(form, manifest, folder, expected, is_partial)):
             break
     replace(manifest, rejection=rejection).write(folder)
     for file in folder.iterdir():
@@ -63,10 +72,10 @@ def convert(name: str, role: Role, folder: Path) -> None:
             os.fsync(written.fileno())
 
 
-def _attempt(model: Any, manifest: ModelManifest, folder: Path, expected: Floats) -> str | None:
+def _attempt(model: Any, manifest: ModelManifest, folder: Path, expected: Floats, is_partial: bool) -> str | None:
     """Gives the reason why this form cannot be used, if there is one."""
     try:
-        _export(model, manifest, folder)
+        _export(model, manifest, folder, is_partial)
         return disagreement(manifest.role, OnnxBackend(folder, manifest).run(PROBES[manifest.role]), expected)
     except OSError:
         raise  # a full disk says nothing about the model, so it must not be remembered
@@ -87,7 +96,8 @@ def _save_tokenizer(model: Any, folder: Path) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _export(model: Any, manifest: ModelManifest, folder: Path) -> None:
+def _export(model: Any, manifest: ModelManifest, folder: Path, is_partial: bool) -> None:
+    """A partial export leaves each layer's last product in float32. In some models its input has large outliers."""
     import onnx
     import torch
     from onnxruntime.quantization import QuantType, quantize_dynamic
@@ -119,10 +129,13 @@ def _export(model: Any, manifest: ModelManifest, folder: Path) -> None:
             opset_version=17,
             dynamo=False,
         )
+        nodes = onnx.load(full_precision).graph.node if is_partial else []
+        spared = [node.name for node in nodes if re.search(r"layer\.\d+/output/dense/MatMul", node.name)]
         quantize_dynamic(
             full_precision,
             folder / NETWORK_FILE,
             op_types_to_quantize=["MatMul"],
+            nodes_to_exclude=spared,
             weight_type=QuantType.QInt8,
             per_channel=True,
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},  # types are not inferred past a fused kernel

@@ -38,6 +38,8 @@ class Reference:
     def __init__(self, name: str, role: Role, device: str, **model_options: object) -> None:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
         self._role, self._running = role, threading.Lock()
+        if device == "cpu":
+            model_options["dtype"] = "float32"  # half precision is slow there, and cannot be converted
         self.model = _fetch(name, role, model_options)
         try:
             self.model.to(device).eval()
