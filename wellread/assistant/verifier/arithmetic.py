@@ -17,7 +17,8 @@ _FORMULA = regex.compile(r"(?<![-+*/])((?:#|\((?1)\))(?:[-+*/](?1))?)(=#(?![-+*/
 _OPERATORS = str.maketrans("×·÷−–[]≈", "**/--()=")
 
 
-def follows_from(figure: Figure, operands: Sequence[Figure]) -> bool:
+def follows_from(figure: Figure, operands: Sequence[Figure], factors: set[float]) -> bool:
+    """A product needs one of `factors`, or a slipped decimal point would pass as a product with any 10."""
     usable = [each for each in operands if each.kind != "name" and each.values[0]][-_MOST_OPERANDS:]
     signs = ("%",) if figure.sign == "%" else (figure.sign, "") if figure.sign else {f.sign for f in usable} - {"%"}
     addends = [abs(each.values[0]) for each in usable if (each.unit if figure.sign else each.sign) in signs]
@@ -30,7 +31,7 @@ def follows_from(figure: Figure, operands: Sequence[Figure]) -> bool:
         families.append([100 * a / (a + b) for a, b in pairs] + [100 - each for each in addends])
     else:
         rates = [each.values[0] / 100 for each in usable if each.sign == "%"]
-        families.append([each for a, b in pairs for each in (a * b, a / b)])
+        families.append([a * b for a, b in pairs if a in factors] + [a / b for a, b in pairs])
         families.append([a * factor for a in addends for rate in rates for factor in (rate, 1 + rate, 1 - rate)])
         families.append([each for a in addends for by in _CONVERSIONS for each in (a * by, a / by) if each % 0.25 == 0])
     return any(is_among(figure, results) for results in families)
@@ -65,7 +66,7 @@ def calculations(text: str, figures: Sequence[Figure]) -> Iterator[tuple[Sequenc
 
 def _evaluated(formula: list[str], values: list[float]) -> float:
     """Takes from both lists as it reads, up to a closing bracket."""
-    terms, operator = [], "+"
+    terms, operator = list[float](), "+"
     while formula and (sign := formula.pop(0)) != ")":
         if sign in "+-*/":
             operator = sign

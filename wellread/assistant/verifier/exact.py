@@ -7,7 +7,7 @@ import regex
 from wellread.assistant.verifier import arithmetic
 from wellread.assistant.verifier.figures import Figure
 from wellread.assistant.verifier.markers import QUOTATION
-from wellread.assistant.verifier.statements import Mention, Statement, StatementIndex, Stems, clause_of, named, stems
+from wellread.assistant.verifier.statements import Datum, Statement, StatementIndex, Stems, clause_of, named, stems
 
 PART = "Only some of the rows were given, which show no maximum, total or count. Compute it, or say that you cannot."
 Backing = dict[Figure, list[Statement]]
@@ -18,7 +18,7 @@ class Unsupported(Exception):
 
 
 @dataclass
-class Sentence:
+class Claim:
     text: str  # without Markdown and markers
     words: Stems
     figures: list[Figure]
@@ -27,7 +27,7 @@ class Sentence:
     is_translated: bool  # its sources are in another language
     is_whole: bool  # it gives a maximum, total or count, and some evidence is only a part
     holders: list[list[Statement]] = field(default_factory=list)  # for each figure, the statements that have it
-    rivals: list[Mention] = field(default_factory=list)  # figures that fit its words better than its own do
+    rivals: list[Datum] = field(default_factory=list)  # figures that fit its words better than its own do
     is_computed: bool = False
     respelt: str = ""  # with numbers as the sources write them, since the entailment model cannot equate two spellings
 
@@ -48,7 +48,7 @@ class ExactChecker:
         self._stated: Backing = {}  # the answer's figures so far
         self._computed: Backing = {}
 
-    def check(self, sentence: Sentence) -> None:
+    def check(self, sentence: Claim) -> None:
         for part in regex.split(r"\.\.\.|…|\]", "…".join(regex.findall(QUOTATION, sentence.text))):
             is_term = len(regex.findall(r"\p{Han}{2}|\w\S*", part)) < 3
             if not (is_term or self._sources.has_phrase(part) or self._conversation.has_phrase(part)):
@@ -74,7 +74,7 @@ class ExactChecker:
         sentence.is_computed = bool(computed)
         self._stated, self._computed = self._stated | found, self._computed | computed
 
-    def _holders(self, figure: Figure, sentence: Sentence) -> list[Statement] | None:
+    def _holders(self, figure: Figure, sentence: Claim) -> list[Statement] | None:
         """The statements that have the figure in its place. None if nothing that the model was given has it."""
         same = [each for each in self._sources.mentions if figure.restates(each.figure)]
         held = [each for each in same if not sentence.lacks_rows(each.statement) and _fits(figure, sentence, each)]
@@ -91,7 +91,7 @@ class ExactChecker:
             sentence.rivals += self._rivals(figure, held, sentence)
         return [each.statement for each in held]
 
-    def _rivals(self, figure: Figure, held: list[Mention], sentence: Sentence) -> list[Mention]:
+    def _rivals(self, figure: Figure, held: list[Datum], sentence: Claim) -> list[Datum]:
         words = own if len(own := sentence.scopes(figure)[0][0]) > 1 else own | sentence.context
         best = named(
             [each for each in self._sources.mentions if each in held or figure.could_replace(each.figure)], words
@@ -100,7 +100,7 @@ class ExactChecker:
         best = [each for each in best[:1] if not regex.search(r"\d[^\w.,/:–-]++\d", each.clause)]  # a flattened table
         return [each for each in best if not any(own.restates(each.figure) for own in sentence.figures)]
 
-    def _derivation(self, figure: Figure, found: Backing, sentence: Sentence) -> list[Statement] | None:
+    def _derivation(self, figure: Figure, found: Backing, sentence: Claim) -> list[Statement] | None:
         """What the figure is computed from: figures that the answer has given, or whose subjects it names."""
         if figure.kind not in ("number", "spelt", "year"):
             return None
@@ -108,7 +108,8 @@ class ExactChecker:
         for table in (each.table for each in best or self._sources.statements[:1] if not each.evidence.is_part):
             if table and arithmetic.is_among(figure, table.summaries()):
                 return [table.rows[0], table.rows[-1]]
-        given = {each: [] for each in [*self._asked, *(f for f in sentence.figures if f.kind == "spelt")]} | found
+        spelt = (each for each in sentence.figures if each.kind == "spelt")
+        given: Backing = {each: [] for each in [*self._asked, *spelt]} | found
         tiers = [found, given, dict(list(self._stated.items())[-6:]) | given]
         if sum(each.kind == "number" and each.unit == figure.unit for each in found) < 2:
             usable = [
@@ -120,16 +121,17 @@ class ExactChecker:
             groups += [[each for each in groups[0] if each.column == at] for at in {each.column for each in groups[0]}]
             groups.append([each for each in usable if each.statement in best])
             tiers += [{each.figure: [each.statement] for each in group} | given for group in groups]
+        factors = {each.values[0] for each in tiers[2]}
         for tier in tiers:
-            if arithmetic.follows_from(figure, operands := [each for each in tier if not figure.restates(each)]):
+            if arithmetic.follows_from(figure, operands := [f for f in tier if not figure.restates(f)], factors):
                 for each in list(operands):  # so that only what is needed is cited
                     fewer = [other for other in operands if other != each]
-                    operands = fewer if arithmetic.follows_from(figure, fewer) else operands
+                    operands = fewer if arithmetic.follows_from(figure, fewer, factors) else operands
                 return [statement for each in operands for statement in tier[each][:1]]
         return None
 
 
-def _fits(figure: Figure, sentence: Sentence, held: Mention) -> bool:
+def _fits(figure: Figure, sentence: Claim, held: Datum) -> bool:
     """A cell is the wrong one if the sentence names another row or column, and does not give that one's figure."""
     row, column, scopes = held.statement, held.column, sentence.scopes(figure)
     if not (table := row.table):

@@ -76,7 +76,7 @@ def _reader(languages: frozenset[str]) -> tuple[regex.Pattern[str], dict[str, fl
     from babel import Locale, UnknownLocaleError
     from unicode_rbnf import RbnfEngine
 
-    months, numbers, scales = {}, {}, {}
+    months, numbers, scales = (dict[str, float]() for _ in range(3))
     for language in sorted(languages, key=lambda each: (each == "en", each)):
         with suppress(UnknownLocaleError, ValueError):  # digits are still read in a language that CLDR lacks
             locale = Locale.parse(language)
@@ -132,7 +132,7 @@ def _figure(found: regex.Match[str], words: dict[str, float]) -> Figure:
     if regex.fullmatch(r"\d+[.,](?!000)\d{3}", digits):
         readings.insert(gap == "," and digits[0] != "0", digits.replace(",", "."))
     whole, _, decimals = readings[0].partition(".")
-    step = scale * 10.0 ** (-len(decimals) or len(whole) - len(whole.rstrip("0") or "0"))
+    step = scale * 10.0 ** (-len(decimals) or (len(whole) > 2) * (len(whole) - len(whole.rstrip("0") or "0")))
     values = tuple(float(each) * scale * (-1 if found["minus"] else 1) for each in readings)
     if regex.fullmatch(r"1\d{3}|20\d\d", found[0]) and (unit.isalpha() or not unit):
         return Figure(*place, "year", values, 0, 1, unit)

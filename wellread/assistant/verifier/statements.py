@@ -44,7 +44,7 @@ def _best(shared: Sequence[Stems]) -> list[int]:
     return [at for at, own in enumerate(shared) if own and not any(own < other for other in distinct)]
 
 
-def named(mentions: Sequence["Mention"], words: Stems) -> list["Mention"]:
+def named(mentions: Sequence["Datum"], words: Stems) -> list["Datum"]:
     return [mentions[at] for at in _best([each.words & words for each in mentions])]
 
 
@@ -67,7 +67,7 @@ class Statement:
     text: str  # a row's has each value after its column's name
     table: "EvidenceTable | None" = None
     cells: list[str] = field(default_factory=list)
-    mentions: list["Mention"] = field(default_factory=list)
+    mentions: list["Datum"] = field(default_factory=list)
     is_label: bool = False
 
     @property
@@ -79,7 +79,7 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Mention:
+class Datum:
     """A figure in the evidence."""
 
     figure: Figure
@@ -121,7 +121,7 @@ class EvidenceTable:
 def _statements_of(evidence: Evidence, languages: frozenset[str]) -> Iterator[Statement]:
     def sentence(start: int, end: int, text: str, is_label: bool = False) -> Statement:
         own = Statement(evidence, start, end, " ".join(text.split()), is_label=is_label)
-        own.mentions = [Mention(f, own, text[clause_of(f, text)]) for f in figures_in(text, languages)]
+        own.mentions = [Datum(f, own, text[clause_of(f, text)]) for f in figures_in(text, languages)]
         return own
 
     text, done = evidence.text, 0
@@ -140,7 +140,7 @@ def _statements_of(evidence: Evidence, languages: frozenset[str]) -> Iterator[St
                 name = " ".join([cells[0], *(cell for cell in cells[1:] if not regex.search(r"\d", cell))])
                 for at, (column, cell) in enumerate(zip(table.header, cells, strict=False)):
                     figures = figures_in(cell, languages)
-                    row.mentions += [Mention(each, row, f"{name} {column}: {cell}", at) for each in figures]
+                    row.mentions += [Datum(each, row, f"{name} {column}: {cell}", at) for each in figures]
                 table.rows.append(row)
             yield from [*table.rows, sentence(*header.span(), header[0])]
     if evidence.label:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import regex
 
 from wellread.assistant.verifier.arithmetic import comparison
-from wellread.assistant.verifier.exact import PART, ExactChecker, Sentence, Unsupported
+from wellread.assistant.verifier.exact import PART, Claim, ExactChecker, Unsupported
 from wellread.assistant.verifier.figures import figures_in
 from wellread.assistant.verifier.markers import mended, parted
 from wellread.assistant.verifier.models import USUAL_COSINE, VerifierModels, language_of
@@ -113,7 +113,7 @@ class AnswerVerifier:
             self._check_meaning(line, sentence, backing, claim, inference.contradiction)
         return backing
 
-    def _read(self, line: str) -> Sentence:
+    def _read(self, line: str) -> Claim:
         text = _NOT_PROSE.sub("", labelled_cells(self._header, line) if self._header else _PREFIX.sub("", line))
         is_new = len((words := stems(text)) - self._known) > len(words) / 2
         if is_new or self._language != "en":
@@ -129,9 +129,9 @@ class AnswerVerifier:
         read = [text, self._question] if len(lexical(words)) < FRAGMENT else [text]
         types = map(self._models.sentence_type, read if self._sources.has_part and not has_caveat else [])
         is_whole, context = any(each["whole"] > LIKELY for each in types), stems(f"{self._question} {self._lead_in}")
-        return Sentence(text, words, figures, context, is_frame, is_translated, is_whole, respelt=text)
+        return Claim(text, words, figures, context, is_frame, is_translated, is_whole, respelt=text)
 
-    def _backing(self, sentence: Sentence, words: Stems, cited: list[int]) -> list[Statement]:
+    def _backing(self, sentence: Claim, words: Stems, cited: list[int]) -> list[Statement]:
         if sentence.is_translated:
             read = sorted(self._sources.statements, key=lambda each: -len(words & each.words))[:MOST_EMBEDDED]
             cosines = dict(zip(read, self._models.cosines(sentence.text, [each.text for each in read]), strict=True))
@@ -140,9 +140,10 @@ class AnswerVerifier:
             return [*(max(group, key=lambda each: cosines.get(each, 0)) for group in sentence.holders), *closest]
         backing = self._sources.covering(words, sentence.context, sentence.holders, cited)
         said = [] if sentence.holders or sentence.rivals else self._conversation.covering(sentence.words)
-        return said if coverage(sentence.words, said) > 2 * coverage(words, backing) else backing
+        is_said = coverage(sentence.words, self._conversation.statements) >= 2 * coverage(sentence.words, backing)
+        return said if said and is_said else backing
 
-    def _check_figures(self, sentence: Sentence, backing: list[Statement], claim: str) -> None:
+    def _check_figures(self, sentence: Claim, backing: list[Statement], claim: str) -> None:
         """What the exact checks leave to the entailment model: a figure's place in prose, and comparisons."""
         own = premise([each for each in backing if any(each in group for group in sentence.holders)])
         for rival in sentence.rivals * (not sentence.is_computed):
@@ -162,9 +163,7 @@ class AnswerVerifier:
                 if self._models.infer(fact, sentence.text).contradiction > CONTRADICTED:
                     raise Unsupported(f"The table says otherwise. {fact}")
 
-    def _check_meaning(
-        self, line: str, sentence: Sentence, backing: list[Statement], claim: str, denial: float
-    ) -> None:
+    def _check_meaning(self, line: str, sentence: Claim, backing: list[Statement], claim: str, denial: float) -> None:
         """For a sentence that its backing does not entail. The model errs too often to be believed on one reading."""
         cosine = max(self._models.cosines(sentence.text, [premise(backing), *(each.text for each in backing)]))
         is_prose = not sentence.is_computed and not any(each.table or each.evidence.kind == "code" for each in backing)
