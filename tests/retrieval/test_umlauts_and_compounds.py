@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import found
-from wellread.retrieval.analyzer import Phrase, parse_query, terms
+from wellread.retrieval.analyzer import Phrase, parse_query, respelled, terms
 
 
 def finds(query, text):
@@ -62,6 +62,20 @@ def test_a_word_and_its_compounds_find_each_other(word, compound):
 )
 def test_other_words_stay_apart(query, text):
     assert not finds(query, text)
+
+
+@pytest.mark.parametrize(
+    ("query", "text", "expected"),
+    [
+        ("Was macht Frau Köhler?", "Frau Koehler leitet sie.", "Was macht Frau Koehler?"),
+        ("Wo ist Mueller?", "Herr Müller ist hier.", "Wo ist Müller?"),
+        ("Welche Gebuehr?", "Die Parkgebühr steigt.", "Welche Gebühr?"),
+        ("Wo ist Mueller?", "Müller vertritt Mueller.", "Wo ist Mueller?"),
+        ("Does the Poet queue?", "Müller is a POET.", "Does the Poet queue?"),
+    ],
+)
+def test_the_reranker_gets_the_passage_s_spelling(query, text, expected):
+    assert respelled(query, text) == expected
 
 
 def test_german_stop_words_count_only_in_an_english_query():

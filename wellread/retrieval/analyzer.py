@@ -29,6 +29,7 @@ _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
 _JOINER = r"(?:_+|[-‐]|'|(?<=\d)[.,](?=\d))"
 _TOKEN = regex.compile(rf"(?V1){_UNSPACED}+|{_LETTER}+(?:{_JOINER}{_LETTER}+)*(?:(?<=\b[a-zA-Z])(?:\+\+|#)(?!\w))?")
 _IS_UNSPACED = regex.compile(rf"(?V1){_UNSPACED}")
+_LETTERS = regex.compile(r"\p{L}+")
 _HAN = regex.compile(r"\p{Han}")
 _PART_BOUNDARY = regex.compile(r"[-‐_']+|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})")
 _JOINERS = regex.compile("[-‐_']+")
@@ -123,6 +124,24 @@ def parse_query(text: str) -> Query:
 def surface(text: str) -> str:
     """The folded words in order, with a space around each: a phrase stands in a text if this is `in` that."""
     return f" {' '.join(_SURFACE_WORD.findall(fold(_normalize(text))))} "
+
+
+def respelled(query: str, text: str) -> str:
+    """The query with the text's spelling of its umlauts, since a model takes "Köhler" and "Koehler" for two names."""
+    if query.isascii() and text.isascii():
+        return query
+    lower = text.lower()
+    words = [word for word in _LETTERS.findall(lower) if _spelled_out(word) != word]
+    endings = {_spelled_out(word[cut:]): word[cut:] for word in words for cut in range(len(word))}  # for compounds
+
+    def as_in_the_text(found: regex.Match[str]) -> str:
+        word, spelled = found[0].lower(), _spelled_out(found[0].lower())
+        other = endings.get(spelled) or (spelled if spelled in lower else None)
+        if not other or len(word) < SHORTEST_PART or word in lower:
+            return found[0]
+        return other.capitalize() if found[0][0].isupper() else other
+
+    return _LETTERS.sub(as_in_the_text, query)
 
 
 class Phrase:

@@ -13,6 +13,7 @@ import numpy as np
 
 from wellread.errors import ModelError, UsageError
 from wellread.llm.tokens import estimate
+from wellread.retrieval.analyzer import respelled
 from wellread.retrieval.encoders.backends import Backend, Floats, Input, load_backend
 from wellread.retrieval.encoders.cache import RETRY_SECONDS, Role
 from wellread.retrieval.encoders.reference import probabilities
@@ -123,7 +124,8 @@ class Reranker:
     def score(self, query: str, texts: Sequence[str], pool: Executor) -> list[float]:
         # Longest first, so that no core is left with a long text at the end.
         distinct, size = sorted(dict.fromkeys(texts), key=len, reverse=True), self._backend.batch_size
-        batches = [[(query, text) for text in distinct[at : at + size]] for at in range(0, len(distinct), size)]
+        pairs = [(respelled(query, text), text) for text in distinct]
+        batches = [pairs[at : at + size] for at in range(0, len(pairs), size)]
         scores = (float(row[0]) for rows in pool.map(self._backend.run, batches) for row in rows)
         by_text = dict(zip(distinct, scores, strict=True))
         return [by_text[text] for text in texts]
