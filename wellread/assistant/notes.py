@@ -265,4 +265,8 @@ def _as_fields(stored: Json) -> Json:
 
 def lines_of(text: str, lines: Span | None, start: int, end: int) -> Span | None:
     """The lines of a part of a passage, counted from the end: a table's repeated header is above its first line."""
-    return (lines[1] - text.count("\n", start), lines[1] - text.count("\n", end)) if lines else None
+    if not lines:
+        return None
+    first, last = lines[1] - text.count("\n", start), lines[1] - text.count("\n", end)
+    is_as_in_the_file = first >= lines[0] and lines[1] - lines[0] <= text.count("\n")  # JSON and subtitles are not
+    return (first, last) if is_as_in_the_file else lines

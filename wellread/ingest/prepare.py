@@ -20,7 +20,7 @@ from wellread.ingest.chunker import ChunkDraft
 from wellread.ingest.language import LANGUAGE, is_in_another_language, with_language
 from wellread.ingest.parser_pool import ParserPool
 from wellread.ingest.readers import CHOICE_VERSION, READERS, may_be_a_document, registered, suffix_of
-from wellread.ingest.readers.source import OCR, PLUGINS, READER
+from wellread.ingest.readers.source import BESIDE, OCR, PLUGINS, READER
 from wellread.ingest.scan import NO_FILE, ScannedFile, explain, stamp_of
 from wellread.ingest.screening import VERDICT
 from wellread.retrieval.encoders import Embedder
@@ -114,7 +114,7 @@ class Preparer:
         if not allows_secrets and (result.secret or is_all_secret):
             return _skip_secret(last, result.secret or secrets.CREDENTIALS)
         stamp = None if result.is_transient else loaded.stamp  # with no stamp, the next ingest reads it again
-        how = self.staleness.described(result.relied_on)
+        how = self.staleness.described(result.relied_on, last.path)
         looked_at = replace(last, stamp=stamp, **how)  # type: ignore[arg-type]
         if verdict := last.relied_on.get(screening.VERDICT):  # it holds for the last good version
             looked_at = screening.with_verdict(looked_at, verdict)
@@ -286,7 +286,9 @@ class Staleness:
 
         return "+".join(ocr.languages(self.settings))
 
-    def _value(self, name: str) -> str:
+    def _value(self, name: str, path: str) -> str:
+        if name.startswith(BESIDE):
+            return scan.file_beside(path, name.removeprefix(BESIDE))[1]
         if name.startswith(READER):
             return str(self._versions.get(name.removeprefix(READER)))
         if name == PLUGINS:
@@ -298,9 +300,9 @@ class Staleness:
     def lacks_ocr(self, relied_on: Iterable[str]) -> bool:
         return OCR in relied_on and not self._languages
 
-    def described(self, relied_on: Iterable[str]) -> dict[str, object]:
+    def described(self, relied_on: Iterable[str], path: str) -> dict[str, object]:
         """The fields of a document that tell how it was read."""
-        values = {name: self._value(name) for name in (*relied_on, _CHOICE)}
+        values = {name: self._value(name, path) for name in (*relied_on, _CHOICE)}
         reader = next((name.removeprefix(READER) for name in values if name.startswith(READER)), None)
         values.pop(f"{READER}{reader}", None)
         return {"reader": reader, "reader_version": self._versions.get(reader or ""), "relied_on": values}
@@ -309,9 +311,9 @@ class Staleness:
         plugin = self._plugins.get(suffix_of(document.path)) if self._plugins else None
         if _CHOICE not in document.relied_on or (plugin and plugin.name != document.reader):
             return False
-        # Losing Tesseract, as under another PATH, must not lose what it read.
+        # Losing Tesseract, as under another PATH, must not lose what it read. Nor must losing users.json.
         return self._versions.get(document.reader or "") == document.reader_version and all(
-            self._value(name) in (then, "" if name == OCR else then)
+            self._value(name, document.path) in (then, "" if name == OCR or name.startswith(BESIDE) else then)
             for name, then in document.relied_on.items()
             if name not in (VERDICT, LANGUAGE)
         )

@@ -69,7 +69,8 @@ class TableCatalog:
         row = chunk.text.split("\n")[TABLE_HEADER_LINES:][:1]
 
         def holds_it(block: DocumentBlock) -> bool:
-            if (block.page, block.sheet, list(block.heading)) != (chunk.page, chunk.sheet, chunk.heading):
+            above = tuple(chunk.heading[: len(block.heading)])  # a section row adds to a chunk's headings
+            if (block.page, block.sheet, block.heading) != (chunk.page, chunk.sheet, above):
                 return False
             if chunk.lines and block.origins and not block.origins[0][0] <= chunk.lines[1] <= block.origins[-1][1]:
                 return False
