@@ -23,6 +23,8 @@ _LAST_WORD = regex.compile(r"(?r)[\w.°]*+$")
 _ITEM = regex.compile(r"(?:[-*+•◦▪–|#]+|\(?\d{1,3}[.)]|\(?[a-z]\))\s")
 _INITIALS = regex.compile(r"(?:\p{L}{1,2}\.)*\p{L}")
 _OPENER = regex.compile(r"(?:The|This|These|That|There|It|They|We|He|She|In|If|But|However|An?)[ ,]")  # not a surname
+# German writes "the 9th of August" as "der 9. August", and its nouns have capitals.
+_ORDINAL = regex.compile(r"(?i)\b(?:am|im|zum|zur|vom|beim|ab|bis|de[rnms]|das|die|jede[nrms]?) \d\d?$")
 _SHORT_LINE = 0.6  # of the paragraph's longest: such a line was ended by its writer, not by wrapping
 _NARROWEST_WRAP = 50
 Splitter = Callable[[str], list[Span]]
@@ -62,6 +64,8 @@ def _ends_sentence(text: str, found: regex.Match[str], width: int) -> bool:
     word = before[0] if before else ""
     if not word:
         return True
+    if word.isdigit() and _ORDINAL.search(text[max(0, at - 20) : at]) and not _OPENER.match(text, found.end()):
+        return False
     is_item_number = word.isdigit() and not text[max(0, at - 20) : at - len(word)].rpartition("\n")[2].strip()
     is_initial = _INITIALS.fullmatch(word) and not _OPENER.match(text, found.end())
     return not (following.islower() or is_item_number or is_initial or word.lower() in _ABBREVIATIONS)

@@ -2,6 +2,7 @@ import pytest
 
 from tests.support import pdf, write
 from wellread.assistant.excerpts import PassageWindow
+from wellread.splitting import sentence_spans
 from wellread.store.chunks import Chunk, StoredChunk
 from wellread.store.documents import DocumentRow
 
@@ -25,6 +26,11 @@ def lists_in(text):
 )
 def test_a_list_runs_from_its_lead_in_to_its_last_item(whole):
     assert lists_in(f"Welcome.\n\n{whole}\n\nGood luck.") == [whole]
+
+
+def test_a_german_ordinal_ends_no_sentence():
+    text = "Die Inspektion ist am 9. August. Sie kostet 90. Danke."
+    assert text[slice(*sentence_spans(text)[0])] == "Die Inspektion ist am 9. August."
 
 
 def test_two_lists_stay_apart():
@@ -58,6 +64,20 @@ def test_a_fact_in_a_numbered_list_is_quoted_alone(library):
         "5. Chairs are stacked after use.\n6. The caretaker lives next door."
     )
     assert "Dogs" not in library.ask("Who lives next door?").answer
+
+
+def test_a_question_in_a_document_is_quoted_with_its_answer_and_no_other(library):
+    library.add_text("1. Where can I park?\n\nBehind the church.\n\n2. Can I bring a dog?\n\nOnly on a lead.")
+    answer = library.ask("Where can I park?").answer
+    assert "church" in answer and "dog" not in answer
+
+
+def test_a_day_that_is_named_with_nothing_else_is_quoted_whole(library, docs):
+    write(docs / "2026-03-04.md", "- Oiled the gate.\n- Rang the dentist.")
+    write(docs / "2026-03-05.md", "- Washed the car.")
+    library.ingest(docs)
+    answer = library.ask("What did I do on 4 March 2026?").answer
+    assert answer == "“- Oiled the gate.\n- Rang the dentist.” [1] (2026-03-04.md)"
 
 
 def test_a_sentence_is_quoted_across_a_page_break(library, docs):

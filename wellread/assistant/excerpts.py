@@ -24,9 +24,8 @@ _ITEM = regex.compile(
     r"|(?P<before>\(?|\p{Lu}\p{L}+ )(?P<count>\d{1,3}|[a-z])(?P<after>[.):](?=\s)|[、．]))"
 )
 _FINISHED = regex.compile(r"""[\p{Sentence_Terminal}:：;`|][\p{Pe}\p{Pf}"'*_]*(?:\[\w{1,3}\])*$""")
-# A paragraph, with those that are indented or fenced below it.
 _PARAGRAPH = re.compile(r"\s*+.*+(?:\n[^\S\n]*+\S.*+)*+")
-_INDENTED = re.compile(r"(?:\n(?:[^\S\n]*+\n)*+[ \t]++\S.*+)*+")
+_INDENTED = re.compile(r"(?:\n(?:[^\S\n]*+\n)*+(?:\t|  )[ \t]*+\S.*+)*+")
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,10 @@ class Excerpt:
     wording: str  # as an answer shows it
     is_list: bool = False
     is_numbered: bool = False
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(_FINISHED.search(self.wording[-50:]))
 
     def holds(self, other: "Excerpt") -> bool:
         return self.start <= other.start and other.end <= self.end
@@ -98,6 +101,12 @@ class PassageWindow:
             start = mark.end()
         return Excerpt(start, end, " ".join(self.text[start:end].split()))
 
+    def with_what_follows(self, excerpt: Excerpt) -> Excerpt:
+        """For a question or a heading, which tell nothing on their own."""
+        end = self._end_of_introduced(excerpt.end, list(self._sentences()))
+        lists = (each.end for each in self.excerpts() if each.start < end < each.end and each.start >= excerpt.start)
+        return self.excerpt(excerpt.start, max(lists, default=end))
+
     def parts(self, excerpt: Excerpt) -> Iterator[tuple[StoredChunk, Span]]:
         """The chunks that an excerpt comes from, with its characters in each."""
         for stored, offset in self._offsets:
@@ -143,7 +152,12 @@ class PassageWindow:
                 lists.append(known := _List(style, count))
             known.count = count
             known.items.append(item)
-        return [each for each in lists if len(each.items) > 1]
+        return [each for each in lists if len(each.items) > 1 and not self._are_questions(each)]
+
+    def _are_questions(self, found: _List) -> bool:
+        """Numbered questions with their answers are no steps."""
+        asked = sum(any(map(is_question, self.text[slice(*item)].split("\n")[:2])) for item in found.items)
+        return found.count is not None and asked * 2 > len(found.items)
 
     def _continues(self, known: _List, count: int | None, start: int) -> bool:
         previous_start, previous_end = known.items[-1]
@@ -164,6 +178,10 @@ class PassageWindow:
         if before and before not in self._fences and (self._introduces(before[1]) or found.count is not None):
             start = before[0]
         return self.excerpt(start, end, is_list=True, is_numbered=found.count is not None)
+
+
+def is_question(text: str) -> bool:
+    return text.rstrip(" *_").endswith(("?", "？", "؟"))
 
 
 def _section(passage: StoredChunk, around: Sequence[StoredChunk]) -> list[StoredChunk]:

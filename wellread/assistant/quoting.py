@@ -8,7 +8,7 @@ from functools import cached_property
 import regex
 
 from wellread.agent.hooks import RunContext
-from wellread.assistant.excerpts import CHUNKS_AROUND, Excerpt, PassageWindow
+from wellread.assistant.excerpts import CHUNKS_AROUND, Excerpt, PassageWindow, is_question
 from wellread.assistant.follow_ups import SEARCH_WEIGHT, ThreadRetrieval
 from wellread.assistant.notes import (
     CITED,
@@ -50,7 +50,7 @@ SECOND_QUOTE_MARGIN = 4.0  # for a sentence that has more of the question's word
 TIE = 1.0  # two answers this close fit alike
 STEP_MARGIN = 3.0  # by which a numbered item must beat its list to be quoted alone
 BOTH_WITHIN = 2.0  # beyond that only the better of memory and the documents is quoted
-SUBJECT_MARGIN = 0.75  # by which the question may score below its bare subject
+SUBJECT_MARGIN = 0.35  # by which a question may score below its bare subject, for each further word; twice in a thread
 FOLLOW_UP_LENIENCE = 2.0  # below the sure threshold, for two turns read as one
 IN_A_THREAD = 1.0  # above the threshold, for a turn read alone: it may be a follow-up that fits by chance
 FOLLOW_UP_MARGIN = 1.5  # by which a follow-up may lower the score of the question before it
@@ -156,16 +156,14 @@ class QuoteSelector:
             return [], 0
         best = self._quotes[0]
         confidence = self._confidence(best)
-        # After "And the mixer?", the last turn alone prefers whichever sentence has that word.
-        other = max((each for each in self._quotes if each.window is best.window), key=lambda each: each.with_earlier)
-        if other.with_earlier > best.with_earlier and self._follows_up(other, other.text):
-            return [self._labelled(self._with_its_list(other))], max(confidence, 0)
-        if not self._answers(best, confidence):
-            if not self._follows_up(best, in_context(best.source, best.source.chunk.text)):
-                return [], 0
+        if other := self._as_asked_before(best):
+            best, confidence = other, max(confidence, 0)
+        elif not self._answers(best, confidence):
+            if not self._follows_up(best):
+                return self._all_that_is_named(best), confidence
             confidence = max(confidence, 0)
-        best = self._with_its_list(best)
-        if not (second := self._second(best)):
+        best = self._whole(best)
+        if other or not (second := self._second(best)):
             chosen = [self._with_what_it_leans_on(best)]
         elif together := self._list_around(best, second) or _joined(best, second):
             chosen = [together]
@@ -197,9 +195,10 @@ class QuoteSelector:
         alone = self._logits(self._found.query, texts)
         together = self._logits(self._thread.with_earlier, texts) if self._thread else alone
         quotes, thread = [], self._thread
+        share = 2 * PASSAGE_SHARE if thread else PASSAGE_SHARE  # a sentence seldom has the words of both turns
         for (each, window, excerpt), logit, with_earlier in zip(offered, alone, together, strict=True):
             own = thread.blend(each, logit, with_earlier) if thread else logit + SEARCH_WEIGHT * each.score
-            score = (1 - PASSAGE_SHARE) * own + PASSAGE_SHARE * self._logit_of(each)
+            score = (1 - share) * own + share * self._logit_of(each)
             quotes.append(Quote(each, window, excerpt, logit, with_earlier, score))
         return sorted(quotes, key=lambda quote: -quote.score)
 
@@ -221,35 +220,63 @@ class QuoteSelector:
         The sentence fits the bare subject ("van") better than the question, and the bare subject fits the question
         about as well as the sentence does.
         """
-        query = self._found.query
-        subject = _shared_words(query, in_context(quote.source, quote.source.chunk.text))
+        query, subject = self._found.query, _shared_words(self._found.query, quote.source)
         if not 0 < len(subject) <= LONGEST_SUBJECT or len(subject) == len(_WORD.findall(query)):
             return False
+        if self._thread and not _asks(query):
+            return False
+        margin = SUBJECT_MARGIN * max(len(content_words(query)) - len(subject), 1) * (2 if self._thread else 1)
         (for_subject,) = self._logits(" ".join(subject), [quote.text])
         (of_subject,) = self._logits(query, [in_context(quote.source, f"{' '.join(subject)}.")])
-        return quote.logit < (for_subject + of_subject) / 2 - SUBJECT_MARGIN
+        return quote.logit < (for_subject + of_subject) / 2 - margin
 
-    def _follows_up(self, quote: Quote, text: str) -> bool:
-        """It answers the last two turns, and the last asks for nothing that `text` lacks, as "How often?" may not."""
-        if not self._thread or quote.with_earlier < self._preset.sure_threshold - FOLLOW_UP_LENIENCE:
+    def _follows_up(self, quote: Quote) -> bool:
+        """It answers the last two turns, and the last, such as "How often?", asks for nothing that it lacks."""
+        if not (thread := self._thread):
             return False
-        query = self._found.query
-        asks = not {*"?？؟"}.isdisjoint(query)  # "No, I meant the mixer." only changes the subject
-        without = " ".join([self._thread.earlier, *(_shared_words(query, text) if asks else ())])
+        floor = self._preset.sure_threshold - FOLLOW_UP_LENIENCE
+        if max(quote.with_earlier, thread.logits_with_earlier[quote.source.id]) < floor:
+            return False
+        without = " ".join(
+            [thread.earlier, *(_shared_words(thread.query, quote.source) if _asks(thread.query) else ())]
+        )
         return quote.with_earlier >= self._logits(without, [quote.text])[0] - FOLLOW_UP_MARGIN
 
     # --- What belongs to the answer
+
+    def _all_that_is_named(self, best: Quote) -> list[Quote]:
+        """A question that names a day or a short file and nothing more, as "What did I do on 4 March?", gets it all."""
+        named, window = content_words(" ".join(self._found.narrowed)), best.window
+        asks_more = {*content_words(self._found.query)} - {*named, *content_words(source_of(best.source))}
+        if not named or asks_more or _found_in(named, window.text) or len(window.text) > LONGEST_SCORED:
+            return []
+        return [self._labelled(replace(best, excerpt=window.excerpt(0, len(window.text))))]
+
+    def _as_asked_before(self, best: Quote) -> Quote | None:
+        """After "And the mixer?", the last turn alone prefers whichever sentence has that word."""
+        other = max((each for each in self._quotes if each.window is best.window), key=lambda each: each.with_earlier)
+        asked = content_words(self._found.query)
+        has_its_words = _found_in(asked, best.text) <= _found_in(asked, other.text)
+        is_better = other.with_earlier > best.with_earlier and has_its_words and self._follows_up(other)
+        return other if self._thread and is_better else None
 
     def _lists_around(self, quote: Quote) -> list[Quote]:
         same_passage = (each for each in self._quotes if each.window is quote.window)
         return [each for each in same_passage if each.excerpt.is_list and each.excerpt.holds(quote.excerpt)]
 
-    def _with_its_list(self, best: Quote) -> Quote:
+    def _tells_nothing(self, quote: Quote) -> bool:
+        """It is a question, or a heading that only repeats the one asked."""
+        words, excerpt = {*content_words(quote.excerpt.wording)}, quote.excerpt
+        only_repeats = not excerpt.is_finished and words == _found_in(words, self._found.query)
+        return quote.window.is_prose and not excerpt.is_list and (is_question(excerpt.wording) or only_repeats)
+
+    def _whole(self, best: Quote) -> Quote:
         """One step would pass for the whole how-to."""
         steps = (each for each in self._lists_around(best) if each.excerpt.is_numbered)
         fitting = (each for each in steps if each.score >= best.score - STEP_MARGIN)
         whole = max(fitting, key=lambda each: len(each.excerpt.wording), default=best)
-        return replace(best, excerpt=whole.excerpt)
+        excerpt = best.window.with_what_follows(whole.excerpt) if self._tells_nothing(whole) else whole.excerpt
+        return replace(best, excerpt=excerpt)
 
     def _list_around(self, best: Quote, other: Quote) -> Quote | None:
         """Two items of one list would pass for all of it, so the list is quoted whole."""
@@ -263,8 +290,8 @@ class QuoteSelector:
                 break
             wording = surface(other.excerpt.wording)
             if wording not in said and said not in wording:
-                is_fit = self._adds(best, other) and self._answers(other, self._confidence(other))
-                return self._with_its_list(other) if is_fit else None
+                adds = self._adds(best, other) and not self._tells_nothing(other)
+                return self._whole(other) if adds and self._answers(other, self._confidence(other)) else None
         return None
 
     def _adds(self, best: Quote, other: Quote) -> bool:
@@ -306,7 +333,8 @@ class QuoteSelector:
             if named := _found_in(unsaid, words):
                 shown.add(part)
                 unsaid -= named
-        if any(surface(each) not in surface(quote.excerpt.wording) for each in self._found.narrowed):
+        named = content_words(" ".join(self._found.narrowed))
+        if {*named} - _found_in(named, " ".join([quote.excerpt.wording, *filter(None, shown)])):
             shown.add(file)
         for rival in self._quotes:
             theirs = trail(rival.source.document.title, rival.source.chunk.heading)
@@ -326,15 +354,20 @@ def _as_label(part: str) -> str:
     return plain if len(plain) <= LONGEST_LABEL else f"{plain[:half]}…{plain[-half:]}"
 
 
+def _asks(turn: str) -> bool:
+    """A turn such as "No, I meant the mixer." only changes the subject."""
+    return not {*"?？؟"}.isdisjoint(turn)
+
+
 def _found_in(words: Iterable[str], text: str) -> set[str]:
     there = set(terms(text))
     return {word for word in words if not there.isdisjoint(terms(word))}
 
 
-def _shared_words(query: str, text: str) -> list[str]:
-    """The question's words that the text has, as they were typed."""
+def _shared_words(query: str, source: StoredChunk) -> list[str]:
+    """The question's words that the passage has, as they were typed."""
     words = [word for word in _WORD.findall(query[:2000]) if content_words(word)]
-    shared = _found_in(words, text)
+    shared = _found_in(words, in_context(source, source.chunk.text))
     return [word for word in words if word in shared]
 
 
