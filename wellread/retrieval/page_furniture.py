@@ -45,7 +45,8 @@ def _of_a_document(own: list[StoredChunk]) -> Iterator[int]:
 
 def _is_contents(text: str, page: int | None, headings: set[str]) -> bool:
     """Its lines end in rising numbers, or are the document's headings."""
-    lines = [line.strip("| ") for line in _AFTER_DOTS.sub("\\1\n", text).split("\n") if _LETTER.search(line)]
+    text = _AFTER_DOTS.sub("\\1\n", text) if any(dots in text for dots in ("....", ". . .", "…", "··")) else text
+    lines = [line.strip("| ") for line in text.split("\n") if _LETTER.search(line)]
     if len(lines) < FEWEST_ENTRIES:
         return False
     numbered = (line for line in lines if len(line) <= 2 * LONGEST_MARGIN and line[-1].isdigit())

@@ -1,5 +1,6 @@
 """Which words of a question are names or identifiers, by how they are written."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -86,8 +87,12 @@ def is_asked_about(question: str, place: int) -> bool:
 
 def usual_case(words: str, text: str) -> str | None:
     """How a text writes these words inside a sentence: as a "name", as a "word", or None if it does not."""
-    pattern = rf"(?i)(?<=\p{{Ll}},? ){regex.escape(words)}(?![\w@]|\.\w)"
-    firsts = [each[0][0].isupper() for each in regex.finditer(pattern, text)]
+    found = re.finditer(rf"(?i) ({re.escape(words)})(?![\w@]|\.\w)", text)
+    firsts = [
+        each[1][0].isupper()
+        for each in found
+        if text[max(each.start() - 2, 0) : each.start()].rstrip(",")[-1:].islower()
+    ]
     return None if not firsts else "name" if sum(firsts) >= 0.9 * len(firsts) else "word"
 
 
