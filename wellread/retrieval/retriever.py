@@ -22,7 +22,7 @@ from wellread.retrieval.index_sync import DOCUMENTS_PER_STEP, MOST_OPEN, Documen
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.narrowing import dates_of_question, narrow
 from wellread.retrieval.narrowing.document_names import DocumentNames
-from wellread.retrieval.narrowing.narrower import MOST_MENTIONS, Evidence, Narrowing
+from wellread.retrieval.narrowing.narrower import MOST_MENTIONS, CollectionEvidence, Narrowing
 from wellread.retrieval.page_furniture import furniture_among
 from wellread.retrieval.presets import PRESETS, embedder_conflict, embedder_of, on_this_machine, preset_of
 from wellread.retrieval.ranking import CANDIDATES, FEWEST_RERANKED, Signals
@@ -182,7 +182,7 @@ class Retriever:
         shares |= {id_: shares[id_] * FURNITURE_SHARE for id_ in furniture_among(found.stored.values())}
         found.narrowing, found.shares = narrowed, {id_: share for id_, share in shares.items() if share != 1}
 
-    def _evidence(self, found: Candidates, index: Index, local_only: bool) -> Evidence:
+    def _evidence(self, found: Candidates, index: Index, local_only: bool) -> CollectionEvidence:
         def with_terms(terms: Sequence[str]) -> list[StoredChunk]:
             ids = index.matching(terms, MOST_MENTIONS, found.within, terms)
             with self.database.reading() as connection:
@@ -197,7 +197,7 @@ class Retriever:
 
         signals = found.signals()
         order = ranking.hybrid(signals, preset_of(found.collection).weights) if signals else found.lexical
-        return Evidence(
+        return CollectionEvidence(
             self._names_of(found.collection),
             found.within,
             [found.stored[id_] for id_ in order],

@@ -6,7 +6,7 @@ copy of one form, is left out. Any other passage only loses some of its score, s
 
 from wellread.retrieval.dates import NamedDate, dates_asked
 from wellread.retrieval.narrowing import by_dates, by_mentions, by_paths
-from wellread.retrieval.narrowing.narrower import Evidence, Narrower, Narrowing, overlaps
+from wellread.retrieval.narrowing.narrower import CollectionEvidence, Narrower, Narrowing, overlaps
 from wellread.retrieval.narrowing.question_words import identifiers_in, is_english
 
 LONGEST_QUESTION = 600  # characters; a longer text mentions much and names nothing
@@ -20,7 +20,7 @@ def dates_of_question(question: str) -> list[NamedDate]:
     return [each for each in asked if not overlaps(each.span, codes)]
 
 
-def narrow(question: str, evidence: Evidence) -> Narrowing:
+def narrow(question: str, evidence: CollectionEvidence) -> Narrowing:
     if len(question) > LONGEST_QUESTION or not evidence.candidates:
         return Narrowing(question, question)
     narrower = Narrower(question, evidence)

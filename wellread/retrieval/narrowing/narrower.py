@@ -40,7 +40,7 @@ class Narrowing:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CollectionEvidence:
     """What the collection can tell of a question's words."""
 
     names: DocumentNames
@@ -52,7 +52,7 @@ class Evidence:
 
 
 class Narrower:
-    def __init__(self, question: str, evidence: Evidence) -> None:
+    def __init__(self, question: str, evidence: CollectionEvidence) -> None:
         self.question, self.evidence, self.result = question, evidence, Narrowing(question, question)
         self.names, self.candidates = evidence.names, evidence.candidates
         self.words, self.is_english = words_in(question), is_english(question)
