@@ -143,7 +143,7 @@ class PassageWindow:
         marks = [each for each in _ITEM.finditer(text) if not any(a < each.end() <= b for a, b in self._fences)]
         for at, mark in enumerate(marks):
             depth, label = len(mark["indent"]), mark["count"]
-            count = label and (int(label) if label.isdigit() else ord(label))
+            count = (int(label) if label.isdigit() else ord(label)) if label else None
             style = (mark["indent"], mark["before"], mark["after"], label and str(label.isdigit()))
             limit = next((each.start() for each in marks[at + 1 :] if len(each["indent"]) <= depth), len(text))
             item = trimmed(text, mark.start(), min(self._end_of_item(mark.start()), limit))

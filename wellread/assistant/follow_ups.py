@@ -66,7 +66,7 @@ def find_in_thread(scope: SearchScope, question: Question) -> Retrieval:
         first, second = _hit_in(alone, each), _hit_in(together, each)
         ranked.append(Ranked(each.stored, _blend(first.score, second.score), own[each.stored.id], first.cosine))
     found = ThreadRetrieval(
-        **vars(alone) | {"ranked": ranked},
+        **vars(replace(alone, ranked=ranked)),
         earlier=question.earlier[0],
         with_earlier=together.query,
         logits_with_earlier=logits_for(together),

@@ -333,8 +333,8 @@ class QuoteSelector:
             if named := _found_in(unsaid, words):
                 shown.add(part)
                 unsaid -= named
-        named = content_words(" ".join(self._found.narrowed))
-        if {*named} - _found_in(named, " ".join([quote.excerpt.wording, *filter(None, shown)])):
+        narrowed = content_words(" ".join(self._found.narrowed))
+        if {*narrowed} - _found_in(narrowed, " ".join([quote.excerpt.wording, *filter(None, shown)])):
             shown.add(file)
         for rival in self._quotes:
             theirs = trail(rival.source.document.title, rival.source.chunk.heading)
