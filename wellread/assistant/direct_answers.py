@@ -37,7 +37,7 @@ from wellread.store.documents import DocumentRow
 LONGEST_REQUEST, MOST_WORDS = 300, 20  # characters and words
 LONGEST_SUBJECT = 8  # words
 MOST_UNKNOWN = 2
-WORTH_MASKING = 0.25  # a kind's score before the subject is masked
+WORTH_MASKING = 0.28  # a kind's score before the subject is masked
 # After that: its score, and its lead over other questions. An unknown word needs more, and most if there is no subject.
 LIKELY, CLEAR, SURE = (0.4, 0.1), (0.45, 0.2), (0.55, 0.3)
 MOST_LISTED, MOST_QUOTED = 200, 30  # documents, and those of them whose sentence is shown
@@ -92,16 +92,22 @@ def answer_directly(run: RunContext[Json], question: Question) -> str | None:
 
 
 def may_ask_for_a_figure(wording: Wording, classifier: IntentClassifier) -> bool:
-    strange = [at for at, word in enumerate(wording.words) if not classifier.meaning(word)]
-    is_cued = any(map(classifier.cues, wording.words))
-    return is_cued or next(iter(classifier.scores(wording.masked(dict.fromkeys(strange, SUBJECT))))) != OTHER
+    """A test that embeds no single words, since every question meets it."""
+    if any(map(classifier.is_marked, wording.words)) or _is_near(wording, classifier):
+        return True
+    masks = {at: SUBJECT for at, word in enumerate(wording.words) if not classifier.has(word)}
+    return next(iter(classifier.scores(wording.masked(masks)))) != OTHER
+
+
+def _is_near(wording: Wording, classifier: IntentClassifier) -> bool:
+    return max(score for kind, score in classifier.scores(wording.text).items() if kind != OTHER) >= WORTH_MASKING
 
 
 def intents_of(wording: Wording, classifier: IntentClassifier) -> list[Intent]:
     """The readings of a message, the likeliest first. Each masks another run of words as the subject."""
     words = wording.words
-    is_near = max(score for kind, score in classifier.scores(wording.text).items() if kind != OTHER) >= WORTH_MASKING
-    if not (is_near or any(_FILE_NAME.fullmatch(word) or classifier.is_marked(word) for word in words)):
+    is_hinted = any(_FILE_NAME.fullmatch(w) or _PART_NUMBER.fullmatch(w) or classifier.is_marked(w) for w in words)
+    if not (is_hinted or _is_near(wording, classifier)):
         return []
     found = []
     for number in [*[at for at in range(len(words)) if _part_at(at, words, classifier)][:1], None]:

@@ -4,11 +4,12 @@ A sentence's vector hardly moves for one "not" or "need". So the words are compa
 """
 
 import hashlib
+import json
 import logging
 import os
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ OTHER, SUBJECT = "other", "X"
 # Cosines here are taken after the examples' mean is subtracted, which makes embedders comparable.
 SAME_WORD, LIKE_WORD = 0.8, 0.6
 RIDGE = 0.5
+EXAMPLES = Path(__file__).with_suffix(".toml")
 _WORD = regex.compile(
     r"(?V1)[\p{Han}\p{Hiragana}\p{Katakana}]|§+|[<>=%]|"
     r"(?P<part>[[\w]--[\p{Han}\p{Hiragana}\p{Katakana}]]+)(?:[-./\\](?&part)|['’](?!s\b)(?&part)|\((?&part)\)|\+\+|#)*"
@@ -58,42 +60,23 @@ class IntentClassifier:
     """For one group of examples. `name` is that of the embedder, which runs on this machine."""
 
     def __init__(self, group: str, embed: Embed, name: str) -> None:
-        self._embed, kinds = embed, dict(_groups()[group])
-        self._lists: dict[str, str] = kinds.pop("words", {})
-        marked = [(kind, line) for kind, lines in kinds.items() for line in lines.splitlines()]
-        examples = [(kind, line.replace("*", "")) for kind, line in marked]
-        self._cues: dict[str, set[str]] = {}
-        for kind, line in marked:
-            for word in regex.findall(r"\*(\w+)", line):
-                self._cues.setdefault(fold(word), set()).add(kind)
-        for kinds_of_word in self._cues.values():  # "spent" tells a total, whatever else it stands in
-            kinds_of_word &= {"sum"} if "sum" in kinds_of_word else kinds_of_word
-        self._own = _vocabulary(line for kind, line in examples if kind != OTHER)
-        self._own |= _vocabulary(words for title, words in self._lists.items() if title != "conditions")
-        self._words = _vocabulary([*self._lists.values(), *(line for _, line in examples)])
-        self._stems = {each: word for word in [*self._words, *self._cues] for each in _stems_of(word)}
-        texts = [*(line for _, line in examples), *self._words.values()]
-        sentences, words = np.split(_vectors_of(texts, embed, name), [len(examples)])
-        self._sentence_mean, self._word_mean = sentences.mean(axis=0), words.mean(axis=0)
-        self._kinds, self._sentences = [*kinds], _unit(sentences - self._sentence_mean)
-        self._is_of_kind = np.array([[kind == each for each in kinds] for kind, _ in examples], np.float32)
-        gram = self._sentences @ self._sentences.T + RIDGE * np.eye(len(examples))
-        self._weights = np.linalg.solve(gram, self._is_of_kind)
-        self._word_vectors = _unit(words - self._word_mean)
+        self._embed, fitted = embed, _fitted(group, embed, name)
+        self._vectors, self._kinds, self._lists = fitted.vectors, fitted.kinds, fitted.lists
+        self._words, self._stems, self._cues = fitted.words, fitted.stems, fitted.cues
 
     def scores(self, text: str) -> dict[str, float]:
         """For each kind, near 1 if the text is of that kind and near 0 if not. The best comes first."""
-        cosines = self._sentences @ _unit(self._embed(text) - self._sentence_mean)
+        cosines = self._vectors["examples"] @ _unit(self._embed(text) - self._vectors["example mean"])
         # Ridge regression knows what tells the kinds apart, and the nearest example whether any kind is close.
-        scores = (cosines @ self._weights + (cosines[:, None] * self._is_of_kind).max(axis=0)) / 2
+        scores = (cosines @ self._vectors["weights"] + (cosines[:, None] * self._vectors["kinds"]).max(axis=0)) / 2
         return {self._kinds[at]: float(scores[at]) for at in np.argsort(-scores)}
 
     def meaning(self, word: str, least: float = SAME_WORD) -> str | None:
         """The examples' word that it is or stands for, folded. None if that is no word of a request."""
         if (key := fold(word)) in self._words or not word.replace("'", "").replace("’", "").isalpha():
-            return key if key in self._own else None
-        nearest = self._inflected(key) or self.nearest(word, self._words, least, self._word_vectors)
-        return nearest if nearest in self._own else None
+            return key if self._words.get(key) else None
+        nearest = self._inflected(key) or self.nearest(word, self._words, least, self._vectors["words"])
+        return nearest if self._words.get(nearest or "") else None
 
     def has(self, word: str) -> bool:
         return fold(word) in self._words
@@ -104,10 +87,10 @@ class IntentClassifier:
 
     def cues(self, word: str) -> set[str]:
         """The kinds in whose examples its meaning is marked."""
-        return self._cues.get(self.meaning(word) or "", set())
+        return set(self._cues.get(self.meaning(word) or "", ()))
 
     def is_among(self, word: str, title: str) -> bool:
-        return not {fold(word), self.meaning(word)}.isdisjoint(fold(self._lists[title]).split())
+        return not {fold(word), self.meaning(word)}.isdisjoint(self._lists[title])
 
     def nearest(
         self, word: str, among: Collection[str], least: float = LIKE_WORD, vectors: Floats | None = None
@@ -123,12 +106,7 @@ class IntentClassifier:
         return next(filter(None, map(self._stems.get, _stems_of(word))), None)
 
     def _word_vector(self, word: str) -> Floats:
-        return _unit(self._embed(word.lower()) - self._word_mean)
-
-
-@cache
-def _groups() -> dict[str, dict[str, Any]]:
-    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+        return _unit(self._embed(word.lower()) - self._vectors["word mean"])
 
 
 def _vocabulary(lines: Iterable[str]) -> dict[str, str]:
@@ -146,26 +124,66 @@ def _unit(vectors: Floats) -> Floats:
     return unit
 
 
-_vectors: dict[Path, Floats] = {}
+@dataclass(frozen=True)
+class FittedExamples:
+    vectors: dict[str, Floats]
+    kinds: list[str]
+    words: dict[str, bool]  # folded, and whether a request has it
+    stems: dict[str, str]
+    cues: dict[str, list[str]]  # the kinds in which a word is marked
+    lists: dict[str, list[str]]
 
 
-def _vectors_of(texts: Sequence[str], embed: Embed, name: str) -> Floats:
-    """They take a second or two to make, so they are kept with the converted model."""
-    digest = hashlib.sha256(ascii([name, *texts]).encode()).hexdigest()[:16]
-    file = model_folder(EmbedderName.parse(name).model, "embedder") / f"intents-{digest}.npy"
-    if file not in _vectors:
+_loaded: dict[tuple[str, str], FittedExamples] = {}
+
+
+def _fitted(group: str, embed: Embed, name: str) -> FittedExamples:
+    """Fitting takes a second or two, so its result is kept with the converted model."""
+    if (group, name) not in _loaded:
+        source = Path(__file__).read_bytes() + EXAMPLES.read_bytes() + ascii(name).encode()
+        folder = model_folder(EmbedderName.parse(name).model, "embedder")
+        file = folder / f"intents-{group}-{hashlib.sha256(source).hexdigest()[:16]}.bin"
         try:
-            _vectors[file] = np.load(file)
+            with file.open("rb") as stored:
+                fields = json.loads(stored.readline())
+                vectors = {each: np.load(stored) for each in fields.pop("vectors")}
+            _loaded[group, name] = FittedExamples(vectors, **fields)
         except (OSError, ValueError, EOFError):  # not made yet, or damaged
-            _vectors[file] = np.stack([embed(text) for text in texts])
-            _save(file, _vectors[file])
-    return _vectors[file]
+            _loaded[group, name] = _fit(tomllib.loads(EXAMPLES.read_text("utf-8"))[group], embed)
+            _save(file, _loaded[group, name])
+    return _loaded[group, name]
 
 
-def _save(file: Path, vectors: Floats) -> None:
-    partial = file.with_suffix(f".{os.urandom(4).hex()}.npy")
+def _fit(kinds: dict[str, Any], embed: Embed) -> FittedExamples:
+    lists: dict[str, str] = kinds.pop("words")
+    marked = [(kind, line) for kind, lines in kinds.items() for line in lines.splitlines()]
+    examples = [(kind, line.replace("*", "")) for kind, line in marked]
+    cues: dict[str, list[str]] = {}
+    for kind, line in marked:
+        for word in map(fold, regex.findall(r"\*(\w+)", line)):
+            if cues.setdefault(word, []) != ["sum"]:  # "spent" tells a total, whatever else it stands in
+                cues[word].append(kind)
+    own = _vocabulary(line for kind, line in examples if kind != OTHER)
+    own |= _vocabulary(words for title, words in lists.items() if title != "conditions")
+    words = _vocabulary([*lists.values(), *(line for _, line in examples)])
+    vectors = {"kinds": np.array([[kind == each for each in kinds] for kind, _ in examples], np.float32)}
+    for title, texts in (("example", [line for _, line in examples]), ("word", [*words.values()])):
+        raw = np.stack([*map(embed, texts)])
+        vectors |= {f"{title} mean": raw.mean(axis=0), f"{title}s": _unit(raw - raw.mean(axis=0))}
+    gram = vectors["examples"] @ vectors["examples"].T + RIDGE * np.eye(len(examples))
+    vectors["weights"] = np.linalg.solve(gram, vectors["kinds"]).astype(np.float32)
+    stems = {each: word for word in [*words, *cues] for each in _stems_of(word)}
+    listed = {title: fold(each).split() for title, each in lists.items()}
+    return FittedExamples(vectors, [*kinds], {word: word in own for word in words}, stems, cues, listed)
+
+
+def _save(file: Path, fitted: FittedExamples) -> None:
+    partial = file.with_suffix(f".{os.urandom(4).hex()}")
     try:
-        np.save(partial, vectors)
+        with partial.open("wb") as stored:
+            stored.write(json.dumps(vars(fitted) | {"vectors": [*fitted.vectors]}).encode() + b"\n")
+            for each in fitted.vectors.values():
+                np.save(stored, each)
         partial.replace(file)
     except OSError as error:
         log.debug("%s cannot be written, so each process makes it again: %s", file, error)
