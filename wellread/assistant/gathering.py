@@ -151,7 +151,7 @@ class Gatherer:
             files = ()
         subjects = _one_for_each_subject(plan) if len(plan.targets) > 1 and plan.action == "search" else []
         # The question is also searched as it would be with no model, in case the rewrite has gone wrong.
-        queries = dict.fromkeys([*subjects, plan.question, self._question.query, self._text])
+        queries = dict.fromkeys([plan.question, *subjects, self._question.query, self._text])
         searches = [self._find(query, files) for query in queries]
         record_search(run, self._find(plan.question, files))
         in_turn = filter(None, chain.from_iterable(zip_longest(*map(worth_reading, searches))))
@@ -223,7 +223,7 @@ def _is_plainly_answered(found: Retrieval) -> bool:
 def _one_for_each_subject(plan: SearchPlan) -> list[str]:
     """Where the targets are only the question's names, each search is the question without the other names."""
     if not all(target in plan.question for target in plan.targets):
-        return list(plan.targets)
+        return [target for target in plan.targets if " " in target or not target.isascii()]  # one word is no search
     others = ([other for other in plan.targets if other not in target] for target in plan.targets)
     return [reduce(lambda text, other: text.replace(other, ""), each, plan.question) for each in others]
 

@@ -41,6 +41,8 @@ PLAN_INSTRUCTIONS = "\n".join(
         "targets: the word, part or subject to look for. If subjects are compared, one search for each.",
     ]
 )
+# At the prompt's end, or a small model copies the message as it is.
+REWRITE = "What does the user want to know? As the question, write that out in full, with names in place of pronouns."
 SQL_INSTRUCTIONS = (
     "Write one SQLite query that computes the answer to the question from these tables.\n"
     "For a total, use SUM. For a count, use COUNT. For the largest or smallest, use SELECT * with ORDER BY and LIMIT.\n"
@@ -75,6 +77,7 @@ async def plan_search(run: RunContext[Any], tables: Sequence[Table], default: Se
         f"Tables: {_start(listed, room)}" if tables else "",
         "\n".join(["Conversation:", *lines]) if lines else "",
         f"Last message: {_start(run.task, min(3 * room, QUESTION_TOKENS))}",
+        REWRITE if lines else "",
     ]
     text = {"type": "string"}
     fields = {
