@@ -10,7 +10,7 @@ from typing import Literal
 
 import regex
 
-from wellread.retrieval.analyzer import fold, light_stem, stem
+from wellread.retrieval.analyzer import STOP_WORDS, fold, light_stem, stem
 from wellread.retrieval.dates import NamedDate, dates_in
 from wellread.store.documents import DocumentLabel
 from wellread.store.relative_paths import RelativePaths
@@ -78,7 +78,10 @@ class DocumentNames:
 
 
 def _short_title(label: DocumentLabel) -> str:
-    return label.title if label.title and label.title.count(" ") < LONGEST_TITLE else ""
+    """The start of a title that reads as a name, such as "The Acme Company". Any other only says what it is about."""
+    words = (label.title or "").split(None, LONGEST_TITLE)
+    own = [each for each in words if each.lower() not in STOP_WORDS] if len(words) <= LONGEST_TITLE else []
+    return "" if any(each[0].islower() for each in own) else " ".join(own[:2])
 
 
 def words_of(name: str) -> list[str]:

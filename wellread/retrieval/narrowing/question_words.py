@@ -142,7 +142,7 @@ class Identifier:
     @property
     def is_long(self) -> bool:
         """A short one, such as B2, often is a term and not the name of one thing."""
-        return len("".join(self.numbers)) >= 3
+        return max(map(len, self.numbers)) >= 3
 
     @cached_property
     def itself(self) -> regex.Pattern[str]:
