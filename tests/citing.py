@@ -1,29 +1,31 @@
-"""An agent that cites, whose answer has a table, a computed result and a sentence that its sources do not back."""
+"""A model that runs a query, and answers with a table and a sentence that nothing backs. And an agent that cites."""
+
+import json
+import re
 
 from tests.support import write
+from wellread import ToolCall
 
 QUESTION = "What did each team spend?"
 QUERY = "SELECT team, sum(amount) AS total FROM costs GROUP BY team ORDER BY team"
 UNBACKED = "The auditor Zebulon resigned in 1987."
 ANSWER = "Here are the **totals**:\n\n| team | total |\n|---|--:|\n| north | 30 [1] |\n| south | 7 [1] |"
-AGENT = f"""
-from wellread import Agent, Citations, Library, ScriptedModel
-from wellread.agent.hooks import End
-from wellread.assistant import notes, searching
+AGENT = """
+from wellread import Agent, Citations, Library
 
-retriever = Library().services.retriever
-
-class Notes(Citations):
-    async def before_agent(self, run, prompt):
-        collection = retriever.look_up("money")[0]
-        read = [each for each in retriever.documents(collection, searching.Filter()) if each.path.endswith(".csv")]
-        text = "| team | total |\\n|---|---|\\n| north | 30 |\\n| south | 7 |"
-        notes.add_citation(run, searching.number_result(run, collection, read, query={QUERY!r}, text=text), 0, 9)
-        notes.UNSUPPORTED.add(run, {UNBACKED!r})
-        return End(notes.add_piece(run, {ANSWER!r}, "cited"))
-
-agent = Agent("Help.", model=ScriptedModel([]), middleware=[Notes(Library(), collection="money")], name="clerk")
+agent = Agent("Help.", middleware=[Citations(Library(), collection="money")], name="clerk")
 """
+
+
+def script(request):
+    last = request["messages"][-1]
+    if "what is worth remembering" in json.dumps(request):
+        return {"facts": [], "instructions": []}
+    if last["content"].startswith("This failed the check"):
+        return UNBACKED
+    if result := last["role"] == "tool" and re.search(r"(\[\d+\]) Result of", last["content"]):
+        return f"{ANSWER}\n\n{UNBACKED}".replace("[1]", result[1])
+    return ToolCall("query_tables", {"sql": QUERY})
 
 
 def citing_agent(library, folder):

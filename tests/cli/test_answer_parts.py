@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.citing import ANSWER, QUERY, QUESTION, UNBACKED, citing_agent
+from tests.citing import ANSWER, QUERY, QUESTION, UNBACKED, citing_agent, script
 from tests.support import write
 from wellread import Citation
 from wellread.cli.documents import citation_view
@@ -16,7 +16,8 @@ APART = f"\n\nNot found in the sources:\n  - {UNBACKED}\n"
 
 
 @pytest.fixture
-def clerk(library, tmp_path):
+def clerk(library, tmp_path, served):
+    served(script)
     return citing_agent(library, tmp_path)
 
 
@@ -29,6 +30,7 @@ def test_an_agent_that_cites_is_shown_as_the_assistant_is(cli, clerk):
         cli.run("run", QUESTION, "--agent", clerk),
         cli.run("chat", "--agent", clerk, input=f"{QUESTION}\n"),
         cli.run("runs", "show", run["run"]),
+        cli.run("ask", QUESTION, "--collection", "money"),
     ):
         source = shown.stdout.rpartition("[1] Computed from money/costs.csv\n")[2]
         assert QUERY in source and "\n    north   30\n" in source and APART in source

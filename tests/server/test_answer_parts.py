@@ -1,4 +1,4 @@
-"""Tables, computed results and unsupported sentences of a served agent that cites, at each door."""
+"""Tables, computed results and unsupported sentences of the assistant and of an agent that cites, at each door."""
 
 # ruff: noqa: F811  the fixtures are imported
 import json
@@ -9,10 +9,12 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.citing import ANSWER, QUERY, QUESTION, UNBACKED, citing_agent
+from tests.citing import ANSWER, QUERY, QUESTION, UNBACKED, citing_agent, script
 from tests.server.browser import chromium, visit  # noqa: F401
 from tests.server.support import Server, new_key, said
+from tests.server.test_mcp import over_http
 from tests.server.test_pages_in_a_browser import PHONE, ask
+from tests.standin import StandIn
 from tests.stores import fresh_store, only
 from tests.support import write
 from wellread import Citation, Library
@@ -25,7 +27,8 @@ from wellread.store.runs import events
 @pytest.fixture(scope="module")
 def started(tmp_path_factory):
     folder = tmp_path_factory.mktemp("citing")
-    with fresh_store() as store:
+    with fresh_store() as store, StandIn(script) as model:
+        store |= {"WELLREAD_MODEL": "openai:any", "WELLREAD_BASE_URL": model.url, "WELLREAD_WINDOW": "16000"}
         with only(store := store | {"WELLREAD_HOME": folder / "home"}), Library() as library:
             library.ingest(write(folder / "other.txt", "The canteen opens at noon."))
             server = Server("--agent", citing_agent(library, folder), rate_limit=10_000)
@@ -41,10 +44,11 @@ def site(started):
         yield SimpleNamespace(server=server, url=server.url, key=key, folder=folder, client=server.openai(key))
 
 
-def test_a_chat_client_gets_them_as_fields_and_in_the_text(site):
-    reply = site.client.chat.completions.create(model="clerk", messages=said(QUESTION))
-    chunks = list(site.client.chat.completions.create(model="clerk", messages=said(QUESTION), stream=True))
-    response = site.client.responses.create(model="clerk", input=QUESTION)
+@pytest.mark.parametrize("model", ["money", "clerk"])
+def test_a_chat_client_gets_them_as_fields_and_in_the_text(site, model):
+    reply = site.client.chat.completions.create(model=model, messages=said(QUESTION))
+    chunks = list(site.client.chat.completions.create(model=model, messages=said(QUESTION), stream=True))
+    response = site.client.responses.create(model=model, input=QUESTION)
     stored = site.client.responses.retrieve(response.id)
     for text, fields in [
         (reply.choices[0].message.content, reply),
@@ -83,6 +87,15 @@ def test_rest_has_them_also_for_an_agent_that_is_not_served(site, cli):
         assert QUERY in http.get(run["citations"][0]["url"]).text
 
 
+def test_an_mcp_client_gets_them_as_fields(site):
+    with over_http(site.server, site.key) as call:
+        answer = call("ask", question=QUESTION, collection="money")
+    assert (answer["answer"], answer["unsupported"]) == (ANSWER, [UNBACKED])
+    (cited,) = answer["citations"]
+    assert (cited["query"], cited["files"], cited["memory"]) == (QUERY, [cited["path"]], None)
+    assert "| north | 30 |" in cited["result"]
+
+
 def test_an_agent_is_only_for_keys_that_may_read_its_collection(site):
     for collections, status in ((["default"], 404), (["money"], 201)):
         http = site.server.http(new_key("narrow", collections=collections))
@@ -113,7 +126,7 @@ def test_a_listing_of_no_file_or_of_thousands_is_small_and_no_memory(count, name
 
 def test_the_page_is_sent_the_answer_drawn_while_it_grows(site):
     http = site.server.http(site.key, origin=site.url)
-    lines = http.post("/chat/stream", data={"question": QUESTION, "model": "clerk"}).text.splitlines()
+    lines = http.post("/chat/stream", data={"question": QUESTION, "model": "money"}).text.splitlines()
     html = json.loads(lines[-1])["html"]
     assert "<strong>totals</strong>" in html and '<td class="number">30 <a class="marker"' in html
 
