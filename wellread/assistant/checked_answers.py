@@ -15,6 +15,7 @@ from typing import Any
 
 from wellread.agent.hooks import Block, End, Middleware, Notes, RunContext, Unverified
 from wellread.agent.results import Run
+from wellread.assistant.follow_ups import find_in_thread
 from wellread.assistant.notes import (
     CITED,
     CLAIMS,
@@ -322,6 +323,6 @@ def with_reminders(request: Request, reminders: Sequence[str]) -> Request:
 async def fall_back(run: RunContext[Any], why: str, *notices: str) -> End:
     """End with a quotation in place of the model's answer."""
     run.notify(*notices)
-    found = await off_the_loop(SearchScope.of(run).find, Question(run.task, run.history).query)
+    found = await off_the_loop(find_in_thread, SearchScope.of(run), Question(run.task, run.history))
     await off_the_loop(quote_answer, run, found, MEMORY_QUOTES.of(run), why)
     return End(text_of(PIECES.of(run)))

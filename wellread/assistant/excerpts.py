@@ -75,7 +75,8 @@ class PassageWindow:
         if kind == "table":
             header = text.partition("\n")[0]
             rows = [trimmed(text, *span) for span in splitting.lines(text)[TABLE_HEADER_LINES:]]
-            return [Excerpt(start, end, labelled_cells(header, text[start:end])) for start, end in rows]
+            labelled = (Excerpt(start, end, labelled_cells(header, text[start:end])) for start, end in rows)
+            return [each for each in labelled if each.wording]  # a row that was struck out is blank
         if self._utterances:
             return [Excerpt(*span, attributed(text, *span) or text[slice(*span)]) for span in self._utterances]
         sentences = list(self._sentences())

@@ -289,7 +289,9 @@ class QuoteSelector:
             if other.score < best.score - SECOND_QUOTE_MARGIN:
                 break
             wording = surface(other.excerpt.wording)
-            if wording not in said and said not in wording:
+            overlaps = max(best.excerpt.start, other.excerpt.start) < min(best.excerpt.end, other.excerpt.end)
+            repeats_a_message = overlaps and other.window is best.window and not best.window.is_prose
+            if wording not in said and said not in wording and not repeats_a_message:
                 adds = self._adds(best, other) and not self._tells_nothing(other)
                 return self._whole(other) if adds and self._answers(other, self._confidence(other)) else None
         return None
