@@ -112,11 +112,9 @@ class ExactChecker:
         given: Backing = {each: [] for each in [*self._asked, *spelt]} | found
         tiers = [found, given, dict(list(self._stated.items())[-6:]) | given]
         if sum(each.kind == "number" and each.unit == figure.unit for each in found) < 2:
-            usable = [
-                each
-                for each in self._sources.mentions
-                if each.is_singled_out(sentence.words) or not each.statement.evidence.is_part
-            ]
+            tables = filter(None, {each.table for each in self._sources.statements})
+            rows = {row for table in tables for row in table.named_rows(sentence.words)}
+            usable = [m for m in self._sources.mentions if not m.statement.evidence.is_part or m.statement in rows]
             groups = [named(usable, sentence.words), named(usable, sentence.words | sentence.context)]
             groups += [[each for each in groups[0] if each.column == at] for at in {each.column for each in groups[0]}]
             groups.append([each for each in usable if each.statement in best])

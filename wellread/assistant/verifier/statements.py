@@ -91,9 +91,6 @@ class Datum:
     def words(self) -> Stems:
         return stems(self.clause)
 
-    def is_singled_out(self, words: Stems) -> bool:
-        return bool((table := self.statement.table) and self.statement in table.named_rows(words))
-
 
 @dataclass(eq=False)
 class EvidenceTable:
