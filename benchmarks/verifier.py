@@ -17,7 +17,7 @@ from statistics import median
 from typing import Any
 
 from wellread.assistant.verifier.splitter import Splitter
-from wellread.assistant.verifier.verdicts import Checked, Evidence
+from wellread.assistant.verifier.verdicts import Checked, SourceText
 from wellread.assistant.verifier.verifier import AnswerVerifier
 from wellread.settings import load_settings
 
@@ -30,7 +30,7 @@ WRONG_RESULTS = 5  # for each computed figure
 class Case:
     kind: str
     is_true: bool
-    evidence: list[Evidence]
+    evidence: list[SourceText]
     question: str
     answer: str
     conversation: tuple[tuple[str, str], ...] = ()
@@ -39,10 +39,10 @@ class Case:
 
 def written_cases(name: str) -> Iterator[Case]:
     """A line with `sources` holds the passages for the cases that follow it."""
-    evidence: list[Evidence] = []
+    evidence: list[SourceText] = []
     for row in map(json.loads, Path(__file__).with_name(f"verifier_{name}.jsonl").read_text("utf-8").splitlines()):
         if "sources" in row:
-            evidence = [Evidence(n, **source) for n, source in enumerate(row["sources"], 1)]
+            evidence = [SourceText(n, **source) for n, source in enumerate(row["sources"], 1)]
         else:
             yield Case(evidence=evidence, **row)
 

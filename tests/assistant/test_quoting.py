@@ -134,3 +134,11 @@ def test_a_full_disk_does_not_stop_a_quotation(cli, library):
     )
     assert "1,850" in answer["answer"] and answer["run"] is None
     assert "not saved" in answer["notices"][0] and "disk" in answer["notices"][0]
+
+
+def test_a_sum_in_another_language_does_not_answer_for_the_questions_own(library, docs):
+    write(docs / "miete.md", "# Mietvertrag\n\nDie Wohnung darf nicht ohne Erlaubnis untervermietet werden.")
+    write(docs / "umowa.md", "# Umowa najmu\n\nNajemca płaci czynsz w wysokości 3200 zł miesięcznie.")
+    library.ingest(docs)
+    assert not library.ask("Wie hoch ist das Tagegeld im Ausland?").answered
+    assert "3200" in library.ask("Ile wynosi czynsz?").answer

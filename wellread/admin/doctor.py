@@ -283,8 +283,8 @@ def models(settings: Settings, parts: Sequence[Collection | Space], repairs: boo
             (EmbedderName.parse(each.embedder).model, "embedder"): None,
             (settings.reranker or each.reranker, "reranker"): None,
         }
-        if settings.model and (entailer := PRESETS[each.preset].entailer):
-            needed[entailer, "entailer"] = None
+        if settings.model:
+            needed[PRESETS[each.preset].entailer, "entailer"] = None
     for name, role in needed:
         try:
             if EmbedderName(name).is_served:

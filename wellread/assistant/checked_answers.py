@@ -38,7 +38,7 @@ from wellread.assistant.quoting import DECLINED, quote_answer
 from wellread.assistant.searching import Question, SearchScope
 from wellread.assistant.verifier.markers import renumbered, without_markers
 from wellread.assistant.verifier.splitter import Splitter
-from wellread.assistant.verifier.verdicts import Checked, Evidence, Support
+from wellread.assistant.verifier.verdicts import Checked, SourceText, Support
 from wellread.assistant.verifier.verifier import AnswerVerifier
 from wellread.blocking import off_the_loop
 from wellread.decoding import clean
@@ -233,14 +233,16 @@ class StreamVerifier:
     def _open_verifier(self) -> AnswerVerifier:
         run, scope = self._run, SearchScope.of(self._run)
         evidence = [
-            Evidence(each.n, each.text, each.label, each.kind, each.is_part) for each in self._passages.values()
+            SourceText(each.n, each.text, each.label, each.kind, each.is_part) for each in self._passages.values()
         ]
-        evidence += [Evidence(None, text) for text in (*REMARKS.of(run), *self._given)]
+        evidence += [SourceText(None, text) for text in (*REMARKS.of(run), *self._given)]
         asked_for = self._request.instructions
         if run.agent.is_built_in:
             asked_for = asked_for.removeprefix(run.agent.instructions)
         instructions = [line for line in asked_for.splitlines() if line.strip()]
-        return AnswerVerifier(evidence, run.task, run.history, scope.retriever.settings, instructions=instructions)
+        collection, settings = scope.retriever.look_up(scope.name)[0], scope.retriever.settings
+        preset = collection.preset if collection else None
+        return AnswerVerifier(evidence, run.task, run.history, settings, instructions=instructions, preset=preset)
 
     async def _release(self, *, is_last: bool) -> None:
         run, held, self._held = self._run, self._held, []

@@ -28,6 +28,7 @@ from wellread.paths import TEXT_PREFIX
 from wellread.results import Answer, Citation
 from wellread.retrieval.analyzer import surface, terms
 from wellread.retrieval.context import in_context, source_of, trail
+from wellread.retrieval.languages import language_of
 from wellread.retrieval.presets import preset_of
 from wellread.retrieval.retriever import Ranked, Retrieval, Retriever, passage_fields
 from wellread.store import chunks
@@ -175,13 +176,26 @@ class QuoteSelector:
         return self._retriever.rerank(self._collection, query, list(texts))
 
     def _logit_of(self, passage: Ranked) -> float:
-        return self._thread.logit_of(passage) if self._thread else passage.logit or 0
+        return (self._thread.logit_of(passage) if self._thread else passage.logit or 0) - self._handicap(passage)
+
+    def _handicap(self, passage: Ranked) -> float:
+        return self._preset.other_language_margin * (passage.stored.id in self._in_other_languages)
+
+    @cached_property
+    def _in_other_languages(self) -> set[int]:
+        """The passages that are not in the question's language, if some are. Across languages, any sum fits any."""
+        if not self._preset.other_language_margin:
+            return set()
+        asked = language_of(self._found.query, "")
+        read = (each.stored for each in self._found.ranked if each.logit is not None)
+        languages = {each.id: language_of(each.chunk.text, asked) for each in read}
+        return {id_ for id_, own in languages.items() if own != asked} if asked in languages.values() else set()
 
     @cached_property
     def _quotes(self) -> list[Quote]:
         """All that could be quoted, the best first."""
         distinct: dict[str, Ranked] = {}
-        for each in self._found.ranked:
+        for each in sorted(self._found.ranked, key=self._handicap):
             if each.logit is not None:
                 distinct.setdefault(each.stored.chunk.digest, each)  # copies count once
         floor = max(map(self._logit_of, distinct.values()), default=0) - PASSAGE_MARGIN
@@ -198,7 +212,7 @@ class QuoteSelector:
         share = 2 * PASSAGE_SHARE if thread else PASSAGE_SHARE  # a sentence seldom has the words of both turns
         for (each, window, excerpt), logit, with_earlier in zip(offered, alone, together, strict=True):
             own = thread.blend(each, logit, with_earlier) if thread else logit + SEARCH_WEIGHT * each.score
-            score = (1 - share) * own + share * self._logit_of(each)
+            score = (1 - share) * (own - self._handicap(each)) + share * self._logit_of(each)
             quotes.append(Quote(each, window, excerpt, logit, with_earlier, score))
         return sorted(quotes, key=lambda quote: -quote.score)
 
@@ -207,7 +221,7 @@ class QuoteSelector:
     def _confidence(self, quote: Quote) -> float:
         """The better of its own logit and its passage's, with the embedder's opinion."""
         support = self._preset.cosine_weight * (quote.passage.cosine - NEUTRAL_COSINE)
-        return max(quote.logit, quote.passage.logit or 0) + support
+        return max(quote.logit, quote.passage.logit or 0) + support - self._handicap(quote.passage)
 
     def _answers(self, quote: Quote, confidence: float) -> bool:
         if confidence < self._preset.answer_threshold + (IN_A_THREAD if self._thread else 0):

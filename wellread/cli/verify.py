@@ -29,12 +29,12 @@ def verify(flags: CommonFlags, source: str) -> int:
 
 def _verified(line: str, settings: "Settings") -> Json:
     from wellread.assistant.verifier.markers import without_markers
-    from wellread.assistant.verifier.verdicts import Evidence
+    from wellread.assistant.verifier.verdicts import SourceText
     from wellread.assistant.verifier.verifier import AnswerVerifier
 
     messages, passages, answer = _parsed(line)
-    evidence = [Evidence(n, text) for n, text in enumerate(passages, 1)]
-    evidence += [Evidence(None, text) for role, text in messages if role == "tool"]
+    evidence = [SourceText(n, text) for n, text in enumerate(passages, 1)]
+    evidence += [SourceText(None, text) for role, text in messages if role == "tool"]
     instructions = [text for role, text in messages if role in ("system", "developer")]
     history = [(role, text) for role, text in messages[:-1] if role in ("user", "assistant")]
     verifier = AnswerVerifier(

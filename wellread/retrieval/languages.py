@@ -101,3 +101,10 @@ def fetch_models(settings: Settings, reason: str) -> None:
         )
         _failure = time.monotonic() + RETRY_SECONDS, outcome
         raise ModelError(f"{reason}, {outcome}") from error
+
+
+def language_of(text: str, otherwise: str) -> str:
+    if not is_foreign([text]):
+        return "en" if len({word for word in text.lower().split() if len(word) > 2} & ENGLISH) > 1 else otherwise
+    with _identifying:
+        return str(_identifier().classify(text[:2000])[0])

@@ -26,6 +26,7 @@ class Preset:
     sure_threshold: float  # the logit below which a quotation may be on the subject and lack the answer
     cosine_weight: float  # logits for each unit of cosine: a second opinion on whether to decline
     entailer: str  # tells the verifier whether a sentence follows from its sources
+    other_language_margin: float = 0  # logits by which a passage in the question's own language is preferred
 
 
 # Each weight is from the middle of a range over which all of the preset's benchmark sets did well. The thresholds were
@@ -47,6 +48,7 @@ PRESETS = {
         answer_threshold=-1.5,
         sure_threshold=2.5,
         cosine_weight=10,
+        other_language_margin=2.5,
         entailer="MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
     ),
 }

@@ -5,14 +5,14 @@ from markdown_it import MarkdownIt
 
 from wellread.assistant.verifier.markers import renumbered, without_markers
 from wellread.assistant.verifier.splitter import Splitter
-from wellread.assistant.verifier.verdicts import Evidence
+from wellread.assistant.verifier.verdicts import SourceText
 from wellread.assistant.verifier.verifier import AnswerVerifier
 from wellread.settings import load_settings
 
 EVIDENCE = [
-    Evidence(1, "The rent is 1,850 euros. Read `array[1]` to get the rent. See the lease."),
-    Evidence(2, "| Bread | Minutes |\n| - | - |\n| Rye | 55 |\n| Brioche | 0 | 3 |\n| |", "ovens", "table", True),
-    Evidence(3, "| a |\n| - |", kind="table"),
+    SourceText(1, "The rent is 1,850 euros. Read `array[1]` to get the rent. See the lease."),
+    SourceText(2, "| Bread | Minutes |\n| - | - |\n| Rye | 55 |\n| Brioche | 0 | 3 |\n| |", "ovens", "table", True),
+    SourceText(3, "| a |\n| - |", kind="table"),
 ]
 BLOCKS = [
     "The rent is 1,850 euros§. Rye takes 99 minutes§.",
@@ -72,7 +72,7 @@ def test_no_text_makes_it_raise():
     chance = random.Random(0)
     for _ in range(150):
         text = "".join(chance.choices(parts, k=chance.randint(1, 20)))
-        evidence = [*EVIDENCE, Evidence(4, text, text, "code")]
+        evidence = [*EVIDENCE, SourceText(4, text, text, "code")]
         verifier = AnswerVerifier(evidence, "What is it that the text says?", [], load_settings())
         for each in verifier.check_all("It is in the text that " + "".join(chance.sample(text, len(text)))):
             assert bool(each.reason) == (each.verdict == "unsupported")

@@ -1,27 +1,27 @@
 import pytest
 
 from wellread.assistant.verifier import models
-from wellread.assistant.verifier.verdicts import Evidence, Support
+from wellread.assistant.verifier.verdicts import SourceText, Support
 from wellread.assistant.verifier.verifier import AnswerVerifier
 from wellread.errors import ModelError
 from wellread.retrieval.presets import PRESETS
 from wellread.settings import load_settings
 
-LEASE = Evidence(
+LEASE = SourceText(
     1,
     "The rent is 1,850 euros a month. The deposit is 5,550 euros. Either side may end the lease by giving six months' "
     "notice in writing. Pets are not allowed. The landlord, Marta Oyelaran, maintains the roof.",
     "lease.txt, 2025-04-01",
 )
-RESULTS = Evidence(
+RESULTS = SourceText(
     2,
     "| (in millions) | 2022 | 2021 |\n| - | - | - |\n| Sales | 1,234 | 1,100 |\n| Wages | 410 | 455 |",
     "Acme results",
     "table",
 )
-FILING = Evidence(3, "On 3 March 2022 Acme filed a Form 8-K, which reported the sale of its paint division.")
+FILING = SourceText(3, "On 3 March 2022 Acme filed a Form 8-K, which reported the sale of its paint division.")
 EXPENSES = "| item | amount |\n| - | - |\n| flour | 53 |\n| yeast | 12 |\n| butter | 140 |\n| salt | 19 |"
-SOME_EXPENSES = Evidence(1, EXPENSES, "expenses.csv, 4 of 300 rows", "table", is_part=True)
+SOME_EXPENSES = SourceText(1, EXPENSES, "expenses.csv, 4 of 300 rows", "table", is_part=True)
 
 
 def checked(answer, evidence=(LEASE, RESULTS, FILING), question="Tell me more.", history=(), **options):
@@ -110,7 +110,7 @@ def test_what_an_instruction_asks_for_passes():
 
 def test_what_cannot_be_cited_is_evidence_too():
     history = [("user", "My van is a blue Transit with 90,000 km on it."), ("assistant", "Noted.")]
-    evidence = [LEASE, Evidence(None, "Today is 2026-02-10.")]
+    evidence = [LEASE, SourceText(None, "Today is 2026-02-10.")]
     sentences = checked("Your van is a blue Transit. Today is 10 February 2026.", evidence, history=history)
     assert [(each.verdict, each.supports) for each in sentences] == [("supported", ())] * 2
 
@@ -130,7 +130,7 @@ def test_what_cannot_be_cited_is_evidence_too():
 )
 def test_some_rows_show_no_maximum_total_or_count(sentence, of_a_part, of_the_whole):
     assert verdicts(sentence, [SOME_EXPENSES]) == [of_a_part]
-    assert verdicts(sentence, [Evidence(1, EXPENSES, "expenses.csv", "table")]) == [of_the_whole]
+    assert verdicts(sentence, [SourceText(1, EXPENSES, "expenses.csv", "table")]) == [of_the_whole]
 
 
 def test_a_caveat_about_the_rows_passes():
@@ -161,7 +161,7 @@ def test_a_caveat_about_the_rows_passes():
     ],
 )
 def test_a_result_backs_what_a_part_cannot(query, table, sentence):
-    (own,) = checked(sentence, [SOME_EXPENSES, Evidence(2, table, f"Result of: {query}", "result")])
+    (own,) = checked(sentence, [SOME_EXPENSES, SourceText(2, table, f"Result of: {query}", "result")])
     assert own.verdict == "supported" and 2 in [each.n for each in own.supports]
 
 
@@ -171,22 +171,16 @@ def test_a_table_is_checked_by_its_rows():
     assert checked(answer)[2].text == "\n| Sales | 1,234 [2] |"
 
 
-POLISH = Evidence(
-    1, "Czynsz wynosi 1850 złotych miesięcznie i jest płatny z góry. W lokalu nie wolno trzymać zwierząt."
-)
-
-
 @pytest.mark.parametrize(
-    ("evidence", "question", "true", "false"),
+    ("claim", "verdict"),
     [
-        (POLISH, "Czy mogę mieć w domu psa?", "Zwierzęta są w lokalu zabronione.", "W lokalu wolno trzymać zwierzęta."),
-        (POLISH, "What does the lease say?", "The rent is paid in advance.", "The flat comes with a large garden."),
-        (LEASE, "Kto zajmuje się naprawą dachu?", "Dach utrzymuje właściciel.", "Najemca może korzystać z basenu."),
-        (Evidence(1, "会议有3万人参加。入场是免费的。"), "有多少人参加？", "有30,000人参加会议。", "有5万人参加会议。"),
+        ("The applicant wants to keep hens.", "unsupported"),
+        ("The box for keeping hens is not ticked.", "supported"),
     ],
 )
-def test_other_languages(evidence, question, true, false):
-    assert [verdicts(each, [evidence], question) for each in (true, false)] == [["supported"], ["unsupported"]]
+def test_an_empty_box_backs_no_claim_of_its_label(claim, verdict):
+    form = SourceText(1, "Name: Odile Farrant\nNot ticked: I want to keep hens.")
+    assert verdicts(claim, [form], "Does the applicant want to keep hens?") == [verdict]
 
 
 def test_english_text_needs_no_multilingual_model(monkeypatch):

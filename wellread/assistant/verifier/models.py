@@ -1,4 +1,4 @@
-"""The verifier's two small models, which run on this machine, and the language that decides which they are."""
+"""The verifier's two small models, which run on this machine."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,11 +10,10 @@ import numpy as np
 import regex
 
 from wellread.errors import ModelError
-from wellread.retrieval.analyzer import ENGLISH, surface
+from wellread.retrieval.analyzer import surface
 from wellread.retrieval.encoders import Embedder, Entailer, Inference
 from wellread.retrieval.encoders.backends import Floats
 from wellread.retrieval.encoders.reference import probabilities
-from wellread.retrieval.languages import is_foreign
 from wellread.retrieval.presets import PRESETS
 from wellread.settings import Settings
 
@@ -22,14 +21,6 @@ from wellread.settings import Settings
 SENTENCE_TYPES = ("claim", "aside", "decline", "whole")
 CLASSIFIER_FOLDER = Path(__file__).with_name("sentence_types")  # written by benchmarks/verifier_types.py
 USUAL_COSINE, _HASHED_FEATURES = 0.6, 4096  # the cosine is that of a sentence and its source
-
-
-def language_of(text: str, otherwise: str) -> str:
-    if not is_foreign([text]):
-        return "en" if len({word for word in text.lower().split() if len(word) > 2} & ENGLISH) > 1 else otherwise
-    import chardet  # slow to load
-
-    return chardet.detect(text[:2000].encode(errors="replace"))["language"] or otherwise
 
 
 class VerifierModels:

@@ -1,4 +1,4 @@
-"""Evidence cut into sentences and rows, and the search for those that bear on a claim."""
+"""Sources cut into sentences and rows, and the search for those that bear on a claim."""
 
 import math
 from collections import Counter
@@ -9,7 +9,7 @@ from functools import lru_cache
 import regex
 
 from wellread.assistant.verifier.figures import Figure, figures_in
-from wellread.assistant.verifier.verdicts import Evidence
+from wellread.assistant.verifier.verdicts import SourceText
 from wellread.ingest.blocks import labelled_cells, table_cells
 from wellread.retrieval.analyzer import STOP_WORDS, light_stem, surface, terms
 from wellread.splitting import sentence_spans
@@ -61,7 +61,7 @@ def premise(statements: Sequence["Statement"]) -> str:
 class Statement:
     """A sentence, a row, or the label of a piece of evidence."""
 
-    evidence: Evidence
+    evidence: SourceText
     start: int
     end: int
     text: str  # a row's has each value after its column's name
@@ -115,7 +115,7 @@ class EvidenceTable:
         return [len(self.rows), *(sum(values) / by for values in columns for by in (1, len(values)))]
 
 
-def _statements_of(evidence: Evidence, languages: frozenset[str]) -> Iterator[Statement]:
+def _statements_of(evidence: SourceText, languages: frozenset[str]) -> Iterator[Statement]:
     def sentence(start: int, end: int, text: str, is_label: bool = False) -> Statement:
         own = Statement(evidence, start, end, " ".join(text.split()), is_label=is_label)
         own.mentions = [Datum(f, own, text[clause_of(f, text)]) for f in figures_in(text, languages)]
@@ -145,7 +145,7 @@ def _statements_of(evidence: Evidence, languages: frozenset[str]) -> Iterator[St
 
 
 class StatementIndex:
-    def __init__(self, evidence: Sequence[Evidence], languages: frozenset[str]) -> None:
+    def __init__(self, evidence: Sequence[SourceText], languages: frozenset[str]) -> None:
         self.statements = [each for piece in evidence for each in _statements_of(piece, languages)]
         self.mentions = [mention for each in self.statements for mention in each.mentions]
         self.has_part = any(each.is_part for each in evidence)

@@ -7,7 +7,7 @@ Verdict = Literal["supported", "unsupported", "no_claim"]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SourceText:
     n: int | None  # the number that markers use; None for what cannot be cited, such as today's date
     text: str
     label: str = ""  # its path, date, headings or query, which are evidence too

@@ -8,16 +8,19 @@ from wellread.assistant.verifier.arithmetic import comparison
 from wellread.assistant.verifier.exact import PART, Claim, ExactChecker, Unsupported
 from wellread.assistant.verifier.figures import figures_in
 from wellread.assistant.verifier.markers import mended, parted
-from wellread.assistant.verifier.models import USUAL_COSINE, VerifierModels, language_of
+from wellread.assistant.verifier.models import USUAL_COSINE, VerifierModels
 from wellread.assistant.verifier.splitter import Splitter
 from wellread.assistant.verifier.statements import Statement, StatementIndex, Stems, coverage, lexical, premise, stems
-from wellread.assistant.verifier.verdicts import Checked, Evidence, Support
+from wellread.assistant.verifier.verdicts import Checked, SourceText, Support
 from wellread.ingest.blocks import labelled_cells
+from wellread.ingest.boxes import NOT_TICKED
+from wellread.retrieval.languages import language_of
 from wellread.settings import Settings
 
 # Novelty is the number of a sentence's new words, less credits for its known words and for its cosine with its source.
 KNOWN_WORD_CREDIT, COSINE_CREDIT, MOST_NOVELTY = 0.1, 5, 1.5
 ASIDE, LIKELY, CONFIRMED, CONTRADICTED = 0.4, 0.5, 0.9, 0.97  # probabilities
+DENIED = 0.99  # a label in the first person seems to contradict any sentence with a name, but less surely
 SAME_WORD = 0.8  # the cosine of "Yes" in two languages
 FRAGMENT = 3  # content words; an answer that begins so briefly is read after its question
 MOST_EMBEDDED = 150  # statements, for a sentence in another language
@@ -36,7 +39,7 @@ class AnswerVerifier:
 
     def __init__(
         self,
-        evidence: Sequence[Evidence],
+        evidence: Sequence[SourceText],
         question: str,
         history: Sequence[tuple[str, str]],
         settings: Settings,
@@ -53,8 +56,8 @@ class AnswerVerifier:
         languages = self._source_languages | {"en", self._language}
         said = [*instructions, *(parted(text)[0] for _, text in history), question]
         self._sources = StatementIndex(evidence, languages)
-        self._conversation = StatementIndex([Evidence(None, text) for text in said], languages)
-        self._instructions = StatementIndex([Evidence(None, text) for text in instructions], languages)
+        self._conversation = StatementIndex([SourceText(None, text) for text in said], languages)
+        self._instructions = StatementIndex([SourceText(None, text) for text in instructions], languages)
         self._known = self._sources.words | self._conversation.words
         self._exact = ExactChecker(self._sources, self._conversation, figures_in(question, languages))
         self._lead_in, self._header, self._previous, self._has_begun = "", "", "", False
@@ -108,10 +111,19 @@ class AnswerVerifier:
             rule = self._instructions.covering(words)
             if coverage(words, rule) >= max(coverage(words, backing), 0.4):
                 return False
+        if sum(self._denies_an_empty_box(each, text) for each in backing):
+            return backing
         self._check_figures(sentence, backing, claim)
         if inference.entailment < LIKELY:
             self._check_meaning(line, sentence, backing, claim, inference.contradiction)
         return backing
+
+    def _denies_an_empty_box(self, source: Statement, claim: str) -> bool:
+        """An empty box backs only a sentence that says so, or that denies its label."""
+        _, box, label = source.text.partition(f"{NOT_TICKED}: ")
+        if box and NOT_TICKED.lower() not in claim.lower() and self._models.infer(label, claim).contradiction < DENIED:
+            raise Unsupported(f"That box is not ticked: {label[:200]}")
+        return bool(box)
 
     def _read(self, line: str) -> Claim:
         text = _NOT_PROSE.sub("", labelled_cells(self._header, line) if self._header else _PREFIX.sub("", line))
