@@ -10,7 +10,6 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support import PROJECT
-from wellread.assistant.quoting import DECLINED
 
 PAGES = ["README.md", *sorted(page.relative_to(PROJECT).as_posix() for page in (PROJECT / "docs").rglob("*.md"))]
 SNIPPET = re.compile(r"(?s)```python\n(.*?)```(?:\s*```text\n(.*?)```)?")  # and its output, where … is any text
@@ -38,7 +37,7 @@ def test_the_demo_answers_two_questions_and_declines_the_third(home):
     first, second, third = done.stdout.split("$ wellread ask")[1:]
     assert "14 hours" in first and "baking.md:" in first
     assert "six months" in second and "lease.txt:7" in second
-    assert DECLINED in third and "nearest passages" in third
+    assert "No document mentions World Cup." in third and "nearest passages" in third
     assert not home.exists()
 
 

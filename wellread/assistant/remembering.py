@@ -25,13 +25,13 @@ from wellread.assistant.searching import FOR_REMOTE_READER, LONGEST_FOLLOW_UP, c
 from wellread.memory import prompting
 from wellread.memory.episodes import QUIET
 from wellread.memory.intake import IntakeResult, ParsedMessage
-from wellread.memory.language.dates import period_in
 from wellread.memory.language.speech import sentences
 from wellread.memory.language.wording import gist, specifics, stands_in
 from wellread.memory.middleware import LONGEST_QUERY, RELEVANT, MemoryMiddleware, RunMemory, StoredTask
 from wellread.memory.prompting import RecalledMemory
 from wellread.memory.store import MemoryStore, indexed_text, vector_of
 from wellread.retrieval.analyzer import STOP_WORDS, surface
+from wellread.retrieval.periods import period_in
 from wellread.retrieval.presets import PRESETS
 from wellread.store.memories import MemoryRow
 from wellread.store.spaces import Space

@@ -16,7 +16,7 @@ from wellread.results import Hit
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.analyzer import Query
 from wellread.retrieval.context import in_context, page_term, share_of_heading
-from wellread.retrieval.encoders import Embedder, Entailer, Reranker
+from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.filters import Filter, Predicate, passing, predicates_of
 from wellread.retrieval.index_sync import DOCUMENTS_PER_STEP, MOST_OPEN, DocumentIndexSync
 from wellread.retrieval.indexes import Index, Scores, Vector
@@ -24,7 +24,7 @@ from wellread.retrieval.narrowing import dates_of_question, narrow
 from wellread.retrieval.narrowing.document_names import DocumentNames
 from wellread.retrieval.narrowing.narrower import MOST_MENTIONS, CollectionEvidence, Narrowing
 from wellread.retrieval.page_furniture import furniture_among
-from wellread.retrieval.presets import PRESETS, embedder_conflict, embedder_of, on_this_machine, preset_of
+from wellread.retrieval.presets import embedder_conflict, embedder_of, on_this_machine, preset_of
 from wellread.retrieval.ranking import CANDIDATES, FEWEST_RERANKED, Signals
 from wellread.retrieval.versions import Related, gather_versions, note_newer, relation_fields
 from wellread.settings import Settings
@@ -294,11 +294,6 @@ class Retriever:
         if not collection:
             return None
         return Embedder(on_this_machine(collections.models_of(collection)).embedder, self.settings)
-
-    def entailer(self, name: str) -> Entailer | None:
-        collection, _ = self.look_up(name)
-        model = PRESETS[collection.preset].entailer if collection else None
-        return Entailer(model, self.settings.device) if model else None
 
     def close(self) -> None:
         self._pool.shutdown()
