@@ -85,8 +85,15 @@ def test_a_follow_up_is_rewritten_before_the_search(ask):
     files["mixer.md"] = "The mixer's warranty ends in October 2029."
     plan = {"action": "search", "question": "When does the mixer's warranty end?"}
     script = [DECLINED, plan, "It ends in October 2029."]
-    answer, requests = ask(files, script, "When was the oven bought?", "And how long is the other one covered?")
+    answer, requests = ask(files, script, "When was the oven bought?", "And when does the other one's cover end?")
     assert "When was the oven bought?" in prompt_of(requests[1]) and names(answer.citations) == ["mixer.md"]
+
+
+def test_a_rewrite_into_an_earlier_question_is_not_used(ask):
+    files = {f"note{n}.md": f"The oven {n} was bought in May." for n in range(9)} | {"pay.md": "Wages are paid weekly."}
+    script = [DECLINED, {"action": "search", "question": "When was the oven bought?"}, DECLINED]
+    _, requests = ask(files, script, "When was the oven bought?", "I heard that the wages are paid late.")
+    assert "[1] pay.md" in prompt_of(requests[2])
 
 
 def test_a_question_about_one_passage_needs_no_plan(ask):

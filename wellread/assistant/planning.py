@@ -11,6 +11,7 @@ from typing import Any
 from wellread.agent.hooks import RunContext
 from wellread.agent.state import fitting_length
 from wellread.agent.step import step_of
+from wellread.assistant.searching import content_words
 from wellread.assistant.tables.catalog import Table, TableCatalog, describe
 from wellread.assistant.verifier.markers import without_markers
 from wellread.blocking import off_the_loop
@@ -18,6 +19,7 @@ from wellread.decoding import clean
 from wellread.errors import UsageError
 from wellread.llm.loose_json import as_object, parse
 from wellread.llm.messages import Json, Message, Request
+from wellread.retrieval.analyzer import terms
 
 ACTIONS = {
     "mentions": 'it asks which documents or files mention something, as in "Which files speak of X?"',
@@ -93,7 +95,15 @@ async def plan_search(run: RunContext[Any], tables: Sequence[Table], default: Se
     targets = dict.fromkeys(filter(None, map(_text, named if isinstance(named, list) else [named])))
     # A first question already stands alone, and a rewrite could only lose something.
     question = (earlier and _text(given.get("question"))) or default.question
+    if not _is_rewrite(question, run.task):
+        return default
     return SearchPlan(question, _text(given["action"]), [*targets][:MOST_TARGETS], _text(given.get("file")))
+
+
+def _is_rewrite(question: str, message: str) -> bool:
+    """A small model may give an earlier question in its place. A rewrite keeps some of the message's own words."""
+    own, there = content_words(message), set(terms(question))
+    return len(own) <= 1 or any(not there.isdisjoint(terms(word)) for word in own)
 
 
 async def write_query(run: RunContext[Any], catalog: TableCatalog, tables: Sequence[Table], question: str) -> str:
