@@ -24,7 +24,7 @@ from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.retrieval import outlines
 from wellread.retrieval.analyzer import surface
 from wellread.retrieval.browsing import CollectionBrowser
-from wellread.retrieval.filters import Filter
+from wellread.retrieval.filters import Filter, predicates_of
 from wellread.retrieval.outlines import ChunkSpan
 from wellread.retrieval.retriever import unfinished_notice
 from wellread.store.documents import DocumentRow
@@ -191,7 +191,7 @@ def _names(run: RunContext[Any], browser: CollectionBrowser, files: Sequence[Doc
 
 
 def _total(run: RunContext[Any], every: Sequence[DocumentRow]) -> str:
-    whole = "The collection" if SearchScope.of(run).where == Filter() else "The chosen part of the collection"
+    whole = "The chosen part of the collection" if predicates_of(SearchScope.of(run).where) else "The collection"
     return f"{whole} has {len(every)} document{'s' * (len(every) != 1)}."
 
 
