@@ -25,6 +25,7 @@ def narrow(question: str, evidence: CollectionEvidence) -> Narrowing:
         return Narrowing(question, question)
     narrower = Narrower(question, evidence)
     by_paths.by_files(narrower)
+    by_paths.absent_from_a_series(narrower)
     dates = [each for each in dates_of_question(question) if narrower.is_free(each.span)]
     narrower.taken += [each.span for each in dates]
     by_paths.by_words(narrower)

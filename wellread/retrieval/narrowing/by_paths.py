@@ -15,6 +15,7 @@ from wellread.retrieval.narrowing.narrower import ELSEWHERE, LEADING, MOST_LOOKE
 from wellread.retrieval.narrowing.question_words import (
     QuestionWord,
     capitalised_runs,
+    identifiers_in,
     is_german,
     is_mentioned,
     meant_by,
@@ -32,6 +33,7 @@ _PAGE = regex.compile(
     r"(?i)\b(?:pages?|pg|p(?=\.)|slide|seite|folie|stron\p{L}{1,2}|p[aá]gina|страниц\p{L}|сторін\p{L}{2})\.? ?(\d{1,4})"
     r"(?![\w-]|[.,]\d| \p{L}+ \d)|第\s?(\d{1,4})\s?[页頁]"
 )
+_SERIAL = regex.compile(r"(?<!\p{L})(?P<label>\p{L}{2,})[-_/ ]?#?(?P<number>\d{3,12})(?![\w%]|[-./,]\d)")
 _IDEOGRAPHS = regex.compile(r"[\p{Han}\p{Katakana}]{2,8}")
 
 
@@ -83,6 +85,23 @@ def _is_in_a_text(narrower: Narrower, typed: str) -> bool:
     return any(fold(typed) in fold(" ".join([*each.chunk.heading, each.chunk.text])) for each in found)
 
 
+def absent_from_a_series(narrower: Narrower) -> None:
+    """Among invoices/INV-2041 and its like, "invoice 2044" and "inv-2044" are no year, and no other invoice will do."""
+    names = narrower.names
+    for found in list(_SERIAL.finditer(narrower.question))[:MOST_LOOKED_UP]:
+        label, number = found["label"], found["number"]
+        if fold(label) in STOP_WORDS or is_calendar_word(label) or not narrower.is_free(found.span()):
+            continue
+        series = narrower.in_scope(names.with_words("words", [label]))
+        numbers = {each for id_ in series for each in regex.findall(r"\d{3,}", names.name(id_))}
+        is_of_it = sum(len(each.lstrip("0")) <= len(number) <= len(each) for each in numbers) > 1
+        if not is_of_it or int(number) in map(int, numbers):
+            continue
+        if not (narrower.has_word(number) if " " in found[0] else _is_in_a_text(narrower, found[0])):
+            narrower.result.missing.append(found[0])
+            narrower.taken.append(found.span())
+
+
 def by_words(narrower: Narrower) -> None:
     """Proper names choose first, then codes such as Q2. A common word only tells copies of one form apart."""
     kinds = defaultdict[str, list[tuple[list[Span], set[int]]]](list)
@@ -102,8 +121,11 @@ def by_words(narrower: Narrower) -> None:
 def _matches(narrower: Narrower) -> Iterator[tuple[str, list[Span], set[int]]]:
     words = narrower.free_words()
     runs = capitalised_runs(narrower.question, words)
+    codes = [each.span for each in identifiers_in(narrower.question) if each.is_long and not each.label]
     for length in range(LONGEST_NAME, 0, -1):
         for some in (words[at : at + length] for at in range(len(words) - length + 1)):
+            if any(start < edge < end for start, end in codes for edge in (some[0].span[0], some[-1].span[1])):
+                continue  # the "INV" of INV-2044 names no file
             if match := _match(narrower, some, is_whole_name=some in runs):
                 yield match[0], [each.span for each in some], match[1]
     for run in _IDEOGRAPHS.finditer(narrower.question, overlapped=True):  # which have no spaces between words
