@@ -99,6 +99,18 @@ def may_ask_for_a_figure(wording: Wording, classifier: IntentClassifier) -> bool
     return next(iter(classifier.scores(wording.masked(masks)))) != OTHER
 
 
+def asks_for_a_calculation(scope: SearchScope, question: str) -> bool:
+    """For a sum or an average. A count or a maximum can be read from a list, and is often a document's own figure."""
+    collection, _ = scope.retriever.look_up(scope.name)
+    if len(question) > LONGEST_REQUEST or not collection or not (embedder := scope.retriever.embedder(scope.name)):
+        return False
+    name, wording = on_this_machine(models_of(collection)).embedder, Wording(question)
+    classifier = IntentClassifier("tables", cache(embedder.embed_query), name)
+    masks = {at: SUBJECT for at, word in enumerate(wording.words) if not classifier.has(word)}
+    kind = next(iter(classifier.scores(wording.masked(masks))))
+    return kind in ("sum", "avg", "unsupported") and any(kind in classifier.cues(word) for word in wording.words)
+
+
 def _is_near(wording: Wording, classifier: IntentClassifier) -> bool:
     return max(score for kind, score in classifier.scores(wording.text).items() if kind != OTHER) >= WORTH_MASKING
 
@@ -204,18 +216,26 @@ class DirectAnswers:
         if not (content := [word for word in words.split() if fold(word) not in STOP_WORDS or word.isupper()]):
             return None
         words = words[words.index(content[0]) :]
-        if not (found := self._browser.mentions(words).found):
+        found, phrase = self._browser.mentions(words).found, Phrase(words)
+        having = {each.document.id for each in found}
+        by_path = [each for each in self._browser.documents(words) if each.id not in having]
+        by_path = [each for each in by_path if phrase.count_in(self._browser.name(each).replace("_", " "))]
+        if not found and not by_path:
             if not is_sure or (len(content) > 1 and any(self._browser.mentions(word).found for word in content)):
                 return None  # it may be a topic, which the documents put in other words
             return self._decline(f"No document mentions “{words}”.")
-        total = f"{len(found):,} {'document mentions' if len(found) == 1 else 'documents mention'} “{words}”"
+        count = len(found) + len(by_path)
+        total = f"{count:,} {'document mentions' if count == 1 else 'documents mention'} “{words}”"
         lines = [f"{total}:"]
         for each in found[:MOST_QUOTED]:
             lines.append(f"- {self._browser.name(each.document)}: {self._quote(each.sentence, LONGEST_LEAD)}")
         if rest := [each.document for each in found[MOST_QUOTED:MOST_LISTED]]:
             marker = self._cite_result(f"documents that mention {words}", f"{total}.", rest)
             lines += [f"- {self._browser.name(each)} {marker}" for each in rest]
-        return self._answer([*lines, *_more(len(found) - MOST_LISTED, "document")])
+        if named := by_path[: max(MOST_LISTED - len(found), 0)]:
+            marker = self._cite_result(f"documents with {words} in their path", f"{total}.", named)
+            lines += [f"- {self._browser.name(each)}: only in its path {marker}" for each in named]
+        return self._answer([*lines, *_more(count - MOST_LISTED, "document")])
 
     def _summary(self, files: Sequence[DocumentRow], unknown: Sequence[str]) -> str | None:
         if len(files) > MOST_FILES:

@@ -8,7 +8,7 @@ import regex
 
 from wellread import splitting
 from wellread.ingest.blocks import TABLE_HEADER_LINES, labelled_cells
-from wellread.ingest.utterances import attributed, utterance_spans
+from wellread.ingest.utterances import LABEL, attributed, utterance_spans
 from wellread.splitting import Span, sentence_spans, trimmed
 from wellread.store.chunks import Chunk, StoredChunk
 
@@ -24,6 +24,7 @@ _ITEM = regex.compile(
     r"|(?P<before>\(?|\p{Lu}\p{L}+ )(?P<count>\d{1,3}|[a-z])(?P<after>[.):](?=\s)|[、．]))"
 )
 _FINISHED = regex.compile(r"""[\p{Sentence_Terminal}:：;`|][\p{Pe}\p{Pf}"'*_]*(?:\[\w{1,3}\])*$""")
+_PARTICULARS = regex.compile(r"(?:\p{Sc}? ?\d(?:[.,]?\d)*|(?<=\S) \p{Lu}[\p{L}-]*)+")
 _PARAGRAPH = re.compile(r"\s*+.*+(?:\n[^\S\n]*+\S.*+)*+")
 _INDENTED = re.compile(r"(?:\n(?:[^\S\n]*+\n)*+(?:\t|  )[ \t]*+\S.*+)*+")
 
@@ -78,7 +79,8 @@ class PassageWindow:
             labelled = (Excerpt(start, end, labelled_cells(header, text[start:end])) for start, end in rows)
             return [each for each in labelled if each.wording]  # a row that was struck out is blank
         if self._utterances:
-            return [Excerpt(*span, attributed(text, *span) or text[slice(*span)]) for span in self._utterances]
+            spans = map(self._without_new_question, self._utterances)
+            return [Excerpt(*span, attributed(text, *span) or text[slice(*span)]) for span in spans]
         sentences = list(self._sentences())
         lists = [self._with_lead_in(each, sentences) for each in self._lists()]
         lists = [each for each in lists if each.end - each.start <= LONGEST_LIST]
@@ -114,6 +116,12 @@ class PassageWindow:
             start, end = max(excerpt.start - offset, 0), min(excerpt.end - offset, len(stored.chunk.text))
             if start < end:
                 yield stored, (start, end)
+
+    def _without_new_question(self, span: Span) -> Span:
+        """A question is no reply to a statement. It would lend that its words and its speaker."""
+        reply = LABEL.search(self.text, span[0] + 1, span[1])
+        first = trimmed(self.text, span[0], reply.start()) if reply else span
+        return first if is_question(self.text[slice(*span)]) and not is_question(self.text[slice(*first)]) else span
 
     def _sentences(self) -> Iterator[Span]:
         done = 0
@@ -179,6 +187,15 @@ class PassageWindow:
         if before and before not in self._fences and (self._introduces(before[1]) or found.count is not None):
             start = before[0]
         return self.excerpt(start, end, is_list=True, is_numbered=found.count is not None)
+
+
+def speakers_in(text: str) -> set[str]:
+    return {label["speaker"].rstrip(": ") for label in LABEL.finditer(text) if label["speaker"]}
+
+
+def form_of(text: str) -> str:
+    """Without its figures and names, so that the same line of two invoices is equal."""
+    return _PARTICULARS.sub("#", text)
 
 
 def is_question(text: str) -> bool:

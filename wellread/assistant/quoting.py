@@ -8,7 +8,8 @@ from functools import cached_property
 import regex
 
 from wellread.agent.hooks import RunContext
-from wellread.assistant.excerpts import CHUNKS_AROUND, Excerpt, PassageWindow, is_question
+from wellread.assistant.direct_answers import asks_for_a_calculation
+from wellread.assistant.excerpts import CHUNKS_AROUND, Excerpt, PassageWindow, form_of, is_question, speakers_in
 from wellread.assistant.follow_ups import SEARCH_WEIGHT, ThreadRetrieval
 from wellread.assistant.notes import (
     CITED,
@@ -23,13 +24,16 @@ from wellread.assistant.notes import (
 )
 from wellread.assistant.searching import NEAREST, SearchScope, content_words, record_search, record_sources
 from wellread.decoding import clean
+from wellread.ingest.utterances import LABEL
 from wellread.llm.messages import Json
 from wellread.paths import TEXT_PREFIX
 from wellread.results import Answer, Citation
-from wellread.retrieval.analyzer import surface, terms
+from wellread.retrieval.analyzer import STOP_WORDS, surface, terms
 from wellread.retrieval.context import in_context, source_of, trail
 from wellread.retrieval.languages import language_of
+from wellread.retrieval.narrowing.rivals import kin_keys
 from wellread.retrieval.presets import preset_of
+from wellread.retrieval.ranking import RERANKED
 from wellread.retrieval.retriever import Ranked, Retrieval, Retriever, passage_fields
 from wellread.store import chunks
 from wellread.store.chunks import StoredChunk
@@ -37,6 +41,12 @@ from wellread.store.collections import Collection
 
 DECLINED = "The documents do not hold an answer to this question."
 KEPT = "Noted. The documents say nothing about that."
+NOT_COMPUTED = (
+    "That needs a calculation over several documents, and I compute only over a table. Ask about one of them."
+)
+MOST_ALIKE = 5  # documents that are quoted if they answer alike
+ALIKE_SHARE = 0.6  # of the best one's score, which a document that the question sets back does not reach
+MOST_LATER = 2  # messages
 COMPETING_PASSAGES = 3  # whose sentences compete
 PASSAGE_SHARE = 0.3  # of a sentence's score comes from its passage, which knows what "it" refers to
 NEUTRAL_COSINE = 0.4
@@ -52,9 +62,14 @@ TIE = 1.0  # two answers this close fit alike
 STEP_MARGIN = 3.0  # by which a numbered item must beat its list to be quoted alone
 BOTH_WITHIN = 2.0  # beyond that only the better of memory and the documents is quoted
 SUBJECT_MARGIN = 0.35  # by which a question may score below its bare subject, for each further word; twice in a thread
+AS_FOR_SUBJECT = 2.0  # a sentence that is at most this far below its score for the bare subject fits the question too
+RIVAL_MARGIN = 3.0  # by which another client's section must fit better, to show that the named one has no such section
+LATER_LENIENCE = 3.0  # below the threshold, for a later message: "moved to Friday" is no answer on its own
 FOLLOW_UP_LENIENCE = 2.0  # below the sure threshold, for two turns read as one
 IN_A_THREAD = 1.0  # above the threshold, for a turn read alone: it may be a follow-up that fits by chance
 FOLLOW_UP_MARGIN = 1.5  # by which a follow-up may lower the score of the question before it
+_AMOUNT = regex.compile(r"\p{Sc} ?\d|\d ?\p{Sc}|\d[.,]\d\d(?![.,]?\d)")
+_FIELD = regex.compile(r"(?P<label>[^:\n]{1,40}): .+")
 _WORD = regex.compile(r"(?V1)[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}\p{Hiragana}\p{Katakana}]+")
 
 
@@ -67,6 +82,8 @@ class Quote:
     with_earlier: float  # for the last two turns, or the only one
     score: float  # with its passage's logit, and with the turn before
     label: str = ""  # where it is from, if the answer should say so
+    is_one_of_several: bool = False  # documents of one form that answer alike
+    note: str = ""  # a line after it, on those that are not quoted
 
     @property
     def source(self) -> StoredChunk:
@@ -84,6 +101,9 @@ def _as_scored(source: StoredChunk, excerpt: Excerpt) -> str:
 def quote_answer(run: RunContext[Json], found: Retrieval, remembered: Sequence[QuotedMemory], why: str = "") -> str:
     """Add quotations to the answer, and give the text that this adds. `why` tells why no model's answer is given."""
     quotes, confidence = quotes_for(SearchScope.of(run).retriever, found)
+    refusal = refusal_of(found)
+    if _is_for_all(quotes, found.query) and asks_for_a_calculation(SearchScope.of(run), found.query):
+        quotes, refusal = [], NOT_COMPUTED
     if remembered and quotes:
         lead = remembered[0].confidence - confidence
         if lead >= BOTH_WITHIN:
@@ -107,8 +127,18 @@ def quote_answer(run: RunContext[Json], found: Retrieval, remembered: Sequence[Q
     if why:
         text = f"{why}." if PIECES.of(run) else f"{why}, and no passage was found to quote."
     else:
-        text = KEPT if IS_STATEMENT.of(run) else refusal_of(found)
+        text = KEPT if IS_STATEMENT.of(run) else refusal
     return add_piece(run, f"\n\n{text}", "no quotation")
+
+
+def _is_for_all(quotes: Sequence[Quote], query: str) -> bool:
+    """Several documents answer with an amount, and the question names their kind, as in "the total of the invoices"."""
+    return bool(quotes) and all(
+        each.is_one_of_several
+        and _AMOUNT.search(each.excerpt.wording)
+        and _found_in(content_words(query), f"{source_of(each.source)} {each.source.document.title or ''}")
+        for each in quotes
+    )
 
 
 def _quote_memory(run: RunContext[Json], chosen: QuotedMemory, n: int) -> str:
@@ -157,14 +187,25 @@ class QuoteSelector:
             return [], 0
         best = self._quotes[0]
         confidence = self._confidence(best)
+        is_unsure = not self._thread and confidence < self._preset.sure_threshold
+        if is_unsure and (everything := self._all_that_is_named(best)):
+            return everything, confidence
         if other := self._as_asked_before(best):
             best, confidence = other, max(confidence, 0)
         elif not self._answers(best, confidence):
-            if not self._follows_up(best):
-                return self._all_that_is_named(best), confidence
+            if field := self._field_that_is_named():
+                best = field
+            elif not self._follows_up(best):
+                return self._all_that_is_named(best) or self._section_that_is_named(best), confidence
             confidence = max(confidence, 0)
+        if self._is_only_a_rivals(best):
+            return [], confidence
         best = self._whole(best)
-        if other or not (second := self._second(best)):
+        if later := self._later_messages(best):
+            chosen = [best, *later]
+        elif alike := self._alike(best):
+            chosen = alike
+        elif other or not (second := self._second(best)):
             chosen = [self._with_what_it_leans_on(best)]
         elif together := self._list_around(best, second) or _joined(best, second):
             chosen = [together]
@@ -214,7 +255,26 @@ class QuoteSelector:
             own = thread.blend(each, logit, with_earlier) if thread else logit + SEARCH_WEIGHT * each.score
             score = (1 - share) * (own - self._handicap(each)) + share * self._logit_of(each)
             quotes.append(Quote(each, window, excerpt, logit, with_earlier, score))
-        return sorted(quotes, key=lambda quote: -quote.score)
+        return sorted(self._of_the_named_speaker(quotes), key=lambda quote: -quote.score)
+
+    def _of_the_named_speaker(self, quotes: Sequence[Quote]) -> list[Quote]:
+        """Neither Ann's "I'm off on Monday" nor just any message of Leo's tells when Leo is off."""
+        named = {window: self._speakers_named(window) for window in {each.window for each in quotes}}
+        others = [each for each in quotes if named[each.window] and not _found_in(named[each.window], each.text)]
+        said = " ".join(LABEL.sub("", each.excerpt.wording) for each in others)
+        asked = _asked_words(self._found.query).difference(*named.values())
+        theirs = _found_in(asked or _asked_words(self._thread.earlier if self._thread else ""), said)
+
+        def fits(quote: Quote) -> bool:
+            is_sure = asked and quote.logit >= self._preset.sure_threshold
+            is_on_it = not theirs or _found_in(theirs, quote.text) or is_sure
+            return not named[quote.window] or bool(is_on_it and _found_in(named[quote.window], quote.text))
+
+        return list(filter(fits, quotes))
+
+    def _speakers_named(self, window: PassageWindow) -> set[str]:
+        speakers = "" if window.is_prose else " ".join(speakers_in(window.text))
+        return {*content_words(self._found.query)} & {*content_words(speakers)}
 
     # --- Whether to decline
 
@@ -242,7 +302,31 @@ class QuoteSelector:
         margin = SUBJECT_MARGIN * max(len(content_words(query)) - len(subject), 1) * (2 if self._thread else 1)
         (for_subject,) = self._logits(" ".join(subject), [quote.text])
         (of_subject,) = self._logits(query, [in_context(quote.source, f"{' '.join(subject)}.")])
+        if not self._thread and quote.logit >= self._preset.answer_threshold:
+            if quote.logit >= for_subject - AS_FOR_SUBJECT:
+                return False
+            asked = _asked_words(query)
+            has_a_figure = any(map(str.isdigit, LABEL.sub("", quote.excerpt.wording)))
+            if asked == _found_in(asked, quote.text) and quote.logit > of_subject + (0 if has_a_figure else TIE):
+                return False
         return quote.logit < (for_subject + of_subject) / 2 - margin
+
+    def _is_only_a_rivals(self, quote: Quote) -> bool:
+        """The question is about a section that another client's agreement has, and the named one's lacks."""
+        if not self._found.rivals:
+            return False
+        own = [each.stored for each in self._found.ranked if each.stored.document.id == quote.source.document.id]
+        named = {*content_words(" ".join(self._found.narrowed))}
+        lacking = _asked_words(self._found.query) - named
+        lacking -= _found_in(lacking, " ".join(map(_whole_text, own)))
+        headings, kin = {_heading_of(each) for each in own}, kin_keys(quote.source)
+        rivals = (each for each in self._found.rivals if kin & kin_keys(each) and _heading_of(each) not in headings)
+        texts = [*map(_whole_text, (each for each in rivals if _found_in(lacking, _heading_of(each))))]
+        if not texts:
+            return False
+        unnamed = " ".join(word for word in self._found.query.split() if named.isdisjoint(content_words(word)))
+        ours, *theirs = self._logits(unnamed, [_whole_text(quote.source), *texts[:COMPETING_PASSAGES]])
+        return max(theirs) > ours + RIVAL_MARGIN
 
     def _follows_up(self, quote: Quote) -> bool:
         """It answers the last two turns, and the last, such as "How often?", asks for nothing that it lacks."""
@@ -265,6 +349,82 @@ class QuoteSelector:
         if not named or asks_more or _found_in(named, window.text) or len(window.text) > LONGEST_SCORED:
             return []
         return [self._labelled(replace(best, excerpt=window.excerpt(0, len(window.text))))]
+
+    def _field_that_is_named(self) -> Quote | None:
+        """A line such as "Client: Ashby" is too bare for the reranker, and is all that "Who is the client?" asks."""
+        lines = ((each, _FIELD.fullmatch(each.excerpt.wording)) for each in self._quotes if each.window.is_prose)
+        return next((each for each, field in lines if field and self._asks_only_for(field["label"])), None)
+
+    def _asks_only_for(self, name: str) -> bool:
+        asked = _asked_words(self._found.query) - {*content_words(" ".join(self._found.narrowed))}
+        own = {*content_words(name)}
+        return bool(asked) and asked == _found_in(asked, name) and own == _found_in(own, self._found.query)
+
+    def _section_that_is_named(self, best: Quote) -> list[Quote]:
+        """A question that has the words of a heading and no others, as "How do I install it?", gets that section."""
+        if not self._asks_only_for(_heading_of(best.source)):
+            return []
+        window = best.window
+        is_short = window.is_prose and len(window.text) <= LONGEST_SCORED
+        whole = replace(best, excerpt=window.excerpt(0, len(window.text))) if is_short else self._whole(best)
+        return [self._labelled(whole)]
+
+    def _later_messages(self, best: Quote) -> list[Quote]:
+        """The last ones of its chat on the same subject, which may correct it."""
+        if best.window.is_prose or not speakers_in(best.excerpt.wording):
+            return []
+        subject, named = (
+            _found_in(_asked_words(self._found.query), best.excerpt.wording),
+            self._speakers_named(best.window),
+        )
+        subject, later = subject - named, list[Quote]()
+        for passage in self._found.ranked:
+            if passage.stored.document.id == best.source.document.id and passage.stored.id >= best.source.id:
+                window, done = PassageWindow(passage.stored), best.excerpt.end * (passage.stored.id == best.source.id)
+                for excerpt in window.excerpts():
+                    has_subject = 2 * len(_found_in(subject, excerpt.wording.partition("\n[")[0])) >= max(
+                        len(subject), 1
+                    )
+                    if excerpt.start >= done and has_subject and not is_question(excerpt.wording):
+                        later.append(replace(best, passage=passage, window=window, excerpt=excerpt))
+                        done = excerpt.end
+        later = sorted(later, key=lambda each: (each.source.id, each.excerpt.start))[-RERANKED:]
+        logits = self._logits(self._found.query, (each.text for each in later))
+        floor = self._preset.answer_threshold - LATER_LENIENCE
+        return [each for each, logit in zip(later, logits, strict=True) if logit >= floor][-MOST_LATER:]
+
+    def _alike(self, best: Quote) -> list[Quote]:
+        """With the same line of each document of its form that fits as well. One or two would pass for all."""
+        if self._thread and best.source.document.id == self._thread.last_quoted:
+            return []
+        asked = content_words(self._thread.with_earlier if self._thread else self._found.query)
+        kin, form, words = (
+            kin_keys(best.source),
+            form_of(best.excerpt.wording),
+            _found_in(asked, _whole_text(best.source)),
+        )
+        alike, digests = {best.source.document.id: best}, {best.source.chunk.digest}
+        for passage in self._found.ranked:
+            stored = passage.stored
+            if (
+                stored.document.id in alike
+                or stored.chunk.digest in digests
+                or passage.follows
+                or not kin & kin_keys(stored)
+            ):
+                continue
+            if passage.score < best.passage.score * ALIKE_SHARE or not words <= _found_in(asked, _whole_text(stored)):
+                continue
+            window = PassageWindow(stored)
+            if excerpt := next((each for each in window.excerpts() if form_of(each.wording) == form), None):
+                alike[stored.document.id] = replace(best, passage=passage, window=window, excerpt=excerpt)
+                digests.add(stored.chunk.digest)
+        every = [replace(each, is_one_of_several=True) for each in alike.values()]
+        shown = sorted(every[:MOST_ALIKE], key=lambda each: each.source.document.path)
+        if more := len(every) - len(shown):
+            at_least = "at least " * (len(self._found.ranked) == RERANKED)  # the search gives no more
+            shown[-1] = replace(shown[-1], note=f"And {at_least}{more} more document{'s' * (more > 1)} like these.")
+        return shown if len(shown) > 1 else []
 
     def _as_asked_before(self, best: Quote) -> Quote | None:
         """After "And the mixer?", the last turn alone prefers whichever sentence has that word."""
@@ -345,6 +505,7 @@ class QuoteSelector:
         asked = content_words(turns)
         unsaid = {*asked} - _found_in(asked, quote.excerpt.wording)
         shown = {chunk.sheet, *headings[-1:]} if chunk.kind == "table" else set()
+        shown |= {file} if quote.is_one_of_several else set()
         for part, words in names.items():
             if named := _found_in(unsaid, words):
                 shown.add(part)
@@ -375,6 +536,22 @@ def _asks(turn: str) -> bool:
     return not {*"?？؟"}.isdisjoint(turn)
 
 
+def _asked_words(query: str) -> set[str]:
+    """Its content words, without the "s" of "what's" and without "whats"."""
+    words = content_words(query)
+    return {word for word in words if word != "s" and not (len(word) > 3 and word.removesuffix("s") in STOP_WORDS)}
+
+
+def _whole_text(stored: StoredChunk) -> str:
+    return in_context(stored, stored.chunk.text)
+
+
+def _heading_of(stored: StoredChunk) -> str:
+    """The innermost one, without its number. A title is none."""
+    heading = next((each for each in stored.chunk.heading[-1:] if each != stored.document.title), "")
+    return heading.lstrip("0123456789.) ")
+
+
 def _found_in(words: Iterable[str], text: str) -> set[str]:
     there = set(terms(text))
     return {word for word in words if not there.isdisjoint(terms(word))}
@@ -383,7 +560,7 @@ def _found_in(words: Iterable[str], text: str) -> set[str]:
 def _shared_words(query: str, source: StoredChunk) -> list[str]:
     """The question's words that the passage has, as they were typed."""
     words = [word for word in _WORD.findall(query[:2000]) if content_words(word)]
-    shared = _found_in(words, in_context(source, source.chunk.text))
+    shared = _found_in(words, _whole_text(source))
     return [word for word in words if word in shared]
 
 
@@ -408,4 +585,5 @@ def compose(quotes: Sequence[Quote], first: int = 1) -> tuple[str, list[Citation
             citations.append(Citation(**passage_fields(stored), n=n, quote=text[start:end], quote_lines=quote_lines))
             words.append(f"[{n}]")
         lines.append(" ".join([*words, f"({quote.label})"] if quote.label else words))
+        lines += [quote.note] if quote.note else []
     return "\n".join(lines), citations

@@ -73,7 +73,11 @@ class Retriever:
             *filter(None, [unfinished, embedder_conflict(self.settings, found.collection)]),
         ]
         named = found.narrowing
-        return Retrieval(named.wording, found.collection, hits, bool(unfinished), notices, named.missing, named.words)
+        left_out = (found.stored[id_] for id_, share in found.shares.items() if not share)
+        rivals = [each for each in left_out if not self._screen.withholds(each.document)]
+        return Retrieval(
+            named.wording, found.collection, hits, bool(unfinished), notices, named.missing, named.words, rivals
+        )
 
     def gather(
         self,
@@ -310,6 +314,7 @@ class Retrieval:
     notices: list[str]
     missing: list[str] = field(default_factory=list)  # what the query names and no document has, as it was typed
     narrowed: list[str] = field(default_factory=list)  # the words that chose the documents; a passage may lack them
+    rivals: list[StoredChunk] = field(default_factory=list)  # the passages that those words left out
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from wellread.retrieval import analyzer
 from wellread.retrieval.context import name_of, source_of, trail
 from wellread.retrieval.filters import date_of
 from wellread.retrieval.indexes import Scores
+from wellread.retrieval.narrowing.question_words import identifiers_in
 from wellread.store.chunks import VECTOR_TYPE, StoredChunk
 from wellread.store.documents import DocumentRow
 
@@ -181,13 +182,20 @@ def _are_akin(one: StoredChunk, other: StoredChunk) -> bool:
         mine, theirs = map(_serial_numbers, pair)
         if mine and theirs and mine != theirs:
             return False
-    if _subject_folders(one) != _subject_folders(other):
+    mine, theirs = _own_codes(one), _own_codes(other)
+    if (mine and theirs and mine != theirs) or _subject_folders(one) != _subject_folders(other):
         return False
     if _stem(names[0]) and _stem(names[0]) == _stem(names[1]):
         return True
     title, is_a_diary = _stem(titles[0]), all(_numbers_in(each)[0][4:] and not _stem(each) for each in names)
     own, others = ({word for word in _stem(each).split() if word[1:]} - set(title.split()) for each in names)
     return bool(title) and title == _stem(titles[1]) and own == others and not is_a_diary
+
+
+def _own_codes(stored: StoredChunk) -> set[str]:
+    """Those of its name that its text has too. The number in INV-2041 is no year."""
+    codes = (each for each in identifiers_in(name_of(stored.document.path)) if each.is_long and not each.label)
+    return {each.text for each in codes if each.itself.search(stored.chunk.text)}
 
 
 def _subject_folders(stored: StoredChunk) -> list[str]:
