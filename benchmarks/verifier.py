@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from wellread.assistant.verifier.splitter import Splitter
+from wellread.assistant.verifier.markers import Splitter
 from wellread.assistant.verifier.verdicts import Checked, SourceText
 from wellread.assistant.verifier.verifier import AnswerVerifier
 from wellread.settings import load_settings

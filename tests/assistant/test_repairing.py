@@ -3,7 +3,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support import names
+from tests.support import names, write
 from wellread import Memory, OutageError, Runs, ToolCall
 from wellread.assistant.quoting import DECLINED
 from wellread.assistant.verifier.verifier import AnswerVerifier
@@ -118,3 +118,18 @@ def test_a_failed_sentence_does_not_come_back_through_memory(assistant):
 def test_a_marker_that_is_a_sentences_subject_gets_its_files_name(assistant):
     answer = ask(assistant(["[1] gives the rent as 1,850 euros a month."])[0])
     assert answer.answer.startswith("lease.txt ") and "[1]" in answer.answer and answer.unsupported == []
+
+
+@pytest.mark.parametrize("draft", [f"[1] {RENT[:-5]}.\n[1] {DEPOSIT[:-5]}.", f"[1] {FALSE[:-5]}.\n[1] {DEPOSIT[:-5]}."])
+def test_markers_that_begin_lines_leave_no_space_behind(assistant, draft):
+    assert ask(assistant([draft, f"[1] {RENT[:-5]}."])[0]).answer == f"{RENT}\n{DEPOSIT}"
+
+
+@pytest.mark.parametrize("replies", [["The total is 253."] * 2, [OutageError("It is down.")] * 9])
+def test_a_computed_result_is_shown_if_no_answer_is_left(assistant, docs, replies):
+    sql = "SELECT sum(fare) AS total FROM trips"
+    library, _ = assistant([{"action": "table"}, {"sql": sql}, *replies])
+    library.ingest(write(docs / "trips.csv", "Trip,Fare\nLeeds,200\nYork,35\n"))
+    answer = library.ask("What did I spend on getting about?")
+    assert "so here is the query's result [1]:" in answer.answer and "| 235 |" in answer.answer
+    assert (answer.method, answer.answered, [each.query for each in answer.citations]) == ("quoted", True, [sql])

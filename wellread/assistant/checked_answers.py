@@ -36,8 +36,7 @@ from wellread.assistant.notes import (
 )
 from wellread.assistant.quoting import DECLINED, quote_answer
 from wellread.assistant.searching import Question, SearchScope
-from wellread.assistant.verifier.markers import renumbered, without_markers
-from wellread.assistant.verifier.splitter import Splitter
+from wellread.assistant.verifier.markers import Splitter, renumbered, without_markers
 from wellread.assistant.verifier.verdicts import Checked, SourceText, Support
 from wellread.assistant.verifier.verifier import AnswerVerifier
 from wellread.blocking import off_the_loop
@@ -323,8 +322,15 @@ def with_reminders(request: Request, reminders: Sequence[str]) -> Request:
 
 
 async def fall_back(run: RunContext[Any], why: str, *notices: str) -> End:
-    """End with a quotation in place of the model's answer."""
+    """End with what was computed, or else with a quotation, in place of the model's answer."""
     run.notify(*notices)
+    # The note on a partial reading is numbered as a result, but answers nothing.
+    computed = (each for each in PASSAGES.of(run) if each.kind == "result")
+    if (results := [each for each in computed if not each.place["query"].startswith("read ")]) and not PIECES.of(run):
+        result = results[-1]  # earlier queries only led up to it
+        n, what = add_citation(run, result, 0, len(result.text)), "part of " * result.is_part + "the query's result"
+        add_piece(run, f"\n\n{why}, so here is {what} [{n}]:\n\n{result.text}", "quoted")
+        return End(text_of(PIECES.of(run)))
     found = await off_the_loop(find_in_thread, SearchScope.of(run), Question(run.task, run.history))
     await off_the_loop(quote_answer, run, found, MEMORY_QUOTES.of(run), why)
     return End(text_of(PIECES.of(run)))

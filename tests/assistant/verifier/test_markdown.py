@@ -3,8 +3,7 @@ import random
 import pytest
 from markdown_it import MarkdownIt
 
-from wellread.assistant.verifier.markers import renumbered, without_markers
-from wellread.assistant.verifier.splitter import Splitter
+from wellread.assistant.verifier.markers import Splitter, renumbered, without_markers
 from wellread.assistant.verifier.verdicts import SourceText
 from wellread.assistant.verifier.verifier import AnswerVerifier
 from wellread.settings import load_settings
@@ -136,3 +135,29 @@ def test_a_marker_goes_with_the_space_before_it(marker):
 
 def test_other_brackets_stay():
     assert without_markers("In [2019] step (2) set x[0].") == "In [2019] step (2) set x[0]."
+
+
+def test_emphasis_and_markers_hide_no_sentences_end():
+    chance = random.Random(2)
+    shapes = ["{w} {e}{x}{e}{m}{s}", "{w} {e}{x}{m}{e}{s}", "{w} {e}{x}{e}{s}{m}", "{w} {e}{x}{s}{e}{m}"]
+    shapes += ["{e}{w} {x}{s}{m}{e}", "{e}{w}{e}{m} {x}{m}{s}", "{w} `{x}`{m}{s}", "{w} “{x}”{m}{s}"]
+    shapes += ["**{w} *{x}* now**{m}{s}", "{w} ({e}{x}{e}){m}{s}"]
+    choices = {
+        "w": ["Harlow's monthly retainer is", "Extra work costs"],
+        "x": ["£2,400", "£58.50 per hour", "12%"],
+        "e": ["", "*", "**", "***", "_", "__"],
+        "m": ["", "[1]", " [1]", " [1][2]", " [1], [2]", " (source 2)", "【1】"],
+        "s": ".!?",
+    }
+    for _ in range(400):
+        drawn = ({name: chance.choice(each) for name, each in choices.items()} for _ in range(3))
+        first, *rest = (chance.choice(shapes).format(**each) for each in drawn)
+        pieces = [first, *(chance.choice([" ", " ", "\n", "\n\n- "]) + each for each in rest)]
+        assert split("".join(pieces)) == split(*"".join(pieces)) == pieces
+
+
+@pytest.mark.parametrize("marker", ["[1] ", "[1]", "[1]  ", "[1]: ", "[2] [1] "])
+@pytest.mark.parametrize("before", ["", "Here it is:\n", "Here it is:\n\n- ", "Here it is:\n\n1. "])
+def test_a_marker_that_begins_a_line_moves_to_the_sentences_end(before, marker):
+    assert rewritten(f"{before}{marker}The rent is 1,850 euros.") == f"{before}The rent is 1,850 euros [1]."
+    assert rewritten(f"{before}{marker}1,850") == f"{before}1,850 [1]"

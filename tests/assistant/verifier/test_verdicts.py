@@ -201,3 +201,10 @@ def test_without_its_models_it_still_checks_figures_and_says_so(monkeypatch):
     found = verifier.check_all("The rent is 1,850 euros a month. The deposit is 6,000 euros.")
     assert [each.verdict for each in found] == ["supported", "unsupported"]
     assert len(verifier.notices) == 2
+
+
+def test_a_row_has_a_share_of_its_columns_sum():
+    table = "| category | total |\n|-|-|\n| Equipment | 618 |\n| Meals | 399.15 |\n| Travel | 235 |\n| Software | 220 |"
+    answer = f"{table}\n| Total | 1,472.15 |\n\nEquipment was the largest category, at about {{}}% of spending."
+    evidence = [SourceText(1, table, "Result of: SELECT category, sum(amount) AS total FROM expenses", "result")]
+    assert [verdicts(answer.format(n), evidence)[-1] for n in (42, 27, 48)] == ["supported", *["unsupported"] * 2]

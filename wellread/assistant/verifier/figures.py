@@ -1,17 +1,17 @@
-"""Numbers, dates and times, read so that two spellings of one figure compare equal. Their words come from CLDR."""
+"""Numbers, dates and times: reading them in any spelling (the words come from CLDR), and computing with them."""
 
 import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise
+from itertools import combinations, pairwise, permutations
 
 import regex
 
 from wellread.retrieval.analyzer import STOP_WORDS
 
 _SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
-_LOOSEST_ROUNDING = 0.05
 _START, _END = r"(?<![\p{Lu}\p{Ll}])", r"(?![\p{Lu}\p{Ll}])"
 _DAY, _YEAR = r"(?P<day>[0-3]?\d)(?!\d|[.,:]\d)(?:st|nd|rd|th)?", r"(?P<year>[12]\d{3})(?!\d)"
 _MONTH = rf"{_START}(?P<month>\L<months>){_END}"
@@ -28,6 +28,12 @@ _FIGURE = (
     r"(?=[*_)]{0,2}[\p{Zs}-]?(?P<unit>[%％\p{Sc}]|°\s?\p{L}|\p{Han}|\p{L}+)|))"
 )
 _THROUGH = regex.compile(r"\.? ?[-–] ?|\.? \p{Ll}{1,5} ")
+_LOOSEST_ROUNDING, _MOST_OPERANDS = 0.05, 12
+_MOST_CHANCE = 0.08  # that a wrong figure of the same size and precision would also be found
+_CONVERSIONS = (7, 12, 24, 52, 60, 365)  # between units
+CONSTANTS = (1, 2, 3, 4, 100, 1000, *_CONVERSIONS)  # a formula may use them without a source
+_FORMULA = regex.compile(r"(?<![-+*/])((?:#|\((?1)\))(?:[-+*/](?1))?)(=#(?![-+*/]))?")
+_OPERATORS = str.maketrans("×·÷−–[]≈", "**/--()=")
 
 
 @dataclass(frozen=True)
@@ -84,11 +90,8 @@ def _reader(languages: frozenset[str]) -> tuple[regex.Pattern[str], dict[str, fl
                 months |= {name.lower().rstrip("."): month for month, name in names.items() if name[0].isalpha()}
             for forms in (each for length in locale.compact_decimal_formats.values() for each in length.values()):
                 words = {" ".join(regex.sub("['.]", "", form.pattern).split()): size for size, form in forms.items()}
-                scales |= {
-                    w[1:].strip().lower(): float(size)
-                    for w, size in words.items()
-                    if regex.match(r"0(?: \w\w|[^\0-~])", w)
-                }
+                named = (each for each in words if regex.match(r"0(?: \w\w|[^\0-~])", each))
+                scales |= {each[1:].strip().lower(): float(words[each]) for each in named}
             speller = RbnfEngine.for_language(language)
             for n in (*range(1, 101), *range(200, 1000, 100)):
                 numbers |= dict.fromkeys(map(str.lower, speller.format_number(n).text_by_ruleset.values()), n)
@@ -113,9 +116,8 @@ def _figure(found: regex.Match[str], words: dict[str, float]) -> Figure:
     if name := found["month"] or found["either"]:
         year, day = int(found["year"] or 0), int(found["day"] or 0)
         month = int(name if name.isdecimal() else words.get(name.lower(), 0))
-        return Figure(
-            *place, "date", (year,), dates=((year, month, day), (year, day, month))[: 1 + bool(found["either"])]
-        )
+        dates = ((year, month, day), (year, day, month))
+        return Figure(*place, "date", (year,), dates=dates if found["either"] else dates[:1])
     if found["hour"]:
         hour, half = int(found["hour"]) + int(found["minute"] or 0) / 60, (found["half"] or "").lower()
         return Figure(*place, "time", (hour % 12 + 12 * (half == "p"),) if half else (hour, hour % 12 + 12))
@@ -139,3 +141,64 @@ def _figure(found: regex.Match[str], words: dict[str, float]) -> Figure:
     if regex.match(r"(?<=[\p{Lu}\p{Ll}]|\p{Lu}-)\d|\d+-?\p{Lu}", found.string, pos=found.start()) and scale == 1:
         return Figure(*place, "name", values)
     return Figure(*place, "number", values, step, scale, found["currency"] or unit)
+
+
+def follows_from(figure: Figure, operands: Sequence[Figure], factors: set[float]) -> bool:
+    """A product needs one of `factors`, or a slipped decimal point would pass as a product with any 10."""
+    usable = [each for each in operands if each.kind != "name" and each.values[0]][-_MOST_OPERANDS:]
+    signs = ("%",) if figure.sign == "%" else (figure.sign, "") if figure.sign else {f.sign for f in usable} - {"%"}
+    addends = [abs(each.values[0]) for each in usable if (each.unit if figure.sign else each.sign) in signs]
+    pairs = list(permutations({abs(each.values[0]) for each in usable}, 2))
+    families = [[each for a, b in combinations(addends, 2) for each in (a + b, a - b)]]
+    runs = [addends[at:] for at in range(len(addends) - 1)]
+    families += [list(map(sum, runs)), [sum(each) / len(each) for each in runs]]
+    if figure.sign == "%":
+        families.append([100 * each for a, b in pairs for each in (a / b, (a - b) / b)])
+        families.append([100 * a / (a + b) for a, b in pairs] + [100 - each for each in addends])
+    else:
+        rates = [each.values[0] / 100 for each in usable if each.sign == "%"]
+        families.append([a * b for a, b in pairs if a in factors] + [a / b for a, b in pairs])
+        families.append([a * factor for a in addends for rate in rates for factor in (rate, 1 + rate, 1 - rate)])
+        families.append([each for a in addends for by in _CONVERSIONS for each in (a * by, a / by) if each % 0.25 == 0])
+    return any(is_among(figure, results) for results in families)
+
+
+def is_among(figure: Figure, results: Sequence[float]) -> bool:
+    """Enough results hold any figure, so a match counts only where chance would seldom give one."""
+    size, scales = abs(figure.values[0]), (1, 1e3, 1e6, 1e9) if figure.scale > 1 else (1,)
+    near = {abs(each) * by for each in results for by in scales if size / 2 <= abs(each) * by <= size * 1.5}
+    if any(math.isclose(each, size) for each in near):  # only whole numbers match exactly by chance
+        return sum(each % 1 == 0 for each in near) <= max(2, _MOST_CHANCE * size)
+    return any(map(figure.rounds, near)) and len(near) * figure.step <= max(figure.step, _MOST_CHANCE * size)
+
+
+def calculations(text: str, figures: Sequence[Figure]) -> Iterator[tuple[Sequence[Figure], Figure, bool]]:
+    """Each formula's operands, its result, and whether that is right. Without "=", only a right one is noticed."""
+    text = text.replace("#", " ")
+    for each in reversed(figures):
+        text = f"{text[: each.start]}#{text[each.end :]}"
+    bare = regex.sub(r"[^-+*/()=#,;:]", "", regex.sub(r"\bx\b", "*", text).translate(_OPERATORS))
+    for found in _FORMULA.finditer(bare[:200]):
+        first, count = bare.count("#", 0, found.start()), found[1].count("#")
+        if sum(each.kind == "number" for each in figures[first : first + count]) and count > 1:
+            operands = figures[first : first + count]
+            readings = ([each.values[0] / (by if each.sign == "%" else 1) for each in operands] for by in (1, 100))
+            values = [_evaluated(list(found[1]), reading) for reading in readings]
+            for result in [figures[first + count]] if found[2] else [f for f in figures if f not in operands]:
+                is_right = is_among(result, values) or (result.sign == "%" and result.rounds(100 * values[0]))
+                if is_right or found[2]:
+                    yield operands, result, is_right
+
+
+def _evaluated(formula: list[str], values: list[float]) -> float:
+    """Takes from both lists as it reads, up to a closing bracket."""
+    terms, operator = list[float](), "+"
+    while formula and (sign := formula.pop(0)) != ")":
+        if sign in "+-*/":
+            operator = sign
+            continue
+        value = values.pop(0) if sign == "#" else _evaluated(formula, values)
+        if operator in "*/":
+            value = terms.pop() * (value if operator == "*" else 1 / (value or math.nan))
+        terms.append(-value if operator == "-" else value)
+    return sum(terms)

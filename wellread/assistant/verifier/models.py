@@ -1,7 +1,7 @@
 """The verifier's two small models, which run on this machine."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 from zlib import crc32
@@ -28,7 +28,7 @@ class VerifierModels:
 
     def __init__(self, preset: str, settings: Settings, notices: list[str]) -> None:
         self._preset, self._settings, self._notices = preset, settings, notices
-        self._vectors: dict[str, Floats] = {}
+        self._vector = cache(lambda text: self._embedder.embed_passages([text])[0] if self._embedder else np.zeros(0))
 
     def infer(self, premise: str, hypothesis: str) -> Inference:
         try:
@@ -54,11 +54,6 @@ class VerifierModels:
 
     def cosines(self, text: str, others: Sequence[str]) -> list[float]:
         return [float(self._vector(text) @ self._vector(each)) if self._embedder else USUAL_COSINE for each in others]
-
-    def _vector(self, text: str) -> Floats:
-        if self._embedder and text not in self._vectors:
-            self._vectors[text] = self._embedder.embed_passages([text])[0]
-        return self._vectors[text]
 
     @cached_property
     def _embedder(self) -> Embedder | None:

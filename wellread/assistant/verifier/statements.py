@@ -16,6 +16,8 @@ from wellread.splitting import sentence_spans
 
 Stems = frozenset[str]
 _NONE = Stems()
+Contrast = tuple[Stems, Stems, bool]  # our subject, theirs, and whether both word the figure the same way
+_SMALL_NUMBER = regex.compile(r"\b\d\d?\b")  # in a label, that of a page or a section
 _TABLE = regex.compile(r"(?m)^[ \t]*+\|.*+\n[ \t]*+\|[ \t|:]*+-[ \t|:-]*+\r?$(?:\n[ \t]*+\|.*+)*+")
 _CLAUSE_END = regex.compile(r"[,;]\s|[，；]")
 _MOST_STATEMENTS, _LONGEST_STATEMENT = 4, 400  # that back one claim; characters of each in a premise
@@ -109,10 +111,24 @@ class EvidenceTable:
     def column(self, at: int) -> list[float]:
         return [figure.values[0] for row in self.rows for figure in row.column(at)[:1]]
 
-    def summaries(self) -> list[float]:
-        """The number of rows, and each column's sum and mean."""
+    def summaries(self, figure: Figure, words: Stems) -> list[float]:
+        """The number of rows, each column's sum and mean, and for a percentage the named rows' shares of those sums."""
+        cells = (each for row in self.named_rows(words) for each in row.mentions if figure.sign == "%")
+        shares = [100 * each.figure.values[0] / (sum(self.column(each.column)) or math.nan) for each in cells]
         columns = filter(None, map(self.column, range(len(self.header))))
-        return [len(self.rows), *(sum(values) / by for values in columns for by in (1, len(values)))]
+        return [len(self.rows), *shares, *(sum(values) / by for values in columns for by in (1, len(values)))]
+
+    def comparison(self, rows: Sequence[Statement], columns: Sequence[int]) -> str:
+        """How one or two cells compare, as a premise, since the entailment model cannot compare figures itself."""
+        cells = sorted((f.values[0], row.cells[0], at) for row in rows for at in columns for f in row.column(at)[:1])
+        if len(cells) == 2 and cells[0][0] != cells[1][0]:
+            low, high = (f"{self.header[at]} of {name}" for _, name, at in cells)
+            return f"The {high} is higher than the {low}. The {low} is lower than the {high}."
+        for own, name, at in cells if len(cells) == 1 else ():
+            ends = {"highest": max(self.column(at)), "lowest": min(self.column(at))}
+            column = self.header[at].partition("(")[0].strip().lower()
+            return " ".join(f"{name} {'has' if own == ends[e] else 'does not have'} the {e} {column}." for e in ends)
+        return ""
 
 
 def _statements_of(evidence: SourceText, languages: frozenset[str]) -> Iterator[Statement]:
@@ -136,8 +152,7 @@ def _statements_of(evidence: SourceText, languages: frozenset[str]) -> Iterator[
                 row = Statement(evidence, *line.span(), f"{labelled_cells(header[0], line[0])}.", table, cells)
                 name = " ".join([cells[0], *(cell for cell in cells[1:] if not regex.search(r"\d", cell))])
                 for at, (column, cell) in enumerate(zip(table.header, cells, strict=False)):
-                    figures = figures_in(cell, languages)
-                    row.mentions += [Datum(each, row, f"{name} {column}: {cell}", at) for each in figures]
+                    row.mentions += [Datum(f, row, f"{name} {column}: {cell}", at) for f in figures_in(cell, languages)]
                 table.rows.append(row)
             yield from [*table.rows, sentence(*header.span(), header[0])]
     if evidence.label:
@@ -148,14 +163,20 @@ class StatementIndex:
     def __init__(self, evidence: Sequence[SourceText], languages: frozenset[str]) -> None:
         self.statements = [each for piece in evidence for each in _statements_of(piece, languages)]
         self.mentions = [mention for each in self.statements for mention in each.mentions]
-        self.has_part = any(each.is_part for each in evidence)
+        self._evidence, self.has_part = evidence, any(each.is_part for each in evidence)
         self.shown_counts = {(len(s.table.rows),) for s in self.statements if s.table and s.evidence.is_part}
         self._counts = Counter(word for each in self.statements for word in each.words)
-        self.words = frozenset(self._counts)
-        self._surface = " ".join(surface(f"{each.label} {each.text}") for each in evidence)
+        self.words, self.surface = Stems(self._counts), " ".join(surface(f"{s.label} {s.text}") for s in evidence)
+        self._common = stems(" ".join(regex.findall(r"(?<!\S)\p{Ll}++", " ".join(each.text for each in evidence))))
 
-    def has_phrase(self, phrase: str) -> bool:
-        return surface(phrase) in self._surface
+    def contrasts(self, own: SourceText, alike: Sequence[Datum], twins: Sequence[Datum]) -> Iterator[Contrast]:
+        """For each source with a like figure, or a path that differs in one word: what tells the two labels apart."""
+        for other in (s for s in self._evidence if own.label and (s.kind == "result") == (own.kind == "result")):
+            is_twin, is_alike = (any(m.statement.evidence is other for m in group) for group in (twins, alike))
+            labels = (each.label if is_twin else each.label.partition(" > ")[0] for each in (own, other))
+            ours, theirs = (stems(_SMALL_NUMBER.sub("", each)) for each in labels)
+            if is_twin or is_alike or len(ours - theirs) == len(theirs - ours) == 1 < len(ours & theirs):
+                yield ours - theirs, theirs - self._common - stems(f"{own.label} {own.text}"), is_twin
 
     def around(self, statement: Statement) -> list[Statement]:
         at = self.statements.index(statement) if statement in self.statements else 0
@@ -173,8 +194,7 @@ class StatementIndex:
             return self.weight(words & each.words) + 4 * sum(each in group for group in holders)
 
         def rank(each: Statement) -> float:
-            piece = each.evidence
-            is_near = any(piece is other.evidence for other in found)
+            piece, is_near = each.evidence, any(each.evidence is other.evidence for other in found)
             merits = (piece.n in cited) + (piece.n is not None) + (piece.kind == "result") + is_near
             return gain(each) + 0.3 * self.weight(context & each.words) + 0.6 * merits
 

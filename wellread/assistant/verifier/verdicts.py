@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Verdict = Literal["supported", "unsupported", "no_claim"]
-
 
 @dataclass(frozen=True)
 class SourceText:
@@ -17,17 +15,15 @@ class SourceText:
 
 @dataclass(frozen=True)
 class Support:
-    """Whole sentences or rows of one piece of evidence."""
-
     n: int
-    start: int
+    start: int  # it spans whole sentences or rows of that piece of evidence
     end: int
 
 
 @dataclass(frozen=True)
 class Checked:
     text: str  # with its white space and Markdown intact, and a marker for each support
-    verdict: Verdict
+    verdict: Literal["supported", "unsupported", "no_claim"]
     supports: tuple[Support, ...] = ()  # empty if it rests only on what cannot be cited
     reason: str = ""  # why it is unsupported, for the model that must repair it
     declines: bool = False  # it says that the sources lack the answer

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 import regex
 
-from wellread.assistant.verifier.arithmetic import comparison
 from wellread.assistant.verifier.exact import PART, Claim, ExactChecker, Unsupported
 from wellread.assistant.verifier.figures import figures_in
-from wellread.assistant.verifier.markers import mended, parted
+from wellread.assistant.verifier.markers import Splitter, mended, parted
 from wellread.assistant.verifier.models import USUAL_COSINE, VerifierModels
-from wellread.assistant.verifier.splitter import Splitter
 from wellread.assistant.verifier.statements import Statement, StatementIndex, Stems, coverage, lexical, premise, stems
 from wellread.assistant.verifier.verdicts import Checked, SourceText, Support
 from wellread.ingest.blocks import labelled_cells
@@ -24,6 +22,7 @@ DENIED = 0.99  # a label in the first person seems to contradict any sentence wi
 SAME_WORD = 0.8  # the cosine of "Yes" in two languages
 FRAGMENT = 3  # content words; an answer that begins so briefly is read after its question
 MOST_EMBEDDED = 150  # statements, for a sentence in another language
+_FLIPPED = "{1} has a higher amount than {0}."  # what a reversed comparison of two sources entails
 
 _DELIMITER_ROW = regex.compile(r"(?=.*\|)[\s|:]*+-[\s|:-]*+")
 _PREFIX = regex.compile(r"\A(?:\s*+(?:[-*+•>]|#++|\d{1,3}[.)])(?=\s))*+\s*+")
@@ -63,8 +62,7 @@ class AnswerVerifier:
         self._lead_in, self._header, self._previous, self._has_begun = "", "", "", False
 
     def check_all(self, answer: str) -> list[Checked]:
-        splitter = Splitter()
-        return [self.check(unit) for unit in splitter.feed(answer) + splitter.finish()]
+        return [self.check(unit) for unit in Splitter().finish(answer)]
 
     def check(self, unit: str) -> Checked:
         """Call it on the units in order: a row is read under its header, and a total after its parts."""
@@ -162,6 +160,10 @@ class AnswerVerifier:
             opposed = max(self._models.infer(rival.clause, each).contradiction for each in {claim, sentence.text})
             if opposed > LIKELY > self._models.infer(own, claim).entailment:
                 raise Unsupported(f"The sources give another figure: {rival.clause.strip()[:200]}")
+        labels = [stems(each.statement.evidence.label) for each in sentence.operands]
+        names = [word[0] for own in labels for other in labels if (word := sentence.naming(own - other))]
+        if len(labels) == len(names) == 2 and self._models.infer(claim, _FLIPPED.format(*names)).entailment > LIKELY:
+            raise Unsupported(f"The sources say otherwise: the figure for {names[0]} is the higher.")
         for row in [each for each in backing if each.table][:1] or backing[:1]:
             answer = lexical(sentence.words - sentence.context)
             results = [s for s in self._sources.statements if s.evidence.kind == "result" and answer & s.words]
@@ -171,7 +173,7 @@ class AnswerVerifier:
             if (table := row.table) and row.mentions and lexical(sentence.words) - row.words:
                 stated = [m.column for m in row.mentions if any(f.restates(m.figure) for f in sentence.figures)]
                 columns = table.named_columns(sentence.words) or stated or [each.column for each in row.mentions]
-                fact = comparison(table, table.named_rows(sentence.words), columns)
+                fact = table.comparison(table.named_rows(sentence.words), columns)
                 if self._models.infer(fact, sentence.text).contradiction > CONTRADICTED:
                     raise Unsupported(f"The table says otherwise. {fact}")
 
