@@ -83,7 +83,7 @@ class StandIn:
         request = json.loads(body)
         if PLANNING in body:
             self.plans.append(request)
-            return _as_raw(Answer(json.dumps(self.plan), usage=(0, 0)), request, path.rpartition("/")[2])
+            return _as_raw(Answer(json.dumps(self.plan), usage=(1, 1)), request, path.rpartition("/")[2])
         with self._lock:
             turn = len(self.requests)
             self.requests.append(request)

@@ -137,7 +137,7 @@ def test_a_full_disk_does_not_stop_a_quotation(cli, library):
 
 
 def test_a_sum_in_another_language_does_not_answer_for_the_questions_own(library, docs):
-    write(docs / "miete.md", "# Mietvertrag\n\nDie Wohnung darf nicht ohne Erlaubnis untervermietet werden.")
+    write(docs / "reise.md", "# Reisekosten\n\nHotelkosten werden auf Dienstreisen bis 130 Euro erstattet.")
     write(docs / "umowa.md", "# Umowa najmu\n\nNajemca płaci czynsz w wysokości 3200 zł miesięcznie.")
     library.ingest(docs)
     assert not library.ask("Wie hoch ist das Tagegeld im Ausland?").answered

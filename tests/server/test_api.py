@@ -118,7 +118,7 @@ def test_budgets_count_answers_extraction_and_trials(served, serve, library, cli
         ("ada", "extraction", 1),
         ("ada", "turn", 1),
         ("bob", "turn", 1),
-        ("rita", "trial", 2),
+        ("rita", "trial", 4),  # each answer with its plan
     ]
     assert "$0.0040" in cli.run("usage").stdout
 

@@ -295,10 +295,10 @@ def test_a_waiting_run_says_so_and_a_retry_repeats_no_effect(serve, shop):
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_client_that_leaves_stops_the_spending_and_its_retry_goes_on(served, serve, library, home, stream):
     library.ingest(NOTES)
-    model = served(
-        [Answer(f"{RENT} The deposit is due when the keys are", end="hang"), "The deposit is 5,550 euros [1]."]
-    )
+    hanging = Answer(f"{RENT} The deposit is due when the keys are", end="hang")
+    model = served([RENT, hanging, "The deposit is 5,550 euros [1]."])
     server = serve()
+    server.openai().chat.completions.create(model="wellread", messages=said("Rent?"))  # which loads the models
     if stream:
         with server.openai().chat.completions.create(model="wellread", messages=ASKED, stream=True) as chunks:
             assert RENT in next(chunks).choices[0].delta.content

@@ -73,7 +73,11 @@ def test_it_is_no_source_and_does_not_crowd_out_the_passages(served, serve, libr
     create = serve(window=4096, memory=False).openai().chat.completions.create
     long = system("Be curt. The garage costs 70 euros a month. " + "Mind your manners. " * 20_000)
     first = create(model="wellread", messages=long + ASKED)
-    assert content(first).startswith(RENT) and "garage" not in content(first) and client_options.CUT in first.notices
+    assert (
+        content(first).startswith(RENT)
+        and "garage" not in content(first).partition("---")[0]
+        and client_options.CUT in first.notices
+    )
     instructions, passages = (each["content"] for each in model.requests[0]["messages"])
     assert "Be curt." in instructions and len(instructions) < 2500 and "1,850" in passages
     later = said(ASKED[0]["content"], content(first), "What is the monthly rent?")

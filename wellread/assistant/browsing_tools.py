@@ -79,7 +79,7 @@ def mention_passages(run: RunContext[Any], tokens: float, words: str) -> list[Nu
         ((each.document, browser.name(each.document)) for each in mentions.found), tokens - estimate(total)
     )
     room = tokens - estimate(total) - sum(estimate(name) for _, name in names)
-    sentences = _fitting(((m.sentence, _draft(browser, m.sentence)) for m in mentions.found), room, at_least=0)
+    sentences = _fitting(((m.sentence, _draft(m.sentence)) for m in mentions.found), room, at_least=0)
     if len(sentences) < mentions.count:
         total += f" The sentences of {len(sentences)} of them follow, and a mention may be a denial."
     result = _listing(run, browser, f"documents that mention {mentions.words}", total, names, mentions.count)
@@ -109,7 +109,7 @@ def part_passages(run: RunContext[Any], tokens: float, file: str, part: str) -> 
     taken = [
         each
         for each, _ in _fitting(
-            ((each, _draft(browser, each)) for each in in_turn), tokens, at_least=1 + bool(found[0][0].lead_in)
+            ((each, _draft(each)) for each in in_turn), tokens, at_least=1 + bool(found[0][0].lead_in)
         )
     ]
     rest = [each.stored for each in in_turn[len(taken) :]]
@@ -293,16 +293,15 @@ def _lead(lead: ChunkSpan | None, tokens: float) -> str:
     return _shortened(lead.text, tokens) if lead else ""
 
 
-def _draft(browser: CollectionBrowser, excerpt: ChunkSpan) -> str:
-    return str(_as_passage(99, browser, excerpt))
+def _draft(excerpt: ChunkSpan) -> str:
+    return str(_as_passage(99, excerpt))
 
 
-def _as_passage(n: int, browser: CollectionBrowser, excerpt: ChunkSpan) -> NumberedPassage:
+def _as_passage(n: int, excerpt: ChunkSpan) -> NumberedPassage:
     """A row keeps its table's header, which tells what its cells are."""
     stored, chunk = excerpt.stored, excerpt.stored.chunk
     whole = NumberedPassage.of(n, stored)
-    label = "/".join([*browser.name(stored.document).split("/")[:-1], whole.label])
-    label += f" > {excerpt.clause}" if excerpt.clause else ""
+    label = f"{whole.label} > {excerpt.clause}" if excerpt.clause else whole.label
     if excerpt.text.strip() == chunk.text.strip():
         return replace(whole, label=label)
     header = "".join(chunk.text.splitlines(keepends=True)[:2]) if chunk.kind == "table" else ""
@@ -316,7 +315,7 @@ def _number_excerpt(
 ) -> NumberedPassage:
     """Some of a chunk has a number of its own, so that a search can still give the whole chunk."""
     known = PASSAGES.of(run)
-    passage = _as_passage(len(known) + 1, browser, excerpt)
+    passage = _as_passage(len(known) + 1, excerpt)
     if is_part and passage.kind == "table":
         passage = replace(passage, is_part=True)
     same = passage.document, passage.label, passage.text

@@ -13,6 +13,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import Any
 
+from wellread.agent.client_options import HEADING as CLIENT_HEADING
 from wellread.agent.hooks import Block, End, Middleware, Notes, RunContext, Unverified
 from wellread.agent.results import Run
 from wellread.assistant.follow_ups import find_in_thread
@@ -238,7 +239,9 @@ class StreamVerifier:
         asked_for = self._request.instructions
         if run.agent.is_built_in:
             asked_for = asked_for.removeprefix(run.agent.instructions)
-        instructions = [line for line in asked_for.splitlines() if line.strip()]
+        own, _, of_client = asked_for.partition(CLIENT_HEADING)
+        of_client = re.sub(r"\d", "", of_client)  # it sets the tone, and is no source of figures
+        instructions = [line for line in f"{own}\n{of_client}".splitlines() if line.strip()]
         collection, settings = scope.retriever.look_up(scope.name)[0], scope.retriever.settings
         preset = collection.preset if collection else None
         return AnswerVerifier(evidence, run.task, run.history, settings, instructions=instructions, preset=preset)

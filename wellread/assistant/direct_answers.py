@@ -147,7 +147,7 @@ def _reading(
     if kind == "mentions":  # the subject may have taken the verb, or have left a word of its own behind
         before, after = words[: subject.start], words[subject.stop :]
         has_verb = unknown or any(kind in classifier.cues(word) for word in [*before, *after])
-        if not has_verb or not all(classifier.meaning(word, LIKE_WORD) for word in after):
+        if len(unknown) > 1 or not has_verb or not all(classifier.meaning(word, LIKE_WORD) for word in after):
             return None
     part = "" if number is None else _part_at(number, words, classifier)
     return Intent(kind, scores[kind], wording.between(subject), part, unknown, reaches(SURE))

@@ -19,6 +19,7 @@ from wellread.assistant.searching import (
     catalog_of,
     coverage_of,
     format_passages,
+    matching_hits,
     number_passages,
     record_documents,
     record_search,
@@ -42,7 +43,7 @@ from wellread.store.documents import DocumentRow
 FIRST_SHARE = 0.45  # of the prompt's room, which leaves some for the thread and for more searches
 PART_SHARE = 0.7  # for one part of a file, which is read with nothing else
 WHOLE_FILE_TOKENS = 6000  # a named file up to this size is given whole for any question
-SURE_HIT, SHORT_WORD = 0.0, 4  # the reranker's logit; letters
+SURE_HIT, SHORT_WORD = -2.0, 4  # the reranker's logit; letters
 MOST_TABLES = 4
 BESIDE_A_RESULT = 2  # passages of prose, in case the question was not about the table after all
 
@@ -203,8 +204,8 @@ class Gatherer:
         assert catalog and self._collection
         named = [table for file in self._named_files(plan) for table in catalog.tables_of(file)]
         found = self._find(plan.question)
-        read = [each.stored for each in found.ranked] if plan.action == "table" else worth_reading(found)
-        met = (catalog.table_at(stored) for stored in read)
+        hits = found.ranked if plan.action == "table" else matching_hits(found)
+        met = (catalog.table_at(each.stored) for each in hits)
         tables = list({each.name: each for each in (*named, *filter(None, met))}.values())[:MOST_TABLES]
         record_documents(self._run, self._collection, (each.document for each in tables))
         return tables

@@ -49,7 +49,7 @@ ALIKE_SHARE = 0.6  # of the best one's score, which a document that the question
 MOST_LATER = 2  # messages
 COMPETING_PASSAGES = 3  # whose sentences compete
 PASSAGE_SHARE = 0.3  # of a sentence's score comes from its passage, which knows what "it" refers to
-NEUTRAL_COSINE = 0.4
+NEUTRAL_COSINE, ON_THE_SUBJECT = 0.4, 0.3
 LONGEST_SCORED = 1000  # characters of a long list
 LONGEST_JOINED_QUOTE = 390  # characters; beyond that the better sentence is easier to find if it stands first
 LONGEST_SUBJECT = 3  # words; a passage that shares more with the question is not merely on its subject
@@ -66,7 +66,7 @@ AS_FOR_SUBJECT = 2.0  # a sentence that is at most this far below its score for 
 RIVAL_MARGIN = 3.0  # by which another client's section must fit better, to show that the named one has no such section
 LATER_LENIENCE = 3.0  # below the threshold, for a later message: "moved to Friday" is no answer on its own
 FOLLOW_UP_LENIENCE = 2.0  # below the sure threshold, for two turns read as one
-IN_A_THREAD = 1.0  # above the threshold, for a turn read alone: it may be a follow-up that fits by chance
+IN_A_THREAD = 1.5  # above the threshold, for a turn read alone: it may be a follow-up that fits by chance
 FOLLOW_UP_MARGIN = 1.5  # by which a follow-up may lower the score of the question before it
 _AMOUNT = regex.compile(r"\p{Sc} ?\d|\d ?\p{Sc}|\d[.,]\d\d(?![.,]?\d)")
 _FIELD = regex.compile(r"(?P<label>[^:\n]{1,40}): .+")
@@ -224,13 +224,13 @@ class QuoteSelector:
 
     @cached_property
     def _in_other_languages(self) -> set[int]:
-        """The passages that are not in the question's language, if some are. Across languages, any sum fits any."""
+        """Those passages, if one in the question's language is on its subject. Across languages, any sum fits any."""
         if not self._preset.other_language_margin:
             return set()
         asked = language_of(self._found.query, "")
-        read = (each.stored for each in self._found.ranked if each.logit is not None)
-        languages = {each.id: language_of(each.chunk.text, asked) for each in read}
-        return {id_ for id_, own in languages.items() if own != asked} if asked in languages.values() else set()
+        read = [each for each in self._found.ranked if each.logit is not None]
+        others = {each.stored.id for each in read if language_of(each.stored.chunk.text, asked) != asked}
+        return others if any(each.cosine >= ON_THE_SUBJECT for each in read if each.stored.id not in others) else set()
 
     @cached_property
     def _quotes(self) -> list[Quote]:

@@ -111,7 +111,7 @@ def as_context(collection: str, where: Filter | None) -> Json:
 
 def worth_reading(found: Retrieval) -> list[StoredChunk]:
     """Copies count once. An older version follows the newer, since the question may be what has changed."""
-    matching = _matching(found)
+    matching = matching_hits(found)
     distinct: dict[str, StoredChunk] = {}
     for each in found.ranked:
         if len(distinct) < FEWEST_PASSAGES or each in matching:
@@ -121,7 +121,7 @@ def worth_reading(found: Retrieval) -> list[StoredChunk]:
     return list(distinct.values())[:MOST_PASSAGES]
 
 
-def _matching(found: Retrieval) -> list[Ranked]:
+def matching_hits(found: Retrieval) -> list[Ranked]:
     floor = max((each.logit for each in found.ranked if each.logit is not None), default=0) - MARGIN
     return [each for each in found.ranked if each.logit is not None and each.logit >= floor]
 
@@ -129,7 +129,7 @@ def _matching(found: Retrieval) -> list[Ranked]:
 def coverage_of(taken: Sequence[NumberedPassage], searches: Sequence[Retrieval]) -> str:
     """Tells a model how much it does not see. Only the best hits are reranked, so still more files may match."""
     files = {each.document for each in taken}
-    matching = files | {each.stored.document.id for found in searches for each in _matching(found)}
+    matching = files | {each.stored.document.id for found in searches for each in matching_hits(found)}
     more = " or more" if any(len(found.ranked) == RERANKED for found in searches) else ""
     return f"You see only the best passages ({len(taken)}), from {len(files)} of {len(matching)}{more} matching files."
 

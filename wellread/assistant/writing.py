@@ -8,6 +8,7 @@ from wellread.agent.hooks import Block, Continue, End, RunContext
 from wellread.agent.tools import AnyTool
 from wellread.assistant.browsing_tools import browsing_tools
 from wellread.assistant.checked_answers import (
+    CUT_OFF,
     UNVERIFIED,
     CheckedAnswers,
     StreamVerifier,
@@ -82,6 +83,8 @@ class AnswerWriter(CheckedAnswers):
             return await fall_back(run, "The model refused to answer", "The model or its provider refused to answer.")
         if reply.finish == "length" and not reply.text.strip():
             return await fall_back(run, "The model spent its whole reply on thinking", why_cut(reply))
+        if reply.finish == "stopped" and FAILURES.of(run)[-MOST_FAILED_TURNS:] == [CUT_OFF] * MOST_FAILED_TURNS:
+            return await self._give_up(run, request, "The model's reply was cut off", why_cut(reply))
         return reply
 
     async def after_model(self, run: RunContext[Any], reply: Reply) -> Block | End | None:
