@@ -182,8 +182,8 @@ def _are_akin(one: StoredChunk, other: StoredChunk) -> bool:
         mine, theirs = map(_serial_numbers, pair)
         if mine and theirs and mine != theirs:
             return False
-    mine, theirs = _own_codes(one), _own_codes(other)
-    if (mine and theirs and mine != theirs) or _subject_folders(one) != _subject_folders(other):
+    codes = _own_codes(one), _own_codes(other)
+    if (all(codes) and codes[0] != codes[1]) or _subject_folders(one) != _subject_folders(other):
         return False
     if _stem(names[0]) and _stem(names[0]) == _stem(names[1]):
         return True
