@@ -92,7 +92,12 @@ def test_a_follow_up_is_rewritten_before_the_search(ask):
 def test_a_rewrite_into_an_earlier_question_is_not_used(ask):
     files = {f"note{n}.md": f"The oven {n} was bought in May." for n in range(9)} | {"pay.md": "Wages are paid weekly."}
     script = [DECLINED, {"action": "search", "question": "When was the oven bought?"}, DECLINED]
-    _, requests = ask(files, script, "When was the oven bought?", "I heard that the wages are paid late.")
+    _, requests = ask(
+        files,
+        script,
+        "When was the oven bought?",
+        "Several new colleagues heard recently that the weekly wages get paid late.",
+    )
     assert "[1] pay.md" in prompt_of(requests[2])
 
 

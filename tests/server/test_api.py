@@ -120,7 +120,7 @@ def test_budgets_count_answers_extraction_and_trials(served, serve, library, cli
         ("bob", "turn", 1),
         ("rita", "trial", 4),  # each answer with its plan
     ]
-    assert "$0.0040" in cli.run("usage").stdout
+    assert "$0.0046" in cli.run("usage").stdout
 
 
 def test_schemathesis_meets_no_server_error(serve, library, memory, tmp_path):

@@ -209,7 +209,8 @@ class _Sync:
         """By the record, which also has what workers and `add_text` have saved meanwhile."""
         if self._follows_language and needs_multilingual(held):
             self._switch()
-        paths = {each.path for each in read}
+        known = {path for path, each in self._stored.items() if is_in_another_language(each)}  # and told of before
+        paths = {each.path for each in read} - known
         count = sum(each.path in paths and is_in_another_language(each) for each in held)
         if count and has_english_models(self._collection) and not self._has_tried_to_switch:
             self._report.notices.append(

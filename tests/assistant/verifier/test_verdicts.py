@@ -198,7 +198,7 @@ def test_without_its_models_it_still_checks_figures_and_says_so(monkeypatch):
     monkeypatch.setattr(models, "Embedder", missing)
     monkeypatch.setattr(models, "Entailer", missing)
     verifier = AnswerVerifier([LEASE], "What is due?", [], load_settings())
-    found = verifier.check_all("The rent is 1,850 euros a month. The deposit is 6,000 euros.")
+    found = verifier.check_all("Each month the rent is 1,850 euros. The deposit is 6,000 euros.")
     assert [each.verdict for each in found] == ["supported", "unsupported"]
     assert len(verifier.notices) == 2
 

@@ -1,5 +1,3 @@
-"""What the verifier is given, and what it says."""
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -96,6 +96,8 @@ class AnswerVerifier:
             self._lead_in = text
             return False
         backing = self._backing(sentence, words | sentence.context if is_short else words, cited)
+        if len(words) > FRAGMENT and backing and " ".join(backing[0].text.split()).startswith(text.rstrip(". ")):
+            return backing[:1]  # verbatim, which needs no model
         claim, types = f"{self._question} " * is_short + sentence.respelt, self._models.sentence_type(text)
         inference, declines = self._models.infer(premise(backing), claim), types["decline"] > types["aside"]
         if is_short and len(words) < 2 and max(self._models.cosines(text, ["Yes.", "No."])) > SAME_WORD:
