@@ -36,7 +36,7 @@ PRESETS = {
         embedder="sentence-transformers/all-MiniLM-L6-v2",
         reranker="cross-encoder/ms-marco-MiniLM-L6-v2",
         weights=Weights(dense_share=0.5, rerank_weight=0.05),
-        answer_threshold=-4.0,
+        answer_threshold=-3.75,
         sure_threshold=2.5,
         cosine_weight=5,
         entailer="cross-encoder/nli-deberta-v3-xsmall",
