@@ -127,7 +127,7 @@ def _split(memories: MemoryRows, fact: MemoryRow, later: Sequence[Evidence]) -> 
 def _update_messages(memories: MemoryRows, fact: MemoryRow) -> MemoryRow:
     """A message lapses with any fact that rests on it, and so does a reply that repeats that fact.
 
-    `recall.current_rows` gives the part of such a message that still holds.
+    `remainders.current_rows` gives the part of such a message that still holds.
     """
     keys = [each.message for each in memories.evidence([fact.id])[fact.id] if each.message is not None]
     messages = list(memories.keyed("message", keys).values())

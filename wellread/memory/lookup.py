@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from wellread.agent.results import iso
 from wellread.errors import NotFoundError
-from wellread.memory import procedures, recall
+from wellread.memory import procedures, recall, remainders
 from wellread.memory.results import Decision, Explanation, MemoryHit, MemoryRecord, Quotation, Use
 from wellread.memory.store import MemoryStore, collections_drawn_on
 from wellread.store import proposals, spaces, traces
@@ -41,7 +41,7 @@ def search(
     found = recall.search(store, space, query[:LONGEST_QUERY], k, mode, memory_filter, shared)
     with store.reading(space) as memories:
         links = sorted(memories.neighbours(each.row.id for each in found if isinstance(each.row, MemoryRow)))
-        near = recall.current_with_ids(memories, {other for _, _, other in links}, memory_filter)
+        near = remainders.current_with_ids(memories, {other for _, _, other in links}, memory_filter)
         around = dict(zip(near, records_of(memories, list(near.values())), strict=True))
         return [
             MemoryHit(
@@ -74,7 +74,7 @@ def listing(
         rows = (
             memories.every()
             if every
-            else recall.current_rows(memories, memories.every(memory_filter), memory_filter).values()
+            else remainders.current_rows(memories, memories.every(memory_filter), memory_filter).values()
         )
         return (
             records_of(
@@ -205,7 +205,7 @@ def _record_of_row(row: MemoryRow, user: str, evidence: Sequence[Evidence]) -> M
     return MemoryRecord(
         id=row.name,
         kind="semantic" if row.form == "fact" else "episodic",
-        text=recall.text_of(row),
+        text=remainders.text_of(row),
         status=status_of(row),
         sources=_sources(evidence) if row.form == "fact" or is_by_hand else [row.key],
         form=row.form,
