@@ -40,7 +40,7 @@ class Services:
 
         with self._opening:
             if not self._memory_store:
-                self._memory_store = MemoryStore(self.database, self.settings)
+                self._memory_store = MemoryStore(self.database, self.settings, has_model=bool(self.model))
             return self._memory_store
 
     @property

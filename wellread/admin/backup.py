@@ -289,7 +289,13 @@ def _newer_tombstones(home: sa.Connection, backup: sa.Connection, owner: str) ->
 def _withdraw_again(home: sa.Connection, backup: sa.Connection, since: Sequence[DecisionRow]) -> list[str]:
     """Reject or revoke again what has been since. Where the restore undoes a decision, the audit log says so."""
     active = proposals.for_reviewers(home, waiting=False)
-    still_followed = {old.name for each in active for old in procedures.versions_before(home, each)}
+    lineage = [old for each in active for old in (each, *procedures.versions_before(home, each))]
+    for each in lineage:  # which grows by the rules that were merged into these
+        merged = filter(None, (proposals.named(home, name) for name in each.retires))
+        lineage += [
+            old for rule in merged for old in (rule, *procedures.versions_before(home, rule)) if old not in lineage
+        ]
+    still_followed = {each.name for each in lineage if each not in active}
     withdrawn = []
     for name in dict.fromkeys(each.proposal for each in since):
         old, now = proposals.named(backup, name), proposals.named(home, name)

@@ -32,10 +32,15 @@ def both_sides(store: MemoryStore, name: str) -> tuple[Proposal, RuleTrial, Rule
     """The rule, and the rules without it and with it. A new version takes the place of the earlier ones."""
     with store.database.reading() as connection:
         rule = proposals.named(connection, name)
-        if not rule or rule.kind != "procedural":
+        if not rule or rule.kind not in ("procedural", proposals.RETIREMENT):
             raise NotFoundError(f"There is no rule {name}. `wellread review list` shows those that wait.")
         outdated = {each.name for each in procedures.versions_before(connection, rule)}
-    return rule, RuleTrial((), frozenset({rule.name})), RuleTrial((rule,), frozenset({rule.name, *outdated}))
+    added = (rule,) if rule.kind == "procedural" else ()
+    return (
+        rule,
+        RuleTrial((), frozenset({rule.name})),
+        RuleTrial(added, frozenset({rule.name, *outdated, *rule.retires})),
+    )
 
 
 def try_rule(

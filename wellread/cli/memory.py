@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,7 @@ from wellread.errors import UsageError, WellreadError
 
 if TYPE_CHECKING:
     from wellread.memory.api import Memory
+    from wellread.memory.results import MemoryRecord
 
 NEWEST_EPISODIC = 10  # in a list of all kinds
 MOST_PROBLEMS = 50
@@ -63,7 +65,7 @@ def search(
 
         def find(text: str) -> Json:
             hits = memory.search(text, k, kind=kind, as_of=as_of, mode=mode)
-            return {"query": text, "hits": [asdict(each) for each in hits]}
+            return {"query": text, **with_their_notices("hits", hits)}
 
         if query == "-":
             return reply_to_each_line(find, lambda line: {"query": line, "hits": []})
@@ -78,8 +80,8 @@ def search(
 def list_memories(flags: CommonFlags, user: str | None, all: bool, kind: str | None, as_of: str | None) -> int:
     """List the active memories."""
     with open_memory(flags, user) as memory:
-        found = [asdict(each) for each in memory.list(kind=kind, all=all, as_of=as_of)]
-        return report(flags, {"memories": found}, _list_view if kind else _overview)
+        found = memory.list(kind=kind, all=all, as_of=as_of)
+        return report(flags, with_their_notices("memories", found), _list_view if kind else _overview)
 
 
 @memory_group.command()
@@ -120,7 +122,8 @@ def correct(flags: CommonFlags, id: str, text: list[str], user: str | None, expi
 def why(flags: CommonFlags, id: str, user: str | None) -> int:
     """Show a memory's evidence, history and uses."""
     with open_memory(flags, user) as memory:
-        return report(flags, asdict(memory.why(id)), _why_view)
+        about = memory.why(id)
+        return report(flags, asdict(about) | {"notices": about.memory.notices}, _why_view)
 
 
 @memory_group.command()
@@ -203,6 +206,12 @@ def reindex(flags: CommonFlags, user: str | None) -> int:
     return report(flags, {"embedded": count}, lambda _: [styled(f"The index is rebuilt. Newly embedded: {count:,}.")])
 
 
+def with_their_notices(name: str, records: Sequence["MemoryRecord"]) -> Json:
+    """A list says once what several of its memories have to say."""
+    notices = list(dict.fromkeys(notice for each in records for notice in each.notices))
+    return {name: [asdict(each) for each in records]} | ({"notices": notices} if notices else {})
+
+
 def entry_lines(memory: Json, *, whole: bool = False) -> Lines:
     is_reviewed = memory["reason"] is not None
     about = memory["scope"] if is_reviewed else memory["subject"]
@@ -237,6 +246,8 @@ def conflict_lines(memory: Json) -> Lines:
 def evidence_lines(memory: Json) -> Lines:
     for each in memory["evidence"]:
         source = f"message {each['message']}" if each["message"] else "added by hand"
+        if (each["message"] or "").startswith(("run:", "rule:")):  # a suggestion's
+            source = each["message"].replace(":", " ", 1)
         yield styled(wrapped(f"“{each['quote']}” ({source}, {local_time(each['at'])})", INDENT))
 
 

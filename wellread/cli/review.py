@@ -10,7 +10,15 @@ import click
 
 from wellread.cli.documents import unsupported_view
 from wellread.cli.evaluation import rule_cases_view, try_rule_on_cases
-from wellread.cli.memory import conflict_lines, decisions_view, entry_lines, evidence_lines, memory_view, open_memory
+from wellread.cli.memory import (
+    conflict_lines,
+    decisions_view,
+    entry_lines,
+    evidence_lines,
+    memory_view,
+    open_memory,
+    with_their_notices,
+)
 from wellread.cli.options import CliGroup, CommonFlags, combined, report, words_argument
 from wellread.cli.terminal import (
     INDENT,
@@ -79,7 +87,7 @@ def review(flags: CommonFlags, user: str | None, by: str | None) -> None:
 def list_proposals(flags: CommonFlags, user: str | None, by: str | None) -> int:
     """List the proposals that wait."""
     with open_memory(flags, user) as memory:
-        return report(flags, {"proposals": [asdict(each) for each in memory.review.waiting()]}, _proposals_view)
+        return report(flags, with_their_notices("proposals", memory.review.waiting()), _proposals_view)
 
 
 @review.command()
@@ -175,6 +183,7 @@ class _ReviewSession:
 
     def loop(self) -> None:
         waiting = self._memory.review.waiting()
+        note_all(with_their_notices("proposals", waiting).get("notices", ()))
         with suppress(EOFError):
             for number, each in enumerate(waiting, 1):
                 self._decide(each.id, f"{number} of {len(waiting)}")

@@ -3,7 +3,7 @@
 import datetime
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import sqlalchemy as sa
@@ -16,6 +16,7 @@ from wellread.memory import editing, episodes, forgetting, lookup, procedures, s
 from wellread.memory.extraction import Extractor, extractor_for
 from wellread.memory.lookup import decision_of, record_of_proposal, records_of
 from wellread.memory.middleware import MemoryMiddleware
+from wellread.memory.procedures import with_notices
 from wellread.memory.results import Decision, Explanation, ExtractionReport, ImportReport, MemoryHit, MemoryRecord
 from wellread.memory.store import MemoryStore
 from wellread.memory.transfer import Import, checked_words
@@ -151,9 +152,10 @@ class Memory:
         """The best `k` of the memories that hold now, or that held on the day `as_of`."""
         k, mode, moment = positive_number("k", k), one_of(*MODES)("mode", mode), _end_of("as_of", as_of)
         query, kinds = transfer.checked_words("The query", query), _kinds(kind)
-        return lookup.search(
+        hits = lookup.search(
             self._store(), self._whose(user), self._settled(user), query, k, mode, kinds, moment, self._barred
         )
+        return [with_notices(self._store(), each) for each in hits]
 
     def list(
         self, *, kind: str | None = None, user: str | None = None, all: bool = False, as_of: When | None = None
@@ -162,13 +164,15 @@ class Memory:
         if all and as_of is not None:
             raise UsageError("--all lists every memory whatever its dates. Leave out either it or --as-of.")
         self._settled(user)
-        return lookup.listing(
+        found = lookup.listing(
             self._store(), self._whose(user), _kinds(kind), _end_of("as_of", as_of), self._barred, every=all
         )
+        return [with_notices(self._store(), each) for each in found]
 
     def why(self, id: str) -> Explanation:
         """A memory with its evidence, its history and the runs that used it."""
-        return lookup.explain(self._store(), self._holding(id), id, self._barred)
+        about = lookup.explain(self._store(), self._holding(id), id, self._barred)
+        return replace(about, memory=with_notices(self._store(), about.memory))
 
     def correct(self, id: str, text: str) -> MemoryRecord:
         """Supersede a fact with another."""
@@ -247,7 +251,7 @@ class Memory:
 
     def _record(self, space: Space, row: MemoryRow | Proposal) -> MemoryRecord:
         with self._store().reading(space) as memories:
-            return records_of(memories, [row])[0]
+            return with_notices(self._store(), records_of(memories, [row])[0])
 
 
 @typechecked
@@ -262,7 +266,7 @@ class Review:
         with self._store().database.reading() as connection:
             found = proposals.for_reviewers(connection, waiting=True)
             wanted = (each for each in found if user in (None, each.user) and self._user in (None, each.user))
-            return [record_of_proposal(connection, each) for each in wanted]
+            return [with_notices(self._store(), record_of_proposal(connection, each)) for each in wanted]
 
     def approve(
         self, id: str, *, by: str, scope: str | None = None, note: str = "", seen: str = "proposed"
@@ -286,7 +290,7 @@ class Review:
             record = record_of_proposal(connection, self._named(connection, id))
         if proposal.kind == proposals.ERASURE:
             scrubbing.scrub(store, Receipt())
-        return record
+        return with_notices(store, record)
 
     def reject(self, id: str, *, by: str, note: str = "") -> MemoryRecord:
         return self._close(id, "rejected", by, note)
@@ -308,7 +312,7 @@ class Review:
             proposal = self._named(memories.connection, id)
             procedures.check_seen(memories.connection, proposal, seen or _open_status(proposal))
             edited = procedures.edit(memories, proposal, text, vector, _person(by), scope, redacted(str(note)))
-            return record_of_proposal(memories.connection, edited)
+            return with_notices(store, record_of_proposal(memories.connection, edited))
 
     def log(self) -> list[Decision]:
         """Every decision, oldest first."""
@@ -341,7 +345,7 @@ def _open_parts(
 ) -> MemoryParts:
     is_named = not hasattr(model, "reply")
     settings = load_settings(home, preset=preset, jobs=jobs, model=model if is_named else None)
-    store = MemoryStore(open_database(settings), settings)
+    store = MemoryStore(open_database(settings), settings, has_model=bool(model))
     return MemoryParts(store, extractor_for(store, settings.model if is_named else model))
 
 

@@ -7,7 +7,7 @@ from wellread.memory.erased_words import FEWEST_WORDS, ErasedWords, Phrases, spl
 from wellread.memory.language.wording import stands_in
 from wellread.memory.store import ASSISTANT
 from wellread.retrieval.analyzer import surface
-from wellread.store import proposals
+from wellread.store import proposals, spaces
 from wellread.store.memories import Evidence, MemoryRow, MemoryRows
 from wellread.store.proposals import Proposal
 
@@ -38,8 +38,10 @@ def plan_erasure(
     """
     plan = ErasurePlan()
     listed = proposals.of_space(memories.connection, memories.space)
-    own = [each for each in listed if each.kind != proposals.ERASURE]
+    own = [each for each in listed if each.kind not in proposals.REQUESTS]
     grounds = {each.id: proposals.evidence_of(memories.connection, each) for each in own}
+    # A suggestion only copies the runs that it cites, so erasing it leaves them alone.
+    copies = {ground for each in own for ground in grounds[each.id] if each.run_cited_by(ground)}
     evidence = memories.evidence(each.id for each in every if each.form == "fact")
     named = [each for each in every if names is None or each.name in names]
     keys = {each.key for each in named if each.form == "message"}
@@ -60,7 +62,7 @@ def plan_erasure(
         plan.dropped_evidence += [(each, ground) for ground in grounds[each.id] if is_kept]
 
     quoted = [ground for fact in plan.facts for ground in evidence[fact.id]]
-    quoted += [ground for id_ in (*plan.proposals, *plan.referred) for ground in grounds[id_]]
+    quoted += [ground for id_ in (*plan.proposals, *plan.referred) for ground in grounds[id_] if ground not in copies]
     plan.said = [(each.text, _key_of(each)) for each in plan.rows.values() if not _is_written_from_a_run(each)]
     plan.said += [(each.quote, each.message or "") for each in quoted]
     plan.said += [(each.text, "") for each in plan.proposals.values()]
@@ -70,9 +72,38 @@ def plan_erasure(
         staying += [ground for id_, each in evidence.items() if id_ not in plan.rows for ground in each]
         _add_messages(plan, memories, every, quoted, [each for each in staying if each not in quoted], evidence)
         _add_proposals(plan, memories, own, grounds)
+        changed = (*plan.rows.values(), *(each for each, _ in plan.shortened.values()))
+        add_suggestions(plan, memories, {each.run for each in changed if each.run})
     erased = {each.name for each in plan.proposals.values()}
     plan.proposals |= {each.id: each for each in listed if each.kind == proposals.ERASURE and each.previous in erased}
     return plan
+
+
+def add_suggestions(plan: ErasurePlan, memories: MemoryRows, runs: Collection[str]) -> None:
+    """A model wrote a suggestion from the runs that it cites, so it goes when any of them loses words."""
+    connection = memories.connection
+    own = proposals.of_space(connection, memories.space) if runs else []
+    for each in (each for each in own if each.slot == proposals.SUGGESTED and each.id not in plan.proposals):
+        if cited := [ground for ground in proposals.evidence_of(connection, each) if each.run_cited_by(ground) in runs]:
+            is_shared = proposals.was_shared(connection, each)
+            (plan.referred if is_shared else plan.proposals)[each.id] = each
+            plan.dropped_evidence += [(each, ground) for ground in cited if is_shared]
+
+
+def add_merges(plan: ErasurePlan, memories: MemoryRows) -> None:
+    """A merged rule has the words of both its rules, and a request to retire is void without them. Any user's."""
+    connection, gone = memories.connection, list(plan.proposals.values())
+    on_pairs = proposals.on_pairs(connection) if gone else []
+    for rule in gone:  # which grows, since a merged rule may have been merged again
+        for merge in (each for each in on_pairs if rule.name in each.pair):
+            space = spaces.holding(connection, merge.name)
+            for each in _versions([merge], proposals.of_space(connection, space)) if space else ():
+                is_wider = proposals.was_shared(connection, each) and not proposals.was_shared(connection, rule)
+                if is_wider and each.kind == "procedural" and each.id not in plan.proposals:
+                    plan.referred[each.id] = each
+                elif each.id not in plan.proposals:
+                    plan.proposals[each.id] = each
+                    gone.append(each)
 
 
 def _key_of(row: MemoryRow) -> str:

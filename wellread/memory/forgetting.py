@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from wellread.agent.erasure import Erased, erase_runs, texts_in
 from wellread.memory import episodes, facts, run_erasure, scrubbing
 from wellread.memory.erased_words import ErasedWords, digest_of, digest_of_everything, split
-from wellread.memory.erasure_plan import ErasurePlan, plan_erasure
+from wellread.memory.erasure_plan import ErasurePlan, add_merges, add_suggestions, plan_erasure
 from wellread.memory.language.wording import gist, stands_in
 from wellread.memory.store import MemoryStore
 from wellread.results import Receipt
@@ -204,7 +204,8 @@ def erase_what_runs_left(
                 is_shared = proposals.was_shared(connection, proposal)
                 (plan.referred if is_shared else plan.proposals)[proposal.id] = proposal
                 plan.dropped_evidence += [(proposal, each) for each in grounds if is_shared]
-        if left:
+        add_suggestions(plan, memories, {*names, *erased.cases, *(each.run for each in left if each.run)})
+        if left or plan.proposals or plan.referred:
             _delete(memories, plan, by, receipt)
 
 
@@ -230,6 +231,7 @@ def _shorten(store: MemoryStore, memories: MemoryRows, message: MemoryRow, left:
 
 def _delete(memories: MemoryRows, plan: ErasurePlan, by: str, receipt: Receipt) -> None:
     connection = memories.connection
+    add_merges(plan, memories)
     receipt.vectors += len(memories.pieces("memory_id", plan.rows)) + len(plan.proposals)
     memories.delete(list(plan.rows))
     for form, listed in (("fact", receipt.facts), ("message", receipt.messages), ("episode", receipt.episodes)):

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from wellread.agent.results import iso
 from wellread.errors import NotFoundError
 from wellread.memory import procedures, recall, remainders
-from wellread.memory.results import Decision, Explanation, MemoryHit, MemoryRecord, Quotation, Use
+from wellread.memory.results import Decision, Explanation, MemoryHit, MemoryRecord, Quotation, TrialSummary, Use
 from wellread.memory.store import MemoryStore, collections_drawn_on
 from wellread.store import proposals, spaces, traces
 from wellread.store.keys import owner_of
@@ -167,6 +167,12 @@ def record_of_proposal(connection: sa.Connection, row: Proposal, reader: str | N
     if row.kind == proposals.ERASURE:  # it takes the kind of what it would erase
         target = proposals.named(connection, row.previous or "")
         kind, form = target.kind if target else "semantic", proposals.ERASURE
+    elif row.kind == proposals.RETIREMENT:
+        kind, form = "procedural", proposals.RETIREMENT
+    trial = proposals.trial_of(connection, row) if reader is None and row.slot else None
+    if reader is None:  # these are read afresh, so that erasure has no copy to find
+        pair = filter(None, (proposals.named(connection, name) for name in row.pair))
+        evidence += [Evidence(f"rule:{each.name}", each.text, each.approved_at or each.recorded) for each in pair]
     return MemoryRecord(
         id=row.name,
         kind=kind,
@@ -176,7 +182,7 @@ def record_of_proposal(connection: sa.Connection, row: Proposal, reader: str | N
         form=form,
         user=row.user,
         scope=row.scope,
-        subject="assistant" if row.kind == "procedural" else "team",
+        subject="assistant" if kind == "procedural" else "team",
         evidence=_quotations(evidence),
         recorded=iso(row.recorded),
         since=_when(row.approved_at),
@@ -185,6 +191,8 @@ def record_of_proposal(connection: sa.Connection, row: Proposal, reader: str | N
         reason=row.reason,
         replaces=row.previous,
         conflicts=[each.name for each in procedures.conflicts(connection, row)] if row.status == "proposed" else [],
+        retires=row.retires,
+        trial=TrialSummary(**trial) if trial else None,
     )
 
 

@@ -140,6 +140,8 @@ class RunMemory:
             result = intake.taken_before(store, space, run.task_id)
         for told in dict.fromkeys(each.told for each in result.outcomes):
             run.note(TOLD, told)
+        for notice in procedures.notices_for(result.outcomes, has_model=bool(run.model)):
+            run.note(TOLD, notice)
         return StoredTask(space, parsed, result)
 
     def recall(self, task: StoredTask) -> list[RecalledMemory]:

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from itertools import combinations
+from typing import Literal, TypeVar
 
 import sqlalchemy as sa
 
@@ -11,18 +12,21 @@ from wellread.agent.hooks import within_a_run
 from wellread.agent.results import iso
 from wellread.errors import UsageError, WellreadError
 from wellread.memory.language.wording import gist, is_denial
-from wellread.memory.store import vector_of
+from wellread.memory.results import MemoryRecord
+from wellread.memory.store import MemoryStore, vector_of
 from wellread.store import proposals
 from wellread.store.memories import Evidence, MemoryRows
-from wellread.store.proposals import ERASURE, Proposal
+from wellread.store.proposals import ERASURE, RETIREMENT, Proposal
 
 TEAM = "team"
 SCOPES = "user, user:NAME, team, collection:NAME or agent:NAME"
 STATUSES = ("proposed", "active", "rejected", "revoked", "replaced")
+NO_MODEL = "No language model is set, so rules have no effect on Wellread's answers. Set WELLREAD_MODEL or --model."
 ALIKE = 0.85  # the cosine above which one more word does not make another rule
 RELATED = 0.55
 # Any of these says "do it", and the other words say what.
 _LIGHT = set(gist("answer question use give write include provide show add keep make put want prefer like need speak"))
+Record = TypeVar("Record", bound=MemoryRecord)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,19 @@ class ProposalOutcome:
         if self.how == "rejected":
             return f"A reviewer has {self.proposal.closed} that {what} ({name}), so it is not proposed again."
         return f"The {what} “{self.proposal.text}” awaits review, and has no effect until it is approved ({name})."
+
+
+def notices_for(outcomes: Sequence[ProposalOutcome], *, has_model: bool) -> list[str]:
+    """What a reply says after `told`: once, however many rules it speaks of."""
+    has_rules = any(each.proposal.kind == "procedural" and each.how != "rejected" for each in outcomes)
+    return [NO_MODEL] if has_rules and not has_model else []
+
+
+def with_notices(store: MemoryStore, record: Record) -> Record:
+    """Says so if a rule lacks a model. A rule for another agent steers that agent's own."""
+    is_for_the_assistant = not record.scope.startswith("agent:") or record.scope == "agent:wellread"
+    is_idle = record.form == "rule" and record.status in ("proposed", "active") and not store.has_model
+    return replace(record, notices=[NO_MODEL]) if is_idle and is_for_the_assistant else record
 
 
 def scope_of_user(user: str) -> str:
@@ -90,10 +107,26 @@ def conflicts(connection: sa.Connection, proposal: Proposal) -> list[Proposal]:
     return [
         other
         for other in proposals.for_reviewers(connection, waiting=False)
-        if other.kind == proposal.kind and other.name not in (proposal.name, proposal.previous)
+        if other.kind == proposal.kind and other.name not in (proposal.name, proposal.previous, *proposal.pair)
         if other.scope == proposal.scope or not all(each.scope.startswith("user:") for each in (other, proposal))
         if not _say_the_same(other, proposal) and _are_related(other, proposal)
     ]
+
+
+def related_pairs(active: Sequence[Proposal]) -> list[tuple[Proposal, Proposal]]:
+    """Rules on one subject, where the second applies wherever the first does. Of equal scopes, the older is first."""
+    rules = sorted(active, key=lambda each: (each.scope == TEAM, each.approved_at))
+    return [
+        (first, second)
+        for first, second in combinations((each for each in rules if each.kind == "procedural"), 2)
+        if second.scope in (first.scope, TEAM) and _are_related(first, second)
+    ]
+
+
+def is_repeat(draft: Proposal, other: Proposal) -> bool:
+    """A model words one rule differently each time, so a close meaning is enough."""
+    is_close = is_denial(draft.text) == is_denial(other.text) and (_cosine(draft, other) or 0) >= ALIKE
+    return draft.kind == other.kind and (is_close or _say_the_same(draft, other))
 
 
 def approve(
@@ -106,6 +139,12 @@ def approve(
     check_seen(connection, proposal, seen)
     if proposal.status in ("active", "replaced"):
         raise _conflict(connection, proposal)
+    if proposal.pair and proposal.approved_at is None:
+        _retire(connection, proposal, wanted, by)
+    if proposal.kind == RETIREMENT:
+        proposals.log(connection, proposal, "approved", by, note)
+        proposals.mark_applied(connection, proposal)
+        return
     if proposal.status == "revoked" and proposal.kind == "procedural" and scope is None:
         raise UsageError(f"{proposal.name} was revoked for {proposal.scope}. Give a scope to approve it for: {SCOPES}.")
     earlier = {each.name for each in versions_before(connection, proposal)}
@@ -118,6 +157,22 @@ def approve(
             )
         proposals.close(connection, other, "replaced", by, f"By {proposal.name}.")
     proposals.approve(connection, proposal, wanted, by, note)
+
+
+def _retire(connection: sa.Connection, proposal: Proposal, scope: str, by: str) -> None:
+    """End the rules that a merge or a retirement names, if both of its pair still stand as they did."""
+    if scope != proposal.scope:
+        raise UsageError(f"{proposal.name} changes rules for {proposal.scope}, and takes no other scope.")
+    for name in proposal.pair:
+        rule, ends = proposals.named(connection, name), name in proposal.retires
+        if not rule or rule.status != "active" or rule.scope not in ((scope,) if ends else (scope, TEAM)):
+            raise WellreadError(
+                f"{proposal.name} rests on {name}, which is no longer active for {scope}. Nothing was changed. "
+                f"Reject {proposal.name}."
+            )
+        if ends:
+            how = "revoked" if proposal.kind == RETIREMENT else "replaced"
+            proposals.close(connection, rule, how, by, f"By {proposal.name}.")
 
 
 def _conflicting(connection: sa.Connection, proposal: Proposal, earlier: set[str]) -> list[Proposal]:
@@ -160,8 +215,14 @@ def edit(
     connection = memories.connection
     if proposal.kind == ERASURE:
         raise UsageError(f"{proposal.name} asks to erase {proposal.previous}. Approve or reject it, or edit that one.")
+    if proposal.kind == RETIREMENT:
+        raise UsageError(f"{proposal.name} asks to retire {proposal.previous}. Approve or reject it, or edit that one.")
     if proposal.status == "replaced":
         raise _conflict(connection, proposal)
+    if proposal.pair and proposal.approved_at is not None:
+        proposal = replace(proposal, slot=None)  # the merge is done, and this is a rule like any other
+    elif proposal.pair and _scope_for(proposal, scope) != proposal.scope:
+        raise UsageError(f"{proposal.name} changes rules for {proposal.scope}, and takes no other scope.")
     if scope is None and proposal.status == "revoked" and proposal.kind == "procedural":
         scope = "user"  # the old scope was part of the approval that was withdrawn
     fresh = {"id": 0, "name": "", "closed": None, "closed_at": None, "recorded": time.time(), "previous": proposal.name}
@@ -193,6 +254,7 @@ def _conflict(connection: sa.Connection, proposal: Proposal, consequence: str = 
         "proposed": "Use `review approve` or `review reject`.",
         "active": "To end it or choose another scope, use `review revoke` first.",
         "erased": "What it named is gone.",
+        "applied": f"To undo it: `wellread review approve {proposal.previous} --seen revoked --scope SCOPE`.",
         "replaced": f"It has a newer version, which `wellread memory why {name}` shows.",
     }.get(
         status,

@@ -13,8 +13,19 @@ class Quotation:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrialSummary:
+    """How a suggestion did on the pinned cases. `unchecked` counts those that were skipped or could not run."""
+
+    cases: int
+    unchecked: int
+    breaks: list[str]
+    mends: list[str]
+    at: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class MemoryRecord:
-    """`kind` is semantic, episodic or procedural; `form` is fact, message, episode, rule or erasure (a request).
+    """`kind` is semantic, episodic or procedural; `form` is fact, message, episode, rule, erasure or retirement.
 
     `status` is active, superseded, expired or withheld, or for what needs a reviewer: proposed, active, rejected,
     revoked or replaced. `sources` lists the ids of the messages that it rests on.
@@ -42,6 +53,9 @@ class MemoryRecord:
     reason: str | None = None
     replaces: str | None = None  # the version before it
     conflicts: list[str] = field(default_factory=list)  # active rules that a proposal may contradict
+    retires: list[str] = field(default_factory=list)  # the rules that approving a merge or a retirement ends
+    trial: TrialSummary | None = None
+    notices: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,8 +26,9 @@ CHANGES_PER_STEP = 500
 
 
 class MemoryStore:
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings, *, has_model: bool = False) -> None:
         self.database, self.settings = database, settings
+        self.has_model = has_model or bool(settings.model)  # without one, no rule steers the assistant
         self.index_sync = MemoryIndexSync(database, settings)
         self._pool = ThreadPoolExecutor(settings.jobs, "wellread-memory")
 

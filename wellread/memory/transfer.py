@@ -64,7 +64,7 @@ def export_lines(connection: sa.Connection, user: str) -> Iterator[Json]:
             yield _line("fact", **own, **_state(row), evidence=_exported_evidence(evidence[row.id]))
         else:
             yield _line("episode", id=row.key, text=row.text, subject=row.subject, **_state(row))
-    for each in (each for each in proposals.of_space(connection, space) if each.kind != proposals.ERASURE):
+    for each in (each for each in proposals.of_space(connection, space) if each.kind not in proposals.REQUESTS):
         yield _line(
             "proposal",
             memory=each.name,
@@ -177,6 +177,11 @@ class Import:
             self._report.notices.append(
                 'Messages with no "at" count as said now, so their facts supersede earlier ones.'
             )
+        if self._report.proposals and not self._store.has_model:
+            with self._store.database.reading() as connection:
+                new = [each for each in proposals.of_space(connection, self._space) if each.status == "proposed"]
+            if any(each.kind == "procedural" for each in new[-self._report.proposals :]):
+                self._report.notices.append(procedures.NO_MODEL)
         self._report.problems.sort(key=lambda each: each.line)
         return self._report
 
@@ -287,6 +292,7 @@ class Import:
                 return
             own = proposals.of_space(memories.connection, self._space)
             slot = None if line.get("slot") is None else text_in(line, "slot")
+            slot = None if slot and slot.startswith(proposals.PAIR) else slot  # a merged rule arrives as a plain one
             draft = replace(
                 procedures.draft_of(text, vector, memories, IMPORTED, team_slot=(slot or text) if is_fact else None),
                 name=_name(line),

@@ -23,6 +23,7 @@ from wellread.assistant.remembering import BY_AN_AGENT
 from wellread.assistant.searching import FOR_REMOTE_READER, as_context
 from wellread.errors import LocalOnlyError, WellreadError
 from wellread.memory.middleware import is_local_only
+from wellread.memory.procedures import NO_MODEL
 from wellread.memory.prompting import RecalledMemory
 from wellread.server import citations
 from wellread.server.access import Caller
@@ -177,6 +178,7 @@ class SavedOutput(McpOutput):
     id: str
     kind: str
     status: str
+    notices: list[str]
 
 
 class McpMemory(McpOutput):
@@ -278,7 +280,7 @@ class McpTools:
         """
         with self._services(call) as services:
             kept = services.memory.add(text, "semantic" if kind == "fact" else "episodic")
-        return SavedOutput(id=kept.id, kind=kind, status=kept.status)
+        return SavedOutput(id=kept.id, kind=kind, status=kept.status, notices=kept.notices)
 
     def recall(self, call: Call, query: str, k: Annotated[int, Field(ge=1, le=20)] = 10) -> RecallOutput:
         """Find the `k` nearest of the user's facts and statements and the team's facts. Some may be beside the point.
@@ -288,11 +290,12 @@ class McpTools:
         with self._services(call) as services:
             stated, approved = services.statements(query), services.rules()
             memories, rules = self._guard.memories(stated), self._guard.rules(approved)
+        notices = [LEFT_OUT] if len(memories) + len(rules) < len(stated) + len(approved) else []
         return RecallOutput.model_validate(
             {
                 "memories": [{"id": each.name, "source": each.label, "text": each.text} for each in memories[:k]],
                 "rules": [{"id": each.name, "text": each.text} for each in rules],
-                "notices": [LEFT_OUT] if len(memories) + len(rules) < len(stated) + len(approved) else [],
+                "notices": [*notices, NO_MODEL] if rules and not self._shared.model else notices,
             }
         )
 
@@ -303,7 +306,7 @@ class McpTools:
         """
         with self._services(call) as services:
             kept = services.memory.add(text, "procedural" if kind == "rule" else "semantic", team=kind == "team_fact")
-        return SavedOutput(id=kept.id, kind=kind, status=kept.status)
+        return SavedOutput(id=kept.id, kind=kind, status=kept.status, notices=kept.notices)
 
     @contextmanager
     def _services(self, call: Call) -> Iterator[UserServices]:

@@ -325,15 +325,17 @@ class UserReviews:
         """Everyone's that wait, or that are active. Oldest first."""
         self._caller.require("reviewer")
         with self._shared.database.reading() as connection:
+            found = proposals.for_reviewers(connection, waiting=not active)
             return [
-                record_of_proposal(connection, each) for each in proposals.for_reviewers(connection, waiting=not active)
+                procedures.with_notices(self._shared.memory_store, record_of_proposal(connection, each))
+                for each in found
             ]
 
     def get(self, name: str) -> MemoryRecord:
         self._caller.require("reviewer")
         with self._shared.database.reading() as connection:
             if found := proposals.named(connection, name) if name.isprintable() else None:
-                return record_of_proposal(connection, found)
+                return procedures.with_notices(self._shared.memory_store, record_of_proposal(connection, found))
         raise NotFoundError("There is no such proposal.")
 
     def approve(self, name: str, scope: str | None = None, note: str = "", seen: str = "proposed") -> MemoryRecord:

@@ -4,9 +4,11 @@ No column says "active". A proposal is active while an approval of its exact tex
 which writes the audit log in the same transaction, is the only statement that makes one.
 """
 
+import json
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -16,6 +18,12 @@ from wellread.store.spaces import Space, holding
 from wellread.store.tables import approvals, decisions, proposal_evidence, proposals, spaces
 
 ERASURE = "erasure"  # the kind of a proposal to erase the one that its `previous` names
+RETIREMENT = "retirement"  # the kind of a proposal to revoke the first of its `pair`, and keep the second
+REQUESTS = (ERASURE, RETIREMENT)  # these act once, on another proposal, and are never active
+SUGGESTED = "suggested"  # the slot of a rule that a model drew from runs
+RUN = "run:"  # with a run's id, in place of a message's, in such a rule's evidence
+PAIR = "pair:"  # with two rules' ids, the slot of a proposal to merge them or to retire one
+_TRIED = "tried"  # a row of `decisions` that holds a trial's result, and is no decision
 _COVERS = sa.and_(
     approvals.c.proposal_id == proposals.c.id,
     approvals.c.text == proposals.c.text,
@@ -53,6 +61,19 @@ class Proposal:
     @property
     def status(self) -> str:
         return self.closed or ("proposed" if self.approved_at is None else "active")
+
+    @property
+    def pair(self) -> list[str]:
+        slot = self.slot or ""
+        return slot.removeprefix(PAIR).split() if self.kind != "semantic" and slot.startswith(PAIR) else []
+
+    @property
+    def retires(self) -> list[str]:
+        return self.pair[:1] if self.kind == RETIREMENT else self.pair
+
+    def run_cited_by(self, evidence: Evidence) -> str | None:
+        message = evidence.message or ""
+        return message.removeprefix(RUN) if self.slot == SUGGESTED and message.startswith(RUN) else None
 
 
 @dataclass(frozen=True)
@@ -98,6 +119,11 @@ def for_reviewers(connection: sa.Connection, *, waiting: bool) -> list[Proposal]
     return _where(connection, proposals.c.closed.is_(None), decisions.c.id.is_(None) == sa.literal(waiting))
 
 
+def on_pairs(connection: sa.Connection) -> list[Proposal]:
+    """Everyone's merges and retirements, whatever has become of them."""
+    return [each for each in _where(connection, proposals.c.slot.startswith(PAIR)) if each.pair]
+
+
 def add(connection: sa.Connection, space: Space, proposal: Proposal) -> Proposal:
     name_is_free = proposal.name and not holding(connection, proposal.name)
     name = proposal.name if name_is_free else new_name("p")
@@ -126,8 +152,19 @@ def log(connection: sa.Connection, proposal: Proposal, action: str, by: str, not
 
 def audit(connection: sa.Connection, names: Sequence[str] | None = None) -> list[DecisionRow]:
     query = sa.select(*(decisions.c[column.name] for column in fields(DecisionRow))).order_by(decisions.c.id)
+    query = query.where(decisions.c.action != _TRIED)
     queries = [query] if names is None else [query.where(decisions.c.proposal.in_(some)) for some in slices(names)]
     return [DecisionRow(*row) for each in queries for row in connection.execute(each)]
+
+
+def keep_trial(connection: sa.Connection, proposal: Proposal, result: dict[str, Any]) -> None:
+    log(connection, proposal, _TRIED, "", json.dumps(result))
+
+
+def trial_of(connection: sa.Connection, proposal: Proposal) -> dict[str, Any] | None:
+    query = sa.select(decisions.c.note).filter_by(proposal=proposal.name, action=_TRIED)
+    note = connection.scalar(query.order_by(decisions.c.id.desc()).limit(1))
+    return json.loads(note) if note else None
 
 
 def erase(connection: sa.Connection, proposal: Proposal, by: str) -> None:
@@ -177,6 +214,10 @@ def ask_to_erase(connection: sa.Connection, space: Space, proposal: Proposal) ->
         slot=None,
     )
     add(connection, space, request)
+
+
+def mark_applied(connection: sa.Connection, request: Proposal) -> None:
+    connection.execute(sa.update(proposals).filter_by(id=request.id).values(closed="applied", closed_at=time.time()))
 
 
 def close_request(connection: sa.Connection, request: Proposal) -> None:

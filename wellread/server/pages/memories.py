@@ -178,7 +178,8 @@ def approve(services: ServicesDep, id: str, form: ProposalFormDep) -> Response:
             if form.rewords(proposal):  # a secret was redacted, so these are other words than were approved
                 return _redirect_to(proposal, "edited")
         decided = services.reviews.approve(proposal.id, scope, form.note, seen)
-        return _redirect_to(decided, "erased" if decided.form == "erasure" else "approved")
+        done = "kept" if decided.notices else "approved"  # a rule that lacks a model does not apply yet
+        return _redirect_to(decided, done if decided.status == "active" else decided.status)
     except UsageError as error:
         return _proposal(services, proposal, form, 400, problems=[str(error)])
 
@@ -254,7 +255,7 @@ def _proposal(
         decisions=[each for each in services.reviews.log() if each.proposal == proposal.id],
         queue=[each.id for each in waiting],
         following=later[0] if later else None,
-        is_decided=done in ("approved", "rejected", "revoked", "erased"),
+        is_decided=done in ("approved", "kept", "applied", "rejected", "revoked", "erased"),
         form=form,
         scopes=list(dict.fromkeys(scopes)),
         collections=collections,

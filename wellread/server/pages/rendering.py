@@ -37,6 +37,8 @@ MOST_COUNTED = 100  # waiting runs, for the badge
 # An address names what was done and never holds the words, so a link cannot put its own on a page.
 _DONE = {
     "approved": "Approved. It applies from the next answer.",
+    "kept": "Approved.",
+    "applied": "The rule is retired.",
     "erased": "Erased for everyone. The audit log keeps who decided.",
     "rejected": "Rejected.",
     "revoked": "Revoked. It no longer applies.",
