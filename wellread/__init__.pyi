@@ -24,6 +24,7 @@ from .errors import ProviderError as ProviderError
 from .errors import RunError as RunError
 from .errors import UsageError as UsageError
 from .errors import WellreadError as WellreadError
+from .evaluation.suggestions import suggest_rules as suggest_rules
 from .library import Library as Library
 from .llm.messages import Message as Message
 from .llm.messages import Reply as Reply

@@ -108,7 +108,7 @@ def run(
             tolerated=tolerate and positive_number("--tolerate", tolerate),
             **switches,
         )
-        agent_for = partial(_agent_loader(flags, library, agent), suite)
+        agent_for = partial(agent_loader(flags, library, agent), suite)
         with progress_display("steps") as progress:
             result = runner.evaluate(library, suite, agent_for, options, progress)
     return report(flags, asdict(result), _run_view)
@@ -269,7 +269,7 @@ def try_rule_on_cases(flags: CommonFlags, library: "Library", rule_id: str) -> J
     rule, *sides = both_sides(library.services.memory_store, rule_id)
     pinned, notices = rule_trials.pinned_suites(retriever)
     with output_diverted():
-        tried = rule_trials.try_on_cases(retriever, pinned, _agent_loader(flags, library, None), sides, rule.user)
+        tried = rule_trials.try_on_cases(retriever, pinned, agent_loader(flags, library, None), sides, rule.user)
     tried.notices.extend(notices)
     return asdict(tried)
 
@@ -280,7 +280,7 @@ def _open_library(flags: CommonFlags) -> Iterator["Library"]:
         yield library
 
 
-def _agent_loader(flags: CommonFlags, library: "Library", chosen: str | None) -> Callable[["Suite", "Case"], "Agent"]:
+def agent_loader(flags: CommonFlags, library: "Library", chosen: str | None) -> Callable[["Suite", "Case"], "Agent"]:
     """The chosen agent takes the place of each case's own. Each file is loaded once."""
     from wellread.evaluation.case_capture import NO_FILE
 

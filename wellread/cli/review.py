@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wellread.cli.documents import unsupported_view
-from wellread.cli.evaluation import rule_cases_view, try_rule_on_cases
+from wellread.cli.evaluation import agent_loader, rule_cases_view, try_rule_on_cases
 from wellread.cli.memory import (
     conflict_lines,
     decisions_view,
@@ -25,11 +25,14 @@ from wellread.cli.terminal import (
     Json,
     Lines,
     Prompter,
+    count_of,
     discard_typeahead,
     display,
     login_name,
     note,
     note_all,
+    output_diverted,
+    progress_display,
     styled,
     wrapped,
 )
@@ -151,6 +154,22 @@ def try_rule(
 
 
 @review.command()
+@click.option("-n", default=3, metavar="N", help="The most new rules for each user.")
+@click.option("--no-cases", is_flag=True, help="Do not try the proposals on the pinned cases.")
+@click.option("--user", metavar="NAME", callback=_inherited, help="Only this user's runs and rules.")
+def suggest(flags: CommonFlags, n: int, no_cases: bool, user: str | None) -> int:
+    """Have the model propose rules from what went wrong, and merge or retire active ones."""
+    from wellread.evaluation.suggestions import suggest_rules
+
+    with flags.open_library() as library, output_diverted(), progress_display("steps") as progress:
+        agent_for = agent_loader(flags, library, None)
+        done = suggest_rules(
+            library, user=user, most=n, with_cases=not no_cases, agent_for=agent_for, progress=progress
+        )
+    return report(flags, asdict(done), _suggestions_view)
+
+
+@review.command()
 @_review_options
 def log(flags: CommonFlags, user: str | None, by: str | None) -> int:
     """Print the audit log."""
@@ -206,7 +225,11 @@ class _ReviewSession:
                 note(str(error))
 
     def _show(self, proposal: "MemoryRecord", place: str) -> None:
-        related = [] if proposal.form == "erasure" else [*filter(None, [proposal.replaces]), *proposal.conflicts]
+        related = (
+            []
+            if proposal.form in ("erasure", "retirement")
+            else [*filter(None, [proposal.replaces]), *proposal.conflicts]
+        )
         others = []
         with open_memory(self._flags, None) as everyone:  # a team's rule may be another user's
             for name in related:
@@ -221,10 +244,11 @@ class _ReviewSession:
         review, name = self._memory.review, proposal.id
         match self._prompter.choose(["approve", "edit", "reject", "skip", "try", "quit"]):
             case "approve":
-                is_rule = proposal.form == "rule"
+                is_rule = proposal.form == "rule" and not proposal.retires  # a merge keeps its rules' scope
                 scope = self._prompter.ask(f"Scope ({SCOPES}) [{proposal.scope}]: ").strip() if is_rule else ""
                 decided = review.approve(name, by=self._by, scope=scope or None)
-                note("Erased." if decided.form == "erasure" else f"Active for {decided.scope}.")
+                done = {"erased": "Erased.", "applied": "Retired."}
+                note(done.get(decided.status, f"Active for {decided.scope}."))
             case "reject":
                 review.reject(name, by=self._by, note=self._prompter.ask("Why, for the audit log: "))
                 note("Rejected.")
@@ -247,7 +271,32 @@ def _proposals_view(result: Json) -> Lines:
     for each in result["proposals"]:
         yield from entry_lines(each)
         yield styled((wrapped(each["reason"], INDENT), "dim"))
+        if each["retires"] or any(name.startswith("run:") for name in each["sources"]):
+            yield from evidence_lines(each)
+        yield from _trial_lines(each)
         yield from conflict_lines(each)
+
+
+def _suggestions_view(result: Json) -> Lines:
+    yield from _proposals_view(result) if result["proposals"] else ()
+    yield from (styled(("Problem: ", "red"), each) for each in result["problems"])
+    if result["read"] or result["compared"]:
+        read = f"{count_of(result['read'], 'mistake')} and compared {count_of(result['compared'], 'pair')} of rules"
+        left_out = {"dropped": "dropped as unfounded", "repeated": "proposed before"}
+        counts = "".join(f"; {result[name]:,} {label}" for name, label in left_out.items() if result[name])
+        yield styled(f"The model read {read}: {count_of(len(result['proposals']), 'proposal')}{counts}.")
+    elif not result["problems"]:
+        yield styled("There is nothing new to learn from: no bad answer, failed run, correction or related rules.")
+    if result["proposals"]:
+        yield styled(("Nothing changes until you approve it: wellread review", "dim"))
+
+
+def _trial_lines(proposal: Json) -> Lines:
+    if trial := proposal["trial"]:
+        effects = [f"{word} {' '.join(trial[word]) or 'none'}" for word in ("mends", "breaks")]
+        unchecked = f" {trial['unchecked']:,} could not be checked." if trial["unchecked"] else ""
+        told = f"Tried on {count_of(trial['cases'], 'pinned case')}: it {', and '.join(effects)}.{unchecked}"
+        yield styled((wrapped(told, INDENT), "red" if trial["breaks"] else "green" if trial["mends"] else "dim"))
 
 
 def _proposal_view(proposal: Json, others: list[Json], place: str) -> Lines:
@@ -256,6 +305,7 @@ def _proposal_view(proposal: Json, others: list[Json], place: str) -> Lines:
     yield styled(("Reason: ", "bold"), proposal["reason"])
     yield styled(("Evidence:", "bold"))
     yield from evidence_lines(proposal)
+    yield from _trial_lines(proposal)
     for other in others:
         relation = "Changes from" if other["id"] == proposal["replaces"] else "May conflict with"
         yield styled((f"{relation} {other['id']} ({other['status']}, {other['scope']}):", "bold"))

@@ -32,7 +32,7 @@ from wellread.store import runs
 
 STEP_TAKEN = "The case ends with this step."
 WITHHELD = " has effects, and was kept from running."  # after the tool's name
-_NOT_ITS_FAULT = ("ProviderError", "OutageError", "LocalOnlyError", "BudgetError", "ModelError", "UsageError")
+NOT_ITS_FAULT = ("ProviderError", "OutageError", "LocalOnlyError", "BudgetError", "ModelError", "UsageError")
 _UNJUDGED = "Only a judge can tell whether the answer is good. Pass --judge, or say what it must contain."
 _UNAVAILABLE = "The model is unavailable"
 
@@ -196,7 +196,7 @@ class CaseRunner:
             row = record.row(connection, run.id)
             events, *below = (runs.events(connection, each.id) for each in (row, *runs.descendants(connection, row.id)))
         state = fold(events)
-        if (error := state.end.envelope.get("error") if state.end else None) in _NOT_ITS_FAULT:
+        if (error := state.end.envelope.get("error") if state.end else None) in NOT_ITS_FAULT:
             raise (BudgetError if error == "BudgetError" else ProviderError)(run.reason)
         if isinstance(run.output, Answer) and _UNAVAILABLE in (run.answer or "") and run.output.method == "quoted":
             raise ProviderError(" ".join([f"{_UNAVAILABLE}.", *run.notices]))
