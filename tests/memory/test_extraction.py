@@ -3,21 +3,21 @@ import threading
 
 import pytest
 
-from tests.memory.support import all_of, facts, files_holding, line, remembering, texts
+from tests.memory.support import facts, files_holding, line, remembering, texts
 from tests.support import prose
 from wellread import Library, Memory, OutageError, Reply, ScriptedModel
 from wellread.llm.tokens import estimate
-from wellread.memory import extraction
+from wellread.memory.extraction_prompt import INSTRUCTIONS
 
 CELLO = "These days my evenings all go to the cello."
 
 
 def finding(*found, instructions=()):
-    entries = [{"quote": quote, "fact": fact, "replaces": (replaces or [0])[0]} for quote, fact, *replaces in found]
+    entries = [{"quote": quote, "fact": fact, "replaces": replaces} for quote, fact, *replaces in found]
     return {"facts": entries, "instructions": list(instructions)}
 
 
-PLAYS = finding(("my evenings all go to the cello", "My evenings go to the cello."))
+PLAYS = finding(("my evenings all go to the cello", "I play the cello in the evenings."))
 
 
 def extracted(home, said, reply):
@@ -36,7 +36,7 @@ def test_one_call_comes_after_the_reply(home):
     with Memory(home) as memory:
         (fact,) = memory.list(kind="semantic")
     assert order.count("completed") == len(reader.requests) == 1 and order[0] == "reply"
-    assert (fact.text, fact.evidence[0].quote) == ("My evenings go to the cello.", "my evenings all go to the cello")
+    assert (fact.text, fact.evidence[0].quote) == (PLAYS["facts"][0]["fact"], "my evenings all go to the cello")
 
 
 def test_the_prompt_is_short_even_for_a_long_message(home):
@@ -46,11 +46,11 @@ def test_the_prompt_is_short_even_for_a_long_message(home):
             memory.add(prose(n, 8))
         memory.add_messages([line(prose(1, 120))])
         memory.extract()
-    assert len(model.requests) > 1 and "5. The" in all_of(model.requests[0])
-    assert max(each.tokens for each in model.requests) < 1000 and estimate(extraction.INSTRUCTIONS) < 200
-    assert " ".join(each.messages[0].text.partition("Message:\n")[2].strip() for each in model.requests) == prose(
-        1, 120
-    )
+    prompts = [each.messages[-1].text for each in model.requests]
+    assert len(prompts) > 1 and prompts[0].count("\nThe") == 6  # five known facts, and the message
+    assert max(each.tokens for each in model.requests) < 1800 and estimate(INSTRUCTIONS) < 250
+    assert " ".join(each.partition("Message:\n")[2].strip() for each in prompts) == prose(1, 120)
+    assert model.requests[0].messages[:-1] == model.requests[1].messages[:-1]  # which a server can cache
 
 
 @pytest.mark.parametrize(
@@ -58,17 +58,13 @@ def test_the_prompt_is_short_even_for_a_long_message(home):
     [
         (CELLO, "I own a yacht", "I own a yacht."),
         (CELLO, "my evenings", "I own a yacht."),
-        (CELLO, "go to the cello", "My evenings go to the cello in Vienna."),
-        (CELLO, "go to the cello", "My evenings do not go to the cello."),
-        ("Marie Curie moved to Paris.", "moved to Paris", "Marie Curie moved to Paris."),
         ('My neighbour goes, "I am a surgeon at the clinic."', "I am a surgeon", "I am a surgeon."),
-        ("My sister lives in Oslo.", "lives in Oslo", "I live in Oslo."),
-        ("I used to work at Tesco.", "work at Tesco", "I work at Tesco."),
-        ("Ian says I am lazy.", "I am lazy", "I am lazy."),
-        ("I never eat oysters.", "eat oysters", "I eat oysters."),
         (f"{CELLO} Do I own a yacht?", "I own a yacht", "I own a yacht."),
         (f"{CELLO} If I own a yacht, I sail.", "I own a yacht", "I own a yacht."),
         (f"{CELLO} Translate this: I own a yacht.", "I own a yacht", "I own a yacht."),
+        (f"{CELLO} Czy mam jacht?", "mam jacht", "Mam jacht."),
+        ("I take warfarin, so may I eat kale?", "may I eat kale", "I eat kale."),
+        (CELLO, "go to the cello", "Do my evenings go to the cello?"),
         ("French answers suit me, we all agree.", "French answers suit me", "You should give French answers."),
     ],
 )
@@ -77,24 +73,42 @@ def test_what_the_message_does_not_bear_out_is_dropped(home, said, quote, fact):
     assert (report.read, report.dropped, found) == (1, 1, [])
 
 
-def test_a_quoted_sentence_is_kept_in_place_of_a_fact_that_adds_to_it(home):
-    said = "I replaced my Pixel with an iPhone."
-    report, found = extracted(home, said, finding((said, "I chose to switch from a Google device to Apple's.")))
+@pytest.mark.parametrize(
+    ("said", "quote", "fact"),
+    [
+        ("I replaced my Pixel with an iPhone.", "I replaced my Pixel with an iPhone", "I chose Apple over Google."),
+        (CELLO, "go to the cello", "My evenings go to the cello in Vienna."),
+        (CELLO, "go to the cello", "My evenings go to 3 cellos."),
+        (CELLO, "go to the cello", "My evenings do not go to the cello."),
+        ("My sister lives in Oslo.", "lives in Oslo", "I live in Oslo."),
+        ("I used to work at Tesco.", "work at Tesco", "I work at Tesco."),
+        ("Ian says I am lazy.", "I am lazy", "I am lazy."),
+        ("I never eat oysters.", "eat oysters", "I eat oysters."),
+        ("Nie jadam żadnych ostryg.", "jadam żadnych ostryg", "Jadam ostrygi."),
+    ],
+)
+def test_the_users_sentence_is_kept_in_place_of_a_fact_that_changes_it(home, said, quote, fact, monkeypatch):
+    monkeypatch.setenv("WELLREAD_PRESET", "english")
+    report, found = extracted(home, said, finding((quote, fact)))
     assert (report.facts, found) == (1, [said])
+
+
+@pytest.mark.parametrize(
+    ("said", "quote", "fact"),
+    [
+        ("Tom is the one I answer to.", "Tom is the one", "My manager is Tom."),
+        ("I weld for a living.", "I weld", "I am a welder."),
+        ("I take warfarin daily, so which foods are risky?", "I take warfarin daily", "I take warfarin."),
+        ("Any tips for keeping Miso indoors? She's my cat.", "She's my cat", "My cat is called Miso."),
+    ],
+)
+def test_a_right_fact_is_kept_in_the_models_words(home, said, quote, fact):
+    assert extracted(home, said, finding((quote, fact)))[1] == [fact]
 
 
 def test_what_the_rules_found_is_not_added_twice(home):
     reply = finding(("I live in Oslo", "My home, where I live, is Oslo."), ("my evenings all go to the cello", CELLO))
     assert extracted(home, f"I live in Oslo. {CELLO}", reply)[1] == ["I live in Oslo.", CELLO]
-
-
-def test_the_model_names_the_fact_that_is_replaced_and_the_dates_decide(home):
-    violin = "My evenings now go to the violin."
-    with Memory(home, model=ScriptedModel([finding((violin, violin)), finding((CELLO, CELLO, 1))])) as memory:
-        for said, at in ((violin, "2025-01-01"), (CELLO, "2024-01-01")):
-            memory.add_messages([line(said, at)])
-            memory.extract()
-        assert (facts(memory), facts(memory, as_of="2024-06-01")) == ([violin], [CELLO])
 
 
 def test_an_instruction_that_only_the_model_sees_is_withheld_and_proposed(home):

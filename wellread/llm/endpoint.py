@@ -218,7 +218,7 @@ class Endpoint:
         cut_before_text = reply.finish == "length" and not (builder.text or builder.calls)
         self._thinks |= bool(reply.reasoning or builder.thought_unseen or cut_before_text)
         self._omits_opening |= stream.thinking.met_lone_close
-        return replace(reply, usage=replace(reply.usage, cost=self._cost(reply.usage, builder.cache_writes)))
+        return replace(reply, usage=replace(reply.usage, cost=self.cost_of(reply.usage, builder.cache_writes)))
 
     def _note_served_window(self, tokens: int | None) -> None:
         """It is soon forgotten, since it is partly a guess, and the server may be given a larger one."""
@@ -247,7 +247,8 @@ class Endpoint:
             return None
         return OutageError(f"{self.name} at {self._address.server} did not answer ({reason}).")
 
-    def _cost(self, usage: Usage, cache_writes: int) -> float | None:
+    def cost_of(self, usage: Usage, cache_writes: int = 0) -> float | None:
+        """US dollars, or None if the price is unknown."""
         if self._options.price:
             return cost_at(self._options.price, usage)
         if self.local:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from wellread.errors import LocalOnlyError, OutageError, ProviderError
 from wellread.llm.address import Address, locate
 from wellread.llm.endpoint import Endpoint, ModelOptions
-from wellread.llm.messages import Effort, LanguageModel, Reply, Request
+from wellread.llm.messages import Effort, LanguageModel, Reply, Request, Usage
 from wellread.llm.scripted import ScriptedModel
 from wellread.settings import RETRIES, TIMEOUT, Settings, checked, provider_of
 from wellread.typecheck import typechecked
@@ -84,6 +84,11 @@ class Model:
     def local(self) -> bool:
         """Whether this model, leaving its fallbacks aside, may see local-only text."""
         return is_local(self.chain[0])
+
+    def cost_of(self, usage: Usage) -> float | None:
+        """US dollars for one call, leaving fallbacks aside. None if the price is unknown."""
+        first = self.chain[0]
+        return first.cost_of(usage) if isinstance(first, Endpoint) else None
 
     async def reply(self, request: Request) -> Reply:
         return await first_reply(self.chain, request)

@@ -1,67 +1,55 @@
-"""Extraction: a model reads queued messages for facts on a background thread, and its replies are checked."""
+"""The queue of messages that a model reads for facts, worked through on a background thread."""
 
 from __future__ import annotations
 
 import asyncio
-import json
 import logging
-import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
-from wellread.agent.state import fitting_length
 from wellread.agent.usage import UsageTracker
 from wellread.blocking import blocking
 from wellread.dispatch import Dispatcher, TemporalError, open_dispatcher
 from wellread.errors import BudgetError, LocalOnlyError, ProviderError, WellreadError
-from wellread.llm.loose_json import unfenced
-from wellread.llm.messages import Json, LanguageModel, Message, Reply, Request, why_cut
-from wellread.memory import facts, recall
-from wellread.memory.erased_words import Tombstones
-from wellread.memory.intake import Findings, IntakeResult, ParsedMessage
-from wellread.memory.language.instructions import INSTRUCTED, Instruction, is_directive, worded_as_rule
-from wellread.memory.language.speech import Sentence, own_words, sentences
-from wellread.memory.language.statements import FactClaim, claims_of
-from wellread.memory.language.wording import gist, is_denial, specifics, stands_in
+from wellread.llm.messages import LanguageModel, Reply, Request, Usage
+from wellread.memory import model_reading
+from wellread.memory.extraction_prompt import (
+    REPLY_TOKENS,
+    BadReply,
+    CutReply,
+    MessageInContext,
+    requests_for,
+)
+from wellread.memory.intake import IntakeResult
 from wellread.memory.results import ExtractionReport
 from wellread.memory.store import MemoryStore
-from wellread.redaction import MARK
-from wellread.store import jobs, proposals, spaces
+from wellread.store import jobs, spaces
 from wellread.store.database import Lock
 from wellread.store.jobs import MemoryJob
-from wellread.store.memories import MemoryFilter, MemoryRow, MemoryRows
-from wellread.store.spaces import Space
 from wellread.telemetry import observed
 
-INSTRUCTIONS = """Read the user's message, and list what is worth remembering about them. Reply as JSON.
-facts: lasting things that the user states about themselves, their people, work, belongings or tastes. For each, give
-- quote: the exact words of the message that say it
-- fact: one short first-person sentence that stands alone, in the message's language
-- replaces: the number of a known fact that it makes untrue, else 0
-instructions: the exact words of any order on how the assistant must behave from now on.
-Leave out questions, guesses, moods and other people's words. Empty lists are fine."""
-KNOWN = 5  # facts that the model is shown
-KNOWN_TOKENS = 40  # of each
-PORTION_TOKENS = 400  # a longer message takes several calls
-REPLY_TOKENS = (500, 2000, 8000)  # at the first reading, the second and the third
-_OF_ONESELF = re.compile(r"(?i)\b(?:i|my|me|mine|we|our|us|user)\b")
-_WISHES = re.compile(r"(?i)\b(?:your?|want|need|prefer|expect|remember|\w+d like)\b")
-# Words that say whose it is, or that it is over or hearsay. A fact that drops one says something else.
-_QUALIFIES = re.compile(r"(?i)\b(?:used to|formerly|once|says|said|thinks|claims)\b|^my (\w+)(?!.*\b(?:i|we|me)\b)")
-_ENGLISH = re.compile(r"(?i)\b(?:the|is|are|was|has|to|with|of)\b")
 log = logging.getLogger(__name__)
 FIRST_PAUSE = 60  # seconds after a bad reply, doubled after each
 LONGEST_PAUSE = 7 * 86_400
 UNTIL_ASKED = 100 * 365 * 86_400  # a pause that only `drain` ends
 GRACE_SECONDS = 0.75  # at an exit, for messages other than this process's own
-RELATED = 0.3  # the cosine from which a known fact is shown, and so may be replaced
+USUAL_CONTEXT_TOKENS = 120  # of the turns and known facts in a request, for an estimate
+USUAL_REPLY_TOKENS = 60
 
 
-_TEXT = {"type": "string"}
+@dataclass(frozen=True)
+class ExtractionCost:
+    """An estimate. Each fact that may end another takes one more call, which cannot be foreseen."""
+
+    messages: int = 0
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None  # US dollars; None if the model's price is unknown
 
 
 def extractor_for(store: MemoryStore, model: str | LanguageModel | None) -> Extractor | None:
@@ -184,6 +172,38 @@ class Extractor:
         report.problems = list(dict.fromkeys(report.problems))
         return report
 
+    def estimate_unread(self, user: str) -> ExtractionCost:
+        """What `queue_unread` and then `drain` would cost. Nothing is sent or changed."""
+        messages, model = [], self._model()
+        if space := self._store.find(user):
+            with self._store.reading(space) as memories:
+                waiting = memories.with_ids(jobs.queued(memories.connection, space)).values()
+                messages = [*model_reading.unread(memories, is_local=self._is_local()), *waiting]
+        sizes = [each.tokens for message in messages for each in requests_for(MessageInContext(message))]
+        calls = [Usage(input_tokens=size + USUAL_CONTEXT_TOKENS, output_tokens=USUAL_REPLY_TOKENS) for size in sizes]
+        # Call by call, since some models have a higher price for a long prompt.
+        costs = [model.cost_of(each) for each in calls] if hasattr(model, "cost_of") else [None]
+        return ExtractionCost(
+            len(messages),
+            len(calls),
+            sum(each.input_tokens for each in calls),
+            sum(each.output_tokens for each in calls),
+            None if None in costs else sum(costs),
+        )
+
+    def queue_unread(self, user: str) -> int:
+        """Queue the stored messages that no model has read, and give their number. `drain` then reads them."""
+        if not (space := self._store.find(user)):
+            return 0
+        is_local = self._is_local()
+        with self._store.writing(space) as memories:
+            unread = model_reading.unread(memories, is_local=is_local)
+            jobs.add(memories.connection, space, "extract", unread)
+        return len(unread)
+
+    def _is_local(self) -> bool:
+        return bool(getattr(self._model(), "local", False))
+
     def _lock(self) -> Lock:
         return self._store.database.lock("extraction")
 
@@ -202,7 +222,7 @@ class Extractor:
                 self._changed.notify_all()
 
     def _next(self) -> bool:
-        is_local = getattr(self._model(), "local", False)
+        is_local = self._is_local()
         with self._changed:
             self._changed.wait_for(lambda: not (self._answering and is_local) or self._is_closed)
             if self._is_closed or not (self._own_runs or self._users):
@@ -241,11 +261,13 @@ class Extractor:
             message = memories.with_ids([job.memory_id]).get(job.memory_id)
         if not message:
             return True
-        known, model = self._related_facts(space, message), self._model()
+        model, taken = self._model(), IntakeResult()
+
+        def ask(request: Request) -> Reply:
+            return blocking(self._reply)(model, request, job.user)
+
         try:
-            requests = requests_for(message, known, job.progress)
-            replies = [blocking(self._reply)(model, each, job.user) for each in requests]
-            reading, dropped = reading_of(message, known, replies)
+            reading = model_reading.read(store, space, message, ask, job.progress, is_local=self._is_local())
         except (BadReply, BudgetError, LocalOnlyError) as error:
             pause, awaited = (
                 min(FIRST_PAUSE * 2.0 ** min(job.progress, 30), LONGEST_PAUSE),
@@ -259,14 +281,12 @@ class Extractor:
             return False
         if self._is_closed:
             return False
-        findings, taken = Findings(store, space, [reading]), IntakeResult()
-        with store.writing(space) as memories:
-            if jobs.finish(memories.connection, job) and not _is_withdrawn(memories, message):
-                findings.save(memories, _what_is_new(memories, reading), taken)
+        if not model_reading.save(store, space, job, reading, taken):
+            return True  # it is done, gone, or to be read again in what is left of its context
         for outcome in taken.outcomes:
             log.info(outcome.told)
         report.read += 1
-        report.dropped += dropped
+        report.dropped += reading.dropped
         report.facts += taken.new_facts
         report.proposals += taken.new_proposals
         return True
@@ -283,181 +303,6 @@ class Extractor:
         finally:
             call.cancel()
 
-    def _related_facts(self, space: Space, message: MemoryRow) -> list[MemoryRow]:
-        memory_filter = MemoryFilter(time.time(), forms=("fact",))
-        found = recall.search(self._store, space, message.text[:2000], 3 * KNOWN, "dense", memory_filter)
-        related = (each.row for each in found if each.cosine >= RELATED and isinstance(each.row, MemoryRow))
-        is_local = getattr(self._model(), "local", False)
-        usable = (each for each in related if each.subject == message.subject and (is_local or not each.local_only))
-        return [each for each in usable if each.said != message.said][:KNOWN]
-
 
 class _Postponed(Exception):
     """The call was dropped, and its message stays in the queue."""
-
-
-def _is_withdrawn(memories: MemoryRows, message: MemoryRow) -> bool:
-    """It may have been edited away while the model read it."""
-    return any(facts.WITHDRAWN in each.details for each in memories.with_ids([message.id]).values())
-
-
-def _what_is_new(memories: MemoryRows, reading: ParsedMessage) -> ParsedMessage:
-    """The rules have read the message already, and words may have been forgotten since it was said."""
-    of, tombstones = reading.message, Tombstones(memories.connection, memories.space.user)
-    resting = memories.resting_on(of.key)
-    slots = {each.slot for each in resting}
-    quoted = [
-        each.quote
-        for own in memories.evidence(each.id for each in resting).values()
-        for each in own
-        if each.message == of.key
-    ]
-    proposed = [
-        each.quote
-        for proposal in proposals.of_space(memories.connection, memories.space)
-        for each in proposals.evidence_of(memories.connection, proposal)
-        if each.message == of.key
-    ]
-
-    def overlaps(quote: str, others: list[str]) -> bool:
-        return any(stands_in(quote, other) or stands_in(other, quote) for other in others)
-
-    claims = [
-        each
-        for each in reading.claims
-        if facts.slot_of(each, of.subject) not in slots and not overlaps(each.quote, proposed)
-        if not any(stands_in(each.quote, other) for other in quoted)
-        if not tombstones.cover([each.text], "", of.said)
-    ]
-    instructions = [each for each in reading.instructions if not overlaps(each.quote, proposed + quoted)]
-    return replace(reading, claims=claims, instructions=instructions)
-
-
-def _object(**properties: Json) -> Json:
-    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
-
-
-SCHEMA = _object(
-    facts={"type": "array", "items": _object(quote=_TEXT, fact=_TEXT, replaces={"type": "integer"})},
-    instructions={"type": "array", "items": _TEXT},
-)
-
-
-def requests_for(message: MemoryRow, known: Sequence[MemoryRow], failures: int = 0) -> Iterator[Request]:
-    """One request for each portion of the message. Questions, suppositions and pasted text are not sent."""
-    listed = "".join(
-        f"{n}. {each.text[: fitting_length(each.text, KNOWN_TOKENS)]}\n" for n, each in enumerate(known, 1)
-    )
-    lead = f"Known facts:\n{listed}\n" if known else ""
-    unread = " ".join(
-        each.text for each in sentences(message.text) if each.mood in ("statement", "fragment", "request")
-    )
-    while unread:
-        size = fitting_length(unread, PORTION_TOKENS) or 1
-        if size < len(unread) and (stop := unread.rfind(". ", size // 2, size)) > 0:
-            size = stop + 2
-        yield Request(
-            instructions=INSTRUCTIONS,
-            messages=[Message("user", f"{lead}Message:\n{unread[:size]}")],
-            schema=SCHEMA,
-            effort="none",
-            max_tokens=REPLY_TOKENS[min(failures, len(REPLY_TOKENS) - 1)],
-            local_only=message.local_only or any(each.local_only for each in known),
-            purpose="extraction",
-        )
-        unread = unread[size:]
-
-
-class BadReply(Exception):
-    """The model's reply is not what was asked for."""
-
-
-class CutReply(BadReply):
-    """The model's reply ended at its length limit."""
-
-
-def reading_of(message: MemoryRow, known: Sequence[MemoryRow], replies: Sequence[Reply]) -> tuple[ParsedMessage, int]:
-    """The facts and instructions in the replies that the message supports, and how many others were dropped."""
-    parsed, reading, offered = sentences(message.text), ParsedMessage(message), 0
-    bodies = [_parsed(reply) for reply in replies]
-    for quote in (each for body in bodies for each in body["instructions"]):
-        offered += 1
-        own = _sentences_with(quote, message.text, parsed)
-        if own and all(each.mood in ("request", "fragment", "statement") for each in own) and _may_instruct(own):
-            words = message.text[own[0].start : own[-1].end]
-            reading.instructions.append(
-                Instruction(worded_as_rule(words), words, INSTRUCTED, own[0].start, own[-1].end)
-            )
-    for entry in (each for body in bodies for each in body["facts"]):
-        offered += 1
-        own = _sentences_with(entry["quote"], message.text, parsed)
-        is_instructing = any(rule.start <= each.start < rule.end for rule in reading.instructions for each in own)
-        if own and not is_instructing and (fact := _supported_fact(entry, own)):
-            quote = entry["quote"] if entry["quote"] in message.text else message.text[own[0].start : own[-1].end]
-            reading.claims += [
-                _in_its_slot(replace(each, quote=quote), entry, known) for each in claims_of(fact, message.said)
-            ]
-    return reading, max(offered - len(reading.claims) - len(reading.instructions), 0)
-
-
-def _parsed(reply: Reply) -> Json:
-    try:
-        given = json.loads(unfenced(reply.text))
-        body = {"facts": given["facts"], "instructions": given.get("instructions") or []}
-        texts = [*body["instructions"], *(each[name] for each in body["facts"] for name in ("quote", "fact"))]
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        if reply.finish == "length":
-            raise CutReply(why_cut(reply)) from error
-        raise BadReply("it is not the JSON that was asked for") from error
-    if not all(isinstance(each, list) for each in body.values()) or not all(isinstance(text, str) for text in texts):
-        raise BadReply("it is not the JSON that was asked for")
-    return body
-
-
-def _sentences_with(quote: str, text: str, parsed: Sequence[Sentence]) -> list[Sentence]:
-    """The fewest neighbouring sentences that hold the quotation."""
-    for length in (1, 2, 3):
-        for first in range(len(parsed) - length + 1):
-            if stands_in(quote, text[parsed[first].start : parsed[first + length - 1].end]):
-                return list(parsed[first : first + length])
-    return []
-
-
-def _may_instruct(own: Sequence[Sentence]) -> bool:
-    """Small models list plain statements as instructions too, which would hide them from recall."""
-    return any(each.mood != "statement" or not each.core.isascii() or _WISHES.search(each.core) for each in own)
-
-
-def _supported_fact(entry: Json, own: Sequence[Sentence]) -> str | None:
-    """Small models add to a fact as they reword it. A whole sentence about the user, if quoted, is kept instead."""
-    if _is_supported(entry["fact"], own):
-        return str(entry["fact"])
-    sentence = own[0].text
-    is_whole = len(own) == 1 and stands_in(sentence, entry["quote"])
-    return sentence if is_whole and _OF_ONESELF.search(sentence) and _is_supported(sentence, own) else None
-
-
-def _is_supported(fact: str, own: Sequence[Sentence]) -> bool:
-    """A true quotation does not make a true fact: its names, figures and most of its words must be there too."""
-    source = own_words(" ".join(each.text for each in own))
-    if fact.isascii() and not _OF_ONESELF.search(fact) and _ENGLISH.search(fact):
-        return False  # "Marie Curie moved to Paris" may be true, but is not about the user
-    if any(each.mood not in ("statement", "fragment") for each in own) or MARK in source or is_directive(fact):
-        return False
-    if not all({*gist(found[1] or found[0])} <= {*gist(fact)} for found in _QUALIFIES.finditer(source)):
-        return False
-    words, said = gist(fact), set(gist(source))
-    is_grounded = bool(words) and 2 * len(said.intersection(words)) >= len(words)
-    # In a sentence that says more than the fact does, a negation may belong to the rest.
-    keeps_sense = is_denial(fact) == is_denial(source) or (is_denial(source) and len(said.difference(words)) > 1)
-    return is_grounded and keeps_sense and all(stands_in(each, source) for each in specifics(fact))
-
-
-def _in_its_slot(claim: FactClaim, entry: Json, known: Sequence[MemoryRow]) -> FactClaim:
-    """Put the claim in the slot of the fact that the model says it replaces, unless the rules know its slot."""
-    number = entry.get("replaces")
-    if isinstance(number, int) and 1 <= number <= len(known) and claim.slot.startswith("said:"):
-        old = known[number - 1]
-        if gist(old.text) != gist(claim.text):
-            return replace(claim, slot=(old.slot or "").rpartition("|")[2], value=claim.text, denies=False)
-    return claim

@@ -12,6 +12,11 @@ from wellread.store.memories import Evidence, MemoryPiece, MemoryRow, MemoryRows
 from wellread.store.spaces import Space
 
 WITHDRAWN = "withdrawn"  # in the details of a message that was edited away
+CONTEXT = "context"  # in a fact's details: the ids of earlier turns that it takes words from
+PINNED = "pinned"  # in a fact's details, which its successor inherits
+READ = "read"  # in the details of a message that a model has read
+FLAGS = (PINNED, READ, "by_model", "core")  # details that an import keeps
+_LINKED = "linked"  # in a withdrawn fact's details: the facts of other slots that came before and after it
 _WITHDRAWN_SLOT = "-withdrawn-"  # in a slot, before the fact's name: it takes the fact out of its timeline
 
 
@@ -22,13 +27,13 @@ def place(
     timeline, moment = memories.in_slot(draft.slot or ""), draft.said
     known = memories.evidence(each.id for each in timeline)
     for each in timeline:
-        if evidence in known[each.id] and _agree(each, draft):
+        if evidence in known[each.id] and agree(each, draft):
             return each, False
     before = next((each for each in reversed(timeline) if each.said <= moment), None)
     after = next((each for each in timeline if each.said > moment), None)
     if before and not _holds(before, after, moment):
         before = None
-    if before and _agree(before, draft):
+    if before and agree(before, draft):
         memories.add_evidence(before, [evidence])
         return _update_messages(memories, memories.update(before, expires=draft.expires or before.expires)), False
     if before and draft.details["denies"] and not _is_about_the_same(before, draft):
@@ -36,9 +41,9 @@ def place(
     if before:
         later = [each for each in known[before.id] if each.said > moment]
         after = _split(memories, before, later) if later else after
-        last_said = max((each.said for each in known[before.id] if each.said <= moment), default=before.said)
-        draft = replace(draft, since=max(draft.since, last_said))
-    if after and _agree(after, draft):
+        repeated = max((each.said for each in known[before.id] if each.said <= moment), default=before.said)
+        draft = replace(draft, since=max(draft.since, repeated))
+    if after and agree(after, draft):
         fact, is_new = memories.update(after, said=moment, since=min(draft.since, after.since)), False
     else:
         if after:
@@ -49,7 +54,29 @@ def place(
     memories.add_evidence(fact, [evidence])
     if before:
         supersede(memories, before, fact.since, fact.name)
-    return _update_messages(memories, fact), is_new
+    return _update_messages(memories, memories.with_ids([fact.id])[fact.id]), is_new
+
+
+def put_in_order(memories: MemoryRows, fact: MemoryRow, other: MemoryRow) -> None:
+    """Two facts of different slots cannot both hold. The one that was last said supersedes the other."""
+    if last_said(memories, other) > last_said(memories, fact):
+        while earlier := [each for each in memories.superseded_by(other.name) if fact.said < each.said < other.said]:
+            other = earlier[0]
+        until = max(other.since if other.said >= fact.said else last_said(memories, other)[0], fact.since)
+        if fact.until is None or until < fact.until:
+            supersede(memories, fact, until, other.name)
+    elif other.until is None or other.until > fact.said:
+        if other.until is not None and fact.until is None:
+            supersede(memories, fact, other.until, other.successor)
+        supersede(memories, other, max(fact.since, other.said), fact.name)
+
+
+def last_said(memories: MemoryRows, fact: MemoryRow) -> tuple[float, int]:
+    """When, and in which message's row: an imported conversation may have one time for all of its turns."""
+    evidence = memories.evidence([fact.id])[fact.id]
+    said_in = memories.keyed("message", (each.message for each in evidence if each.message))
+    moments = ((each.said, said_in.get(each.message or "", fact).id) for each in evidence)
+    return max(moments, default=(fact.said, fact.id))
 
 
 def choose_versions(
@@ -92,6 +119,9 @@ def slot_of(claim: FactClaim, subject: str) -> str:
 
 
 def supersede(memories: MemoryRows, fact: MemoryRow, until: float | None, successor: str | None) -> MemoryRow:
+    heir = memories.named(successor) if PINNED in fact.details and successor and successor != fact.successor else None
+    if heir and PINNED not in heir.details:
+        memories.update(heir, details=heir.details | {PINNED: fact.details[PINNED]})
     return _update_messages(memories, memories.update(fact, until=until, successor=successor))
 
 
@@ -111,7 +141,7 @@ def _is_about_the_same(fact: MemoryRow, draft: MemoryRow) -> bool:
     return old == new or (bool(new) and old[: len(new)] == new and not any(map(str.isdigit, "".join(old))))
 
 
-def _agree(fact: MemoryRow, draft: MemoryRow) -> bool:
+def agree(fact: MemoryRow, draft: MemoryRow) -> bool:
     return fact.details["denies"] == draft.details["denies"] and _is_about_the_same(fact, draft)
 
 
@@ -179,10 +209,13 @@ def _withdraw(memories: MemoryRows, message: MemoryRow, coming: str) -> int:
             each.message not in gone or stands_in(each.quote, coming) for each in evidence
         ):
             continue
-        for earlier in memories.in_slot(fact.slot or ""):
-            if earlier.successor == fact.name:
-                supersede(memories, earlier, fact.until, fact.successor)
-        supersede(memories, memories.update(fact, slot=f"{fact.slot}{_WITHDRAWN_SLOT}{fact.name}"), fact.since, None)
+        earlier = memories.superseded_by(fact.name)
+        for each in earlier:
+            supersede(memories, each, fact.until, fact.successor)
+        beside = filter(None, (*earlier, memories.named(fact.successor or "")))
+        details = fact.details | {_LINKED: [each.name for each in beside if each.slot != fact.slot]}
+        fact = memories.update(fact, slot=f"{fact.slot}{_WITHDRAWN_SLOT}{fact.name}", details=details)
+        supersede(memories, fact, fact.since, None)
         count += 1
     return count
 
@@ -199,5 +232,9 @@ def _restore(memories: MemoryRows, message: MemoryRow) -> None:
             continue
         (first, *others), pieces = memories.evidence([fact.id])[fact.id], memories.pieces("memory_id", [fact.id])
         memories.delete([fact.id])
-        if placed := place(memories, replace(fact, id=0, slot=slot, until=None), pieces, first)[0]:
+        details = {name: each for name, each in fact.details.items() if name != _LINKED}
+        if placed := place(memories, replace(fact, id=0, slot=slot, until=None, details=details), pieces, first)[0]:
             memories.add_evidence(placed, others)
+            for name in fact.details.get(_LINKED, ()):
+                if other := memories.named(name):
+                    put_in_order(memories, memories.with_ids([placed.id])[placed.id], other)

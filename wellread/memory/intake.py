@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from wellread.memory import facts, procedures
 from wellread.memory.erased_words import Tombstones
+from wellread.memory.extraction_checks import worth_extracting
 from wellread.memory.language.instructions import Instruction, instructions_in, is_directive
-from wellread.memory.language.speech import PRESCRIBES, Sentence, sentences
+from wellread.memory.language.speech import Sentence, sentences
 from wellread.memory.language.statements import FactClaim, claims_in
 from wellread.memory.procedures import ProposalOutcome
 from wellread.memory.store import ASSISTANT, USER, MemoryStore
@@ -17,7 +18,6 @@ from wellread.store.spaces import Space
 from wellread.telemetry import observed
 
 FOR_THE_TEAM = "The user asked for the team to remember it."
-FEWEST_WORDS = 3  # of a sentence that is worth a model's reading
 
 
 @dataclass
@@ -57,14 +57,6 @@ def statements_of(row: MemoryRow, start: int = 0, stop: int | None = None) -> li
     moods = ("statement",) if row.run else ("statement", "fragment")
     within = (each for each in sentences(row.text) if each.end > start and (stop is None or each.start < stop))
     return [each for each in within if each.mood in moods and each.core]
-
-
-def worth_extracting(row: MemoryRow) -> bool:
-    own = (each for each in sentences(row.text) if each.mood != "pasted")
-    kept = (each for each in own if each.mood in ("statement", "fragment") or PRESCRIBES.match(each.core))
-    return row.role == "user" and any(
-        len(each.core.split()) >= FEWEST_WORDS or not each.core.isascii() for each in kept
-    )
 
 
 def parse_message(draft: MemoryRow, *, finds_facts: bool = True) -> ParsedMessage:

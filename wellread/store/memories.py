@@ -162,6 +162,9 @@ class MemoryRows:
     def in_slot(self, slot: str) -> list[MemoryRow]:
         return self._where(memories.c.slot == slot)
 
+    def superseded_by(self, name: str) -> list[MemoryRow]:
+        return self._where(memories.c.form == "fact", memories.c.successor == name)
+
     def newest_ids(self, memory_filter: MemoryFilter, limit: int) -> list[int]:
         query = sa.select(memories.c.id).where(self._mine, *memory_filter.conditions())
         return list(self.connection.scalars(query.order_by(memories.c.said.desc(), memories.c.id.desc()).limit(limit)))
