@@ -1,7 +1,8 @@
 """One search of a user's memories: the documents' ranking, with neighbours, speakers and dates added."""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -11,6 +12,7 @@ from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.periods import Period, period_in
 from wellread.retrieval.presets import PRESETS
+from wellread.splitting import sentence_spans
 from wellread.store.memories import MemoryFilter, MemoryPiece, MemoryRow, MemoryRows
 from wellread.store.proposals import Proposal
 from wellread.store.spaces import Space
@@ -19,16 +21,19 @@ from wellread.telemetry import observed
 log = logging.getLogger(__name__)
 FEW = 1500  # if no more memories than this count, the index is asked for those alone
 DEEPEST = 6400  # candidates, at most, when the filter rejects most of the best
-HITS_WITH_NEIGHBOURS = 30  # best hits that share their scores with their neighbours
-# What a message gets of the score of the one that stands this many turns before it: an answer follows its question.
-NEIGHBOUR_SHARES = {1: 0.5, -1: 0.25, 2: 0.25, -2: 0.15}
+HITS_WITH_NEIGHBOURS = 20  # best hits that share their scores with their neighbours
+# What a message gets of the score of the one that stands this many turns before it.
+NEIGHBOUR_SHARES = {1: 0.2, -1: 0.2, 2: 0.3, -2: 0.15}
+SEQUEL_SHARE = 0.5  # in place of that, if it answers or continues the message before it
 RERANK_WEIGHT = 0.05
-SPEAKER_WEIGHT = 0.3
+SPEAKER_WEIGHT = 0.45
 FACT_SHARE = 1.3  # facts are favoured, since they are current and short
 QUESTION_SHARE = 0.7  # a message that states nothing resembles a query more than its answer does
 PERIOD_WEIGHT = 0.6
 DAYS_TO_TELL = 5  # an event is often mentioned some days after it
 LEAD_IN = 200  # characters of the message before, for the reranker
+QUESTION_MARKS = "?？؟"
+_WORD = re.compile(r"(\w+)(?:['’]s\b)?")
 
 
 @dataclass(frozen=True)
@@ -69,11 +74,14 @@ def search(
     if eligible and (lag := store.index_sync.try_to_catch_up(space)):
         log.warning(lag)
     period = period_in(text, memory_filter.now if memory_filter.as_of is None else memory_filter.as_of)
-    terms = analyzer.parse_query(text).terms if mode != "dense" else []
+    query = analyzer.parse_query(text if mode != "dense" else "")
     vector = store.embedder(space).embed_query(text) if mode != "bm25" else None
     with store.reading(space) as memories:
-        finder = _Finder(memories, store.index_sync.index(space) if eligible else None, terms, vector, memory_filter)
-        finder.fetch(eligible if len(eligible) <= FEW else None, max(k, ranking.CANDIDATES))
+        finder = _Finder(memories, store.index_sync.index(space) if eligible else None, query, vector, memory_filter)
+        within, wanted = eligible if len(eligible) <= FEW else None, max(k, ranking.CANDIDATES)
+        finder.fetch(within, wanted)
+        if vector is not None and (topic := _without_speakers(text, finder.messages())):
+            finder.turn_to(store.embedder(space).embed_query(topic), within, wanted)
         if period:
             finder.fetch_within(period, k)
         finder.add_shared(shared)
@@ -83,7 +91,7 @@ def search(
     logits = Scores()
     if mode == "rerank" and scores:
         top = list(islice(scores, ranking.RERANKED))
-        texts = [_for_reranker(candidates.found[id_], lead_ins.get(id_)) for id_ in top]
+        texts = [_for_reranker(candidates.found[id_], lead_ins.get(id_, "")) for id_ in top]
         logits = dict(zip(top, store.rerank(space, text, texts), strict=True))
         scores = ranking.blend(scores, logits, RERANK_WEIGHT)
     return [
@@ -98,17 +106,12 @@ class _Finder:
         self,
         memories: MemoryRows,
         index: Index | None,
-        terms: list[str],
+        query: analyzer.Query,
         vector: Vector | None,
         memory_filter: MemoryFilter,
     ) -> None:
-        self._memories, self._index, self._terms, self._vector, self._filter = (
-            memories,
-            index,
-            terms,
-            vector,
-            memory_filter,
-        )
+        self._memories, self._index, self._query, self._filter = memories, index, query, memory_filter
+        self._vector = self._whole_vector = vector  # the first ranks, and the second gives each hit's `cosine`
         self._lexical = Scores()
         self._pieces: dict[int, MemoryPiece] = {}
         self._owners: dict[int, MemoryRow | Proposal] = {}
@@ -116,7 +119,7 @@ class _Finder:
     def fetch(self, within: list[int] | None, wanted: int) -> None:
         depth = wanted
         while self._index:
-            lexical = self._index.matching(self._terms, depth, within)
+            lexical = self._index.matching(self._query.terms + self._query.repeats, depth, within)
             dense = self._index.nearest(self._vector, depth, within) if self._vector is not None else {}
             self._keep(self._memories.pieces("id", (lexical | dense).keys() - self._pieces.keys()))
             self._lexical |= {id_: score for id_, score in lexical.items() if id_ in self._pieces}
@@ -124,15 +127,26 @@ class _Finder:
                 return
             depth *= 4
 
+    def messages(self) -> list[MemoryRow]:
+        return [each for each in self._owners.values() if isinstance(each, MemoryRow) and each.form == "message"]
+
+    def turn_to(self, vector: Vector, within: list[int] | None, wanted: int) -> None:
+        """Rank by this vector from now on, and add what is nearest to it."""
+        self._vector = vector
+        if self._index:
+            self._keep(
+                self._memories.pieces("id", self._index.nearest(vector, wanted, within).keys() - self._pieces.keys())
+            )
+
     def fetch_within(self, period: Period, wanted: int) -> None:
         if ids := self._memories.newest_ids(replace(self._filter, said_within=period.intervals), FEW):
             self.fetch(ids, max(wanted, ranking.RERANKED))
             self._keep(self._memories.pieces("memory_id", ids[:wanted]))
 
     def add_shared(self, shared: Sequence[Proposal]) -> None:
-        best = max(self._lexical.values(), default=1.0)
+        best, terms = max(self._lexical.values(), default=1.0), set(self._query.terms)
         for each in shared:
-            common = len(set(self._terms) & set(analyzer.terms(each.text))) / max(len(self._terms), 1)
+            common = len(terms & set(analyzer.terms(each.text))) / max(len(terms), 1)
             if common or self._vector is not None:
                 has_vector = each.embedder == self._memories.space.embedder
                 self._pieces[-each.id] = MemoryPiece(
@@ -151,7 +165,7 @@ class _Finder:
         for id_ in dict.fromkeys([*scores, *self._pieces]):
             piece = self._pieces[id_]
             if piece.memory_id not in candidates.found:
-                found = RecallHit(self._owners[piece.memory_id], piece.start, piece.stop, cosine=cosines.get(id_, 0))
+                found = _hit(self._owners[piece.memory_id], piece, self._whole_vector)
                 candidates.found[piece.memory_id], candidates.scores[piece.memory_id] = found, scores.get(id_, 0)
         return candidates
 
@@ -163,10 +177,35 @@ class _Finder:
                 self._pieces[each.id] = each
 
 
+def _hit(row: MemoryRow | Proposal, piece: MemoryPiece, vector: Vector | None) -> RecallHit:
+    cosine = float(vector_of(piece.vector) @ vector) if vector is not None and piece.vector else 0
+    return RecallHit(row, piece.start, piece.stop, cosine=cosine)
+
+
+def _named_in(text: str, rows: Iterable[MemoryRow | Proposal]) -> set[str]:
+    """The subjects whose first names stand in the text."""
+    words = analyzer.surface(text)
+    subjects = {each.subject for each in rows if isinstance(each, MemoryRow)} - {USER, ASSISTANT}
+    return {name for name in subjects if any(f" {part} " in words for part in analyzer.surface(name).split()[:1])}
+
+
+def _without_speakers(text: str, messages: Sequence[MemoryRow]) -> str | None:
+    """None if the text names no speaker, or nothing else.
+
+    A name outweighs the topic in a vector, so the nearest messages would be those that greet that person.
+    """
+    names = {part for name in _named_in(text, messages) for part in analyzer.surface(name).split()}
+    if not names:
+        return None
+    rest = _WORD.sub(lambda word: "" if names.issuperset(analyzer.surface(word[1]).split()) else word[0], text)
+    has_topic = any(word not in analyzer.STOP_WORDS for word in analyzer.surface(rest).split())
+    return " ".join(rest.split()) if has_topic and rest != text else None
+
+
 def _with_neighbours(
     memories: MemoryRows, candidates: _Candidates, memory_filter: MemoryFilter, vector: Vector | None
-) -> dict[int, MemoryRow]:
-    """Share each of the best hits' scores with the turns around it. Gives the turn before each message, where known.
+) -> dict[int, str]:
+    """Share each of the best hits' scores with the turns around it. Gives each message's lead-in, where known.
 
     This happens at search time, so that no index entry holds words of a neighbour that may be forgotten.
     """
@@ -174,27 +213,31 @@ def _with_neighbours(
     links = memories.neighbours(islice((id_ for id_ in own if id_ > 0), HITS_WITH_NEIGHBOURS), max(NEIGHBOUR_SHARES))
     near = current_with_ids(memories, {other for _, _, other in links} - candidates.found.keys(), memory_filter)
     for piece in memories.pieces("memory_id", near):
-        cosine = 0 if vector is None else float(vector_of(piece.vector) @ vector)
-        candidates.found.setdefault(
-            piece.memory_id, RecallHit(near[piece.memory_id], piece.start, piece.stop, cosine=cosine)
-        )
+        candidates.found.setdefault(piece.memory_id, _hit(near[piece.memory_id], piece, vector))
     gained, lead_ins = Scores(), {}
     for id_, step, other in links:
         if other in candidates.found:
-            gained[other] = max(gained.get(other, 0), NEIGHBOUR_SHARES[step] * own[id_])
-            earlier, later = (id_, other) if step > 0 else (other, id_)
-            if abs(step) == 1 and isinstance(before := candidates.found[earlier].row, MemoryRow):
-                lead_ins[later] = before
+            before, after = (candidates.found[each].row for each in ((id_, other) if step > 0 else (other, id_)))
+            if abs(step) == 1 and isinstance(before, MemoryRow) and isinstance(after, MemoryRow):
+                lead_ins[after.id] = _lead_in(before, after)
+            share = SEQUEL_SHARE if step == 1 and lead_ins.get(other) else NEIGHBOUR_SHARES[step]
+            gained[other] = max(gained.get(other, 0), share * own[id_])
     for id_, score in gained.items():
         candidates.scores[id_] = own.get(id_, 0) + score
     return lead_ins
 
 
+def _lead_in(before: MemoryRow, after: MemoryRow) -> str:
+    """The words that `after` answers or continues. Empty if it only reacts to what someone else has told."""
+    if end := max(map(before.text.rfind, QUESTION_MARKS)) + 1:
+        words = before.text[max(0, end - LEAD_IN) : end]
+        return indexed_text(before, words[sentence_spans(words)[-1][0] :])
+    is_request = before.role == "user" and not before.citable
+    return indexed_text(before, before.text[-LEAD_IN:]) if is_request or before.subject == after.subject else ""
+
+
 def _with_speaker_and_date(candidates: _Candidates, text: str, period: Period | None) -> Scores:
-    words, scores = analyzer.surface(text), Scores()
-    subjects = {each.row.subject for each in candidates.found.values() if isinstance(each.row, MemoryRow)}
-    subjects -= {USER, ASSISTANT}
-    named = {name for name in subjects if any(f" {part} " in words for part in analyzer.surface(name).split()[:1])}
+    named, scores = _named_in(text, (each.row for each in candidates.found.values())), Scores()
     for id_, score in candidates.scores.items():
         if isinstance(row := candidates.found[id_].row, MemoryRow):
             if row.form == "fact":
@@ -215,9 +258,9 @@ def _nearness(moment: float, period: Period) -> float:
     return 0.3 * any(0 <= moment - end < DAYS_TO_TELL * 86_400 for _, end in period.intervals)
 
 
-def _for_reranker(found: RecallHit, before: MemoryRow | None) -> str:
+def _for_reranker(found: RecallHit, lead_in: str) -> str:
     row = found.row
     if isinstance(row, Proposal):
         return row.text
     own = indexed_text(row, row.text[found.start : found.stop])
-    return f"{indexed_text(before, before.text[-LEAD_IN:])}\n{own}" if before and not found.start else own
+    return f"{lead_in}\n{own}" if lead_in and not found.start else own
