@@ -24,7 +24,7 @@ def suggesting(*rules, relation="separate", merged="", **options):
         if "relation" in fields:
             return {"relation": relation, "merged": merged}
         lines = request.messages[0].text.splitlines()
-        return {str(n): "correction" if "wrong" in line else "other" for n, line in enumerate(lines, 1)}
+        return {str(n): "dissatisfied" if "wrong" in line else "content" for n, line in enumerate(lines, 1)}
 
     return ScriptedModel(script, **options)
 
