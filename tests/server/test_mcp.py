@@ -245,6 +245,7 @@ def test_a_proposal_has_no_effect_until_a_person_approves_it(team, as_user):
     rita, eve = as_user("rita"), as_user("eve")
     proposed = [rita("propose", text=rule), rita("propose", text=fact, kind="team_fact")]
     assert [each["status"] for each in proposed] == ["proposed"] * 2
+    assert [len(each["notices"]) for each in proposed] == [1, 0]  # this server has no model
     assert rita("propose", text=rule) == proposed[0]
     assert rita.recalled("prices at the office") == eve.recalled("prices at the office") == ([], [])
     reviewer = team.server.http(team.keys["rita"])
