@@ -91,16 +91,22 @@ def test_output_is_typed(thinks, replies):
     assert run.output == Place(city="Paris", country="France")
 
 
-def test_the_model_extracts_a_fact_that_no_pattern_finds(home, thinks, replies):
-    said = [{"id": "1", "thread": "a", "role": "user", "content": "I replaced my Pixel with an iPhone."}]
+def test_the_model_extracts_a_fact_from_a_short_answer(home, thinks, replies):
+    turns = [
+        ("user", "Draft a note asking for Friday off."),
+        ("assistant", "Sure. What's your manager's name?"),
+        ("user", "it's Tom"),
+    ]
+    said = [{"id": str(n), "thread": "a", "role": role, "content": text} for n, (role, text) in enumerate(turns)]
     with Memory(home) as memory:
         memory.add_messages(said, user="bo", extract=False)
         assert not memory.list(kind="semantic", user="bo")
 
+        memory.add_messages(said[:-1], user="ada", extract=False)
         memory.add_messages(said, user="ada")
         report = memory.extract(user="ada")
         assert (report.waiting, report.problems) == (0, [])
-        assert any("iPhone" in fact.text for fact in memory.list(kind="semantic", user="ada"))
+        assert any("manager" in fact.text and "Tom" in fact.text for fact in memory.list(kind="semantic", user="ada"))
     assert [(each.finish, each.reasoning) for each in replies] == [("complete", "")]  # this job needs no thought
 
 

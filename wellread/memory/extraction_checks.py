@@ -120,7 +120,7 @@ def _is_no_fact(text: str) -> bool:
 
 def _points_at(entry: OfferedFact, stated: str) -> bool:
     is_quoted_whole = stands_in(stated, entry.quote) and len(gist(stated)) >= FEWEST_WORDS
-    return is_quoted_whole or bool(_shared(gist(entry.fact), gist(stated)))
+    return is_quoted_whole or bool(_shared(gist(entry.fact), gist(stated))) or _is_foreign(stated)
 
 
 def _is_borne_out(entry: OfferedFact, source: str, shown: MessageInContext, covered: Collection[str]) -> bool:
@@ -136,8 +136,8 @@ def _is_borne_out(entry: OfferedFact, source: str, shown: MessageInContext, cove
         return False  # it may only echo a known fact
     if not own:  # a bare "yes" takes all of its words from the question
         return len(said) <= 1 and len(_shared(words, gist(earlier))) == len(words)
-    if 3 * len(supported) < len(words):
-        return False
+    if 3 * len(supported) < len(words) or (2 * len(supported) <= len(words) and _is_foreign(source)):
+        return False  # nothing here can check a translation
     clause = max(_CLAUSE_END.split(source), key=lambda each: len(_shared(words, gist(each))))
     if is_denial(clause) != is_denial(entry.fact):
         return retires
@@ -156,11 +156,15 @@ def _shared(words: Iterable[str], others: Collection[str]) -> set[str]:
     return {word for word in words if word in others or any(are_alike(word, other) for other in others)}
 
 
+def _is_foreign(text: str) -> bool:
+    return language_of(text, "en" if text.isascii() else "") != "en"
+
+
 def _with_date(fact: str, when: str, source: str, said: float) -> str:
     """The model only points at the words, and puts them into English. The date is worked out here."""
     if not (words := when.lower().split()):
         return fact
-    is_foreign = language_of(source, "en" if source.isascii() else "") != "en"
+    is_foreign = _is_foreign(source)
     if not (is_foreign or stands_in(words[-1], source)):  # it may add "last" or "next" to a weekday, but no more
         return fact
     today = date.fromtimestamp(said)

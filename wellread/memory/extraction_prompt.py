@@ -109,6 +109,8 @@ _EXAMPLES = (
         ),
         OfferedFact("My aunt Bea teaches yoga", "My aunt Bea teaches yoga.", "family"),
     ),
+    _prompt("Got hooked on bouldering, no going back. Any tips?", known=["I swim a lot.", "My son is Leo."]),
+    _found(OfferedFact("Got hooked on bouldering", "I am hooked on bouldering.", "sport")),
 )
 _COMPARED = [
     turn
