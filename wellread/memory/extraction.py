@@ -188,7 +188,7 @@ class Extractor:
             len(calls),
             sum(each.input_tokens for each in calls),
             sum(each.output_tokens for each in calls),
-            None if None in costs else sum(costs),
+            None if None in costs else float(sum(filter(None, costs))),
         )
 
     def queue_unread(self, user: str) -> int:
