@@ -23,6 +23,7 @@ from wellread.assistant.notes import (
     FAILURES,
     HELD,
     IS_DRAFTING,
+    IS_STATEMENT,
     MEMORY_QUOTES,
     PARTS,
     PASSAGES,
@@ -35,7 +36,7 @@ from wellread.assistant.notes import (
     answer_of,
     text_of,
 )
-from wellread.assistant.quoting import DECLINED, quote_answer
+from wellread.assistant.quoting import DECLINED, NOTED, quote_answer
 from wellread.assistant.searching import Question, SearchScope
 from wellread.assistant.verifier.markers import Splitter, renumbered, without_markers
 from wellread.assistant.verifier.verdicts import Checked, SourceText, Support
@@ -218,7 +219,8 @@ class StreamVerifier:
         if checked.verdict == "supported":
             return checked, "cited" if checked.supports else "conversation"
         if checked.declines or _gist(sentence) == _gist(DECLINED):
-            return Checked(without_markers(sentence), "no_claim"), "declined"
+            is_told = IS_STATEMENT.of(self._run) and not PIECES.of(self._run)
+            return Checked(NOTED if is_told else without_markers(sentence), "no_claim"), "declined"
         return checked, "unsupported" if checked.verdict == "unsupported" else "layout"
 
     def _unchecked(self, sentence: str) -> tuple[Checked, str]:

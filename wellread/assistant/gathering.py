@@ -11,6 +11,7 @@ from wellread.assistant.direct_answers import LONGEST_REQUEST, MOST_WORDS, inten
 from wellread.assistant.intents import IntentClassifier, Wording
 from wellread.assistant.notes import IS_DRAFTING, PARTS, PASSAGES, REMARKS, FilePart, NumberedPassage
 from wellread.assistant.planning import SearchPlan, plan_search, today, write_query
+from wellread.assistant.quoting import quotes_for
 from wellread.assistant.searching import (
     MOST_PASSAGES,
     NOTHING_FOUND,
@@ -67,14 +68,18 @@ class Gatherer:
         self._tokens = FIRST_SHARE * run.prompt_budget() - estimate(self._text)
         self._found: dict[tuple[str, ...], Retrieval] = {}
 
-    async def understand(self) -> Lookup:
+    def has_a_match(self) -> bool:
+        """A statement such as "My badge is lost" may be a question to the documents."""
+        return bool(quotes_for(self._scope.retriever, self._find(self._text))[0])
+
+    async def understand(self, *, is_remembered: bool = False) -> Lookup:
         run, plan = self._run, SearchPlan(self._question.query)
         if not self._collection:
             return Lookup(plan)
         if self._collection.local_only:  # or the question itself would go to a remote model
             run.keep_local()
         tables = await off_the_loop(self._tables_for, plan)
-        if run.history or tables or not _is_plainly_answered(self._find(plan.question)):
+        if run.history or tables or not (is_remembered or _is_plainly_answered(self._find(plan.question))):
             plan = await plan_search(run, tables, plan)
             if plan.action == "search":
                 plan = await off_the_loop(self._second_opinion, plan)

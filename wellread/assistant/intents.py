@@ -3,10 +3,6 @@
 A sentence's vector hardly moves for one "not" or "need". So the words are compared one by one too.
 """
 
-import hashlib
-import json
-import logging
-import os
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,11 +13,9 @@ import numpy as np
 import regex
 
 from wellread.retrieval.analyzer import fold, stem
-from wellread.retrieval.encoders import EmbedderName
 from wellread.retrieval.encoders.backends import Floats
-from wellread.retrieval.encoders.cache import model_folder
+from wellread.retrieval.encoders.fitted import Fields, fitted, unit
 
-log = logging.getLogger(__name__)
 Embed = Callable[[str], Floats]
 OTHER, SUBJECT = "other", "X"
 # Cosines here are taken after the examples' mean is subtracted, which makes embedders comparable.
@@ -60,13 +54,13 @@ class IntentClassifier:
     """For one group of examples. `name` is that of the embedder, which runs on this machine."""
 
     def __init__(self, group: str, embed: Embed, name: str) -> None:
-        self._embed, fitted = embed, _fitted(group, embed, name)
-        self._vectors, self._kinds, self._lists = fitted.vectors, fitted.kinds, fitted.lists
-        self._words, self._stems, self._cues = fitted.words, fitted.stems, fitted.cues
+        self._embed, known = embed, _fitted(group, embed, name)
+        self._vectors, self._kinds, self._lists = known.vectors, known.kinds, known.lists
+        self._words, self._stems, self._cues = known.words, known.stems, known.cues
 
     def scores(self, text: str) -> dict[str, float]:
         """For each kind, near 1 if the text is of that kind and near 0 if not. The best comes first."""
-        cosines = self._vectors["examples"] @ _unit(self._embed(text) - self._vectors["example mean"])
+        cosines = self._vectors["examples"] @ unit(self._embed(text) - self._vectors["example mean"])
         # Ridge regression knows what tells the kinds apart, and the nearest example whether any kind is close.
         scores = (cosines @ self._vectors["weights"] + (cosines[:, None] * self._vectors["kinds"]).max(axis=0)) / 2
         return {self._kinds[at]: float(scores[at]) for at in np.argsort(-scores)}
@@ -106,7 +100,7 @@ class IntentClassifier:
         return next(filter(None, map(self._stems.get, _stems_of(word))), None)
 
     def _word_vector(self, word: str) -> Floats:
-        return _unit(self._embed(word.lower()) - self._vectors["word mean"])
+        return unit(self._embed(word.lower()) - self._vectors["word mean"])
 
 
 def _vocabulary(lines: Iterable[str]) -> dict[str, str]:
@@ -119,11 +113,6 @@ def _stems_of(word: str) -> list[str]:
     return [each for each, shortest in ((stem(word), 4), (word.rstrip("aeiouymn"), 6)) if len(each) >= shortest]
 
 
-def _unit(vectors: Floats) -> Floats:
-    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-    return unit
-
-
 @dataclass(frozen=True)
 class FittedExamples:
     vectors: dict[str, Floats]
@@ -134,24 +123,11 @@ class FittedExamples:
     lists: dict[str, list[str]]
 
 
-_loaded: dict[tuple[str, str], FittedExamples] = {}
-
-
 def _fitted(group: str, embed: Embed, name: str) -> FittedExamples:
-    """Fitting takes a second or two, so its result is kept with the converted model."""
-    if (group, name) not in _loaded:
-        source = Path(__file__).read_bytes() + EXAMPLES.read_bytes() + ascii(name).encode()
-        folder = model_folder(EmbedderName.parse(name).model, "embedder")
-        file = folder / f"intents-{group}-{hashlib.sha256(source).hexdigest()[:16]}.bin"
-        try:
-            with file.open("rb") as stored:
-                fields = json.loads(stored.readline())
-                vectors = {each: np.load(stored) for each in fields.pop("vectors")}
-            _loaded[group, name] = FittedExamples(vectors, **fields)
-        except (OSError, ValueError, EOFError):  # not made yet, or damaged
-            _loaded[group, name] = _fit(tomllib.loads(EXAMPLES.read_text("utf-8"))[group], embed)
-            _save(file, _loaded[group, name])
-    return _loaded[group, name]
+    def fit() -> Fields:
+        return vars(_fit(tomllib.loads(EXAMPLES.read_text("utf-8"))[group], embed))
+
+    return FittedExamples(**fitted(f"intents-{group}", name, [Path(__file__), EXAMPLES], fit))
 
 
 def _fit(kinds: dict[str, Any], embed: Embed) -> FittedExamples:
@@ -169,21 +145,9 @@ def _fit(kinds: dict[str, Any], embed: Embed) -> FittedExamples:
     vectors = {"kinds": np.array([[kind == each for each in kinds] for kind, _ in examples], np.float32)}
     for title, texts in (("example", [line for _, line in examples]), ("word", [*words.values()])):
         raw = np.stack([*map(embed, texts)])
-        vectors |= {f"{title} mean": raw.mean(axis=0), f"{title}s": _unit(raw - raw.mean(axis=0))}
+        vectors |= {f"{title} mean": raw.mean(axis=0), f"{title}s": unit(raw - raw.mean(axis=0))}
     gram = vectors["examples"] @ vectors["examples"].T + RIDGE * np.eye(len(examples))
     vectors["weights"] = np.linalg.solve(gram, vectors["kinds"]).astype(np.float32)
     stems = {each: word for word in [*words, *cues] for each in _stems_of(word)}
     listed = {title: fold(each).split() for title, each in lists.items()}
     return FittedExamples(vectors, [*kinds], {word: word in own for word in words}, stems, cues, listed)
-
-
-def _save(file: Path, fitted: FittedExamples) -> None:
-    partial = file.with_suffix(f".{os.urandom(4).hex()}")
-    try:
-        with partial.open("wb") as stored:
-            stored.write(json.dumps(vars(fitted) | {"vectors": [*fitted.vectors]}).encode() + b"\n")
-            for each in fitted.vectors.values():
-                np.save(stored, each)
-        partial.replace(file)
-    except OSError as error:
-        log.debug("%s cannot be written, so each process makes it again: %s", file, error)

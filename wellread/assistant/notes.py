@@ -67,6 +67,7 @@ class QuotedMemory:
     label: str
     quote: str
     confidence: float
+    is_sure: bool = True
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,7 @@ def _load_search(stored: Json) -> SearchOutcome:
     return SearchOutcome([Hit(**_as_fields(each)) for each in stored["nearest"]], stored["unfinished"])
 
 
-IS_STATEMENT = NoteKey("is a statement", bool, bool)
+IS_STATEMENT = NoteKey("is a statement", bool, bool)  # its value says whether it stands apart from the thread
 
 
 MEMORY_QUOTES = NoteKey("memory quotes", lambda stored: QuotedMemory(**stored))

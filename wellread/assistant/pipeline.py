@@ -11,12 +11,21 @@ from wellread.agent.client_options import notify_of_unused_instructions
 from wellread.agent.hooks import End, Middleware, Notes, RunContext
 from wellread.agent.results import Run
 from wellread.agent.runs import Runs
+from wellread.agent.tools import Tool
 from wellread.agent.usage import Limits
 from wellread.assistant.direct_answers import answer_directly
 from wellread.assistant.follow_ups import find_in_thread
-from wellread.assistant.notes import PIECES, add_piece, answer_of, text_of
-from wellread.assistant.quoting import quote_answer, quote_without_a_run
-from wellread.assistant.remembering import AssistantMemory, MemoryFindings, direct_reply, recall_memories
+from wellread.assistant.memory_replies import reply_from_memory
+from wellread.assistant.notes import IS_STATEMENT, MEMORY_QUOTES, PIECES, add_piece, answer_of, text_of
+from wellread.assistant.quoting import NOTED, quote_answer, quote_without_a_run
+from wellread.assistant.remembering import (
+    AssistantMemory,
+    MemoryFindings,
+    find_memories,
+    memory_of,
+    record_memories,
+    search_memory,
+)
 from wellread.assistant.searching import Question, SearchScope, as_context
 from wellread.blocking import off_the_loop
 from wellread.events import RunStopped, TextDelta
@@ -33,24 +42,27 @@ LIMITS = Limits(turns=200, repeats=None)
 async def answer_question(run: RunContext[Json]) -> End | str:
     """Understand, retrieve, then quote or write, and verify. Gives the whole answer, or the model's first prompt."""
     # Understand. A message that only tells or instructs is stored, and needs no more than a reply.
-    question = Question(run.task, run.history)
-    memory = next((each.for_run(run) for each in run.agent.middleware_of_type(AssistantMemory)), None)
+    question, memory = Question(run.task, run.history), memory_of(run)
     task = await off_the_loop(memory.store_task) if memory else None
-    if memory and task and (reply := await off_the_loop(direct_reply, memory, task)):
-        return End(add_piece(run, reply, "noted"))
+    if memory and task and (reply := await off_the_loop(reply_from_memory, memory, task)):
+        return End(reply)
 
     async def recall(query: str, earlier: Sequence[str] = ()) -> MemoryFindings:
-        return (
-            await off_the_loop(recall_memories, memory, task, query, earlier) if memory and task else MemoryFindings()
-        )
+        is_asked = memory and task and not IS_STATEMENT.of(run)
+        return await off_the_loop(find_memories, memory, task, query, earlier) if is_asked else MemoryFindings(query)
+
+    async def record(findings: MemoryFindings) -> str:
+        return await off_the_loop(record_memories, memory, task, findings) if memory and task else ""
 
     # With no model: retrieve from memory and the documents, and quote. A quotation needs no check.
     if not run.model:
         remembered = await recall(question.text, question.earlier)
-        if not remembered.quotes and (reply := await off_the_loop(answer_directly, run, question)):
+        if not remembered.is_sure and (reply := await off_the_loop(answer_directly, run, question)):
             return End(reply)
+        await record(remembered)
+        question = replace(question, history=()) if any(IS_STATEMENT.of(run)) else question
         found = await off_the_loop(find_in_thread, SearchScope.of(run), question)
-        return End(await off_the_loop(quote_answer, run, found, remembered.quotes))
+        return End(await off_the_loop(quote_answer, run, found, MEMORY_QUOTES.of(run)))
 
     # With a model: it says what to look up. The agent loop then has it write, and `AnswerWriter` verifies that.
     from wellread.assistant.checked_answers import fall_back
@@ -58,13 +70,18 @@ async def answer_question(run: RunContext[Json]) -> End | str:
     from wellread.assistant.writing import why_unreachable
 
     gatherer = await off_the_loop(Gatherer, run, question)
+    if any(IS_STATEMENT.of(run)) and not await off_the_loop(gatherer.has_a_match):
+        return End(add_piece(run, NOTED, "noted"))
+    remembered = await recall(question.text, question.earlier)
     try:
-        lookup = await gatherer.understand()
+        lookup = await gatherer.understand(is_remembered=remembered.is_sure and remembered.is_personal)
     except (errors.OutageError, errors.LocalOnlyError) as error:
-        await recall(question.text, question.earlier)
+        await record(remembered)
         return await fall_back(run, why_unreachable(error), str(error))
-    remembered = MemoryFindings() if lookup.plan.action == "summary" else await recall(lookup.plan.question)
-    prompt: str = await off_the_loop(gatherer.first_prompt, lookup, remembered.recipes)
+    if lookup.plan.question != question.text:
+        remembered = await recall(lookup.plan.question)
+    recipes = "" if lookup.plan.action == "summary" else await record(remembered)
+    prompt: str = await off_the_loop(gatherer.first_prompt, lookup, recipes)
     return prompt
 
 
@@ -92,7 +109,10 @@ class Assistant(Agent):
         if model:
             from wellread.assistant.writing import INSTRUCTIONS, AnswerWriter, document_tools  # slow to import
 
-            super().__init__(INSTRUCTIONS, document_tools(), model=model, middleware=[*stack, AnswerWriter()], **shared)
+            tools = document_tools() + (
+                [Tool(search_memory, effects="none", private=True, parallel=False)] if memory else []
+            )
+            super().__init__(INSTRUCTIONS, tools, model=model, middleware=[*stack, AnswerWriter()], **shared)
         else:
             super().__init__(middleware=stack, **shared)
         # It logs no failure, because `answer_or_raise` raises it.

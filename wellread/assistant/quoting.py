@@ -40,7 +40,8 @@ from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
 
 DECLINED = "The documents do not hold an answer to this question."
-KEPT = "Noted. The documents say nothing about that."
+NOTED = "Noted."
+UNSURE = "This may be what you mean:"
 NOT_COMPUTED = (
     "That needs a calculation over several documents, and I compute only over a table. Ask about one of them."
 )
@@ -106,9 +107,9 @@ def quote_answer(run: RunContext[Json], found: Retrieval, remembered: Sequence[Q
         quotes, refusal = [], NOT_COMPUTED
     if remembered and quotes:
         lead = remembered[0].confidence - confidence
-        if lead >= BOTH_WITHIN:
+        if lead >= BOTH_WITHIN and remembered[0].is_sure:
             quotes = []
-        elif lead <= -BOTH_WITHIN:
+        elif lead <= (-BOTH_WITHIN if remembered[0].is_sure else BOTH_WITHIN):
             remembered = []
     record_search(run, replace(found, notices=[each for each in found.notices if each != refusal_of(found)]))
     if found.collection:
@@ -117,18 +118,17 @@ def quote_answer(run: RunContext[Json], found: Retrieval, remembered: Sequence[Q
         if found.missing and found.collection.local_only:
             run.keep_local()
     run.notify(*notices_on([quote.source for quote in quotes]))
-    first = len({each.passage for each in CITED.of(run)}) + 1
-    lines = [_quote_memory(run, each, n) for n, each in enumerate(remembered, first)]
-    text, citations = compose(quotes, first=first + len(lines))
+    lines = [UNSURE] * any(not each.is_sure for each in remembered) + quote_memories(run, remembered)
+    lines = [f"{NOTED} The documents have this on it:"] if quotes and any(IS_STATEMENT.of(run)) and not why else lines
+    text, citations = compose(quotes, first=_next_number(run))
     for citation in citations:
         QUOTED.add(run, citation)
     if text := "\n".join([*lines, text]).strip():
         return add_piece(run, f"\n\n{why}, so here is a quotation:\n{text}" if why else f"\n\n{text}", "quoted")
-    if why:
-        text = f"{why}." if PIECES.of(run) else f"{why}, and no passage was found to quote."
-    else:
-        text = KEPT if IS_STATEMENT.of(run) else refusal
-    return add_piece(run, f"\n\n{text}", "no quotation")
+    if IS_STATEMENT.of(run) and not PIECES.of(run):
+        return add_piece(run, NOTED, "noted")
+    text = f"{why}." if PIECES.of(run) else f"{why}, and no passage was found to quote."
+    return add_piece(run, f"\n\n{text if why else refusal}", "no quotation")
 
 
 def _is_for_all(quotes: Sequence[Quote], query: str) -> bool:
@@ -141,9 +141,20 @@ def _is_for_all(quotes: Sequence[Quote], query: str) -> bool:
     )
 
 
-def _quote_memory(run: RunContext[Json], chosen: QuotedMemory, n: int) -> str:
-    QUOTED.add(run, Citation(**place_of_memory(chosen.memory, chosen.text), n=n, quote=chosen.quote, quote_lines=None))
-    return f"{chosen.label.replace('The user', 'You', 1)}: “{' '.join(chosen.quote.split())}” [{n}]"
+def quote_memories(run: RunContext[Json], remembered: Sequence[QuotedMemory], *, is_a_list: bool = False) -> list[str]:
+    """Cite each, and give its line. They come the latest first."""
+    lines = []
+    for place, each in enumerate(remembered):
+        n, label = _next_number(run), each.label.replace("The user", "You", 1)
+        cited = each.quote.removesuffix("…")
+        QUOTED.add(run, Citation(**place_of_memory(each.memory, each.text), n=n, quote=cited, quote_lines=None))
+        label = f"- {label}" if is_a_list else label.replace(" said on ", " said earlier, on ") if place else label
+        lines.append(f"{label}: “{' '.join(each.quote.split())}” [{n}]")
+    return lines
+
+
+def _next_number(run: RunContext[Json]) -> int:
+    return len({each.passage for each in CITED.of(run)}) + len(QUOTED.of(run)) + 1
 
 
 def quote_without_a_run(scope: SearchScope, question: str, cause: Exception) -> Answer:

@@ -1,4 +1,4 @@
-"""Adding and correcting memories by hand, and moving a user's to other models."""
+"""Adding and pinning memories by hand, and moving a user's to other models."""
 
 import logging
 import time
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from wellread.errors import IndexOutageError, ModelError, UsageError, WellreadError
-from wellread.memory import facts, procedures, scrubbing
+from wellread.memory import facts, procedures, remainders, scrubbing
 from wellread.memory.language.instructions import instructions_in, is_directive
 from wellread.memory.language.speech import REMEMBER, sentences
 from wellread.memory.language.statements import FactClaim, claims_of
@@ -43,7 +43,7 @@ IS_AN_INSTRUCTION = (
 def add_fact(store: MemoryStore, space: Space, text: str, expires: float | None) -> MemoryRow:
     """A text that states several things gives a fact for each, and the first is returned."""
     now = time.time()
-    claims = [replace(each, expires=expires or each.expires) for each in _claims(text, now)]
+    claims = [replace(each, expires=expires or each.expires) for each in claims_by_hand(text, now)]
     drafts = [facts.draft_of(each, USER, now) for each in claims]
     pieces = store.pieces(space, drafts)
     with store.writing(space) as memories:
@@ -76,37 +76,24 @@ def add_proposal(store: MemoryStore, space: Space, text: str, *, is_team_fact: b
     return outcome.proposal
 
 
-def correct(store: MemoryStore, space: Space, name: str, text: str) -> MemoryRow:
-    """The old fact stays as history. What else the text states becomes facts of its own."""
-    now = time.time()
-    with store.reading(space) as memories:
-        old = _current_fact(memories.named(name), name)
-    first, *others = sorted(_claims(text, now), key=lambda each: facts.slot_of(each, old.subject) != old.slot)
-    apart = [each for each in others if each.quote != first.quote]
-    claim = replace(first, text=first.quote, quote=first.quote) if len(others) > len(apart) else first
-    besides = [facts.draft_of(each, old.subject, now) for each in apart]
-    draft = facts.draft_of(claim, old.subject, now)
-    draft = (
-        replace(draft, slot=old.slot, details=draft.details | {"value": claim.quote})
-        if claim.slot.startswith("said:")
-        else draft
-    )
-    pieces, *more = store.pieces(space, [draft, *besides])
-    with store.writing(space) as memories:
-        old = facts.supersede(memories, _current_fact(memories.named(name), name), now, None)
-        evidence = Evidence(None, claim.quote if apart else text, now)
-        fact = facts.place(memories, replace(draft, said=max(now, old.said)), pieces, evidence)[0]
-        if not fact:
-            raise UsageError("That denies something other than what is known. Correct the fact that says it.")
-        facts.supersede(memories, old, now, fact.name)
-        for other, beside, parts in zip(apart, besides, more, strict=True):
-            facts.place(memories, beside, parts, Evidence(None, other.quote, now))
-        return fact
-
-
 def expire(store: MemoryStore, space: Space, name: str, expires: float | None) -> MemoryRow:
     with store.writing(space) as memories:
         return facts.set_expiry(memories, _current_fact(memories.named(name), name), expires)
+
+
+def pin(store: MemoryStore, space: Space, name: str, *, is_pinned: bool) -> MemoryRow:
+    with store.writing(space) as memories:
+        row = memories.named(name)
+        if not row or not row.citable:
+            raise UsageError(f"{name} is no fact or statement of a user, and only those stand in the profile.")
+        if row.form == "fact":
+            _current_fact(row, name)
+        # Or its message would bring the same words back.
+        keys = (each.message for each in memories.evidence([row.id])[row.id] if each.message and not is_pinned)
+        for message in memories.keyed("message", keys).values():
+            if message not in remainders.without_repeats(memories, [row, message]):
+                memories.update(message, details=message.details | {facts.PINNED: False})
+        return memories.update(row, details=row.details | {facts.PINNED: is_pinned})
 
 
 def open_for(store: MemoryStore, user: str, statements: Sequence[str], question: str = "") -> Space:
@@ -152,7 +139,7 @@ def _rebuild(store: MemoryStore, space: Space, models: Models) -> int:
     return len(now)
 
 
-def _claims(text: str, now: float) -> list[FactClaim]:
+def claims_by_hand(text: str, now: float) -> list[FactClaim]:
     if is_directive(text):
         raise UsageError(IS_AN_INSTRUCTION)
     asked = REMEMBER.match(text)

@@ -54,7 +54,8 @@ def _settle(store: MemoryStore, space: Space, job: MemoryJob, extracts: bool) ->
         for each in events
         if each.kind == "said"
     ]
-    outcomes = intake.store_messages(store, space, list(map(intake.parse_message, sent)), extracts=extracts).outcomes
+    parsed = [intake.parse_message(each, store.interpreter(space)) for each in sent]
+    outcomes = intake.store_messages(store, space, parsed, extracts=extracts).outcomes
     drafts = [each for each in (_reply(task, state), _episode(task, row, state, events)) if each]
     pieces = store.pieces(space, drafts)
     with store.writing(space) as items:

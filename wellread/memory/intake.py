@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from wellread.memory import facts, procedures
 from wellread.memory.erased_words import Tombstones
 from wellread.memory.extraction_checks import worth_extracting
-from wellread.memory.language.instructions import Instruction, instructions_in, is_directive
-from wellread.memory.language.speech import Sentence, sentences
+from wellread.memory.language.instructions import Instruction, instructions_in, is_directive, recurs
+from wellread.memory.language.speech import LONGEST_PERSONAL, Sentence, sentences
 from wellread.memory.language.statements import FactClaim, claims_in
 from wellread.memory.procedures import ProposalOutcome
 from wellread.memory.store import ASSISTANT, USER, MemoryStore
+from wellread.memory.understanding import OTHER, Interpreter
 from wellread.store import jobs, proposals
 from wellread.store.memories import Evidence, MemoryPiece, MemoryRow, MemoryRows
 from wellread.store.spaces import Space
@@ -52,25 +53,35 @@ def message(
     return MemoryRow("message", key, text, subject, said, time.time(), said, role=role, thread=thread)
 
 
-def statements_of(row: MemoryRow, start: int = 0, stop: int | None = None) -> list[Sentence]:
-    """The sentences that may be quoted. A fragment counts in an imported history, but at a prompt it is a query."""
-    moods = ("statement",) if row.run else ("statement", "fragment")
-    within = (each for each in sentences(row.text) if each.end > start and (stop is None or each.start < stop))
-    return [each for each in within if each.mood in moods and each.core]
+def statements_of(row: MemoryRow, interpreter: Interpreter, start: int = 0, stop: int | None = None) -> list[Sentence]:
+    """The sentences that may be quoted. A fragment counts in an imported history, but at a prompt it may be a query."""
+    parsed = sentences(row.text)
+    within = (each for each in parsed if each.core and each.end > start and (stop is None or each.start < stop))
+    plain, is_read = ("statement",) if row.run else ("statement", "fragment"), len(parsed) <= LONGEST_PERSONAL
+    if row.subject != USER or not is_read:
+        return [each for each in within if each.mood in plain]
+    return [each for each in within if (each.mood in plain and not row.run) or interpreter.is_stated(each)]
 
 
-def parse_message(draft: MemoryRow, *, finds_facts: bool = True) -> ParsedMessage:
-    """Find a message's facts and instructions by rule. Nothing is stored."""
+def parse_message(draft: MemoryRow, interpreter: Interpreter, *, finds_facts: bool = True) -> ParsedMessage:
+    """Find a message's facts and instructions with no language model. Nothing is stored."""
     if draft.role != "user":
         return ParsedMessage(replace(draft, citable=False))
     parsed = sentences(draft.text)
-    instructions = instructions_in(draft.text, parsed, only_explicit=draft.subject != USER)
+    # In talk between people, "never give up" is not meant for the assistant. Beside a task, "be brief" is for that.
+    is_read = finds_facts and draft.subject == USER and len(parsed) <= LONGEST_PERSONAL
+    may_instruct = [each for each in parsed if is_read and (each.mood != "statement" or not each.text.isascii())]
+    acts = {each: interpreter.act_of(each) for each in may_instruct}
+    has_a_task = any(acts.get(each, OTHER) == OTHER and each.mood in ("question", "request") for each in parsed)
+    instructions = instructions_in(
+        draft.text, parsed, lambda each: acts.get(each) == "rule" and (not has_a_task or recurs(each))
+    )
     own = [each for each in parsed if not any(rule.start <= each.start < rule.end for rule in instructions)]
     found = claims_in(own, draft.said) if finds_facts else []
     claims = [each for each in found if each.for_team or not is_directive(each.text)]
     flags = {
         "withheld": draft.withheld or bool(instructions) or any(each.for_team for each in claims),
-        "citable": bool(statements_of(draft)),
+        "citable": bool(statements_of(draft, interpreter)),
     }
     return ParsedMessage(replace(draft, **flags), claims, instructions if finds_facts else [])  # type: ignore[arg-type]
 

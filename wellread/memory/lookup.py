@@ -95,7 +95,7 @@ def explain(store: MemoryStore, space: Space, name: str, barred: frozenset[str])
             later = [each for each in own if row in procedures.versions_before(connection, each)]
             history: Sequence[MemoryRow | Proposal] = [*procedures.versions_before(connection, row), row, *later]
         else:
-            history = _history(memories, row)
+            history = history_of(memories, row)
         if isinstance(row, MemoryRow) and row.form == "message":
             derived += [*memories.resting_on(row.key), *memories.keyed("episode", [row.key]).values()]
             derived += [
@@ -112,7 +112,7 @@ def explain(store: MemoryStore, space: Space, name: str, barred: frozenset[str])
         )
 
 
-def _history(memories: MemoryRows, row: MemoryRow) -> list[MemoryRow]:
+def history_of(memories: MemoryRows, row: MemoryRow) -> list[MemoryRow]:
     """A fact's versions: those in its slot, and in the slots that a correction by hand has tied to it."""
     if row.form != "fact":
         return [row]

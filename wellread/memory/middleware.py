@@ -10,18 +10,19 @@ from wellread.agent.api import Agent
 from wellread.agent.client_options import response_schema
 from wellread.agent.hooks import InputSource, Middleware, RunContext
 from wellread.agent.results import Run
-from wellread.agent.tools import AnyTool
+from wellread.agent.tools import AnyTool, Tool
 from wellread.blocking import off_the_loop
 from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Reply, Request
 from wellread.llm.tokens import estimate
-from wellread.memory import editing, episodes, intake, procedures, prompting, scrubbing
+from wellread.memory import editing, episodes, intake, procedures, profile, prompting, scrubbing
 from wellread.memory.extraction import Extractor
 from wellread.memory.intake import IntakeResult
+from wellread.memory.language.speech import sentences
 from wellread.memory.prompting import RecalledMemory
 from wellread.memory.store import MemoryStore
-from wellread.memory.transfer import checked_words
+from wellread.memory.transfer import checked_words, parse_time
 from wellread.redaction import redacted
 from wellread.store import proposals, runs, traces
 from wellread.store.keys import owner_of
@@ -31,7 +32,9 @@ from wellread.store.spaces import Space
 
 USED, TOLD = "memory.used", "memory.told"  # notes: ids that the run was given; what its reply must say of proposals
 RECALL_SHARE = 0.2  # of the prompt's room, at most
-RULES_SHARE = 0.3
+RULES_SHARE, PROFILE_SHARE = 0.3, 0.1
+NOTHING_REMEMBERED = "Nothing like that is remembered."
+_PROFILE = "memory.profile"
 RELEVANT = 0.3  # the cosine from which a message is recalled
 LONGEST_QUERY = 2000  # characters
 
@@ -66,7 +69,8 @@ class MemoryMiddleware(Middleware):
         return prompting.block_of(recalled) + prompt
 
     async def before_model(self, run: RunContext[Any], request: Request) -> Request:
-        return await asyncio.to_thread(self.for_run(run).with_rules, request)
+        memory = self.for_run(run)
+        return await asyncio.to_thread(lambda: memory.with_rules(memory.with_profile(request)))
 
     async def wrap_model_call(
         self, run: RunContext[Any], request: Request, proceed: Callable[[Request], Awaitable[Reply]]
@@ -130,14 +134,16 @@ class RunMemory:
             episodes.settle(store, space, extracts=self.extracts)
         draft = intake.message(run.task_id or "", run.thread, "user", clean(run.task), run.started_at, run.user)
         draft = replace(draft, run=run.id, local_only="local_only" in run.marks, details={"is_task": True})
-        parsed = intake.parse_message(draft)
-        if run.task_id is None or self.trial or not self.stores_task:
+        stores = run.task_id is not None and not self.trial and self.stores_task
+        if stores:  # first, since the models for its language are to read it
+            told = [each.core for each in sentences(draft.text) if each.mood in ("statement", "fragment")]
+            space = editing.open_for(store, run.user, told, draft.text)
+        parsed = intake.parse_message(draft, store.interpreter(space))
+        if not stores:
             return StoredTask(space, parsed, IntakeResult())
-        stated = [each.core for each in intake.statements_of(draft)]
-        space = editing.open_for(store, run.user, stated, draft.text)
         result = intake.store_messages(store, space, [parsed], extracts=self.extracts, is_new_speech=True)
         if not result.messages:  # the turn is regenerated, or a crash came before this step's commit
-            result = intake.taken_before(store, space, run.task_id)
+            result = intake.taken_before(store, space, draft.key)
         for told in dict.fromkeys(each.told for each in result.outcomes):
             run.note(TOLD, told)
         for notice in procedures.notices_for(result.outcomes, has_model=bool(run.model)):
@@ -161,8 +167,39 @@ class RunMemory:
         tokens = self.token_budget()
         recipes = prompting.within(self.allowed(recipes), 0.6 * tokens)
         tokens -= estimate(prompting.block_of(recipes))
-        useful = prompting.within(self.allowed([each for each in stated if is_useful(each)]), tokens)
+        useful = self._with_corrections(task.space, filter(is_useful, stated), message.key)
+        useful = sorted(prompting.within(self.allowed(useful), tokens), key=lambda each: each.order, reverse=True)
         return self.use([*useful, *recipes])
+
+    def search(self, query: str, since: str, until: str) -> list[RecalledMemory]:
+        """For a model's own search. With dates and no query, it gives all that was said between them."""
+        first = parse_time("`since`", since) if since else 0.0
+        last = parse_time("`until`", until, day_ends=True) if until else prompting.NEVER
+        space, own_key = self.store.open(self.run.user), self.run.task_id or ""
+        if query.strip():
+            within = (first, last) if since or until else None
+            found = prompting.statements(self.store, space, query[:LONGEST_QUERY], None, own_key, within=within)
+        else:
+            said = prompting.everything(self.store, space, own_key, [(first, last)])
+            found = prompting.stated_parts(self.store, space, said[: prompting.CONSIDERED])
+        found = prompting.within(self.allowed(self._with_corrections(space, found, own_key)), self.token_budget())
+        return self.use(sorted(found, key=lambda each: each.order, reverse=True))
+
+    def _with_corrections(self, space: Space, found: Iterable[RecalledMemory], own_key: str) -> list[RecalledMemory]:
+        """Each stands behind its correction, so that no budget keeps it alone."""
+        pairs = ((*prompting.corrections_of(self.store, space, each, own_key), each) for each in found)
+        return list({each.name: each for pair in pairs for each in pair}.values())
+
+    def with_profile(self, request: Request) -> Request:
+        """It is read once for a run. `use` leaves out what has been erased since."""
+        if request.purpose != "turn" or not (space := self.store.find(self.run.user)):
+            return request
+        if _PROFILE not in self.run.scratch:
+            whole = self.allowed(profile.profile_of(self.store, space, self.run.task_id or ""))
+            tokens = min(profile.SHARE * self.store.settings.memory_tokens, PROFILE_SHARE * self.run.prompt_budget())
+            self.run.scratch[_PROFILE] = prompting.within(whole, tokens)
+        text = profile.as_text(self.use(self.run.scratch[_PROFILE]))
+        return replace(request, instructions=f"{request.instructions}\n\n{text}".lstrip()) if text else request
 
     def propose_rule(self, text: str) -> str:
         """Queue a rule that the agent has written for review. Gives what to tell the agent."""
@@ -256,6 +293,20 @@ class RunMemory:
                     self.run.keep_local()
         self._record_uses([each.name for each in kept])
         return replace(request, instructions=prompting.with_rules(request.instructions, [each.text for each in kept]))
+
+
+def memory_tool(middleware: MemoryMiddleware) -> AnyTool:
+    def search_memory(run: RunContext[Any], query: str, since: str = "", until: str = "") -> str:
+        """Search what the user said in earlier conversations.
+
+        Args:
+            query: A question or some words. Leave it empty for all that was said between the dates.
+            since: The first day, as in 2026-05-01.
+            until: The last day.
+        """
+        return prompting.block_of(middleware.for_run(run).search(query, since, until)).strip() or NOTHING_REMEMBERED
+
+    return Tool(search_memory, effects="none", private=True, parallel=False)
 
 
 def has_memory(agent: Agent) -> bool:

@@ -7,9 +7,9 @@ from itertools import chain
 
 from wellread.memory.facts import WITHDRAWN
 from wellread.memory.language.instructions import instructions_in, is_directive
-from wellread.memory.language.speech import Sentence, sentences
+from wellread.memory.language.speech import Sentence, core_of, sentences
 from wellread.memory.language.statements import claims_in, clause_spans, stands_alone
-from wellread.memory.language.wording import stands_in
+from wellread.memory.language.wording import gist, stands_in
 from wellread.splitting import Span
 from wellread.store.memories import MemoryFilter, MemoryRow, MemoryRows
 
@@ -32,6 +32,26 @@ def current_with_ids(memories: MemoryRows, ids: Iterable[int], memory_filter: Me
 
 def text_of(row: MemoryRow) -> str:
     return re.sub(r" {2,}", " ", row.text).strip() if PARTIAL in row.details else row.text
+
+
+def without_repeats(memories: MemoryRows, rows: Sequence[MemoryRow]) -> list[MemoryRow]:
+    """Leaves out the messages that state no more than the facts among the rows."""
+    told: dict[str | None, list[str]] = {}
+    for listed in memories.evidence(each.id for each in rows if each.form == "fact").values():
+        for each in listed:
+            told.setdefault(each.message, []).append(each.quote)
+    return [
+        row
+        for row in rows
+        if row.key not in told
+        or not all(is_told(each.text, told[row.key]) for each in sentences(row.text) if each.mood == "statement")
+    ]
+
+
+def is_told(sentence: str, quotes: Sequence[str]) -> bool:
+    """The quotations leave at most a word of it."""
+    within = [each for each in quotes if stands_in(each, sentence) or stands_in(sentence, each)]
+    return bool(within) and len({*gist(core_of(sentence))}.difference(*map(gist, within))) <= 1
 
 
 def _remainder(memories: MemoryRows, message: MemoryRow, memory_filter: MemoryFilter) -> MemoryRow | None:
@@ -74,7 +94,11 @@ def _instructing(memories: MemoryRows, message: MemoryRow, parsed: Sequence[Sent
     quotes = [*memories.proposed_from(message.key), *(each.quote for each in instructions_in(message.text, parsed))]
     quotes += (each.quote for each in claims_in(parsed, message.said) if each.for_team)
     proposed = {each for quote in quotes for each in _quoted(parsed, quote)}
-    cut = (each for each in parsed if each in proposed or each.mood != "statement" or is_directive(each.text))
+    cut = (
+        each
+        for each in parsed
+        if each in proposed or each.mood not in ("statement", "fragment") or is_directive(each.text)
+    )
     return [(each.start, each.end) for each in cut] if proposed else []
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
 
+from wellread.memory.understanding import Interpreter
 from wellread.retrieval import analyzer
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.index_sync import IndexSync
@@ -31,6 +33,7 @@ class MemoryStore:
         self.has_model = has_model or bool(settings.model)  # without one, no rule steers the assistant
         self.index_sync = MemoryIndexSync(database, settings)
         self._pool = ThreadPoolExecutor(settings.jobs, "wellread-memory")
+        self._interpreters: dict[str, Interpreter] = {}
 
     def find(self, user: str) -> Space | None:
         with self.database.reading() as connection:
@@ -65,6 +68,11 @@ class MemoryStore:
     def embedder(self, space: Space) -> Embedder:
         return Embedder(space.embedder, self.settings)
 
+    def interpreter(self, space: Space) -> Interpreter:
+        if space.embedder not in self._interpreters:
+            self._interpreters[space.embedder] = Interpreter(partial(self.vectors, space), space.embedder)
+        return self._interpreters[space.embedder]
+
     def embed(self, space: Space, texts: Sequence[str]) -> list[bytes]:
         if not texts:
             return []
@@ -77,6 +85,9 @@ class MemoryStore:
             zip(distinct, (row.astype(VECTOR_TYPE).tobytes() for rows in batches for row in rows), strict=True)
         )
         return [vectors[text] for text in texts]
+
+    def vectors(self, space: Space, texts: Sequence[str]) -> Vector:
+        return np.stack([vector_of(each) for each in self.embed(space, texts)])
 
     def pieces(self, space: Space, drafts: Sequence[MemoryRow]) -> list[list[MemoryPiece]]:
         """Each draft's text, cut into pieces and embedded."""

@@ -217,7 +217,7 @@ class Import:
             self._report.problems.append(BadLine(number, reason))
 
     def _store_messages(self, progress: Callable[[Progress], None] | None) -> None:
-        report, done = self._report, 0
+        report, done, interpreter = self._report, 0, self._store.interpreter(self._space)
         for batch in slices(sorted(self._messages.values(), key=lambda each: each[1].said), BATCH):
             with self._store.reading(self._space) as memories:
                 known = memories.keyed("message", (draft.key for _, draft, _ in batch))
@@ -226,7 +226,7 @@ class Import:
                 if draft.key in known:
                     self._repeated(number, draft, known[draft.key])
                     continue
-                readings.append(intake.parse_message(draft, finds_facts="version" not in line))
+                readings.append(intake.parse_message(draft, interpreter, finds_facts="version" not in line))
                 if line.get("queued") is True or (self._extracts and "version" not in line):
                     queued.add(draft.key)
             taken = intake.store_messages(self._store, self._space, readings, extracts=queued)

@@ -147,6 +147,19 @@ class MemoryRows:
             each.id: each for each in self._among("id", ids, *(memory_filter.conditions() if memory_filter else ()))
         }
 
+    def marked(self, keys: Iterable[str], memory_filter: MemoryFilter) -> list[MemoryRow]:
+        """Those whose details have one of these as true."""
+        details = sa.type_coerce(memories.c.details, sa.Text)
+        return self._where(sa.or_(*(details.contains(f'"{key}":true') for key in keys)), *memory_filter.conditions())
+
+    def last_said(self, before: MemoryRow, thread: str | None) -> MemoryRow | None:
+        """The user's latest message apart from that one, in this thread or in any."""
+        of = memories.c
+        query = sa.select(*_COLUMNS).where(self._mine, of.role == "user", of.key != before.key, of.said <= before.said)
+        query = query if thread is None else query.where(of.thread == thread)
+        row = self.connection.execute(query.order_by(of.said.desc(), of.id.desc()).limit(1)).first()
+        return MemoryRow(*row) if row else None
+
     def named(self, name: str) -> MemoryRow | None:
         return next(iter(self._where(memories.c.name == name)), None)
 

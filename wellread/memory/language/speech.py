@@ -64,7 +64,7 @@ _ASKS = re.compile(
         gdzie kiedy ile kto dlaczego quel(?:le)?s? combien pourquoi où qué cuál dónde cuándo cómo cuánto що де коли хто
         скільки что где когда кто сколько"""
     )
-    + r"\b(?! (?:i|we) [^?]*(?:,| is ))|"
+    + r"\b(?! (?:i|we)\b)|"
     + any_of("am is are was were do does did can could will would should shall may has have had")
     + r"(?:n't)? (?:i|you|we|he|she|they|it|there|my|our|your|the|this|that|any\w*)\b|(?:is|are|does|did) "
 )
@@ -73,7 +73,9 @@ _WONDERS = re.compile(
     r"|\b(?:want|wanted|like|need) to know\b|\bhow (?:many|much)\b|\b(?:what|who|whom|where|when)\W*$|[吗呢]\W*$"
     r"|\b(?:do not|don't|can't|cannot) (?:know|remember|recall)\b|\bnot sure\b|\bany idea\b"
 )
-_NOT_A_NOUN = r"(?!(?: \d\S*| (?!the |this |that |me |wh)\w+)? (?:is|are|was|were|has|have)\b"
+# An order has no verb of its own after its first phrase, as "Order number for flour is 4471" has.
+_NOT_A_NOUN = r"(?!(?: \d\S*| (?!the |this |that |me |wh)\w+)?"
+_NOT_A_NOUN += r"(?: (?:for|of|at|on|to)(?: (?!wh|that |if |it )[\w'-]+){1,3})? (?:is|are|was|were|has|have)\b"
 _NOT_A_NOUN += r"|'s| of |(?: address| number)?: \S+$)"
 _COMMANDS = re.compile(
     rf"(?i)(?:(?:now|just|only|then|first|also),? )*(?:please\b|kindly\b|pls\b|don't\b|do not\b|let's\b|remember to\b"
@@ -102,6 +104,7 @@ DIRECTS = re.compile(
     r"|(?:needs?|ha(?:ve|s)|ought|are (?:not )?(?:supposed|allowed|required)) to))\b"
     r"|\b(?:i|we)(?:'d)? (?:\S+ ){0,2}(?:want|need|like|expect|ask|prefer|rather|love|hate|appreciate)"
     r"(?: it)?(?: when| if| that)? your?\b"
+    r"|\b(?:prefer|like|want|hate|dislike) (?:\S+ ){0,3}(?:answers|replies|responses)\b"
     r"|\bplease\b|\b(?:can|could|would) you\b"
 )
 _SUPPOSES = re.compile(
@@ -215,17 +218,13 @@ def is_command(core: str) -> bool:
     return bool(_COMMANDS.match(core))
 
 
-def asks(core: str) -> bool:
-    return bool(_ASKS.match(core))
-
-
 def _mood(core: str) -> Mood:
     if remember := REMEMBER.match(core):
         is_polite = core.lower().startswith(("can ", "could ", "would ", "will "))
         inner = _mood(core[remember.end() :].rstrip("?") if is_polite else core[remember.end() :])
         is_reviewed = remember["team"] and inner == "request" and not is_command(core[remember.end() :])
         return "statement" if inner == "fragment" or is_reviewed else inner
-    if re.search(r"[?？؟]\W*$", core) or core.startswith("¿") or asks(core) or _WONDERS.search(core):
+    if re.search(r"[?？؟]\W*$", core) or core.startswith("¿") or _ASKS.match(core) or _WONDERS.search(core):
         return "question"
     if (
         PRESCRIBES.match(core)

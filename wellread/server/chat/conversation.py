@@ -350,7 +350,7 @@ def _remember_named(services: UserServices, row: RunRow, name: str, *, is_anothe
     intake.store_messages(
         services.shared.memory_store,
         space,
-        [intake.parse_message(draft)],
+        [intake.parse_message(draft, services.shared.memory_store.interpreter(space))],
         extracts=bool(services.shared.extractor),
         is_new_speech=True,
     )
