@@ -60,7 +60,9 @@ def statements_of(row: MemoryRow, interpreter: Interpreter, start: int = 0, stop
     plain, is_read = ("statement",) if row.run else ("statement", "fragment"), len(parsed) <= LONGEST_PERSONAL
     if row.subject != USER or not is_read:
         return [each for each in within if each.mood in plain]
-    return [each for each in within if (each.mood in plain and not row.run) or interpreter.is_stated(each)]
+    stated = [each for each in parsed if (each.mood in plain and not row.run) or interpreter.is_stated(each)]
+    # Beside a statement, a fragment is no search.
+    return [each for each in within if each in stated or (stated and each.mood == "fragment" and interpreter.act_of(each) == OTHER)]
 
 
 def parse_message(draft: MemoryRow, interpreter: Interpreter, *, finds_facts: bool = True) -> ParsedMessage:

@@ -6,6 +6,7 @@ So several are weighed. `benchmarks/memory_questions.py fit` gives the weights.
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -19,16 +20,18 @@ from wellread.memory.language.wording import gist, specifics, stands_in
 from wellread.memory.prompting import RecalledMemory
 from wellread.memory.store import USER, MemoryStore, indexed_text
 from wellread.memory.understanding import ANYONE, NAME, Speech, asks_who, content_words
+from wellread.retrieval.periods import period_in
 from wellread.store.memories import MemoryRow
 from wellread.store.spaces import Space
 
 WEIGHTS = Path(__file__).with_name("matching_weights.json")
 WEIGHED = 8  # of the recalled memories
 MOST_SENTENCES = 4  # of each
-SURE, POSSIBLE, UPDATES = 0.55, 0.25, 0.25  # probabilities
+SURE, POSSIBLE, UPDATES = 0.4, 0.2, 0.15  # probabilities
 BESIDE_THE_BEST = 0.6  # of its probability
 MOST_MATCHES = 4
 LONGEST_WHOLE = 200  # characters of a message that is also weighed whole
+_FIGURE = re.compile(r"\d")
 Signals = dict[str, float]
 Allowed = Callable[[Sequence[RecalledMemory]], list[RecalledMemory]]
 
@@ -100,27 +103,36 @@ class MemoryMatcher:
         texts = [read for _, _, read in parts]
         logits = self._store.rerank(self._space, self._question, texts)
         cosines = (self._interpreter.vectors(texts) @ self._interpreter.vectors([self._question])[0]).tolist()
-        names = specifics(self._question) - {"i"}
+        names = [each for each in _names_in(self._question) if not period_in(f"on {each}", 0)]
+        sought = {sort: min(max(score, 0), 1) for sort, score in self._interpreter.sort_of_answer(self._question).items()}
         found = []
         for (source, words, read), logit, cosine in zip(parts, logits, cosines, strict=True):
-            covered, people = self._coverage(self._asked, read), self._interpreter.speech_of(read).people
+            covered, speech = self._coverage(self._asked, read), self._interpreter.speech_of(read)
+            people, is_personal = speech.people, speech.is_personal and not any(stands_in(each, read) for each in names)
+            has_figure, has_time = bool(_FIGURE.search(words)), _has_a_time(words)
+            has_name = words.islower() or any(not stands_in(each, self._question) for each in _names_in(words))
             wanted = self._speech.people - {NAME, ANYONE}
             signals = {
                 "reranker": logit / 10,
-                "behind the reranker's best": (max(logits) - logit) / 10,
                 "cosine": cosine,
-                "behind the best cosine": max(cosines) - cosine,
                 "same topic": self._topic_agreement(self._question, read),
                 "question has a topic": max(self._topics.values()),
                 "words covered": float(covered.mean()),
                 "least covered word": float(covered.min()),
                 "most covered word": float(covered.max()),
                 "words not covered": float(np.minimum((covered < 0.3).sum(), 4)) / 4,
+                "figure is missing": sought["figure"] * (not has_figure and not _has_a_number_word(words)),
+                "figure is there": sought["figure"] * has_figure,
+                "time is missing": sought["time"] * (not has_time),
+                "time is there": sought["time"] * has_time,
+                "new name is missing": sought["name"] * (not has_name),
+                "asks for a name": sought["name"],
                 "name is missing": any(not stands_in(each, read) for each in names),
                 "name is there": any(stands_in(each, read) for each in names),
                 "person is there": bool(wanted & people),
                 "person is missing": bool(wanted) and not wanted & people,
                 "another person": bool(wanted) and bool(people - {NAME, ANYONE}) and not wanted & people,
+                "only of the speaker": bool(wanted or names) and not people and is_personal,
                 "question is personal": self._speech.is_personal,
                 "whole message": len(sentences(words)) > 1,
             }
@@ -199,18 +211,18 @@ class MemoryMatcher:
         was, stems = interpreter.speech_of(old.words), {*gist(old.words)}
         for new in later:
             text, is_next = new.text[: 2 * LONGEST_WHOLE], new.name in next_ones
-            now, corrects = interpreter.speech_of(text), max(interpreter.act_scores(text)["correction"], 0)
-            if self._is_about_oneself and not content_words(now.own) and not (is_next and corrects > 0.5):
+            now, corrects = interpreter.speech_of(text), is_next * interpreter.how_much_corrects(text)
+            if self._is_about_oneself and not content_words(now.own) and corrects < 0.5:
                 continue
             before, after, asked = interpreter.vectors([old.words, text, self._question])
             near = np.sort(self._coverage(content_words(old.words), text))[::-1]
             yield (
                 new,
                 {
-                    "corrects the message before": is_next * corrects,
-                    "corrects another": (not is_next) * corrects,
+                    "corrects the message before": corrects,
                     "is next": is_next,
                     "is next and short": is_next and len(content_words(text)) <= 3,
+                    "is next, with another figure": is_next and all(map(_FIGURE.search, (old.words, text))),
                     "cosine": float(before @ after),
                     "cosine with the question": float(asked @ after),
                     "same topic": self._topic_agreement(old.words, text),
@@ -223,3 +235,15 @@ class MemoryMatcher:
                     "another person": bool(now.people - was.people) and not content_words(now.own),
                 },
             )
+
+
+def _names_in(text: str) -> list[str]:
+    return [each for each in specifics(text) if each.isalpha() and len(each) > 1]
+
+
+def _has_a_time(text: str) -> bool:
+    return bool(_FIGURE.search(text)) or any(word[:5] in _calendar_words() for word in content_words(text))
+
+
+def _has_a_number_word(text: str) -> bool:
+    return not _number_words().isdisjoint(content_words(text))

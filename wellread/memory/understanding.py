@@ -22,8 +22,8 @@ STATED = ("statement", "correction", "reminder")  # the acts that may be quoted
 NAME, ANYONE = "name", "person"  # kinds of people
 LONGEST_READ = 200  # characters; a longer sentence is what its grammar says
 MOST_CLAUSES, MOST_WORDS = 6, 24
-CLEAR = 0.5  # the score from which a message is acted on, as a rule or a wish to forget
-A_PERSON = 0.4
+LIKELY, CLEAR = 0.4, 0.5  # scores; from the second, a message is acted on as a rule or a wish to forget
+A_PERSON = 0.35
 MOST_CACHED = 8192  # vectors
 
 # Pronouns, of English, German, Dutch, Polish, Spanish, Portuguese, French, Italian, Russian, Ukrainian and Chinese.
@@ -79,6 +79,18 @@ class Interpreter:
     def _people(self) -> ExampleClassifier:
         return ExampleClassifier(EXAMPLES / "people.toml", self._embed, self._name)
 
+    @cached_property
+    def _answers(self) -> ExampleClassifier:
+        return ExampleClassifier(EXAMPLES / "answers.toml", self._embed, self._name, _form_of)
+
+    def sort_of_answer(self, question: str) -> dict[str, float]:
+        return self._answers.scores(question[:LONGEST_READ])
+
+    def how_much_corrects(self, text: str) -> float:
+        """A correction often goes on about something else, so its opening is judged too."""
+        opening = " ".join(text.split()[:4])
+        return max(0, *(self.act_scores(each)["correction"] for each in (text, opening)))
+
     def act_scores(self, text: str) -> dict[str, float]:
         return self._acts.scores(text[:LONGEST_READ])
 
@@ -93,7 +105,7 @@ class Interpreter:
             del scores["statement"], scores["correction"]
         act, score = next(iter(scores.items()))
         if act in ("statement", "correction"):  # an order that passed for a statement would steer a model unreviewed
-            return act if mood in ("statement", "fragment") or score >= CLEAR else OTHER
+            return act if mood in ("statement", "fragment") or score >= LIKELY else OTHER
         if act == OTHER and mood != "fragment":
             return plain
         return act if score >= CLEAR or act in ("chat", OTHER) else plain
