@@ -107,10 +107,10 @@ def quote_answer(run: RunContext[Json], found: Retrieval, remembered: Sequence[Q
         quotes, refusal = [], NOT_COMPUTED
     if remembered and quotes:
         lead = remembered[0].confidence - confidence
-        if lead >= BOTH_WITHIN and remembered[0].is_sure:
-            quotes = []
-        elif lead <= (-BOTH_WITHIN if remembered[0].is_sure else BOTH_WITHIN):
+        if lead <= -BOTH_WITHIN or not remembered[0].is_sure:
             remembered = []
+        elif lead >= BOTH_WITHIN:
+            quotes = []
     record_search(run, replace(found, notices=[each for each in found.notices if each != refusal_of(found)]))
     if found.collection:
         record_sources(run, found.collection, (quote.source for quote in quotes))
@@ -124,7 +124,8 @@ def quote_answer(run: RunContext[Json], found: Retrieval, remembered: Sequence[Q
     for citation in citations:
         QUOTED.add(run, citation)
     if text := "\n".join([*lines, text]).strip():
-        return add_piece(run, f"\n\n{why}, so here is a quotation:\n{text}" if why else f"\n\n{text}", "quoted")
+        kind = "quoted" if all(each.is_sure for each in remembered) else "no quotation"  # a guess is no answer
+        return add_piece(run, f"\n\n{why}, so here is a quotation:\n{text}" if why else f"\n\n{text}", kind)
     if IS_STATEMENT.of(run) and not PIECES.of(run):
         return add_piece(run, NOTED, "noted")
     text = f"{why}." if PIECES.of(run) else f"{why}, and no passage was found to quote."

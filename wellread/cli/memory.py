@@ -14,9 +14,12 @@ from wellread.cli.terminal import (
     INDENT,
     Json,
     Lines,
+    Prompter,
     count_of,
+    is_interactive,
     local_time,
     login_name,
+    note,
     one_line,
     preview,
     print_json,
@@ -32,7 +35,7 @@ if TYPE_CHECKING:
     from wellread.memory.api import Memory
     from wellread.memory.results import MemoryRecord
 
-NEWEST_EPISODIC = 10  # in a list of all kinds
+NEWEST_EPISODIC, NEWEST_STATEMENTS = 10, 100  # in a list of all kinds
 MOST_PROBLEMS = 50
 _COLOURS = {"active": "green", "proposed": "yellow", "rejected": "red", "revoked": "red"}
 _KIND = click.Choice(["semantic", "episodic", "procedural"])
@@ -41,6 +44,7 @@ _id_argument = click.argument("id", help="The memory's id.")
 _user_option = click.option("--user", metavar="NAME", help="Whose memories. Default: the user `default`.")
 _owner_option = click.option("--user", metavar="NAME", help="Refuse an id that belongs to anyone else.")
 _kind_option = click.option("--kind", type=_KIND, help="Only facts, only episodes, or only rules.")
+_statements_option = click.option("--statements", is_flag=True, help="Only the facts, and what the user has stated.")
 _as_of_option = click.option("--as-of", metavar="DATE", help="What held at the end of that day, or at that time.")
 
 
@@ -57,14 +61,22 @@ def open_memory(flags: CommonFlags, user: str | None) -> "Memory":
 @mode_option
 @_kind_option
 @_as_of_option
+@_statements_option
 def search(
-    flags: CommonFlags, query: str, user: str | None, k: int, mode: str, kind: str | None, as_of: str | None
+    flags: CommonFlags,
+    query: str,
+    user: str | None,
+    k: int,
+    mode: str,
+    kind: str | None,
+    as_of: str | None,
+    statements: bool,
 ) -> int:
     """List the best memories."""
     with open_memory(flags, user) as memory:
 
         def find(text: str) -> Json:
-            hits = memory.search(text, k, kind=kind, as_of=as_of, mode=mode)
+            hits = memory.search(text, k, kind=kind, as_of=as_of, mode=mode, statements=statements)
             return {"query": text, **with_their_notices("hits", hits)}
 
         if query == "-":
@@ -77,11 +89,14 @@ def search(
 @click.option("--all", is_flag=True, help="Also list those that are superseded, expired, proposed or turned down.")
 @_kind_option
 @_as_of_option
-def list_memories(flags: CommonFlags, user: str | None, all: bool, kind: str | None, as_of: str | None) -> int:
+@_statements_option
+def list_memories(
+    flags: CommonFlags, user: str | None, all: bool, kind: str | None, as_of: str | None, statements: bool
+) -> int:
     """List the active memories."""
     with open_memory(flags, user) as memory:
-        found = memory.list(kind=kind, all=all, as_of=as_of)
-        return report(flags, with_their_notices("memories", found), _list_view if kind else _overview)
+        found = memory.list(kind=kind, all=all, as_of=as_of, statements=statements)
+        return report(flags, with_their_notices("memories", found), _list_view if kind or statements else _overview)
 
 
 @memory_group.command()
@@ -98,11 +113,11 @@ def add(flags: CommonFlags, text: str, user: str | None, kind: str, team: bool, 
 
 @memory_group.command()
 @_id_argument
-@click.argument("text", nargs=-1, help="The fact's new text.")
+@click.argument("text", nargs=-1, help="The new text, or only the new value.")
 @_owner_option
 @click.option("--expires", metavar="DATE", help="The last day on which it holds, or `never`.")
 def correct(flags: CommonFlags, id: str, text: list[str], user: str | None, expires: str | None) -> int:
-    """Replace a fact, or set when it expires."""
+    """Replace a fact or a statement, or set when a fact expires."""
     from wellread.memory.transfer import parse_time
 
     if not text and not expires:
@@ -114,6 +129,32 @@ def correct(flags: CommonFlags, id: str, text: list[str], user: str | None, expi
         if text:
             id = memory.correct(id, " ".join(text)).id
         return report(flags, asdict(memory.expire(id, last_day) if expires else memory.why(id).memory), memory_view)
+
+
+@memory_group.command()
+@_user_option
+def profile(flags: CommonFlags, user: str | None) -> int:
+    """List what a model is told of the user in every prompt."""
+    with open_memory(flags, user) as memory:
+        return report(flags, {"memories": [asdict(each) for each in memory.profile()]}, _profile_view)
+
+
+@memory_group.command()
+@_id_argument
+@_owner_option
+def pin(flags: CommonFlags, id: str, user: str | None) -> int:
+    """Put a fact or a statement in the profile."""
+    with open_memory(flags, user) as memory:
+        return report(flags, asdict(memory.pin(id)), memory_view)
+
+
+@memory_group.command()
+@_id_argument
+@_owner_option
+def unpin(flags: CommonFlags, id: str, user: str | None) -> int:
+    """Keep a fact or a statement out of the profile."""
+    with open_memory(flags, user) as memory:
+        return report(flags, asdict(memory.unpin(id)), memory_view)
 
 
 @memory_group.command()
@@ -190,11 +231,21 @@ def export(flags: CommonFlags, file: str, user: str | None) -> None:
 
 
 @memory_group.command()
-@click.option("--user", metavar="NAME", help="Only this user's messages.")
-def extract(flags: CommonFlags, user: str | None) -> int:
+@click.option("--user", metavar="NAME", help="Only this user's messages. With --all, the default is `default`.")
+@click.option("--all", is_flag=True, help="Also read those that no model has read. It shows the cost first.")
+@click.option("--yes", is_flag=True, help="Go on with --all without asking.")
+def extract(flags: CommonFlags, user: str | None, all: bool, yes: bool) -> int:
     """Have the model read the messages that wait."""
     with open_memory(flags, user) as memory:
-        return report(flags, asdict(memory.extract()), _extract_view)
+        if all:
+            cost = asdict(memory.extraction_cost())
+            if not cost["messages"] or not (yes or (is_interactive() and not flags.json)):
+                go_on = ["Nothing was read. Add --yes to go on."] if cost["messages"] else []
+                return report(flags, cost | {"notices": go_on}, lambda cost: [styled(_cost_text(cost))])
+            note(_cost_text(cost))
+            if not yes and Prompter().choose(["yes", "no"], "Go on?") != "yes":
+                return 0
+        return report(flags, asdict(memory.extract(all=all)), _extract_view)
 
 
 @memory_group.command()
@@ -215,11 +266,14 @@ def with_their_notices(name: str, records: Sequence["MemoryRecord"]) -> Json:
 def entry_lines(memory: Json, *, whole: bool = False) -> Lines:
     is_reviewed = memory["reason"] is not None
     about = memory["scope"] if is_reviewed else memory["subject"]
-    details = f"{memory['form']}, {about}, {local_time(memory['since'] or memory['recorded'])}"
+    form = "statement" if memory["is_statement"] else memory["form"]
+    details = f"{form}, {about}, {local_time(memory['since'] or memory['recorded'])}"
     if end := memory["until"] or memory["expires"]:
         details += f", until {local_time(end)}"
     if memory["thread"]:
         details += f", thread {memory['thread']}"
+    if memory["pinned"] is not None:
+        details += ", pinned" if memory["pinned"] else ", unpinned"
     if memory["untrusted"]:
         details += ", read untrusted text"
     status = (f"  {memory['status']}", _COLOURS.get(memory["status"], "yellow"))
@@ -267,14 +321,31 @@ def _list_view(result: Json) -> Lines:
 
 
 def _overview(result: Json) -> Lines:
-    episodic = [each for each in result["memories"] if each["kind"] == "episodic"]
-    yield from _list_view(
-        {"memories": episodic[-NEWEST_EPISODIC:] + [each for each in result["memories"] if each["kind"] != "episodic"]}
+    """Statements stand beside the facts, and questions and replies do not crowd them out."""
+    stated = [each for each in result["memories"] if each["is_statement"]]
+    episodic = [each for each in result["memories"] if each["kind"] == "episodic" and not each["is_statement"]]
+    others = [each for each in result["memories"] if each["kind"] != "episodic"]
+    yield from _list_view({"memories": [*episodic[-NEWEST_EPISODIC:], *stated[-NEWEST_STATEMENTS:], *others]})
+    if older := len(episodic[:-NEWEST_EPISODIC]) + len(stated[:-NEWEST_STATEMENTS]):
+        yield styled((f"…and {older:,} older episodic ones, which --kind episodic lists.", "dim"))
+
+
+def _profile_view(result: Json) -> Lines:
+    if not result["memories"]:
+        yield styled("The profile is empty. `wellread memory pin ID` adds to it.")
+    for memory in result["memories"]:
+        yield from entry_lines(memory, whole=True)
+        yield from (styled((wrapped(each, INDENT), "yellow")) for each in memory["notices"])
+
+
+def _cost_text(cost: Json) -> str:
+    if not cost["messages"]:
+        return "A model has read every message."
+    price = "The model's price is not known." if cost["cost"] is None else f"That costs about ${cost['cost']:,.4f}."
+    return (
+        f"Reading {count_of(cost['messages'], 'message')} takes at least {count_of(cost['calls'], 'call')}, with about "
+        f"{cost['input_tokens']:,} input and {cost['output_tokens']:,} output tokens. {price}"
     )
-    if len(episodic) > NEWEST_EPISODIC:
-        yield styled(
-            (f"…and {len(episodic) - NEWEST_EPISODIC:,} older episodic ones, which --kind episodic lists.", "dim")
-        )
 
 
 def _search_view(result: Json) -> Lines:

@@ -10,12 +10,13 @@ import sqlalchemy as sa
 
 from wellread.agent.hooks import Middleware
 from wellread.agent.run_store import checked_name
+from wellread.agent.tools import AnyTool
 from wellread.errors import NotFoundError, UsageError
 from wellread.llm.messages import LanguageModel
-from wellread.memory import editing, episodes, forgetting, lookup, procedures, scrubbing, transfer
-from wellread.memory.extraction import Extractor, extractor_for
+from wellread.memory import correcting, editing, episodes, forgetting, lookup, procedures, scrubbing, transfer
+from wellread.memory.extraction import ExtractionCost, Extractor, extractor_for
 from wellread.memory.lookup import decision_of, record_of_proposal, records_of
-from wellread.memory.middleware import MemoryMiddleware
+from wellread.memory.middleware import MemoryMiddleware, memory_tool
 from wellread.memory.procedures import with_notices
 from wellread.memory.results import Decision, Explanation, ExtractionReport, ImportReport, MemoryHit, MemoryRecord
 from wellread.memory.store import MemoryStore
@@ -50,8 +51,7 @@ class MemoryParts:
 class Memory:
     """The memories of one home. With `user`, it reaches that user's alone; without, each call may name one.
 
-    Any thread may call any method, and other processes may use the same home. `model` reads messages for facts that
-    the rules miss.
+    Any thread may call any method, and other processes may use the same home. `model` reads messages for facts.
     """
 
     def __init__(
@@ -81,6 +81,12 @@ class Memory:
         return MemoryMiddleware(
             self._store(), self._extractor, [collections] if isinstance(collections, str) else collections
         )
+
+    def as_tool(self) -> AnyTool:
+        """Lets any `Agent` search the memory of its run's user, by words and dates."""
+        if self._user is not None:
+            raise UsageError("A run names its own user. Make the tool from a Memory() that has no user=.")
+        return memory_tool(MemoryMiddleware(self._store(), None))
 
     def add(
         self,
@@ -132,12 +138,16 @@ class Memory:
         with self._store().database.reading() as connection:
             return [*transfer.export_lines(connection, self._whose(user))]
 
-    def extract(self, *, user: str | None = None) -> ExtractionReport:
-        """Have the model read all that is in the queue now: everyone's, or one user's."""
-        self._store()
-        if not self._extractor:
-            raise UsageError("No language model is set. Set WELLREAD_MODEL or --model.")
-        return self._extractor.drain(self._user if user is None else self._whose(user))
+    def extract(self, *, user: str | None = None, all: bool = False) -> ExtractionReport:
+        """Have the model read the queue now: everyone's, or one user's. `all` adds that user's unread messages."""
+        extractor = self._with_a_model()
+        if all:
+            extractor.queue_unread(user := self._whose(user))
+        return extractor.drain(self._user if user is None else self._whose(user))
+
+    def extraction_cost(self, *, user: str | None = None) -> ExtractionCost:
+        """What `extract(all=True)` would take. Nothing is sent or changed."""
+        return self._with_a_model().estimate_unread(self._whose(user))
 
     def search(
         self,
@@ -148,26 +158,48 @@ class Memory:
         user: str | None = None,
         as_of: When | None = None,
         mode: str = "rerank",
+        statements: bool = False,
     ) -> list[MemoryHit]:
         """The best `k` of the memories that hold now, or that held on the day `as_of`."""
         k, mode, moment = positive_number("k", k), one_of(*MODES)("mode", mode), _end_of("as_of", as_of)
-        query, kinds = transfer.checked_words("The query", query), _kinds(kind)
+        query, kinds = transfer.checked_words("The query", query), _kinds(kind, statements)
         hits = lookup.search(
             self._store(), self._whose(user), self._settled(user), query, k, mode, kinds, moment, self._barred
         )
         return [with_notices(self._store(), each) for each in hits]
 
     def list(
-        self, *, kind: str | None = None, user: str | None = None, all: bool = False, as_of: When | None = None
+        self,
+        *,
+        kind: str | None = None,
+        user: str | None = None,
+        all: bool = False,
+        as_of: When | None = None,
+        statements: bool = False,
     ) -> Records:
-        """The active ones, oldest first. `all` adds the rest."""
+        """The active ones, oldest first. `all` adds the rest. `statements` gives the facts and the statements alone."""
         if all and as_of is not None:
             raise UsageError("--all lists every memory whatever its dates. Leave out either it or --as-of.")
         self._settled(user)
         found = lookup.listing(
-            self._store(), self._whose(user), _kinds(kind), _end_of("as_of", as_of), self._barred, every=all
+            self._store(), self._whose(user), _kinds(kind, statements), _end_of("as_of", as_of), self._barred, every=all
         )
         return [with_notices(self._store(), each) for each in found]
+
+    def profile(self, *, user: str | None = None) -> Records:
+        """The facts and statements that stand in every prompt, the most important first."""
+        space = self._settled(user)
+        return lookup.profile_records(self._store(), space) if space else []
+
+    def pin(self, id: str) -> MemoryRecord:
+        """Put a fact or a statement in the profile."""
+        space = self._holding(id)
+        return self._record(space, editing.pin(self._store(), space, id, is_pinned=True))
+
+    def unpin(self, id: str) -> MemoryRecord:
+        """Keep it out of the profile. It is still recalled where it fits the question."""
+        space = self._holding(id)
+        return self._record(space, editing.pin(self._store(), space, id, is_pinned=False))
 
     def why(self, id: str) -> Explanation:
         """A memory with its evidence, its history and the runs that used it."""
@@ -175,9 +207,9 @@ class Memory:
         return replace(about, memory=with_notices(self._store(), about.memory))
 
     def correct(self, id: str, text: str) -> MemoryRecord:
-        """Supersede a fact with another."""
+        """Supersede a fact or a statement, and its other wordings. `text` may be only the new value."""
         space, text = self._holding(id), redacted(transfer.checked_words("The text", text))
-        return self._record(space, editing.correct(self._store(), space, id, text))
+        return self._record(space, correcting.correct(self._store(), space, id, text))
 
     def expire(self, id: str, when: When | None) -> MemoryRecord:
         """Let a fact hold through that day. None lifts its expiry."""
@@ -223,6 +255,12 @@ class Memory:
         if self._is_closed:
             raise UsageError("This Memory is closed. Make a new one.")
         return self._open_store
+
+    def _with_a_model(self) -> Extractor:
+        self._store()
+        if not self._extractor:
+            raise UsageError("No language model is set. Set WELLREAD_MODEL or --model.")
+        return self._extractor
 
     def _whose(self, user: str | None) -> str:
         if self._user and user not in (None, self._user):
@@ -349,7 +387,11 @@ def _open_parts(
     return MemoryParts(store, extractor_for(store, settings.model if is_named else model))
 
 
-def _kinds(kind: str | None) -> Sequence[str]:
+def _kinds(kind: str | None, statements: bool) -> Sequence[str]:
+    if statements and kind not in (None, "semantic"):
+        raise UsageError("Statements are listed beside the facts. Leave out the kind.")
+    if statements:
+        return ["semantic", lookup.STATEMENTS]
     return KINDS if kind is None else [one_of(*KINDS)("kind", kind)]
 
 

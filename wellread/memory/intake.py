@@ -62,7 +62,11 @@ def statements_of(row: MemoryRow, interpreter: Interpreter, start: int = 0, stop
         return [each for each in within if each.mood in plain]
     stated = [each for each in parsed if (each.mood in plain and not row.run) or interpreter.is_stated(each)]
     # Beside a statement, a fragment is no search.
-    return [each for each in within if each in stated or (stated and each.mood == "fragment" and interpreter.act_of(each) == OTHER)]
+    return [
+        each
+        for each in within
+        if each in stated or (stated and each.mood == "fragment" and interpreter.act_of(each) == OTHER)
+    ]
 
 
 def parse_message(draft: MemoryRow, interpreter: Interpreter, *, finds_facts: bool = True) -> ParsedMessage:

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from wellread.agent.results import iso
 from wellread.errors import NotFoundError
-from wellread.memory import procedures, recall, remainders
+from wellread.memory import procedures, profile, prompting, recall, remainders
+from wellread.memory.facts import PINNED
 from wellread.memory.results import Decision, Explanation, MemoryHit, MemoryRecord, Quotation, TrialSummary, Use
 from wellread.memory.store import MemoryStore, collections_drawn_on
 from wellread.store import proposals, spaces, traces
@@ -18,6 +19,9 @@ from wellread.store.proposals import DecisionRow, Proposal
 from wellread.store.spaces import Space
 
 _FORMS: dict[str, tuple[Form, ...]] = {"semantic": ("fact",), "episodic": ("message", "episode"), "procedural": ()}
+STATEMENTS = "statements"  # beside "semantic" among the kinds: the messages that state something, and no others
+_FORMS[STATEMENTS] = ("message",)
+NO_ROOM = "The profile has no room for it, so prompts leave it out. Unpin another, or raise `memory_tokens`."
 LONGEST_QUERY = 10_000  # characters; the encoders read far fewer
 
 
@@ -40,6 +44,10 @@ def search(
     space = space or store.open(user)
     found = recall.search(store, space, query[:LONGEST_QUERY], k, mode, memory_filter, shared)
     with store.reading(space) as memories:
+        if STATEMENTS in kinds:
+            rows = [each.row for each in found if isinstance(each.row, MemoryRow)]
+            kept = remainders.without_repeats(memories, rows)
+            found = [each for each in found if each.row in kept or each.row not in rows]
         links = sorted(memories.neighbours(each.row.id for each in found if isinstance(each.row, MemoryRow)))
         near = remainders.current_with_ids(memories, {other for _, _, other in links}, memory_filter)
         around = dict(zip(near, records_of(memories, list(near.values())), strict=True))
@@ -76,12 +84,26 @@ def listing(
             if every
             else remainders.current_rows(memories, memories.every(memory_filter), memory_filter).values()
         )
+        if STATEMENTS in kinds:
+            rows = remainders.without_repeats(memories, [each for each in rows if each.citable])
         return (
             records_of(
                 memories, [each for each in rows if each.form in memory_filter.forms and _may_show(each, barred)]
             )
             + records
         )
+
+
+def profile_records(store: MemoryStore, space: Space) -> list[MemoryRecord]:
+    """Each has the words that prompts are given."""
+    whole = profile.profile_of(store, space)
+    fitting = prompting.within(whole, profile.SHARE * store.settings.memory_tokens)
+    with store.reading(space) as memories:
+        records = records_of(memories, [each.found.row for each in whole])
+    return [
+        replace(record, text=each.text, notices=[] if each in fitting else [NO_ROOM])
+        for each, record in zip(whole, records, strict=True)
+    ]
 
 
 def explain(store: MemoryStore, space: Space, name: str, barred: frozenset[str]) -> Explanation:
@@ -125,9 +147,8 @@ def history_of(memories: MemoryRows, row: MemoryRow) -> list[MemoryRow]:
 
 
 def _filter(kinds: Sequence[str], as_of: float | None) -> MemoryFilter:
-    return MemoryFilter(
-        time.time(), as_of, tuple(form for kind in kinds for form in _FORMS[kind]), with_partial_messages=True
-    )
+    forms = tuple(form for kind in kinds for form in _FORMS[kind])
+    return MemoryFilter(time.time(), as_of, forms, only_citable=STATEMENTS in kinds, with_partial_messages=True)
 
 
 def _approved(
@@ -230,6 +251,8 @@ def _record_of_row(row: MemoryRow, user: str, evidence: Sequence[Evidence]) -> M
         thread=row.thread or row.details.get("thread"),
         role=row.role,
         run=row.run,
+        is_statement=row.form == "message" and row.citable,
+        pinned=row.details.get(PINNED),
     )
 
 

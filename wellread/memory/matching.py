@@ -7,6 +7,7 @@ So several are weighed. `benchmarks/memory_questions.py fit` gives the weights.
 import json
 import math
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -20,7 +21,8 @@ from wellread.memory.language.wording import gist, specifics, stands_in
 from wellread.memory.prompting import RecalledMemory
 from wellread.memory.store import USER, MemoryStore, indexed_text
 from wellread.memory.understanding import ANYONE, NAME, Speech, asks_who, content_words
-from wellread.retrieval.periods import period_in
+from wellread.retrieval.dates import is_calendar_word
+from wellread.retrieval.periods import SMALL_NUMBERS, period_in
 from wellread.store.memories import MemoryRow
 from wellread.store.spaces import Space
 
@@ -31,7 +33,7 @@ SURE, POSSIBLE, UPDATES = 0.4, 0.2, 0.15  # probabilities
 BESIDE_THE_BEST = 0.6  # of its probability
 MOST_MATCHES = 4
 LONGEST_WHOLE = 200  # characters of a message that is also weighed whole
-_FIGURE = re.compile(r"\d")
+_FIGURE = re.compile(rf"(?i)\d|\b(?:{'|'.join(SMALL_NUMBERS)})\b")
 Signals = dict[str, float]
 Allowed = Callable[[Sequence[RecalledMemory]], list[RecalledMemory]]
 
@@ -103,8 +105,10 @@ class MemoryMatcher:
         texts = [read for _, _, read in parts]
         logits = self._store.rerank(self._space, self._question, texts)
         cosines = (self._interpreter.vectors(texts) @ self._interpreter.vectors([self._question])[0]).tolist()
-        names = [each for each in _names_in(self._question) if not period_in(f"on {each}", 0)]
-        sought = {sort: min(max(score, 0), 1) for sort, score in self._interpreter.sort_of_answer(self._question).items()}
+        names = [each for each in _names_in(self._question) if not _is_a_day(each)]
+        sought = {
+            sort: min(max(score, 0), 1) for sort, score in self._interpreter.sort_of_answer(self._question).items()
+        }
         found = []
         for (source, words, read), logit, cosine in zip(parts, logits, cosines, strict=True):
             covered, speech = self._coverage(self._asked, read), self._interpreter.speech_of(read)
@@ -121,7 +125,7 @@ class MemoryMatcher:
                 "least covered word": float(covered.min()),
                 "most covered word": float(covered.max()),
                 "words not covered": float(np.minimum((covered < 0.3).sum(), 4)) / 4,
-                "figure is missing": sought["figure"] * (not has_figure and not _has_a_number_word(words)),
+                "figure is missing": sought["figure"] * (not has_figure),
                 "figure is there": sought["figure"] * has_figure,
                 "time is missing": sought["time"] * (not has_time),
                 "time is there": sought["time"] * has_time,
@@ -242,8 +246,8 @@ def _names_in(text: str) -> list[str]:
 
 
 def _has_a_time(text: str) -> bool:
-    return bool(_FIGURE.search(text)) or any(word[:5] in _calendar_words() for word in content_words(text))
+    return bool(_FIGURE.search(text) or period_in(text, time.time())) or any(map(_is_a_day, content_words(text)))
 
 
-def _has_a_number_word(text: str) -> bool:
-    return not _number_words().isdisjoint(content_words(text))
+def _is_a_day(word: str) -> bool:
+    return is_calendar_word(word) or is_calendar_word(word.removesuffix("s"))

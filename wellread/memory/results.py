@@ -55,6 +55,8 @@ class MemoryRecord:
     conflicts: list[str] = field(default_factory=list)  # active rules that a proposal may contradict
     retires: list[str] = field(default_factory=list)  # the rules that approving a merge or a retirement ends
     trial: TrialSummary | None = None
+    is_statement: bool = False  # a user's message that states something. It is corrected and pinned as a fact is
+    pinned: bool | None = None  # None unless the user has put it in the profile, or taken it out
     notices: list[str] = field(default_factory=list)
 
 

@@ -28,6 +28,7 @@ class MemorySearchBody(RequestBody):
     k: Annotated[int, Field(ge=1, le=100)] = 10
     kind: MemoryKind | None = None
     as_of: str | None = None
+    statements: bool = False
 
 
 class CorrectionBody(RequestBody):
@@ -40,10 +41,17 @@ class ImportBody(RequestBody):
 
 @router.get("/memories", response_model=list_model("memories", MemoryRecord))
 def list_memories(
-    services: ServicesDep, page: PagingDep, kind: MemoryKind | None = None, all: bool = False, as_of: str | None = None
+    services: ServicesDep,
+    page: PagingDep,
+    kind: MemoryKind | None = None,
+    all: bool = False,
+    as_of: str | None = None,
+    statements: bool = False,
 ) -> Response:
-    """The active ones, oldest first. `all` adds the rest."""
-    return json_response(page.of("memories", services.memory.list(kind=kind, all=all, as_of=as_of)))
+    """The active ones, oldest first. `all` adds the rest. `statements` gives the facts and the statements alone."""
+    return json_response(
+        page.of("memories", services.memory.list(kind=kind, all=all, as_of=as_of, statements=statements))
+    )
 
 
 @router.post("/memories", response_model=MemoryRecord, status_code=201)
@@ -55,7 +63,12 @@ def add_memory(services: ServicesDep, body: MemoryBody) -> Response:
 @router.post("/memories/search", response_model=list_model("hits", MemoryHit, paged=False))
 def search_memories(services: ServicesDep, body: MemorySearchBody) -> Response:
     return json_response(
-        {"query": body.query, "hits": services.memory.search(body.query, body.k, kind=body.kind, as_of=body.as_of)}
+        {
+            "query": body.query,
+            "hits": services.memory.search(
+                body.query, body.k, kind=body.kind, as_of=body.as_of, statements=body.statements
+            ),
+        }
     )
 
 
@@ -63,6 +76,24 @@ def search_memories(services: ServicesDep, body: MemorySearchBody) -> Response:
 def import_messages(services: ServicesDep, body: ImportBody) -> Response:
     """Each has id, thread, role and content. Giving one again changes nothing."""
     return json_response(services.memory.add_messages(body.messages))
+
+
+@router.get("/memories/profile", response_model=list_model("memories", MemoryRecord, paged=False))
+def show_profile(services: ServicesDep) -> Response:
+    """What a model is told of you in every prompt."""
+    return json_response({"memories": services.memory.profile()})
+
+
+@router.post("/memories/{id}/pin", response_model=MemoryRecord)
+def pin_memory(services: ServicesDep, id: str) -> Response:
+    """Put it in your profile."""
+    return json_response(services.memory.pin(id))
+
+
+@router.post("/memories/{id}/unpin", response_model=MemoryRecord)
+def unpin_memory(services: ServicesDep, id: str) -> Response:
+    """Keep it out of your profile."""
+    return json_response(services.memory.unpin(id))
 
 
 @router.get("/memories/{id}", response_model=Explanation)

@@ -54,6 +54,23 @@ def add_memory(
     return see_other(address("/memories", added.id, done=done))
 
 
+@router.get("/memories/profile")
+def show_profile(services: ServicesDep, done: str = "") -> Response:
+    return render_page(services, "profile", profile=services.memory.profile(), done=done)
+
+
+@router.post("/memories/{id}/pin")
+def pin(services: ServicesDep, id: str) -> Response:
+    services.memory.pin(id)
+    return see_other(address("/memories/profile", done="pinned"))
+
+
+@router.post("/memories/{id}/unpin")
+def unpin(services: ServicesDep, id: str) -> Response:
+    services.memory.unpin(id)
+    return see_other(address("/memories/profile", done="unpinned"))
+
+
 @router.get("/memories/{id}")
 def show_memory(services: ServicesDep, id: str, done: str = "") -> Response:
     return render_page(services, "memory", about=services.why(id), done=done)
@@ -61,7 +78,10 @@ def show_memory(services: ServicesDep, id: str, done: str = "") -> Response:
 
 @router.post("/memories/{id}/correct")
 def correct(services: ServicesDep, id: str, text: MemoryText = "") -> Response:
-    return see_other(address("/memories", services.memory.correct(id, text).id, done="corrected"))
+    try:
+        return see_other(address("/memories", services.memory.correct(id, text).id, done="corrected"))
+    except UsageError as error:
+        return render_page(services, "memory", 400, about=services.why(id), draft=text, problems=[str(error)])
 
 
 @router.get("/memories/{id}/forget")
@@ -104,9 +124,18 @@ def _memories(
 ) -> Response:
     rows: Sequence[MemoryRecord]
     if query:
-        rows = services.memory.search(query, PAGE_SIZE, kind=kind)
+        rows = services.memory.search(query, PAGE_SIZE, kind=kind, statements=kind == "semantic")
     else:
-        every = services.memory.list(kind=kind, all=with_past or kind != "episodic")
+        every = services.memory.list(kind=kind, all=with_past or kind == "procedural", statements=kind == "semantic")
+        every += (
+            [
+                each
+                for each in services.memory.list(kind=kind, all=True)
+                if each.status == "proposed" and each not in every
+            ]
+            if kind == "semantic"
+            else []
+        )
         rows = [each for each in reversed(every) if with_past or each.status in ("active", "proposed")]
     pagination = paginate(rows, number, "/memories", kind=kind, all=with_past)
     return render_page(

@@ -44,6 +44,8 @@ _DONE = {
     "revoked": "Revoked. It no longer applies.",
     "edited": "This is the new version. It has no effect until it is approved.",
     "remembered": "Remembered.",
+    "pinned": "It is in your profile.",
+    "unpinned": "It is out of your profile, and is still recalled where it fits.",
     "proposed": "Proposed. It has no effect until a reviewer approves it.",
     "corrected": "Corrected. The earlier version stays in the history.",
     "uploaded": "Uploaded, and ready to be asked about.",
