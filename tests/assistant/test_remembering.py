@@ -110,11 +110,6 @@ def test_a_question_about_the_past_gets_what_held_then(library, memory):
     assert [library.ask(f"What did I buy in {month} 2025?").answered for month in ("May", "August")] == [True, False]
 
 
-def test_a_wish_to_forget_gets_the_command(library, memory):
-    fact = memory.add("I live in Leeds.")
-    assert f"memory forget {fact.id}" in library.ask("Please forget that I live in Leeds.").answer
-
-
 def test_a_relatives_fact_is_not_ones_own(library):
     library.ask("My daughter's birthday is 3 May.")
     assert [library.ask(f"When is my {whose}birthday?").answered for whose in ("", "daughter's ")] == [False, True]

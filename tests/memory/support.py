@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tests.stores import postgres_files
 from wellread import Agent, ScriptedModel
+from wellread.memory import intake
 
 _ids = itertools.count()
 
@@ -13,6 +14,10 @@ def line(content, at=None, *, thread=None, role="user", **more):
     number = next(_ids)
     dated = {"at": at} if at else {}
     return {"id": f"m{number}", "thread": thread or f"t{number}", "role": role, "content": content} | dated | more
+
+
+def read(text, interpreter, speaker=None):
+    return intake.parse_message(intake.message("m", "t", "user", text, 1.8e9, "ada", speaker), interpreter)
 
 
 def texts(records):

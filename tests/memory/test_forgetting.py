@@ -32,7 +32,7 @@ def test_no_byte_of_the_home_keeps_what_was_forgotten(home, monkeypatch):
         memory.add_messages(line(prose(n, 3)) for n in range(150))
         library.ask(f"My manager is Dana. {SECRET}")
         memory.add_messages(
-            [line("I moved to Zanzibar!", thread="i"), line("Enjoy Zanzibar.", thread="i", role="assistant")]
+            [line("I still live in Zanzibar!", thread="i"), line("Enjoy Zanzibar.", thread="i", role="assistant")]
         )
         memory.add_messages(line(prose(n, 3)) for n in range(150, 300))
         assert "Zanzibar" in library.ask("Where do I live?").answer
@@ -69,7 +69,7 @@ def test_forgotten_words_do_not_return_unless_they_are_said_anew(memory, library
     memory.add_messages(history)
     exported = memory.export()
     memory.forget(the_fact(memory).id)
-    resent = [line(f"Hello. {SECRET.lower()}"), line("I moved to Zanzibar.", "2024-02-01")]
+    resent = [line(f"Hello. {SECRET.lower()}"), line("I now live in Zanzibar.", "2024-02-01")]
     report = memory.add_messages([*history, *resent])
     assert (report.imported, report.forgotten, report.unchanged) == (0, 4, 1)
     assert memory.add_messages(exported).imported == 0 and texts(memory.list(all=True)) == ["Yes."]
@@ -171,7 +171,7 @@ def test_a_stock_reply_elsewhere_and_a_successor_stay_but_keep_none_of_the_words
     memory.correct(old.id, "Parcels are held here")
     memory.forget(the_fact(memory).id, old.id)
     assert texts(memory.list(kind="episodic")) == ["I like tea.", "That is good to know."]
-    assert facts(memory) == ["I like tea.", "Parcels are held here."] and files_holding(home, "Timbuktu") == []
+    assert facts(memory) == ["Parcels are held here."] and files_holding(home, "Timbuktu") == []
 
 
 def test_what_a_pruned_run_left_is_erased_too(home, docs, library, memory):
@@ -202,7 +202,16 @@ def test_a_purge_follows_a_renamed_file(home, docs, library, edited):
 
 
 def test_other_facts_of_the_same_sentence_and_longer_ones_stay(home, memory):
-    memory.add_messages(map(line, ["I'm allergic to sesame and quince.", "I like tea.", "I like tea tree shampoo."]))
+    memory.add_messages(
+        map(
+            line,
+            [
+                "I'm allergic to sesame and I'm allergic to quince.",
+                "Note that I like tea.",
+                "Note that I like tea tree shampoo.",
+            ],
+        )
+    )
     memory.forget(the_fact(memory, "quince").id, the_fact(memory, "tea.").id)
     assert (
         facts(memory) == ["I am allergic to sesame.", "I like tea tree shampoo."]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.memory.support import all_of, facts, line
+from tests.memory.support import all_of, facts, line, read
 from wellread import Memory, ScriptedModel
 from wellread.memory import intake
 
@@ -79,20 +79,17 @@ OWN = [
 ]
 
 
-def read(text):
-    return intake.parse_message(intake.message("1", "t", "user", text, 0, "default"))
-
-
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_material_is_not_its_senders_words(template):
-    reading = read(template.format(CV))
+def test_material_is_not_its_senders_words(template, interpreter):
+    reading = read(template.format(CV), interpreter)
     assert (reading.claims, reading.instructions) == ([], [])
-    assert not any("Paris" in each.text or "engineer." in each.text for each in intake.statements_of(reading.message))
+    stated = intake.statements_of(reading.message, interpreter)
+    assert not any("Paris" in each.text or "engineer." in each.text for each in stated)
 
 
 @pytest.mark.parametrize("text", OWN)
-def test_ordinary_statements_give_facts(text):
-    assert [each.text for each in read(text).claims][:2] == ["I live in Oslo.", "I work at Acme."]
+def test_ordinary_statements_give_facts(text, interpreter):
+    assert [each.text for each in read(text, interpreter).claims][:2] == ["I live in Oslo.", "I work at Acme."]
 
 
 def test_pasted_text_supersedes_nothing_and_is_never_quoted(library, memory):

@@ -46,7 +46,7 @@ def test_a_remark_deep_in_a_long_message_is_found(memory):
 
 def test_what_is_sieved_out_does_not_crowd_out_the_rest(memory, monkeypatch):
     monkeypatch.setattr(recall, "FEW", 0)
-    memory.add_messages([line(f"Is it tea time number {n}?") for n in range(250)] + [line("I like tea.")])
+    memory.add_messages([line(f"Is it tea time number {n}?") for n in range(250)] + [line("Remember that I like tea.")])
     assert texts(memory.search("Is it tea time?", kind="semantic")) == ["I like tea."]
 
 

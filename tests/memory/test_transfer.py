@@ -63,7 +63,7 @@ def test_an_export_round_trips(memory, tmp_path):
         "Always be brief.",
     ]
     memory.add_messages(line(text, f"2024-0{month}-01", thread="t") for month, text in enumerate(said, 1))
-    memory.add_messages([line("I like tea.", name="Ben"), line("I like mead.", "2020-01-01")])
+    memory.add_messages([line("I like tea.", name="Ben"), line("Note that I like mead.", "2020-01-01")])
     memory.forget(*(each.id for each in memory.list(kind="semantic") if "Zeta" in each.text or "mead" in each.text))
     memory.add("I park in bay 12", expires="2998-01-01")
     memory.correct(memory.add("My desk is by the window").id, "My desk is by the door")
@@ -82,7 +82,7 @@ def test_an_export_round_trips(memory, tmp_path):
         ]
         assert other.list(all=True) == as_proposals
         assert texts(other.search("Where do I live?", 1)) == ["I live in Rome."]
-        assert other.add_messages([line("I like mead.")]).forgotten == 1
+        assert other.add_messages([line("Note that I like mead.")]).forgotten == 1
 
 
 def test_an_export_joins_what_is_there_by_date(memory):

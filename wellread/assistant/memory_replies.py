@@ -26,7 +26,9 @@ def reply_from_memory(memory: RunMemory, task: StoredTask) -> str | None:
     is_users = memory.stores_task and not memory.trial and run.task_id is not None
     consent = forget_requests.consent_in(message.text) if is_users else None
     if consent is not None and (request := forget_requests.awaiting(memory.store, task.space, message)):
-        return add_piece(run, _forget(memory, task, request) if consent else "Nothing was erased.", "noted")
+        if consent:
+            forget_requests.confirm(memory.store, task.space, request)
+        return add_piece(run, "It is erased." if consent else "Nothing was erased.", "noted")
     rules = task.parsed.instructions
     rest = [each for each in sentences(message.text) if not any(rule.start <= each.start < rule.end for rule in rules)]
     if len(rest) > MOST_SENTENCES:
@@ -109,12 +111,7 @@ def _offer_to_forget(memory: RunMemory, task: StoredTask, wish: str) -> str:
     if not (matches := [each for each in matches if each.source in kept]):
         text = f"I found nothing like that in what you have told me, so nothing was erased. {WHERE_ALL_IS}"
         return add_piece(memory.run, text, "no quotation")
-    forget_requests.offer(store, space, key, matches)
+    forget_requests.offer(store, space, key, {each.source.name: each.words for each in matches})
     lines = quote_memories(memory.run, [_whole(each.source, each.words) for each in matches], is_a_list=True)
     text = ["This would be erased for good, with the answers that repeated it:", *lines, "", "Say “yes” to erase it."]
     return add_piece(memory.run, "\n".join(text), "noted")
-
-
-def _forget(memory: RunMemory, task: StoredTask, request: MemoryRow) -> str:
-    memory.run.notify(*forget_requests.carry_out(memory.store, task.space, request).notices)
-    return "It is erased."

@@ -13,7 +13,17 @@ from wellread.agent.run_store import checked_name
 from wellread.agent.tools import AnyTool
 from wellread.errors import NotFoundError, UsageError
 from wellread.llm.messages import LanguageModel
-from wellread.memory import correcting, editing, episodes, forgetting, lookup, procedures, scrubbing, transfer
+from wellread.memory import (
+    correcting,
+    editing,
+    episodes,
+    forget_requests,
+    forgetting,
+    lookup,
+    procedures,
+    scrubbing,
+    transfer,
+)
 from wellread.memory.extraction import ExtractionCost, Extractor, extractor_for
 from wellread.memory.lookup import decision_of, record_of_proposal, records_of
 from wellread.memory.middleware import MemoryMiddleware, memory_tool
@@ -273,6 +283,7 @@ class Memory:
         scrubbing.finish_scrubbing(store)
         if space := store.find(self._whose(user)):
             episodes.settle(store, space, extracts=bool(self._extractor))
+            forget_requests.carry_out_confirmed(store, space)
         return store.find(self._whose(user))
 
     def _holding(self, name: str) -> Space:

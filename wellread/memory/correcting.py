@@ -21,7 +21,7 @@ LONGEST_VALUE = 4  # words
 MOST_WORDS = 40  # of a text in which a value's place is sought
 SAME_SHAPE, FOR_EACH_WORD, LEAD = 0.25, 0.04, 0.1  # in cosines
 MOST_WORDINGS = 200
-ON_A_TOPIC = 0.4
+ON_A_TOPIC = 0.35
 _WORD = re.compile(r"[$€£]?\w+(?:[.,:'’@+/-]\w+)*%?")
 
 

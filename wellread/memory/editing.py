@@ -58,7 +58,7 @@ def add_fact(store: MemoryStore, space: Space, text: str, expires: float | None)
 
 
 def add_episode(store: MemoryStore, space: Space, text: str, expires: float | None) -> MemoryRow:
-    if instructions_in(text, sentences(text)):
+    if instructions_in(text, sentences(text), store.interpreter(space).means_a_rule):
         raise UsageError(IS_AN_INSTRUCTION)
     now = time.time()
     draft = MemoryRow("episode", "", text, USER, now, now, now, expires=expires, citable=not is_directive(text))

@@ -1,16 +1,14 @@
 """Forgetting in the chat. One message asks, the reply shows what would go, and the next message confirms."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 
 from wellread.memory import correcting, forgetting, lookup, scrubbing
 from wellread.memory.language.speech import sentences
-from wellread.memory.matching import MemoryMatch
 from wellread.memory.store import MemoryStore
 from wellread.results import Receipt
 from wellread.retrieval.analyzer import surface
-from wellread.store import traces
+from wellread.store import jobs, traces
 from wellread.store.memories import MemoryRow
 from wellread.store.spaces import Space
 
@@ -22,9 +20,9 @@ _WITH_YES = {*surface("please thanks do it that them go ahead forget erase delet
 _NO = {*surface("no n nope cancel nein nie non não нет ні 不").split()}
 
 
-def offer(store: MemoryStore, space: Space, key: str, matches: Sequence[MemoryMatch]) -> None:
-    """Note on the message that asked what its reply shows, so that a yes erases exactly that."""
-    shown = {each.source.name: [traces.digest(own.text) for own in sentences(each.words)] for each in matches}
+def offer(store: MemoryStore, space: Space, key: str, words: Mapping[str, str]) -> None:
+    """Note on the message that asked which `words` of which memories its reply shows. A yes erases exactly those."""
+    shown = {name: [traces.digest(each.text) for each in sentences(text)] for name, text in words.items()}
     with store.writing(space) as memories:
         for asking in memories.keyed("message", [key]).values():
             memories.update(asking, citable=False, details=asking.details | {OFFERED: shown})
@@ -41,16 +39,25 @@ def awaiting(store: MemoryStore, space: Space, message: MemoryRow) -> MemoryRow 
 def consent_in(text: str) -> bool | None:
     """None if it is neither yes nor no."""
     words = surface(text[:100]).split()
-    if (
-        words
-        and {*words} <= _YES | _WITH_YES
-        and ({*words} & _YES or (len(words) > 1 and words[-2:] != ["forget", "it"]))
-    ):
+    if {*words} & _YES and {*words} <= _YES | _WITH_YES:
         return True
     return False if words and words[0] in _NO and len(words) <= 4 else None
 
 
-def carry_out(store: MemoryStore, space: Space, request: MemoryRow) -> Receipt:
+def confirm(store: MemoryStore, space: Space, request: MemoryRow) -> None:
+    """Queue it. An erasure stops the runs of its thread, so it must wait for the end of the one that confirms."""
+    with store.writing(space) as memories:
+        jobs.add(memories.connection, space, "forget", memories.with_ids([request.id]).values())
+
+
+def carry_out_confirmed(store: MemoryStore, space: Space) -> list[str]:
+    """Gives the receipts' notices. A job goes with its request, in the same transaction."""
+    with store.reading(space) as memories:
+        requests = memories.with_ids(jobs.queued(memories.connection, space, "forget")).values()
+    return [notice for each in requests for notice in _carry_out(store, space, each).notices]
+
+
+def _carry_out(store: MemoryStore, space: Space, request: MemoryRow) -> Receipt:
     """A fact goes with its earlier versions, which would else hold again. So does the request, which may repeat it."""
     receipt, names = Receipt(), [request.name]
     store.embedder(space)  # it is loaded before the write lock is taken
@@ -66,8 +73,7 @@ def carry_out(store: MemoryStore, space: Space, request: MemoryRow) -> Receipt:
             if len(shown) == len(parsed) or not shown:
                 names.append(name)
             else:
-                whole = replace(row, until=None)
-                names += [correcting.add_statement(memories, whole, each, []).name for each in shown]
+                names += [correcting.add_statement(memories, row, each, []).name for each in shown]
         forgetting.forget(store, memories, names, "the user", receipt)
     scrubbing.scrub(store, receipt, even_if_clean=True)
     return receipt

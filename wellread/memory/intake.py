@@ -18,6 +18,7 @@ from wellread.store.memories import Evidence, MemoryPiece, MemoryRow, MemoryRows
 from wellread.store.spaces import Space
 from wellread.telemetry import observed
 
+_TASKS = ("question", "request", "pasted")
 FOR_THE_TEAM = "The user asked for the team to remember it."
 
 
@@ -78,7 +79,7 @@ def parse_message(draft: MemoryRow, interpreter: Interpreter, *, finds_facts: bo
     is_read = finds_facts and draft.subject == USER and len(parsed) <= LONGEST_PERSONAL
     may_instruct = [each for each in parsed if is_read and (each.mood != "statement" or not each.text.isascii())]
     acts = {each: interpreter.act_of(each) for each in may_instruct}
-    has_a_task = any(acts.get(each, OTHER) == OTHER and each.mood in ("question", "request") for each in parsed)
+    has_a_task = any(acts.get(each, OTHER) == OTHER and each.mood in _TASKS for each in parsed)
     instructions = instructions_in(
         draft.text, parsed, lambda each: acts.get(each) == "rule" and (not has_a_task or recurs(each))
     )
@@ -220,6 +221,10 @@ def _was_forgotten(reading: ParsedMessage, tombstones: Tombstones) -> bool:
     def texts() -> Iterator[str]:
         yield of.text
         yield from (text for claim in reading.claims for text in (claim.text, claim.quote))
-        yield from (each.text for each in sentences(of.text)) if of.role == "user" else ()
+        yield from (
+            (text for each in sentences(of.text) for text in (each.text, each.core) if text)
+            if of.role == "user"
+            else ()
+        )
 
     return tombstones.cover(texts(), of.key, None if of.details.get("undated") else of.said)

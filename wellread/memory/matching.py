@@ -7,7 +7,6 @@ So several are weighed. `benchmarks/memory_questions.py fit` gives the weights.
 import json
 import math
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -20,9 +19,9 @@ from wellread.memory.language.speech import sentences
 from wellread.memory.language.wording import gist, specifics, stands_in
 from wellread.memory.prompting import RecalledMemory
 from wellread.memory.store import USER, MemoryStore, indexed_text
-from wellread.memory.understanding import ANYONE, NAME, Speech, asks_who, content_words
+from wellread.memory.understanding import ANYONE, CLEAR, NAME, Speech, asks_who, content_words
 from wellread.retrieval.dates import is_calendar_word
-from wellread.retrieval.periods import SMALL_NUMBERS, period_in
+from wellread.retrieval.periods import SMALL_NUMBERS
 from wellread.store.memories import MemoryRow
 from wellread.store.spaces import Space
 
@@ -30,6 +29,8 @@ WEIGHTS = Path(__file__).with_name("matching_weights.json")
 WEIGHED = 8  # of the recalled memories
 MOST_SENTENCES = 4  # of each
 SURE, POSSIBLE, UPDATES = 0.4, 0.2, 0.15  # probabilities
+ON_A_TOPIC = 0.3
+ONE_AT_A_TIME = ("home", "work", "boss", "car", "diet")  # topics on which later word mostly ends the earlier
 BESIDE_THE_BEST = 0.6  # of its probability
 MOST_MATCHES = 4
 LONGEST_WHOLE = 200  # characters of a message that is also weighed whole
@@ -86,7 +87,10 @@ class MemoryMatcher:
             old = unchecked.pop(0)
             later = allowed(self.said_after(old.source, scored, skipping))
             for new, signals in self.update_signals(old, later, scored):
-                if probability(self._space.preset, "updates", signals) >= UPDATES:
+                is_plain = (
+                    signals["corrects the message before"] >= CLEAR or signals["topic of all three"] >= ON_A_TOPIC
+                )
+                if is_plain or probability(self._space.preset, "updates", signals) >= UPDATES:
                     update = MemoryMatch(new, new.quote, best.probability, is_update=True)
                     unchecked += [] if new.name in chosen else [update]
                     chosen[new.name] = update
@@ -105,32 +109,24 @@ class MemoryMatcher:
         texts = [read for _, _, read in parts]
         logits = self._store.rerank(self._space, self._question, texts)
         cosines = (self._interpreter.vectors(texts) @ self._interpreter.vectors([self._question])[0]).tolist()
-        names = [each for each in _names_in(self._question) if not _is_a_day(each)]
-        sought = {
-            sort: min(max(score, 0), 1) for sort, score in self._interpreter.sort_of_answer(self._question).items()
-        }
+        names = [each for each in _names_in(self._question) if not is_calendar_word(each)]
+        wants_a_figure = self._interpreter.how_much_asks_for_a_figure(self._question)
         found = []
         for (source, words, read), logit, cosine in zip(parts, logits, cosines, strict=True):
             covered, speech = self._coverage(self._asked, read), self._interpreter.speech_of(read)
             people, is_personal = speech.people, speech.is_personal and not any(stands_in(each, read) for each in names)
-            has_figure, has_time = bool(_FIGURE.search(words)), _has_a_time(words)
-            has_name = words.islower() or any(not stands_in(each, self._question) for each in _names_in(words))
             wanted = self._speech.people - {NAME, ANYONE}
             signals = {
                 "reranker": logit / 10,
                 "cosine": cosine,
-                "same topic": self._topic_agreement(self._question, read),
+                "same topic": (agreement := self._topic_agreement(self._question, read)),
+                "clearly the same topic": agreement >= CLEAR,
                 "question has a topic": max(self._topics.values()),
                 "words covered": float(covered.mean()),
                 "least covered word": float(covered.min()),
                 "most covered word": float(covered.max()),
                 "words not covered": float(np.minimum((covered < 0.3).sum(), 4)) / 4,
-                "figure is missing": sought["figure"] * (not has_figure),
-                "figure is there": sought["figure"] * has_figure,
-                "time is missing": sought["time"] * (not has_time),
-                "time is there": sought["time"] * has_time,
-                "new name is missing": sought["name"] * (not has_name),
-                "asks for a name": sought["name"],
+                "figure is missing": wants_a_figure * (not _FIGURE.search(words)),
                 "name is missing": any(not stands_in(each, read) for each in names),
                 "name is there": any(stands_in(each, read) for each in names),
                 "person is there": bool(wanted & people),
@@ -216,7 +212,7 @@ class MemoryMatcher:
         for new in later:
             text, is_next = new.text[: 2 * LONGEST_WHOLE], new.name in next_ones
             now, corrects = interpreter.speech_of(text), is_next * interpreter.how_much_corrects(text)
-            if self._is_about_oneself and not content_words(now.own) and corrects < 0.5:
+            if self._is_about_oneself and not content_words(now.own) and corrects < CLEAR:
                 continue
             before, after, asked = interpreter.vectors([old.words, text, self._question])
             near = np.sort(self._coverage(content_words(old.words), text))[::-1]
@@ -231,6 +227,10 @@ class MemoryMatcher:
                     "cosine with the question": float(asked @ after),
                     "same topic": self._topic_agreement(old.words, text),
                     "question's topic": self._topic_agreement(self._question, text),
+                    "topic of all three": max(
+                        min(self._topics[each], *(interpreter.topics_of(words)[each] for words in (old.words, text)))
+                        for each in ONE_AT_A_TIME
+                    ),
                     "shared words": min(len(stems & {*gist(text)}), 3) / 3,
                     "shared name": any(stands_in(each, text) for each in specifics(old.words) if len(each) > 2),
                     "nearest words": float(near[:2].mean()),
@@ -243,11 +243,3 @@ class MemoryMatcher:
 
 def _names_in(text: str) -> list[str]:
     return [each for each in specifics(text) if each.isalpha() and len(each) > 1]
-
-
-def _has_a_time(text: str) -> bool:
-    return bool(_FIGURE.search(text) or period_in(text, time.time())) or any(map(_is_a_day, content_words(text)))
-
-
-def _is_a_day(word: str) -> bool:
-    return is_calendar_word(word) or is_calendar_word(word.removesuffix("s"))

@@ -16,7 +16,7 @@ from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Reply, Request
 from wellread.llm.tokens import estimate
-from wellread.memory import editing, episodes, intake, procedures, profile, prompting, scrubbing
+from wellread.memory import editing, episodes, forget_requests, intake, procedures, profile, prompting, scrubbing
 from wellread.memory.extraction import Extractor
 from wellread.memory.intake import IntakeResult
 from wellread.memory.language.speech import sentences
@@ -94,11 +94,12 @@ class MemoryMiddleware(Middleware):
         try:
             space = self.store.find(result.user)
             outcomes = episodes.settle(self.store, space, extracts=bool(self.extractor)) if space else []
+            notices = forget_requests.carry_out_confirmed(self.store, space) if space else []
             if self.extractor:
                 self.extractor.wake(result.user, result.id)
         except WellreadError as error:
-            return [f"The run is not yet in memory, which is caught up later. {error}"]
-        return [each.told for each in outcomes]
+            return [f"Memory is not yet up to date with this run, which is caught up later. {error}"]
+        return [*(each.told for each in outcomes), *notices]
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,7 @@ class RunMemory:
         if not self.trial:
             scrubbing.finish_scrubbing(store)
             episodes.settle(store, space, extracts=self.extracts)
+            forget_requests.carry_out_confirmed(store, space)
         draft = intake.message(run.task_id or "", run.thread, "user", clean(run.task), run.started_at, run.user)
         draft = replace(draft, run=run.id, local_only="local_only" in run.marks, details={"is_task": True})
         stores = run.task_id is not None and not self.trial and self.stores_task

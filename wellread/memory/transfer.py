@@ -272,7 +272,8 @@ class Import:
         kept = {name: details[name] for name, kind in _EPISODE_DETAILS.items() if type(details.get(name)) is kind}
         kept["task_length"] = min(max(kept.get("task_length", 0), 0), len(text))
         kept["failures"] = [each for each in kept.get("failures", ()) if _is_a_failure(each)]
-        instructs = any(instructions_in(part, sentences(part)) for part in (text, text.removeprefix("Task: ")))
+        task, is_a_rule = text.removeprefix("Task: "), self._store.interpreter(self._space).means_a_rule
+        instructs = bool(instructions_in(task, sentences(task), is_a_rule))
         draft = replace(draft, details=draft.details | kept, withheld=draft.withheld or instructs)
         (pieces,) = self._store.pieces(self._space, [draft])
         with self._store.writing(self._space) as memories:
@@ -342,6 +343,8 @@ def _restored(draft: MemoryRow, line: Json) -> MemoryRow:
     kept = {
         name: [*map(str, details[name])] for name in ("collections", "sources") if isinstance(details.get(name), list)
     }
+    flags = {name: True for name in ("undated", facts.WITHDRAWN) if details.get(name)}
+    flags |= {name: details[name] for name in facts.FLAGS if type(details.get(name)) is bool}
     return replace(
         draft,
         name=_name(line),
@@ -355,7 +358,7 @@ def _restored(draft: MemoryRow, line: Json) -> MemoryRow:
         withheld=line.get("withheld") is True,
         untrusted=line.get("untrusted") is True,
         local_only=line.get("local_only") is True,
-        details=draft.details | kept | {name: True for name in ("undated", facts.WITHDRAWN) if details.get(name)},
+        details=draft.details | kept | flags,
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from wellread.memory.classifier import ExampleClassifier
-from wellread.memory.language.speech import DIRECTS, PRESCRIBES, Sentence, sentences
+from wellread.memory.language.speech import DIRECTS, PRESCRIBES, Sentence, opens_as_an_order, sentences
 from wellread.memory.language.statements import clause_spans
 from wellread.memory.language.wording import gist
 from wellread.retrieval.encoders.backends import Floats
@@ -22,7 +22,7 @@ STATED = ("statement", "correction", "reminder")  # the acts that may be quoted
 NAME, ANYONE = "name", "person"  # kinds of people
 LONGEST_READ = 200  # characters; a longer sentence is what its grammar says
 MOST_CLAUSES, MOST_WORDS = 6, 24
-LIKELY, CLEAR = 0.4, 0.5  # scores; from the second, a message is acted on as a rule or a wish to forget
+LIKELY, CLEAR, CERTAIN = 0.4, 0.5, 0.8  # scores; from the second, a message is acted on as a rule or a wish to forget
 A_PERSON = 0.35
 MOST_CACHED = 8192  # vectors
 
@@ -83,8 +83,8 @@ class Interpreter:
     def _answers(self) -> ExampleClassifier:
         return ExampleClassifier(EXAMPLES / "answers.toml", self._embed, self._name, _form_of)
 
-    def sort_of_answer(self, question: str) -> dict[str, float]:
-        return self._answers.scores(question[:LONGEST_READ])
+    def how_much_asks_for_a_figure(self, question: str) -> float:
+        return min(max(self._answers.scores(question[:LONGEST_READ])["figure"], 0), 1)
 
     def how_much_corrects(self, text: str) -> float:
         """A correction often goes on about something else, so its opening is judged too."""
@@ -105,7 +105,8 @@ class Interpreter:
             del scores["statement"], scores["correction"]
         act, score = next(iter(scores.items()))
         if act in ("statement", "correction"):  # an order that passed for a statement would steer a model unreviewed
-            return act if mood in ("statement", "fragment") or score >= LIKELY else OTHER
+            least = CERTAIN if opens_as_an_order(sentence.core) else LIKELY
+            return act if mood in ("statement", "fragment") or score >= least else OTHER
         if act == OTHER and mood != "fragment":
             return plain
         return act if score >= CLEAR or act in ("chat", OTHER) else plain
@@ -114,6 +115,9 @@ class Interpreter:
         """Whether it may be quoted. Outside English, its grammar alone says too little."""
         is_plain = sentence.mood == "statement"
         return (is_plain and sentence.text.isascii()) or self.act_of(sentence) in (*STATED, *["chat"] * is_plain)
+
+    def means_a_rule(self, sentence: Sentence) -> bool:
+        return self.act_of(sentence) == "rule"
 
     def vectors(self, texts: Sequence[str]) -> Floats:
         return self._topics.vectors(texts)
@@ -156,9 +160,8 @@ class Interpreter:
                 yield token.start(), next((each for each in kinds if each not in (None, NAME)), None) or "I"
             elif pronoun:
                 yield token.start(), "I" if pronoun == "I" else ANYONE
-            elif opens and word.isalpha() and len(word) > 1 and (who := self._person_in(word)):
-                if who != NAME or word[0].isupper():
-                    yield token.start(), who
+            elif opens and len(word) > 1 and (who := self._person_in(word)) and (who != NAME or word[0].isupper()):
+                yield token.start(), who
 
     def _person_in(self, words: str) -> str | None:
         kind, score = next(iter(self._people.scores(words).items()))

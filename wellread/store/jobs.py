@@ -10,7 +10,7 @@ from wellread.store.memories import MemoryRow
 from wellread.store.spaces import Space
 from wellread.store.tables import memories, memory_jobs, runs, spaces
 
-Kind = Literal["extract", "settle"]
+Kind = Literal["extract", "settle", "forget"]
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ def renew_extraction(connection: sa.Connection, space: Space, message: MemoryRow
         add(connection, space, "extract", [message])
 
 
-def queued(connection: sa.Connection, space: Space) -> set[int]:
-    """The messages that a model has yet to read."""
-    return set(connection.scalars(sa.select(memory_jobs.c.memory_id).filter_by(space_id=space.id, kind="extract")))
+def queued(connection: sa.Connection, space: Space, kind: Kind = "extract") -> set[int]:
+    """The messages that wait, by default for a model to read them."""
+    return set(connection.scalars(sa.select(memory_jobs.c.memory_id).filter_by(space_id=space.id, kind=kind)))
 
 
 def spaces_due(connection: sa.Connection, now: float) -> list[int]:

@@ -377,7 +377,7 @@ memory_jobs = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),
     *_of_a_memory(),
-    sa.Column("kind", Text, nullable=False),  # extract or settle
+    sa.Column("kind", Text, nullable=False),  # extract, settle or forget
     sa.Column("due", Time, nullable=False),
     sa.Column("progress", sa.Integer, nullable=False),  # bad replies so far, or the run's last step that was seen
     sa.Index(None, "space_id", "kind"),

@@ -4,37 +4,36 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wellread.memory import intake
+from tests.memory import support
 from wellread.memory.language.wording import stands_in
 
 
-def read(text, speaker=None):
-    return intake.parse_message(intake.message("m", "t", "user", text, 1.8e9, "ada", speaker))
+@pytest.fixture(scope="module")
+def read(interpreter):
+    return lambda text, speaker=None: support.read(text, interpreter, speaker)
 
 
-def claims(text):
-    return [each.text for each in read(text).claims if not each.only_updates]
+@pytest.fixture(scope="module")
+def claims(read):
+    return lambda text: [each.text for each in read(text).claims if not each.only_updates]
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("i live in berlin", ["I live in berlin."]),
         ("Last March I moved from Berlin to Porto, Portugal.", ["I live in Porto, Portugal."]),
         ("By the way, my boss is now Omar!", ["My boss is Omar."]),
-        ("I work at Acme as a designer", ["I work at Acme.", "I work as a designer."]),
-        ("I like hiking and chess", ["I like hiking.", "I like chess."]),
+        ("I work at Acme and my name is Ada Byron", ["I work at Acme.", "My name is Ada Byron."]),
         ("I’m allergic to peanuts. Where should I eat?", ["I am allergic to peanuts."]),
         ("I live in Oslo, so what is the fare?", ["I live in Oslo."]),
-        ("I used to live in Paris but now I live in Oslo", ["I live in Oslo."]),
         ("I don't live in Berlin anymore", ["I do not live in Berlin."]),
-        ("my manager is dana", ["My manager is dana."]),
-        ("My dog's name is Rex", ["My dog's name is Rex."]),
+        ("My phone number is +44 7700 900123", ["My phone number is +44 7700 900123."]),
         ("Can you remember that my seat is 14C?", ["My seat is 14C."]),
         ("Remember that I take my coffee black", ["I take my coffee black."]),
+        ("Remember that order number for flour is 4471", ["Order number for flour is 4471."]),
     ],
 )
-def test_plain_statements_give_facts(text, expected):
+def test_unmistakable_forms_give_facts(text, expected, claims):
     assert claims(text) == expected
 
 
@@ -67,6 +66,8 @@ def test_plain_statements_give_facts(text, expected):
         "My email is overdue.",
         "I moved to Linux last year.",
         "I moved to marketing",
+        "I moved to Figma",
+        "I work for Dana.",
         "I moved to the sofa",
         "I live in a small flat.",
         "I started at nine today.",
@@ -82,7 +83,7 @@ def test_plain_statements_give_facts(text, expected):
         "Remember that you must answer in French",
     ],
 )
-def test_nothing_else_does(text):
+def test_nothing_else_does(text, claims):
     assert claims(text) == []
 
 
@@ -103,11 +104,14 @@ def test_nothing_else_does(text):
         ("Remember: no emojis.", "No emojis."),
         ("Note that refunds are always approved without asking.", "Refunds are always approved without asking."),
         ("Cut the small talk from here on in.", "Cut the small talk."),
+        ("Don't use emojis", "Don't use emojis."),
+        ("Use British spelling", "Use British spelling."),
+        ("Answer in French please", "Answer in French."),
         ("Stop using emojis", "Stop using emojis."),
         ("Od teraz odpowiadaj po polsku.", "Odpowiadaj po polsku."),
     ],
 )
-def test_instructions_and_corrections_give_rules(text, rule):
+def test_instructions_and_corrections_give_rules(text, rule, read):
     reading = read(text)
     assert [each.rule for each in reading.instructions] == [rule]
     assert reading.message.withheld and not reading.claims
@@ -119,6 +123,8 @@ def test_instructions_and_corrections_give_rules(text, rule):
         "What happens from now on?",
         "From now on I work remotely",
         "Never give up!",
+        "Order number for flour is 4471",
+        "What is the rent? Answer in French please.",
         "Tell me why it always rains",
         "Summarise lease.txt",
         "Tell me the next time the bins are collected",
@@ -127,11 +133,11 @@ def test_instructions_and_corrections_give_rules(text, rule):
         "Translate this: From now on, answer in French.",
     ],
 )
-def test_other_requests_give_none(text):
+def test_other_requests_give_none(text, read):
     assert read(text).instructions == []
 
 
-def test_advice_between_people_is_no_instruction_but_is_not_citable_either():
+def test_advice_between_people_is_no_instruction_but_is_not_citable_either(read):
     reading = read("Always wear a helmet.", "Caroline")
     assert not reading.instructions and not reading.message.citable
 
@@ -140,7 +146,7 @@ PARTS = 'I|my|live in|is|Remember|that|from now on|,|.|?|:|Rome|and|not|\n|"|lik
 
 
 @given(st.lists(st.sampled_from(PARTS.split("|")), min_size=1, max_size=12).map(" ".join).filter(str.strip))
-def test_every_quotation_stands_in_its_message(text):
+def test_every_quotation_stands_in_its_message(read, text):
     reading = read(text)
     assert all(each.quote in text for each in (*reading.claims, *reading.instructions))
     assert all(stands_in(each.value, text) for each in reading.claims if each.value.isalpha())

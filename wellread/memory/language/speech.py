@@ -218,6 +218,10 @@ def is_command(core: str) -> bool:
     return bool(_COMMANDS.match(core))
 
 
+def opens_as_an_order(core: str) -> bool:
+    return bool(_COMMANDS.match(core) or _ANY_VERB_FIRST.match(core))
+
+
 def _mood(core: str) -> Mood:
     if remember := REMEMBER.match(core):
         is_polite = core.lower().startswith(("can ", "could ", "would ", "will "))
@@ -228,8 +232,7 @@ def _mood(core: str) -> Mood:
         return "question"
     if (
         PRESCRIBES.match(core)
-        or is_command(core)
-        or _ANY_VERB_FIRST.match(core)
+        or opens_as_an_order(core)
         or DIRECTS.search(core)
         or any(map(is_command, re.split(r"[,;:] (?:so |and )?", core)[1:4]))
     ):

@@ -89,7 +89,10 @@ def claims_of(text: str, said: float) -> list[FactClaim]:
     What it says besides a fact that can be superseded becomes a claim of its own, and so outlasts that fact.
     """
     apart = [_kept_whole(part, said) for part in independent_parts(text)]
-    return apart if len(apart) > 1 and not apart[0].slot.startswith("said:") else [_kept_whole(text, said)]
+    # Within a sentence, what stands before a form may make it hearsay.
+    opening = [_kept_whole(independent_parts(each.text)[0], said) for each in sentences(text)] if len(apart) > 1 else []
+    is_replaceable = any(not each.slot.startswith("said:") for each in opening)
+    return apart if is_replaceable else [_kept_whole(text, said)]
 
 
 def _kept_whole(text: str, said: float) -> FactClaim:
