@@ -44,6 +44,11 @@ def test_what_was_said_of_someone_else_is_no_answer_about_the_user(library):
     assert "Split" in library.ask("Where does Mira live?").answer
 
 
+def test_a_move_to_a_program_is_no_new_home(library, memory):
+    say(library, "I live in Graz.", "I moved to Figma")
+    assert facts(memory) == ["I live in Graz."] == quotes(library.ask("Where do I live?"))
+
+
 def test_it_answers_in_another_language(home):
     with Library(home, preset="multilingual") as library:
         say(library, "Ich wohne in Trier.", "Meine Schwester arbeitet bei Bosch.", "Wir sind jetzt nach Ulm gezogen.")

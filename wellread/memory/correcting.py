@@ -21,7 +21,7 @@ LONGEST_VALUE = 4  # words
 MOST_WORDS = 40  # of a text in which a value's place is sought
 SAME_SHAPE, FOR_EACH_WORD, LEAD = 0.25, 0.04, 0.1  # in cosines
 MOST_WORDINGS = 200
-ON_A_TOPIC = 0.35
+ON_A_TOPIC = 0.75  # high, since a city's name alone suggests a home
 _WORD = re.compile(r"[$€£]?\w+(?:[.,:'’@+/-]\w+)*%?")
 
 
@@ -169,8 +169,7 @@ def _rewordings(
         return
 
     def topic_of(words: str) -> str | None:
-        masked = _WORD.sub(lambda word: "X" if gone.intersection(gist(word[0])) else word[0], words)
-        topic, score = max(interpreter.topics_of(masked).items(), key=lambda pair: pair[1])
+        topic, score = max(interpreter.topics_of(words).items(), key=lambda pair: pair[1])
         return topic if score >= ON_A_TOPIC else None
 
     def says_the_same(clause: str) -> bool:
@@ -181,7 +180,7 @@ def _rewordings(
             return False
         if old <= stems:
             return len(stems - old) <= 3
-        return len(stems - old) <= 2 and len(old - stems) == 1 and topic_of(clause) == (topic_of(was) or "")
+        return len(stems - old) == len(old - stems) == 1 and topic_of(clause) == (topic_of(was) or "")
 
     found = recall.search(store, space, was, MOST_WORDINGS, "bm25", MemoryFilter(time.time(), only_citable=True))
     for other in (each.row for each in found):

@@ -221,10 +221,7 @@ def _was_forgotten(reading: ParsedMessage, tombstones: Tombstones) -> bool:
     def texts() -> Iterator[str]:
         yield of.text
         yield from (text for claim in reading.claims for text in (claim.text, claim.quote))
-        yield from (
-            (text for each in sentences(of.text) for text in (each.text, each.core) if text)
-            if of.role == "user"
-            else ()
-        )
+        for each in sentences(of.text) if of.role == "user" else ():
+            yield from filter(None, (each.text, each.core))
 
     return tombstones.cover(texts(), of.key, None if of.details.get("undated") else of.said)

@@ -21,7 +21,6 @@ from wellread.memory.prompting import RecalledMemory
 from wellread.memory.store import USER, MemoryStore, indexed_text
 from wellread.memory.understanding import ANYONE, CLEAR, NAME, Speech, asks_who, content_words
 from wellread.retrieval.dates import is_calendar_word
-from wellread.retrieval.periods import SMALL_NUMBERS
 from wellread.store.memories import MemoryRow
 from wellread.store.spaces import Space
 
@@ -34,7 +33,7 @@ ONE_AT_A_TIME = ("home", "work", "boss", "car", "diet")  # topics on which later
 BESIDE_THE_BEST = 0.6  # of its probability
 MOST_MATCHES = 4
 LONGEST_WHOLE = 200  # characters of a message that is also weighed whole
-_FIGURE = re.compile(rf"(?i)\d|\b(?:{'|'.join(SMALL_NUMBERS)})\b")
+_FIGURE = re.compile(r"\d")
 Signals = dict[str, float]
 Allowed = Callable[[Sequence[RecalledMemory]], list[RecalledMemory]]
 
@@ -87,9 +86,8 @@ class MemoryMatcher:
             old = unchecked.pop(0)
             later = allowed(self.said_after(old.source, scored, skipping))
             for new, signals in self.update_signals(old, later, scored):
-                is_plain = (
-                    signals["corrects the message before"] >= CLEAR or signals["topic of all three"] >= ON_A_TOPIC
-                )
+                is_plain = signals["corrects the message before"] >= CLEAR
+                is_plain |= signals["topic of all three"] >= ON_A_TOPIC
                 if is_plain or probability(self._space.preset, "updates", signals) >= UPDATES:
                     update = MemoryMatch(new, new.quote, best.probability, is_update=True)
                     unchecked += [] if new.name in chosen else [update]
@@ -110,31 +108,24 @@ class MemoryMatcher:
         logits = self._store.rerank(self._space, self._question, texts)
         cosines = (self._interpreter.vectors(texts) @ self._interpreter.vectors([self._question])[0]).tolist()
         names = [each for each in _names_in(self._question) if not is_calendar_word(each)]
-        wants_a_figure = self._interpreter.how_much_asks_for_a_figure(self._question)
+        topic, wanted = max(self._topics, key=self._topics.__getitem__), self._speech.people - {NAME, ANYONE}
         found = []
         for (source, words, read), logit, cosine in zip(parts, logits, cosines, strict=True):
             covered, speech = self._coverage(self._asked, read), self._interpreter.speech_of(read)
-            people, is_personal = speech.people, speech.is_personal and not any(stands_in(each, read) for each in names)
-            wanted = self._speech.people - {NAME, ANYONE}
+            topics, off_topic = self._interpreter.topics_of(read), 1 - 2 * self._topic_agreement(self._question, read)
+            is_own = speech.is_personal and not speech.people and not any(stands_in(each, read) for each in names)
             signals = {
                 "reranker": logit / 10,
                 "cosine": cosine,
-                "same topic": (agreement := self._topic_agreement(self._question, read)),
-                "clearly the same topic": agreement >= CLEAR,
-                "question has a topic": max(self._topics.values()),
+                "question has a topic": self._topics[topic],
+                "another topic": min(self._topics[topic], 1) * (max(topics.values()) - topics[topic]),
                 "words covered": float(covered.mean()),
-                "least covered word": float(covered.min()),
                 "most covered word": float(covered.max()),
-                "words not covered": float(np.minimum((covered < 0.3).sum(), 4)) / 4,
-                "figure is missing": wants_a_figure * (not _FIGURE.search(words)),
-                "name is missing": any(not stands_in(each, read) for each in names),
-                "name is there": any(stands_in(each, read) for each in names),
-                "person is there": bool(wanted & people),
-                "person is missing": bool(wanted) and not wanted & people,
-                "another person": bool(wanted) and bool(people - {NAME, ANYONE}) and not wanted & people,
-                "only of the speaker": bool(wanted or names) and not people and is_personal,
+                "words not covered": min(int((covered < 0.3).sum()), 4) / 4,
+                "word missing, and no shared topic": float(1 - covered.min()) * max(off_topic, 0),
+                "another person": bool(wanted) and bool(speech.people - {NAME, ANYONE}) and not wanted & speech.people,
+                "only of the speaker": bool(wanted or names) and is_own,
                 "question is personal": self._speech.is_personal,
-                "whole message": len(sentences(words)) > 1,
             }
             found.append((MemoryMatch(source, words, 0, logit), signals))
         return found

@@ -79,13 +79,6 @@ class Interpreter:
     def _people(self) -> ExampleClassifier:
         return ExampleClassifier(EXAMPLES / "people.toml", self._embed, self._name)
 
-    @cached_property
-    def _answers(self) -> ExampleClassifier:
-        return ExampleClassifier(EXAMPLES / "answers.toml", self._embed, self._name, _form_of)
-
-    def how_much_asks_for_a_figure(self, question: str) -> float:
-        return min(max(self._answers.scores(question[:LONGEST_READ])["figure"], 0), 1)
-
     def how_much_corrects(self, text: str) -> float:
         """A correction often goes on about something else, so its opening is judged too."""
         opening = " ".join(text.split()[:4])

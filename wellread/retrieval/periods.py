@@ -12,10 +12,8 @@ YEARS_BACK = 30  # that a month with no year may lie
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
-SMALL_NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_NUMBERS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "few": 3} | {
-    word: n for n, word in enumerate(SMALL_NUMBERS, 1)
-}
+_SMALL = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+_NUMBERS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "few": 3} | {word: n for n, word in enumerate(_SMALL, 1)}
 _LENGTHS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _MONTH = rf"(?P<month>{'|'.join(MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)"
 _DAY = r"(?P<day>[0-3]?\d)(?:st|nd|rd|th)?"
