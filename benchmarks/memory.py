@@ -1,11 +1,7 @@
 """Measure memory, and print one JSON line for each figure.
 
-  extraction  the precision and recall of facts and proposals, by the rules or, with WELLREAD_MODEL set, by both
-  questions   what `ask` answers from memory with no model
-  latency     warm searches over 10,000 memories, alone and beside other users
-  recall KIT  the public conversation sets, with the tokens that are recalled
-
-The cases of the first two are model-labelled. The rules were tuned on the development set alone.
+latency     warm searches over 10,000 memories, alone and beside other users
+recall KIT  the public conversation sets, with the tokens that are recalled
 """
 
 import argparse
@@ -15,70 +11,17 @@ import sqlite3
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from statistics import mean, median, quantiles
 from typing import Any
 
-from wellread import Library, Memory
+from wellread import Memory
 from wellread.llm.tokens import estimate
-from wellread.memory.language.wording import stands_in
-from wellread.settings import load_settings
 
 Row = dict[str, Any]
-SETS = ("development", "heldout")
 MEMORIES, OTHER_USERS, QUERIES = 10_000, 100, 100
-
-
-def cases(kind: str, name: str) -> list[Row]:
-    lines = Path(__file__).with_name(f"memory_{kind}_{name}.jsonl").read_text("utf-8").splitlines()
-    return [json.loads(line) for line in lines]
-
-
-def extraction(name: str, shows_errors: bool = False) -> Row:
-    """A fact is right if it holds the key words of a labelled fact of its message."""
-    counts: Counter[str] = Counter()
-    with tempfile.TemporaryDirectory() as home, Memory(home) as memory:
-        model = load_settings(home).model
-        for number, case in enumerate(cases("extraction", name)):
-            user = f"user{number}"
-            memory.add_messages([{"id": "1", "thread": "1", "role": "user", "content": case["message"]}], user=user)
-            if model:
-                counts["bad_replies"] += memory.extract(user=user).waiting
-            found = memory.list(all=True, user=user)
-            facts = [each.text for each in found if each.kind == "semantic"]
-            proposes = any(each.kind == "procedural" for each in found)
-            matches = [[all(stands_in(word, fact) for word in words) for words in case["facts"]] for fact in facts]
-            right, recalled = sum(map(any, matches)), sum(map(any, zip(*matches, strict=True)))
-            counts.update(facts=len(facts), right_facts=right, labelled_facts=len(case["facts"]), found_facts=recalled)
-            counts.update(
-                proposals=proposes, instructions=case["instruction"], right_proposals=proposes and case["instruction"]
-            )
-            if shows_errors and (
-                right < len(facts) or recalled < len(case["facts"]) or proposes != case["instruction"]
-            ):
-                print(case, "->", facts, "proposed" * proposes, file=sys.stderr)
-    return {"set": name, "model": model} | {key: int(count) for key, count in counts.items()}
-
-
-def questions(name: str, shows_errors: bool) -> Row:
-    counts: Counter[str] = Counter()
-    with tempfile.TemporaryDirectory() as home, Library(home) as library:
-        for number, case in enumerate(cases("questions", name)):
-            for said in case["said"]:
-                library.ask(said, user=f"user{number}")
-            for each in case["asked"]:
-                answer, kind = (
-                    library.ask(each["question"], user=f"user{number}"),
-                    "answerable" if each["answer"] else "near_misses",
-                )
-                is_right = stands_in(each["answer"], answer.answer) if each["answer"] else not answer.answered
-                counts.update({kind: 1, f"{kind}_right": int(is_right)})
-                if shows_errors and not is_right:
-                    print(each, "->", answer.answer, file=sys.stderr)
-    return {"set": name} | counts
 
 
 def latency(kit: Path) -> Iterator[Row]:
@@ -169,17 +112,10 @@ def recall(kit: Path) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["extraction", "questions", "latency", "recall"])
-    parser.add_argument("kit", metavar="KIT", type=Path, nargs="?", help="as for run.py; for latency and recall")
-    parser.add_argument("--set", choices=SETS, action="append")
-    parser.add_argument("--errors", action="store_true", help="list the misjudged cases on stderr")
+    parser.add_argument("part", choices=["latency", "recall"])
+    parser.add_argument("kit", metavar="KIT", type=Path, help="as for run.py")
     options = parser.parse_args()
-    if options.part in ("extraction", "questions"):
-        measure = extraction if options.part == "extraction" else questions
-        rows = (measure(name, options.errors) for name in options.set or SETS)
-    else:
-        rows = (latency if options.part == "latency" else recall)(options.kit or parser.error("KIT is needed"))
-    for row in rows:
+    for row in (latency if options.part == "latency" else recall)(options.kit):
         print(json.dumps(row), flush=True)
 
 
