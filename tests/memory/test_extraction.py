@@ -97,6 +97,8 @@ def test_the_users_sentence_is_kept_in_place_of_a_fact_that_changes_it(home, sai
     ("said", "quote", "fact"),
     [
         ("Tom is the one I answer to.", "Tom is the one", "My manager is Tom."),
+        ("abito a Matera, mi consigli un pezzo?", "abito a Matera", "Abito a Matera."),
+        ("choir moved to mondays permanantly", "choir moved to mondays permanently", "My choir is on Mondays."),
         ("I weld for a living.", "I weld", "I am a welder."),
         ("I take warfarin daily, so which foods are risky?", "I take warfarin daily", "I take warfarin."),
         ("Any tips for keeping Miso indoors? She's my cat.", "She's my cat", "My cat is called Miso."),
@@ -104,6 +106,18 @@ def test_the_users_sentence_is_kept_in_place_of_a_fact_that_changes_it(home, sai
 )
 def test_a_right_fact_is_kept_in_the_models_words(home, said, quote, fact):
     assert extracted(home, said, finding((quote, fact)))[1] == [fact]
+
+
+def test_a_closing_question_is_not_sent(home):
+    with Memory(home, model=(model := ScriptedModel(lambda request: finding()))) as memory:
+        memory.add_messages(
+            [line("got married last saturday!!! how soon do cards go out"), line(f"{CELLO} Is it hard?")]
+        )
+        memory.extract()
+    assert [each.messages[-1].text.split("\n")[-1] for each in model.requests] == [
+        "got married last saturday!!!",
+        CELLO,
+    ]
 
 
 def test_what_the_rules_found_is_not_added_twice(home):

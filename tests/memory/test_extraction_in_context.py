@@ -112,6 +112,7 @@ def test_a_turn_that_is_forgotten_during_the_reading_leaves_no_words(home):
     [
         ("I got my licence last Friday.", "last Friday", " (2025-03-07)"),
         ("I get my licence on Wednesday.", "next Wednesday", " (2025-03-19)"),
+        ("I get my licence this Thursday.", "this Thursday", " (2025-03-13)"),
         ("I got my licence two years ago.", "two years ago", " (2023)"),
         ("I get my licence next month.", "next month", " (2025-04)"),
         ("Dostałam prawo jazdy w zeszły piątek.", "last Friday", " (2025-03-07)"),

@@ -1,11 +1,10 @@
 """Which of the facts and instructions that a model offers are borne out by the user's words."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
-from wellread.memory.extraction_prompt import MessageInContext, OfferedFact, own_text
+from wellread.memory.extraction_prompt import CLAUSE_END, MessageInContext, OfferedFact, own_text, stated_in
 from wellread.memory.language.instructions import INSTRUCTED, Instruction, is_directive, worded_as_rule
 from wellread.memory.language.speech import Sentence, is_command, own_words, sentences
 from wellread.memory.language.statements import FactClaim, claims_of
@@ -19,7 +18,6 @@ from wellread.store.memories import MemoryRow
 SHARED_LETTERS = 4  # from which two words count as forms of one, as "weld" and "welder" do
 TOPIC_WORDS = 4
 FEWEST_WORDS = 3  # of a sentence that is worth a model's reading by itself
-_CLAUSE_END = re.compile(r"(?<=[,;:])\s+|(?<=[，；、])|\s+[-–—]\s+|\s+(?=¿)")
 
 
 @dataclass(frozen=True)
@@ -43,22 +41,11 @@ def worth_extracting(row: MemoryRow) -> bool:
 
 def _telling_parts(sentence: Sentence) -> list[Sentence]:
     if sentence.mood == "question":
-        return [each for each in sentences(_stated_in(sentence)) if len(each.core.split()) >= FEWEST_WORDS]
+        return [each for each in sentences(stated_in(sentence)) if len(each.core.split()) >= FEWEST_WORDS]
     if sentence.mood == "request" and is_command(sentence.core):
-        clauses = (each for clause in _CLAUSE_END.split(sentence.text) for each in sentences(clause))
+        clauses = (each for clause in CLAUSE_END.split(sentence.text) for each in sentences(clause))
         return [each for each in clauses if each.mood == "statement"]
-    return [sentence] if _stated_in(sentence) else []
-
-
-def _stated_in(sentence: Sentence) -> str:
-    """Of "I take warfarin, so what may I eat?", that is the part before the question."""
-    if sentence.mood in ("pasted", "supposition"):
-        return ""
-    if sentence.mood != "question":
-        return sentence.text
-    clauses = _CLAUSE_END.split(sentence.text)[:-1]
-    moods = {each.mood for clause in clauses for each in sentences(clause)}
-    return " ".join(clauses).rstrip(",;:，；、") if moods <= {"statement", "fragment"} else ""
+    return [sentence] if stated_in(sentence) else []
 
 
 def checked_instructions(message: MemoryRow, quotes: Iterable[str]) -> list[Instruction]:
@@ -81,13 +68,13 @@ def checked_facts(
         own = _sentences_with(entry.quote, text)
         if any(rule.start <= each.start < rule.end for rule in instructions for each in own):
             continue
-        stated = " ".join(filter(None, map(_stated_in, own)))
+        stated = " ".join(filter(None, map(stated_in, own)))
         source = own_words(stated)
         if MARK in source or not _shared(gist(entry.quote) or gist(source), gist(source)) or _is_no_fact(entry.fact):
             continue
         if _is_borne_out(entry, source, shown, covered):
             fact = entry.fact
-        elif source == stated and _points_at(entry, stated) and not _is_no_fact(stated):
+        elif source == stated and _points_at(entry, stated, shown) and not _is_no_fact(stated):
             fact = stated  # the model found something here, but its wording cannot be trusted
         else:
             continue
@@ -111,14 +98,27 @@ def _sentences_with(quote: str, text: str) -> list[Sentence]:
         for first in range(len(parsed) - length + 1):
             if stands_in(quote, text[parsed[first].start : parsed[first + length - 1].end]):
                 return parsed[first : first + length]
-    return []
+    words = gist(quote)  # models mend spelling as they quote
+    is_near = [
+        each for each in parsed if len(words) >= FEWEST_WORDS and len(_shared(words, gist(each.text))) == len(words)
+    ]
+    return is_near[:1]
 
 
 def _is_no_fact(text: str) -> bool:
     return not gist(text) or is_directive(text) or any(each.mood == "question" for each in sentences(text))
 
 
-def _points_at(entry: OfferedFact, stated: str) -> bool:
+def _points_at(entry: OfferedFact, stated: str, shown: MessageInContext) -> bool:
+    """Whether the model found something in these words, and did not answer them from what it knows."""
+    if any(stands_in(named, each.text) for named in entry.replaces for each in shown.known):
+        return True
+    if any(
+        stands_in(name, each.text) and not stands_in(name, stated)
+        for name in specifics(entry.fact)
+        for each in shown.known
+    ):
+        return False
     is_quoted_whole = stands_in(stated, entry.quote) and len(gist(stated)) >= FEWEST_WORDS
     return is_quoted_whole or bool(_shared(gist(entry.fact), gist(stated))) or _is_foreign(stated)
 
@@ -138,7 +138,7 @@ def _is_borne_out(entry: OfferedFact, source: str, shown: MessageInContext, cove
         return len(said) <= 1 and len(_shared(words, gist(earlier))) == len(words)
     if 3 * len(supported) < len(words) or (2 * len(supported) <= len(words) and _is_foreign(source)):
         return False  # nothing here can check a translation
-    clause = max(_CLAUSE_END.split(source), key=lambda each: len(_shared(words, gist(each))))
+    clause = max(CLAUSE_END.split(source), key=lambda each: len(_shared(words, gist(each))))
     if is_denial(clause) != is_denial(entry.fact):
         return retires
     # What it cuts from the front of a clause may say whose it is, or that it is past, denied or hearsay.
@@ -172,6 +172,8 @@ def _with_date(fact: str, when: str, source: str, said: float) -> str:
         step = 1 if words[-2] == "next" else -1
         days = (step * (WEEKDAYS.index(words[-1]) - today.weekday())) % 7 or 7
         day: str | None = (today + timedelta(step * days)).isoformat()
+    elif words[-1] in WEEKDAYS and words[0] == "this":
+        day = (today + timedelta(WEEKDAYS.index(words[-1]) - today.weekday())).isoformat()
     else:
         day = _counted_from(today, words, source if is_foreign else "")
     return f"{fact.rstrip('.。')} ({day})." if day else fact

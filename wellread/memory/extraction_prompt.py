@@ -1,13 +1,14 @@
 """What a model is asked when it reads a message for facts, and the shape of its replies."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from wellread.agent.state import fitting_length
 from wellread.llm.loose_json import unfenced
 from wellread.llm.messages import Json, Message, Reply, Request, why_cut
-from wellread.memory.language.speech import sentences
+from wellread.memory.language.speech import Sentence, is_command, sentences
 from wellread.store.memories import MemoryRow
 
 INSTRUCTIONS = """You keep notes about the user. Read their Message, and reply as JSON.
@@ -25,6 +26,7 @@ ends: B changes, corrects or ends the very thing that A says.
 adds: B is one more thing of the same kind, or a detail, so A is still true.
 unrelated: B is about another person or thing."""
 RELATIONS = ("ends", "adds", "unrelated")
+CLAUSE_END = re.compile(r"(?<=[,;:.!])\s+|(?<=[，；、])|\s+[-–—]\s+|\s+(?=¿)")
 PORTION_TOKENS = 400  # a longer message takes several calls
 KNOWN_TOKENS = 40  # of each known fact
 TURN_TOKENS = 80  # of each earlier turn
@@ -133,6 +135,27 @@ def own_text(text: str) -> str:
     return " ".join(each.text for each in sentences(text) if each.mood != "pasted")
 
 
+def stated_in(sentence: Sentence) -> str:
+    """Of "I take warfarin, so what may I eat?", that is the part before the question."""
+    if sentence.mood in ("pasted", "supposition"):
+        return ""
+    clauses = CLAUSE_END.split(sentence.text)
+    if sentence.mood != "question" and not any(each.mood == "question" for each in sentences(clauses[-1])):
+        return sentence.text
+    parts = (each for clause in clauses[:-1] for each in sentences(clause))
+    if any(each.mood in ("question", "supposition", "pasted") or is_command(each.core) for each in parts):
+        return "" if sentence.mood == "question" else sentence.text
+    return " ".join(clauses[:-1]).rstrip(",;:，；、")
+
+
+def _without_closing_questions(text: str) -> str:
+    """A small model attends to those, and overlooks what was said before them."""
+    own = [each for each in sentences(text) if each.mood != "pasted"]
+    while own and own[-1].mood == "question" and not stated_in(own[-1]):
+        own.pop()
+    return " ".join([*(each.text for each in own[:-1]), *(stated_in(each) or each.text for each in own[-1:])])
+
+
 def shown_turn(turn: MemoryRow) -> MemoryRow:
     """Its end, since that is what the next turn answers."""
     text = " ".join((own_text(turn.text) if turn.role == "user" else turn.text).split())
@@ -145,7 +168,7 @@ def requests_for(shown: MessageInContext, failures: int = 0) -> Iterator[Request
     before = [
         f"{each.role if each.subject == shown.message.subject else each.subject}: {each.text}" for each in shown.before
     ]
-    unread = own_text(shown.message.text)
+    unread = _without_closing_questions(shown.message.text)
     while unread:
         size = fitting_length(unread, PORTION_TOKENS) or 1
         if size < len(unread) and (stop := unread.rfind(". ", size // 2, size)) > 0:

@@ -74,7 +74,9 @@ def read(
     shown = MessageInContext(holding, before, _known(store, space, holding, before, is_local))
     replies = [offered_in(ask(each)) for each in requests_for(shown, failures)]
     offered, quotes = [each for own, _ in replies for each in own], [each for _, own in replies for each in own]
-    instructions = checked_instructions(holding, quotes)
+    # A few words in reply to a question answer it, and give no order.
+    is_answer = _follows_a_question(before) and all(each.mood == "fragment" for each in sentences(holding.text))
+    instructions = checked_instructions(holding, () if is_answer else quotes)
     found = [
         _compared(store, space, shown, each, ask, failures) for each in checked_facts(shown, offered, instructions)
     ]
@@ -93,7 +95,11 @@ def _says_something(message: MemoryRow, before: Sequence[MemoryRow]) -> bool:
     if worth_extracting(replace(message, position=None)):
         return True
     has_words = bool(core_of(f"{message.text}."))
-    return bool(before) and (has_words or any(each.mood == "question" for each in sentences(before[-1].text)))
+    return (bool(before) and has_words) or _follows_a_question(before)
+
+
+def _follows_a_question(before: Sequence[MemoryRow]) -> bool:
+    return any(each.mood == "question" for turn in before[-1:] for each in sentences(turn.text))
 
 
 def _allowed(memories: MemoryRows, rows: Sequence[MemoryRow | None], is_local: bool) -> list[MemoryRow]:
