@@ -21,7 +21,7 @@ from wellread.memory.language.instructions import Instruction
 from wellread.memory.language.speech import core_of, sentences
 from wellread.memory.language.wording import gist, specifics, stands_in
 from wellread.memory.remainders import current_rows
-from wellread.memory.store import MemoryStore, collections_drawn_on, vector_of
+from wellread.memory.store import MemoryStore, collections_drawn_on
 from wellread.store import jobs, runs
 from wellread.store.jobs import MemoryJob
 from wellread.store.memories import Evidence, MemoryFilter, MemoryPiece, MemoryRow, MemoryRows
@@ -30,7 +30,7 @@ from wellread.store.spaces import Space
 TURNS = 3  # before the message, that the model is shown
 KNOWN = 5  # facts that it is shown
 RELATED = 0.25  # the cosine from which a known fact is shown, and so may be replaced
-ALIKE = 0.5  # the cosine from which a fact of an old message is compared with a newer fact, unasked
+ALIKE = 0.4  # the cosine from which a fact of an old message is compared with a newer fact, unasked
 SHORT_WORDS = 8  # a message of fewer is searched for together with the turn before it
 
 
@@ -78,7 +78,8 @@ def read(
     is_answer = _follows_a_question(before) and all(each.mood == "fragment" for each in sentences(holding.text))
     instructions = checked_instructions(holding, () if is_answer else quotes)
     found = [
-        _compared(store, space, shown, each, ask, failures) for each in checked_facts(shown, offered, instructions)
+        _compared(store, space, shown, each, ask, failures, is_local)
+        for each in checked_facts(shown, offered, instructions)
     ]
     return Reading(
         message, turns, found, instructions, max(len(offered) + len(quotes) - len(found) - len(instructions), 0)
@@ -133,13 +134,19 @@ def _compared(
     found: CheckedFact,
     ask: Callable[[Request], Reply],
     failures: int,
+    is_local: bool,
 ) -> CheckedFact:
     """Small models retire too much, so each retirement is put to the model again as a question of its own."""
     message, text = shown.message, found.claim.text
+    hits = recall.search(store, space, text, KNOWN, "dense", MemoryFilter(time.time(), forms=("fact",)))
+    rows = [each.row for each in hits if each.cosine >= ALIKE and isinstance(each.row, MemoryRow)]
     with store.reading(space) as memories:
-        newer = [each for each in shown.known if facts.last_said(memories, each) > (message.said, message.id)]
-    vectors = [vector_of(each) for each in store.embed(space, [text, *(each.text for each in newer)] if newer else [])]
-    alike = [each for each, vector in zip(newer, vectors[1:], strict=True) if vector @ vectors[0] >= ALIKE]
+        close = _allowed(memories, [each for each in rows if each.subject == message.subject], is_local)
+        newer = [
+            each for each in (*shown.known, *close) if facts.last_said(memories, each) > (message.said, message.id)
+        ]
+    alike = [each for each in close if each in newer]
+    shown = replace(shown, known=[*shown.known, *alike])  # so that a request has their marks
     replaces = []
     for other in {each.id: each for each in (*found.replaces, *alike) if each.text != text}.values():
         earlier, later = (text, other.text) if other in newer else (other.text, text)
