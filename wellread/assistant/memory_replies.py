@@ -113,5 +113,5 @@ def _offer_to_forget(memory: RunMemory, task: StoredTask, wish: str) -> str:
         return add_piece(memory.run, text, "no quotation")
     forget_requests.offer(store, space, key, {each.source.name: each.words for each in matches})
     lines = quote_memories(memory.run, [_whole(each.source, each.words) for each in matches], is_a_list=True)
-    text = ["This would be erased for good, with the answers that repeated it:", *lines, "", "Say “yes” to erase it."]
-    return add_piece(memory.run, "\n".join(text), "noted")
+    lines = ["This would be erased for good, with the answers that repeated it:", *lines, "", "Say “yes” to erase it."]
+    return add_piece(memory.run, "\n".join(lines), "noted")

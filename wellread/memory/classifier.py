@@ -12,6 +12,7 @@ from wellread.retrieval.encoders.fitted import Fields, fitted, unit
 
 RIDGE = 0.3
 FEATURE_WEIGHT = 0.5  # beside the cosine
+Having = dict[str, tuple[list[int], list[float]]]  # for each feature, the examples that have it, and its weights there
 Features = Callable[[str], dict[str, float]]
 
 
@@ -40,10 +41,10 @@ class ExampleClassifier:
         kinds = tomllib.loads(file.read_text("utf-8"))
         examples = [(kind, line) for kind, lines in kinds.items() for line in lines.splitlines()]
         features = [self._features(line) for _, line in examples]
-        having: dict[str, list[list[float]]] = {}  # for each feature, the examples that have it and its weights there
+        having: Having = {}
         for at, own in enumerate(features):
             for name, weight in own.items():
-                places, weights = having.setdefault(name, [[], []])
+                places, weights = having.setdefault(name, ([], []))
                 places.append(at)
                 weights.append(round(weight, 3))
         raw = self._embed([line for _, line in examples])
@@ -55,7 +56,7 @@ class ExampleClassifier:
         return {"kinds": [*kinds], "having": having, "vectors": arrays}
 
 
-def _kernel(cosines: Floats, features: dict[str, float], having: dict[str, list[list[float]]]) -> Floats:
+def _kernel(cosines: Floats, features: dict[str, float], having: Having) -> Floats:
     likeness = cosines + 1
     for name in features.keys() & having.keys():
         places, weights = having[name]

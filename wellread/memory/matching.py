@@ -191,8 +191,10 @@ class MemoryMatcher:
         store, space, since = self._store, self._space, (row.said, prompting.NEVER)
         alike = prompting.statements(store, space, old.text, None, skipping, mode="hybrid", within=since)[:WEIGHED]
         every = [*prompting.following(store, space, old, skipping), *(each.source for each in scored), *alike]
-        later = (each for each in every if each.order > old.order and isinstance(each.found.row, MemoryRow))
-        return list({each.name: each for each in later if each.found.row.subject == row.subject}.values())
+        own = (
+            each for each in every if isinstance(each.found.row, MemoryRow) and each.found.row.subject == row.subject
+        )
+        return list({each.name: each for each in own if each.order > old.order}.values())
 
     def update_signals(
         self, old: MemoryMatch, later: Sequence[RecalledMemory], scored: Sequence[MemoryMatch]

@@ -138,8 +138,8 @@ class RunMemory:
         draft = replace(draft, run=run.id, local_only="local_only" in run.marks, details={"is_task": True})
         stores = run.task_id is not None and not self.trial and self.stores_task
         if stores:  # first, since the models for its language are to read it
-            told = [each.core for each in sentences(draft.text) if each.mood in ("statement", "fragment")]
-            space = editing.open_for(store, run.user, told, draft.text)
+            stated = [each.core for each in sentences(draft.text) if each.mood in ("statement", "fragment")]
+            space = editing.open_for(store, run.user, stated, draft.text)
         parsed = intake.parse_message(draft, store.interpreter(space))
         if not stores:
             return StoredTask(space, parsed, IntakeResult())
