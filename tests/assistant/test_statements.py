@@ -44,6 +44,35 @@ def test_what_was_said_of_someone_else_is_no_answer_about_the_user(library):
     assert "Split" in library.ask("Where does Mira live?").answer
 
 
+def test_the_users_own_is_no_answer_about_someone_else(library):
+    say(library, "My sister lives in Graz.", "My phone number is 555 0100.", "I live in Leeds.")
+    say(library, "I adopted a greyhound, we named her Pixel.", "I'm travelling to London next week.")
+    for question in ("What is my wife's phone number?", "What's my cat called?"):
+        assert not library.ask(question).citations, question
+    assert quotes(library.ask("Where does my sister live?")) == ["My sister lives in Graz."]
+    assert quotes(library.ask("Where do I live?")) == ["I live in Leeds."]
+
+
+def test_a_correction_needs_no_thread_and_can_be_corrected_in_turn(library, memory):
+    say(library, "The team lunch is on Monday.", "Sorry, I meant Wednesday.")
+    answer = library.ask("When is the team lunch?")
+    assert "Wednesday" in quotes(answer)[0]
+    memory.correct(answer.citations[0].memory, "Friday")
+    assert "Friday" in quotes(library.ask("When is the team lunch?"))[0]
+
+
+def test_memory_does_not_displace_a_documents_answer(library):
+    library.ingest(NOTES)
+    say(library, "I need the rent for the shop", "I worry about the rent every month.")
+    assert "1,850" in library.ask("I'm doing the books. How much is the rent?").answer
+
+
+def test_the_last_statement_is_forgotten_without_being_named(library, memory):
+    say(library, "I keep bees.", "I owe Quillon a favour.", "Forget what I just told you", "yes", thread="t")
+    assert texts(memory.list(statements=True)) == ["I keep bees."]
+    assert "--all" in library.ask("Forget everything about me").answer
+
+
 def test_a_move_to_a_program_is_no_new_home(library, memory):
     say(library, "I live in Graz.", "I moved to Figma")
     assert facts(memory) == ["I live in Graz."] == quotes(library.ask("Where do I live?"))
@@ -97,7 +126,8 @@ def test_forgetting_in_the_chat_takes_one_yes_and_only_that_sentence(home, libra
     )
     assert "555 0199" in library.ask("What's my phone number?").answer
     assert "555 0199" in library.ask("Forget my phone number", thread=thread).answer and facts(memory)
-    assert library.ask("Yes please", thread=thread).answer == "It is erased."
+    done = library.ask("Yes please", thread=thread)
+    assert (done.answer, done.notices) == ("It is erased.", [])
     assert facts(memory, all=True) == [] and files_holding(home, "5 0199") == files_holding(home, "5 0100") == []
     say(library, "Forget my locker", "yes", thread=thread)
     assert files_holding(home, "Quillon") == [] and "I keep bees." in texts(memory.list(statements=True))

@@ -7,7 +7,7 @@ from wellread.assistant.notes import IS_STATEMENT, QuotedMemory, add_piece
 from wellread.assistant.quoting import NOTED, quote_memories
 from wellread.memory import forget_requests, profile, prompting
 from wellread.memory.language.speech import Sentence, sentences
-from wellread.memory.matching import MemoryMatcher
+from wellread.memory.matching import MemoryMatch, MemoryMatcher
 from wellread.memory.middleware import RunMemory, StoredTask
 from wellread.memory.prompting import RecalledMemory
 from wellread.memory.understanding import LONGEST_READ, STATED, Interpreter, from_the_speaker_on
@@ -17,6 +17,7 @@ from wellread.store.memories import MemoryRow
 MOST_LISTED = 40
 MOST_SENTENCES = 12  # of a message that may be only a statement
 LONGEST_LISTED = 400  # characters
+FORGETTING_ALL = "Nothing was erased. To erase everything, use the Memories page or `wellread memory forget --all`."
 WHERE_ALL_IS = "The Memories page and `wellread memory list` show everything."
 
 
@@ -103,10 +104,15 @@ def _offer_to_forget(memory: RunMemory, task: StoredTask, wish: str) -> str:
     def own(recalled: Sequence[RecalledMemory]) -> list[RecalledMemory]:
         return memory.allowed([each for each in recalled if isinstance(each.found.row, MemoryRow)])
 
-    matcher = MemoryMatcher(store, space, what)
-    matches = matcher.answer(
-        matcher.scored(own(prompting.statements(store, space, what, None, key, mode="hybrid"))), own, key
-    )
+    if (kind := store.interpreter(space).wish_of(wish)) == "all":
+        return add_piece(memory.run, FORGETTING_ALL, "no quotation")
+    if kind == "last":
+        last = own(prompting.stated_parts(store, space, prompting.everything(store, space, key)[:1]))
+        matches = [MemoryMatch(each, each.text, 1) for each in last]
+    else:
+        matcher = MemoryMatcher(store, space, what)
+        recalled = own(prompting.statements(store, space, what, None, key, mode="hybrid"))
+        matches = matcher.answer(matcher.scored(recalled), own, key)
     kept = memory.use([each.source for each in matches])
     if not (matches := [each for each in matches if each.source in kept]):
         text = f"I found nothing like that in what you have told me, so nothing was erased. {WHERE_ALL_IS}"

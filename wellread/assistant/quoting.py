@@ -61,7 +61,8 @@ PASSAGE_MARGIN = 5.0  # behind the best passage, beyond which one is not worth r
 SECOND_QUOTE_MARGIN = 4.0  # for a sentence that has more of the question's words; half of it from another passage
 TIE = 1.0  # two answers this close fit alike
 STEP_MARGIN = 3.0  # by which a numbered item must beat its list to be quoted alone
-BOTH_WITHIN = 2.0  # beyond that only the better of memory and the documents is quoted
+BOTH_WITHIN = 2.0  # by which memory may trail the documents, and be quoted too
+DISPLACES = 6.0  # by which memory must lead a doubtful quotation, to be quoted alone
 SUBJECT_MARGIN = 0.35  # by which a question may score below its bare subject, for each further word; twice in a thread
 AS_FOR_SUBJECT = 2.0  # a sentence that is at most this far below its score for the bare subject fits the question too
 RIVAL_MARGIN = 3.0  # by which another client's section must fit better, to show that the named one has no such section
@@ -109,7 +110,7 @@ def quote_answer(run: RunContext[Json], found: Retrieval, remembered: Sequence[Q
         lead = remembered[0].confidence - confidence
         if lead <= -BOTH_WITHIN or not remembered[0].is_sure:
             remembered = []
-        elif lead >= BOTH_WITHIN:
+        elif lead >= DISPLACES and confidence < 0:
             quotes = []
     record_search(run, replace(found, notices=[each for each in found.notices if each != refusal_of(found)]))
     if found.collection:

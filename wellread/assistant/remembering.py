@@ -1,5 +1,6 @@
 """Memory, as the assistant uses it: as quotations that need no model, and as passages that a model can cite."""
 
+import asyncio
 import math
 import time
 from collections.abc import Sequence
@@ -20,8 +21,10 @@ from wellread.assistant.notes import (
     place_of_memory,
 )
 from wellread.assistant.searching import FOR_REMOTE_READER, LONGEST_FOLLOW_UP, content_words, format_passages
+from wellread.llm.messages import Request
 from wellread.memory import prompting
 from wellread.memory.episodes import QUIET
+from wellread.memory.language.speech import sentences
 from wellread.memory.language.wording import stands_in
 from wellread.memory.matching import POSSIBLE, SURE, MemoryMatch, MemoryMatcher
 from wellread.memory.middleware import LONGEST_QUERY, NOTHING_REMEMBERED, MemoryMiddleware, RunMemory, StoredTask
@@ -46,6 +49,11 @@ class AssistantMemory(MemoryMiddleware):
             stores_task=not run.context.get(BY_AN_AGENT),
             for_remote_reader=bool(run.context.get(FOR_REMOTE_READER)),  # a local model would repeat what it was given
         )
+
+    async def before_model(self, run: RunContext[Any], request: Request) -> Request:
+        if not await asyncio.to_thread(self.for_run(run).has_statements):  # the tool would only cost tokens
+            request = replace(request, tools=[each for each in request.tools if each.name != search_memory.__name__])
+        return await super().before_model(run, request)
 
     def after_agent(self, run: RunContext[Any], answer: str) -> str:
         citations = citations_of({key.name: run.notes(key.name) for key in (CITED, PASSAGES, QUOTED)})
@@ -76,7 +84,10 @@ class MemoryFindings:
 def find_memories(memory: RunMemory, task: StoredTask, question: str, earlier: Sequence[str] = ()) -> MemoryFindings:
     """The question may follow up one of the `earlier` turns, so it is first tried with the words of those."""
     store, space, own_key = memory.store, task.space, task.parsed.message.key
-    question, found = question[:LONGEST_QUERY], MemoryFindings()
+    # In "I'm going to Rome. What's the hotel limit?" the first sentence would find itself, or its like.
+    asking = " ".join(each.text for each in sentences(question[:LONGEST_QUERY]) if each.mood == "question")
+    question = asking if content_words(asking) and not memory.run.model else question[:LONGEST_QUERY]
+    found = MemoryFindings()
     for query in dict.fromkeys([*(_with_words_of(question, turn) for turn in earlier[:TURNS_BACK]), question]):
         recalled = prompting.statements(store, space, query, None, own_key, mode="hybrid")
         is_past, undated, recalled = _at_the_time(memory, task, query, recalled)
@@ -167,7 +178,7 @@ def _number(run: RunContext[Any], recalled: Sequence[RecalledMemory]) -> list[Nu
 
 
 def search_memory(run: RunContext[Any], query: str, since: str = "", until: str = "") -> str:
-    """Search what the user said in earlier conversations. Dates are as in 2026-05-31."""
+    """Search what the user said before. Dates: 2026-05-31."""
     memory = memory_of(run)
     assert memory
     return format_passages(_number(run, memory.search(query, since, until))) or NOTHING_REMEMBERED

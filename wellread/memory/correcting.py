@@ -13,7 +13,7 @@ from wellread.memory.language.speech import sentences
 from wellread.memory.language.statements import FactClaim, clause_spans, independent_parts
 from wellread.memory.language.wording import gist, is_denial, stands_in
 from wellread.memory.store import MemoryStore
-from wellread.memory.understanding import Interpreter
+from wellread.memory.understanding import Interpreter, content_words
 from wellread.store.memories import Evidence, MemoryFilter, MemoryPiece, MemoryRow, MemoryRows, new_name
 from wellread.store.spaces import Space
 
@@ -113,7 +113,7 @@ def _part_meant(interpreter: Interpreter, message: MemoryRow, text: str) -> str:
         return " ".join(stated)
     if len(parts) > 1 and _is_only_a_value(interpreter, " ".join(parts), text):
         value = _value_like(interpreter, " ".join(parts), text.strip(" ."))
-        return next((each for each in parts if value in each), " ".join(stated))
+        return next((each for each in stated if value in each), " ".join(stated))
     cosines = interpreter.vectors(parts) @ interpreter.vectors([text])[0]
     return parts[int(cosines.argmax())]
 
@@ -162,7 +162,7 @@ def _rewordings(
     store: MemoryStore, space: Space, row: MemoryRow, was: str, value: str, text: str
 ) -> Iterator[Rewording]:
     """They have the old value, and say the same of it: "I'm based in Berlin" does, and "I work in Berlin" does not."""
-    interpreter, old = store.interpreter(space), {*gist(was)}
+    interpreter, old = store.interpreter(space), _stems(was)
     gone = {*gist(value)} if value and not stands_in(value, text) and value != was else old - {*gist(text)}
     gone = gone or (old if is_denial(was) != is_denial(text) else set())
     if not gone:
@@ -173,7 +173,7 @@ def _rewordings(
         return topic if score >= ON_A_TOPIC else None
 
     def says_the_same(clause: str) -> bool:
-        stems = {*gist(clause)}
+        stems = _stems(clause)
         if not gone <= stems or is_denial(clause) != is_denial(was):
             return False
         if interpreter.speech_of(clause).people != interpreter.speech_of(was).people:
@@ -196,6 +196,10 @@ def _rewordings(
                     if says_the_same(each) and not _is_evidence(store, space, row, other, was, each)
                 )
                 yield from (Rewording(other, each) for each in own)
+
+
+def _stems(text: str) -> set[str]:
+    return {stem for word in content_words(text) for stem in gist(word)}
 
 
 def _is_evidence(store: MemoryStore, space: Space, row: MemoryRow, other: MemoryRow, was: str, clause: str) -> bool:

@@ -59,7 +59,7 @@ def carry_out_confirmed(store: MemoryStore, space: Space) -> list[str]:
 
 def _carry_out(store: MemoryStore, space: Space, request: MemoryRow) -> Receipt:
     """A fact goes with its earlier versions, which would else hold again. So does the request, which may repeat it."""
-    receipt, names = Receipt(), [request.name]
+    receipt, names = Receipt(), list[str]()
     store.embedder(space)  # it is loaded before the write lock is taken
     with store.writing(space) as memories:
         for name, digests in request.details[OFFERED].items():
@@ -75,5 +75,6 @@ def _carry_out(store: MemoryStore, space: Space, request: MemoryRow) -> Receipt:
             else:
                 names += [correcting.add_statement(memories, row, each, []).name for each in shown]
         forgetting.forget(store, memories, names, "the user", receipt)
+        forgetting.forget(store, memories, [request.name], "the user", Receipt())  # others may well share its words
     scrubbing.scrub(store, receipt, even_if_clean=True)
     return receipt

@@ -27,8 +27,9 @@ from wellread.store.spaces import Space
 WEIGHTS = Path(__file__).with_name("matching_weights.json")
 WEIGHED = 8  # of the recalled memories
 MOST_SENTENCES = 4  # of each
-SURE, POSSIBLE, UPDATES = 0.4, 0.2, 0.15  # probabilities
+SURE, POSSIBLE, UPDATES = 0.4, 0.2, 0.2  # probabilities
 ON_A_TOPIC = 0.3
+OF_PEOPLE = ("boss", "pet", "family")  # topics
 ONE_AT_A_TIME = ("home", "work", "boss", "car", "diet")  # topics on which later word mostly ends the earlier
 BESIDE_THE_BEST = 0.6  # of its probability
 MOST_MATCHES = 4
@@ -63,6 +64,7 @@ class MemoryMatcher:
     def __init__(self, store: MemoryStore, space: Space, question: str, last_turn: str = "") -> None:
         self._store, self._space, self._interpreter = store, space, store.interpreter(space)
         self._question, self._last_turn = question, last_turn or question
+        self._their_names: set[str] = set()  # that stand beside the kind of person who is asked about
 
     def scored(self, recalled: Sequence[RecalledMemory]) -> list[MemoryMatch]:
         """The best part of each memory, the likeliest first."""
@@ -88,9 +90,10 @@ class MemoryMatcher:
             for new, signals in self.update_signals(old, later, scored):
                 is_plain = signals["corrects the message before"] >= CLEAR
                 is_plain |= signals["topic of all three"] >= ON_A_TOPIC
-                if is_plain or probability(self._space.preset, "updates", signals) >= UPDATES:
+                least = SURE if old.is_update else UPDATES
+                if is_plain or probability(self._space.preset, "updates", signals) >= least:
                     update = MemoryMatch(new, new.quote, best.probability, is_update=True)
-                    unchecked += [] if new.name in chosen else [update]
+                    unchecked += [update] if new.name not in chosen and not old.is_update else []
                     chosen[new.name] = update
         ordered = sorted(chosen.values(), key=lambda each: each.source.order, reverse=True)
         # An older one is never kept without all that are newer.
@@ -101,14 +104,16 @@ class MemoryMatcher:
 
     def answer_signals(self, recalled: Sequence[RecalledMemory]) -> list[tuple[MemoryMatch, Signals]]:
         parts = [(each, words, read) for each in recalled[:WEIGHED] for words, read in self._parts(each)]
-        parts = [part for part in parts if self._has_the_last_turn(part[2])]
+        theirs = (words for _, words, _ in parts if self._wanted and self._wanted & self._interpreter.people_in(words))
+        self._their_names = {name for words in theirs for name in _names_in(words)}
+        parts = [part for part in parts if self._has_the_last_turn(part[2]) and self._is_of_the_right_person(part[2])]
         if not parts:
             return []
         texts = [read for _, _, read in parts]
         logits = self._store.rerank(self._space, self._question, texts)
         cosines = (self._interpreter.vectors(texts) @ self._interpreter.vectors([self._question])[0]).tolist()
         names = [each for each in _names_in(self._question) if not is_calendar_word(each)]
-        topic, wanted = max(self._topics, key=self._topics.__getitem__), self._speech.people - {NAME, ANYONE}
+        topic, wanted = max(self._topics, key=self._topics.__getitem__), self._wanted
         found = []
         for (source, words, read), logit, cosine in zip(parts, logits, cosines, strict=True):
             covered, speech = self._coverage(self._asked, read), self._interpreter.speech_of(read)
@@ -155,7 +160,20 @@ class MemoryMatcher:
         """Then what was said of someone else is no answer."""
         if not self._speech.is_personal or self._speech.people or asks_who(self._question):
             return False
-        return not self._interpreter.names_a_person(self._question)
+        return not self._interpreter.people_in(self._question)
+
+    @cached_property
+    def _wanted(self) -> frozenset[str]:
+        return self._speech.people - {NAME, ANYONE}
+
+    def _is_of_the_right_person(self, text: str) -> bool:
+        """My number is not my wife's, and a dog is no cat. But "I report to Ann" tells of a boss without the word."""
+        if not self._wanted or any(stands_in(name, text) for name in self._their_names):
+            return True
+        kinds, topics = self._interpreter.people_in(text), self._interpreter.topics_of(text)
+        if kinds & self._wanted or kinds - {NAME, ANYONE}:
+            return bool(kinds & self._wanted)
+        return ANYONE in kinds or any(min(self._topics[each], topics[each]) >= ON_A_TOPIC for each in OF_PEOPLE)
 
     @cached_property
     def _asked(self) -> list[str]:
@@ -205,8 +223,15 @@ class MemoryMatcher:
         for new in later:
             text, is_next = new.text[: 2 * LONGEST_WHOLE], new.name in next_ones
             now, corrects = interpreter.speech_of(text), is_next * interpreter.how_much_corrects(text)
-            if self._is_about_oneself and not content_words(now.own) and corrects < CLEAR:
+            shares_a_name = any(stands_in(each, text) for each in specifics(old.words) if len(each) > 2)
+            if self._is_about_oneself:
+                is_of_another = not content_words(now.own)
+            else:  # what I say of myself does not change what I said of my sister
+                is_of_another = not content_words(was.own) and now.is_personal and not now.people and not shares_a_name
+                is_of_another &= "boss" not in was.people
+            if is_of_another and not (is_next and (corrects >= CLEAR or all(map(_FIGURE.search, (old.words, text))))):
                 continue
+            topics = interpreter.topics_of(text)
             before, after, asked = interpreter.vectors([old.words, text, self._question])
             near = np.sort(self._coverage(content_words(old.words), text))[::-1]
             yield (
@@ -221,11 +246,12 @@ class MemoryMatcher:
                     "same topic": self._topic_agreement(old.words, text),
                     "question's topic": self._topic_agreement(self._question, text),
                     "topic of all three": max(
-                        min(self._topics[each], *(interpreter.topics_of(words)[each] for words in (old.words, text)))
+                        min(self._topics[each], interpreter.topics_of(old.words)[each], topics[each])
+                        * (topics[each] == max(topics.values()))
                         for each in ONE_AT_A_TIME
                     ),
                     "shared words": min(len(stems & {*gist(text)}), 3) / 3,
-                    "shared name": any(stands_in(each, text) for each in specifics(old.words) if len(each) > 2),
+                    "shared name": shares_a_name,
                     "nearest words": float(near[:2].mean()),
                     "question's words": float(self._coverage(self._asked, text).max()),
                     "answers too": answers.get(new.name, 0),

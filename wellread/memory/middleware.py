@@ -1,6 +1,7 @@
 """Memory for any agent: it takes in the task, recalls, applies the approved rules, and keeps an episode."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -26,7 +27,7 @@ from wellread.memory.transfer import checked_words, parse_time
 from wellread.redaction import redacted
 from wellread.store import proposals, runs, traces
 from wellread.store.keys import owner_of
-from wellread.store.memories import Evidence, MemoryRow
+from wellread.store.memories import Evidence, MemoryFilter, MemoryRow
 from wellread.store.proposals import Proposal
 from wellread.store.spaces import Space
 
@@ -172,6 +173,14 @@ class RunMemory:
         useful = self._with_corrections(task.space, filter(is_useful, stated), message.key)
         useful = sorted(prompting.within(self.allowed(useful), tokens), key=lambda each: each.order, reverse=True)
         return self.use([*useful, *recipes])
+
+    def has_statements(self) -> bool:
+        if not (space := self.store.find(self.run.user)):
+            return False
+        with self.store.reading(space) as memories:
+            return bool(
+                memories.newest_ids(MemoryFilter(time.time(), only_citable=True, with_partial_messages=True), 1)
+            )
 
     def search(self, query: str, since: str, until: str) -> list[RecalledMemory]:
         """For a model's own search. With dates and no query, it gives all that was said between them."""

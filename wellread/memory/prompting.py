@@ -22,6 +22,7 @@ from wellread.store.proposals import Proposal
 from wellread.store.spaces import Space
 
 CONSIDERED = 20
+SECONDS_TO_CORRECT = 600  # from a new thread, as each `ask` at a prompt is
 NEVER = 1e12  # seconds
 SIMILAR_TASK = 0.6  # the cosine from which an episode is recalled
 MOST_EPISODES = 2
@@ -134,13 +135,16 @@ def following(store: MemoryStore, space: Space, memory: RecalledMemory, skipping
         return []
     with store.reading(space) as memories:
         key = memory.evidence.message if memory.evidence else row.key
-        own = [each.id for each in memories.keyed("message", [key or ""]).values()]
-        links = sorted(link for link in memories.neighbours(own, 2) if link[1] > 0)
-        later = memories.with_ids(other for _, _, other in links).values()
-        spoken = sorted((each for each in later if each.subject == row.subject), key=lambda each: each.position or 0)
-        wanted = [each for each in spoken[:1] if each.citable and each.key != skipping]
-        current = remainders.current_rows(memories, wanted, MemoryFilter(time.time()))
-    return stated_parts(store, space, whole(current.values()))
+        own = memories.keyed("message", [key or ""]).get(key or "")
+        spoken = memories.said_next(own, SECONDS_TO_CORRECT) if own else None
+        if not spoken or not spoken.citable or spoken.key == skipping:
+            return []
+        rows = list(remainders.current_rows(memories, [spoken], MemoryFilter(time.time())).values())
+        for fact in memories.resting_on(spoken.key) if spoken.until is not None else ():  # it was corrected in turn
+            while fact.successor and (successor := memories.named(fact.successor)):
+                fact = successor
+            rows += [fact] if fact.until is None else []
+    return stated_parts(store, space, whole(rows))
 
 
 def corrections_of(store: MemoryStore, space: Space, memory: RecalledMemory, skipping: str) -> list[RecalledMemory]:

@@ -84,6 +84,11 @@ class Interpreter:
         opening = " ".join(text.split()[:4])
         return max(0, *(self.act_scores(each)["correction"] for each in (text, opening)))
 
+    def wish_of(self, text: str) -> str:
+        """A kind of wishes.toml."""
+        wishes = ExampleClassifier(EXAMPLES / "wishes.toml", self._embed, self._name, _form_of)
+        return next(iter(wishes.scores(text[:LONGEST_READ])))
+
     def act_scores(self, text: str) -> dict[str, float]:
         return self._acts.scores(text[:LONGEST_READ])
 
@@ -101,13 +106,13 @@ class Interpreter:
             least = CERTAIN if opens_as_an_order(sentence.core) else LIKELY
             return act if mood in ("statement", "fragment") or score >= least else OTHER
         if act == OTHER and mood != "fragment":
-            return plain
+            return OTHER if score >= CERTAIN else plain
         return act if score >= CLEAR or act in ("chat", OTHER) else plain
 
     def is_stated(self, sentence: Sentence) -> bool:
-        """Whether it may be quoted. Outside English, its grammar alone says too little."""
-        is_plain = sentence.mood == "statement"
-        return (is_plain and sentence.text.isascii()) or self.act_of(sentence) in (*STATED, *["chat"] * is_plain)
+        """Whether it may be quoted. A plain statement may, unless it clearly asks for something."""
+        act = self.act_of(sentence)
+        return act in STATED or (sentence.mood == "statement" and act not in (OTHER, "forget"))
 
     def means_a_rule(self, sentence: Sentence) -> bool:
         return self.act_of(sentence) == "rule"
@@ -136,11 +141,13 @@ class Interpreter:
         own += f" {text[start:]}" if start >= 0 else ""
         return Speech(" ".join(own.split()).strip(",;("), frozenset(people), is_personal)
 
-    def names_a_person(self, question: str) -> bool:
-        """Also without "my", as in "How many kids do I have?" and "What did I lend Tom?"."""
-        words = [word for word in _TOKEN.findall(question)[1:] if content_words(word)][:MOST_WORDS]
+    def people_in(self, text: str) -> set[str]:
+        """All the kinds that its words mean, as in "How many kids do I have?" and "What did I lend Tom?"."""
+        words = [word for word in _TOKEN.findall(text)[1:] if content_words(word)][:MOST_WORDS]
+        self._embed([word if word[0].isupper() else f"my {word}" for word in words] or [text])  # in one batch
         kinds = ((word, self._person_in(word if word[0].isupper() else f"my {word}")) for word in words)
-        return any(kind and (kind != NAME or word[0].isupper()) for word, kind in kinds)
+        found = {kind for word, kind in kinds if kind and (kind != NAME or word[0].isupper())}
+        return found | self.speech_of(text).people
 
     def _turns(self, text: str) -> Iterator[tuple[int, str]]:
         """Where the text turns to its speaker, as "I", or to a kind of person."""

@@ -160,6 +160,18 @@ class MemoryRows:
         row = self.connection.execute(query.order_by(of.said.desc(), of.id.desc()).limit(1)).first()
         return MemoryRow(*row) if row else None
 
+    def said_next(self, message: MemoryRow, seconds: float) -> MemoryRow | None:
+        """Its speaker's next message in its thread. If there is none, one that opens another within `seconds`."""
+        of, place = memories.c, message.position or 0
+        own = sa.select(*_COLUMNS).where(self._mine, of.subject == message.subject, of.role == message.role).limit(1)
+        following = of.position.between(place + 1, place + 2)
+        in_thread = own.where(of.thread == message.thread, following).order_by(of.position)
+        soon = own.where(of.said > message.said, of.said < message.said + seconds).order_by(of.said)
+        if row := self.connection.execute(in_thread).first():
+            return MemoryRow(*row)
+        row = self.connection.execute(soon).first()
+        return MemoryRow(*row) if row and row.position == 1 else None
+
     def named(self, name: str) -> MemoryRow | None:
         return next(iter(self._where(memories.c.name == name)), None)
 
