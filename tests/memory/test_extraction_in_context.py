@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.memory.support import all_of, facts, files_holding, line
+from tests.memory.support import all_of, facts, files_holding, line, remembering
 from tests.memory.test_withdrawing import choose
+from tests.stores import fresh_store, only
 from wellread import Memory, Model, ScriptedModel
 from wellread.memory.extraction import Extractor
 from wellread.memory.extraction_prompt import COMPARING
@@ -96,6 +97,30 @@ def test_local_only_words_stay_local(home):
     with Memory(home, model=(remote := reader())) as memory:
         say(memory, line("My podiatrist Tom has a new surgery."))
     assert TOM["fact"] not in all_of(remote.requests[0])
+
+
+def test_a_fact_goes_with_the_turn_that_it_took_words_from_also_after_an_export(home, tmp_path):
+    with Memory(home, model=reader(TOM)) as memory:
+        say(memory, *answering())
+        exported = memory.export()
+        memory.forget(rows(memory)[ASKED].name)
+        assert list(rows(memory)) == ["it's Tom"] and files_holding(home, "podiatrist") == []
+    with fresh_store() as store, only(store), Memory(tmp_path / "other") as other:
+        other.add_messages(exported)
+        assert rows(other)[TOM["fact"]].details["by_model"]
+        other.forget(rows(other)[ASKED].name)
+        assert facts(other, all=True) == []
+
+
+def test_a_fact_goes_with_the_reply_that_it_took_words_from(home):
+    with Memory(home, model=reader(TOM)) as memory:
+        agent, _ = remembering(memory, lambda request: ASKED)
+        agent.run("Book my next visit.", thread="a")
+        agent.run("it's Tom", thread="a")
+        memory.extract()
+        assert facts(memory) == [TOM["fact"]]
+        memory.forget(rows(memory)["Book my next visit."].name)
+        assert facts(memory, all=True) == []
 
 
 def test_a_turn_that_is_forgotten_during_the_reading_leaves_no_words(home):

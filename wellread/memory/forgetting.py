@@ -71,6 +71,7 @@ def forget(
     connection, user = memories.connection, memories.space.user
     before = memories.every()
     plan = plan_erasure(memories, before, names, as_reviewer=as_reviewer)
+    _add_dependent_facts(plan, before)
     team = [
         each for each in plan.proposals.values() if each.kind == "semantic" and proposals.was_shared(connection, each)
     ]
@@ -89,7 +90,7 @@ def forget(
     _carry_out(store, memories, plan, by, receipt)
     _add_tombstones(memories, plan)
     if names is not None:
-        _bring_back_older_facts(memories, before, plan.facts, receipt)
+        _bring_back_older_facts(memories, plan.facts, receipt)
         receipt.notices += _still_mentioned(plan, memories.every())
 
 
@@ -198,6 +199,8 @@ def erase_what_runs_left(
         ]
         keys, plan = {each.key for each in left if each.details.get("failures")}, ErasurePlan()
         plan.rows = {each.id: each for each in left}
+        _add_dependent_facts(plan, memories.every() if left else ())
+        _bring_back_older_facts(memories, plan.facts, receipt)
         for proposal in proposals.of_space(connection, memories.space) if keys else ():
             grounds = proposals.evidence_of(connection, proposal)
             if proposal.kind == "procedural" and proposal.slot and any(each.message in keys for each in grounds):
@@ -276,16 +279,24 @@ def _add_tombstones(memories: MemoryRows, plan: ErasurePlan) -> None:
     traces.add_tombstones(memories.connection, user, times)
 
 
-def _bring_back_older_facts(
-    memories: MemoryRows, before: Sequence[MemoryRow], gone: Sequence[MemoryRow], receipt: Receipt
-) -> None:
+def _add_dependent_facts(plan: ErasurePlan, every: Iterable[MemoryRow]) -> None:
+    """A fact goes with an earlier turn that it took words from. Its own message has no such words, and stays."""
+    changed = (*plan.rows.values(), *(each for each, _ in plan.shortened.values()))
+    keys = {each.key for each in changed if each.form == "message"}
+    found = [each for each in every if each.id not in plan.rows and keys & {*each.details.get(facts.CONTEXT, ())}]
+    if found:
+        plan.rows |= {each.id: each for each in found}
+        plan.words = plan.words.including(each.text for each in found)
+
+
+def _bring_back_older_facts(memories: MemoryRows, gone: Sequence[MemoryRow], receipt: Receipt) -> None:
     """It is as if the forgotten fact had never been said."""
     forgotten = {each.name: each for each in gone}
-    for fact in memories.with_ids(each.id for each in before if each.successor in forgotten).values():
+    for fact in [each for name in forgotten for each in memories.superseded_by(name) if each.name not in forgotten]:
         last = replace(fact, until=None)
         while last.successor in forgotten:
             last = forgotten[last.successor]
-        if fact.form == "fact" and facts.supersede(memories, fact, last.until, last.successor).until is None:
+        if facts.supersede(memories, fact, last.until, last.successor).until is None:
             receipt.restored.append(fact.name)
             _show(receipt, fact.name, fact.text)
 

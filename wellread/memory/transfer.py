@@ -340,9 +340,8 @@ def _form_of(line: Json) -> str:
 
 def _restored(draft: MemoryRow, line: Json) -> MemoryRow:
     said, details = moment_in(line, "at") or draft.said, _details(line)
-    kept = {
-        name: [*map(str, details[name])] for name in ("collections", "sources") if isinstance(details.get(name), list)
-    }
+    lists = ("collections", "sources", facts.CONTEXT)
+    kept = {name: [*map(str, details[name])] for name in lists if isinstance(details.get(name), list)}
     flags = {name: True for name in ("undated", facts.WITHDRAWN) if details.get(name)}
     flags |= {name: details[name] for name in facts.FLAGS if type(details.get(name)) is bool}
     return replace(
