@@ -21,7 +21,7 @@ PLAYS = finding(("my evenings all go to the cello", "I play the cello in the eve
 
 
 def extracted(home, said, reply):
-    with Memory(home, model=ScriptedModel([reply])) as memory:
+    with Memory(home, model=ScriptedModel([reply, finding()])) as memory:
         memory.add_messages([line(said)])
         return memory.extract(), facts(memory)
 
@@ -143,6 +143,24 @@ def test_a_bad_reply_or_an_outage_loses_nothing(home, bad, caplog):
         assert facts(memory) == ["I live in Oslo."] and library.status().waiting_extractions == 1
         report = memory.extract()
         assert (report.facts, report.waiting, len(facts(memory))) == (1, 0, 2)
+
+
+def test_a_statement_that_the_model_passed_over_is_sent_alone(home):
+    wife = "My wife Sunanda teaches in Pune."
+    model = ScriptedModel([PLAYS, finding((wife, wife))])
+    with Memory(home, model=model) as memory:
+        memory.add_messages([line(f"{CELLO} {wife} Lovely weather.")])
+        assert memory.extract().facts == 2 and model.requests[1].messages[-1].text.endswith(f"Message:\n{wife}")
+
+
+def test_a_new_employer_is_compared_with_the_old_though_the_model_names_none(home):
+    said = "I have started a job at Okerblick."
+    with Memory(home, model=ScriptedModel([finding((said, said)), {"relation": "ends"}])) as memory:
+        for known in ("I work at Sandvoss.", "My sister works at Tello.", "I live in Celle."):
+            memory.add(known)
+        memory.add_messages([line(said)])
+        memory.extract()
+        assert facts(memory) == ["My sister works at Tello.", "I live in Celle.", said]
 
 
 def test_a_later_question_catches_up(home):

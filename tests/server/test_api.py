@@ -52,7 +52,7 @@ def test_memories(serve):
     client = serve().http()
     fact = client.post("/api/memories", json={"text": "I live in Oslo"}).json()
     later = client.post(f"/api/memories/{fact['id']}/correct", json={"text": "I live in Rome"}).json()
-    history = [{"id": "1", "thread": "t", "role": "user", "content": "I like tea."}, {}]
+    history = [{"id": "1", "thread": "t", "role": "user", "content": "Note that I like tea."}, {}]
     assert [
         each["line"] for each in client.post("/api/memories/import", json={"messages": history}).json()["problems"]
     ] == [2]

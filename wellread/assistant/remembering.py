@@ -33,7 +33,8 @@ from wellread.retrieval.periods import period_in
 
 BY_AN_AGENT = "by_an_agent"  # in a run's context: the task is not the user's own words
 MOST_PASSAGES = 6
-WORTH_SHOWING = 0.06  # the probability from which a model is shown a memory; it can judge for itself
+ROOM_FOR_SEARCHES = 2000  # tokens
+WORTH_SHOWING = 0.06  # the probability from which a model that is asked about the user is shown a memory
 TURNS_BACK, MOST_BORROWED = 2, 12  # that a follow-up may borrow from, and words from each
 ABOUT_ONESELF = 3.0  # logits that memory gains over the documents when the question says "I" or "my"
 
@@ -51,7 +52,8 @@ class AssistantMemory(MemoryMiddleware):
         )
 
     async def before_model(self, run: RunContext[Any], request: Request) -> Request:
-        if not await asyncio.to_thread(self.for_run(run).has_statements):  # the tool would only cost tokens
+        has_room = run.prompt_budget() >= ROOM_FOR_SEARCHES
+        if not (has_room and await asyncio.to_thread(self.for_run(run).has_statements)):  # it would only cost tokens
             request = replace(request, tools=[each for each in request.tools if each.name != search_memory.__name__])
         return await super().before_model(run, request)
 
@@ -86,7 +88,7 @@ def find_memories(memory: RunMemory, task: StoredTask, question: str, earlier: S
     store, space, own_key = memory.store, task.space, task.parsed.message.key
     # In "I'm going to Rome. What's the hotel limit?" the first sentence would find itself, or its like.
     asking = " ".join(each.text for each in sentences(question[:LONGEST_QUERY]) if each.mood == "question")
-    question = asking if content_words(asking) and not memory.run.model else question[:LONGEST_QUERY]
+    question = asking if content_words(asking) else question[:LONGEST_QUERY]
     found = MemoryFindings()
     for query in dict.fromkeys([*(_with_words_of(question, turn) for turn in earlier[:TURNS_BACK]), question]):
         recalled = prompting.statements(store, space, query, None, own_key, mode="hybrid")
@@ -101,8 +103,9 @@ def find_memories(memory: RunMemory, task: StoredTask, question: str, earlier: S
         else:
             matches = matcher.answer(scored, memory.allowed, own_key)
             matches += _versions_before(memory, task, question, matches)
-        related = [each.source for each in scored if each.probability >= WORTH_SHOWING]
-        found = MemoryFindings(query, matches, related, store.interpreter(space).speech_of(query).is_personal)
+        is_personal = store.interpreter(space).speech_of(query).is_personal
+        related = [each.source for each in scored if each.probability >= (WORTH_SHOWING if is_personal else POSSIBLE)]
+        found = MemoryFindings(query, matches, related, is_personal)
         if found.is_sure:
             break
     return found

@@ -19,7 +19,7 @@ from wellread.memory.language.speech import sentences
 from wellread.memory.language.wording import gist, specifics, stands_in
 from wellread.memory.prompting import RecalledMemory
 from wellread.memory.store import USER, MemoryStore, indexed_text
-from wellread.memory.understanding import ANYONE, CLEAR, NAME, Speech, asks_who, content_words
+from wellread.memory.understanding import ANYONE, CLEAR, NAME, ONE_AT_A_TIME, Speech, asks_who, content_words
 from wellread.retrieval.dates import is_calendar_word
 from wellread.store.memories import MemoryRow
 from wellread.store.spaces import Space
@@ -30,7 +30,6 @@ MOST_SENTENCES = 4  # of each
 SURE, POSSIBLE, UPDATES = 0.4, 0.2, 0.2  # probabilities
 ON_A_TOPIC = 0.3
 OF_PEOPLE = ("boss", "pet", "family")  # topics
-ONE_AT_A_TIME = ("home", "work", "boss", "car", "diet")  # topics on which later word mostly ends the earlier
 BESIDE_THE_BEST = 0.6  # of its probability
 MOST_MATCHES = 4
 LONGEST_WHOLE = 200  # characters of a message that is also weighed whole

@@ -1,5 +1,6 @@
 """A model's reading of one message: what it is shown from the record, and how what it finds is saved."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,18 +11,22 @@ from wellread.memory.erased_words import Tombstones
 from wellread.memory.extraction_checks import CheckedFact, checked_facts, checked_instructions, worth_extracting
 from wellread.memory.extraction_prompt import (
     MessageInContext,
+    OfferedFact,
     comparison_request,
     is_outdated,
     offered_in,
     requests_for,
     shown_turn,
+    stated_in,
 )
 from wellread.memory.intake import Findings, IntakeResult, ParsedMessage
 from wellread.memory.language.instructions import Instruction
-from wellread.memory.language.speech import core_of, sentences
+from wellread.memory.language.speech import LONGEST_PERSONAL, core_of, sentences
+from wellread.memory.language.statements import claims_in
 from wellread.memory.language.wording import gist, specifics, stands_in
 from wellread.memory.remainders import current_rows
 from wellread.memory.store import MemoryStore, collections_drawn_on
+from wellread.memory.understanding import ONE_AT_A_TIME, Interpreter
 from wellread.store import jobs, runs
 from wellread.store.jobs import MemoryJob
 from wellread.store.memories import Evidence, MemoryFilter, MemoryPiece, MemoryRow, MemoryRows
@@ -31,6 +36,7 @@ TURNS = 3  # before the message, that the model is shown
 KNOWN = 5  # facts that it is shown
 RELATED = 0.25  # the cosine from which a known fact is shown, and so may be replaced
 ALIKE = 0.4  # the cosine from which a fact of an old message is compared with a newer fact, unasked
+MOST_SENT_AGAIN = 2  # sentences of a message
 SHORT_WORDS = 8  # a message of fewer is searched for together with the turn before it
 
 
@@ -73,6 +79,9 @@ def read(
         return Reading(message)
     shown = MessageInContext(holding, before, _known(store, space, holding, before, is_local))
     replies = [offered_in(ask(each)) for each in requests_for(shown, failures)]
+    for sentence in _overlooked(store.interpreter(space), holding, [each for own, _ in replies for each in own]):
+        alone = replace(shown, message=replace(holding, text=sentence))
+        replies += [(offered_in(ask(each))[0], []) for each in requests_for(alone, failures)]
     offered, quotes = [each for own, _ in replies for each in own], [each for _, own in replies for each in own]
     # A few words in reply to a question answer it, and give no order.
     is_answer = _follows_a_question(before) and all(each.mood == "fragment" for each in sentences(holding.text))
@@ -84,6 +93,18 @@ def read(
     return Reading(
         message, turns, found, instructions, max(len(offered) + len(quotes) - len(found) - len(instructions), 0)
     )
+
+
+def _overlooked(interpreter: Interpreter, message: MemoryRow, offered: Sequence[OfferedFact]) -> list[str]:
+    """Small models often stop after one fact. So a statement with a name or a topic that none quotes is sent alone."""
+    parsed = sentences(message.text)
+    parts = [part for each in parsed for part in re.split(r"(?<=[.!])\s+", stated_in(each)) if part]
+    if not 1 < len(parts) <= LONGEST_PERSONAL:
+        return []
+    quoted = {stem for each in (*offered, *claims_in(parsed, message.said)) for stem in gist(each.quote)}
+    unread = (each for each in parts if 2 * len(quoted.intersection(gist(each))) < len(gist(each)))
+    telling = (each for each in unread if interpreter.act_of(sentences(each)[0]) == "statement")
+    return [each for each in telling if specifics(each) or interpreter.main_topic(each)][:MOST_SENT_AGAIN]
 
 
 def _what_holds(memories: MemoryRows, message: MemoryRow) -> MemoryRow | None:
@@ -139,13 +160,23 @@ def _compared(
     """Small models retire too much, so each retirement is put to the model again as a question of its own."""
     message, text = shown.message, found.claim.text
     hits = recall.search(store, space, text, KNOWN, "dense", MemoryFilter(time.time(), forms=("fact",)))
-    rows = [each.row for each in hits if each.cosine >= ALIKE and isinstance(each.row, MemoryRow)]
+    interpreter = store.interpreter(space)
+    topic, people = interpreter.main_topic(text), interpreter.speech_of(text).people - {"boss"}
+
+    def competes(other: MemoryRow) -> bool:
+        """The model seldom sees by itself that a new employer ends the old one."""
+        is_of_the_same = interpreter.speech_of(other.text).people - {"boss"} == people
+        return topic in ONE_AT_A_TIME and interpreter.main_topic(other.text) == topic and is_of_the_same
+
+    stored = [(each.row, each.cosine) for each in hits if isinstance(each.row, MemoryRow)]
+    rows = [row for row, cosine in stored if cosine >= ALIKE or competes(row)]
     with store.reading(space) as memories:
         close = _allowed(memories, [each for each in rows if each.subject == message.subject], is_local)
         newer = [
             each for each in (*shown.known, *close) if facts.last_said(memories, each) > (message.said, message.id)
         ]
-    alike = [each for each in close if each in newer]
+        own = {each.id for each in memories.resting_on(message.key)}
+    alike = [each for each in close if each in newer or (each.id not in own and competes(each))]
     shown = replace(shown, known=[*shown.known, *alike])  # so that a request has their marks
     replaces = []
     for other in {each.id: each for each in (*found.replaces, *alike) if each.text != text}.values():

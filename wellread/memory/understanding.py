@@ -23,6 +23,7 @@ NAME, ANYONE = "name", "person"  # kinds of people
 LONGEST_READ = 200  # characters; a longer sentence is what its grammar says
 MOST_CLAUSES, MOST_WORDS = 6, 24
 LIKELY, CLEAR, CERTAIN = 0.4, 0.5, 0.8  # scores; from the second, a message is acted on as a rule or a wish to forget
+ONE_AT_A_TIME = ("home", "work", "boss", "car", "diet")  # topics on which later word mostly ends the earlier
 A_PERSON = 0.35
 MOST_CACHED = 8192  # vectors
 
@@ -107,6 +108,8 @@ class Interpreter:
             return act if mood in ("statement", "fragment") or score >= least else OTHER
         if act == OTHER and mood != "fragment":
             return OTHER if score >= CERTAIN else plain
+        if act == "about_me":  # which takes the place of any other answer
+            return act if score >= (CLEAR + CERTAIN) / 2 else plain
         return act if score >= CLEAR or act in ("chat", OTHER) else plain
 
     def is_stated(self, sentence: Sentence) -> bool:
@@ -126,6 +129,10 @@ class Interpreter:
         parts = [part for clause in clauses for part in clause.split(", ") if " " in part.strip()][:MOST_CLAUSES]
         scored = [self._topics.scores(each) for each in dict.fromkeys([text, *parts])]
         return {topic: max(0, *(each[topic] for each in scored)) for topic in scored[0] if topic != OTHER}
+
+    def main_topic(self, text: str) -> str | None:
+        topic, score = max(self.topics_of(text).items(), key=lambda pair: pair[1])
+        return topic if score >= LIKELY else None
 
     def _speech_of(self, text: str) -> Speech:
         """From "my wife" or "she" on, a text speaks of someone else, until it says "I" again."""
