@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 from itsdangerous import URLSafeTimedSerializer
@@ -23,7 +22,7 @@ from wellread.agent.usage import Limits
 from wellread.errors import UsageError, WellreadError
 from wellread.events import RunStopped, TextDelta
 from wellread.library import Library
-from wellread.results import IngestReport, Progress
+from wellread.server.ingests import IngestManager
 from wellread.server.responses import ShuttingDownError, TooManyRequestsError
 from wellread.services import Services
 from wellread.store import keys
@@ -37,7 +36,6 @@ MOST_AT_ONCE = 256
 DISCONNECTED = "The client disconnected, so the run was stopped. It can be resumed."
 requesting_user = ContextVar("requesting_user", default="")  # whose share the current request draws on
 _reserving_task: ContextVar[asyncio.Task[Any] | None] = ContextVar("reserving_task", default=None)
-INGESTS_KEPT = 50
 
 
 class AppState:
@@ -219,51 +217,3 @@ class RunManager:
                 log.warning(
                     "Run %s stopped: %s", job.run, error, exc_info=None if isinstance(error, WellreadError) else error
                 )
-
-
-@dataclass
-class IngestJob:
-    """`status` is running, completed or failed."""
-
-    id: str
-    collection: str
-    status: str = "running"
-    progress: Progress | None = None
-    report: IngestReport | None = None
-    error: str | None = None
-
-
-class IngestManager:
-    """Ingests that run in the background. One that a stop cuts short goes on when it is asked for again."""
-
-    def __init__(self, library: Library) -> None:
-        self._library, self._lock = library, threading.Lock()
-        self._all: list[IngestJob] = []
-
-    def every(self) -> list[IngestJob]:
-        """Newest first."""
-        return self._all[::-1]
-
-    def start(self, collection: str, paths: Sequence[str]) -> IngestJob:
-        with self._lock:
-            if any(each.collection == collection and each.status == "running" for each in self._all):
-                raise WellreadError(f"An ingest of collection {collection} is running. Wait for it to end.")
-            ingest = IngestJob(secrets.token_hex(6), collection)
-            self._all = [
-                *(each for each in self._all[:-INGESTS_KEPT] if each.status == "running"),
-                *self._all[-INGESTS_KEPT:],
-                ingest,
-            ]
-        threading.Thread(target=self._run, args=(ingest, paths), name="wellread-ingest", daemon=True).start()
-        return ingest
-
-    def _run(self, ingest: IngestJob, paths: Sequence[str]) -> None:
-        def note(progress: Progress) -> None:
-            ingest.progress = progress
-
-        try:
-            ingest.report = self._library.ingest(*paths, collection=ingest.collection, progress=note)
-            ingest.status = "completed"
-        except Exception as error:  # it is shown to whoever asks for the progress
-            log.warning("Ingest %s failed: %s", ingest.id, error, exc_info=not isinstance(error, WellreadError))
-            ingest.error, ingest.status = str(error), "failed"

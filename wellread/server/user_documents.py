@@ -19,7 +19,8 @@ from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResu
 from wellread.retrieval.filters import Filter
 from wellread.retrieval.retriever import passage_fields
 from wellread.server.access import Caller
-from wellread.server.state import AppState, IngestJob
+from wellread.server.ingests import IngestJob
+from wellread.server.state import AppState
 from wellread.settings import collection_name
 from wellread.store import chunks, collections, documents
 from wellread.store.collections import Collection

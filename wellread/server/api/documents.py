@@ -9,8 +9,8 @@ from wellread.errors import NotFoundError
 from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResult
 from wellread.retrieval.filters import Filter
 from wellread.server.dependencies import PagingDep, RequestBody, ServicesDep, list_model
+from wellread.server.ingests import IngestJob
 from wellread.server.responses import json_response
-from wellread.server.state import IngestJob
 from wellread.server.user_documents import DocumentInfo
 
 router = APIRouter(tags=["documents"])

@@ -1,4 +1,4 @@
-"""The web pages: mounting each area's routes, and those of no area: errors, signing in, files, the API's reference."""
+"""The web pages: mounting each area's routes, and those of no area: errors and static files."""
 
 import json
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from wellread.errors import WellreadError
 from wellread.llm.messages import Json
 from wellread.server.access import COOKIE, SESSION_SECONDS, end_session, start_session
 from wellread.server.dependencies import ServicesDep, get_app_state
-from wellread.server.pages import documents, memories, runs
+from wellread.server.pages import chat, documents, memories, reference, runs, sign_in, sources
 from wellread.server.pages.rendering import (
     ASSET_TYPES,
     ASSETS,
@@ -47,7 +47,16 @@ class OtherUserError(WellreadError):
 
 def mount(app: FastAPI) -> None:
     load_templates()
-    for area in (runs.router, documents.router, memories.router, router):
+    areas = (
+        chat,
+        runs,
+        sources,
+        documents,
+        memories,
+        sign_in,
+        reference,
+    )
+    for area in (*(each.router for each in areas), router):
         app.include_router(area, include_in_schema=False, dependencies=[Depends(check_page_user)])
 
 
@@ -94,32 +103,6 @@ async def check_page_user(request: Request) -> None:
         )
 
 
-@router.get("/sign-in")
-def show_sign_in(next: str = "/") -> Response:
-    return bare_page("sign_in", next=local(next))
-
-
-@router.post("/sign-in")
-def sign_in(request: Request, key: ShortText = "", next: ShortText = "/") -> Response:
-    try:
-        cookie = start_session(get_app_state(request), key, request.cookies.get(COOKIE))
-    except NotAuthenticatedError as error:
-        return bare_page("sign_in", 401, next=local(next), problems=[str(error)])
-    # Behind a proxy that ends TLS, only the Origin, which the middleware has checked, tells the browser's scheme.
-    is_https = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https://")
-    response = see_other(next)
-    response.set_cookie(COOKIE, cookie, SESSION_SECONDS, httponly=True, samesite="lax", secure=is_https)
-    return response
-
-
-@router.post("/sign-out")
-def sign_out(request: Request) -> Response:
-    end_session(get_app_state(request), request.cookies.get(COOKIE, ""))
-    response = see_other("/sign-in")
-    response.delete_cookie(COOKIE, httponly=True)
-    return response
-
-
 @router.get("/static/{name}")
 async def get_asset(name: str) -> Response:
     kind = ASSET_TYPES.get(name.rpartition(".")[2])
@@ -134,94 +117,3 @@ def _came_from(request: Request) -> str:
     except ValueError:
         return "/"
     return local(f"{referrer.path}?{referrer.query}".removesuffix("?"))
-
-
-@dataclass(frozen=True)
-class FieldDoc:
-    """A parameter, or a field of an object. `schema` names the schema that describes it further."""
-
-    name: str
-    type: str
-    schema: str | None
-    is_required: bool
-    notes: str
-
-
-@dataclass(frozen=True)
-class OperationDoc:
-    method: str
-    path: str
-    summary: str
-    description: str
-    parameters: list[FieldDoc]
-    media_type: str | None
-    body: list[FieldDoc]
-    replies: list[FieldDoc]
-
-
-@router.get("/api/docs")
-def show_reference(request: Request, services: ServicesDep) -> Response:
-    document = request.app.openapi()
-    schemas: Json = document.get("components", {}).get("schemas", {})
-    groups: dict[str, list[OperationDoc]] = {}
-    for path, methods in document["paths"].items():
-        for method, about in methods.items():
-            groups.setdefault(about.get("tags", ["other"])[-1], []).append(_operation(method, path, about, schemas))
-    models = {name: (each.get("description", ""), _fields(each)) for name, each in schemas.items()}
-    return render_page(
-        services, "reference", version=document["info"]["version"], groups=groups, schemas=models, url=services.address
-    )
-
-
-def _operation(method: str, path: str, about: Json, schemas: Json) -> OperationDoc:
-    media_type, body = _content(about.get("requestBody", {}))
-    replies = [(status, _content(each)[1]) for status, each in about["responses"].items() if status.startswith("2")]
-    return OperationDoc(
-        method=method.upper(),
-        path=path,
-        summary=about.get("summary", ""),
-        description=about.get("description", ""),
-        parameters=[
-            _field(each["name"], each["schema"], each.get("required", False), f"In the {each['in']}.")
-            for each in about.get("parameters", [])
-        ],
-        media_type=media_type,
-        body=_fields(schemas.get(_schema_name(body), body)),
-        replies=[_field(status, schema, False) for status, schema in replies],
-    )
-
-
-def _content(holder: Json) -> tuple[str | None, Json]:
-    return next(((kind, each.get("schema", {})) for kind, each in holder.get("content", {}).items()), (None, {}))
-
-
-def _fields(schema: Json) -> list[FieldDoc]:
-    required = schema.get("required", [])
-    return [_field(name, each, name in required) for name, each in schema.get("properties", {}).items()]
-
-
-def _field(name: str, schema: Json, is_required: bool, place: str = "") -> FieldDoc:
-    notes = [place, schema.get("description", "")]
-    for key, label in (("default", "Default"), ("minimum", "At least"), ("maximum", "At most")):
-        if (value := schema.get(key)) is not None:
-            notes.append(f"{label} {value:,.0f}." if key != "default" else f"{label} {json.dumps(value)}.")
-    return FieldDoc(name, _type(schema), _schema_name(schema) or None, is_required, " ".join(filter(None, notes)))
-
-
-def _type(schema: Json) -> str:
-    if "$ref" in schema:
-        return _schema_name(schema)
-    if "enum" in schema:
-        return " | ".join(map(json.dumps, schema["enum"]))
-    if "anyOf" in schema:
-        return " | ".join(map(_type, schema["anyOf"]))
-    if "items" in schema:
-        return f"list of {_type(schema['items'])}"
-    return "file" if "contentMediaType" in schema else str(schema.get("type", "any"))
-
-
-def _schema_name(schema: Json) -> str:
-    if "$ref" in schema:
-        return str(schema["$ref"]).rpartition("/")[2]
-    inner = [*schema.get("anyOf", []), *([schema["items"]] if "items" in schema else [])]
-    return next(filter(None, map(_schema_name, inner)), "")

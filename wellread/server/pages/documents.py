@@ -1,14 +1,12 @@
-"""Documents: listing, reading, uploading, removing, an admin's ingests, and the page that a citation opens."""
+"""Documents: listing, reading, uploading, removing, and an admin's ingests."""
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Form, Request, Response, UploadFile
+from fastapi import APIRouter, Form, Response, UploadFile
 
 from wellread.errors import UnreadableError, UsageError
-from wellread.server import citations
-from wellread.server.access import COOKIE, Caller, identify, require_key_or_loopback
-from wellread.server.dependencies import ServicesDep, get_app_state
-from wellread.server.pages.rendering import PageNumber, ShortText, address, bare_page, paginate, render_page, see_other
+from wellread.server.dependencies import ServicesDep
+from wellread.server.pages.rendering import PageNumber, ShortText, address, paginate, render_page, see_other
 from wellread.server.user_services import UserServices
 
 router = APIRouter()
@@ -122,18 +120,3 @@ def _documents(
         most_megabytes=services.shared.settings.max_upload_mb,
         **messages,
     )
-
-
-@router.get("/cite/{token}")
-def show_citation(request: Request, token: str) -> Response:
-    def signed_in() -> Caller:
-        """The middleware lets every link pass, since only the link tells whether it needs a sign-in."""
-        caller: Caller = identify(get_app_state(request), request.headers, request.cookies.get(COOKIE))
-        require_key_or_loopback(caller, request.url.hostname)
-        request.state.caller = caller  # so that a refusal says who is signed in, and offers to sign out
-        return caller
-
-    cited = citations.open_link(get_app_state(request), token, signed_in)
-    if isinstance(cited, citations.CitedResult):
-        return bare_page("computed", **vars(cited), files=cited.citation.files[: citations.MOST_FILES])
-    return bare_page("cited", citation=cited.citation, passages=cited.passages, place=cited.place)
