@@ -208,6 +208,18 @@ runs = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# What a user has chosen for a conversation. Most have no row: a thread is its runs.
+threads = sa.Table(
+    "threads",
+    metadata,
+    sa.Column("user", Text, primary_key=True),
+    sa.Column("name", Text, primary_key=True),
+    sa.Column("created", Time, nullable=False),
+    sa.Column("title", Text),
+    sa.Column("collection", Text),  # the key of the one that its sources and attachments are in
+    sa.Column("sources", sa.JSON, nullable=False),  # ids of the documents and folders that it is limited to
+)
+
 run_events = sa.Table(
     "run_events",
     metadata,

@@ -3,6 +3,9 @@
 It imports nothing from Wellread, so that it does the same whatever the tables and queries become later.
 """
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "10"
 down_revision = "9"
 
@@ -18,7 +21,15 @@ def _add_uploads() -> None:
 
 
 def _add_conversations() -> None:
-    pass
+    op.create_table(
+        "threads",
+        sa.Column("user", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("created", sa.Float(53), nullable=False),
+        sa.Column("title", sa.Text),
+        sa.Column("collection", sa.Text),
+        sa.Column("sources", sa.JSON, nullable=False),
+    )
 
 
 def _add_sign_ins() -> None:
