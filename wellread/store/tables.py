@@ -91,6 +91,16 @@ collections = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# Runs and memories still name these by key. The row says who may see those, and whether they stay local.
+deleted_collections = sa.Table(
+    "deleted_collections",
+    metadata,
+    sa.Column("key", Text, primary_key=True),
+    sa.Column("local_only", sa.Boolean, nullable=False),
+    sa.Column("reading_keys", sa.JSON, nullable=False),  # the ids of the keys that could read it
+    sa.Column("barred_members", sa.JSON, nullable=False),  # the users who could not
+)
+
 roots = sa.Table(
     "roots",
     metadata,

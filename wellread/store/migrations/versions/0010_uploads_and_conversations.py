@@ -11,9 +11,20 @@ down_revision = "9"
 
 
 def upgrade() -> None:
+    _add_deleted_collections()
     _add_uploads()
     _add_conversations()
     _add_sign_ins()
+
+
+def _add_deleted_collections() -> None:
+    op.create_table(
+        "deleted_collections",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("local_only", sa.Boolean, nullable=False),
+        sa.Column("reading_keys", sa.JSON, nullable=False),
+        sa.Column("barred_members", sa.JSON, nullable=False),
+    )
 
 
 def _add_uploads() -> None:
