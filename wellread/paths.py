@@ -1,15 +1,47 @@
 """Documents are known by their real, absolute paths, held as strings."""
 
+import hashlib
 import os
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
+from urllib.parse import quote, unquote
 
 from wellread.errors import UsageError
 
 TEXT_PREFIX = "text:"  # stands before the name of a text that was added without a file
 UPLOADS = "uploads/"  # follows it for a file that a user sent to the server
+ATTACHED = f"{TEXT_PREFIX}{UPLOADS}.attached/"  # files of one conversation. No user's folder has a dot in its name
 PathLike = str | os.PathLike[str]
+
+
+def uploads_of(user: str) -> str:
+    """What the paths of the user's uploads begin with."""
+    return f"{TEXT_PREFIX}{UPLOADS}{_as_folder(user)}/"
+
+
+def attachments_of(user: str, thread: str | None = None) -> str:
+    """What the paths of the user's attachments begin with, in one thread or in all."""
+    folder = f"{ATTACHED}{_as_folder(user)}/"
+    return folder if thread is None else f"{folder}{hashlib.sha256(ascii(thread).encode()).hexdigest()[:24]}/"
+
+
+def split_upload(path: str) -> tuple[str, str] | None:
+    """Who uploaded or attached the file, and its name with its folders. None for other documents."""
+    if path.startswith(ATTACHED):
+        user, _, rest = path.removeprefix(ATTACHED).partition("/")
+        return unquote(user), rest.partition("/")[2]
+    user, _, name = path.removeprefix(TEXT_PREFIX + UPLOADS).partition("/")
+    return (unquote(user), name) if name and path.startswith(TEXT_PREFIX + UPLOADS) else None
+
+
+def is_hidden(path: str, attached: str | None) -> bool:
+    """Whether it is an attachment from outside the folder `attached`."""
+    return path.startswith(ATTACHED) and not (attached and path.startswith(attached))
+
+
+def _as_folder(user: str) -> str:
+    return quote(user, safe="", errors="surrogatepass").replace(".", "%2E")
 
 
 def identify(path: PathLike) -> str:

@@ -11,7 +11,7 @@ from tests.stores import tamper
 from tests.support import NOTES, counts, found, searchable, write
 from wellread import Filter, Library, Memory
 from wellread.errors import ModelError
-from wellread.ingest import distributed, texts
+from wellread.ingest import distributed, texts, uploading
 from wellread.ingest.sync import sync
 from wellread.retrieval import languages
 from wellread.retrieval.languages import is_foreign
@@ -168,7 +168,7 @@ def test_offline_the_ingest_goes_on_and_a_later_one_switches(library, docs, monk
 def test_an_added_text_or_an_upload_switches_too(library):
     library.add_text(FERRY, "ferry")
     library.add_text(LEASE, "umowa", tags="flat")
-    texts.add_file(library.services.ingester, "uploads", "umowa.txt", LEASE.encode())
+    uploading.add_file(library.services.ingester, "uploads", "text:umowa.txt", LEASE.encode())
     assert [each.preset for each in library.status().collections] == ["multilingual"] * 2
     assert found(library, "rent", "dense", where=Filter(tag="flat"))[0] == "text:umowa"
 

@@ -15,7 +15,7 @@ import pytest
 
 from tests.support import counts, found, posix_only, prose, read_file, searchable, write
 from wellread import UsageError, WellreadError
-from wellread.ingest import secrets, texts
+from wellread.ingest import secrets, uploading
 from wellread.store import collections, documents
 
 WORD = "Quokka7rain"
@@ -176,8 +176,8 @@ def test_parts_with_secrets_are_left_out_and_named(library, docs):
 
 def test_uploads_and_added_texts_are_refused(library):
     for name, data in (("export.csv", CHROME), ("prod.env", "A=1")):
-        with pytest.raises(UsageError, match=f"{name} was not added.*--allow-secrets"):
-            texts.add_file(library.services.ingester, "default", f"uploads/ada/{name}", data.encode())
+        with pytest.raises(UsageError, match=f"{name} was not added.*Take the secrets out"):
+            uploading.add_file(library.services.ingester, "default", f"text:uploads/ada/{name}", data.encode())
     with pytest.raises(UsageError, match="allow_secrets=True"):
         library.add_text(PEM)
     library.add_text(CHROME, "mine", allow_secrets=True)

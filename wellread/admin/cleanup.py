@@ -14,13 +14,13 @@ from wellread.ingest.blocks import DocumentBlock
 from wellread.ingest.ingester import Ingester
 from wellread.memory import forgetting, scrubbing
 from wellread.memory.store import MemoryIndexSync, MemoryStore
-from wellread.paths import Subtrees, ancestry
+from wellread.paths import ATTACHED, Subtrees, ancestry
 from wellread.results import Receipt, RemoveReport
 from wellread.retrieval.analyzer import surface
 from wellread.retrieval.index_sync import ERASED, DocumentIndexSync
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.splitting import sentence_spans
-from wellread.store import batches, chunks, collections, documents, files, keys, spaces, traces
+from wellread.store import batches, chunks, collections, documents, files, keys, spaces, traces, uploads
 from wellread.store.collections import Collection
 from wellread.store.database import Database
 
@@ -33,15 +33,17 @@ def purge(ingester: Ingester, memory: MemoryStore, collection: Collection, paths
     receipt, asked = Receipt(), Subtrees(paths)
     with ingester.ingest_lock(collection.name).held("Waiting for an ingest to finish."):
         with ingester.database.reading() as connection:
-            held = documents.every(connection, collection)
+            held = documents.every(connection, collection, ATTACHED)
             before = {each.id: each.path for each in held}
             contents = [(top, each.digest) for each in held if each.size for top in asked.covering(each.path)]
             said = _sentences_of(connection, collection, [id_ for id_, path in before.items() if path in asked])
         report = removal.remove(ingester, collection, paths)
         with ingester.database.writing() as connection:
             gone = {id_ for path, id_ in documents.former(connection, collection) if path in asked} | before.keys()
-            gone -= {each.id for each in documents.every(connection, collection)}
+            gone -= {each.id for each in documents.every(connection, collection, ATTACHED)}
             _erase_copies(connection, paths, gone, said, receipt)
+            left = [path for path, _ in documents.former(connection, collection) if path in asked]
+            uploads.erase(connection, collection, list(dict.fromkeys(left)))
             marks = dict.fromkeys(map(traces.digest_of_document, [*paths, *gone, *contents]), time.time())
             traces.add_tombstones(connection, traces.owner_of_documents(collection.key), marks)
             removed = Subtrees(collections.removals_of(connection, collection))
@@ -61,7 +63,7 @@ def purge(ingester: Ingester, memory: MemoryStore, collection: Collection, paths
 
 def purge_again(connection: sa.Connection, collection: Collection, marks: Container[str], receipt: Receipt) -> int:
     """In a backup's record, whatever has one of these tombstones. Counts the documents."""
-    present = {each.id: each.path for each in documents.every(connection, collection)}
+    present = {each.id: each.path for each in documents.every(connection, collection, ATTACHED)}
     places = [*documents.former(connection, collection), *((path, id_) for id_, path in present.items())]
     marked = [
         (path, id_)
@@ -69,8 +71,11 @@ def purge_again(connection: sa.Connection, collection: Collection, marks: Contai
         if any(each in marks for each in map(traces.digest_of_document, [id_, *ancestry(path)]))
     ]
     ids = {id_ for _, id_ in marked}
-    said = _sentences_of(connection, collection, list(ids & present.keys()))
+    # Others may have their own copy of an attachment, and keep the runs that quote that.
+    shared = [id_ for id_ in ids & present.keys() if not present[id_].startswith(ATTACHED)]
+    said = _sentences_of(connection, collection, shared)
     documents.delete(connection, collection, list(ids & present.keys()))
+    uploads.erase(connection, collection, [path for path, _ in marked])
     if marked:
         _erase_copies(connection, [path for path, _ in marked], ids, said, receipt)
     return len(ids & present.keys())

@@ -31,6 +31,7 @@ from wellread.llm.messages import LanguageModel, Message, Request, why_cut
 from wellread.llm.model import chain_of, from_settings
 from wellread.memory import editing, scrubbing
 from wellread.memory.store import MemoryStore, vector_of
+from wellread.paths import ATTACHED
 from wellread.results import Check, Diagnosis, Receipt
 from wellread.retrieval.encoders import Embedder, EmbedderName
 from wellread.retrieval.encoders.backends import flaw_of, load_backend
@@ -169,7 +170,7 @@ class DerivedChecks:
         """What is wrong, if anything, and the documents whose chunks must be made again."""
         with self._database.reading() as connection:
             collection = collections.current(connection, collection)
-            readable = [each for each in documents.every(connection, collection) if each.digest]
+            readable = [each for each in documents.every(connection, collection, ATTACHED) if each.digest]
         if collection.local_only:
             refuse_if_remote(collection.embedder, self._settings)
         embedder = Embedder(collection.embedder, self._settings)
@@ -219,7 +220,9 @@ class DerivedChecks:
                 documents.save(connection, collection, replace(document, chunker_version=None))
                 chunks.exclude_from_reuse(connection, document.id, collection.embedder)
                 chunks.delete(connection, document.id)
-            feed.announce(connection, collection, [each.id for each in documents.every(connection, collection)])
+            feed.announce(
+                connection, collection, [each.id for each in documents.every(connection, collection, ATTACHED)]
+            )
 
     def _rebuild(self, collection: Collection) -> None:
         reindex.reindex(self._ingester, collection, None)

@@ -3,7 +3,7 @@
 import datetime
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ from wellread.ingest.blocks import TABLE_HEADER_LINES
 from wellread.llm.messages import Json
 from wellread.llm.tokens import estimate
 from wellread.memory.middleware import USED
-from wellread.paths import TEXT_PREFIX, UPLOADS
+from wellread.paths import TEXT_PREFIX, UPLOADS, attachments_of
 from wellread.results import Passage
 from wellread.retrieval.analyzer import STOP_WORDS, surface
 from wellread.retrieval.filters import Filter, predicates_of
@@ -83,19 +83,27 @@ class FixedScope(Middleware):
 class SearchScope:
     """Which documents a run reads. It is made from the run's stored context, which `as_context` writes."""
 
-    def __init__(self, retriever: Retriever, context: Json, *, local_only: bool = False) -> None:
+    def __init__(
+        self, retriever: Retriever, context: Json, *, local_only: bool = False, attached: str | None = None
+    ) -> None:
         self.retriever, self._local_only = retriever, local_only
         self.name: str = context["collection"]
-        self.where = Filter(**context["where"])
+        # The run's own user and thread say which attachments it sees, so no context can ask for another's.
+        self.where = Filter(**context["where"] | {"attached": attached})
+        if attached and (paths := context["where"].get("path")):
+            self.where = replace(self.where, path=[*([paths] if isinstance(paths, str) else paths), attached[:-1]])
 
     @classmethod
     def of(cls, run: RunContext[Json]) -> "SearchScope":
         fixed = next(iter(run.agent.middleware_of_type(FixedScope)), None)
         retriever, context = (fixed.retriever, fixed.context) if fixed else (run.resources, run.context)
-        return cls(retriever, context, local_only="local_only" in run.marks)
+        return cls(
+            retriever, context, local_only="local_only" in run.marks, attached=attachments_of(run.user, run.thread)
+        )
 
     def find(self, query: str, where: Filter | None = None, mode: str = "rerank") -> Retrieval:
-        return self.retriever.find(query, RERANKED, mode, self.name, where or self.where, local_only=self._local_only)
+        where = replace(where, attached=self.where.attached) if where else self.where
+        return self.retriever.find(query, RERANKED, mode, self.name, where, local_only=self._local_only)
 
 
 def as_context(collection: str, where: Filter | None) -> Json:

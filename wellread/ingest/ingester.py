@@ -99,13 +99,31 @@ class Ingester:
             self.database, collection.embedder, embedder, self.settings.jobs, preparer.stop
         )
 
-    def save(self, collection: Collection, batch: Sequence[EmbeddedFile]) -> list[EmbeddedFile]:
-        """In one transaction, so that each document is wholly old or wholly new. Gives those saved."""
-        with self.database.writing(f"collection {collection.id}") as connection:
+    def parser(self) -> Preparer:
+        """It reads files and holds them, so it needs no collection and no embedder."""
+        return Preparer(self.database, None, _no_embedder, self.settings, self.parsers)
+
+    def save(
+        self,
+        collection: Collection,
+        batch: Sequence[EmbeddedFile],
+        first: Callable[[sa.Connection], None] | None = None,
+    ) -> list[EmbeddedFile]:
+        """In one transaction, so that each document is wholly old or wholly new. Gives those saved.
+
+        `first` runs in that transaction, and can raise to prevent it.
+        """
+        with self.database.writing(None if first else f"collection {collection.id}") as connection:
+            if first:
+                first(connection)
             saved = still_wanted(connection, collection, batch)
             save_all(connection, collection, saved)
         self.index_sync.after_write(collection)
         return saved
+
+
+def _no_embedder() -> Embedder:
+    raise AssertionError("A document that is held is not cut into chunks.")
 
 
 @dataclass(frozen=True)

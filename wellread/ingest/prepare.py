@@ -46,7 +46,7 @@ class Prepared:
     blocks: list[DocumentBlock] | None = None
     skipped: str | None = None  # why it does not belong in the collection at all. For a secret, `problem` says more.
     is_withdrawn: bool = False  # its stored text must go, though no new text replaces it
-    is_held: bool = False  # it is not in English, and must go through `Preparer.resume` before it is saved
+    is_held: bool = False  # its embedder is not settled, so it must go through `Preparer.resume` before it is saved
 
 
 class Preparer:
@@ -55,13 +55,16 @@ class Preparer:
     def __init__(
         self,
         database: Database,
-        collection: Collection,
+        collection: Collection | None,
         embedder: Callable[[], Embedder],
         settings: ReaderSettings,
         parsers: ParserPool,
         holds_foreign: bool = False,
     ) -> None:
-        """`holds_foreign` leaves documents in other languages uncut, since they may yet bring in another embedder."""
+        """`holds_foreign` leaves documents in other languages uncut, since they may yet bring in another embedder.
+
+        With no collection, every document is left uncut.
+        """
         self._collection, self._holds_foreign = collection, holds_foreign
         self._database, self._embedder, self._settings, self._parsers = database, embedder, settings, parsers
         self.staleness = Staleness(settings)
@@ -86,6 +89,8 @@ class Preparer:
 
     @cached_property
     def _purges(self) -> tuple[list[str], dict[str, float]]:
+        if not self._collection:
+            return [], {}
         with self._database.reading() as connection:
             tombstones = traces.tombstones(connection, traces.owner_of_documents(self._collection.key))
             removed = collections.removals_of(connection, self._collection)
@@ -161,7 +166,7 @@ class Preparer:
     def _chunked(self, document: DocumentRow, blocks: list[DocumentBlock]) -> Prepared:
         if LANGUAGE not in document.relied_on:
             document = with_language(document, blocks)
-        if self._holds_foreign and is_in_another_language(document):
+        if not self._collection or (self._holds_foreign and is_in_another_language(document)):
             return Prepared(document, blocks=blocks, is_held=True)
         drafts = chunker.chunk_blocks(blocks, document.title, self._embedder()) if blocks else []
         return Prepared(replace(document, chunker_version=chunker.VERSION), drafts)

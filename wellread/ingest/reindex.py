@@ -8,6 +8,7 @@ from functools import partial
 from wellread.errors import IndexOutageError, ModelError
 from wellread.ingest import chunker
 from wellread.ingest.ingester import EmbeddedFile, Ingester, Task
+from wellread.paths import ATTACHED
 from wellread.results import Progress, ReindexReport
 from wellread.retrieval.encoders import Reranker
 from wellread.retrieval.languages import fetch_models
@@ -66,7 +67,7 @@ def _rebuild(
     while True:  # `add_text` does not wait for us, so look again before switching
         with ingester.database.reading() as connection:
             seen = collections.current(connection, collection).last_change
-            readable = [document for document in documents.every(connection, collection) if document.digest]
+            readable = [document for document in documents.every(connection, collection, ATTACHED) if document.digest]
             counts = chunks.counts(connection, collection, successor.embedder)
         if behind := [each for each in readable if _is_behind(each, counts) and (each.id, each.digest) not in blank]:
             tasks = [Task(partial(preparer.rechunk, each), 1 + (each.size or 0)) for each in behind]

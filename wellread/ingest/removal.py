@@ -3,39 +3,47 @@
 import os
 from collections.abc import Sequence
 
+import sqlalchemy as sa
+
 from wellread.ingest.ingester import Ingester
 from wellread.ingest.scan import links_within
-from wellread.paths import TEXT_PREFIX, Subtrees
+from wellread.paths import ATTACHED, TEXT_PREFIX, Subtrees
 from wellread.results import Remark, RemoveReport
 from wellread.store import collections, documents
 from wellread.store.collections import Collection, Root
 
 
 def remove(ingester: Ingester, collection: Collection, paths: Sequence[str]) -> RemoveReport:
-    asked, problems = Subtrees(paths), []
     ingester.index_sync.after_write(collection)
     with ingester.database.writing() as connection:
-        roots = collections.roots_of(connection, collection)
-        forgotten = links_within(asked, roots, roots)
-        linked, synced = Subtrees(root.path for root in forgotten), Subtrees(root.path for root in roots - forgotten)
-        to_delete = [
-            document
-            for document in documents.every(connection, collection)
-            if document.path in asked or (document.path in linked and document.path not in synced)
-        ]
-        matched = {top for document in to_delete for top in asked.covering(document.path)}
-        for path in paths:
-            if path in matched or (path in synced and os.path.lexists(path)):
-                if not path.startswith(TEXT_PREFIX):  # no sync could bring an added text back
-                    collections.add_removal(connection, collection, path)
-            elif Root(path) in roots:
-                forgotten.add(Root(path))  # it is gone already, so syncs just stop looking for it
-            else:
-                problems.append(Remark(path, f"it is not in collection {collection.name}; check the path"))
-        documents.delete(connection, collection, [document.id for document in to_delete])
-        collections.save_roots(connection, collection, [root for root in roots if root.path in asked], unfinished=False)
-        collections.forget_roots(connection, collection, forgotten)
+        report = take_out(connection, collection, paths)
     ingester.index_sync.after_write(collection)
+    return report
+
+
+def take_out(connection: sa.Connection, collection: Collection, paths: Sequence[str]) -> RemoveReport:
+    """The record's part of `remove`. An upload's bytes stay, so that it can be brought back."""
+    asked, problems = Subtrees(paths), []
+    roots = collections.roots_of(connection, collection)
+    forgotten = links_within(asked, roots, roots)
+    linked, synced = Subtrees(root.path for root in forgotten), Subtrees(root.path for root in roots - forgotten)
+    to_delete = [
+        document
+        for document in documents.every(connection, collection, ATTACHED)
+        if document.path in asked or (document.path in linked and document.path not in synced)
+    ]
+    matched = {top for document in to_delete for top in asked.covering(document.path)}
+    for path in paths:
+        if path in matched or (path in synced and os.path.lexists(path)):
+            if not path.startswith(TEXT_PREFIX):  # no sync could bring an added text back
+                collections.add_removal(connection, collection, path)
+        elif Root(path) in roots:
+            forgotten.add(Root(path))  # it is gone already, so syncs just stop looking for it
+        else:
+            problems.append(Remark(path, f"it is not in collection {collection.name}; check the path"))
+    documents.delete(connection, collection, [document.id for document in to_delete])
+    collections.save_roots(connection, collection, [root for root in roots if root.path in asked], unfinished=False)
+    collections.forget_roots(connection, collection, forgotten)
     return RemoveReport(
         removed=sum(document.digest is not None for document in to_delete), restored=[], problems=problems
     )

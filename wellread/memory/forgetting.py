@@ -13,7 +13,7 @@ from wellread.memory.erasure_plan import ErasurePlan, add_merges, add_suggestion
 from wellread.memory.language.wording import gist, stands_in
 from wellread.memory.store import MemoryStore
 from wellread.results import Receipt
-from wellread.store import evaluation, jobs, proposals, runs, spaces, traces
+from wellread.store import evaluation, jobs, proposals, runs, spaces, traces, uploads
 from wellread.store.memories import MemoryRow, MemoryRows
 from wellread.store.proposals import Proposal
 from wellread.telemetry import observed
@@ -40,6 +40,7 @@ def erase(
         episodes.settle(store, space)
         store.embedder(space)  # it is loaded before the write lock is taken
     with store.database.writing() as connection:
+        attached_to = uploads.with_attachments(connection, [user for user, own in names.items() if own is None])
         for user, own in names.items():
             if found := spaces.find(connection, user):
                 forget(store, MemoryRows(connection, found), own, by, receipt, as_reviewer=as_reviewer)
@@ -49,13 +50,14 @@ def erase(
             connection.rollback()
             return receipt
     scrubbing.scrub(store, receipt, even_if_clean=True)
+    scrubbing.scrub_documents(store, attached_to)
     return receipt
 
 
 def every_user(connection: sa.Connection) -> set[str]:
     with_runs = {each.user for each in runs.newest(connection, None)}
     with_cases = {each.user for each in evaluation.cases_of(connection, None)}
-    return with_runs | with_cases | {each.user for each in spaces.every(connection)}
+    return with_runs | with_cases | uploads.users(connection) | {each.user for each in spaces.every(connection)}
 
 
 def forget(
@@ -99,6 +101,7 @@ def delete_runs(connection: sa.Connection, user: str, receipt: Receipt, space_ke
     receipt.cached_replies += sum(runs.blank(connection, row.id, 0) for row in rows)
     runs.delete(connection, [row.id for row in rows])
     receipt.cases += evaluation.drop(connection, user, lambda case: True)
+    uploads.forget_user(connection, user)
     traces.drop_uses(connection, "run", (row.name for row in rows))
     receipt.runs = list(dict.fromkeys([*receipt.runs, *(row.name for row in rows)]))
     traces.add_tombstones(connection, user, {digest_of_everything(user, key): time.time() for key in ("", space_key)})

@@ -3,12 +3,15 @@
 import logging
 import shutil
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from wellread.errors import IndexOutageError, StoreError
 from wellread.memory.store import MemoryStore
 from wellread.results import Receipt
+from wellread.retrieval.index_sync import DocumentIndexSync
 from wellread.store import files, keys, spaces
+from wellread.store.collections import Collection
 from wellread.store.database import RECORD_FILE, STAGE, Database, HomeLock, Lock, explained
 from wellread.store.spaces import Space
 
@@ -53,6 +56,14 @@ def scrub(store: MemoryStore, receipt: Receipt, *, even_if_clean: bool = False) 
         receipt.notices.append("Qdrant has deleted the points, and decides when their bytes leave its disk.")
     elif store.database.is_shared and not store.settings.qdrant_url:
         receipt.notices.append("Other machines scrub their indexes within a minute, or when they next start.")
+
+
+def scrub_documents(store: MemoryStore, changed: Sequence[Collection]) -> None:
+    """The indexes of collections from which a user's attachments were erased."""
+    if changed:
+        with closing(DocumentIndexSync(store.database, store.settings)) as index_sync:
+            for collection in changed:
+                index_sync.scrub_current(collection)
 
 
 def _clear_copies(home: Path) -> list[str]:

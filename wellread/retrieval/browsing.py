@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import PurePath
@@ -69,11 +69,11 @@ class CollectionBrowser:
 
     def documents(self, named: str = "", *, folder: str = "", where: Filter | None = None) -> list[DocumentRow]:
         """In the order of their paths. `named` gives words of the path or title, and `where` types, dates and tags."""
-        found = self._retriever.shown(self.collection, where, self._every) if where else self._every
+        found = self._passing(where, self._every) if where else self._every
         if folder := _comparable(folder).strip("/"):
             found = [each for each in found if self._is_in(each, folder)]
         if "*" in named:
-            return self._retriever.shown(self.collection, Filter(path=named), found)
+            return self._passing(Filter(path=named), found)
         return self._with_words(named, found) if named.strip() else list(found)
 
     def name(self, document: DocumentRow) -> str:
@@ -169,6 +169,9 @@ class CollectionBrowser:
 
     def _shown(self, some: Iterable[DocumentRow]) -> list[DocumentRow]:
         return self._retriever.shown(self.collection, self._where, some)
+
+    def _passing(self, where: Filter, some: Iterable[DocumentRow]) -> list[DocumentRow]:
+        return self._retriever.shown(self.collection, replace(where, attached=self._where.attached), some)
 
     @cached_property
     def _every(self) -> list[DocumentRow]:

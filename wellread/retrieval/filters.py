@@ -30,6 +30,7 @@ class Filter:
     tag: str | Sequence[str] | None = None
     since: datetime.date | str | None = None  # both days are included
     until: datetime.date | str | None = None
+    attached: str | None = None  # the folder of one conversation's attachments, which no search finds otherwise
 
 
 def predicates_of(where: Filter) -> list[Predicate]:

@@ -173,13 +173,17 @@ class IndexSync(ABC, Generic[P]):
 
     def scrub(self, part: P) -> None:
         """Leave no trace of what was deleted. Call this only while no successor is being built."""
+        self.scrub_current(part)
+        for name in self._other_names(part):
+            self._indexes.drop(name)
+
+    def scrub_current(self, part: P) -> None:
+        """Only the index that is in use, so it need not wait for a reindex."""
         erasure = secrets.token_hex(8)
         if self._database.is_shared:
             with self._database.writing() as connection:
                 keys.set_value(connection, ERASED + part.key, erasure)
         self.follow_erasure(part, erasure)
-        for name in self._other_names(part):
-            self._indexes.drop(name)
 
     def follow_erasure(self, part: P, erasure: str) -> None:
         """Each machine has embedded indexes of its own, and scrubs them once for each erasure that it learns of."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
+from wellread.paths import is_hidden
 from wellread.results import Hit
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.analyzer import Query
@@ -51,7 +52,8 @@ class Retriever:
         self.database, self.settings = database, settings
         self._index_sync, self._screen = index_sync, screen
         self._pool = ThreadPoolExecutor(settings.jobs, "wellread-rerank")
-        self._names: dict[str, tuple[object, DocumentNames]] = {}
+        self._names: dict[tuple[str, str | None], tuple[object, DocumentNames]] = {}
+        self._shared: dict[str, tuple[object, dict[int, str], set[int]]] = {}
 
     def find(self, query: str, k: int, mode: str, name: str, where: Filter, *, local_only: bool = False) -> Retrieval:
         """The `k` best passages of collection `name`. With `local_only`, the query may go to no remote embedder."""
@@ -62,7 +64,9 @@ class Retriever:
             return Retrieval(query, None, [], False, [absence])
         unfinished = unfinished_notice(self.database, collection)  # before the search: an ingest may end meanwhile
         with observed("retrieval", name) as seen:
-            found = self.gather(collection, query, max(k, CANDIDATES), mode, tests, local_only=local_only)
+            found = self.gather(
+                collection, query, max(k, CANDIDATES), mode, tests, local_only=local_only, attached=where.attached
+            )
             _, ranked = self.rank(found, mode)
             hits, withheld = self._best_without_secrets(ranked, k)
             seen.note({"gen_ai.data_source.id": name, "gen_ai.request.top_k": k, "wellread.hits": len(hits)})
@@ -88,13 +92,14 @@ class Retriever:
         tests: list[Predicate],
         *,
         local_only: bool = False,
+        attached: str | None = None,
     ) -> Candidates:
         """The best `limit` chunks by BM25, and as many by vector. After a reindex, it asks the new index."""
         days = (each.spelled() for each in dates_of_question(text)[:2] if each.month)
         query, unnarrowed = analyzer.parse_query(text), Narrowing(text, text)
         query = replace(query, terms=[*dict.fromkeys([*query.terms, *analyzer.terms(" ".join(days))])])
-        within = self._passing(collection, tests)
-        if within is not None and not within:
+        within, attached = self._passing(collection, tests, attached)
+        if tests and not within:
             return Candidates(collection, query, None, within, unnarrowed, notices=["No document passes the filters."])
         embedded: dict[str, tuple[Vector | None, list[str]]] = {}
         for _ in range(ATTEMPTS):  # an ingest can replace a file between the index's answer and the read-back
@@ -107,10 +112,13 @@ class Retriever:
             found = Candidates(collection, query, vector, within, unnarrowed, notices=[*notices])
             index = self._index_sync.index(collection)
             found.fill(index, self.database, limit, by_words=mode != "dense")
-            self._narrow(found, index, limit, mode, local_only)
+            self._narrow(found, index, limit, mode, local_only, attached)
             with self.database.reading() as connection:
                 latest = collections.current(connection, collection)
             if latest.generation != collection.generation:  # the old index's ids may now stand for other chunks
+                found, lag = Candidates(latest, query, None, within, unnarrowed, whole=False), None
+            elif any(is_hidden(each.document.path, attached) for each in found.stored.values()):  # attached just now
+                within, attached = self._passing(latest, tests, attached)
                 found, lag = Candidates(latest, query, None, within, unnarrowed, whole=False), None
             if found.whole or lag:
                 break
@@ -154,21 +162,35 @@ class Retriever:
                 hits.append(each)
         return hits, withheld
 
-    def _passing(self, collection: Collection, tests: list[Predicate]) -> set[int] | None:
-        if not tests:
-            return None
+    def _passing(
+        self, collection: Collection, tests: list[Predicate], attached: str | None
+    ) -> tuple[set[int] | None, str | None]:
+        """The documents to search, or None for all. With them comes `attached`, unless that folder is empty."""
         with self.database.reading() as connection:
-            return passing(documents.every(connection, collection), collections.roots_of(connection, collection), tests)
+            state, kept = collections.current(connection, collection), self._shared.get(collection.key)
+            if not kept or kept[0] != state:
+                private = documents.attachments(connection, collection)
+                kept = state, private, documents.paths(connection, collection).keys() - private if private else set()
+                self._shared = dict([*self._shared.items()][-MOST_OPEN:]) | {collection.key: kept}
+            _, private, shared = kept
+            own = {id_ for id_, path in private.items() if not is_hidden(path, attached)}
+            within = shared | own if len(own) < len(private) else None
+            if tests:
+                every = documents.every(connection, collection, attached)
+                within = passing(every, collections.roots_of(connection, collection), tests)
+        return within, attached if own else None
 
     def _embed(self, collection: Collection, text: str, local_only: bool) -> tuple[Vector, list[str]]:
         embedder = embedder_of(collection, self.settings, self.database, local_only=local_only)
         notice = f"The query is long: only its first {embedder.capacity} tokens count for meaning."
         return embedder.embed_query(text), [notice] if embedder.count(text) > embedder.capacity else []
 
-    def _narrow(self, found: Candidates, index: Index, limit: int, mode: str, local_only: bool) -> None:
+    def _narrow(
+        self, found: Candidates, index: Index, limit: int, mode: str, local_only: bool, attached: str | None
+    ) -> None:
         """Search again within the files that the query names, and set back or leave out the other candidates."""
         question = found.narrowing.wording
-        narrowed = narrow(question, self._evidence(found, index, local_only))
+        narrowed = narrow(question, self._evidence(found, index, local_only, attached))
         within = narrowed.documents if len(narrowed.documents or ()) <= MOST_SEARCHED_AGAIN else None
         if (within or narrowed.page) and not found.query.phrases:
             inner = Candidates(found.collection, found.query, found.vector, within or found.within, narrowed)
@@ -186,7 +208,7 @@ class Retriever:
         shares |= {id_: shares[id_] * FURNITURE_SHARE for id_ in furniture_among(found.stored.values())}
         found.narrowing, found.shares = narrowed, {id_: share for id_, share in shares.items() if share != 1}
 
-    def _evidence(self, found: Candidates, index: Index, local_only: bool) -> CollectionEvidence:
+    def _evidence(self, found: Candidates, index: Index, local_only: bool, attached: str | None) -> CollectionEvidence:
         def with_terms(terms: Sequence[str]) -> list[StoredChunk]:
             ids = index.matching(terms, MOST_MENTIONS, found.within, terms)
             with self.database.reading() as connection:
@@ -202,7 +224,7 @@ class Retriever:
         signals = found.signals()
         order = ranking.hybrid(signals, preset_of(found.collection).weights) if signals else found.lexical
         return CollectionEvidence(
-            self._names_of(found.collection),
+            self._names_of(found.collection, attached),
             found.within,
             [found.stored[id_] for id_ in order],
             with_terms,
@@ -210,15 +232,15 @@ class Retriever:
             is_rare,
         )
 
-    def _names_of(self, collection: Collection) -> DocumentNames:
+    def _names_of(self, collection: Collection, attached: str | None) -> DocumentNames:
         """They are kept until the collection changes."""
         with self.database.reading() as connection:
             paths = relative_paths.of_collection(connection, collection.id)
             state = (collections.current(connection, collection).last_change, paths)
-            kept = self._names.get(collection.key)
+            kept = self._names.get(key := (collection.key, attached))
             if not kept or kept[0] != state:
-                kept = state, DocumentNames(documents.labels(connection, collection), paths)
-                self._names = dict([*self._names.items()][-MOST_OPEN:]) | {collection.key: kept}
+                kept = state, DocumentNames(documents.labels(connection, collection, attached), paths)
+                self._names = dict([*self._names.items()][-MOST_OPEN:]) | {key: kept}
         return kept[1]
 
     def first_stages(self, found: Candidates, depth: int) -> dict[str, Scores]:
@@ -259,12 +281,12 @@ class Retriever:
 
     def documents(self, collection: Collection, where: Filter) -> list[DocumentRow]:
         with self.database.reading() as connection:
-            every = documents.every(connection, collection)
+            every = documents.every(connection, collection, where.attached)
         return self.shown(collection, where, every)
 
     def shown(self, collection: Collection, where: Filter, some: Iterable[DocumentRow]) -> list[DocumentRow]:
-        """Those that have text, pass the filter and hold no secrets."""
-        readable, ids = [each for each in some if each.digest], None
+        """Those that have text, pass the filter, hold no secrets and are not attached to another conversation."""
+        readable, ids = [each for each in some if each.digest and not is_hidden(each.path, where.attached)], None
         if tests := predicates_of(where):
             with self.database.reading() as connection:
                 ids = passing(readable, collections.roots_of(connection, collection), tests)

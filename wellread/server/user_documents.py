@@ -1,20 +1,17 @@
 """The collections and documents that one caller may reach. All text comes from the record, and none from a path."""
 
-import itertools
 import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from urllib.parse import quote
 
 from wellread.decoding import clean
 from wellread.errors import NotFoundError, UsageError
-from wellread.ingest import status, texts
-from wellread.ingest.prepare import digest_of
+from wellread.ingest import status, uploading
 from wellread.ingest.screening import remark_on
 from wellread.ingest.status import problems_and_warnings
-from wellread.paths import TEXT_PREFIX, UPLOADS, identify_root
+from wellread.paths import ATTACHED, attachments_of, identify_root, is_hidden, uploads_of
 from wellread.results import CollectionStatus, Passage, RemoveReport, SearchResult
 from wellread.retrieval.filters import Filter
 from wellread.retrieval.retriever import passage_fields
@@ -25,9 +22,6 @@ from wellread.settings import collection_name
 from wellread.store import chunks, collections, documents
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
-
-REPLACED = "it replaced your earlier upload of that name"
-KEPT_BOTH = "you have another upload of that name, so this one is {}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +41,7 @@ class DocumentInfo:
 class UserDocuments:
     def __init__(self, app_state: AppState, caller: Caller) -> None:
         self._app_state, self._shared, self._caller = app_state, app_state.services, caller
-        self._uploads = f"{UPLOADS}{quote(caller.user, safe='').replace('.', '%2E')}/"
+        self._uploads = uploads_of(caller.user)
 
     def names(self) -> list[str]:
         return [each.name for each in self._readable()]
@@ -99,7 +93,7 @@ class UserDocuments:
         with self._shared.database.reading() as connection:
             found = collections.find(connection, name)
             row = documents.find(connection, found, path) if found and _is_storable(path) else None
-        if not row:
+        if not row or row.path.startswith(ATTACHED):
             raise NotFoundError("There is no such document. Give a path exactly as a search gave it.")
         return row.id
 
@@ -115,31 +109,41 @@ class UserDocuments:
         return self._app_state.library.search(query, k, mode=mode, collection=self.chosen(collection), where=where)
 
     def upload(
-        self, name: str, data: bytes, collection: str | None = None, *, may_replace: Callable[[str], bool]
+        self,
+        name: str,
+        data: bytes,
+        collection: str | None = None,
+        *,
+        may_replace: Callable[[str], bool] = lambda _: True,
     ) -> DocumentInfo:
         """`may_replace` gets the path of an earlier upload of that name. If it says no, this one gets a number.
 
         Only an admin's upload can make a collection.
         """
-        name = re.split(r"[/\\]", clean(name))[-1].strip()
-        if not name.strip(".") or not name.isprintable() or len(name) > 200:
-            raise UsageError("The file needs a name of up to 200 printable characters, such as notes.md.")
-        if not data.strip():
-            raise UsageError("The file is empty. Send one with some text.")
         target = self._for_writing(collection)
-        digest = digest_of(data)
-        stem, suffix = os.path.splitext(name)
-        with self._app_state.upload_locks[self._caller.user]:  # or two at once could both find a name free
-            earlier = self._upload_named(target, name)
-            replaces = earlier and may_replace(earlier.path)
-            free, numbers = name, itertools.count(2)
-            while earlier and not replaces and earlier.digest != digest:
-                earlier = self._upload_named(target, free := f"{stem} ({next(numbers)}){suffix}")
-            path = texts.add_file(self._shared.ingester, target, self._uploads + free, data)
-        added = self.read(self.id_of(path, target))[0]
-        if replaces:
-            return replace(added, warnings=[*added.warnings, REPLACED])
-        return added if free == name else replace(added, warnings=[*added.warnings, KEPT_BOTH.format(free)])
+        path = self._uploads + checked_file(name, data)
+        added = uploading.add_file(self._shared.ingester, target, path, data, overwrites=may_replace(path))
+        return self._added(added)
+
+    def attach(self, name: str, data: bytes, collection: str | None, thread: str) -> DocumentInfo:
+        """Read a file at once, for the caller's runs in that thread alone. It replaces one of that name there."""
+        path = attachments_of(self._caller.user, thread) + checked_file(name, data)
+        return self._added(uploading.add_file(self._shared.ingester, self.chosen(collection), path, data))
+
+    def attached(self, thread: str) -> list[DocumentInfo]:
+        folder = attachments_of(self._caller.user, thread)
+        with self._shared.database.reading() as connection:
+            held = [each for one in self._readable() for each in documents.attachments(connection, one).items()]
+        return [self.read(id_)[0] for id_, path in sorted(held) if path.startswith(folder)]
+
+    def drop_attached(self, thread: str) -> int:
+        """Erase the thread's attachments, and count them. The runs that quote them are the thread's to erase."""
+        return uploading.erase_attached(self._shared.ingester, attachments_of(self._caller.user, thread))
+
+    def _added(self, added: uploading.AddedFile) -> DocumentInfo:
+        with self._shared.database.reading() as connection:
+            row = documents.find(connection, added.collection, added.path)
+        return replace(self.read(row.id if row else 0)[0], warnings=added.warnings)
 
     def remove(self, id_: int, *, purge: bool = False) -> RemoveReport:
         """Anyone may remove their own uploads. A purge reaches other users' runs, so it takes an admin."""
@@ -176,18 +180,13 @@ class UserDocuments:
     def _owned(self, id_: int) -> tuple[Collection, DocumentRow]:
         with self._shared.database.reading() as connection:
             row = documents.by_id(connection, [id_]).get(id_) if 0 < id_ < 2**63 else None
-            for each in self._readable() if row else ():
+            for each in self._readable() if row and not is_hidden(row.path, attachments_of(self._caller.user)) else ():
                 if row and documents.find(connection, each, row.path) == row:
                     return each, row
         raise NotFoundError(f"There is no document {id_}.")
 
-    def _upload_named(self, collection: str, name: str) -> DocumentRow | None:
-        with self._shared.database.reading() as connection:
-            found = collections.find(connection, collection)
-            return documents.find(connection, found, TEXT_PREFIX + self._uploads + name) if found else None
-
     def _is_own(self, row: DocumentRow) -> bool:
-        return row.path.startswith(TEXT_PREFIX + self._uploads)
+        return row.path.startswith((self._uploads, attachments_of(self._caller.user)))
 
     def _described(self, collection: Collection, row: DocumentRow, count: int) -> DocumentInfo:
         problems, warnings = ([each.reason for each in remarks] for remarks in problems_and_warnings(row))
@@ -203,6 +202,16 @@ class UserDocuments:
             warnings=warnings,
             removable=self._caller.has("admin") or self._is_own(row),
         )
+
+
+def checked_file(name: str, data: bytes) -> str:
+    """The name, without its folders."""
+    name = re.split(r"[/\\]", clean(name))[-1].strip()
+    if not name.strip(".") or not name.isprintable() or len(name) > 200:
+        raise UsageError("The file needs a name of up to 200 printable characters, such as notes.md.")
+    if not data.strip():
+        raise UsageError("The file is empty. Send one with some text.")
+    return name
 
 
 def _is_storable(path: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from wellread.paths import ATTACHED, is_hidden
 from wellread.store import feed
 from wellread.store.collections import Collection
 from wellread.store.database import slices
@@ -44,9 +45,17 @@ class DocumentLabel(NamedTuple):
 _SELECT = sa.select(*(documents.c[column.name] for column in fields(DocumentRow)))
 
 
-def every(connection: sa.Connection, collection: Collection) -> list[DocumentRow]:
+def every(connection: sa.Connection, collection: Collection, attached: str | None = None) -> list[DocumentRow]:
+    """Of the files attached to conversations, only those in the folder `attached`. `ATTACHED` holds them all."""
     rows = connection.execute(_SELECT.where(documents.c.collection_id == collection.id))
-    return sorted((DocumentRow(*row) for row in rows), key=lambda each: each.path)
+    return sorted((DocumentRow(*row) for row in rows if not is_hidden(row[0], attached)), key=lambda each: each.path)
+
+
+def attachments(connection: sa.Connection, collection: Collection) -> dict[int, str]:
+    """The paths of the files attached to any conversation, by id."""
+    query = sa.select(documents.c.id, documents.c.path).filter_by(collection_id=collection.id)
+    rows = connection.execute(query.where(documents.c.path.startswith(ATTACHED)))
+    return {row[0]: row[1] for row in rows if row[1].startswith(ATTACHED)}  # SQLite's LIKE ignores case
 
 
 def paths(connection: sa.Connection, collection: Collection) -> dict[int, str]:
@@ -55,9 +64,10 @@ def paths(connection: sa.Connection, collection: Collection) -> dict[int, str]:
     return {row[0]: row[1] for row in connection.execute(query)}
 
 
-def labels(connection: sa.Connection, collection: Collection) -> list[DocumentLabel]:
+def labels(connection: sa.Connection, collection: Collection, attached: str | None = None) -> list[DocumentLabel]:
     query = sa.select(*(documents.c[name] for name in DocumentLabel._fields)).filter_by(collection_id=collection.id)
-    return [DocumentLabel(*row) for row in connection.execute(query.where(documents.c.digest.is_not(None)))]
+    rows = connection.execute(query.where(documents.c.digest.is_not(None)))
+    return [DocumentLabel(*row) for row in rows if not is_hidden(row[1], attached)]
 
 
 def find(connection: sa.Connection, collection: Collection, path: str) -> DocumentRow | None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import sqlalchemy as sa
 
 from wellread.decoding import clean
-from wellread.paths import TEXT_PREFIX, Subtrees, as_prefix
+from wellread.paths import ATTACHED, TEXT_PREFIX, Subtrees, as_prefix
 from wellread.store.tables import roots
 
 
@@ -30,6 +30,8 @@ class RelativePaths:
         """With several ingested folders, it begins with the folder's name."""
         if self._only_folder and path.startswith(self._only_folder):  # most collections, and far sooner
             return clean(path.removeprefix(self._only_folder).replace(os.sep, "/"))
+        if path.startswith(ATTACHED):
+            return f"attached/{path.rpartition('/')[2]}"
         path = self.linked(path)
         if top := self._top_of(path):
             path = path.removeprefix(top if len(self._prefixes) == 1 and top != path else self._prefixes[top])

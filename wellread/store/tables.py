@@ -199,6 +199,37 @@ ingest_batches = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# The bytes of uploads. They outlive a removal, so that it can be undone.
+upload_files = sa.Table(
+    "upload_files",
+    metadata,
+    belongs_to("collection", primary_key=True),
+    sa.Column("path", PathText, primary_key=True),
+    sa.Column("digest", Text, nullable=False),
+    sa.Column("uploaded", Time, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+# Uploads that wait to be read, and what became of the others.
+upload_queue = sa.Table(
+    "upload_queue",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("collection_id", Id, sa.ForeignKey("collections.id", ondelete="CASCADE")),
+    sa.Column("collection", Text, nullable=False),  # the name, for a collection that does not exist yet
+    sa.Column("user", Text, nullable=False, index=True),
+    sa.Column("name", Text, nullable=False),  # with its folders
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("added", Time, nullable=False),
+    sa.Column("overwrites", sa.Boolean, nullable=False),  # the user's upload of that name; else it gets a number
+    sa.Column("replaces", Id),  # the document that is removed once this one is read
+    sa.Column("state", Text, nullable=False, index=True),
+    sa.Column("notes", sa.JSON, nullable=False),  # why it failed, or its warnings
+    sa.Column("path", PathText),  # of its document, once it has one
+    sa.Column("data", sa.LargeBinary),  # while it may yet be read
+    sqlite_autoincrement=True,
+)
+
 runs = sa.Table(
     "runs",
     metadata,

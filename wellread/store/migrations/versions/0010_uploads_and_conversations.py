@@ -28,7 +28,32 @@ def _add_deleted_collections() -> None:
 
 
 def _add_uploads() -> None:
-    pass
+    id_type = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    op.create_table(
+        "upload_files",
+        sa.Column("collection_id", id_type, sa.ForeignKey("collections.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("path", sa.Text, primary_key=True),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("uploaded", sa.Float(53), nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "upload_queue",
+        sa.Column("id", id_type, primary_key=True),
+        sa.Column("collection_id", id_type, sa.ForeignKey("collections.id", ondelete="CASCADE")),
+        sa.Column("collection", sa.Text, nullable=False),
+        sa.Column("user", sa.Text, nullable=False, index=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("added", sa.Float(53), nullable=False),
+        sa.Column("overwrites", sa.Boolean, nullable=False),
+        sa.Column("replaces", id_type),
+        sa.Column("state", sa.Text, nullable=False, index=True),
+        sa.Column("notes", sa.JSON, nullable=False),
+        sa.Column("path", sa.Text),
+        sa.Column("data", sa.LargeBinary),
+        sqlite_autoincrement=True,
+    )
 
 
 def _add_conversations() -> None:
