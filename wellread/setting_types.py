@@ -156,6 +156,26 @@ Url = Annotated[
         rf"https?://{_HOST}(?::\d{{1,5}})?(?:[/?]\S*)?", "is not an address. Write it as https://wellread.example.org."
     ),
 ]
+_DOMAIN = r"[\w-]+(?:\.[\w-]+)+"
+Emails = Annotated[
+    tuple[
+        Annotated[Text, _matching(rf"[^\s@]+@{_DOMAIN}", "must list email addresses, such as ada@example.org.")], ...
+    ],
+    BeforeValidator(_items),
+]
+EmailsOrDomains = Annotated[
+    tuple[
+        Annotated[
+            Text,
+            _matching(
+                rf"(?:[^\s@*]*@)?{_DOMAIN}",
+                "must list email addresses and domains, such as ada@example.org or example.org. It takes no wildcard.",
+            ),
+        ],
+        ...,
+    ],
+    BeforeValidator(_items),
+]
 HostAndPort = Annotated[
     Text, _matching(rf"{_HOST}:\d{{1,5}}", "is not a host and a port. Write it as temporal.example.org:7233.")
 ]

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
         DeviceName,
         Dollars,
         EffortName,
+        Emails,
+        EmailsOrDomains,
         EmbedderSetting,
         HostAndPort,
         LogFormat,
@@ -209,6 +211,20 @@ class ServerSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SignInSettings:
+    """Signing in through OpenID Connect."""
+
+    oidc_issuer: Url | None = _setting(None, "The provider's issuer, such as `https://accounts.google.com`.")
+    oidc_client_id: Text | None = _setting(None, "The client id that the provider gave this server.")
+    oidc_client_secret: Text | None = _setting(None, "The client's secret, unless it is a public client.", secret=True)
+    oidc_admins: Emails = _setting((), "Email addresses that may sign in, and that start as admins.")
+    oidc_allowed: EmailsOrDomains = _setting(
+        (), "Email addresses and domains that may sign in, and that start as users.", unset="Only those invited"
+    )
+    oidc_collections: Names = _setting((), "The collections that such a user starts with.", unset="All")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ClusterSettings:
     """PostgreSQL, Qdrant and Temporal."""
 
@@ -245,7 +261,14 @@ class ClusterSettings:
 
 @dataclass(frozen=True)
 class Settings(
-    RetrievalSettings, ReaderSettings, ModelSettings, BudgetSettings, MemorySettings, ServerSettings, ClusterSettings
+    RetrievalSettings,
+    ReaderSettings,
+    ModelSettings,
+    BudgetSettings,
+    MemorySettings,
+    ServerSettings,
+    SignInSettings,
+    ClusterSettings,
 ):
     home: Path
     has_own_model: bool = False  # one named by a flag or an argument, which workers know nothing of

@@ -55,7 +55,9 @@ def serve(flags: CommonFlags, paths: list[str], host: str, port: int, files: lis
     from wellread.telemetry import as_json_lines
 
     def announce(address: str, has_keys: bool) -> None:
-        access = "Requests need a key." if has_keys else "There are no keys, so it serves this machine alone."
+        access = (
+            "Requests need a key or a sign-in." if has_keys else "There are no keys, so it serves this machine alone."
+        )
         log.info("Wellread is at %s, and chat clients use %s/v1. %s", address, address, access)
         if flags.json:
             print_json({"url": address})
@@ -261,6 +263,7 @@ def _key_json(key: "Key") -> Json:
         "role": key.role,
         "collections": key.collections,
         "front_end": key.forwards,
+        "email": key.email,
         "created": iso(key.created),
         "revoked": key.revoked and iso(key.revoked),
     }

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 from weakref import WeakValueDictionary
 
@@ -29,11 +30,12 @@ from wellread.store.traces import digest
 ROLES = ("user", "reviewer", "admin")  # each may do what those before it may
 COOKIE = "wellread_session"
 SESSION_SECONDS = 30 * 86_400
+ACCOUNT_SECONDS = 86_400  # so that someone whom the provider has disabled is out within a day
 FORWARDED_USER = ("x-wellread-user", "x-openwebui-user-id")
 LONGEST_NAME = 200
-UNKNOWN_KEY = "That key is unknown or revoked. An admin makes one with `wellread keys create`."
+UNKNOWN_KEY = "That key is unknown or revoked. Ask an admin for a new one."
 # These carry their own proof or none is needed: a signed link, the form that takes a key, and its styles.
-OPEN_PREFIXES, OPEN_PATHS = ("/static/", "/cite/"), ("/sign-in",)
+OPEN_PREFIXES, OPEN_PATHS = ("/static/", "/cite/"), ("/sign-in", "/sign-in/oidc", "/sign-in/callback")
 PROBES = ("/healthz", "/readyz")
 HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -63,7 +65,7 @@ class Caller:
 
     def require(self, role: str) -> None:
         if not self.has(role):
-            raise ForbiddenError(f"That takes the role {role}, and yours is {self.role}. Ask an admin for another key.")
+            raise ForbiddenError(f"That takes the role {role}, and yours is {self.role}. An admin can change it.")
 
     def reads(self, collection: str) -> bool:
         return self.collections is None or collection in self.collections
@@ -72,13 +74,14 @@ class Caller:
 def identify(app_state: AppState, headers: Mapping[str, str], cookie: str | None) -> Caller:
     """The record is asked each time, so a new or revoked key counts at once."""
     scheme, _, secret = headers.get("authorization", "").partition(" ")
+    issuer = app_state.services.settings.oidc_issuer
     with app_state.services.database.reading() as connection:
-        if app_state.is_loopback and not keys.any_exist(connection):
+        if app_state.is_loopback and not issuer and not keys.any_exist(connection):
             return Caller("default")
         if scheme.lower() != "bearer":
             if not cookie:
                 raise NotAuthenticatedError("This server needs a key. Send it as `Authorization: Bearer KEY`.")
-            if not (key := keys.of_session(connection, cookie, SESSION_SECONDS)):
+            if not (key := keys.of_session(connection, cookie, partial(session_seconds, issuer=issuer))):
                 raise NotAuthenticatedError("The session has ended. Sign in again.")
             return _own(key, by_cookie=True)
         if not (key := keys.valid(connection, secret=secret.strip())):
@@ -89,6 +92,13 @@ def identify(app_state: AppState, headers: Mapping[str, str], cookie: str | None
         member = keys.member(connection, checked_name("The forwarded user", forwarded))
     collections = common_collections(key.collections, member.collections)
     return Caller(member.user, member.role, collections, key.name, is_forwarded=True)
+
+
+def session_seconds(key: Key, issuer: str | None) -> int:
+    """An account's sessions end when its provider is no longer the server's."""
+    if not key.email:
+        return SESSION_SECONDS
+    return ACCOUNT_SECONDS if issuer and key.issuer == issuer.rstrip("/") else 0
 
 
 def common_collections(*allowed: Sequence[str] | None) -> tuple[str, ...] | None:
@@ -122,11 +132,15 @@ def usable_name(name: str, room: int = LONGEST_NAME) -> str:
     return name if is_usable else digest(ascii(name))[:32]
 
 
-def start_session(app_state: AppState, secret: str, earlier: str | None) -> str:
-    """Gives the cookie. The browser's `earlier` one ends, since nobody could sign out of it any more."""
+def key_with(app_state: AppState, secret: str) -> Key:
     with app_state.services.database.reading() as connection:
         if not (key := keys.valid(connection, secret=secret.strip())):
             raise NotAuthenticatedError(UNKNOWN_KEY)
+    return key
+
+
+def start_session(app_state: AppState, key: Key, earlier: str | None) -> str:
+    """Gives the cookie. The browser's `earlier` one ends, since nobody could sign out of it any more."""
     with app_state.services.database.writing() as connection:
         keys.end_session(connection, earlier or "")
         return keys.start_session(connection, key, SESSION_SECONDS)
@@ -150,7 +164,7 @@ def require_key_or_loopback(caller: Caller, host: str | None) -> None:
     """A proxy in front of a server without keys would otherwise open it to everyone."""
     if caller.key is None and not is_loopback(host or ""):
         raise ForbiddenError(
-            "With no keys, this server answers only at a loopback address. Run `wellread keys create`."
+            "With no keys, this server answers only at a loopback address. Make one there, under Admin."
         )
 
 

@@ -22,6 +22,7 @@ from wellread.retrieval.presets import chosen_models
 from wellread.server import api, chat, mcp, pages
 from wellread.server.access import ROUTE_THREADS, AccessMiddleware, FairShare
 from wellread.server.dependencies import get_app_state
+from wellread.server.oidc import OidcClient
 from wellread.server.responses import ParameterError, json_error, json_response
 from wellread.server.state import AppState
 from wellread.services import Services
@@ -37,7 +38,7 @@ EXTRACTION_SECONDS, WEBHOOK_SECONDS, BACKOFF_SECONDS = 60, 2, 30
 RESUMED_AT_ONCE = 8
 
 
-def make_app(app_state: AppState, address: str) -> FastAPI:
+def make_app(app_state: AppState, address: str, oidc: OidcClient | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "wellread-server"))
@@ -60,7 +61,7 @@ def make_app(app_state: AppState, address: str) -> FastAPI:
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.app_state = app_state
+    app.state.app_state, app.state.oidc = app_state, oidc
     app.add_api_route("/healthz", _health, tags=["health"], summary="200 once it can answer. It needs no key.")
     app.add_api_route("/healthz", _health, methods=["HEAD"], include_in_schema=False)
     app.add_api_route("/readyz", _readiness, tags=["health"], summary="503 while the record fails. It needs no key.")

@@ -24,6 +24,10 @@ class TooManyRequestsError(errors.WellreadError):
     """Too much at once. A later try may work."""
 
 
+class SignInProviderError(errors.WellreadError):
+    """The OpenID Connect provider cannot be reached, or its reply cannot be used."""
+
+
 class ShuttingDownError(errors.WellreadError):
     """The server is stopping before a run has ended."""
 
@@ -54,6 +58,7 @@ _KINDS: dict[type[Exception], tuple[int, str, str]] = {
     TooManyRequestsError: (429, "rate_limit_error", "rate_limit_exceeded"),
     errors.BudgetError: (429, "insufficient_quota", "insufficient_quota"),
     errors.ProviderError: (502, "api_error", "model_failed"),
+    SignInProviderError: (502, "api_error", "sign_in_failed"),
     ShuttingDownError: (503, "api_error", "stopping"),
     TemporalError: (503, "api_error", "temporal_failed"),
     errors.StoreError: (503, "api_error", "store_failed"),

@@ -21,6 +21,7 @@ from wellread.paths import identify
 from wellread.results import Remark
 from wellread.server.access import is_loopback
 from wellread.server.app import make_app
+from wellread.server.oidc import open_provider
 from wellread.server.state import AppState
 from wellread.store import collections, keys
 
@@ -61,8 +62,9 @@ def serve(
             raise UsageError(f"{path} does not exist. Check the spelling, and that its drive is mounted.")
     telemetry.without_memories()
     app_state = AppState(library, agents, is_loopback=is_loopback(host))
+    oidc = open_provider(app_state)
     with app_state.services.database.reading() as connection:
-        has_keys = keys.any_exist(connection)
+        has_keys = bool(oidc) or keys.any_exist(connection)
     if not has_keys and not app_state.is_loopback:
         raise UsageError(
             f"There are no keys, so anyone who reached {host} would have everything. "
@@ -77,7 +79,7 @@ def serve(
     with listener:
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         config = uvicorn.Config(
-            make_app(app_state, address),
+            make_app(app_state, address, oidc),
             log_level="warning",
             log_config=None if app_state.services.settings.log_format == "json" else uvicorn.config.LOGGING_CONFIG,
             access_log=False,  # a citation's address can be its proof

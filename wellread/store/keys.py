@@ -1,14 +1,14 @@
-"""Who may do what: keys, members, sessions and consents to MCP tools. Also the server's own values."""
+"""Who may do what: keys, accounts, members, sessions and consents to MCP tools. Also the server's own values."""
 
 import hashlib
 import secrets
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 
 import sqlalchemy as sa
 
-from wellread.store.tables import consents, keys, members, server_values, sessions
+from wellread.store.tables import accounts, consents, keys, members, runs, server_values, sessions, spaces
 
 # It is outside Latin-1, so no header can hold it, and no ordinary name does.
 SEPARATOR = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
@@ -17,6 +17,8 @@ IDENTITY = "identity"  # the value that tells this record from its copies, which
 
 @dataclass(frozen=True)
 class Key:
+    """With an `email` it is an account, for OpenID Connect. Its holder has signed in if `issuer` is set."""
+
     name: str
     user: str
     role: str
@@ -24,6 +26,9 @@ class Key:
     forwards: bool
     created: float
     revoked: float | None = None
+    email: str | None = None
+    invited: bool | None = None
+    issuer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,11 @@ class Member:
     collections: list[str] | None = None
 
 
-_KEYS = sa.select(*(keys.c[column.name] for column in fields(Key))).order_by(keys.c.created)
+_KEYS = (
+    sa.select(*((keys if each.name in keys.c else accounts).c[each.name] for each in fields(Key)))
+    .select_from(keys.outerjoin(accounts, accounts.c.key == keys.c.name))
+    .order_by(keys.c.created)
+)
 
 
 def sub_user(owner: str, name: str) -> str:
@@ -46,13 +55,54 @@ def owner_of(user: str) -> str:
 
 
 def create(
-    connection: sa.Connection, user: str, role: str, collections: Sequence[str] | None, *, forwards: bool
+    connection: sa.Connection,
+    user: str,
+    role: str,
+    collections: Sequence[str] | None,
+    *,
+    forwards: bool,
+    name: str | None = None,
 ) -> tuple[Key, str]:
     """Gives the secret too, which is not stored."""
-    key = Key("k" + secrets.token_hex(5), user, role, list(collections) if collections else None, forwards, time.time())
+    key = Key(name or new_name(), user, role, list(collections) if collections else None, forwards, time.time())
     secret = f"sk-wellread-{key.name}-{secrets.token_hex(24)}"
-    connection.execute(sa.insert(keys), vars(key) | {"digest": _digest(secret)})
+    stored = {column: value for column, value in vars(key).items() if column in keys.c}
+    connection.execute(sa.insert(keys), stored | {"digest": _digest(secret)})
     return key, secret
+
+
+def new_name() -> str:
+    return "k" + secrets.token_hex(5)
+
+
+def create_account(
+    connection: sa.Connection, email: str, user: str, role: str, collections: Sequence[str] | None, *, invited: bool
+) -> Key:
+    key, _ = create(connection, user, role, collections, forwards=False)
+    connection.execute(sa.insert(accounts).values(key=key.name, email=email, invited=invited))
+    return replace(key, email=email, invited=invited)
+
+
+def account_of(connection: sa.Connection, issuer: str, subject: str) -> Key | None:
+    """Also a blocked one."""
+    row = connection.execute(_KEYS.where(accounts.c.issuer == issuer, accounts.c.subject == subject)).first()
+    return Key(*row) if row else None
+
+
+def accounts_with(connection: sa.Connection, email: str) -> list[Key]:
+    return [Key(*row) for row in connection.execute(_KEYS.where(accounts.c.email == email))]
+
+
+def bind_account(connection: sa.Connection, name: str, issuer: str, subject: str) -> None:
+    connection.execute(sa.update(accounts).filter_by(key=name).values(issuer=issuer, subject=subject))
+
+
+def is_user_known(connection: sa.Connection, user: str) -> bool:
+    """Whether anyone has had rights, memories or runs under this name."""
+    return any(
+        connection.execute(sa.select(table.c.user).filter_by(user=user).limit(1)).first()
+        for table in (keys, members, spaces, runs)
+    )
 
 
 def every(connection: sa.Connection) -> list[Key]:
@@ -71,7 +121,27 @@ def valid(connection: sa.Connection, *, secret: str | None = None, name: str | N
 
 
 def revoke(connection: sa.Connection, name: str) -> None:
-    connection.execute(sa.update(keys).filter_by(name=name, revoked=None).values(revoked=time.time()))
+    """Blocking someone who has signed in also revokes their keys, which would otherwise still let them in."""
+    if not (key := valid(connection, name=name)):
+        return
+    names = [
+        name,
+        *(each.name for each in every(connection) if key.issuer and each.user == key.user and not each.email),
+    ]
+    connection.execute(
+        sa.update(keys).where(keys.c.name.in_(names)).filter_by(revoked=None).values(revoked=time.time())
+    )
+    connection.execute(sa.delete(sessions).where(sessions.c.key.in_(names)))
+
+
+def unblock(connection: sa.Connection, name: str) -> None:
+    """For an account. A revoked key stays revoked, since its secret may be known."""
+    is_account = keys.c.name.in_(sa.select(accounts.c.key))
+    connection.execute(sa.update(keys).where(keys.c.name == name, is_account).values(revoked=None))
+
+
+def set_rights(connection: sa.Connection, name: str, role: str, collections: Sequence[str] | None) -> None:
+    connection.execute(sa.update(keys).filter_by(name=name).values(role=role, collections=collections))
 
 
 def start_session(connection: sa.Connection, key: Key, lifetime: float) -> str:
@@ -82,10 +152,10 @@ def start_session(connection: sa.Connection, key: Key, lifetime: float) -> str:
     return cookie
 
 
-def of_session(connection: sa.Connection, cookie: str, lifetime: float) -> Key | None:
-    lasts = sessions.c.digest == _digest(cookie), sessions.c.created >= time.time() - lifetime
-    name = connection.scalar(sa.select(sessions.c.key).where(*lasts))
-    return valid(connection, name=name) if name else None
+def of_session(connection: sa.Connection, cookie: str, lifetime: Callable[[Key], float]) -> Key | None:
+    session = connection.execute(sa.select(sessions).filter_by(digest=_digest(cookie))).first()
+    key = valid(connection, name=session.key) if session else None
+    return key if session and key and time.time() - session.created < lifetime(key) else None
 
 
 def end_session(connection: sa.Connection, cookie: str) -> None:

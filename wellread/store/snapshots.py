@@ -31,7 +31,7 @@ MOST_ROWS, MOST_BYTES = 2000, 8_000_000  # of one batch
 TABLES = [each for each in metadata.sorted_tables if each is not ingest_batches]  # owners first
 # A restore must not bring back a revoked key, an old role or a spent budget. These only gain what they lack.
 _NEVER_ROLLED_BACK = (
-    *(tables.keys, tables.members, tables.sessions),
+    *(tables.keys, tables.accounts, tables.members, tables.sessions),
     *(tables.spending, tables.server_values),
 )
 _COUNTED = {

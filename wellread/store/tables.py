@@ -527,6 +527,17 @@ keys = sa.Table(
     sa.Column("revoked", sa.Float(53)),
 )
 
+# People who sign in through OpenID Connect. Each has a key whose secret nobody knows, which holds their rights.
+accounts = sa.Table(
+    "accounts",
+    metadata,
+    sa.Column("key", Text, primary_key=True),
+    sa.Column("email", Text, nullable=False),
+    sa.Column("invited", sa.Boolean, nullable=False),  # by an admin, and not let in by the settings
+    sa.Column("issuer", Text),  # this and the subject are set at the first sign-in
+    sa.Column("subject", Text),
+)
+
 # Browsers that have signed in. Signing out deletes the row, which ends every copy of the cookie.
 sessions = sa.Table(
     "sessions",

@@ -8,20 +8,19 @@ from urllib.parse import quote, urlsplit
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 
 from wellread.errors import WellreadError
-from wellread.llm.messages import Json
-from wellread.server.access import COOKIE, SESSION_SECONDS, end_session, start_session
-from wellread.server.dependencies import ServicesDep, get_app_state
+from wellread.llm.messages import Json as Json
+from wellread.server.dependencies import ServicesDep as ServicesDep, get_app_state as get_app_state
 from wellread.server.pages import chat, documents, memories, reference, runs, sign_in, sources
 from wellread.server.pages.rendering import (
     ASSET_TYPES,
     ASSETS,
     PAGE_USER,
-    ShortText,
+    ShortText as ShortText,
     address,
     bare_page,
     load_templates,
     local,
-    render_page,
+    render_page as render_page,
     see_other,
 )
 from wellread.server.responses import NotAuthenticatedError, describe_error

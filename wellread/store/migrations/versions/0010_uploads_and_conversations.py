@@ -69,4 +69,11 @@ def _add_conversations() -> None:
 
 
 def _add_sign_ins() -> None:
-    pass
+    op.create_table(
+        "accounts",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("email", sa.Text, nullable=False),
+        sa.Column("invited", sa.Boolean, nullable=False),
+        sa.Column("issuer", sa.Text),
+        sa.Column("subject", sa.Text),
+    )
