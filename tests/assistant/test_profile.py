@@ -50,6 +50,15 @@ def test_what_has_no_room_is_marked_and_allergies_go_first(home, monkeypatch):
         assert [bool(each.notices) for each in memory.profile()] == [False, True, True]
 
 
+def test_a_model_cannot_give_an_old_value_alone(assistant, memory):
+    memory.add_messages([line("I drive a Mazda.", "2025-01-05"), line("Sold the Mazda and got a Kona.", "2025-06-02")])
+    library, _ = assistant(lambda request: "You drive a Mazda [1]." if request.purpose == "turn" else {"facts": []})
+    assert library.ask("What car do I drive?").answer == (
+        "You said on 2025-06-02: “Sold the Mazda and got a Kona.” [1]\n"
+        "You said earlier, on 2025-01-05: “I drive a Mazda.” [2]"
+    )
+
+
 def test_a_model_searches_memory_between_dates(assistant, memory):
     memory.add_messages([line("I ran in Bath.", "2025-03-02"), line("I ran in York.", "2025-06-02")])
     call = ToolCall("search_memory", {"query": "races", "since": "2025-06-01", "until": "2025-06-02"})

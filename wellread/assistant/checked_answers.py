@@ -25,6 +25,7 @@ from wellread.assistant.notes import (
     IS_DRAFTING,
     IS_STATEMENT,
     MEMORY_QUOTES,
+    OUTDATED,
     PARTS,
     PASSAGES,
     PIECES,
@@ -36,7 +37,7 @@ from wellread.assistant.notes import (
     answer_of,
     text_of,
 )
-from wellread.assistant.quoting import DECLINED, NOTED, quote_answer
+from wellread.assistant.quoting import DECLINED, NOTED, memory_line, quote_answer
 from wellread.assistant.searching import Question, SearchScope
 from wellread.assistant.verifier.markers import Splitter, renumbered, without_markers
 from wellread.assistant.verifier.verdicts import Checked, SourceText, Support
@@ -127,6 +128,7 @@ class StreamVerifier:
         self._run, self._request, self._given = run, request, given
         self._passages = {each.n: each for each in PASSAGES.of(run)}
         self._shown = [piece.own_words for piece in PIECES.of(run) if piece.own_words]
+        self._cited = {each.passage for each in CITED.of(run)}
         self._splitter = Splitter()
         self._verifier: AnswerVerifier | None = None
         self._held: list[tuple[Checked, str]] = []  # with their kinds. What claims nothing waits for what does
@@ -217,11 +219,23 @@ class StreamVerifier:
             return self._unchecked(sentence)
         self._run.notify(*self._verifier.notices)
         if checked.verdict == "supported":
-            return checked, "cited" if checked.supports else "conversation"
+            return self._up_to_date(checked), "cited" if checked.supports else "conversation"
         if checked.declines or _gist(sentence) == _gist(DECLINED):
             is_told = IS_STATEMENT.of(self._run) and not PIECES.of(self._run)
             return Checked(NOTED if is_told else without_markers(sentence), "no_claim"), "declined"
         return checked, "unsupported" if checked.verdict == "unsupported" else "layout"
+
+    def _up_to_date(self, checked: Checked) -> Checked:
+        """An old value is never given alone. The user's own words then take the sentence's place, the latest first."""
+        later, cited = {old: new for old, new in OUTDATED.of(self._run)}, [each.n for each in checked.supports]
+        if not cited or not all(n in later for n in cited) or later[cited[0]] in self._cited:
+            self._cited.update(cited)
+            return checked
+        self._cited.add(later[cited[0]])
+        new, old = self._passages[later[cited[0]]], self._passages[cited[0]]
+        lines = f"{memory_line(new.label, new.text, new.n)}\n{memory_line(old.label, old.text, old.n, is_earlier=True)}"
+        supports = tuple(Support(each.n, 0, len(each.text)) for each in (new, old))
+        return Checked(_lead(checked.text) + lines, "supported", supports)
 
     def _unchecked(self, sentence: str) -> tuple[Checked, str]:
         """It keeps the model's own citations, if they all exist."""

@@ -79,6 +79,8 @@ class Gatherer:
         if self._collection.local_only:  # or the question itself would go to a remote model
             run.keep_local()
         tables = await off_the_loop(self._tables_for, plan)
+        if is_remembered and not tables and not await off_the_loop(self.has_a_match):
+            return Lookup(replace(plan, action="chat"))  # passages that do not fit would only mislead a small model
         if run.history or tables or not (is_remembered or _is_plainly_answered(self._find(plan.question))):
             plan = await plan_search(run, tables, plan)
             if plan.action == "search":

@@ -152,6 +152,10 @@ IS_STATEMENT = NoteKey("is a statement", bool, bool)  # its value says whether i
 MEMORY_QUOTES = NoteKey("memory quotes", lambda stored: QuotedMemory(**stored))
 
 
+# The numbers of passages that a later statement may have changed, each with that statement's number.
+OUTDATED = NoteKey[list[int]]("outdated", list, list)
+
+
 SEARCHES = NoteKey("searched", _load_search)
 
 

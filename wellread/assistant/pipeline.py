@@ -78,7 +78,7 @@ async def answer_question(run: RunContext[Json]) -> End | str:
     except (errors.OutageError, errors.LocalOnlyError) as error:
         await record(remembered)
         return await fall_back(run, why_unreachable(error), str(error))
-    if lookup.plan.question != question.text:
+    if lookup.plan.question != question.text and not (remembered.is_sure and lookup.plan.action == "chat"):
         remembered = await recall(lookup.plan.question)
     recipes = "" if lookup.plan.action == "summary" else await record(remembered)
     prompt: str = await off_the_loop(gatherer.first_prompt, lookup, recipes)

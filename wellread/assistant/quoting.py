@@ -147,12 +147,17 @@ def quote_memories(run: RunContext[Json], remembered: Sequence[QuotedMemory], *,
     """Cite each, and give its line. They come the latest first."""
     lines = []
     for place, each in enumerate(remembered):
-        n, label = _next_number(run), each.label.replace("The user", "You", 1)
-        cited = each.quote.removesuffix("…")
+        n, cited = _next_number(run), each.quote.removesuffix("…")
         QUOTED.add(run, Citation(**place_of_memory(each.memory, each.text), n=n, quote=cited, quote_lines=None))
-        label = f"- {label}" if is_a_list else label.replace(" said on ", " said earlier, on ") if place else label
-        lines.append(f"{label}: “{' '.join(each.quote.split())}” [{n}]")
+        lines.append("- " * is_a_list + memory_line(each.label, each.quote, n, is_earlier=place > 0 and not is_a_list))
     return lines
+
+
+def memory_line(label: str, words: str, n: int, *, is_earlier: bool = False) -> str:
+    label = label.replace("The user", "You", 1).replace(
+        " said on ", " said earlier, on " if is_earlier else " said on "
+    )
+    return f"{label}: “{' '.join(words.split())}” [{n}]"
 
 
 def _next_number(run: RunContext[Json]) -> int:

@@ -12,9 +12,11 @@ from wellread.assistant.notes import (
     CITED,
     CLAIMS,
     MEMORY_QUOTES,
+    OUTDATED,
     PASSAGES,
     PIECES,
     QUOTED,
+    REMARKS,
     NumberedPassage,
     QuotedMemory,
     citations_of,
@@ -25,13 +27,14 @@ from wellread.llm.messages import Request
 from wellread.memory import prompting
 from wellread.memory.episodes import QUIET
 from wellread.memory.language.speech import sentences
-from wellread.memory.language.wording import stands_in
+from wellread.memory.language.wording import specifics, stands_in
 from wellread.memory.matching import POSSIBLE, SURE, MemoryMatch, MemoryMatcher
 from wellread.memory.middleware import LONGEST_QUERY, NOTHING_REMEMBERED, MemoryMiddleware, RunMemory, StoredTask
 from wellread.memory.prompting import RecalledMemory
 from wellread.retrieval.periods import period_in
 
 BY_AN_AGENT = "by_an_agent"  # in a run's context: the task is not the user's own words
+OWN_WORDS = 'What the user said last holds. Tell them the answer in your own words, with "you".'
 MOST_PASSAGES = 6
 ROOM_FOR_SEARCHES = 2000  # tokens
 WORTH_SHOWING = 0.06  # the probability from which a model that is asked about the user is shown a memory
@@ -86,6 +89,8 @@ class MemoryFindings:
 def find_memories(memory: RunMemory, task: StoredTask, question: str, earlier: Sequence[str] = ()) -> MemoryFindings:
     """The question may follow up one of the `earlier` turns, so it is first tried with the words of those."""
     store, space, own_key = memory.store, task.space, task.parsed.message.key
+    if all(store.interpreter(space).act_of(each) == "chat" for each in sentences(question[:LONGEST_QUERY])[:3]):
+        return MemoryFindings(question)
     # In "I'm going to Rome. What's the hotel limit?" the first sentence would find itself, or its like.
     asking = " ".join(each.text for each in sentences(question[:LONGEST_QUERY]) if each.mood == "question")
     question = asking if content_words(asking) else question[:LONGEST_QUERY]
@@ -163,19 +168,27 @@ def record_memories(memory: RunMemory, task: StoredTask, found: MemoryFindings) 
         text = source.text if match.words in source.text else match.words
         MEMORY_QUOTES.add(run, QuotedMemory(source.name, text, source.label, match.words, confidence, found.is_sure))
     if run.model:
-        _number(run, [each for each in shown if each not in recipes])
+        numbers = {
+            each.place["memory"]: each.n for each in _number(run, [each for each in shown if each not in recipes])
+        }
+        matches = [each for each in found.matches if each.source.name in numbers]
+        # A question that names what came later, as "before Priya" does, asks for the past.
+        if len(matches) > 1 and not any(stands_in(name, matches[0].words) for name in specifics(found.query) - {"i"}):
+            for each in matches[1:] if any(each.is_update for each in matches) else ():
+                OUTDATED.add(run, [numbers[each.source.name], numbers[matches[0].source.name]])
+        if numbers:
+            REMARKS.add(run, OWN_WORDS)
     return prompting.block_of([each for each in shown if each in recipes])
 
 
 def _number(run: RunContext[Any], recalled: Sequence[RecalledMemory]) -> list[NumberedPassage]:
-    """The latest first. The labels say so, since two messages of one day have one date."""
+    """In the order in which they were said, since a small model goes by the last that it reads."""
     numbered = {each.place.get("memory"): each for each in PASSAGES.of(run)}
-    ordered = sorted(recalled, key=lambda each: each.order, reverse=True)
-    for place, each in enumerate(ordered):
+    ordered = sorted(recalled, key=lambda each: each.order)
+    for each in ordered:
         if each.name not in numbered:
-            n = len(PASSAGES.of(run)) + 1
-            label = each.label + ("" if len(ordered) == 1 else " (earlier)" if place else " (latest)")
-            numbered[each.name] = NumberedPassage(n, -n, 0, "text", label, place_of_memory(each.name, each.text), [])
+            n, place = len(PASSAGES.of(run)) + 1, place_of_memory(each.name, each.text)
+            numbered[each.name] = NumberedPassage(n, -n, 0, "text", each.label, place, [])
             PASSAGES.add(run, numbered[each.name])
     return [numbered[each.name] for each in ordered]
 

@@ -11,6 +11,7 @@ import numpy as np
 import regex
 
 from wellread.memory.classifier import ExampleClassifier
+from wellread.memory.language.instructions import recurs
 from wellread.memory.language.speech import DIRECTS, PRESCRIBES, Sentence, opens_as_an_order, sentences
 from wellread.memory.language.statements import clause_spans
 from wellread.memory.language.wording import gist
@@ -24,6 +25,7 @@ LONGEST_READ = 200  # characters; a longer sentence is what its grammar says
 MOST_CLAUSES, MOST_WORDS = 6, 24
 LIKELY, CLEAR, CERTAIN = 0.4, 0.5, 0.8  # scores; from the second, a message is acted on as a rule or a wish to forget
 ONE_AT_A_TIME = ("home", "work", "boss", "car", "diet")  # topics on which later word mostly ends the earlier
+RECURS = 0.3  # what "always" or "never" in an order adds to the score of its being a rule
 A_PERSON = 0.35
 MOST_CACHED = 8192  # vectors
 
@@ -102,7 +104,9 @@ class Interpreter:
         steers = DIRECTS.search(sentence.core) or PRESCRIBES.match(sentence.core)
         if steers or mood == "supposition" or sentence.text.endswith(("?", "？", "؟")):
             del scores["statement"], scores["correction"]
-        act, score = next(iter(scores.items()))
+        if mood == "request" and recurs(sentence):
+            scores["rule"] += RECURS
+        act, score = max(scores.items(), key=lambda pair: pair[1])
         if act in ("statement", "correction"):  # an order that passed for a statement would steer a model unreviewed
             least = CERTAIN if opens_as_an_order(sentence.core) else LIKELY
             return act if mood in ("statement", "fragment") or score >= least else OTHER
@@ -113,8 +117,10 @@ class Interpreter:
         return act if score >= CLEAR or act in ("chat", OTHER) else plain
 
     def is_stated(self, sentence: Sentence) -> bool:
-        """Whether it may be quoted. A plain statement may, unless it clearly asks for something."""
+        """Whether it may be quoted. A plain statement may, unless it is clearly a request or small talk."""
         act = self.act_of(sentence)
+        if act == "chat" and self.act_scores(sentence.text)[act] >= CERTAIN:
+            return False
         return act in STATED or (sentence.mood == "statement" and act not in (OTHER, "forget"))
 
     def means_a_rule(self, sentence: Sentence) -> bool:
