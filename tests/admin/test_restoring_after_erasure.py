@@ -21,6 +21,15 @@ def restore(library, tmp_path):
     return back_up
 
 
+def test_a_sentence_that_was_forgotten_in_the_chat_stays_forgotten(home, library, memory, restore):
+    library.ask("I keep bees. My locker is Quillon7.")
+    go_back = restore()
+    for message in ("Forget my locker", "yes"):
+        library.ask(message, thread="t")
+    go_back()
+    assert texts(memory.list(statements=True)) == ["I keep bees."] and files_holding(home, "Quillon") == []
+
+
 def test_a_forgotten_fact_and_user_stay_forgotten(home, library, memory, restore):
     library.ask("I live in Zanzibar. My manager is Dana. The spare key is under the blue pot.")
     library.ask("Where do I live?")
@@ -49,7 +58,7 @@ def test_a_forgotten_fact_and_user_stay_forgotten(home, library, memory, restore
     memory.add("I play the cello.")
     for _ in range(2):  # the first restore must not lose what the home knows
         assert "erased again" in go_back().notices[0]
-        assert texts(memory.list()) == kept and facts(memory) == ["My manager is Dana.", "I like blmonds."]
+        assert texts(memory.list()) == kept and facts(memory) == ["My manager is Dana."]
         assert Runs(home).list(user="ada") == Runs(home).list(user="cy") == []
         for word in ("Zanzibar", "Quokka", "Timbuktu", "Kilimanjaro", "Ouagadougou"):
             assert files_holding(home, word) == []

@@ -6,7 +6,7 @@ from tests.support import NOTES, write
 
 
 def test_a_fact_from_import_to_erasure(cli, home, tmp_path):
-    history = [line("I live in Oslo.", "2024-01-01"), line("I moved to Zanzibar.", "2024-06-01")]
+    history = [line("I live in Oslo.", "2024-01-01"), line("I now live in Zanzibar.", "2024-06-01")]
     file = write(tmp_path / "h.jsonl", "\n".join([*map(json.dumps, history), "oops"]))
     report = cli.json("memory", "import", file, "--user", "ada", status=1)
     assert (report["imported"], report["facts"], report["problems"][0]["line"]) == (2, 2, 3)

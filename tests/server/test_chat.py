@@ -105,15 +105,15 @@ def test_a_resent_history_is_remembered_once_and_an_edit_is_a_branch(serve, memo
 
     first = ask("I live in Oslo.")
     opening = ("I live in Oslo.", f"  {content(first)}\n")
-    second = ask(*opening, "I like tea.")
-    third = ask(*opening, "I like tea.", content(second), "Where do I live?")
+    second = ask(*opening, "I am allergic to tea.")
+    third = ask(*opening, "I am allergic to tea.", content(second), "Where do I live?")
     assert first.thread == second.thread == third.thread and third.citations[0]["memory"]
-    regenerated, edited = ask(*opening, "I like tea."), ask(*opening, "I like mead.")
+    regenerated, edited = ask(*opening, "I am allergic to tea."), ask(*opening, "I am allergic to mead.")
     assert len({first.thread, regenerated.thread, edited.thread}) == 3 and regenerated.run != second.run
     assert [(each.text, len(each.evidence)) for each in memory.list(kind="semantic")] == [
         ("I live in Oslo.", 1),
-        ("I like tea.", 1),
-        ("I like mead.", 1),
+        ("I am allergic to tea.", 1),
+        ("I am allergic to mead.", 1),
     ]
     ask("I live in Zanzibar.")
     ask("I live in Oslo.")  # in a new conversation, so it is said anew
@@ -146,7 +146,7 @@ def test_where_a_turn_stands_decides_whether_it_is_new(serve, memory, home, shop
     assert facts(memory) == ["I live in Lisbon."]
     chat = {"X-OpenWebUI-Chat-Id": "c"}
     first = ask("I live in Oslo.", **chat)
-    ask("I live in Oslo.", first, "I moved to Zanzibar.", **chat)
+    ask("I live in Oslo.", first, "I now live in Zanzibar.", **chat)
     ask("I live in Oslo.", **chat)  # regenerated
     assert facts(memory) == ["I live in Zanzibar."]
     for text in ("pay", "and then", "pay"):
@@ -157,7 +157,7 @@ def test_where_a_turn_stands_decides_whether_it_is_new(serve, memory, home, shop
     memory.forget(memory.list(kind="semantic")[0].id)
     ask("Hi", "Hi.", "Where do I live?", answer, "And now?")  # a history that the client has trimmed
     with pytest.raises(openai.ConflictError, match="forgotten"):
-        ask("I live in Oslo.", first, "I moved to Zanzibar.", **chat)
+        ask("I live in Oslo.", first, "I now live in Zanzibar.", **chat)
     assert files_holding(home, "Zanzibar") == []
 
 
@@ -171,15 +171,15 @@ def test_a_regenerated_opening_and_a_second_model_add_no_message(serve, library,
     def times_said(text):
         return sum(each.text == text for each in memory.list(kind="episodic", all=True))
 
-    ask("I live in Oslo.", ask("I live in Oslo."), "I like tea.")
+    ask("I live in Oslo.", ask("I live in Oslo."), "I am allergic to tea.")
     opening = "I live in Oslo.", ask("I live in Oslo.")
     assert times_said("I live in Oslo.") == 1
     ask(*opening, "I moved to Rome.")
     ask("I live in Oslo.")  # it may be a new chat, and then it is news
-    assert facts(memory) == ["I like tea.", "I live in Oslo."]
+    assert facts(memory) == ["I am allergic to tea.", "I live in Oslo."]
     for model in ("wellread", "default"):
-        ask("I like chess.", model=model, **{"X-OpenWebUI-Chat-Id": "c"})
-    assert times_said("I like chess.") == 1 and facts(memory)[-1] == "I like chess."
+        ask("I am allergic to eggs.", model=model, **{"X-OpenWebUI-Chat-Id": "c"})
+    assert times_said("I am allergic to eggs.") == 1 and facts(memory)[-1] == "I am allergic to eggs."
 
 
 def test_an_edit_in_a_named_chat_takes_back_its_own_facts_until_the_user_returns(serve, memory):
@@ -190,14 +190,24 @@ def test_an_edit_in_a_named_chat_takes_back_its_own_facts_until_the_user_returns
 
     opening = "I live in Oslo.", ask("I live in Oslo.")
     moved = *opening, "I moved to Rome.", ask(*opening, "I moved to Rome.")
-    ask(*moved, "I like tea.")
-    edited = *opening, "I like jazz.", ask(*opening, "I like jazz.")
-    assert facts(memory) == ["I live in Oslo.", "I like tea.", "I like jazz."] and "no longer counts" in edited[-1]
+    ask(*moved, "I am allergic to tea.")
+    edited = *opening, "I am allergic to soy.", ask(*opening, "I am allergic to soy.")
+    assert (
+        facts(memory) == ["I live in Oslo.", "I am allergic to tea.", "I am allergic to soy."]
+        and "no longer counts" in edited[-1]
+    )
     assert "Rome" not in ask(*edited, "Where do I live?")
     assert "Rome" in ask(*moved, "Where do I live?") and facts(memory) == ["I live in Rome."]
-    ask(*moved, "I like mead.", "Cut sho", "I like chess.")  # neither stands where the question stood
-    ask(*moved, "I like mead.", "Cut sho", "I like chess.", "Cut", "I like golf.")
-    assert facts(memory) == ["I live in Rome.", "I like mead.", "I like chess.", "I like golf."]
+    ask(
+        *moved, "I am allergic to mead.", "Cut sho", "I am allergic to eggs."
+    )  # neither stands where the question stood
+    ask(*moved, "I am allergic to mead.", "Cut sho", "I am allergic to eggs.", "Cut", "I am allergic to fish.")
+    assert facts(memory) == [
+        "I live in Rome.",
+        "I am allergic to mead.",
+        "I am allergic to eggs.",
+        "I am allergic to fish.",
+    ]
 
 
 def test_the_model_sees_the_branch_that_the_client_sent(serve, shop):

@@ -24,11 +24,11 @@ def asking(server, key="unused", model="wellread", **headers):
 def test_a_client_that_sends_only_the_last_message_keeps_its_facts_and_its_conversation(serve, memory, shop):
     server = serve("--agent", shop)
     ask = asking(server, **{"X-OpenWebUI-Chat-Id": "c"})
-    stated = ["I live in Oslo.", "I like tea.", "I work at Acme."]
+    stated = ["I live in Oslo.", "I am allergic to tea.", "I work at Acme."]
     assert not any("no longer counts" in ask(text) for text in stated) and "Oslo" in ask("Where do I live?")
-    ask("I like jazz.", ask("I like jazz."), "I like golf.")  # now it sends what history it has
-    ask("I like mead.")
-    assert facts(memory) == [*stated, "I like jazz.", "I like golf.", "I like mead."]
+    ask("I am allergic to soy.", ask("I am allergic to soy."), "I am allergic to fish.")
+    ask("I am allergic to mead.")
+    assert facts(memory) == [*stated, "I am allergic to soy.", "I am allergic to fish.", "I am allergic to mead."]
 
     heard = asking(server, model="shop", **{"X-OpenWebUI-Chat-Id": "d"})
     assert [heard(text) for text in "abb"] == ["Heard: a", *["Heard: a | Heard: a | b"] * 2]
@@ -40,9 +40,9 @@ def test_a_client_that_sends_only_the_last_message_keeps_its_facts_and_its_conve
 def test_a_trimmed_history_is_no_edit(serve, memory):
     ask = asking(serve(), **{"X-OpenWebUI-Chat-Id": "c"})
     window = []
-    for text in ("Hello", "I like tea.", "Hello", "I like jazz."):
+    for text in ("Hello", "I am allergic to tea.", "Hello", "I am allergic to soy."):
         window = [text, ask(*window, text)]
-    assert facts(memory) == ["I like tea.", "I like jazz."]
+    assert facts(memory) == ["I am allergic to tea.", "I am allergic to soy."]
 
 
 def test_with_no_keys_the_request_names_its_user(serve, memory, shop):
@@ -124,7 +124,7 @@ def test_a_resent_history_is_limited_and_no_model_reads_it_for_memory(served, se
     model = served(lambda body: RENT)
     ask = asking(serve(window=4096))
     with pytest.raises(openai.BadRequestError, match="the limit is 2,000"):
-        ask(*["I like tea."] * (MOST_MESSAGES + 1))
+        ask(*["I am allergic to tea."] * (MOST_MESSAGES + 1))
     assert Runs(home).list() == []
     history = [text for n in range(30) for text in (f"I saw {n} herons by the river on my walk.", "How nice. " * 200)]
     answer = ask("I live in Oslo.", "Fine.", *history, "How much is the rent?")

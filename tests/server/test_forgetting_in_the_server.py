@@ -13,9 +13,9 @@ def test_the_confirmation_lists_what_goes_and_holds_only_for_that_list(serve, me
     assert page.css_first("main li a").text().endswith("blue pot.")
     assert client.delete(f"/api/memories/{fact.id}?dry_run=true").json()["texts"][fact.id] == fact.text
 
-    library.ask("I moved to Zanzibar last week.")
+    library.ask("I still live in Zanzibar.")
     late = client.post(address, data={"seen": page.css_first("[name=seen]").attributes["value"]})
-    assert late.status_code == 409 and "last week" in late.text and memory.list(kind="semantic")[0].id == fact.id
+    assert late.status_code == 409 and "still live" in late.text and memory.list(kind="semantic")[0].id == fact.id
     done = client.post(address, data={"seen": LexborHTMLParser(late.text).css_first("[name=seen]").attributes["value"]})
     assert "Zanzibar" not in done.text and [each.text for each in memory.list(kind="semantic")] == ["I live in Oslo."]
 

@@ -18,10 +18,10 @@ def test_a_forwarded_user_has_a_memory_of_their_own_in_each_interface(serve, mem
     server, kim = serve(), {"X-OpenWebUI-User-Id": "kim"}
     memory.add("I live in Oslo.", user=owner or "default")
     asking(server, key or "unused", **kim)("I live in Rome.", user="lee")
-    server.http(key, **kim).post("/api/memories", json={"text": "I like tea."}).raise_for_status()
+    server.http(key, **kim).post("/api/memories", json={"text": "I am allergic to tea."}).raise_for_status()
     with over_http(server, key, **kim) as agent:
         agent("remember", text="I work at Acme.")
-    stated = ["I live in Rome.", "I like tea.", "I work at Acme."]
+    stated = ["I live in Rome.", "I am allergic to tea.", "I work at Acme."]
     assert facts(memory, user=sub_user(owner, "kim") if owner else "kim") == stated
     assert facts(memory, user=owner or "default") == ["I live in Oslo."]
     assert "Rome" in asking(server, key or "unused")(WHERE, user="kim")
@@ -72,24 +72,24 @@ def test_in_a_group_chat_each_statement_is_about_its_speaker(serve, memory):
     ask(("Bob", "I live in Rome."), ("Ada", "I live in Oslo."), ("Cy", "I live in Bern."), user="ada")
     homes = [("Bob", "I live in Rome."), ("Cy", "I live in Bern."), ("user", "I live in Oslo.")]
     assert by_subject(memory, "ada") == homes
-    ask(("Bob", "I like tea."), ("Cy", "I like jazz."))
-    assert by_subject(memory) == [("Bob", "I like tea."), ("Cy", "I like jazz.")]
+    ask(("Bob", "I am allergic to tea."), ("Cy", "I am allergic to soy."))
+    assert by_subject(memory) == [("Bob", "I am allergic to tea."), ("Cy", "I am allergic to soy.")]
     with pytest.raises(openai.BadRequestError, match="name"):
         ask((["Bob"], "Hello"))
 
 
 def test_one_name_throughout_is_the_users_until_another_speaks(serve, memory):
     server = serve()
-    speaking(server)(("Ada_L", "I like tea."), ("Ada_L", "I like jazz."))
+    speaking(server)(("Ada_L", "I am allergic to tea."), ("Ada_L", "I am allergic to soy."))
     ask = speaking(server, **{"X-Thread-Id": "t"})
     for turn in (("Ada_L", "I live in Oslo."), ("Bob", "I live in Rome."), ("Cy", "I live in Rome.")):
         ask(turn)
-    ask(("Cy", "I like golf."))
+    ask(("Cy", "I am allergic to fish."))
     assert by_subject(memory) == [
         ("Bob", "I live in Rome."),
-        ("Cy", "I like golf."),
+        ("Cy", "I am allergic to fish."),
         ("Cy", "I live in Rome."),
-        *(("user", text) for text in ("I like jazz.", "I like tea.", "I live in Oslo.")),
+        *(("user", text) for text in ("I am allergic to soy.", "I am allergic to tea.", "I live in Oslo.")),
     ]
 
 

@@ -150,7 +150,7 @@ def test_the_memories_of_each_released_format_open_whole(home, version):
         assert [(each.action, each.by) for each in memory.review.log()] == [("approved", "rita")]
         assert memory.search("Where do I live?")[0].sources == ["2"]
         resent = {"id": "4", "thread": "t", "role": "user", "content": "I like mead."}
-        report = memory.add_messages([resent, resent | {"id": "5", "content": "I moved to Bern."}])
+        report = memory.add_messages([resent, resent | {"id": "5", "content": "I now live in Bern."}])
         assert (report.forgotten, [each.text for each in memory.list(kind="semantic")]) == (1, ["I live in Bern."])
 
 

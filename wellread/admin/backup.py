@@ -11,7 +11,7 @@ import shutil
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace as with_fields
 from functools import partial
@@ -24,8 +24,9 @@ from wellread import __version__
 from wellread.admin import cleanup
 from wellread.agent.run_store import RunStore
 from wellread.errors import StoreError, UsageError, WellreadError
-from wellread.memory import forgetting, procedures
+from wellread.memory import correcting, forgetting, procedures
 from wellread.memory.erased_words import digest_of, digest_of_everything
+from wellread.memory.language.speech import sentences
 from wellread.memory.scrubbing import rebuilding
 from wellread.memory.store import MemoryIndexSync, MemoryStore
 from wellread.paths import PathLike, identify
@@ -35,7 +36,7 @@ from wellread.settings import Settings
 from wellread.store import collections, open_database, proposals, runs, schema, snapshots, spaces, traces
 from wellread.store.collections import Collection
 from wellread.store.database import RECORD_FILE, STAGE, Database, HomeLock, explained
-from wellread.store.memories import MemoryRows
+from wellread.store.memories import MemoryRow, MemoryRows
 from wellread.store.proposals import DecisionRow
 from wellread.store.spaces import Space
 from wellread.store.sqlite import Sqlite
@@ -327,24 +328,28 @@ def _forget_again(
         if is_gone:
             forgetting.forget(store, memories, None, BY, receipt)
             continue
-        # Facts go first. A message that then only loses a sentence has another digest, and stays.
-        for forms in (("fact",), ("message", "episode")):
-            if names := _forgotten_since(home, memories, forms, tombstones):
+        # Facts go first. A message that then only loses a sentence has another digest, and stays. Replies go last:
+        # most have gone with their message by then, and one that is named takes its words out of all others.
+        for goes in (lambda row: row.form == "fact", lambda row: row.role == "user", lambda row: True):
+            if names := _forgotten_since(home, memories, goes, tombstones):
                 forgetting.forget(store, memories, names, BY, receipt)
 
 
 def _forgotten_since(
-    home: sa.Connection, memories: MemoryRows, forms: Sequence[str], tombstones: dict[str, float]
+    home: sa.Connection, memories: MemoryRows, goes: Callable[[MemoryRow], bool], tombstones: dict[str, float]
 ) -> list[str]:
-    """The backup's memories that have a tombstone. One that the home still has stays, even with the same words."""
-    user = memories.space.user
-    return [
-        each.name
-        for each in (memories.every() if tombstones else ())
-        if each.form in forms
-        if each.said <= tombstones.get(digest_of(user, each.text, each.key if each.form == "message" else ""), -1)
-        if not spaces.holding(home, each.name)
-    ]
+    """The backup's memories that have a tombstone. Of one that the home still has, only the sentences that it lost."""
+    names = []
+    for row in filter(goes, memories.every() if tombstones else ()):
+        digest = digest_of(memories.space.user, row.text, row.key if row.form == "message" else "")
+        if row.said > tombstones.get(digest, -1):
+            continue
+        if not (space := spaces.holding(home, row.name)):
+            names.append(row.name)
+        elif row.role == "user" and (left := MemoryRows(home, space).named(row.name)):
+            lost = (each.text for each in sentences(row.text) if each.text not in left.text)
+            names += [correcting.add_statement(memories, row, each, []).name for each in lost]
+    return names
 
 
 def _purge_again(home: sa.Connection, backup: sa.Connection, receipt: Receipt) -> int:

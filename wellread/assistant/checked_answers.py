@@ -227,7 +227,7 @@ class StreamVerifier:
 
     def _up_to_date(self, checked: Checked) -> Checked:
         """An old value is never given alone. The user's own words then take the sentence's place, the latest first."""
-        later, cited = {old: new for old, new in OUTDATED.of(self._run)}, [each.n for each in checked.supports]
+        later, cited = dict(OUTDATED.of(self._run)), [each.n for each in checked.supports]
         if not cited or not all(n in later for n in cited) or later[cited[0]] in self._cited:
             self._cited.update(cited)
             return checked

@@ -153,7 +153,7 @@ MEMORY_QUOTES = NoteKey("memory quotes", lambda stored: QuotedMemory(**stored))
 
 
 # The numbers of passages that a later statement may have changed, each with that statement's number.
-OUTDATED = NoteKey[list[int]]("outdated", list, list)
+OUTDATED = NoteKey[tuple[int, int]]("outdated", lambda pair: (pair[0], pair[1]), list)
 
 
 SEARCHES = NoteKey("searched", _load_search)

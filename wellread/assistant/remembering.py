@@ -175,7 +175,7 @@ def record_memories(memory: RunMemory, task: StoredTask, found: MemoryFindings) 
         # A question that names what came later, as "before Priya" does, asks for the past.
         if len(matches) > 1 and not any(stands_in(name, matches[0].words) for name in specifics(found.query) - {"i"}):
             for each in matches[1:] if any(each.is_update for each in matches) else ():
-                OUTDATED.add(run, [numbers[each.source.name], numbers[matches[0].source.name]])
+                OUTDATED.add(run, (numbers[each.source.name], numbers[matches[0].source.name]))
         if numbers:
             REMARKS.add(run, OWN_WORDS)
     return prompting.block_of([each for each in shown if each in recipes])

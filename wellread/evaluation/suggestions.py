@@ -38,6 +38,7 @@ from wellread.settings import positive_number
 from wellread.store import proposals
 from wellread.store.proposals import PAIR, RETIREMENT, SUGGESTED, Proposal
 from wellread.store.spaces import Space
+from wellread.typecheck import typechecked
 
 AgentLoader = Callable[[Suite, Case], Agent]
 Item = TypeVar("Item", Incident, Proposal)
@@ -84,6 +85,7 @@ class SuggestionReport:
     notices: list[str] = field(default_factory=list)
 
 
+@typechecked
 def suggest_rules(
     library: Library,
     *,
