@@ -25,6 +25,7 @@ LONGEST_READ = 200  # characters; a longer sentence is what its grammar says
 MOST_CLAUSES, MOST_WORDS = 6, 24
 LIKELY, CLEAR, CERTAIN = 0.4, 0.5, 0.8  # scores; from the second, a message is acted on as a rule or a wish to forget
 ONE_AT_A_TIME = ("home", "work", "boss", "car", "diet")  # topics on which later word mostly ends the earlier
+LEAD = 0.15  # over the next act, with which an order is a rule at a lower score
 RECURS = 0.3  # what "always" or "never" in an order adds to the score of its being a rule
 A_PERSON = 0.35
 MOST_CACHED = 8192  # vectors
@@ -106,7 +107,9 @@ class Interpreter:
             del scores["statement"], scores["correction"]
         if mood == "request" and recurs(sentence):
             scores["rule"] += RECURS
-        act, score = max(scores.items(), key=lambda pair: pair[1])
+        (act, score), (_, second), *_ = sorted(scores.items(), key=lambda pair: -pair[1])
+        if act == "rule" and mood == "request" and score >= LIKELY and score - second >= LEAD:
+            return act
         if act in ("statement", "correction"):  # an order that passed for a statement would steer a model unreviewed
             least = CERTAIN if opens_as_an_order(sentence.core) else LIKELY
             return act if mood in ("statement", "fragment") or score >= least else OTHER

@@ -1,7 +1,5 @@
 """The web pages: mounting each area's routes, and those of no area: errors and static files."""
 
-import json
-from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import quote, urlsplit
 
@@ -9,20 +7,21 @@ from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Respons
 
 from wellread.errors import WellreadError
 from wellread.llm.messages import Json as Json
-from wellread.server.dependencies import ServicesDep as ServicesDep, get_app_state as get_app_state
+from wellread.server.dependencies import ServicesDep as ServicesDep
+from wellread.server.dependencies import get_app_state as get_app_state
 from wellread.server.pages import chat, documents, memories, reference, runs, sign_in, sources
 from wellread.server.pages.rendering import (
     ASSET_TYPES,
     ASSETS,
     PAGE_USER,
-    ShortText as ShortText,
     address,
     bare_page,
     load_templates,
     local,
-    render_page as render_page,
     see_other,
 )
+from wellread.server.pages.rendering import ShortText as ShortText
+from wellread.server.pages.rendering import render_page as render_page
 from wellread.server.responses import NotAuthenticatedError, describe_error
 
 _TITLES = {
