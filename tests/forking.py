@@ -22,6 +22,8 @@ def is_possible(variables):
 
 
 def _live(words, variables, folder, streams):
+    # The fork server ignores an ImportError of what it preloads, and every command would then be slow.
+    assert "tests.warming" in sys.modules or sys.platform != "linux", "tests/warming.py cannot be imported"
     os.environ.clear()
     os.environ.update(variables)
     os.chdir(folder)
