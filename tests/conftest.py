@@ -33,6 +33,12 @@ def _quick_new_records(_no_user_settings, monkeypatch, request):
         monkeypatch.setattr(schema, "upgrade", shortcuts.upgrade)
 
 
+@pytest.fixture(autouse=True)
+def _shared_parsers(monkeypatch, request):
+    if "ingest" not in request.path.parts[-3:]:
+        shortcuts.share_parsers(monkeypatch)
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk all that the tests import
 
