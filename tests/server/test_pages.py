@@ -105,7 +105,7 @@ def test_a_conversation_keeps_its_collection_and_a_citation_opens_its_page(site)
     chat = client.post("/", data={"question": "How much is the rent?", "model": "papers"})
     assert texts(chat, "option[selected]") == ["papers"]
     cited = client.get(links(chat, "a.marker")[0])
-    assert texts(cited, "h1") == ["lease.pdf, page 2"] and "1,850" in texts(cited, "mark")[0]
+    assert texts(cited, "h1") == ["lease.pdf"] and "1,850" in texts(cited, "mark")[0]
     assert "Nothing of note" not in cited.text
 
 
@@ -250,7 +250,7 @@ def test_a_long_list_is_paged_and_a_name_that_is_not_utf8_is_shown(site, docs):
     first = client.get("/documents?collection=many")
     second = client.get(links(first, "a[rel=next]")[0])
     assert (len(texts(first, "a.lead")), texts(second, "a.lead")) == (PAGE_SIZE, ["caf\\udce9.txt"])
-    assert texts(client.get(links(second, "a.lead")[0]), ".passage .text") == ["Coffee."]
+    assert texts(client.get(links(second, "a.lead")[0]), ".formatted p") == ["Coffee."]
 
 
 def test_memories_are_searched_and_an_instruction_is_not_taken_as_a_fact(site):

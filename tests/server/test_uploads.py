@@ -20,7 +20,7 @@ def test_a_documents_page_marks_what_search_leaves_out(serve):
     send(client, "Add ~~salt~~ sugar.")
     [document] = client.get("/api/documents").json()["documents"]
     assert stored(client) == {"notes.md": "Add ~~salt~~ sugar."}
-    assert "Add ~~salt~~ sugar." in client.get(f"/documents/{document['id']}").text
+    assert "Add <s>salt</s> sugar." in client.get(f"/documents/{document['id']}").text
     assert [hit["text"] for hit in client.post("/api/search", json={"query": "salt"}).json()["hits"]] == ["Add sugar."]
 
 

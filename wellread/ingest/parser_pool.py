@@ -16,10 +16,11 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache, partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from wellread.errors import UnreadableError, WellreadError
 from wellread.ingest import scan, secrets
@@ -47,6 +48,7 @@ class ParseJob:
     settings: ReaderSettings
     name: str = ""
     allows_secrets: bool = False
+    function: Callable[[bytes], Any] | None = None  # called in place of a reader
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class ParseResult:
     is_transient: bool = False  # the problem may not be the file's, so the next ingest tries again
     secret: str | None = None  # why it is a file of secrets
     secret_parts: tuple[tuple[str, str], ...] = ()
+    value: Any = field(default=None, repr=False)  # of the job's function
 
 
 class Abandoned(Exception):
@@ -79,9 +82,16 @@ class ParserPool:
     def read(
         self, data: bytes, path: str, reader: str | None, stop: threading.Event, *, allows_secrets: bool = False
     ) -> ParseResult:
+        return self._run(ParseJob(data, suffix_of(path), reader, self._settings, path, allows_secrets), stop)
+
+    def call(self, function: Callable[[bytes], Any], data: bytes) -> ParseResult:
+        """Other work on a file's bytes, under the same limits. The function is pickled."""
+        return self._run(ParseJob(data, "", None, self._settings, function=function), threading.Event())
+
+    def _run(self, job: ParseJob, stop: threading.Event) -> ParseResult:
         parser = self._take()
         try:
-            result = parser.parse(ParseJob(data, suffix_of(path), reader, self._settings, path, allows_secrets), stop)
+            result = parser.parse(job, stop)
         except BaseException:
             parser.end()
             raise
@@ -240,6 +250,8 @@ def _parse(job: ParseJob, replies: BinaryIO) -> ParseResult:
     usage.on_progress = heartbeat
     heartbeat()
     try:
+        if job.function:
+            return ParseResult(is_done=True, value=job.function(job.data))
         source = Source(job.data, job.suffix, job.settings, tally=usage, beside=partial(_beside, job, usage))
         document = read_any(source, READERS[job.reader] if job.reader else None)
         secret = secrets_in(source, document, job.name) if document else None

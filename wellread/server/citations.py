@@ -1,12 +1,12 @@
 """Citations as labels and signed links, and the source that a link opens.
 
-A link shows its source as that stands now, and only while it still holds the quoted words. A computed result
-is shown as it was, and only while all its files are in their collection.
+A link shows its source as that stands now, under any new name, and only while it still holds the quoted words.
+A computed result is shown as it was, and only while all its files are in their collection.
 """
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
@@ -27,7 +27,9 @@ from wellread.server.access import Caller, common_collections
 from wellread.server.state import AppState
 from wellread.server.user_services import UserServices
 from wellread.store import collections, documents, keys, proposals, runs, spaces
+from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
+from wellread.store.documents import DocumentRow
 from wellread.store.keys import Key
 from wellread.store.memories import MemoryRow, MemoryRows
 
@@ -90,11 +92,19 @@ class ImageBlocker:
 
 @dataclass(frozen=True)
 class CitedSource:
-    """`passages` is the cited page, or the passage with its neighbours. `place` is the cited one's index there."""
+    """`passages` is the cited page, or the passage with its neighbours. `place` is the cited one's index there.
+
+    Whoever only holds a link may see these. `opens_document` is for a reader who is signed in, and may see all of it.
+    """
 
     citation: Citation
     passages: list[Passage]
     place: int = 0
+    kinds: list[str] = field(default_factory=list)  # of the passages
+    document: DocumentRow | None = None  # None for a memory
+    cited_as: str | None = None  # its path at the time
+    is_a_whole_page: bool = False
+    opens_document: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,15 +132,22 @@ def open_link(app_state: AppState, token: str, signed_in: Callable[[], Caller]) 
         UserServices(app_state, reader, "").runs.get(name)
     except NotFoundError as error:
         raise NotFoundError(GONE if forwarded else "This link is not for the key that you signed in with.") from error
-    state = app_state.run_store.read(name)[1]
+    return open_citation(app_state, reader, name, n, is_signed_in=not forwarded)
+
+
+def open_citation(
+    app_state: AppState, reader: Caller, run: str, n: int, *, is_signed_in: bool = True
+) -> CitedSource | CitedResult:
+    """Check first that the run is the reader's."""
+    row, state = app_state.run_store.read(run)
     citation = next((each for each in citations_of(state.notes) if each.n == n), None)
     cited: CitedSource | CitedResult | None
     if citation and citation.query is not None:
-        cited = _computed(app_state, reader, state, citation, is_signed_in=not forwarded)
+        cited = _computed(app_state, reader, state, citation, is_signed_in=is_signed_in)
     elif citation and citation.path is None:
         cited = _in_memory(app_state, row.user, state, citation)
     else:
-        cited = _in_document(app_state, reader, state, citation) if citation else None
+        cited = _in_document(app_state, reader, state, citation, is_signed_in=is_signed_in) if citation else None
     if not cited:
         raise NotFoundError(GONE)
     return cited
@@ -160,46 +177,69 @@ def _collections_read(connection: sa.Connection, reader: Caller, state: State) -
     return [each for each in every if f"collection:{each.key}" in state.sources and reader.reads(each.name)]
 
 
+def _documents_read(
+    app_state: AppState, reader: Caller, state: State, paths: set[str]
+) -> list[tuple[str, Collection, DocumentRow]]:
+    """Each of these paths with a document that has it or once had it, and that the run has read.
+
+    Ids are never used again, so a file that has since taken the name is not among them.
+    """
+    found = []
+    with app_state.services.database.reading() as connection:
+        for collection in _collections_read(connection, reader, state):
+            present = ((path, id_) for id_, path in documents.paths(connection, collection).items())
+            places = [
+                (path, id_)
+                for path, id_ in (*present, *documents.former(connection, collection))
+                if path in paths and f"document:{id_}" in state.sources
+            ]
+            rows = documents.by_id(connection, {id_ for _, id_ in places})
+            found += [(path, collection, rows[id_]) for path, id_ in places if id_ in rows]
+    return found
+
+
 def _computed(
     app_state: AppState, reader: Caller, state: State, citation: Citation, *, is_signed_in: bool
 ) -> CitedResult | None:
-    with app_state.services.database.reading() as connection:
-        held = (
-            row for each in _collections_read(connection, reader, state) for row in documents.every(connection, each)
-        )
-        ids = {row.path: row.id for row in held if f"document:{row.id}" in state.sources}
-    if not ids.keys() >= set(citation.files):
+    rows = {path: row for path, _, row in _documents_read(app_state, reader, state, set(citation.files))[::-1]}
+    if not rows.keys() >= set(citation.files):
         return None
-    linked = citation.files[:MOST_FILES] if is_signed_in else []
-    return CitedResult(citation, iso(state.updated), {path: ids[path] for path in linked})
+    files = [rows[path] for path in citation.files]
+    linked = {row.path: row.id for row in files[:MOST_FILES] if is_signed_in}
+    now = replace(citation, files=[row.path for row in files], path=files[0].path if files else citation.path)
+    return CitedResult(now, iso(state.updated), linked)
 
 
-def _in_document(app_state: AppState, reader: Caller, state: State, citation: Citation) -> CitedSource | None:
-    with app_state.services.database.reading() as connection:
-        for collection in _collections_read(connection, reader, state):
-            document = documents.find(connection, collection, str(citation.path))
-            # Ids are never used again, so a file that has since taken the name is not among the run's sources.
-            if document and f"document:{document.id}" in state.sources:
-                break
-        else:
-            return None
-    whole = [Passage(**passage_fields(each)) for each in app_state.services.retriever.whole(collection, document.id)]
+def _in_document(
+    app_state: AppState, reader: Caller, state: State, citation: Citation, *, is_signed_in: bool
+) -> CitedSource | None:
+    def likeness(found: tuple[Sequence[StoredChunk], int]) -> list[bool]:
+        fields = passage_fields(found[0][found[1]])
+        return [fields[each] == getattr(citation, each) for each in ("text", "heading", "page", "lines")]
 
-    def likeness(at: int) -> tuple[bool, ...]:
-        return tuple(
-            getattr(whole[at], each) == getattr(citation, each) for each in ("text", "heading", "page", "lines")
-        )
-
-    holding = [at for at, each in enumerate(whole) if (citation.quote or citation.text) in each.text]
+    read = _documents_read(app_state, reader, state, {str(citation.path)})
+    wholes = (app_state.services.retriever.whole(collection, row.id) for _, collection, row in read)
+    words = citation.quote or citation.text
+    holding = [(whole, at) for whole in wholes for at, each in enumerate(whole) if words in each.chunk.text]
     if not holding:
         return None
-    now = whole[place := max(holding, key=likeness)]
+    whole, place = max(holding, key=likeness)
+    now = Passage(**passage_fields(whole[place]))
     if (now.text, now.lines) != (citation.text, citation.lines):
         start = now.text.index(citation.quote)
         citation = replace(citation, quote_lines=lines_of(now.text, now.lines, start, start + len(citation.quote)))
-    on_its_page = [at for at, each in enumerate(whole) if now.page and each.page == now.page]
+    on_its_page = [at for at, each in enumerate(whole) if now.page and each.chunk.page == now.page]
     shown = on_its_page or range(max(place - AROUND, 0), min(place + AROUND + 1, len(whole)))
-    return CitedSource(replace(citation, **vars(now)), [whole[at] for at in shown], shown.index(place))
+    return CitedSource(
+        replace(citation, **vars(now)),
+        [Passage(**passage_fields(whole[at])) for at in shown],
+        shown.index(place),
+        kinds=[whole[at].chunk.kind for at in shown],
+        document=whole[place].document,
+        cited_as=citation.path,
+        is_a_whole_page=bool(on_its_page) or len(shown) == len(whole),
+        opens_document=is_signed_in,
+    )
 
 
 def _in_memory(app_state: AppState, user: str, state: State, citation: Citation) -> CitedSource | None:

@@ -79,6 +79,9 @@ class UserDocuments:
         stored = self._shared.retriever.whole(collection, row.id)
         return self._described(collection, row, len(stored)), [Passage(**passage_fields(each)) for each in stored]
 
+    def row(self, id_: int) -> DocumentRow:
+        return self._owned(id_)[1]
+
     def shown(self, id_: int) -> tuple[DocumentInfo, list[Passage]]:
         """For people, with struck text marked. A model is given `read`."""
         collection, row = self._owned(id_)

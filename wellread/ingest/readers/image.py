@@ -49,6 +49,18 @@ def read(source: Source) -> Document:
     return Document(outline.blocks, warnings=[warning] if doubtful else [])
 
 
+def as_seen(data: bytes, page: int, most: tuple[int, int]) -> tuple[Image.Image, int]:
+    """That page or the last, upright and no larger than `most`; and the number of pages."""
+    with _opened(data) as image:
+        frames = _frames(image)
+        image.seek(frames[min(page, len(frames)) - 1])
+        image.draft(None, most)
+        upright = ImageOps.exif_transpose(image)
+        seen = (_grey(upright) if upright.mode.startswith(("I", "F", "LAB")) else upright).convert("RGBA")
+        seen.thumbnail(most)
+        return seen, len(frames)
+
+
 def is_decoration(data: bytes) -> bool:
     """Whether a picture set in a message is of the size of a logo or a banner. A broken one counts too."""
     try:

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from wellread.server.api import documents, memories, runs
+from wellread.server.api import documents, memories, runs, sources
 
 router = APIRouter(prefix="/api")
-for area in (documents.router, memories.router, memories.review_router, runs.router):
+for area in (documents.router, memories.router, memories.review_router, runs.router, sources.router):
     router.include_router(area)

@@ -65,14 +65,6 @@ def ingest(services: ServicesDep, path: ShortText = "", collection: ShortText = 
     return see_other(address("/documents", collection=begun.collection))
 
 
-@router.get("/documents/{id}")
-def show_document(services: ServicesDep, id: int, page: PageNumber = 1) -> Response:
-    document, chunks = services.documents.shown(id)
-    return render_page(
-        services, "document", document=document, pagination=paginate(chunks, page, address("/documents", id))
-    )
-
-
 @router.post("/documents/{id}/remove")
 def remove(services: ServicesDep, id: int, purge: Annotated[bool, Form()] = False) -> Response:
     collection = services.documents.read(id)[0].collection

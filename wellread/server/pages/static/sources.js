@@ -33,6 +33,8 @@
     const lost = () => problem("The connection to the server was lost. Open the source again.");
     const viewer = await viewerAt(address, signal).catch(lost);
     if (signal.aborted) return;
+    if (content.querySelector(".zoom :checked")) viewer.querySelector(".zoom input")?.setAttribute("checked", "");
+    viewer.querySelector("[autofocus]")?.removeAttribute("autofocus");
     content.replaceChildren(viewer);
     content.ariaBusy = null;
     showLocalTimes();
@@ -66,6 +68,9 @@
     opener.focus({ preventScroll: true });
   }
 
+  document.addEventListener("change", (event) => {
+    if (event.target.closest("#viewer .zoom")) showMark(event.target.closest("#viewer"));
+  });
   const alone = document.getElementById("viewer");
   if (alone) return showMark(alone);
 
