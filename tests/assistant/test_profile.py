@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.memory.support import all_of, files_holding, line, remembering, texts
 from wellread import Memory, ToolCall
 
@@ -50,9 +52,10 @@ def test_what_has_no_room_is_marked_and_allergies_go_first(home, monkeypatch):
         assert [bool(each.notices) for each in memory.profile()] == [False, True, True]
 
 
-def test_a_model_cannot_give_an_old_value_alone(assistant, memory):
+@pytest.mark.parametrize("reply", ["You drive a Mazda [1].", "You drive a Volvo 240 [2]."])
+def test_a_model_cannot_give_an_old_value_alone(assistant, memory, reply):
     memory.add_messages([line("I drive a Mazda.", "2025-01-05"), line("Sold the Mazda and got a Kona.", "2025-06-02")])
-    library, _ = assistant(lambda request: "You drive a Mazda [1]." if request.purpose == "turn" else {"facts": []})
+    library, _ = assistant(lambda request: reply if request.purpose == "turn" else {"facts": []})
     assert library.ask("What car do I drive?").answer == (
         "You said on 2025-06-02: “Sold the Mazda and got a Kona.” [1]\n"
         "You said earlier, on 2025-01-05: “I drive a Mazda.” [2]"

@@ -218,21 +218,28 @@ class StreamVerifier:
             )
             return self._unchecked(sentence)
         self._run.notify(*self._verifier.notices)
+        if quoted := self._up_to_date(checked):
+            return quoted, "cited"
         if checked.verdict == "supported":
-            return self._up_to_date(checked), "cited" if checked.supports else "conversation"
+            return checked, "cited" if checked.supports else "conversation"
         if checked.declines or _gist(sentence) == _gist(DECLINED):
             is_told = IS_STATEMENT.of(self._run) and not PIECES.of(self._run)
             return Checked(NOTED if is_told else without_markers(sentence), "no_claim"), "declined"
         return checked, "unsupported" if checked.verdict == "unsupported" else "layout"
 
-    def _up_to_date(self, checked: Checked) -> Checked:
-        """An old value is never given alone. The user's own words then take the sentence's place, the latest first."""
+    def _up_to_date(self, checked: Checked) -> Checked | None:
+        """An old value is never given alone. The user's own words then take the sentence's place, the latest first.
+
+        That also goes for a sentence that fails, since an old statement counts against the new value.
+        """
         later, cited = dict(OUTDATED.of(self._run)), [each.n for each in checked.supports]
-        if not cited or not all(n in later for n in cited) or later[cited[0]] in self._cited:
-            self._cited.update(cited)
-            return checked
-        self._cited.add(later[cited[0]])
-        new, old = self._passages[later[cited[0]]], self._passages[cited[0]]
+        is_old = all(n in later for n in cited) if checked.verdict == "supported" else checked.verdict == "unsupported"
+        if not later or not is_old or not self._cited.isdisjoint(later.values()):
+            self._cited.update(cited if checked.verdict == "supported" else ())
+            return None
+        n = next((n for n in cited if n in later), next(iter(later)))
+        new, old = self._passages[later[n]], self._passages[n]
+        self._cited.add(new.n)
         lines = f"{memory_line(new.label, new.text, new.n)}\n{memory_line(old.label, old.text, old.n, is_earlier=True)}"
         supports = tuple(Support(each.n, 0, len(each.text)) for each in (new, old))
         return Checked(_lead(checked.text) + lines, "supported", supports)

@@ -55,6 +55,7 @@ class Lookup:
 
     plan: SearchPlan
     sql: str = ""
+    is_remembered: bool = False
 
 
 class Gatherer:
@@ -80,7 +81,8 @@ class Gatherer:
             run.keep_local()
         tables = await off_the_loop(self._tables_for, plan)
         if is_remembered and not tables and not await off_the_loop(self.has_a_match):
-            return Lookup(replace(plan, action="chat"))  # passages that do not fit would only mislead a small model
+            # Passages that do not fit would only mislead a small model.
+            return Lookup(replace(plan, action="chat"), is_remembered=True)
         if run.history or tables or not (is_remembered or _is_plainly_answered(self._find(plan.question))):
             plan = await plan_search(run, tables, plan)
             if plan.action == "search":
@@ -101,7 +103,8 @@ class Gatherer:
     def passages_for(self, lookup: Lookup) -> str:
         """With the memories that were recalled, and what the model cannot see."""
         run = self._run
-        REMARKS.add(run, today(run))
+        if not lookup.is_remembered:  # a small model would end each memory with "today"
+            REMARKS.add(run, today(run))
         if lookup.plan.action != "chat":
             self._gather(lookup)
         elif not PASSAGES.of(run):

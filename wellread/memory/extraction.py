@@ -146,6 +146,7 @@ class Extractor:
                 self._changed.wait_for(lambda: not self._is_working, GRACE_SECONDS)
             self._is_closed = True
             self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._is_working, GRACE_SECONDS)  # a dropped call records what it cost
 
     def drain(self, user: str | None) -> ExtractionReport:
         """Every message in the queue, due or not, and each once."""
@@ -302,6 +303,7 @@ class Extractor:
             return call.result()
         finally:
             call.cancel()
+            await asyncio.wait([call])
 
 
 class _Postponed(Exception):
