@@ -34,6 +34,8 @@ KILN = f"""# Kiln
 The kiln is fired at **1,240 °C** for [nine hours](https://example.org/9), ~~not ten,~~ on Fridays.
 
 {MARKUP} [x](javascript:alert(1))
+
+{"*" * 900}Glaze{"*" * 900}
 """
 
 
@@ -201,6 +203,18 @@ def test_a_link_alone_opens_the_cited_page_and_no_more(site, ada):
     assert {outsider.get(f"/api/documents/{place['document']}{each}").status_code for each in wanted} == {404}
 
 
+def test_a_file_attached_to_a_pdf_is_not_shown_as_the_outer_ones_page(site, ada):
+    with closing(pypdfium2.PdfDocument(pdf(["The cover names the buyer."]))) as outer:
+        outer.new_attachment("inner.pdf").set_data(pdf(["The ferry leaves at noon."]))
+        outer.save(data := io.BytesIO())
+    ada.post("/api/documents", files={"file": ("outer.pdf", data.getvalue())}).raise_for_status()
+    page = ada.get(own := link(ada, "When does the ferry leave?"))
+    assert texts(page, "mark, .sheet") == ["The ferry leaves at noon."]
+    assert texts(ada.get(own, params={"page": 1}), ".sheet img, mark") == [""]
+    front = site.server.http(new_key("webui", forwards=True), **{"x-wellread-user": "bob"})
+    assert site.server.http().get(link(front, "When does the ferry leave?") + "/pages/1").status_code == 403
+
+
 def test_an_upload_comes_back_as_a_download_that_cannot_run(ada):
     data = b"<html><body><p>The van is blue.</p><script>alert(1)</script></body></html>"
     added = ada.post("/api/documents", files={"file": ("żółw; 100%.html", data)}).json()
@@ -239,9 +253,11 @@ def test_only_the_bytes_that_were_read_and_screened_are_given(site, ada, tmp_pat
 
 def test_a_citation_follows_its_file_until_that_is_purged(site, ada):
     old = write(site.files / "roof.txt", text := "The landlord maintains the roof.")
+    tips = write(site.files / "tips.csv", "Day,Amount\nMonday,3\nTuesday,4\n")
     site.ingest()
-    cited = link(ada, "Who maintains the roof?")
+    cited, computed = link(ada, "Who maintains the roof?"), link(ada, "What is the total amount in tips.csv?")
     (site.files / "2026").mkdir()
+    tips.rename(site.files / "2026" / "gifts.csv")
     new = old.rename(site.files / "2026" / "duties.txt")
     site.ingest()
     write(old, f"{text} The safe opens with 9999.")
@@ -249,6 +265,7 @@ def test_a_citation_follows_its_file_until_that_is_purged(site, ada):
     page = ada.get(cited)
     assert texts(page, "h1, mark") == ["duties.txt", text] and "cited as roof.txt" in page.text
     assert ada.get(f"{cited}/original").text == text
+    assert texts(ada.get(computed), ".files a") == ["gifts.csv"]
     with Library(site.home) as library:
         library.remove(new, purge=True)
     assert [ada.get(cited + each).status_code for each in ("", "/original")] == [404, 404]

@@ -22,6 +22,7 @@ from wellread.store.documents import DocumentRow
 T = TypeVar("T")
 WITH_IMAGES = ("pdf", "image")  # readers
 _drawing = threading.BoundedSemaphore(2)  # each takes a process, and a link needs no sign-in
+_waiting = threading.BoundedSemaphore(16)  # each of these takes one of the server's threads
 _SECRETS = "The original is not given out, because it holds secrets such as keys or passwords."
 _CHANGED = "The file has changed since it was read. The original is available again after the next ingest."
 
@@ -81,8 +82,13 @@ def image_of(ingester: Ingester, row: DocumentRow, number: int) -> bytes:
 
 
 def _drawn(ingester: Ingester, function: Callable[[bytes], T], data: bytes) -> T:
-    with _drawing:
-        result = ingester.parsers.call(function, data)
+    if not _waiting.acquire(blocking=False):
+        raise WellreadError("The server is drawing too many pages at once. Try again in a moment.")
+    try:
+        with _drawing:
+            result = ingester.parsers.call(function, data)
+    finally:
+        _waiting.release()
     if result.problem:
         cause = result.problem.partition(";")[0]  # the remedy that follows is for an ingest
         raise WellreadError(f"The page could not be drawn: {cause}. Download the original to see it.")

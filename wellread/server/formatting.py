@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
@@ -15,6 +16,7 @@ from wellread.splitting import Span
 _ALLOWED = {"p", "ul", "ol", "li", "blockquote", "strong", "em", "hr", "table", "thead", "tbody", "tr", "th", "td"}
 # HTML stays text, and so do the definitions of links, which would otherwise vanish.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("reference")
+_DEEPEST = 20
 _STRIKE_MARKS = re.compile(f"([{START}{END}])")
 _BULLET = re.compile(r"(?m)^( *)- ")
 _FIGURE = re.compile(r"[^\w|]*\d[\d\s.,]*[^\w|]*")
@@ -47,7 +49,7 @@ def element_of(block: DocumentBlock, *, is_markdown: bool, numbers_rows: bool) -
     elif block.kind == "table":
         drawn = _table(text.split("\n"), block.origins if numbers_rows else (), is_markdown)
     elif is_markdown and (block.kind == "text" or text.lstrip().startswith(("```", "~~~"))):
-        drawn = _from_markdown(SyntaxTreeNode(_MARKDOWN.parse(text)))
+        drawn = _parsed(text)
     elif block.kind == "code":
         drawn = Element("pre", [Element(text=text)])
     else:
@@ -59,7 +61,7 @@ def element_of(block: DocumentBlock, *, is_markdown: bool, numbers_rows: bool) -
 def _table(lines: Sequence[str], origins: Sequence[Lines], is_markdown: bool) -> Element:
     def row(at: int, tag: str) -> Element:
         cells = [
-            Element(tag, _inline(each) if is_markdown else [Element(text=each)], style=_style_of(each))
+            Element(tag, [_parsed(each, is_inline=True) if is_markdown else Element(text=each)], style=_style_of(each))
             for each in table_cells(lines[at])
         ]
         return Element("tr", cells, number=origins[at][0] if at < len(origins) else None)
@@ -77,8 +79,13 @@ def _style_of(cell: str) -> str:
     return "number" if len(cell) < 30 and _FIGURE.fullmatch(cell) else ""
 
 
-def _inline(text: str) -> list[Element]:
-    return _from_markdown(SyntaxTreeNode(_MARKDOWN.parseInline(text))).children
+def _parsed(markdown: str, *, is_inline: bool = False) -> Element:
+    """It stays as written if its emphasis nests too deep to be drawn, as in a long line of asterisks."""
+    tokens = _MARKDOWN.parseInline(markdown) if is_inline else _MARKDOWN.parse(markdown)
+    depths = accumulate(inner.nesting for each in tokens for inner in each.children or ())
+    if max(depths, default=0) > _DEEPEST:
+        return Element("p", [Element(text=markdown)], style="text")
+    return _from_markdown(SyntaxTreeNode(tokens))
 
 
 def _from_markdown(node: SyntaxTreeNode) -> Element:
@@ -114,7 +121,7 @@ def _text_of(element: Element) -> str:
 
 
 def without_markup(markdown: str) -> str:
-    return " ".join(each.text for each in _from_markdown(SyntaxTreeNode(_MARKDOWN.parse(markdown))).walk())
+    return " ".join(each.text for each in _parsed(markdown).walk())
 
 
 def mark(elements: Sequence[Element], quotation: QuotedWords, rows: Lines | None = None) -> int | None:

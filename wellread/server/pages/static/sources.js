@@ -14,7 +14,10 @@
 
   function showMark(viewer) {
     const mark = viewer.querySelector("#cited");
-    mark?.scrollIntoView({ block: mark.getBoundingClientRect().height > innerHeight / 2 ? "start" : "center" });
+    if (!mark) return;
+    const { width, height } = mark.getBoundingClientRect();
+    const inline = width > viewer.clientWidth ? "start" : mark.closest(".sheet") ? "center" : "nearest";
+    mark.scrollIntoView({ block: height > innerHeight / 2 ? "start" : "center", inline });
   }
 
   async function viewerAt(address, signal) {
