@@ -233,7 +233,7 @@ def test_an_old_tab_files_nothing_under_the_next_user_and_keeps_what_was_typed(s
     for page in (chat, memories):
         assert "I live in Lisbon." in [each.input_value() for each in page.locator("textarea").all()]
     api = site.server.http(second)
-    assert api.get("/api/runs").json()["runs"] == api.get("/api/memories").json()["memories"] == []
+    assert api.get("/api/runs").json()["runs"] == api.get("/api/memories?kind=semantic").json()["memories"] == []
     assert "ada.txt" not in api.get("/api/documents").text
 
 

@@ -33,7 +33,7 @@ from wellread.paths import PathLike, identify
 from wellread.results import BackupReport, Receipt
 from wellread.retrieval.index_sync import DocumentIndexSync, IndexSync
 from wellread.settings import Settings
-from wellread.store import collections, open_database, proposals, runs, schema, snapshots, spaces, traces
+from wellread.store import collections, open_database, proposals, renaming, runs, schema, snapshots, spaces, traces
 from wellread.store.collections import Collection
 from wellread.store.database import RECORD_FILE, STAGE, Database, HomeLock, explained
 from wellread.store.memories import MemoryRow, MemoryRows
@@ -257,6 +257,7 @@ def _take_settings(staged: Path, own: Path) -> list[str]:
 
 def reapply(home: sa.Connection, backup: sa.Connection, store: MemoryStore) -> list[str]:
     """Apply the home's later erasures and revocations to the backup's copy. Gives notices of what was done."""
+    renaming.follow_renames(home, backup)
     known = {(each.proposal, each.action, each.at) for each in proposals.audit(backup)}
     since = [each for each in proposals.audit(home) if (each.proposal, each.action, each.at) not in known]
     snapshots.add_decisions(backup, [vars(each) for each in since])
@@ -357,12 +358,12 @@ def _purge_again(home: sa.Connection, backup: sa.Connection, receipt: Receipt) -
     count = 0
     for collection in collections.every(backup):
         now = collections.find(home, collection.name)
-        if not now or now.key != collection.key:
+        if (not now or now.key != collection.key) and collection.key not in collections.deleted_keys(home):
             continue
         owner = traces.owner_of_documents(collection.key)
         if marks := _newer_tombstones(home, backup, owner):
             count += cleanup.purge_again(backup, collection, marks, receipt)
-        for path in collections.removals_of(home, now):
+        for path in collections.removals_of(home, now) if now else ():
             if traces.digest_of_document(path) in marks:
                 collections.add_removal(backup, collection, path)
     return count

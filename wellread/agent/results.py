@@ -3,13 +3,16 @@
 import datetime
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
+
+import sqlalchemy as sa
 
 from wellread import events
 from wellread.agent.state import Call, State, Status, Why
 from wellread.llm.messages import Json, Usage
 from wellread.results import Answer
+from wellread.store import runs
 from wellread.store.runs import Event, RunRow
 
 Listener = Callable[[events.RunEvent], None]
@@ -58,6 +61,8 @@ class Run:
     usage: Usage
     notices: list[str]
     updated: str
+    collection: str | None = None  # that the assistant was asked about
+    subagents: list[str] = field(default_factory=list)  # their runs, whose `usage` is part of this one's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +76,7 @@ class RunSummary:
     updated: str
     interrupted: bool  # it is running, but no process is advancing it
     parent: str | None = None  # the run whose subagent it is
+    collection: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,7 +132,21 @@ def snapshot(row: RunRow, state: State) -> Run:
         usage=state.usage,
         notices=list(state.notices),
         updated=iso(state.updated),
+        collection=runs.collection_of(state.start),
+        subagents=list(state.children.values()),
     )
+
+
+def with_subagents(connection: sa.Connection, row: RunRow, state: State) -> Run:
+    """A log learns what a subagent cost only when that returns, which one that waits or was cancelled has not."""
+    if not state.children:
+        return snapshot(row, state)
+    log = runs.events(connection, row.id)
+    forked = max((each.seq for each in log if each.kind == "forked"), default=0)
+    below = runs.envelopes(connection, [each.id for each in runs.descendants(connection, row.id)])
+    spent = [each.get("usage") for each in (*(event.envelope for event in log), *below)]
+    spent += [each.envelope.get("delegated_usage") for each in log[:forked]]  # those subagents are the original's
+    return replace(snapshot(row, state), usage=sum((Usage(**each) for each in spent if each), Usage()))
 
 
 def as_json(result: Run) -> Json:

@@ -19,7 +19,7 @@ from wellread.agent.guards import Allowlist, Approvals, GuardChecks
 from wellread.agent.hooks import AgentConfig, Middleware, within_a_run
 from wellread.agent.loop import AgentLoop
 from wellread.agent.middleware import Limiter, Repairs, ReplyCache, StuckGuard
-from wellread.agent.results import Listener, Run, snapshot, stream_events
+from wellread.agent.results import Listener, Run, stream_events
 from wellread.agent.run_store import ClientHistory, checked_name, checked_text
 from wellread.agent.runs import Runs, route_of
 from wellread.agent.state import FINAL, State
@@ -125,6 +125,8 @@ class AgentRunner:
                 session = RunSession(self.resolved, writer, run.context, run.resources, options)
                 with _traced(session):
                     await _loop_until_cancelled(session)
+                if writer.state.children:  # what they cost is read from the record
+                    return await asyncio.to_thread(self._result, run.row, writer.state)
                 return self._result(run.row, writer.state)
         result = await asyncio.to_thread(self.get, run.row.name)
         if result.status == "running":
@@ -136,7 +138,7 @@ class AgentRunner:
         assert self.runs.dispatcher
         driver: RemoteDriver = temporal_module().TemporalDriver(self.runs.store, self.runs.dispatcher)
         state = await driver.run(row, route, options, self._shown_text, calls_on_stop=calls_on_stop)
-        return self._result(row, state)
+        return await asyncio.to_thread(self._result, row, state)
 
     async def on_stop(self, result: Run) -> list[str]:
         notices: list[str] = []
@@ -264,7 +266,7 @@ class AgentRunner:
         }
 
     def _result(self, row: RunRow, state: State) -> Run:
-        result = snapshot(row, state)
+        result = self.runs.result_of(row, state)
         for each in self.config.middleware:
             if (output := each.output_of(result, state.notes)) is not None:
                 return replace(result, output=output)

@@ -22,6 +22,7 @@ from wellread.agent.results import (
     snapshot,
     timeline,
     waiting_in,
+    with_subagents,
 )
 from wellread.agent.run_store import RunStore, checked_name, checked_text
 from wellread.agent.state import FINAL, State, fold
@@ -84,6 +85,7 @@ class Runs:
                 id=row.name,
                 task=start.payload.get("task", ""),
                 parent=parents.get(row.id),
+                collection=runs.collection_of(start),
                 updated=iso(row.updated),
                 interrupted=row.status == "running"
                 and not self._is_with_workers(row, start)
@@ -94,7 +96,14 @@ class Runs:
         ]
 
     def get(self, run: str) -> Run:
-        return snapshot(*self.store.read(run))
+        return self.result_of(*self.store.read(run))
+
+    def result_of(self, row: RunRow, state: State) -> Run:
+        """For a caller that has read the run's log already."""
+        if not state.children:
+            return snapshot(row, state)
+        with self.store.database.reading() as connection:
+            return with_subagents(connection, row, state)
 
     def timeline(self, run: str) -> builtins.list[TimelineStep]:
         """Every step in full, whatever the model was later shown of it."""
@@ -142,7 +151,7 @@ class Runs:
         with self.store.amending(run) as (row, state, append):
             _refuse_if_final(row, state, "Start another run in its thread, or fork it.")
             append(Event("said", payload={"text": checked_text("The message", text)}))
-            return snapshot(row, state)
+        return self.result_of(row, state)
 
     def cancel(self, run: str) -> Run:
         """For good, with its subagents. A live process stops within a moment, but first records its effects."""
@@ -155,7 +164,7 @@ class Runs:
                 if child.status not in FINAL:
                     ending = Event("ended", {"status": "cancelled"}, {"reason": f"It was cancelled with run {run}."})
                     self.store.opened(connection, child.name)[2](ending)
-            return snapshot(row, state)
+            return with_subagents(connection, row, state)
 
     def fork(self, run: str, at: int | None = None, *, message: str | None = None) -> Run:
         """A new run, in a new thread, that has this one's steps up to `at`. Resume it to go on from there."""
@@ -232,7 +241,7 @@ class Runs:
             payload = words | {"by": by and checked_name("The decider's name", by)}
             for each in chosen:
                 self._decide_one(connection, run, each, decision, payload, changes, is_whole)
-            return snapshot(*self.store.opened(connection, run)[:2])
+            return with_subagents(connection, *self.store.opened(connection, run)[:2])
 
     def _decide_one(
         self,

@@ -108,6 +108,17 @@ def approve(
         return report(flags, asdict(approved), memory_view)
 
 
+@review.command("scope")
+@_id_argument
+@click.argument("scope", help="user, user:NAME, team, collection:NAME or agent:NAME.")
+@_note_option
+@_review_options
+def change_scope(flags: CommonFlags, id: str, scope: str, note: str, user: str | None, by: str | None) -> int:
+    """Change whom an active rule applies to."""
+    with open_memory(flags, user) as memory:
+        return report(flags, asdict(memory.review.change_scope(id, scope, by=_reviewer(by), note=note)), memory_view)
+
+
 @review.command()
 @_id_argument
 @_note_option
@@ -174,7 +185,7 @@ def suggest(flags: CommonFlags, n: int, no_cases: bool, user: str | None) -> int
 def log(flags: CommonFlags, user: str | None, by: str | None) -> int:
     """Print the audit log."""
     with open_memory(flags, user) as memory:
-        return report(flags, {"decisions": [asdict(each) for each in memory.review.log()]}, decisions_view)
+        return report(flags, {"decisions": [asdict(each) for each in memory.review.log()]}, _log_view)
 
 
 def _compare(flags: CommonFlags, rule: "MemoryRecord", questions: Sequence[str], most: int, *, with_cases: bool) -> int:
@@ -275,6 +286,16 @@ def _proposals_view(result: Json) -> Lines:
             yield from evidence_lines(each)
         yield from _trial_lines(each)
         yield from conflict_lines(each)
+
+
+def _log_view(result: Json) -> Lines:
+    if not result["decisions"]:
+        yield from decisions_view(result)
+    for each in result["decisions"]:
+        yield from decisions_view({"decisions": [each]})
+        yield styled(
+            wrapped(visible(each["text"]), INDENT) if each["text"] else (f"{INDENT}Its words are erased.", "dim")
+        )
 
 
 def _suggestions_view(result: Json) -> Lines:

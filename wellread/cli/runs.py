@@ -96,12 +96,12 @@ def list_runs(flags: CommonFlags, status: str | None, user: str | None, thread: 
 @click.option("--full", is_flag=True, help="Shorten no text.")
 def show(flags: CommonFlags, run_id: str, full: bool) -> None:
     """Print a run's timeline and cost."""
-    from wellread.agent.results import as_json, snapshot
+    from wellread.agent.results import as_json
     from wellread.evaluation.stored_answers import with_answer
 
     with _open_runs(flags) as stored:
         row, state = stored.store.read(run_id)
-        result = with_answer(snapshot(row, state), state)
+        result = with_answer(stored.result_of(row, state), state)
         shown = as_json(result) | {"timeline": [asdict(step) for step in stored.timeline(run_id)]}
     if flags.json:
         print_json(shown)
@@ -334,7 +334,8 @@ def run_view(flags: CommonFlags, run: Json) -> Lines:
 
 
 def _timeline_view(flags: CommonFlags, run: Json, full: bool) -> Lines:
-    yield styled((f"Agent {run['agent']}, user {run['user']}\n", "dim"))
+    collection = f", collection {run['collection']}" if run["collection"] else ""
+    yield styled((f"Agent {run['agent']}, user {run['user']}{collection}\n", "dim"))
     for step in run["timeline"]:
         details = local_time(step["at"], "seconds")
         if step["seconds"] >= 0.05:

@@ -29,6 +29,7 @@ class Incident:
     answer: str
     untrusted: bool
     local_only: bool
+    sources: frozenset[str] = frozenset()
     is_follow_up: bool = False  # the user wrote again, and only a model can tell whether that was a correction
 
     @property
@@ -99,6 +100,7 @@ def _of_case(connection: sa.Connection, case: CaseRow) -> Incident:
         answer=f"The wrong answer: {_quoted(answer)}" if answer else "",
         untrusted="untrusted" in marks or not row,
         local_only=bool(content.get("local_only")) or runs.any_local_only(connection, case.drew_on),
+        sources=frozenset(case.drew_on),
     )
 
 
@@ -109,6 +111,7 @@ def _of_runs(connection: sa.Connection, said: Sequence[tuple[RunRow, str]], answ
         answer=answer,
         untrusted="untrusted" in marks,
         local_only="local_only" in marks or runs.any_local_only(connection, sources),
+        sources=frozenset(sources),
         is_follow_up=len(said) > 1,
     )
 

@@ -29,7 +29,7 @@ from wellread.llm.messages import Json, LanguageModel, Message, Request, why_cut
 from wellread.llm.model import from_settings, is_local
 from wellread.llm.tokens import estimate
 from wellread.memory import forgetting, procedures
-from wellread.memory.lookup import record_of_proposal
+from wellread.memory.lookup import Reaches, record_of_proposal
 from wellread.memory.results import MemoryRecord, TrialSummary
 from wellread.redaction import redacted
 from wellread.results import Progress
@@ -85,6 +85,15 @@ class SuggestionReport:
     notices: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Requester:
+    """A reviewer who asks through the server. They pay, and what they may not read is left out."""
+
+    user: str
+    barred: frozenset[str]  # collections, as runs name their sources
+    reaches: Reaches
+
+
 @typechecked
 def suggest_rules(
     library: Library,
@@ -94,6 +103,7 @@ def suggest_rules(
     with_cases: bool = True,
     agent_for: AgentLoader | None = None,
     progress: Callable[[Progress], None] | None = None,
+    requester: Requester | None = None,
 ) -> SuggestionReport:
     """Propose up to `most` rules for each user, or for one, and try them on the pinned cases. All wait for review.
 
@@ -104,7 +114,7 @@ def suggest_rules(
     model = from_settings(services.settings, services.model) if isinstance(services.model, str) else services.model
     if not model:
         raise UsageError("Suggesting rules takes a language model, and none is set. Set WELLREAD_MODEL or --model.")
-    suggester = _Suggester(services, model, agent_for, progress or (lambda _: None))
+    suggester = _Suggester(services, model, agent_for, progress or (lambda _: None), requester)
     with services.database.reading() as connection:
         users = sorted(each for each in forgetting.every_user(connection) if user in (None, each))
         if user and not users:
@@ -125,7 +135,9 @@ class _Suggester:
         model: LanguageModel,
         agent_for: AgentLoader | None,
         progress: Callable[[Progress], None],
+        requester: Requester | None,
     ) -> None:
+        self._requester = requester
         self._services, self._store, self._model, self._progress = services, services.memory_store, model, progress
         self._agent_for = agent_for or self._assistant_for
         self._reply_tokens = min(REPLY_TOKENS, model.window // 4)
@@ -307,10 +319,16 @@ class _Suggester:
         return self._services.assistant
 
     def _readable(self, items: Sequence[Item]) -> list[Item]:
+        items = [each for each in items if self._is_within_reach(each)]
         kept = [each for each in items if not each.local_only or is_local(self._model)]
         if len(kept) < len(items):
             self._report.notices.append("Some runs or rules hold local-only text, and were kept from the remote model.")
         return kept
+
+    def _is_within_reach(self, item: Incident | Proposal) -> bool:
+        if not (who := self._requester):
+            return True
+        return who.barred.isdisjoint(item.sources) if isinstance(item, Incident) else who.reaches(item.scope)
 
     def _fitting(self, incidents: Sequence[Incident], instructions: str) -> list[Incident]:
         """The newest that fit. Each also takes some tokens of the schema."""
@@ -333,7 +351,7 @@ class _Suggester:
             local_only=any(each.local_only for each in shown),
         )
         tracker = UsageTracker(self._store.database, self._store.settings, "suggestion")
-        reply = blocking(tracker.reply)(self._model, request, user)
+        reply = blocking(tracker.reply)(self._model, request, self._requester.user if self._requester else user)
         self._report.notices += reply.notices
         if reply.finish == "length":
             raise ProviderError(why_cut(reply))

@@ -25,7 +25,7 @@ from wellread.memory import (
     transfer,
 )
 from wellread.memory.extraction import ExtractionCost, Extractor, extractor_for
-from wellread.memory.lookup import decision_of, record_of_proposal, records_of
+from wellread.memory.lookup import NO_SUCH_MEMORY, Reaches, decisions_on, record_of_proposal, records_of
 from wellread.memory.middleware import MemoryMiddleware, memory_tool
 from wellread.memory.procedures import with_notices
 from wellread.memory.results import Decision, Explanation, ExtractionReport, ImportReport, MemoryHit, MemoryRecord
@@ -50,11 +50,15 @@ Records = list[MemoryRecord]
 
 @dataclass(frozen=True)
 class MemoryParts:
-    """What a `Memory` works on. Memories that drew on the `barred` collections are hidden."""
+    """What a `Memory` works on. Memories that drew on the `barred` collections are hidden.
+
+    So are other users' rules for a collection or an agent that the caller never `reaches`.
+    """
 
     store: MemoryStore
     extractor: Extractor | None
     barred: frozenset[str] = frozenset()
+    reaches: Reaches | None = None
 
 
 @typechecked
@@ -78,6 +82,7 @@ class Memory:
         self._open_store = parts.store
         self._extractor = parts.extractor
         self._barred = parts.barred
+        self._reaches = parts.reaches or (lambda scope: True)
         self._is_closed = False
         self.review = Review(self._store, self._user)
 
@@ -174,7 +179,16 @@ class Memory:
         k, mode, moment = positive_number("k", k), one_of(*MODES)("mode", mode), _end_of("as_of", as_of)
         query, kinds = transfer.checked_words("The query", query), _kinds(kind, statements)
         hits = lookup.search(
-            self._store(), self._whose(user), self._settled(user), query, k, mode, kinds, moment, self._barred
+            self._store(),
+            self._whose(user),
+            self._settled(user),
+            query,
+            k,
+            mode,
+            kinds,
+            moment,
+            self._barred,
+            self._reaches,
         )
         return [with_notices(self._store(), each) for each in hits]
 
@@ -192,7 +206,13 @@ class Memory:
             raise UsageError("--all lists every memory whatever its dates. Leave out either it or --as-of.")
         self._settled(user)
         found = lookup.listing(
-            self._store(), self._whose(user), _kinds(kind, statements), _end_of("as_of", as_of), self._barred, every=all
+            self._store(),
+            self._whose(user),
+            _kinds(kind, statements),
+            _end_of("as_of", as_of),
+            self._barred,
+            self._reaches,
+            every=all,
         )
         return [with_notices(self._store(), each) for each in found]
 
@@ -292,7 +312,7 @@ class Memory:
         with self._store().database.reading() as connection:
             space = spaces.holding(connection, checked_name("The id", name))
         if not space or self._user not in (None, space.user):
-            raise NotFoundError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
+            raise NotFoundError(NO_SUCH_MEMORY.format(name))
         return space
 
     def _importer(self, user: str | None, extract: bool) -> Import:
@@ -341,6 +361,15 @@ class Review:
             scrubbing.scrub(store, Receipt())
         return with_notices(store, record)
 
+    def change_scope(
+        self, id: str, scope: str, *, by: str, note: str = "", seen_scope: str | None = None
+    ) -> MemoryRecord:
+        """Let an active rule apply to another scope instead. If its scope is no longer `seen_scope`, this raises."""
+        with self._store().database.writing() as connection:
+            rule = self._named(connection, id)
+            procedures.change_scope(connection, rule, scope, _person(by), redacted(note), seen_scope)
+            return with_notices(self._store(), record_of_proposal(connection, self._named(connection, id)))
+
     def reject(self, id: str, *, by: str, note: str = "") -> MemoryRecord:
         return self._close(id, "rejected", by, note)
 
@@ -368,7 +397,7 @@ class Review:
         with self._store().database.reading() as connection:
             space = spaces.find(connection, self._user) if self._user else None
             own = [each.name for each in proposals.of_space(connection, space)] if space else []
-            return [decision_of(row) for row in proposals.audit(connection, own if self._user else None)]
+            return decisions_on(connection, own if self._user else None)
 
     def _close(self, name: str, how: Literal["rejected", "revoked"], by: str, note: str) -> MemoryRecord:
         with self._store().database.writing() as connection:
@@ -383,10 +412,14 @@ class Review:
 
 
 def memory_on(
-    store: MemoryStore, extractor: Extractor | None, user: str | None, barred: frozenset[str] = frozenset()
+    store: MemoryStore,
+    extractor: Extractor | None,
+    user: str | None,
+    barred: frozenset[str] = frozenset(),
+    reaches: Reaches | None = None,
 ) -> Memory:
     """A `Memory` on a store that is open already, as in the server. Do not close it: the store's owner does that."""
-    return Memory(MemoryParts(store, extractor, barred), user=user)
+    return Memory(MemoryParts(store, extractor, barred, reaches), user=user)
 
 
 def _open_parts(

@@ -1,7 +1,7 @@
 """Searching, listing and explaining one user's memories, as the records that users see."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -15,13 +15,15 @@ from wellread.memory.store import MemoryStore, collections_drawn_on
 from wellread.store import proposals, spaces, traces
 from wellread.store.keys import owner_of
 from wellread.store.memories import Evidence, Form, MemoryFilter, MemoryRow, MemoryRows
-from wellread.store.proposals import DecisionRow, Proposal
+from wellread.store.proposals import Proposal
 from wellread.store.spaces import Space
 
 _FORMS: dict[str, tuple[Form, ...]] = {"semantic": ("fact",), "episodic": ("message", "episode"), "procedural": ()}
 STATEMENTS = "statements"  # beside "semantic" among the kinds: the messages that state something, and no others
 _FORMS[STATEMENTS] = ("message",)
 NO_ROOM = "The profile has no room for it, so prompts leave it out. Unpin another, or raise `memory_tokens`."
+Reaches = Callable[[str], bool]  # whether the reader may use the collection or the agent that a scope names
+NO_SUCH_MEMORY = "There is no memory {}. It may have been forgotten. The list of memories has the ids."
 LONGEST_QUERY = 10_000  # characters; the encoders read far fewer
 
 
@@ -35,10 +37,11 @@ def search(
     kinds: Sequence[str],
     as_of: float | None,
     barred: frozenset[str],
+    reaches: Reaches,
 ) -> list[MemoryHit]:
     memory_filter = replace(_filter(kinds, as_of), barred=barred)
     with store.database.reading() as connection:
-        shared = _approved(connection, user, space, kinds, as_of)
+        shared = _approved(connection, user, space, kinds, as_of, reaches)
     if not space and not shared:
         return []
     space = space or store.open(user)
@@ -66,19 +69,26 @@ def search(
 
 
 def listing(
-    store: MemoryStore, user: str, kinds: Sequence[str], as_of: float | None, barred: frozenset[str], *, every: bool
+    store: MemoryStore,
+    user: str,
+    kinds: Sequence[str],
+    as_of: float | None,
+    barred: frozenset[str],
+    reaches: Reaches,
+    *,
+    every: bool,
 ) -> list[MemoryRecord]:
     memory_filter = _filter(kinds, as_of)
     with store.database.reading() as connection:
         space = spaces.find(connection, user)
-        shared = _approved(connection, user, space, kinds, as_of)
+        shared = _approved(connection, user, space, kinds, as_of, reaches)
         if space and every:
             own = [each for each in proposals.of_space(connection, space) if each.kind in kinds]
             shared = sorted({*shared, *own}, key=lambda each: each.id)
-        records = [record_of_proposal(connection, each, user) for each in shared]
         if not space:
-            return records
+            return [record_of_proposal(connection, each, user) for each in shared]
         memories = MemoryRows(connection, space)
+        records = records_of(memories, shared)
         rows = (
             memories.every()
             if every
@@ -111,7 +121,7 @@ def explain(store: MemoryStore, space: Space, name: str, barred: frozenset[str])
         connection, own = memories.connection, proposals.of_space(memories.connection, space)
         row = memories.named(name) or next((each for each in own if each.name == name), None)
         if not row or not _may_show(row, barred):
-            raise NotFoundError(f"There is no memory {name}. `wellread memory list --all` shows the ids.")
+            raise NotFoundError(NO_SUCH_MEMORY.format(name))
         derived: list[MemoryRow | Proposal] = []
         if isinstance(row, Proposal):
             later = [each for each in own if row in procedures.versions_before(connection, each)]
@@ -129,7 +139,7 @@ def explain(store: MemoryStore, space: Space, name: str, barred: frozenset[str])
             memory=records_of(memories, [row])[0],
             history=records_of(memories, history),
             derived=records_of(memories, [each for each in derived if _may_show(each, barred)]),
-            decisions=[decision_of(each) for each in proposals.audit(connection, [each.name for each in history])],
+            decisions=decisions_on(connection, [each.name for each in history]),
             uses=[Use(run=run, at=iso(at)) for run, at in traces.uses_of(connection, [name]).items()],
         )
 
@@ -152,10 +162,16 @@ def _filter(kinds: Sequence[str], as_of: float | None) -> MemoryFilter:
 
 
 def _approved(
-    connection: sa.Connection, user: str, space: Space | None, kinds: Sequence[str], as_of: float | None
+    connection: sa.Connection,
+    user: str,
+    space: Space | None,
+    kinds: Sequence[str],
+    as_of: float | None,
+    reaches: Reaches,
 ) -> list[Proposal]:
-    """What a reviewer has made active for this user or the team, or for any scope if it came from this user."""
+    """What a reviewer has made active wherever it steers this user's answers, or anywhere if it came from them."""
     scopes = [*map(procedures.scope_of_user, {user, owner_of(user)}), procedures.TEAM]
+    scopes += filter(reaches, proposals.collection_and_agent_scopes(connection))
     found = {*proposals.in_scopes(connection, scopes)}
     found |= {*(proposals.of_space(connection, space) if space else ())}
 
@@ -173,17 +189,30 @@ def _may_show(row: MemoryRow | Proposal, barred: frozenset[str]) -> bool:
 
 def records_of(memories: MemoryRows, rows: Sequence[MemoryRow | Proposal]) -> list[MemoryRecord]:
     evidence = memories.evidence(row.id for row in rows if isinstance(row, MemoryRow) and row.form == "fact")
-    return [
+    records = [
         _record_of_row(row, memories.space.user, evidence.get(row.id, []))
         if isinstance(row, MemoryRow)
         else record_of_proposal(memories.connection, row, memories.space.user)
         for row in rows
     ]
+    said = memories.keyed("message", {each.message for record in records for each in record.evidence if each.message})
+    return [_with_threads(each, said) if each.evidence else each for each in records]
+
+
+def _with_threads(record: MemoryRecord, said: Mapping[str, MemoryRow]) -> MemoryRecord:
+    """The record's own is the conversation in which it was last said."""
+    evidence = [
+        replace(each, thread=said[each.message].thread) if each.message and each.message in said else each
+        for each in record.evidence
+    ]
+    latest = next((each.thread for each in reversed(evidence) if each.thread), None)
+    return replace(record, evidence=evidence, thread=record.thread or latest)
 
 
 def record_of_proposal(connection: sa.Connection, row: Proposal, reader: str | None = None) -> MemoryRecord:
     """Another user reads a shared rule without the words that it came from."""
-    evidence = proposals.evidence_of(connection, row) if reader in (None, row.user) else []
+    is_whole = reader in (None, row.user)
+    evidence = proposals.evidence_of(connection, row) if is_whole else []
     kind, form = row.kind, "rule" if row.kind == "procedural" else "fact"
     if row.kind == proposals.ERASURE:  # it takes the kind of what it would erase
         target = proposals.named(connection, row.previous or "")
@@ -209,7 +238,7 @@ def record_of_proposal(connection: sa.Connection, row: Proposal, reader: str | N
         since=_when(row.approved_at),
         until=_when(row.closed_at),
         untrusted=row.untrusted,
-        reason=row.reason,
+        reason=row.reason if is_whole else "",
         replaces=row.previous,
         conflicts=[each.name for each in procedures.conflicts(connection, row)] if row.status == "proposed" else [],
         retires=row.retires,
@@ -225,8 +254,11 @@ def status_of(row: MemoryRow) -> str:
     return "expired" if row.expires is not None and row.expires <= time.time() else "active"
 
 
-def decision_of(row: DecisionRow) -> Decision:
-    return Decision(**vars(row) | {"at": iso(row.at)})
+def decisions_on(connection: sa.Connection, names: Sequence[str] | None) -> list[Decision]:
+    """Oldest first. None means all. The words are looked up, so that erasure has no copy to find."""
+    rows = proposals.audit(connection, names)
+    texts = proposals.texts_of(connection, list({each.proposal for each in rows}))
+    return [Decision(**vars(each) | {"at": iso(each.at)}, text=texts.get(each.proposal)) for each in rows]
 
 
 def _record_of_row(row: MemoryRow, user: str, evidence: Sequence[Evidence]) -> MemoryRecord:

@@ -159,6 +159,20 @@ def approve(
     proposals.approve(connection, proposal, wanted, by, note)
 
 
+def change_scope(
+    connection: sa.Connection, rule: Proposal, scope: str, by: str, note: str, seen_scope: str | None
+) -> None:
+    """A new approval takes the old one's place, so the rule never lapses in between."""
+    _only_people("change the scope of")
+    if rule.status != "active":
+        raise _conflict(connection, rule, ", and only an active rule's scope can be changed")
+    if (wanted := _scope_for(rule, scope)) == rule.scope:
+        return
+    if seen_scope not in (None, rule.scope):
+        raise _conflict(connection, rule, f", but no longer for {seen_scope}")
+    proposals.approve(connection, rule, wanted, by, f"Before, it was for {rule.scope}. {note}".strip())
+
+
 def _retire(connection: sa.Connection, proposal: Proposal, scope: str, by: str) -> None:
     """End the rules that a merge or a retirement names, if both of its pair still stand as they did."""
     if scope != proposal.scope:
@@ -252,13 +266,13 @@ def _conflict(connection: sa.Connection, proposal: Proposal, consequence: str = 
     scope = " --scope SCOPE" if status == "revoked" and proposal.kind == "procedural" else ""
     remedy = {
         "proposed": "Use `review approve` or `review reject`.",
-        "active": "To end it or choose another scope, use `review revoke` first.",
+        "active": "`review revoke` ends it, and `review scope` gives it another scope.",
         "erased": "What it named is gone.",
         "applied": f"To undo it: `wellread review approve {proposal.previous} --seen revoked --scope SCOPE`.",
         "replaced": f"It has a newer version, which `wellread memory why {name}` shows.",
     }.get(
         status,
-        f"To go on all the same, open its page again, or say that you have seen this: `--seen {status}{scope}` on "
+        f"To go on all the same, open its page again. Or say that you have seen this: `--seen {status}{scope}` on "
         f"the command line, and `seen` in the API.",
     )
     return WellreadError(" ".join([*told, "Nothing was changed.", remedy]))

@@ -10,6 +10,7 @@ class Quotation:
     message: str | None
     quote: str
     at: str
+    thread: str | None = None  # the conversation of that message, for its own user
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +71,10 @@ class MemoryHit(MemoryRecord):
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    """An entry of the audit log. `action` is approved, rejected, revoked, edited, replaced, erased or restored."""
+    """An entry of the audit log. `action` is approved, rejected, revoked, edited, replaced, erased, restored or moved.
+
+    "moved" means that its collection was renamed.
+    """
 
     proposal: str
     action: str
@@ -78,6 +82,7 @@ class Decision:
     at: str
     scope: str
     note: str
+    text: str | None = None  # the proposal's words. The log holds no copy, so this is None once they are erased
 
 
 @dataclass(frozen=True, kw_only=True)

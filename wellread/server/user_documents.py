@@ -50,8 +50,13 @@ class UserDocuments:
     def barred(self) -> frozenset[str]:
         """The collections that are not the caller's, as runs and memories name their sources."""
         with self._shared.database.reading() as connection:
-            every = collections.every(connection) if self._caller.collections is not None else []
-        return frozenset(f"collection:{each.key}" for each in every if not self._caller.reads(each.name))
+            if (caller := self._caller).collections is None:
+                return frozenset()
+            beyond = collections.deleted_and_barred(
+                connection, caller.key, caller.user if caller.is_forwarded else None
+            )
+            beyond |= {each.key for each in collections.every(connection) if not caller.reads(each.name)}
+        return frozenset(f"collection:{key}" for key in beyond)
 
     def chosen(self, name: str | None) -> str:
         """With no name: the server's own collection, even an absent one, or else the caller's first."""

@@ -8,23 +8,25 @@ from itertools import islice
 from typing import Any, Literal
 
 from wellread.agent.api import Agent
-from wellread.agent.results import Run, RunSummary, TimelineStep, snapshot
+from wellread.agent.results import Run, RunSummary, TimelineStep
 from wellread.agent.run_store import ClientHistory
 from wellread.agent.runner import StartOptions
 from wellread.agent.runs import APPROVABLE, IN_DOUBT, REJECTABLE, as_first_shown
+from wellread.agent.usage import Limits, UsageTracker
 from wellread.assistant.searching import as_context
 from wellread.assistant.trials import NothingToTry, both_sides, try_rule
-from wellread.citations import Citations
-from wellread.errors import NotFoundError, RunError
+from wellread.errors import NotFoundError, RunError, UsageError, WellreadError
 from wellread.evaluation import suites
 from wellread.evaluation.case_capture import CaseRequest, capture_case
 from wellread.evaluation.cases import Case
 from wellread.evaluation.rule_trials import CasesTried, try_on_cases
 from wellread.evaluation.stored_answers import with_answer
+from wellread.evaluation.suggestions import Requester, SuggestionReport, suggest_rules
 from wellread.memory import episodes, forgetting, procedures, prompting, scrubbing
 from wellread.memory.api import Memory, memory_on
-from wellread.memory.lookup import record_of_proposal
-from wellread.memory.middleware import LONGEST_QUERY, collections_searched_by
+from wellread.memory.extraction import ExtractionCost, Extractor
+from wellread.memory.lookup import decisions_on, record_of_proposal
+from wellread.memory.middleware import LONGEST_QUERY
 from wellread.memory.prompting import RecalledMemory
 from wellread.memory.results import Decision, Explanation, MemoryRecord
 from wellread.results import Receipt, Trial
@@ -32,9 +34,9 @@ from wellread.retrieval.retriever import checked_query
 from wellread.server.access import Caller
 from wellread.server.responses import ModelNotFoundError
 from wellread.server.state import ActiveRun, AppState
+from wellread.server.user_collections import UserCollections, collections_named_by
 from wellread.server.user_documents import UserDocuments
-from wellread.services import Services
-from wellread.store import evaluation, proposals, runs, spending
+from wellread.store import collections, evaluation, jobs, proposals, runs, spending
 from wellread.store.keys import owner_of
 from wellread.store.proposals import Proposal
 from wellread.store.runs import RunRow
@@ -44,6 +46,7 @@ from wellread.temporal.remote_agent import remote_agent_for
 
 QUESTIONS_TRIED = 3  # recent questions
 MOST_CASES = 10
+NO_MODEL = "That takes a language model, and this server has none. Ask whoever runs it to set one."
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,27 @@ class ModelTarget:
 
     agent: Agent
     context: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class OwnProposal:
+    """A rule or a team fact that the caller proposed, and the latest decision on it."""
+
+    proposal: MemoryRecord
+    decision: Decision | None
+
+
+@dataclass(frozen=True)
+class LimitUse:
+    """How much of one limit a run has used. `most` is None where the limit is lifted."""
+
+    name: str
+    used: float
+    most: float | None
+
+    @property
+    def is_reached(self) -> bool:
+        return self.most is not None and self.used >= self.most
 
 
 class UserServices:
@@ -64,12 +88,15 @@ class UserServices:
         self.address = (app_state.services.settings.public_url or address).rstrip("/")
         self.documents = UserDocuments(app_state, caller)
         self.runs = UserRuns(app_state, caller, self.documents)
-        self.reviews = UserReviews(self.shared, caller, self.documents)
+        self.reviews = UserReviews(app_state, caller, self.documents, self.runs)
+        self.collections = UserCollections(app_state, caller)
 
     @cached_property
     def memory(self) -> Memory:
         """Bound to the caller's user. Decide on proposals through `reviews`, which checks the role."""
-        return memory_on(self.shared.memory_store, self.shared.extractor, self.caller.user, self.documents.barred)
+        return memory_on(
+            self.shared.memory_store, self.shared.extractor, self.caller.user, self.documents.barred, self.runs.reaches
+        )
 
     def statements(self, query: str) -> list[RecalledMemory]:
         """What a prompt may be given: never a question, an instruction or a reply of the assistant. Best first."""
@@ -85,6 +112,26 @@ class UserServices:
         with self.shared.database.reading() as connection:
             active = proposals.active(connection, [procedures.scope_of_user(self.caller.user), procedures.TEAM])
         return [each for each in active if each.kind == "procedural"]
+
+    def steering_rules(self) -> list[MemoryRecord]:
+        """The active rules that can steer the caller's answers, in any scope. Newest first."""
+        own = set(map(procedures.scope_of_user, {self.caller.user, owner_of(self.caller.user)}))
+        active = reversed(self.memory.list(kind="procedural"))
+        return [
+            each
+            for each in active
+            if (each.scope in own if each.scope.startswith("user:") else self.runs.reaches(each.scope))
+        ]
+
+    def own_proposals(self) -> list[OwnProposal]:
+        """Newest first, whatever has become of them."""
+        space = self.shared.memory_store.find(self.caller.user)
+        with self.shared.database.reading() as connection:
+            own = proposals.of_space(connection, space) if space else []
+            decided = (each for each in decisions_on(connection, [each.name for each in own]) if each.action != "moved")
+            latest = {each.proposal: each for each in decided}
+            records = [record_of_proposal(connection, each, self.caller.user) for each in reversed(own)]
+        return [OwnProposal(each, latest.get(each.id)) for each in records]
 
     def why(self, name: str) -> Explanation:
         """Other users' runs that used a shared rule are left out."""
@@ -102,11 +149,42 @@ class UserServices:
         with self.shared.database.reading() as connection:
             own = {each.name for each in runs.newest(connection, None, user=user)}
         return replace(
-            receipt,
-            places=[] if dry_run else ["the record", "your memory index"],
+            self._without_paths(receipt),
             texts={id_: text for id_, text in receipt.texts.items() if self._may_read(id_)},
             prompts=[each for each in receipt.prompts if each in own],
         )
+
+    def forget_everything(self, *, dry_run: bool = False) -> Receipt:
+        """All the caller's memories, proposals and conversations. It holds no words, since some may be barred."""
+        user = self.caller.user
+        return replace(self._without_paths(self.memory.forget_user(user, by=user, dry_run=dry_run)), texts={})
+
+    def _without_paths(self, receipt: Receipt) -> Receipt:
+        home = str(self.shared.database.home)
+        copy = "A backup on the server may still have the words. An admin can delete it."
+        notices = (each if home not in each or self.caller.has("admin") else copy for each in receipt.notices)
+        places = [] if receipt.dry_run else ["the record", "your memory index"]
+        return replace(receipt, places=places, notices=list(dict.fromkeys(notices)))
+
+    def extraction_cost(self) -> ExtractionCost:
+        return self._extractor().estimate_unread(self.caller.user)
+
+    def _extractor(self) -> Extractor:
+        if not (extractor := self.shared.extractor):
+            raise UsageError(NO_MODEL)
+        return extractor
+
+    def count_queued(self) -> int:
+        """The caller's messages that wait for the model to read them."""
+        with self.shared.database.reading() as connection:
+            return jobs.waiting(connection, self.caller.user)
+
+    def read_older_messages(self) -> None:
+        """Queue those that no model has read. They are read in the background, on the caller's budget."""
+        extractor = self._extractor()
+        UsageTracker(self.shared.database, self.shared.settings).check(self.caller.user)
+        extractor.queue_unread(self.caller.user)
+        extractor.wake(self.caller.user, None)
 
     def _may_read(self, name: str) -> bool:
         """A team fact's erasure also takes it from other users' replies."""
@@ -134,6 +212,14 @@ class UserRuns:
         """The assistant, the agents and the collections. An agent hides a collection of its name."""
         agents = [name for name, agent in self._app_state.agents.items() if self._may_use(agent)]
         return [*agents, *(name for name in self._documents.names() if name not in self._app_state.agents)]
+
+    def reaches(self, scope: str) -> bool:
+        """False for a rule's scope that names a collection or an agent which the caller may not use."""
+        kind, _, name = scope.partition(":")
+        if kind == "agent" and self._caller.collections is not None:
+            usable = filter(self._may_use, self._app_state.agents.values())
+            return any(each.name == name for agent in usable for each in agent.config.with_descendants())
+        return kind != "collection" or self._caller.reads(name)
 
     def target(self, model: str) -> ModelTarget:
         models = self.models()
@@ -202,7 +288,7 @@ class UserRuns:
         if agent := self._app_state.agents.get(row.agent):
             return agent.runner.get(row.name)
         row, state = self._app_state.run_store.read(row.name)
-        return with_answer(snapshot(row, state), state)
+        return with_answer(self._app_state.runs.result_of(row, state), state)
 
     def model_of(self, run: str) -> str:
         """The model id that asks the same agent, about the same collection."""
@@ -210,6 +296,47 @@ class UserRuns:
         is_assistant = row.agent == self._shared.assistant.name
         context = self._app_state.run_store.header(row.name)[1].payload.get("context") if is_assistant else None
         return str(context["collection"]) if context else row.agent
+
+    def parent_of(self, run: str) -> Run | None:
+        """The run whose subagent it is."""
+        parent_id = self._row(run).parent_id
+        with self._shared.database.reading() as connection:
+            parent = runs.by_id(connection, parent_id) if parent_id else None
+        return self.get(parent.name) if parent else None
+
+    def subagents_of(self, run: Run) -> list[Run]:
+        """One that has read a collection which is not the caller's is left out."""
+        return [self.get(name) for name in run.subagents if not self._has_read_too_much(name)]
+
+    def collections_of(self, run: Run) -> list[str]:
+        """The one that the assistant was asked about, or those that another agent has read."""
+        if run.collection:
+            return [run.collection]
+        with self._shared.database.reading() as connection:
+            read = runs.drawn_on(connection, run.id, "sources")
+            return [each.name for each in collections.every(connection) if f"collection:{each.key}" in read]
+
+    def limits_of(self, run: str) -> list[LimitUse]:
+        """Those that a resume can raise. Empty if its agent is not served here."""
+        row = self._row(run)
+        agent = self._app_state.agents.get(row.agent)
+        return self._limit_uses(agent, row.name)[1] if agent else []
+
+    def _limit_uses(self, agent: Agent, run: str) -> tuple[Limits, list[LimitUse]]:
+        row, state = self._app_state.run_store.read(run)
+        limits, usage = replace(agent.limits, **state.limits), self._app_state.runs.result_of(row, state).usage
+        used = {"turns": state.turns, "tokens": usage.tokens, "cost": usage.cost or 0, "seconds": state.seconds}
+        return limits, [LimitUse(name, amount, getattr(limits, name)) for name, amount in used.items()]
+
+    def _raised(self, agent: Agent, run: str, wanted: Mapping[str, Any]) -> Limits:
+        limits, uses = self._limit_uses(agent, run)
+        raised = replace(limits, **wanted)
+        for each in uses:
+            if replace(each, most=getattr(raised, each.name)).is_reached:
+                raise UsageError(
+                    f"The run has used {round(each.used, 4):,}, so give a limit on {each.name} above that."
+                )
+        return raised
 
     def timeline(self, run: str) -> list[TimelineStep]:
         return self._app_state.runs.timeline(self._row(run).name)
@@ -255,17 +382,21 @@ class UserRuns:
         name = self._row(run).name
         return name, as_first_shown(self._app_state.runs, name, call, whys)
 
-    async def resume(self, run: str, *, wait: float | None = 0) -> Run:
-        """Resume it in the background, and give it as it stands after `wait` seconds, or with None when it stops."""
+    async def resume(self, run: str, *, wait: float | None = 0, limits: Mapping[str, float] | None = None) -> Run:
+        """Resume it in the background, and give it as it stands after `wait` seconds, or with None when it stops.
+
+        `limits` replace the run's own of those names. The monthly budgets bind it all the same.
+        """
         row = await asyncio.to_thread(lambda: self._row(self._app_state.run_store.root_of(self._row(run).name).name))
         agent = self._app_state.agents.get(row.agent)
         if not agent and self._caller.collections is None:  # what it would read cannot be told from here
             agent = await asyncio.to_thread(remote_agent_for, self._app_state.runs, row.name)
         if not agent:
-            remedy = "Serve its file with --agent, or use `wellread runs resume`."
+            remedy = "Ask whoever runs the server to serve that agent."
             raise RunError(f"This server does not run the agent {row.agent}. A decision stays on record. {remedy}")
         await asyncio.to_thread(self._check_reach, row, agent)
-        job = await self._app_state.run_manager.advance(agent, row.name)
+        raised = await asyncio.to_thread(self._raised, agent, row.name, limits) if limits else None
+        job = await self._app_state.run_manager.advance(agent, row.name, raised)
         if wait != 0 and (await asyncio.wait([job.task], timeout=wait))[0]:
             return await job.result()
         current = await asyncio.to_thread(self.get, row.name)
@@ -301,20 +432,16 @@ class UserRuns:
             raise NotFoundError("This run reads a collection that is not yours.")
 
     def _may_use(self, agent: Agent) -> bool:
-        cited = (
-            each.collection
-            for config in agent.config.with_descendants()
-            for each in config.middleware_of_type(Citations)
-        )
-        return all(map(self._caller.reads, [*cited, *collections_searched_by(agent.config.reachable_tools())]))
+        return all(map(self._caller.reads, collections_named_by(agent)))
 
 
 class UserReviews:
     """The review queue. A reviewer sees proposals with their quoted evidence, and nothing else of other users."""
 
-    def __init__(self, shared: Services, caller: Caller, documents: UserDocuments) -> None:
-        self._shared, self._caller, self._documents = shared, caller, documents
-        self._review = memory_on(shared.memory_store, None, None).review
+    def __init__(self, app_state: AppState, caller: Caller, documents: UserDocuments, user_runs: UserRuns) -> None:
+        self._library, self._shared = app_state.library, app_state.services
+        self._caller, self._documents, self._reaches = caller, documents, user_runs.reaches
+        self._review = memory_on(self._shared.memory_store, None, None).review
 
     def count_waiting(self) -> int:
         """0 for a caller who is no reviewer."""
@@ -342,6 +469,27 @@ class UserReviews:
         proposal = self.get(name)
         self._check_scope(scope or proposal.scope)
         return self._review.approve(proposal.id, by=self._caller.user, scope=scope, note=note, seen=seen)
+
+    def change_scope(self, name: str, scope: str, note: str = "", seen_scope: str | None = None) -> MemoryRecord:
+        rule = self.get(name)
+        self._check_scope(rule.scope)
+        self._check_scope(scope)
+        return self._review.change_scope(rule.id, scope, by=self._caller.user, note=note, seen_scope=seen_scope)
+
+    def suggest(self) -> SuggestionReport:
+        """On the reviewer's budget, and from no run that read a collection beyond theirs.
+
+        Nothing is tried on the pinned cases, which are other users' or lie in the server's files.
+        """
+        self._caller.require("reviewer")
+        if not self._shared.model:
+            raise UsageError(NO_MODEL)
+        database, requester = self._shared.database, Requester(self._caller.user, self._documents.barred, self._reaches)
+        UsageTracker(database, self._shared.settings).check(requester.user)
+        with database.lock("suggest").attempted(0) as is_free:
+            if not is_free:
+                raise WellreadError("The model is suggesting rules already. They appear under Review when it is done.")
+            return suggest_rules(self._library, with_cases=False, requester=requester)
 
     def effect_of(self, request: MemoryRecord) -> Receipt | None:
         """What approving a waiting request to erase would take. It holds no other user's words."""
@@ -414,6 +562,12 @@ class UserReviews:
             if not (cases := self._on_cases(name)).trials:
                 raise
             return [], cases
+
+    def decisions_on(self, name: str) -> list[Decision]:
+        """Newest first."""
+        proposal = self.get(name)
+        with self._shared.database.reading() as connection:
+            return decisions_on(connection, [proposal.id])[::-1]
 
     def log(self) -> list[Decision]:
         """Newest first."""

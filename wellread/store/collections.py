@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from wellread.errors import StoreError
 from wellread.store import feed, relative_paths
 from wellread.store.database import Database, Lock
-from wellread.store.tables import collections, documents, removals, roots
+from wellread.store.tables import collections, deleted_collections, documents, removals, roots
 
 _CURRENT = sa.select(collections).filter_by(id=sa.bindparam("id"), key=sa.bindparam("key"))
 _DELETE_ROOT = sa.delete(roots).where(*(column == sa.bindparam(column.name) for column in roots.primary_key))
@@ -63,7 +63,7 @@ def find(connection: sa.Connection, name: str) -> Collection | None:
 def current(connection: sa.Connection, collection: Collection) -> Collection:
     row = connection.execute(_CURRENT, {"id": collection.id, "key": collection.key}).first()
     if not row:
-        raise StoreError(f"Collection {collection.name} was replaced by a restore meanwhile. Try again.")
+        raise StoreError(f"Collection {collection.name} was deleted, or replaced by a restore, meanwhile. Try again.")
     return Collection(*row)
 
 
@@ -73,6 +73,19 @@ def find_or_create(connection: sa.Connection, name: str, models: Models) -> Coll
     create = sa.insert(collections).values(name=name, key=uuid.uuid4().hex, generation=1, last_change=0)
     create = create.values(**asdict(models))
     return Collection(**connection.execute(create.returning(collections)).mappings().one())
+
+
+def deleted_keys(connection: sa.Connection) -> set[str]:
+    return set(connection.scalars(sa.select(deleted_collections.c.key)))
+
+
+def deleted_and_barred(connection: sa.Connection, key: str | None, member: str | None) -> set[str]:
+    """The keys of the deleted collections that this API key, or this member, could not read."""
+    return {
+        each.key
+        for each in connection.execute(sa.select(deleted_collections))
+        if (key and key not in each.reading_keys) or member in each.barred_members
+    }
 
 
 def switch(connection: sa.Connection, successor: Collection) -> None:

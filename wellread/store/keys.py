@@ -64,7 +64,7 @@ def create(
     name: str | None = None,
 ) -> tuple[Key, str]:
     """Gives the secret too, which is not stored."""
-    key = Key(name or new_name(), user, role, list(collections) if collections else None, forwards, time.time())
+    key = Key(name or new_name(), user, role, None if collections is None else list(collections), forwards, time.time())
     secret = f"sk-wellread-{key.name}-{secrets.token_hex(24)}"
     stored = {column: value for column, value in vars(key).items() if column in keys.c}
     connection.execute(sa.insert(keys), stored | {"digest": _digest(secret)})

@@ -110,6 +110,12 @@ def in_scopes(connection: sa.Connection, scopes: Sequence[str]) -> list[Proposal
     return _where(connection, proposals.c.scope.in_(scopes), decisions.c.id.is_not(None))
 
 
+def collection_and_agent_scopes(connection: sa.Connection) -> list[str]:
+    """Those that anything was ever approved for."""
+    is_one = sa.or_(approvals.c.scope.startswith("collection:"), approvals.c.scope.startswith("agent:"))
+    return list(connection.scalars(sa.select(approvals.c.scope).where(is_one).distinct()))
+
+
 def active(connection: sa.Connection, scopes: Sequence[str]) -> list[Proposal]:
     return [Proposal(*row) for row in connection.execute(_ACTIVE, {"scopes": list(scopes)})]
 
@@ -138,6 +144,24 @@ def approve(connection: sa.Connection, proposal: Proposal, scope: str, by: str, 
     connection.execute(sa.delete(approvals).filter_by(proposal_id=proposal.id))
     values = {"proposal_id": proposal.id, "decision_id": decision, "text": proposal.text, "scope": scope}
     connection.execute(sa.insert(approvals), values)
+
+
+def with_scope(connection: sa.Connection, scope: str) -> list[Proposal]:
+    """Whatever has become of them."""
+    return _where(connection, proposals.c.scope == scope)
+
+
+def rename_scope(connection: sa.Connection, old: str, new: str) -> None:
+    """For another name of the same thing, so each approval stands."""
+    for table in (proposals, approvals):
+        connection.execute(sa.update(table).filter_by(scope=old).values(scope=new))
+
+
+def texts_of(connection: sa.Connection, names: Sequence[str]) -> dict[str, str]:
+    queries = (
+        sa.select(proposals.c.name, proposals.c.text).where(proposals.c.name.in_(each)) for each in slices(names)
+    )
+    return {name: text for query in queries for name, text in connection.execute(query)}
 
 
 def close(connection: sa.Connection, proposal: Proposal, how: str, by: str, note: str = "") -> None:

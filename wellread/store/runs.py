@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 from wellread.store.database import slices
-from wellread.store.tables import cached_replies, collections, file_uses, run_events, runs, turns
+from wellread.store.tables import cached_replies, collections, deleted_collections, file_uses, run_events, runs, turns
 
 EVENT_VERSION = 1
 _HEADS = sa.select(runs.c.id, runs.c.status, runs.c.last_seq)
@@ -185,7 +185,7 @@ def blank(connection: sa.Connection, id_: int, after: int) -> int:
 
 
 def rewrite(connection: sa.Connection, id_: int, changed: Sequence[Event]) -> None:
-    """Only erasure changes a payload."""
+    """Only erasure, and renaming a collection, change a payload."""
     for event in changed:
         connection.execute(sa.update(run_events).filter_by(run_id=id_, seq=event.seq).values(payload=event.payload))
 
@@ -196,8 +196,24 @@ def drop_cached_replies(connection: sa.Connection, id_: int) -> int:
 
 def any_local_only(connection: sa.Connection, sources: Collection[str]) -> bool:
     """Whether any of a run's sources, such as "collection:KEY", is a collection that is now local-only."""
-    marked = sa.select(collections.c.key).where(collections.c.local_only)
+    marked = sa.union(*(sa.select(each.c.key).where(each.c.local_only) for each in (collections, deleted_collections)))
     return any(f"collection:{key}" in sources for key in connection.scalars(marked))
+
+
+def collection_of(started: Event) -> str | None:
+    """The collection that a run of the assistant was asked about."""
+    context = started.payload.get("context") if started.envelope.get("built_in") else None
+    return context.get("collection") if context else None
+
+
+def asking_about(connection: sa.Connection, collection: str) -> list[tuple[RunRow, Event]]:
+    """Each with its first event."""
+    mentions = sa.type_coerce(run_events.c.payload, sa.Text).contains(f'"{collection}"', autoescape=True)
+    rows = with_ids(
+        connection, connection.scalars(sa.select(run_events.c.run_id).filter_by(seq=1).where(mentions)).all()
+    )
+    starts = ((row, events(connection, row.id, through=1)[0]) for row in rows.values())
+    return [(row, started) for row, started in starts if collection_of(started) == collection]
 
 
 def cached_reply(connection: sa.Connection, digest: str) -> dict[str, Any] | None:

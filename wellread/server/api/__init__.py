@@ -2,8 +2,15 @@
 
 from fastapi import APIRouter
 
-from wellread.server.api import documents, memories, runs, sources
+from wellread.server.api import collections, documents, memories, runs, sources
 
 router = APIRouter(prefix="/api")
-for area in (documents.router, memories.router, memories.review_router, runs.router, sources.router):
+for area in (
+    collections.router,
+    documents.router,
+    memories.router,
+    memories.review_router,
+    runs.router,
+    sources.router,
+):
     router.include_router(area)

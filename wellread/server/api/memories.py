@@ -5,12 +5,16 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
+from wellread.errors import UsageError
 from wellread.evaluation.rule_trials import CasesTried
+from wellread.evaluation.suggestions import SuggestionReport
+from wellread.memory.extraction import ExtractionCost
 from wellread.memory.results import Decision, Explanation, ImportReport, MemoryHit, MemoryRecord
 from wellread.results import Answer, Receipt, Trial
 from wellread.server.citations import fields_of
 from wellread.server.dependencies import MemoryKind, PagingDep, RequestBody, ServicesDep, list_model
 from wellread.server.responses import ForbiddenError, json_response
+from wellread.server.user_services import OwnProposal
 from wellread.store.spending import Spending
 
 router = APIRouter(tags=["memories"])
@@ -39,6 +43,14 @@ class ImportBody(RequestBody):
     messages: list[dict[str, Any]]
 
 
+class ExtractionQueue(BaseModel):
+    queued: Annotated[int, Field(description="Your messages that wait for the model.")]
+
+
+class ExtractionEstimate(ExtractionQueue):
+    estimate: Annotated[ExtractionCost, Field(description="Of reading those, and all that no model has read.")]
+
+
 @router.get("/memories", response_model=list_model("memories", MemoryRecord))
 def list_memories(
     services: ServicesDep,
@@ -58,6 +70,39 @@ def list_memories(
 def add_memory(services: ServicesDep, body: MemoryBody) -> Response:
     """A procedural one is only proposed, and so is a fact for the team."""
     return json_response(services.memory.add(body.text, body.kind, team=body.team, expires=body.expires), 201)
+
+
+@router.delete("/memories", response_model=Receipt)
+def forget_everything(services: ServicesDep, confirm: bool = False, dry_run: bool = False) -> Response:
+    """Erase all your memories, proposals, conversations and cases, for good. What was approved for others stays."""
+    if not (confirm or dry_run):
+        raise UsageError("This erases all your memories. Add ?confirm=true, or ?dry_run=true to see what would go.")
+    return json_response(services.forget_everything(dry_run=dry_run))
+
+
+@router.get("/memories/rules", response_model=list_model("rules", MemoryRecord))
+def list_rules(services: ServicesDep, page: PagingDep) -> Response:
+    """Every active rule that can steer your answers, in any scope. Other users' evidence is left out."""
+    return json_response(page.of("rules", services.steering_rules()))
+
+
+@router.get("/memories/proposals", response_model=list_model("outcomes", OwnProposal))
+def list_own_proposals(services: ServicesDep, page: PagingDep) -> Response:
+    """What you have proposed, newest first, each with the latest decision on it."""
+    return json_response(page.of("outcomes", services.own_proposals()))
+
+
+@router.get("/memories/extraction", response_model=ExtractionEstimate)
+def estimate_extraction(services: ServicesDep) -> Response:
+    """What it would cost to have the model read your older messages for facts. Nothing is sent."""
+    return json_response({"queued": services.count_queued(), "estimate": services.extraction_cost()})
+
+
+@router.post("/memories/extraction", response_model=ExtractionQueue, status_code=202)
+def start_extraction(services: ServicesDep) -> Response:
+    """Have the model read your older messages, in the background and on your budget."""
+    services.read_older_messages()
+    return json_response({"queued": services.count_queued()}, 202)
 
 
 @router.post("/memories/search", response_model=list_model("hits", MemoryHit, paged=False))
@@ -148,6 +193,11 @@ class ProposalApprovalBody(NoteBody):
     seen: Annotated[Seen, Field(description="The status that you saw.")] = "proposed"
 
 
+class ScopeChangeBody(NoteBody):
+    scope: Annotated[str, Field(max_length=220)]
+    seen_scope: Annotated[Scope, Field(description="The scope that you saw. 409 if it has another by now.")] = None
+
+
 class ProposalEditBody(NoteBody):
     text: Annotated[str, Field(max_length=20_000)]
     scope: Scope = None
@@ -172,6 +222,12 @@ def list_proposals(
     return json_response(page.of("proposals", services.reviews.every(active=status == "active")))
 
 
+@review_router.post("/proposals/suggest", response_model=SuggestionReport)
+def suggest_proposals(services: ServicesDep) -> Response:
+    """Have the model propose rules from what went wrong, within your collections and on your budget."""
+    return json_response(services.reviews.suggest())
+
+
 @review_router.get("/proposals/{id}", response_model=MemoryRecord)
 def get_proposal(services: ServicesDep, id: str) -> Response:
     return json_response(services.reviews.get(id))
@@ -185,6 +241,12 @@ def approve_proposal(services: ServicesDep, id: str, body: ProposalApprovalBody 
     """
     body = body or ProposalApprovalBody()
     return json_response(services.reviews.approve(id, body.scope, body.note, body.seen))
+
+
+@review_router.post("/proposals/{id}/scope", response_model=MemoryRecord)
+def change_scope(services: ServicesDep, id: str, body: ScopeChangeBody) -> Response:
+    """Let an active rule apply to another scope instead."""
+    return json_response(services.reviews.change_scope(id, body.scope, body.note, body.seen_scope))
 
 
 @review_router.post("/proposals/{id}/reject", response_model=MemoryRecord)
@@ -221,5 +283,5 @@ def _answer_json(answer: Answer) -> dict[str, object]:
 
 @review_router.get("/decisions", response_model=list_model("decisions", Decision))
 def list_decisions(services: ServicesDep, page: PagingDep) -> Response:
-    """The audit log, newest first."""
+    """The audit log, newest first. `text` is null where the words have been erased."""
     return json_response(page.of("decisions", services.reviews.log()))

@@ -53,6 +53,19 @@ class CallSettlementBody(RequestBody):
     result: str = ""
 
 
+class RunLimits(RequestBody):
+    """One that is left out stays as it is."""
+
+    turns: Annotated[int | None, Field(gt=0)] = None
+    tokens: Annotated[int | None, Field(gt=0)] = None
+    cost: Annotated[float | None, Field(gt=0, allow_inf_nan=False, description="In US dollars.")] = None
+    seconds: Annotated[float | None, Field(gt=0, allow_inf_nan=False)] = None
+
+
+class ResumeBody(RequestBody):
+    limits: RunLimits = RunLimits()
+
+
 class CaseBody(RequestBody):
     fault: Fault | None = None
     expected: Annotated[str, Field(max_length=2000)] = ""
@@ -158,8 +171,12 @@ async def settle_call(services: ServicesDep, id: str, body: CallSettlementBody, 
 
 
 @router.post("/runs/{id}/resume")
-async def resume_run(services: ServicesDep, id: str, wait: Wait = USUAL_WAIT) -> Response:
-    return json_response(_run_json(services, await services.runs.resume(id, wait=wait)))
+async def resume_run(
+    services: ServicesDep, id: str, wait: Wait = USUAL_WAIT, body: ResumeBody | None = None
+) -> Response:
+    """A run at a limit goes on under higher `limits`. The monthly budgets bind it all the same."""
+    limits = (body or ResumeBody()).limits.model_dump(exclude_none=True)
+    return json_response(_run_json(services, await services.runs.resume(id, wait=wait, limits=limits)))
 
 
 @router.post("/runs/{id}/cancel")

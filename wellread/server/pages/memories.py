@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Form, Response
 
 from wellread.errors import NotFoundError, UsageError, WellreadError
 from wellread.evaluation.rule_trials import CasesTried
+from wellread.memory.procedures import with_notices
 from wellread.memory.results import MemoryRecord
 from wellread.results import Receipt, Trial
 from wellread.server.dependencies import MemoryKind, ServicesDep
@@ -34,9 +35,14 @@ MOST_QUESTIONS = 5
 
 @router.get("/memories")
 def show_memories(
-    services: ServicesDep, kind: MemoryKind = "semantic", q: str = "", all: bool = False, page: PageNumber = 1
+    services: ServicesDep,
+    kind: MemoryKind = "semantic",
+    q: str = "",
+    all: bool = False,
+    page: PageNumber = 1,
+    thread: str = "",
 ) -> Response:
-    return _memories(services, kind, q.strip(), all, page)
+    return _memories(services, kind, q.strip(), all, page, thread=thread)
 
 
 @router.post("/memories")
@@ -56,7 +62,39 @@ def add_memory(
 
 @router.get("/memories/profile")
 def show_profile(services: ServicesDep, done: str = "") -> Response:
-    return render_page(services, "profile", profile=services.memory.profile(), done=done)
+    return render_page(
+        services, "profile", profile=(profile := services.memory.profile()), links=_links(services, profile), done=done
+    )
+
+
+@router.get("/memories/proposals")
+def show_own_proposals(services: ServicesDep, page: PageNumber = 1) -> Response:
+    pagination = paginate(services.own_proposals(), page, "/memories/proposals")
+    return render_page(services, "own_proposals", pagination=pagination)
+
+
+@router.get("/memories/extraction")
+def show_extraction(services: ServicesDep) -> Response:
+    cost, queued = services.extraction_cost(), services.count_queued()
+    return render_page(services, "extraction", cost=cost, queued=queued)
+
+
+@router.post("/memories/extraction")
+def start_extraction(services: ServicesDep) -> Response:
+    services.read_older_messages()
+    return see_other("/memories/extraction")
+
+
+@router.get("/memories/forget")
+def confirm_forgetting_everything(services: ServicesDep) -> Response:
+    return render_page(services, "forget_everything", receipt=services.forget_everything(dry_run=True))
+
+
+@router.post("/memories/forget")
+def forget_everything(services: ServicesDep, confirm: Annotated[bool, Form()] = False) -> Response:
+    receipt = services.forget_everything(dry_run=not confirm)
+    problems = [] if confirm else ["Nothing was erased. Tick the box to confirm."]
+    return render_page(services, "forget_everything", 200 if confirm else 400, receipt=receipt, problems=problems)
 
 
 @router.post("/memories/{id}/pin")
@@ -73,7 +111,23 @@ def unpin(services: ServicesDep, id: str) -> Response:
 
 @router.get("/memories/{id}")
 def show_memory(services: ServicesDep, id: str, done: str = "") -> Response:
-    return render_page(services, "memory", about=services.why(id), done=done)
+    return _memory(services, id, done=done)
+
+
+def _memory(services: UserServices, id: str, status: int = 200, **values: Any) -> Response:
+    about = services.why(id)
+    return render_page(services, "memory", status, about=about, links=_links(services, [about.memory]), **values)
+
+
+def _links(services: UserServices, memories: Sequence[MemoryRecord]) -> dict[str, str]:
+    """The address of each conversation that they came from. An imported one has only its messages."""
+    threads = {*(each.thread for each in memories), *(each.thread for memory in memories for each in memory.evidence)}
+    return {
+        thread: address("/", thread=thread)
+        if services.runs.every(thread=thread, limit=1)
+        else address("/memories", kind="episodic", thread=thread, all=True)
+        for thread in filter(None, threads)
+    }
 
 
 @router.post("/memories/{id}/correct")
@@ -81,7 +135,7 @@ def correct(services: ServicesDep, id: str, text: MemoryText = "") -> Response:
     try:
         return see_other(address("/memories", services.memory.correct(id, text).id, done="corrected"))
     except UsageError as error:
-        return render_page(services, "memory", 400, about=services.why(id), draft=text, problems=[str(error)])
+        return _memory(services, id, 400, draft=text, problems=[str(error)])
 
 
 @router.get("/memories/{id}/forget")
@@ -119,14 +173,21 @@ def _memories(
     number: int = 1,
     *,
     status: int = 200,
+    thread: str = "",
     draft: str = "",
     problems: Sequence[str] = (),
 ) -> Response:
     rows: Sequence[MemoryRecord]
     if query:
         rows = services.memory.search(query, PAGE_SIZE, kind=kind, statements=kind == "semantic")
+    elif kind == "procedural" and not with_past:
+        waiting = (each.proposal for each in services.own_proposals() if each.proposal.status == "proposed")
+        rows = [
+            *(with_notices(services.shared.memory_store, each) for each in waiting if each.kind == kind),
+            *services.steering_rules(),
+        ]
     else:
-        every = services.memory.list(kind=kind, all=with_past or kind == "procedural", statements=kind == "semantic")
+        every = services.memory.list(kind=kind, all=with_past, statements=kind == "semantic")
         every += (
             [
                 each
@@ -137,12 +198,17 @@ def _memories(
             else []
         )
         rows = [each for each in reversed(every) if with_past or each.status in ("active", "proposed")]
-    pagination = paginate(rows, number, "/memories", kind=kind, all=with_past)
+    if thread:
+        rows = [each for each in reversed(rows) if each.thread == thread]
+    pagination = paginate(rows, number, "/memories", kind=kind, all=with_past, thread=thread)
     return render_page(
         services,
         "memories",
         status,
         pagination=pagination,
+        links={} if thread else _links(services, pagination.rows),
+        has_extractor=bool(services.shared.extractor),
+        thread=thread,
         kind=kind,
         query=query,
         with_past=with_past,
@@ -158,6 +224,7 @@ class ProposalForm:
     sent: SentFields
     seen: ShortText = ""
     scope: ShortText = ""
+    seen_scope: ShortText = ""
     note: NoteText = ""
     text: MemoryText = ""
     questions: MemoryText = ""
@@ -186,9 +253,15 @@ def show_queue(
         show=show,
         pagination=paginate(rows, page, "/review", show=show),
         held=[services.runs.get(each.id) for each in held[:PAGE_SIZE]],
+        has_model=bool(services.shared.model),
         more_are_held=len(held) > PAGE_SIZE,
         done=done,
     )
+
+
+@router.post("/review/suggest")
+def suggest(services: ServicesDep) -> Response:
+    return render_page(services, "suggestions", report=services.reviews.suggest())
 
 
 @router.get("/review/{id}")
@@ -211,6 +284,21 @@ def approve(services: ServicesDep, id: str, form: ProposalFormDep) -> Response:
         return _redirect_to(decided, done if decided.status == "active" else decided.status)
     except UsageError as error:
         return _proposal(services, proposal, form, 400, problems=[str(error)])
+
+
+@router.post("/review/{id}/scope")
+def change_scope(services: ServicesDep, id: str, form: ProposalFormDep) -> Response:
+    rule = services.reviews.get(id)
+    try:
+        if form.rewords(rule):
+            raise UsageError("The scope was not changed, because the wording is edited too. Save it as a new version.")
+        if form.scope == form.seen_scope:
+            raise UsageError("Choose another scope first.")
+        return _redirect_to(
+            services.reviews.change_scope(id, form.scope, form.note, form.seen_scope or None), "rescoped"
+        )
+    except UsageError as error:
+        return _proposal(services, rule, form, 400, problems=[str(error)])
 
 
 @router.post("/review/{id}/reject")
@@ -281,7 +369,7 @@ def _proposal(
         effect=services.reviews.effect_of(proposal),
         earlier=_if_still_there(services, proposal.replaces),
         conflicts=list(filter(None, (_if_still_there(services, each) for each in proposal.conflicts))),
-        decisions=[each for each in services.reviews.log() if each.proposal == proposal.id],
+        decisions=services.reviews.decisions_on(proposal.id),
         queue=[each.id for each in waiting],
         following=later[0] if later else None,
         is_decided=done in ("approved", "kept", "applied", "rejected", "revoked", "erased"),

@@ -52,6 +52,10 @@ _DONE = {
     "removed": "The document is removed.",
     "decided": "Your decision is recorded.",
     "resumed": "The run was resumed.",
+    "rescoped": "Its scope is changed, from the next answer on.",
+    "collection created": "The collection is created. Open it to add documents.",
+    "collection renamed": "The collection is renamed.",
+    "collection deleted": "The collection is deleted.",
 }
 # A browser reads a backslash as a slash and drops tabs, so either could turn a path into a host.
 _LOCAL = re.compile(r"/(?!/)[!-\[\]-~]*")
@@ -66,6 +70,7 @@ _LITERAL = re.compile(r"(?<=[0-9A-Za-z)%])\*+(?=[0-9A-Za-z(])|_{2,}|\\+(?![*_`$#
 _GREATER_THAN = re.compile(r"(?m)^[ *+.\d-]*> *[\d=]")  # which Markdown would take for a block quote
 # Letters such as the Hangul filler, and variation selectors, count as printable and still show nothing.
 _INVISIBLE = regex.compile(r"((?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])")
+_COMMAND = re.compile(r"`(?:wellread|review) |\bWELLREAD_[A-Z]|[ `]--[a-z]")
 _MARKER = re.compile(r"“[^“”]*”|\[([0-9]{1,4})\]")  # within a quotation, [3] is the document's own
 
 
@@ -260,6 +265,12 @@ def with_markers(answer: str, cited: Collection[int]) -> Iterator[tuple[str, int
     yield answer[start:], None
 
 
+def without_commands(message: str) -> str:
+    """Lower layers word their remedies for the command line, where a page's reader is not."""
+    sentences = re.split(r"(?<=[.”]) (?=[A-Z`])", message)
+    return " ".join(each for each in sentences if not _COMMAND.search(each)) or message
+
+
 def word_changes(old: str, new: str) -> Iterator[tuple[str, str]]:
     """Each stretch of words, and whether it is "same", "gone" or "new"."""
     before, after = (re.findall(r"\w+|\W", text) for text in (old, new))
@@ -342,4 +353,5 @@ _TEMPLATES.globals |= {"address": address, "asset": asset, "NOT_FOUND": NOT_FOUN
 _TEXT_FILTERS = (as_data, as_written, exact_json, laid_out, with_escapes, with_markers, word_changes)
 _LABEL_FILTERS = (audience_of, file_name, label_of, origin_of, place_of)
 _NUMBER_FILTERS = (cost_of, count_of, dollars, duration, in_utc)
+_TEMPLATES.filters["without_commands"] = without_commands
 _TEMPLATES.filters |= {each.__name__: each for each in _TEXT_FILTERS + _LABEL_FILTERS + _NUMBER_FILTERS}

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Form, Response
 
-from wellread.agent.state import Status
+from wellread.agent.state import FINAL, Status
 from wellread.errors import UsageError
 from wellread.evaluation.cases import Fault
 from wellread.llm.messages import Json
@@ -29,6 +29,8 @@ from wellread.server.user_services import UserServices
 router = APIRouter()
 Call = Annotated[str, Form(min_length=1, max_length=100)]  # never optional, which would decide on calls unseen
 Back = Annotated[Literal["run", "chat", "review"], Form()]
+Count = Annotated[int | None, Form(gt=0)]
+Amount = Annotated[float | None, Form(gt=0, allow_inf_nan=False)]
 WAIT_SECONDS = 2  # for a run to stop, before the page shows it as running
 
 
@@ -50,11 +52,19 @@ def _run(
     run = services.runs.get(id)
     unfinished = services.runs.every(status="running", thread=run.thread) if run.status == "running" else []
     is_interrupted = any(each.id == run.id and each.interrupted for each in unfinished)
+    parent, top = services.runs.parent_of(id), run
+    while above := services.runs.parent_of(top.id):
+        top = above
     return render_page(
         services,
         "run",
         status,
         run=run,
+        parent=parent,
+        thread=top.thread,
+        subagents=services.runs.subagents_of(run),
+        collections=services.runs.collections_of(run),
+        limits=services.runs.limits_of(id) if run.status == "limit" and not parent else [],
         turn=turn_of(services, run),
         pagination=paginate(services.runs.timeline(id), page, address("/runs", id)),
         is_interrupted=is_interrupted,
@@ -97,8 +107,34 @@ async def settle(
 
 
 @router.post("/runs/{id}/resume")
-async def resume(services: ServicesDep, id: str, back: Back = "run") -> Response:
-    return await _resume_and_redirect(services, id, back, "resumed")
+async def resume(
+    services: ServicesDep,
+    id: str,
+    back: Back = "run",
+    turns: Count = None,
+    tokens: Count = None,
+    cost: Amount = None,
+    seconds: Amount = None,
+) -> Response:
+    given = {"turns": turns, "tokens": tokens, "cost": cost, "seconds": seconds}
+    limits = {name: most for name, most in given.items() if most}
+    if not limits and await asyncio.to_thread(_would_stop_again, services, id):
+        return see_other(address("/runs", id))
+    try:
+        return await _resume_and_redirect(services, id, back, "resumed", limits)
+    except UsageError as error:
+        return await asyncio.to_thread(_run, services, id, status=400, problems=[str(error)])
+
+
+def _would_stop_again(services: UserServices, id: str) -> bool:
+    return services.runs.get(id).status == "limit" and any(each.is_reached for each in services.runs.limits_of(id))
+
+
+@router.get("/runs/{id}/cancel")
+def confirm_cancelling(services: ServicesDep, id: str) -> Response:
+    if (run := services.runs.get(id)).status in FINAL:
+        return see_other(address("/runs", run.id))
+    return render_page(services, "cancel", run=run)
 
 
 @router.post("/runs/{id}/cancel")
@@ -128,9 +164,11 @@ def _back_to_its_turn(services: UserServices, name: str) -> Response:
     return see_other(f"{address('/', thread=services.runs.get(name).thread)}#rating-{quote(name)}")
 
 
-async def _resume_and_redirect(services: UserServices, name: str, back: str, done: str) -> Response:
+async def _resume_and_redirect(
+    services: UserServices, name: str, back: str, done: str, limits: Json | None = None
+) -> Response:
     """With `done`, the page folds away the buttons of each call that waits, where a second click would land."""
-    run = await services.runs.resume(name, wait=WAIT_SECONDS)
+    run = await services.runs.resume(name, wait=WAIT_SECONDS, limits=limits)
     if back == "chat":
         return see_other(f"{address('/', thread=run.thread, done=done)}#latest")
     return see_other(address("/review", done=done) if back == "review" else address("/runs", run.id, done=done))
