@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from wellread.errors import UsageError
-from wellread.ingest import reindex, removal, status, sync, texts
+from wellread.ingest import reindex, removal, status, sync, texts, uploading
 from wellread.paths import PathLike, identify, identify_root
 from wellread.results import (
     Answer,
@@ -180,7 +180,7 @@ class Library:
             return cleanup.purge(
                 self.services.ingester, self.services.memory_store, self._existing(collection), _identified(paths)
             )
-        change = removal.undo_removal if undo else removal.remove
+        change = uploading.undo_removal if undo else removal.remove
         return change(self.services.ingester, self._existing(collection), _identified(paths))
 
     def search(

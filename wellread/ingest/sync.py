@@ -15,18 +15,18 @@ from itertools import takewhile
 from typing import Self
 
 from wellread.errors import MassDeletionError, UnreadableError, UsageError
-from wellread.ingest import scan, screening, status
+from wellread.ingest import scan, screening, status, uploading
 from wellread.ingest.ingester import Ingester, Task
 from wellread.ingest.language import is_in_another_language, needs_multilingual, store_languages
 from wellread.ingest.prepare import Loaded, Prepared, Staleness, load_document, predict
 from wellread.ingest.readers import suffix_of
 from wellread.ingest.reindex import switch_to_multilingual
 from wellread.ingest.scan import Scan, ScannedFile
-from wellread.paths import TEXT_PREFIX, Subtrees, ancestry
+from wellread.paths import ATTACHED, TEXT_PREFIX, Subtrees, ancestry
 from wellread.results import IngestReport, Progress
 from wellread.retrieval.encoders.cache import cache_folder
 from wellread.retrieval.presets import follows_language, has_english_models
-from wellread.store import batches, chunks, collections, documents
+from wellread.store import batches, chunks, collections, documents, uploads
 from wellread.store.collections import Collection, Root
 from wellread.store.documents import DocumentRow
 
@@ -58,7 +58,7 @@ def dry_run(
 ) -> IngestReport:
     """What `sync` would do. Nothing is parsed or written."""
     manifest = Manifest.of(ingester, name)
-    if not (paths or manifest.named):
+    if not (paths or manifest.named or manifest.has_uploads):
         return _nothing_to_read(paths)
     manifest.stored.update({path: ingester.screen.judged(each) for path, each in manifest.stored.items()})
     staleness = Staleness(ingester.settings)
@@ -70,6 +70,9 @@ def dry_run(
         status.count_saved(report, manifest.stored.get(found.path), prepared)
         if prepared.drafts is None and not prepared.skipped:
             met.append(prepared.document)
+    for each in uploading.outdated(ingester, manifest.collection) if manifest.collection else ():
+        if not each.path.startswith(ATTACHED):
+            status.count_saved(report, each, Prepared(each, drafts=[]))
     status.describe_documents(report, met, {})
     return _complete_report(report, manifest, paths, scanned, plan)
 
@@ -93,7 +96,7 @@ class _Sync:
         self._known: list[DocumentRow] = []  # those that stay, and those read so far
 
     def run(self, paths: Sequence[str], allow_mass_delete: bool, allow_secrets: bool) -> IngestReport:
-        if not (paths or self._manifest.named):
+        if not (paths or self._manifest.named or self._manifest.has_uploads):
             return _nothing_to_read(paths)
         scanned, plan, report = _scan_and_plan(
             self._manifest, paths, Staleness(self._ingester.settings), allow_mass_delete, allow_secrets
@@ -102,11 +105,13 @@ class _Sync:
         self._begin(scanned, plan)
         self._read(plan)
         self._finish(scanned, plan)
+        read_again = self._read_uploads_again()
         self._settle_language(held := self._in_the_record(), plan.to_read)
         report.notices += filter(None, [self._ingester.index_sync.after_write(self._collection, drops_outdated=True)])
         with self._ingester.database.reading() as connection:
             counts = chunks.counts(connection, self._collection, self._collection.embedder)
-        status.describe_documents(report, [each for each in held if each.path in scanned.files], counts)
+        met = [each for each in held if each.path in scanned.files or each.path in read_again]
+        status.describe_documents(report, met, counts)
         report.stored_secrets = status.stored_secrets(self._ingester, self._collection, held)
         return _complete_report(report, self._manifest, paths, scanned, plan)
 
@@ -161,6 +166,17 @@ class _Sync:
                     break
         self._report.embedded += pipeline.embedded
         return held
+
+    def _read_uploads_again(self) -> set[str]:
+        """Those that a newer reader would read otherwise. Gives their paths. Attachments stay out of the report."""
+        paths = set[str]()
+        if stale := uploading.outdated(self._ingester, self._collection):
+            for before, prepared in uploading.read_again(self._ingester, self._collection, stale, self._progress):
+                if not before.path.startswith(ATTACHED):
+                    status.count_saved(self._report, before, prepared)
+                    paths.add(before.path)
+            self._ingester.parsers.stop_idle()
+        return paths
 
     def _follow_language(self) -> None:
         if self._follows_language and needs_multilingual(self._known, len(self._unread)):
@@ -247,6 +263,7 @@ class Manifest:
     roots: set[Root] = field(default_factory=set)
     removals: set[str] = field(default_factory=set)
     stored: dict[str, DocumentRow] = field(default_factory=dict)
+    has_uploads: bool = False
 
     @classmethod
     def of(cls, ingester: Ingester, name: str, *, with_documents: bool = True) -> Self:
@@ -257,7 +274,8 @@ class Manifest:
             stored = {each.path: each for each in documents.every(connection, collection)} if with_documents else {}
             roots = collections.roots_of(connection, collection)
             removals = collections.removals_of(connection, collection)
-        return cls(own_folders, collection, roots, removals, stored)
+            has_uploads = with_documents and bool(uploads.files(connection, collection))
+        return cls(own_folders, collection, roots, removals, stored, has_uploads)
 
     @property
     def named(self) -> list[str]:

@@ -14,8 +14,8 @@ from wellread.errors import UsageError, WellreadError
 from wellread.ingest import removal, screening, texts
 from wellread.ingest.ingester import Ingester, Task
 from wellread.ingest.prepare import Loaded, Prepared, Staleness, digest_of
-from wellread.paths import ATTACHED
-from wellread.results import Progress
+from wellread.paths import ATTACHED, Subtrees
+from wellread.results import Progress, RemoveReport
 from wellread.store import collections, documents, traces, uploads
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
@@ -56,16 +56,20 @@ def add_file(
     keeps_text: bool = False,
     uploaded: float | None = None,
     stop: threading.Event | None = None,
+    on_parsed: Callable[[], None] | None = None,
     on_saving: Callable[[sa.Connection, AddedFile], None] | None = None,
 ) -> AddedFile:
     """Read a file, and save it with its bytes. Unless it `overwrites` another at its path, it gets a number.
 
     The document whose id is `replaces` is removed in the same transaction, in which `on_saving` runs too.
+    That and `on_parsed`, which runs before anything is written, can raise to prevent the saving.
     With `keeps_text`, a file that has no text replaces nothing.
     """
     texts.check_file(path, data)
     loaded = Loaded(data, digest_of(data), uploaded or time.time(), stamp=None)
     parsed = texts.parse(ingester, path, loaded, stop=stop)
+    if on_parsed:
+        on_parsed()
     is_kept = parsed.document.relied_on.get(screening.VERDICT) != screening.PARTS_LEFT_OUT
     added = list[AddedFile]()
 
@@ -94,7 +98,7 @@ def add_file(
         else:
             uploads.drop(connection, collection, [free])
         warnings = [*document.warnings, *([] if is_kept else [NOT_KEPT])]
-        warnings += [REPLACED] if there and overwrites else []
+        warnings += [REPLACED] if there and overwrites and there.id != replaces else []
         warnings += [KEPT_BOTH.format(free.rpartition("/")[2])] if free != path else []
         added.append(AddedFile(collection, free, bool(parsed.blocks), warnings))
         if on_saving:
@@ -121,12 +125,18 @@ def _numbered(path: str) -> Iterator[str]:
     return itertools.chain([path], (f"{stem} ({n}){suffix}" for n in itertools.count(2)))
 
 
-def bring_back(ingester: Ingester, collection: Collection, removed: uploads.KeptFile) -> None:
+def undo_removal(ingester: Ingester, collection: Collection, paths: Sequence[str]) -> RemoveReport:
+    """Removed uploads are read again from their bytes. Other paths are left to the next sync."""
+    asked = Subtrees(paths)
     with ingester.database.reading() as connection:
-        data = uploads.data_at(connection, collection, removed.path)
-    if data is None:
-        raise UsageError("It was erased meanwhile, so it cannot be brought back. Upload it again.")
-    add_file(ingester, collection.name, removed.path, data, overwrites=False, uploaded=removed.uploaded)
+        kept = [each for each in uploads.removed(connection, collection) if each.path in asked]
+    for each in kept:
+        with ingester.database.reading() as connection:
+            data = uploads.data_at(connection, collection, each.path) or b""
+        add_file(ingester, collection.name, each.path, data, overwrites=False, uploaded=each.uploaded)
+    matched = {top for each in kept for top in asked.covering(each.path)}
+    report = removal.undo_removal(ingester, collection, [path for path in paths if path not in matched])
+    return replace(report, restored=[*report.restored, *(each.path for each in kept)])
 
 
 def outdated(ingester: Ingester, collection: Collection) -> list[DocumentRow]:

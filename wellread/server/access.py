@@ -263,7 +263,11 @@ class AccessMiddleware:
         """The body is read here, so that one that is too large is refused before any route sees it."""
         is_multipart = request.headers.get("content-type", "").startswith("multipart/")
         is_upload = is_multipart and "caller" in request.scope.get("state", {})
-        setting = "max_upload_mb" if is_upload and request.scope["path"].endswith("/documents") else "max_body_mb"
+        setting = (
+            "max_upload_mb"
+            if is_upload and request.scope["path"].endswith(("/documents", "/uploads"))
+            else "max_body_mb"
+        )
         megabytes = getattr(self._settings, setting)
         declared = request.headers.get("content-length", "")
         size, held = 0, list[Message]()

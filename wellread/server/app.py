@@ -45,9 +45,11 @@ def make_app(app_state: AppState, address: str, oidc: OidcClient | None = None) 
         current_default_thread_limiter().total_tokens = ROUTE_THREADS
         await asyncio.to_thread(_load_encoders, app_state.services)
         background_jobs = asyncio.ensure_future(run_background_jobs(app_state, address))
+        app_state.upload_queue.start()
         async with mcp.mounted(app, app_state):
             yield
         background_jobs.cancel()
+        await asyncio.to_thread(app_state.upload_queue.close)
         await app_state.run_manager.drain(DRAIN_SECONDS)
 
     shares = FairShare()

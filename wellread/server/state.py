@@ -4,8 +4,7 @@ import asyncio
 import hashlib
 import logging
 import secrets
-import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
@@ -24,6 +23,7 @@ from wellread.events import RunStopped, TextDelta
 from wellread.library import Library
 from wellread.server.ingests import IngestManager
 from wellread.server.responses import ShuttingDownError, TooManyRequestsError
+from wellread.server.upload_queue import UploadQueue
 from wellread.services import Services
 from wellread.store import keys
 from wellread.store.keys import owner_of
@@ -51,7 +51,7 @@ class AppState:
             agent.runner.check_model()  # a missing or misspelt model stops the start, and not the first request
         self.run_manager = RunManager(self.runs)
         self.ingests = IngestManager(library)
-        self.upload_locks = defaultdict[str, threading.Lock](threading.Lock)  # by user
+        self.upload_queue = UploadQueue(self.services.ingester)
         self.health = HealthChecks(self.services.ingester, self.runs.dispatcher)
         with self.services.database.writing() as connection:
             if not (secret := keys.value(connection, SECRET)):

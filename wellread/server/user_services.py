@@ -36,6 +36,7 @@ from wellread.server.responses import ModelNotFoundError
 from wellread.server.state import ActiveRun, AppState
 from wellread.server.user_collections import UserCollections, collections_named_by
 from wellread.server.user_documents import UserDocuments
+from wellread.server.user_uploads import UserUploads
 from wellread.store import collections, evaluation, jobs, proposals, runs, spending
 from wellread.store.keys import owner_of
 from wellread.store.proposals import Proposal
@@ -87,6 +88,7 @@ class UserServices:
         self.shared = app_state.services  # the whole home, with no check of access
         self.address = (app_state.services.settings.public_url or address).rstrip("/")
         self.documents = UserDocuments(app_state, caller)
+        self.uploads = UserUploads(app_state, caller)
         self.runs = UserRuns(app_state, caller, self.documents)
         self.reviews = UserReviews(app_state, caller, self.documents, self.runs)
         self.collections = UserCollections(app_state, caller)

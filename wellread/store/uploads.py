@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from wellread.paths import attachments_of, split_upload, uploads_of
+from wellread.paths import ATTACHED, Subtrees, attachments_of, split_upload, uploads_of
 from wellread.store import collections, documents, tables
 from wellread.store.collections import Collection
 from wellread.store.database import slices
@@ -68,13 +68,14 @@ def erase(connection: sa.Connection, collection: Collection, paths: Sequence[str
 
 
 def erase_attached(connection: sa.Connection, collection: Collection, folder: str) -> list[int]:
-    """The attachments in that folder, with their bytes. Gives their ids."""
-    held = {id_: path for id_, path in documents.paths(connection, collection).items() if path.startswith(folder)}
+    """The attachments in that folder, or the one at that path, with their bytes. Gives their ids."""
+    asked = Subtrees([folder.removesuffix("/")])
+    held = {id_: path for id_, path in documents.attachments(connection, collection).items() if path in asked}
     documents.delete(connection, collection, list(held))
-    drop(connection, collection, [each.path for each in files(connection, collection) if each.path.startswith(folder)])
+    drop(connection, collection, [each.path for each in files(connection, collection) if each.path in asked])
     former = tables.former_paths
     for some in slices(list(held)):  # the names of the files
-        connection.execute(sa.update(former).where(former.c.document_id.in_(some)).values(path=folder))
+        connection.execute(sa.update(former).where(former.c.document_id.in_(some)).values(path=ATTACHED))
     return list(held)
 
 
@@ -131,8 +132,18 @@ _SELECT = (
 
 def enqueue(connection: sa.Connection, collection: str, **values: Any) -> int:
     found = collections.find(connection, collection)
-    values |= {"collection": collection, "collection_id": found and found.id, "added": time.time()}
+    values |= {
+        "collection": collection,
+        "collection_id": found and found.id,
+        "added": values.get("added") or time.time(),
+    }
     return int(connection.execute(sa.insert(upload_queue).returning(upload_queue.c.id), values).scalar_one())
+
+
+def bind(connection: sa.Connection, collection: Collection) -> None:
+    """Entries from before the collection was made now follow its renaming, and go when it is deleted."""
+    unbound = sa.update(upload_queue).filter_by(collection_id=None, collection=collection.name)
+    connection.execute(unbound.values(collection_id=collection.id))
 
 
 def queued(connection: sa.Connection, user: str | None, collection: str | None = None) -> list[QueuedUpload]:
