@@ -38,6 +38,9 @@ def test_every_route_needs_a_key_and_hides_what_is_not_the_callers(serve, librar
         "memories": own.post("/api/memories", json={"text": "I live in Zanzibar"}).json()["id"],
         "documents": own.get("/api/documents?collection=secret").json()["documents"][0]["id"],
         "ingests": own.post("/api/ingests", json={"collection": "secret"}).json()["id"],
+        "uploads": own.post("/api/uploads?collection=secret", files={"files": ("a.md", b" ")}).json()["queued"][0][
+            "id"
+        ],
         "models": "secret",
         "responses": own.post("/v1/responses", json={"model": "secret", "input": "When is the merger?"}).json()["id"],
     }

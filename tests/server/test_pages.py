@@ -10,6 +10,7 @@ import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 from tests.server.browser import shared_site, site  # noqa: F401
+from tests.server.test_upload_queue import settled
 from tests.support import linux_only, pdf, write
 from wellread import Agent, Library, ScriptedModel, ToolCall, tool
 from wellread.server.pages.rendering import _TEMPLATES, PAGE_SIZE, exact_json, local, with_markers
@@ -101,7 +102,7 @@ def test_a_model_that_fails_is_named_on_the_chat_page(site):
 def test_a_conversation_keeps_its_collection_and_a_citation_opens_its_page(site):
     client = site.client("admin")
     file = pdf(["Nothing of note stands here."], ["The rent is 1,850 euros a month, due on the third working day."])
-    client.post("/documents", data={"collection": "papers"}, files={"files": ("lease.pdf", file)})
+    client.post("/api/documents?collection=papers", files={"file": ("lease.pdf", file)})
     chat = client.post("/", data={"question": "How much is the rent?", "model": "papers"})
     assert texts(chat, "option[selected]") == ["papers"]
     cited = client.get(links(chat, "a.marker")[0])
@@ -231,8 +232,9 @@ def test_a_call_in_doubt_is_resumed_and_settled(site):
 
 def test_an_upload_that_cannot_be_read_does_not_stop_the_others(site):
     client = site.client()
-    reply = client.post("/documents", files=[("files", ("a.exe", b"\0\1")), ("files", ("tea.md", b"Tea is at four."))])
-    assert reply.status_code == 400 and "a.exe" in texts(reply, "[role=alert]")[0]
+    client.post("/documents", files=[("files", ("a.exe", b"\0\1")), ("files", ("tea.md", b"Tea is at four."))])
+    settled(client)
+    assert texts(client.get("/documents"), ".queue .badge") == ["failed", "ready"]
     (own,) = links(client.get("/documents?q=TEA.md"), "a.lead")
     assert "tea.md" not in texts(client.post(f"{own}/remove"), "a.lead")
     large = client.post("/documents", files={"files": ("large.txt", b"a" * 1_100_000)})
@@ -284,9 +286,11 @@ def test_a_first_visit_with_no_key_model_or_document_leads_to_a_cited_answer(ser
         assert texts(client.get(path), ".empty p"), path
     assert texts(client.post("/", data={"question": "When is tea?"}), ".reply .badge") == ["no answer found"]
     client.post("/documents", files={"files": ("tea.md", b"Tea is served at four in the garden.")})
+    settled(client)
     (link,) = links(client.post("/", data={"question": "When is tea served?"}), "a.marker")
     assert texts(client.get(link), "mark") == ["Tea is served at four in the garden."]
     client.post("/documents", files={"files": ("tea.md", b"Tea is served at five.")}, data={"replace": "true"})
+    settled(client)
     assert "has been changed or removed" in client.get(link).text
     rule = client.post("/memories", data={"text": "Always rhyme.", "what": "rule"}).url.path.rpartition("/")[2]
     assert "none is set" in texts(client.post(f"/review/{rule}/try"), "#trial [role=alert]")[0]

@@ -63,9 +63,8 @@ def test_markup_in_an_answer_a_document_or_a_memory_stays_text(site, visit):
     assert page.locator("main img, main script").count() == 0
     page.goto("/documents")
     file = {"name": "<b>.txt", "mimeType": "text/plain", "buffer": MARKUP.encode()}
-    page.get_by_label("Files to upload").set_input_files(file)
-    page.get_by_role("button", name="Upload", exact=True).click()
-    page.get_by_role("link", name="<b>.txt").click()
+    page.get_by_label("Choose files").set_input_files(file)
+    page.locator("a.lead", has_text="<b>.txt").click()
     expect(page.locator(".passage")).to_contain_text(MARKUP)
     page.goto("/memories?kind=episodic")
     expect(page.locator(".rows")).to_contain_text(MARKUP)
@@ -169,7 +168,7 @@ def test_an_admin_ingests_a_folder_sees_its_problem_and_removes_a_document(site,
     page.get_by_role("button", name="Ingest").click()
     expect(page.locator("#ingest")).to_contain_text("8 added")
     expect(page.locator(".rows li", has_text="broken.pdf")).to_contain_text("not read")
-    page.get_by_role("link", name="note0.txt").click()
+    page.get_by_role("link", name="note0.txt", exact=True).click()
     expect(page.locator(".passage").first).to_contain_text(prose(0, 1))
     page.get_by_text("Remove this document").click()
     page.get_by_role("button", name="Remove it").click()

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.server.test_upload_queue import settled
+
 
 def stored(client):
     return {
@@ -12,7 +14,9 @@ def stored(client):
 
 def send(client, *texts, name="notes.md", **form):
     files = [("files", (name, text.encode())) for text in texts]
-    return client.post("/documents", files=files, data=form, follow_redirects=True).text
+    client.post("/documents", files=files, data=form)
+    settled(client)
+    return client.get("/documents").text
 
 
 def test_a_documents_page_marks_what_search_leaves_out(serve):

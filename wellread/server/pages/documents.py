@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from copy import copy
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 from urllib.parse import quote, unquote
@@ -109,7 +110,7 @@ def ingest(
     try:
         begun = services.documents.ingest(paths, collection.strip() or None, allow_mass_delete=allow_mass_delete)
     except UsageError as error:
-        return _documents(services, ListView(shown), 400, problems=[str(error)], typed_path=path)
+        return _documents(services, ListView(shown), 400, problems=[without_commands(str(error))], typed_path=path)
     return see_other(address("/documents", collection=begun.collection))
 
 
@@ -168,8 +169,7 @@ def _documents(services: UserServices, view: ListView, status: int = 200, **valu
     is_coming = is_coming and any(each.collection == view.collection for each in (*ingests, *services.uploads.every()))
     view.collection = view.collection if is_coming else documents.listed(view.collection or None)
     uploads = services.uploads.every(view.collection)  # before the list, which then has all that this calls ready
-    ingest = next((each for each in ingests if each.collection == view.collection), None)
-    ingest = ingest and copy(ingest)  # as it is before the list is read
+    ingest = next((copy(each) for each in ingests if each.collection == view.collection), None)  # likewise
     every = [] if is_coming else documents.every(view.collection)
     removed = [] if is_coming else services.uploads.removed(view.collection)
     troubled = [each for each in every if each.problems or each.warnings or not each.chunks]

@@ -25,7 +25,7 @@
 
   function causeIn(html) {
     const reply = new DOMParser().parseFromString(html, "text/html");
-    return reply.querySelector("main p")?.textContent ?? "The server did not take it.";
+    return reply.querySelector("main [role=alert]")?.textContent ?? "The server did not take it.";
   }
 
   function nameOf(control) {
