@@ -11,7 +11,7 @@ import pytest
 from tests.agent.support import wait_until
 from tests.server.browser import shared_site, site  # noqa: F401
 from tests.server.support import new_key
-from tests.support import pdf, prose, write
+from tests.support import linux_only, pdf, prose, write
 from wellread.settings import load_settings
 from wellread.store import collections, open_database, traces, uploads
 
@@ -80,17 +80,25 @@ def test_each_file_ends_in_a_state_that_lasts_until_it_is_dismissed(site, place)
     with zipfile.ZipFile(archive := io.BytesIO(), "w") as opened:
         opened.writestr("export.csv", PASSWORDS)
         opened.writestr("gate.md", "The gate opens at nine.")
-    queue(ada, {"trip/../2026\\tea.md": b"Tea is at four.", "blank.pdf": pdf([]), "all.zip": archive.getvalue()})
+    queue(
+        ada,
+        {
+            "trip/../2026\\tea.md": b"Tea is at four.",
+            "blank.html": b"<html><body></body></html>",
+            "all.zip": archive.getvalue(),
+        },
+    )
     states = settled(ada)
-    assert [states[each]["state"] for each in ("trip/2026/tea.md", "blank.pdf", "all.zip")] == [
+    assert [states[each]["state"] for each in ("trip/2026/tea.md", "blank.html", "all.zip")] == [
         "ready",
         "no_text",
         "ready",
     ]
     assert states["trip/2026/tea.md"]["document"] == listed(bob)["trip/2026/tea.md"]["id"]
+    assert bob.get(f"/api/documents/{states['trip/2026/tea.md']['document']}/original").content == b"Tea is at four."
     with record() as database, database.reading() as connection:
         kept = uploads.files(connection, collections.find(connection, name))
-    assert [each.path.rpartition("/")[2] for each in kept] == ["blank.pdf", "tea.md"]
+    assert [each.path.rpartition("/")[2] for each in kept] == ["blank.html", "tea.md"]
     wait_until(lambda: not on_disk(site, b"quokka"))
 
     broken = f"/api/uploads/{failed['b.pdf']['id']}"
@@ -146,7 +154,7 @@ def test_a_replaced_document_answers_until_the_new_one_is_read(place):
     refused = bob.post("/api/uploads", files={"files": ("new.md", b"Leave is 99 days.")}, params={"replaces": old})
     assert (refused.status_code, bob.get(f"/documents/{old}/replace").status_code) == (403, 403)
     queue(admin, {"new.pdf": b"%PDF-1.4"}, replaces=old)
-    queue(admin, {"blank.pdf": pdf([])}, replaces=old)
+    queue(admin, {"blank.html": b"<html><body></body></html>"}, replaces=old)
     assert [each["state"] for each in settled(admin).values()] == ["failed", "no_text"]
     with record() as database, turn_of(database, admin.user):
         queue(admin, {"leave-2027.md": b"Leave is 30 days."}, replaces=old)
@@ -180,10 +188,12 @@ def test_uploads_are_removed_together_and_brought_back_unless_erased(site, place
     assert on_disk(site, b"walrus naps") == on_disk(site, b"yakety") == []
 
 
+@linux_only
 def test_an_ingest_is_stopped_and_a_mended_file_of_the_server_comes_back(site, place, docs):
     name, ada, _, admin = place
     write(docs / "hr" / "rota.pdf", "%PDF-1.4")
     write(docs / "old.md", "The gate opens at nine.")
+    (docs / "z.md").symlink_to(docs.parent / "gone for good" / "z.md")
 
     def ended():
         wait_until(lambda: admin.get("/api/ingests").json()["ingests"][0]["status"] != "running")
@@ -198,7 +208,7 @@ def test_an_ingest_is_stopped_and_a_mended_file_of_the_server_comes_back(site, p
     assert ended() == "completed"
     page = ada.get("/documents").text
     assert "rota.pdf" in page and str(docs.parent) not in page
-    assert (list(listed(ada)), listed(ada, q=docs.parent.name)) == (["hr/rota.pdf", "old.md"], {})
+    assert (list(listed(ada)), listed(ada, q=docs.parent.name)) == (["hr/rota.pdf", "old.md", "z.md"], {})
 
     admin.delete(f"/api/documents/{listed(ada)['hr/rota.pdf']['id']}")
     admin.delete(f"/api/documents/{listed(ada)['old.md']['id']}", params={"purge": True})

@@ -270,6 +270,8 @@ class UserDocuments:
             with self._shared.database.reading() as connection:
                 relative = relative_paths.of_collection(connection, collection.id)
         problems, warnings = ([without_commands(each.reason) for each in some] for some in problems_and_warnings(row))
+        if not self._caller.has("admin"):  # a cause may name a link's target, or an ignore file
+            problems = [re.sub(r"(?<!\S)(?:/|[A-Z]:\\).*[/\\]", "…/", each) for each in problems]
         if secret := why_withheld(self._shared.ingester.screen.judged(row)):
             problems.append(
                 f"{secret}, and is stored, but kept out of search; an admin can remove it and erase its text"
@@ -314,9 +316,9 @@ def name_in(relative: RelativePaths, path: str) -> str:
     """Below the ingested folder, or the uploader's. It tells nothing of where the server keeps the file."""
     if owner := split_upload(path):
         return owner[1]
-    name = relative.name(path)
-    is_outside = not path.startswith(TEXT_PREFIX) and (os.path.isabs(name) or not name)
-    return clean(os.path.basename(path)) if is_outside else name
+    if path.startswith(TEXT_PREFIX):
+        return relative.name(path)
+    return "/".join([*relative.folders(path), os.path.basename(relative.linked(path))])
 
 
 def moment(at: float | None) -> str | None:

@@ -35,7 +35,23 @@ _TITLES = {
     429: "A limit has been reached",
 }
 # A refusal gives back each field but these, which are secret or were not typed.
-_NOT_TYPED = {PAGE_USER, "key", "next", "once", "thread", "model", "call", "back", "seen", "outcome", "what", "kind"}
+_NOT_TYPED = {
+    "ids",
+    "replaces",
+    "shown",
+    PAGE_USER,
+    "key",
+    "next",
+    "once",
+    "thread",
+    "model",
+    "call",
+    "back",
+    "seen",
+    "outcome",
+    "what",
+    "kind",
+}
 router = APIRouter()
 
 
