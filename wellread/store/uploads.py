@@ -27,13 +27,17 @@ class KeptFile(NamedTuple):
 def data_of(connection: sa.Connection, row: DocumentRow) -> bytes | None:
     """None for all but uploads, and for those that have secrets in a part or are older than the keeping of bytes."""
     of_row = sa.select(tables.documents.c.collection_id).filter_by(id=row.id).scalar_subquery()
-    query = sa.select(upload_files.c.data).filter_by(collection_id=of_row, path=row.path, digest=row.digest)
-    return connection.scalar(query)
+    return _data(connection, upload_files, collection_id=of_row, path=row.path, digest=row.digest)
 
 
 def data_at(connection: sa.Connection, collection: Collection, path: str) -> bytes | None:
     """Also of an upload that was removed."""
-    return connection.scalar(sa.select(upload_files.c.data).filter_by(collection_id=collection.id, path=path))
+    return _data(connection, upload_files, collection_id=collection.id, path=path)
+
+
+def _data(connection: sa.Connection, table: sa.Table, **key: object) -> bytes | None:
+    data: bytes | None = connection.scalar(sa.select(table.c.data).filter_by(**key))
+    return data
 
 
 def files(connection: sa.Connection, collection: Collection) -> list[KeptFile]:
@@ -122,9 +126,13 @@ class QueuedUpload:
 
 
 _COLLECTION = sa.func.coalesce(tables.collections.c.name, upload_queue.c.collection)  # it may have been renamed
-_DERIVED = {"collection": _COLLECTION, "has_data": upload_queue.c.data.is_not(None)}
+_COLUMNS: dict[str, Any] = {
+    **dict(upload_queue.c.items()),
+    "collection": _COLLECTION,
+    "has_data": upload_queue.c.data.is_not(None),
+}
 _SELECT = (
-    sa.select(*(_DERIVED.get(each.name, upload_queue.c.get(each.name)) for each in fields(QueuedUpload)))
+    sa.select(*(_COLUMNS[each.name] for each in fields(QueuedUpload)))
     .select_from(upload_queue.outerjoin(tables.collections))
     .order_by(upload_queue.c.id)
 )
@@ -171,7 +179,7 @@ def users_waiting(connection: sa.Connection) -> list[str]:
 
 
 def queued_data(connection: sa.Connection, id_: int) -> bytes | None:
-    return connection.scalar(sa.select(upload_queue.c.data).filter_by(id=id_))
+    return _data(connection, upload_queue, id=id_)
 
 
 def move(connection: sa.Connection, id_: int, before: Iterable[UploadState], state: UploadState, **values: Any) -> bool:

@@ -166,7 +166,9 @@ def _documents(services: UserServices, view: ListView, status: int = 200, **valu
     ingests = documents.ingests() if services.caller.has("admin") else []  # their reports name the server's folders
     # An ingest or an upload makes its collection a moment after it begins, and one that fails never makes it.
     is_coming = bool(view.collection) and view.collection not in names
-    is_coming = is_coming and any(each.collection == view.collection for each in (*ingests, *services.uploads.every()))
+    is_coming = is_coming and (
+        any(each.collection == view.collection for each in ingests) or bool(services.uploads.every(view.collection))
+    )
     view.collection = view.collection if is_coming else documents.listed(view.collection or None)
     uploads = services.uploads.every(view.collection)  # before the list, which then has all that this calls ready
     ingest = next((copy(each) for each in ingests if each.collection == view.collection), None)  # likewise
