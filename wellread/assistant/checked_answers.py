@@ -233,7 +233,9 @@ class StreamVerifier:
         That also goes for a sentence that fails, since an old statement counts against the new value.
         """
         later, cited = dict(OUTDATED.of(self._run)), [each.n for each in checked.supports]
-        is_old = all(n in later for n in cited) if checked.verdict == "supported" else checked.verdict == "unsupported"
+        is_old = (
+            not later.keys().isdisjoint(cited) if checked.verdict == "supported" else checked.verdict == "unsupported"
+        )
         if not later or not is_old or not self._cited.isdisjoint(later.values()):
             self._cited.update(cited if checked.verdict == "supported" else ())
             return None
