@@ -42,6 +42,7 @@ def test_what_was_said_of_someone_else_is_no_answer_about_the_user(library):
         answer = library.ask(question)
         assert not answer.answered and not answer.citations, question
     assert "Split" in library.ask("Where does Mira live?").answer
+    assert not library.ask("What is Anna allergic to?").citations
 
 
 def test_the_users_own_is_no_answer_about_someone_else(library):

@@ -34,6 +34,7 @@ BESIDE_THE_BEST = 0.6  # of its probability
 MOST_MATCHES = 4
 LONGEST_WHOLE = 200  # characters of a message that is also weighed whole
 _FIGURE = re.compile(r"\d")
+Part = tuple[RecalledMemory, str, str]  # a memory, some words of it, and the text by which those are judged
 Signals = dict[str, float]
 Allowed = Callable[[Sequence[RecalledMemory]], list[RecalledMemory]]
 
@@ -106,7 +107,7 @@ class MemoryMatcher:
         theirs = (words for _, words, _ in parts if self._wanted and self._wanted & self._interpreter.people_in(words))
         self._their_names = {name for words in theirs for name in _names_in(words)}
         parts = [part for part in parts if self._has_the_last_turn(part[2]) and self._is_of_the_right_person(part[2])]
-        if not parts:
+        if not (parts := self._not_of_someone_else(parts)):
             return []
         texts = [read for _, _, read in parts]
         logits = self._store.rerank(self._space, self._question, texts)
@@ -133,6 +134,16 @@ class MemoryMatcher:
             }
             found.append((MemoryMatch(source, words, 0, logit), signals))
         return found
+
+    def _not_of_someone_else(self, parts: Sequence[Part]) -> list[Part]:
+        """If the question names a person, what is said of another is no answer. "My son" may be the one named."""
+        people_of = self._interpreter.speech_of
+        names = [each for each in _names_in(self._question) if not is_calendar_word(each)]
+        naming = [part for part in parts if any(stands_in(each, part[1]) for each in names)]
+        if not names or NAME not in self._interpreter.people_in(self._question):
+            return list(parts)
+        theirs = {ANYONE, *(kind for _, words, _ in naming for kind in people_of(words).people - {NAME})}
+        return [part for part in parts if part in naming or people_of(part[1]).people <= theirs]
 
     def _parts(self, recalled: RecalledMemory) -> Iterator[tuple[str, str]]:
         """What could be quoted, each with the text by which it is judged."""
