@@ -33,6 +33,7 @@ def test_every_route_needs_a_key_and_hides_what_is_not_the_callers(serve, librar
     run = own.post("/api/runs", json={"task": "order", "model": "shop", "thread": "private"}).json()
     own.post("/api/runs", json={"task": "When does the merger close?", "model": "secret"})
     ids = {
+        "collections": "secret",
         "runs": run["run"],
         "threads": "private",
         "memories": own.post("/api/memories", json={"text": "I live in Zanzibar"}).json()["id"],
@@ -47,6 +48,7 @@ def test_every_route_needs_a_key_and_hides_what_is_not_the_callers(serve, librar
     bodies = {
         "correct": {"text": "I live in Rome"},
         "settle": {"outcome": "done"},
+        "{name}": {"name": "mine"},
         "search": {"query": "Zanzibar merger"},
     }
     walked = []
