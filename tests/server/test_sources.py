@@ -180,6 +180,9 @@ def test_each_format_is_drawn_as_what_it_is_with_the_quotation_marked(ada):
     written = ada.get(link(ada, "Where do visitors park?"))
     assert texts(written, ".formatted h2, mark") == ["Parking", "Visitors park in bay 2*3*4 behind the gate."]
 
+    ada.post("/api/memories", json={"text": "I live in Berlin.", "kind": "semantic"}).raise_for_status()
+    assert texts(ada.get(link(ada, "Where do I live?")), "h1, mark") == ["Your memory", "I live in Berlin."]
+
 
 def test_a_link_alone_opens_the_cited_page_and_no_more(site, ada):
     front, anyone = site.server.http(new_key("webui", forwards=True), **{"x-wellread-user": "bob"}), site.server.http()

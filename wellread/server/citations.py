@@ -57,7 +57,7 @@ def label_of(citation: Citation) -> str:
     if citation.path is None:
         return "A fact of the team" if (citation.memory or "").startswith("p") else "Your memory"  # p as in proposal
     if lines := citation.quote_lines or citation.lines:
-        return f"{name}, line {lines[0]}"
+        return f"{name}, {'row' if citation.sheet else 'line'} {lines[0]}"
     return f"{name}, page {citation.page}" if citation.page else name
 
 
