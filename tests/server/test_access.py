@@ -54,7 +54,7 @@ def test_every_route_needs_a_key_and_hides_what_is_not_the_callers(serve, librar
     walked = []
     for path, methods in own.get("/openapi.json").json()["paths"].items():
         kind = path.split("/")[:3][-1]
-        for method in methods if kind not in ("healthz", "readyz", "proposals") else ():
+        for method in methods if kind not in ("healthz", "readyz", "proposals", "admin") else ():
             address, body = re.sub(r"\{\w+\}", str(ids.get(kind)), path), bodies.get(path.rpartition("/")[2])
             assert nobody.request(method, address, json=body).status_code == 401, path
             reply = other.request(method, address, json=body)

@@ -19,6 +19,10 @@ MOST_SENTENCES = 12  # of a message that may be only a statement
 LONGEST_LISTED = 400  # characters
 FORGETTING_ALL = "Nothing was erased. To erase everything, use the Memories page or `wellread memory forget --all`."
 WHERE_ALL_IS = "The Memories page and `wellread memory list` show everything."
+ON_A_PAGE = {  # which names no command
+    FORGETTING_ALL: "Nothing was erased. To erase everything, use the Memories page.",
+    WHERE_ALL_IS: "The Memories page shows everything.",
+}
 
 
 def reply_from_memory(memory: RunMemory, task: StoredTask) -> str | None:

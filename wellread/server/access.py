@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal, get_args
 from urllib.parse import parse_qsl, urlsplit
 from weakref import WeakValueDictionary
 
@@ -27,7 +28,8 @@ from wellread.store import keys
 from wellread.store.keys import SEPARATOR, Key, sub_user
 from wellread.store.traces import digest
 
-ROLES = ("user", "reviewer", "admin")  # each may do what those before it may
+Role = Literal["user", "reviewer", "admin"]
+ROLES: tuple[str, ...] = get_args(Role)  # each may do what those before it may
 COOKIE = "wellread_session"
 SESSION_SECONDS = 30 * 86_400
 ACCOUNT_SECONDS = 86_400  # so that someone whom the provider has disabled is out within a day
@@ -83,12 +85,12 @@ def identify(app_state: AppState, headers: Mapping[str, str], cookie: str | None
                 raise NotAuthenticatedError("This server needs a key. Send it as `Authorization: Bearer KEY`.")
             if not (key := keys.of_session(connection, cookie, partial(session_seconds, issuer=issuer))):
                 raise NotAuthenticatedError("The session has ended. Sign in again.")
-            return _own(key, by_cookie=True)
+            return caller_of(key, by_cookie=True)
         if not (key := keys.valid(connection, secret=secret.strip())):
             raise NotAuthenticatedError(UNKNOWN_KEY)
         forwarded = forwarded_in(headers)
         if not key.forwards or not forwarded:
-            return _own(key)
+            return caller_of(key)
         member = keys.member(connection, checked_name("The forwarded user", forwarded))
     collections = common_collections(key.collections, member.collections)
     return Caller(member.user, member.role, collections, key.name, is_forwarded=True)
@@ -151,7 +153,7 @@ def end_session(app_state: AppState, cookie: str) -> None:
         keys.end_session(connection, cookie)
 
 
-def _own(key: Key, *, by_cookie: bool = False) -> Caller:
+def caller_of(key: Key, *, by_cookie: bool = False) -> Caller:
     return Caller(key.user, key.role, None if key.collections is None else tuple(key.collections), key.name, by_cookie)
 
 

@@ -11,6 +11,7 @@ import httpx2
 from anyio.to_thread import current_default_thread_limiter
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 
 from wellread import __version__
@@ -19,7 +20,7 @@ from wellread.admin.health import METRICS_TYPE
 from wellread.errors import NotFoundError, WellreadError
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.presets import chosen_models
-from wellread.server import api, chat, mcp, pages
+from wellread.server import api, chat, mcp, openapi, pages
 from wellread.server.access import ROUTE_THREADS, AccessMiddleware, FairShare
 from wellread.server.dependencies import get_app_state
 from wellread.server.oidc import OidcClient
@@ -64,15 +65,34 @@ def make_app(app_state: AppState, address: str, oidc: OidcClient | None = None) 
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.app_state, app.state.oidc = app_state, oidc
-    app.add_api_route("/healthz", _health, tags=["health"], summary="200 once it can answer. It needs no key.")
+    app.add_api_route(
+        "/healthz",
+        _health,
+        response_model=openapi.Liveness,
+        tags=["health"],
+        summary="200 once it can answer. It needs no key.",
+    )
     app.add_api_route("/healthz", _health, methods=["HEAD"], include_in_schema=False)
-    app.add_api_route("/readyz", _readiness, tags=["health"], summary="503 while the record fails. It needs no key.")
-    app.add_api_route("/metrics", _metrics, tags=["health"], summary="For Prometheus, with an admin's key.")
+    app.add_api_route(
+        "/readyz",
+        _readiness,
+        response_model=openapi.Readiness,
+        tags=["health"],
+        summary="503 while the record fails. It needs no key.",
+    )
+    app.add_api_route(
+        "/metrics",
+        _metrics,
+        response_class=PlainTextResponse,
+        tags=["health"],
+        summary="For Prometheus, with an admin's key.",
+    )
     for path in WITHOUT_V1:
         app.add_api_route(path, _point_to_v1, methods=["GET", "POST"], include_in_schema=False)
     for router in (chat.router, api.router):
         app.include_router(router)
     pages.mount(app)
+    openapi.complete(app)
     for kind in (WellreadError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, error_response)
     app.add_middleware(shares.middleware)
@@ -81,11 +101,12 @@ def make_app(app_state: AppState, address: str, oidc: OidcClient | None = None) 
 
 
 def error_response(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"][1:] or first["loc"]))
-        error = ParameterError(name, f"{name}: {first['msg']}. /api/docs describes each route.")
-    path = request.scope["path"]
+        remedy = "/api/docs describes each route." if path.startswith(FOR_PROGRAMS) else "Go back, and try again."
+        error = ParameterError(name, f"{name}: {first['msg']}. {remedy}")
     return (
         json_error(error) if path.startswith(FOR_PROGRAMS) and path != "/api/docs" else pages.error_page(request, error)
     )

@@ -1,6 +1,5 @@
 """Signing in through OpenID Connect. Authlib speaks the protocol, and this decides who gets in, and as whom."""
 
-import asyncio
 import logging
 import secrets
 from collections.abc import Iterator, Mapping
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from wellread.blocking import blocking
 from wellread.errors import UsageError, WellreadError, missing_extra
 from wellread.server.access import is_loopback, usable_name
 from wellread.server.responses import ForbiddenError, NotAuthenticatedError, SignInProviderError
@@ -148,7 +148,7 @@ def open_provider(app_state: AppState) -> OidcClient | None:
     _check_settings(settings, app_state)
     client = OidcClient(app_state)
     try:
-        asyncio.run(client.discover())
+        blocking(client.discover)()
     except WellreadError as error:
         cause = error.__cause__
         has_failed = isinstance(cause, httpx2.HTTPStatusError) and cause.response.is_server_error

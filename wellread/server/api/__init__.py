@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from wellread.server.api import collections, documents, memories, runs, sources
+from wellread.server.api import admin, collections, documents, memories, runs, sources
 
 router = APIRouter(prefix="/api")
 for area in (
@@ -11,6 +11,6 @@ for area in (
     memories.router,
     memories.review_router,
     runs.router,
-    sources.router,
+    sources.router, admin.router,
 ):
     router.include_router(area)

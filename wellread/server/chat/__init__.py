@@ -23,7 +23,7 @@ from wellread.agent.state import fitting_length
 from wellread.errors import NotFoundError, WellreadError
 from wellread.llm.messages import Json
 from wellread.results import Answer, Usage
-from wellread.server import citations
+from wellread.server import citations, openapi
 from wellread.server.access import acting_for, common_collections, forwarded_in, usable_name
 from wellread.server.chat import conversation, responses_api
 from wellread.server.chat.conversation import MatchedRun
@@ -46,19 +46,24 @@ STILL_WORKING = ": still working\n\n"
 _OPENS_A_MARKER = re.compile(r"\[(?=\d+\])")
 
 
-@router.get("/models")
+@router.get("/models", response_model=openapi.ModelList)
 def list_models(services: ServicesDep) -> Response:
     """The assistant, each agent and each collection."""
     return json_response({"object": "list", "data": [_model(name) for name in services.runs.models()]})
 
 
-@router.get("/models/{model}")
+@router.get("/models/{model}", response_model=openapi.ListedModel)
 def get_model(services: ServicesDep, model: str) -> Response:
     services.runs.target(model)
     return json_response(_model(model))
 
 
-@router.post("/chat/completions", openapi_extra={"requestBody": openapi_body()})
+@router.post(
+    "/chat/completions",
+    response_model=openapi.ChatCompletion,
+    responses=openapi.stream_of(openapi.ChatCompletionChunk),
+    openapi_extra={"requestBody": openapi_body()},
+)
 async def complete(services: ServicesDep, http: Request) -> Response:
     """OpenAI's protocol. `X-Thread-Id` names the thread. The reply adds `citations`, `run`, `thread` and `notices`."""
     request = await asyncio.to_thread(parse_request, await http.body())
@@ -79,7 +84,12 @@ async def complete(services: ServicesDep, http: Request) -> Response:
     )
 
 
-@router.post("/responses", openapi_extra={"requestBody": responses_api.openapi_body()})
+@router.post(
+    "/responses",
+    response_model=openapi.ResponseObject,
+    responses=openapi.stream_of(openapi.ResponseEvent),
+    openapi_extra={"requestBody": responses_api.openapi_body()},
+)
 async def create_response(services: ServicesDep, http: Request) -> Response:
     """OpenAI's Responses protocol. The reply adds a chat completion's fields, with `status` as `run_status`."""
     try:
@@ -102,7 +112,7 @@ async def create_response(services: ServicesDep, http: Request) -> Response:
     return json_response(_final_response(writer, completion))
 
 
-@router.get("/responses/{id}")
+@router.get("/responses/{id}", response_model=openapi.ResponseObject)
 def get_response(services: ServicesDep, id: str, stream: bool = False) -> Response:
     """As its run stands now. So one that waited for approval has its answer afterwards."""
     if stream:

@@ -9,7 +9,7 @@ from wellread.errors import WellreadError
 from wellread.llm.messages import Json as Json
 from wellread.server.dependencies import ServicesDep as ServicesDep
 from wellread.server.dependencies import get_app_state as get_app_state
-from wellread.server.pages import chat, collections, documents, memories, reference, runs, sign_in, sources
+from wellread.server.pages import admin, chat, collections, documents, memories, reference, runs, sign_in, sources
 from wellread.server.pages.rendering import (
     ASSET_TYPES,
     ASSETS,
@@ -68,7 +68,7 @@ def mount(app: FastAPI) -> None:
         documents,
         collections,
         memories,
-        sign_in,
+        admin, sign_in,
         reference,
     )
     for area in (*(each.router for each in areas), router):

@@ -1,15 +1,13 @@
 """The API's reference, drawn from its OpenAPI document."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fastapi import APIRouter, Request, Response
 
 from wellread.llm.messages import Json
 from wellread.server.dependencies import ServicesDep
-from wellread.server.pages.rendering import (
-    render_page,
-)
+from wellread.server.pages.rendering import render_page
 
 router = APIRouter()
 
@@ -22,7 +20,15 @@ class FieldDoc:
     type: str
     schema: str | None
     is_required: bool
-    notes: str
+    about: str
+
+
+@dataclass(frozen=True)
+class ReplyDoc:
+    status: str
+    media_type: str | None
+    description: str
+    fields: list[FieldDoc]
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class OperationDoc:
     parameters: list[FieldDoc]
     media_type: str | None
     body: list[FieldDoc]
-    replies: list[FieldDoc]
+    replies: list[ReplyDoc]
 
 
 @router.get("/api/docs")
@@ -53,7 +59,11 @@ def show_reference(request: Request, services: ServicesDep) -> Response:
 
 def _operation(method: str, path: str, about: Json, schemas: Json) -> OperationDoc:
     media_type, body = _content(about.get("requestBody", {}))
-    replies = [(status, _content(each)[1]) for status, each in about["responses"].items() if status.startswith("2")]
+    replies = []
+    for status, reply in about["responses"].items():
+        for kind, content in reply.get("content", {None: {}}).items() if status.startswith("2") else ():
+            shape = _resolved(content.get("schema", {}), schemas)
+            replies.append(ReplyDoc(status, kind, shape.get("description", ""), _fields(shape)))
     return OperationDoc(
         method=method.upper(),
         path=path,
@@ -64,9 +74,14 @@ def _operation(method: str, path: str, about: Json, schemas: Json) -> OperationD
             for each in about.get("parameters", [])
         ],
         media_type=media_type,
-        body=_fields(schemas.get(_schema_name(body), body)),
-        replies=[_field(status, schema, False) for status, schema in replies],
+        body=_fields(_resolved(body, schemas)),
+        replies=replies,
     )
+
+
+def _resolved(schema: Json, schemas: Json) -> Json:
+    found: Json = schemas.get(_schema_name(schema), schema)
+    return found
 
 
 def _content(holder: Json) -> tuple[str | None, Json]:
@@ -74,8 +89,12 @@ def _content(holder: Json) -> tuple[str | None, Json]:
 
 
 def _fields(schema: Json) -> list[FieldDoc]:
-    required = schema.get("required", [])
-    return [_field(name, each, name in required) for name, each in schema.get("properties", {}).items()]
+    """An object that has no name of its own is spelt out, as in `messages[].role`."""
+    found = []
+    for name, each in schema.get("properties", {}).items():
+        found.append(_field(name, each, name in schema.get("required", [])))
+        found += [replace(inner, name=f"{name}[].{inner.name}") for inner in _fields(each.get("items", {}))]
+    return found
 
 
 def _field(name: str, schema: Json, is_required: bool, place: str = "") -> FieldDoc:
@@ -89,6 +108,8 @@ def _field(name: str, schema: Json, is_required: bool, place: str = "") -> Field
 def _type(schema: Json) -> str:
     if "$ref" in schema:
         return _schema_name(schema)
+    if "const" in schema:
+        return json.dumps(schema["const"])
     if "enum" in schema:
         return " | ".join(map(json.dumps, schema["enum"]))
     if "anyOf" in schema:

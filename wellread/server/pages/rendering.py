@@ -30,12 +30,18 @@ from wellread.paths import TEXT_PREFIX, UPLOADS
 from wellread.results import Passage, Usage
 from wellread.server.access import Caller
 from wellread.server.citations import NOT_FOUND, label_of
+from wellread.server.pages.wording import reworded_fields
 from wellread.server.user_services import UserServices
 
 PAGE_USER = "page_user"  # the field in which each form names the user whom its page was drawn for
 MOST_COUNTED = 100  # waiting runs, for the badge
 # An address names what was done and never holds the words, so a link cannot put its own on a page.
 _DONE = {
+    "rights": "Saved. It counts from their next request.",
+    "key_revoked": "The key is revoked.",
+    "invited": "They can sign in now. No email was sent, so tell them this server's address.",
+    "blocked": "Blocked.",
+    "unblocked": "They can sign in again. Keys that were revoked stay so.",
     "approved": "Approved. It applies from the next answer.",
     "kept": "Approved.",
     "applied": "The rule is retired.",
@@ -112,7 +118,7 @@ def render_page(services: UserServices, template: str, status: int = 200, /, don
 
 def bare_page(template: str, status: int = 200, caller: Caller | None = None, /, **values: Any) -> Response:
     usual = {"who": caller, "waiting_count": 0, "done": None, "problems": (), "notes": ()}
-    text = _TEMPLATES.get_template(f"{template}.html").render(usual | values)
+    text = render_part(template, **usual | values)
     if caller:  # here, so that no form can lack it. Only a template can write the tag, since all text is escaped
         field = f'<input type="hidden" name="{PAGE_USER}" value="{escape(caller.user)}">'
         text = text.replace("</form>", f"{field}</form>")
@@ -121,7 +127,8 @@ def bare_page(template: str, status: int = 200, caller: Caller | None = None, /,
 
 
 def render_part(template: str, /, **values: Any) -> str:
-    return _TEMPLATES.get_template(f"{template}.html").render(values)
+    is_admin = bool(values.get("who") and values["who"].has("admin"))
+    return _TEMPLATES.get_template(f"{template}.html").render(reworded_fields(values, is_admin=is_admin))
 
 
 def address(path: str, *parts: object, **query: object) -> str:
