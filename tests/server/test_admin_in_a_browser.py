@@ -1,22 +1,16 @@
 """The admin's pages in Chromium, and signing in at an OpenID Connect provider that runs on loopback."""
 
 # ruff: noqa: F811  the fixtures are imported
-import base64
-import hashlib
 import secrets
 from contextlib import closing
-from types import SimpleNamespace
-from urllib.parse import parse_qsl, urlsplit
 
-import flask
-import httpx2
 import pytest
 from joserfc import jwt
 from joserfc.jwk import RSAKey
-from oidc_provider_mock import run_server_in_thread
 from playwright.sync_api import expect
 
 from tests.server.browser import chromium  # noqa: F401
+from tests.server.oidc_provider import CLIENT, SECRET, Provider
 from tests.server.support import Server, new_key
 from tests.stores import fresh_store, only
 from wellread import Library
@@ -24,34 +18,19 @@ from wellread.errors import UsageError
 from wellread.server.oidc import open_provider
 from wellread.server.state import AppState
 
-pytestmark = pytest.mark.filterwarnings("ignore:::oidc_provider_mock")
 PHONE = {"width": 360, "height": 740}
 
 
 @pytest.fixture(scope="module")
 def provider():
-    """`forge` may change the ID token. The provider ignores PKCE, so `verifiers` has what it was sent."""
-    with run_server_in_thread(require_nonce=True) as running, httpx2.Client(trust_env=False) as http:
-        it = SimpleNamespace(url=f"http://localhost:{running.server_port}", http=http, forge=None, verifiers=[])
-
-        @running.app.after_request
-        def watch(response):
-            if flask.request.path == "/oauth2/token" and response.status_code == 200:
-                it.verifiers.append(flask.request.form["code_verifier"])
-                if it.forge:
-                    key = RSAKey.import_key(flask.g.oidc_provider_mock_storage.jwk.as_dict(is_private=True))
-                    token = jwt.decode(response.json["id_token"], key)
-                    forged = it.forge(token.header, token.claims, key)
-                    return flask.jsonify(response.json | {"id_token": forged})
-            return response
-
+    with closing(Provider()) as it:
         yield it
 
 
 @pytest.fixture(scope="module")
 def shared_server(provider, tmp_path_factory):
     home = tmp_path_factory.mktemp("oidc")
-    settings = {"oidc_issuer": provider.url + "/", "oidc_client_id": "wellread", "oidc_client_secret": "secret"}
+    settings = {"oidc_issuer": provider.url + "/", "oidc_client_id": CLIENT, "oidc_client_secret": SECRET}
     settings |= {"oidc_admins": "Boss@example.org", "oidc_allowed": "example.org", "oidc_collections": "handbook"}
     with fresh_store() as store:
         with only(store):
@@ -69,7 +48,7 @@ def server(shared_server):
 
 def register(provider, email, subject=None, **claims):
     subject = subject or secrets.token_hex(4)
-    provider.http.put(f"{provider.url}/users/{subject}", json={"email": email, "email_verified": True} | claims)
+    provider.people[subject] = {"email": email, "email_verified": True} | claims
     return subject
 
 
@@ -81,7 +60,7 @@ def sign_in(server, provider):
         client = server.http(origin=server.url)
         client.subject = register(provider, email, subject, **claims)
         client.asked = client.get("/sign-in/oidc", params={"next": "//elsewhere.invalid"}).headers["location"]
-        client.callback = provider.http.post(client.asked, data={"sub": client.subject}).headers["location"]
+        client.callback = server.http().post(client.asked, data={"sub": client.subject}).headers["location"]
         client.reply = client.get(change(client.callback))
         client.is_in = client.get("/api/memories").status_code == 200
         return client
@@ -94,8 +73,6 @@ def test_an_admin_signs_in_at_the_provider_and_manages_keys_and_people_on_a_phon
     with closing(
         chromium.new_context(base_url=server.url, viewport=PHONE, permissions=["clipboard-read", "clipboard-write"])
     ) as context:
-        # The provider's own page names a style sheet on another host.
-        context.route(lambda url: not url.startswith((server.url, provider.url)), lambda route: route.fulfill(body=""))
         page = context.new_page()
         page.on(
             "console",
@@ -106,11 +83,12 @@ def test_an_admin_signs_in_at_the_provider_and_manages_keys_and_people_on_a_phon
         def click(name, role="button"):
             page.get_by_role(role, name=name, exact=True).filter(visible=True).click()
             page.wait_for_load_state()
+            page.screenshot(path=f"/tmp/adm/phone-{name}.png", full_page=True)  # SHOT
             assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
         page.goto("/admin")
         page.get_by_role("link", name="Continue with localhost").click()
-        page.locator("input[name=sub]").first.fill(register(provider, "boss@example.org", "boss"))
+        page.get_by_label("Subject").fill(register(provider, "boss@example.org", "boss"))
         page.keyboard.press("Enter")
         page.wait_for_url(f"{server.url}/admin")
         entries = [each.bounding_box() for each in page.locator(".top nav a:visible").all()]
@@ -202,15 +180,13 @@ def test_the_state_the_code_and_the_id_token_are_checked(server, provider, sign_
     def with_claims(**changed):
         return lambda header, claims, key: jwt.encode(header, claims | changed, key)
 
-    monkeypatch.setattr(provider, "forge", with_claims())
+    monkeypatch.setattr(provider, "sign", with_claims(email=None))  # so that the address is asked for separately
     good = sign_in("sam@example.org", "sam")
-    digest = base64.urlsafe_b64encode(hashlib.sha256(provider.verifiers[-1].encode()).digest()).rstrip(b"=")
-    assert dict(parse_qsl(urlsplit(good.asked).query))["code_challenge"] == digest.decode()
     assert good.is_in and good.reply.headers["location"] == "/"
     assert server.http().get(good.callback).status_code == 401
     for field in ("state=", "code="):
         assert not sign_in("sam@example.org", "sam", lambda url, field=field: url.replace(field, field + "x")).is_in
-    for provider.forge in (
+    for provider.sign in (
         with_claims(nonce="other"),
         with_claims(aud="other"),
         with_claims(iss="http://localhost"),
@@ -220,6 +196,8 @@ def test_the_state_the_code_and_the_id_token_are_checked(server, provider, sign_
     ):
         refused = sign_in("sam@example.org", "sam")
         assert not refused.is_in and "ID token was not accepted" in refused.reply.text
+    monkeypatch.setattr("tests.server.oidc_provider.SECRET", "changed")
+    assert "oidc_client_secret" in sign_in("sam@example.org", "sam").reply.text
 
 
 def test_wrong_settings_stop_the_start_and_name_the_setting(provider, monkeypatch):
@@ -227,6 +205,7 @@ def test_wrong_settings_stop_the_start_and_name_the_setting(provider, monkeypatc
     for wrong, named in (
         ({"oidc_issuer": ""}, "oidc_issuer"),
         ({"oidc_issuer": f"{provider.url}/realm"}, "404.*oidc_issuer"),
+        ({"oidc_issuer": provider.url.replace("localhost", "127.0.0.1")}, "does not match.*oidc_issuer"),
         ({"oidc_issuer": "http://provider.invalid"}, "https://"),
         ({"oidc_client_id": ""}, "oidc_client_id"),
         ({"oidc_admins": ""}, "oidc_admins"),

@@ -13,10 +13,10 @@ import wellread
 from tests.server.browser import shared_site, site  # noqa: F401
 from tests.support import NOTES, write
 from wellread import Library
-from wellread.cli import main_group
+from wellread.cli import command_line
 from wellread.server.pages.wording import for_a_page
 
-COMMANDS = "|".join(main_group.list_commands(None))
+COMMANDS = "|".join(command_line.commands)
 COMMAND = re.compile(rf"\bwellread (?:{COMMANDS})\b|[\s`]--[a-z]|\b(?:pip|apt|brew) install|ollama pull|\bcurl ")
 OWN_WORDS = "Run `wellread status --json` in /srv/my/notes. Set WELLREAD_MODEL."
 
