@@ -1,4 +1,4 @@
-"""An OpenID Connect provider on loopback. It checks the client's secret, PKCE and the callback, and uses a code once."""
+"""A loopback OpenID Connect provider. It checks the client's secret, PKCE and the callback, and uses a code once."""
 
 import base64
 import hashlib

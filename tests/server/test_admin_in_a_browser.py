@@ -83,7 +83,6 @@ def test_an_admin_signs_in_at_the_provider_and_manages_keys_and_people_on_a_phon
         def click(name, role="button"):
             page.get_by_role(role, name=name, exact=True).filter(visible=True).click()
             page.wait_for_load_state()
-            page.screenshot(path=f"/tmp/adm/phone-{name}.png", full_page=True)  # SHOT
             assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
         page.goto("/admin")
