@@ -81,7 +81,8 @@ def test_a_walk_through_the_pages_finds_no_command_and_no_path(site, role, tmp_p
     walked = list(walk(client, site.url, replies))
     assert {"cite", "runs", "documents", "memories", "api"} <= {each.url.path.split("/")[1] for each in walked}
     paths = (site.home.parent, NOTES.parent, tmp_path) if role == "user" else ()
-    assert len(walked) > 40 and faults_in(walked, paths) == []
+    assert len(walked) > 40
+    assert not (faults := faults_in(walked, paths)), "\n".join(map(repr, faults))
 
 
 def test_an_empty_server_with_no_model_names_no_command(serve):

@@ -11,6 +11,7 @@ for area in (
     memories.router,
     memories.review_router,
     runs.router,
-    sources.router, admin.router,
+    sources.router,
+    admin.router,
 ):
     router.include_router(area)

@@ -14,8 +14,8 @@ from wellread.agent.state import Status
 from wellread.errors import NotFoundError, StoreError
 from wellread.evaluation.cases import Fault
 from wellread.llm.messages import Json
-from wellread.server import citations
-from wellread.server.dependencies import PagingDep, RequestBody, ServicesDep
+from wellread.server import citations, openapi
+from wellread.server.dependencies import PagingDep, RequestBody, ServicesDep, list_model
 from wellread.server.responses import describe_error, json_response, stream_response, to_json
 from wellread.server.user_services import UserServices
 
@@ -77,25 +77,25 @@ def _run_json(services: UserServices, run: Run) -> Json:
     return fields | {"citations": citations.with_links(services, run)} if "citations" in fields else fields
 
 
-@router.get("/runs")
+@router.get("/runs", response_model=list_model("runs", openapi.ListedRun))
 def list_runs(
     services: ServicesDep, page: PagingDep, status: Status | None = None, thread: str | None = None
 ) -> Response:
-    """Newest first, as `wellread runs list`."""
+    """Newest first."""
     found = services.runs.every(status=status, thread=thread, limit=page.offset + page.limit + 1)
     return json_response(
         page.of("runs", [{"run": each.id} | {k: v for k, v in vars(each).items() if k != "id"} for each in found])
     )
 
 
-@router.post("/runs", status_code=201)
+@router.post("/runs", response_model=openapi.RunReply, status_code=201)
 async def start_run(
     services: ServicesDep,
     body: RunBody,
     wait: Wait = USUAL_WAIT,
     idempotency_key: Annotated[str | None, Header()] = None,
 ) -> Response:
-    """It goes on whether or not you wait. `model` is one of /v1/models. The reply is as `wellread run` prints it."""
+    """It goes on whether or not you wait. `model` is one of /v1/models."""
     job = await services.runs.ask(body.model, body.task, body.thread, key=idempotency_key)
     is_done = wait and (await asyncio.wait([job.task], timeout=wait))[0]
     return json_response(
@@ -103,13 +103,13 @@ async def start_run(
     )
 
 
-@router.get("/runs/{id}")
+@router.get("/runs/{id}", response_model=openapi.RunWithTimeline)
 def get_run(services: ServicesDep, id: str) -> Response:
     """With its timeline."""
     return json_response(_run_json(services, services.runs.get(id)) | {"timeline": services.runs.timeline(id)})
 
 
-@router.get("/runs/{id}/events", response_class=StreamingResponse)
+@router.get("/runs/{id}/events", response_class=StreamingResponse, responses=openapi.stream_of(openapi.RunEvents))
 async def stream_events(
     services: ServicesDep,
     id: str,
@@ -144,7 +144,7 @@ async def _steps(services: UserServices, name: str, seen: int) -> AsyncGenerator
         await asyncio.sleep(POLL_SECONDS)
 
 
-@router.post("/runs/{id}/approve")
+@router.post("/runs/{id}/approve", response_model=openapi.RunReply)
 async def approve_calls(
     services: ServicesDep, id: str, body: CallApprovalBody | None = None, wait: Wait = USUAL_WAIT
 ) -> Response:
@@ -154,7 +154,7 @@ async def approve_calls(
     return await resume_run(services, id, wait)
 
 
-@router.post("/runs/{id}/reject")
+@router.post("/runs/{id}/reject", response_model=openapi.RunReply)
 async def reject_calls(
     services: ServicesDep, id: str, body: CallRejectionBody | None = None, wait: Wait = USUAL_WAIT
 ) -> Response:
@@ -163,14 +163,14 @@ async def reject_calls(
     return await resume_run(services, id, wait)
 
 
-@router.post("/runs/{id}/settle")
+@router.post("/runs/{id}/settle", response_model=openapi.RunReply)
 async def settle_call(services: ServicesDep, id: str, body: CallSettlementBody, wait: Wait = USUAL_WAIT) -> Response:
     """Say what became of a call in doubt, and go on."""
     await asyncio.to_thread(services.runs.settle, id, body.outcome, body.call, body.result)
     return await resume_run(services, id, wait)
 
 
-@router.post("/runs/{id}/resume")
+@router.post("/runs/{id}/resume", response_model=openapi.RunReply)
 async def resume_run(
     services: ServicesDep, id: str, wait: Wait = USUAL_WAIT, body: ResumeBody | None = None
 ) -> Response:
@@ -179,14 +179,14 @@ async def resume_run(
     return json_response(_run_json(services, await services.runs.resume(id, wait=wait, limits=limits)))
 
 
-@router.post("/runs/{id}/cancel")
+@router.post("/runs/{id}/cancel", response_model=openapi.RunReply)
 def cancel_run(services: ServicesDep, id: str) -> Response:
     return json_response(_run_json(services, services.runs.cancel(id)))
 
 
-@router.post("/runs/{id}/case", status_code=201)
+@router.post("/runs/{id}/case", response_model=openapi.CaseReply, status_code=201)
 def keep_as_a_case(services: ServicesDep, id: str, body: CaseBody | None = None) -> Response:
-    """A thumbs-down, as `wellread eval add`. `expected` is words that a right answer contains."""
+    """A thumbs-down, kept as a case for evaluation. `expected` is words that a right answer contains."""
     body = body or CaseBody()
     case = services.runs.report_bad_answer(id, body.fault, body.expected, body.note)
     return json_response({"case": case.id, "fault": case.fault}, 201)
@@ -197,7 +197,7 @@ def drop_the_case(services: ServicesDep, id: str) -> None:
     services.runs.withdraw_complaint(id)
 
 
-@router.get("/threads/{id}")
+@router.get("/threads/{id}", response_model=openapi.ThreadRuns)
 def get_thread(services: ServicesDep, page: PagingDep, id: str) -> Response:
     """Its runs, oldest first."""
     return json_response(page.of("runs", [_run_json(services, each) for each in services.runs.thread(id)]))

@@ -68,7 +68,8 @@ def mount(app: FastAPI) -> None:
         documents,
         collections,
         memories,
-        admin, sign_in,
+        admin,
+        sign_in,
         reference,
     )
     for area in (*(each.router for each in areas), router):

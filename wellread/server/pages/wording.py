@@ -24,7 +24,7 @@ _CODE = r"`(?:wellread|--|sudo|apt|brew|winget)[^`]*`"
 _COMMAND = re.compile(rf"{_CODE}|: (?:wellread|pip|ollama) [a-z]")
 _ASIDE = re.compile(rf" \({_CODE}\)| or --[a-z-]+")
 _FLAG = re.compile(r"(?<!\S)--[a-z][a-z-]*(?!\.?\w)")
-_VARIABLE = re.compile(r"\b(?:WELLREAD|OLLAMA)_[A-Z*]")
+_VARIABLE = re.compile(r"\b(?:WELLREAD|OLLAMA)_")
 # A folder's name may hold spaces. The API's routes are no paths of the server.
 _PATH = re.compile(
     r"""(?<![^\s('"`=])(?!/(?:api|v1)/)(?:~?/|[A-Z]:\\)(?:[^\s/\\]+(?:(?<![.,;:]) [^\s/\\]+){0,4}[/\\])+"""
