@@ -35,6 +35,11 @@ class MemorySearchBody(RequestBody):
     statements: bool = False
 
 
+class MemoryHits(BaseModel):
+    query: str
+    hits: list[MemoryHit]
+
+
 class CorrectionBody(RequestBody):
     text: Annotated[str, Field(max_length=20_000)]
 
@@ -105,7 +110,7 @@ def start_extraction(services: ServicesDep) -> Response:
     return json_response({"queued": services.count_queued()}, 202)
 
 
-@router.post("/memories/search", response_model=list_model("hits", MemoryHit, paged=False))
+@router.post("/memories/search", response_model=MemoryHits)
 def search_memories(services: ServicesDep, body: MemorySearchBody) -> Response:
     return json_response(
         {
