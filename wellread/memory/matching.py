@@ -27,7 +27,7 @@ from wellread.store.spaces import Space
 WEIGHTS = Path(__file__).with_name("matching_weights.json")
 WEIGHED = 8  # of the recalled memories
 MOST_SENTENCES = 4  # of each
-SURE, POSSIBLE, UPDATES = 0.35, 0.2, 0.2  # probabilities
+SURE, POSSIBLE, UPDATES = 0.35, 0.2, 0.25  # probabilities
 ON_A_TOPIC = 0.3
 OF_PEOPLE = ("boss", "pet", "family")  # topics
 BESIDE_THE_BEST = 0.6  # of its probability
