@@ -1,7 +1,7 @@
 """Measure the facts, retirements and proposals that memory finds in messages, and print one JSON line.
 
-With WELLREAD_MODEL set, the model reads each message after the rules. Both sets are model-labelled. The fresh set was
-written before the code, and nothing was tuned on it before its first run.
+With WELLREAD_MODEL set, the model reads each message after the rules. Both sets are model-labelled. Nothing was tuned
+on the fresh set.
 """
 
 import argparse
