@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from wellread.decoding import clean
 from wellread.errors import NotFoundError, UsageError, WellreadError
 from wellread.ingest import texts
-from wellread.paths import split_upload, uploads_of
+from wellread.paths import ATTACHED, split_upload, uploads_of
 from wellread.server.access import Caller
 from wellread.server.state import AppState
 from wellread.server.user_documents import UserDocuments, checked_file, moment, name_in, without_commands
@@ -180,7 +180,11 @@ class UserUploads:
 
     def _removed(self, connection: sa.Connection, collection: Collection) -> list[RemovedFile]:
         is_admin, own = self._caller.has("admin"), uploads_of(self._caller.user)
-        times = {each.path: each.uploaded for each in uploads.removed(connection, collection)}
+        times = {
+            each.path: each.uploaded
+            for each in uploads.removed(connection, collection)
+            if not each.path.startswith(ATTACHED)
+        }
         paths = [*(each for each in times if is_admin or each.startswith(own))]
         paths += collections.removals_of(connection, collection) if is_admin else []
         purges = traces.tombstones(connection, traces.owner_of_documents(collection.key))
