@@ -42,7 +42,7 @@ def test_an_answer_shows_while_it_is_written_and_stop_ends_the_model_call(site, 
     ask(page, "How much is the rent, slowly?")
     expect(page.locator(".pending")).to_contain_text("1,850")
     page.get_by_role("button", name="Stop").click()
-    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    expect(page.locator(".reply .badge")).to_have_text("Stopped")
     assert site.model.hung_up.wait(20)
 
 

@@ -24,7 +24,7 @@ from wellread import __version__
 from wellread.admin import cleanup
 from wellread.agent.run_store import RunStore
 from wellread.errors import StoreError, UsageError, WellreadError
-from wellread.memory import correcting, forgetting, procedures
+from wellread.memory import correcting, forgetting, procedures, thread_erasure
 from wellread.memory.erased_words import digest_of, digest_of_everything
 from wellread.memory.language.speech import sentences
 from wellread.memory.scrubbing import rebuilding
@@ -318,6 +318,7 @@ def _forget_again(
 ) -> None:
     for user in sorted(forgetting.every_user(backup)):
         space, tombstones = spaces.find(backup, user), _newer_tombstones(home, backup, user)
+        thread_erasure.erase_again(store, backup, user, tombstones, receipt)
         is_gone = digest_of_everything(user, space.key if space else "") in tombstones
         if not space:
             if is_gone:

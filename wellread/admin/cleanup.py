@@ -74,6 +74,8 @@ def purge_again(connection: sa.Connection, collection: Collection, marks: Contai
     # Others may have their own copy of an attachment, and keep the runs that quote that.
     shared = [id_ for id_ in ids & present.keys() if not present[id_].startswith(ATTACHED)]
     said = _sentences_of(connection, collection, shared)
+    for id_ in (ids & present.keys()) - {*shared}:  # an attachment's name goes too
+        uploads.erase_attached(connection, collection, present[id_])
     documents.delete(connection, collection, list(ids & present.keys()))
     uploads.erase(connection, collection, [path for path, _ in marked])
     if marked:

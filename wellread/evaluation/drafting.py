@@ -4,7 +4,7 @@ import json
 import logging
 import random
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -12,6 +12,8 @@ from pathlib import Path
 import regex
 
 from wellread.agent.usage import UsageTracker
+from wellread.assistant.quoting import quotes_for
+from wellread.assistant.searching import SearchScope, as_context
 from wellread.blocking import blocking
 from wellread.errors import BudgetError, ProviderError, UsageError
 from wellread.evaluation.cases import Case, checked, write_atomically
@@ -31,6 +33,9 @@ log = logging.getLogger(__name__)
 FEWEST_WORDS, MOST_WORDS = 7, 80  # of a sentence that a rule asks about
 KEYWORDS = 6
 TRIES_FOR_EACH = 3  # of a model, which may draft what does not hold
+STARTERS, STARTER_PASSAGES, LONGEST_HEADING = 3, 16, 90
+_STATES_A_FIGURE = regex.compile(r"The (?P<subject>[\w-]+(?: [\w-]+){0,6}?) (?P<verb>is|are|was|were) \**\p{Sc}?\d")
+_NUMBERING = re.compile(r"^\d{1,2}(?:\.\d+)*[.)]? ")
 _INSTRUCTIONS = (
     "Write one question that the passage answers, in its language, as someone would ask who has not seen it. Name the "
     "subject, use other words than the passage, and do not mention the passage. "
@@ -108,6 +113,36 @@ def draft(
         problems=problems,
         notices=[f"The questions are {'model-labelled' if model else 'rule-made'}. {advice}"],
     )
+
+
+def starter_questions(retriever: Retriever, name: str, paths: Sequence[str] = ()) -> list[str]:
+    """A few questions for an empty chat. Each was tried, and the document that it was made from answered it."""
+    collection, where, chance = retriever.existing(name), Filter(path=paths or None), random.Random(0)
+    passages = list(islice(_passages(retriever, collection, where, chance), STARTER_PASSAGES))
+    scope = SearchScope(retriever, as_context(name, where))
+
+    def answered(draft_from: Callable[[StoredChunk], str | None]) -> list[str]:
+        drafts = {question: each.document.id for each in passages if (question := draft_from(each))}
+        good = (
+            question
+            for question, document in islice(drafts.items(), 2 * STARTERS)
+            if any(each.source.document.id == document for each in quotes_for(retriever, scope.find(question))[0])
+        )
+        return list(islice(good, STARTERS))
+
+    return answered(_as_a_question) or answered(lambda each: (_by_rule(each, chance) or [None])[0])
+
+
+def _as_a_question(stored: StoredChunk) -> str | None:
+    """One that its heading asks, one for a figure that it states, or else one about its heading."""
+    headings = [" ".join(each.split()) for each in (*stored.chunk.heading[::-1], stored.document.title or "")]
+    headings = [_NUMBERING.sub("", each).strip(" .:*_`") for each in headings if len(each) <= LONGEST_HEADING]
+    heading = next((each for each in headings if regex.search(r"\p{L}{2}", each)), "")
+    if heading.endswith(("?", "？")):
+        return heading
+    if stated := next(filter(None, map(_STATES_A_FIGURE.match, _sentences(stored))), None):
+        return f"What {stated['verb']} the {stated['subject']}?"
+    return f"What about {heading}?" if heading else None
 
 
 def _passages(

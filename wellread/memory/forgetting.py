@@ -13,7 +13,7 @@ from wellread.memory.erasure_plan import ErasurePlan, add_merges, add_suggestion
 from wellread.memory.language.wording import gist, stands_in
 from wellread.memory.store import MemoryStore
 from wellread.results import Receipt
-from wellread.store import evaluation, jobs, proposals, runs, spaces, traces, uploads
+from wellread.store import evaluation, jobs, proposals, runs, spaces, threads, traces, uploads
 from wellread.store.memories import MemoryRow, MemoryRows
 from wellread.store.proposals import Proposal
 from wellread.telemetry import observed
@@ -57,7 +57,14 @@ def erase(
 def every_user(connection: sa.Connection) -> set[str]:
     with_runs = {each.user for each in runs.newest(connection, None)}
     with_cases = {each.user for each in evaluation.cases_of(connection, None)}
-    return with_runs | with_cases | uploads.users(connection) | {each.user for each in spaces.every(connection)}
+    with_titles = {each.user for each in threads.titled(connection, None)}
+    return (
+        with_runs
+        | with_cases
+        | with_titles
+        | uploads.users(connection)
+        | {each.user for each in spaces.every(connection)}
+    )
 
 
 def forget(
@@ -100,6 +107,7 @@ def delete_runs(connection: sa.Connection, user: str, receipt: Receipt, space_ke
     rows = runs.newest(connection, None, user=user)
     receipt.cached_replies += sum(runs.blank(connection, row.id, 0) for row in rows)
     runs.delete(connection, [row.id for row in rows])
+    threads.delete(connection, user)
     receipt.cases += evaluation.drop(connection, user, lambda case: True)
     uploads.forget_user(connection, user)
     traces.drop_uses(connection, "run", (row.name for row in rows))

@@ -13,7 +13,7 @@ from wellread.agent.erasure import Erased, erase_runs, rewrite_run, texts_in
 from wellread.agent.state import ERASED
 from wellread.memory.erased_words import ErasedWords, numbers_in
 from wellread.memory.language.wording import gist
-from wellread.store import evaluation, files, runs
+from wellread.store import evaluation, files, runs, threads
 from wellread.store.runs import Event, RunRow
 
 _BY_A_MODEL = ("shown", "replied", "revised", "summarised")
@@ -83,12 +83,25 @@ def erase_words(
         for name in with_files:
             (start,) = runs.events(connection, by_name[name], through=1)
             runs.rewrite(connection, by_name[name], [replace(start, payload=_mapped(start.payload, words.taken_out))])
+    _erase_titles(connection, user, words)
     changed = {row.name for row in erased.runs}
     erased.cases += evaluation.drop(
         connection,
         user,
         lambda case: case.name in changed or _has_them(case, words, sources, exposures.get(by_name.get(case.name, 0))),
     )
+
+
+def _erase_titles(connection: sa.Connection, user: str | None, words: ErasedWords) -> None:
+    """A title that retells the words goes, unless it has them from the questions that are left in its thread."""
+    for each in threads.titled(connection, user):
+        if each.title and words.taken_out(each.title, set()) != each.title:
+            rows = runs.newest(connection, None, user=each.user, thread=each.name)
+            known = {
+                stem for task in threads.tasks(connection, [row.id for row in rows]).values() for stem in gist(task)
+            }
+            if words.taken_out(each.title, known) != each.title:
+                threads.save(connection, each.user, each.name, title=None)
 
 
 def _without(words: ErasedWords, row: RunRow, event: Event, exposure: _Exposure, *, drops_episodes: bool) -> Event:

@@ -100,13 +100,16 @@ def _path_test(pattern: str) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
 
     literal = Subtrees([identify(pattern)])
-    anchored = os.path.isabs(pattern) or re.match(r"~|\.\.?([/\\]|$)", pattern)
+    is_text = pattern.startswith(TEXT_PREFIX)  # which names no file of the disk
+    anchored = os.path.isabs(pattern) or (is_text and "/" in pattern) or re.match(r"~|\.\.?([/\\]|$)", pattern)
     glob = "/" + _comparable(identify(pattern)) if anchored else "**/" + _comparable(pattern)
     try:
         spec = GitIgnoreSpec.from_lines([glob])
     except (ValueError, re.error) as error:
         raise UsageError(f"{pattern!r} is not a valid glob ({error}). An example: 'reports/**/*.pdf'.") from error
-    return lambda path: path in literal or spec.match_file(_comparable(path))
+    return lambda path: (
+        path in literal or ((path.startswith(TEXT_PREFIX) or not is_text) and spec.match_file(_comparable(path)))
+    )
 
 
 def _comparable(path: str) -> str:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 from itsdangerous import URLSafeTimedSerializer
@@ -19,6 +20,7 @@ from wellread.agent.runs import Runs
 from wellread.agent.state import FINAL
 from wellread.agent.usage import Limits
 from wellread.errors import UsageError, WellreadError
+from wellread.evaluation.drafting import starter_questions
 from wellread.events import RunStopped, TextDelta
 from wellread.library import Library
 from wellread.server.ingests import IngestManager
@@ -33,6 +35,7 @@ SECRET = "signing secret"
 log = logging.getLogger(__name__)
 SHARED = 64  # runs at once; beyond it, only a user who has less than an equal share of these starts one
 MOST_AT_ONCE = 256
+SUGGESTIONS_KEPT = 256  # each for one version of a collection, and one choice of its paths
 DISCONNECTED = "The client disconnected, so the run was stopped. It can be resumed."
 requesting_user = ContextVar("requesting_user", default="")  # whose share the current request draws on
 _reserving_task: ContextVar[asyncio.Task[Any] | None] = ContextVar("reserving_task", default=None)
@@ -52,6 +55,9 @@ class AppState:
         self.run_manager = RunManager(self.runs)
         self.ingests = IngestManager(library)
         self.upload_queue = UploadQueue(self.services.ingester)
+        self.suggestions = lru_cache(SUGGESTIONS_KEPT)(
+            lambda collection, paths, version: starter_questions(self.services.retriever, collection, paths)
+        )
         self.health = HealthChecks(self.services.ingester, self.runs.dispatcher)
         with self.services.database.writing() as connection:
             if not (secret := keys.value(connection, SECRET)):
@@ -163,6 +169,9 @@ class RunManager:
 
     def is_advancing(self, run: str) -> bool:
         return run in self._jobs
+
+    def job_of(self, run: str) -> ActiveRun | None:
+        return self._jobs.get(run)
 
     async def advance(
         self, agent: Agent, run: str, limits: Limits | None = None, *, needs_watcher: bool = False

@@ -34,6 +34,7 @@ from wellread.retrieval.retriever import checked_query
 from wellread.server.access import Caller
 from wellread.server.responses import ModelNotFoundError
 from wellread.server.state import ActiveRun, AppState
+from wellread.server.thread_sources import ThreadSources
 from wellread.server.user_collections import UserCollections, collections_named_by
 from wellread.server.user_documents import UserDocuments
 from wellread.server.user_uploads import UserUploads
@@ -209,6 +210,7 @@ class UserRuns:
     def __init__(self, app_state: AppState, caller: Caller, documents: UserDocuments) -> None:
         self._app_state, self._shared = app_state, app_state.services
         self._caller, self._documents = caller, documents
+        self.sources = ThreadSources(app_state, caller.user, documents)
 
     def models(self) -> list[str]:
         """The assistant, the agents and the collections. An agent hides a collection of its name."""
@@ -255,6 +257,9 @@ class UserRuns:
             raise NotFoundError("This thread has read a collection that is not yours. Start another.")
         name = None if key is None else digest(user, key)[:16]
         options: StartOptions = {"user": user, "thread": thread, "context": target.context, "id": name}
+        if (context := target.context) and thread and thread.isprintable():
+            paths = self.sources.paths_for(thread, context["collection"])
+            options["context"] = context | {"where": context["where"] | ({"path": paths} if paths else {})}
         return target.agent.runner.start(checked_query(task), options, resent).name
 
     async def ask(

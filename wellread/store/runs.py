@@ -9,7 +9,16 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 from wellread.store.database import slices
-from wellread.store.tables import cached_replies, collections, deleted_collections, file_uses, run_events, runs, turns
+from wellread.store.tables import (
+    cached_replies,
+    collections,
+    deleted_collections,
+    file_uses,
+    run_events,
+    runs,
+    threads,
+    turns,
+)
 
 EVENT_VERSION = 1
 _HEADS = sa.select(runs.c.id, runs.c.status, runs.c.last_seq)
@@ -173,7 +182,12 @@ def drawn_on(connection: sa.Connection, name: str, field: str) -> set[str]:
 
 
 def delete(connection: sa.Connection, ids: Sequence[int]) -> None:
+    """A thread's title goes with its last run. One that may have attachments stays listed, to be deleted."""
+    in_thread = sa.select(runs.c.id).where(runs.c.user == threads.c.user, runs.c.thread == threads.c.name)
     for some in slices(ids):
+        is_emptied = sa.and_(in_thread.exists(), ~in_thread.where(runs.c.id.not_in(some)).exists())
+        connection.execute(sa.update(threads).where(is_emptied).values(title=None))
+        connection.execute(sa.delete(threads).where(is_emptied, threads.c.collection.is_(None)))
         connection.execute(sa.delete(runs).where(runs.c.id.in_(some)))
 
 

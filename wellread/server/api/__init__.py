@@ -2,10 +2,11 @@
 
 from fastapi import APIRouter
 
-from wellread.server.api import admin, collections, documents, memories, runs, sources
+from wellread.server.api import admin, collections, documents, memories, runs, sources, threads
 
 router = APIRouter(prefix="/api")
 for area in (
+    threads.router,
     collections.router,
     documents.router,
     memories.router,

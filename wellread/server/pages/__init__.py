@@ -9,7 +9,18 @@ from wellread.errors import WellreadError
 from wellread.llm.messages import Json as Json
 from wellread.server.dependencies import ServicesDep as ServicesDep
 from wellread.server.dependencies import get_app_state as get_app_state
-from wellread.server.pages import admin, chat, collections, documents, memories, reference, runs, sign_in, sources
+from wellread.server.pages import (
+    admin,
+    chat,
+    collections,
+    documents,
+    memories,
+    reference,
+    runs,
+    sign_in,
+    sources,
+    threads,
+)
 from wellread.server.pages.rendering import (
     ASSET_TYPES,
     ASSETS,
@@ -52,6 +63,7 @@ _NOT_TYPED = {
     "what",
     "kind",
 }
+_NOT_TYPED |= {"after", "instead", "run", "source", "learned", "lift", "document"}
 router = APIRouter()
 
 
@@ -63,6 +75,7 @@ def mount(app: FastAPI) -> None:
     load_templates()
     areas = (
         chat,
+        threads,
         runs,
         sources,
         documents,

@@ -1,15 +1,16 @@
-"""The chat page. Its form works by itself, and a script streams the answer where it can."""
+"""The chat page. Its forms work by themselves, and a script streams the answer where it can."""
 
 import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response, UploadFile
 
-from wellread.agent.results import RunSummary
 from wellread.errors import NotFoundError, WellreadError
+from wellread.server.api.threads import ThreadsDep
 from wellread.server.dependencies import ServicesDep, cancel_on_disconnect
 from wellread.server.pages.rendering import (
     LongText,
@@ -19,80 +20,127 @@ from wellread.server.pages.rendering import (
     paginate,
     render_page,
     render_part,
-    rows_needed,
     see_other,
 )
-from wellread.server.pages.turns import turn_of
+from wellread.server.pages.turns import activity_of, turn_of
 from wellread.server.responses import describe_error, json_error, stream_response, to_json
 from wellread.server.state import ActiveRun
 from wellread.server.user_services import UserServices
+from wellread.server.user_threads import RunTree, UserThreads
 
 router = APIRouter()
-RUNS_LOOKED_AT, THREADS_SHOWN = 200, 15
+THREADS_SHOWN = 30
+QUIET_SECONDS = 1  # between looks at what a silent run is doing
+
+
+@dataclass
+class QuestionForm:
+    """`once` comes with the form, so sending it twice starts one run.
+
+    `after` names the run to go on from, if that is not the latest. `instead` names one to regenerate or to edit.
+    """
+
+    question: LongText = ""
+    model: ShortText = ""
+    thread: ShortText = ""
+    once: ShortText = ""
+    after: ShortText = ""
+    instead: ShortText = ""
+
+
+QuestionDep = Annotated[QuestionForm, Depends()]
 
 
 @router.get("/")
 def show_chat(
-    services: ServicesDep, thread: str = "", model: str = "", page: PageNumber = 1, done: str = ""
+    services: ServicesDep, thread: str = "", model: str = "", at: str = "", page: PageNumber = 1, done: str = ""
 ) -> Response:
-    return _chat(services, thread, model, page, done=done)
+    """`at` names a run, whose version of the conversation is shown."""
+    return _chat(services, thread, model, page, at=at, done=done)
 
 
 @router.post("/")
-async def ask(
-    request: Request,
-    services: ServicesDep,
-    question: LongText = "",
-    model: ShortText = "",
-    thread: ShortText = "",
-    once: ShortText = "",
-) -> Response:
-    """`once` comes with the form, so sending it twice starts one run."""
+async def ask(request: Request, services: ServicesDep, form: QuestionDep) -> Response:
     try:
-        job = await _begin(services, question, model, thread, once)
+        job = await _begin(services, form)
         await cancel_on_disconnect(request, job.watch_to_the_end())
     except WellreadError as error:
-        return await asyncio.to_thread(
-            _chat, services, thread, model, status=describe_error(error)[0], question=question, problems=[str(error)]
-        )
-    return see_other(f"{await _thread_address(services, job)}#latest")
+        return await asyncio.to_thread(_refusal, services, form.thread, form.model, error, form.question)
+    run = await asyncio.to_thread(services.runs.get, job.run)
+    return see_other(f"{address('/', thread=run.thread)}#latest")
 
 
 @router.post("/chat/stream")
-async def ask_and_stream(
-    services: ServicesDep, question: LongText = "", model: ShortText = "", thread: ShortText = "", once: ShortText = ""
-) -> Response:
-    """Lines of JSON: the conversation's `address`, then the answer so far as `html`, and perhaps an `error`."""
+async def ask_and_stream(services: ServicesDep, form: QuestionDep) -> Response:
+    """Lines of JSON: the `thread` and the `run`, then the answer so far as `html`, and perhaps an `error`."""
     try:
-        job = await _begin(services, question, model, thread, once)
+        job = await _begin(services, form)
     except WellreadError as error:
         return json_error(error)
-    return stream_response(_lines(services, job), "application/x-ndjson")
+    return stream_response(_lines(services, job.run, job), "application/x-ndjson")
 
 
-async def _begin(services: UserServices, question: str, model: str, thread: str, once: str) -> ActiveRun:
-    model = model or services.shared.assistant.name
-    key = to_json([once, model, thread, question]) if once else None  # the back button brings an old `once` back
-    return await services.runs.ask(model, question, thread or None, key=key, needs_watcher=True)
+@router.get("/chat/stream")
+async def join_stream(services: ServicesDep, run: str) -> Response:
+    """The same lines, for an answer that is under way."""
+    name = (await asyncio.to_thread(services.runs.get, run)).id
+    return stream_response(_lines(services, name, services.app_state.run_manager.job_of(name)), "application/x-ndjson")
 
 
-async def _lines(services: UserServices, job: ActiveRun) -> AsyncGenerator[str, None]:
-    yield to_json({"address": await _thread_address(services, job)}) + "\n"
-    async with aclosing(job.watch()) as pieces:
-        async for _ in pieces:
-            yield to_json({"html": await asyncio.to_thread(_drawn_so_far, services, job.run, job.text)}) + "\n"
+@router.post("/chat/stop")
+async def stop(threads: ThreadsDep, run: ShortText) -> Response:
+    return see_other(f"{address('/', thread=(await threads.stop(run)).thread)}#latest")
+
+
+@router.post("/chat/documents")
+def attach(
+    services: ServicesDep, threads: ThreadsDep, file: UploadFile, thread: ShortText = "", model: ShortText = ""
+) -> Response:
     try:
-        await job.result()
+        collection = model if model in services.documents.names() else None
+        name, _ = threads.attach(thread, file.filename or "", file.file.read(), collection)
+    except WellreadError as error:
+        return _refusal(services, thread, model, error)
+    return see_other(f"{address('/', thread=name)}#latest")
+
+
+@router.post("/chat/documents/remove")
+def detach(threads: ThreadsDep, thread: ShortText, document: ShortText) -> Response:
+    threads.detach(thread, document)
+    return see_other(f"{address('/', thread=thread)}#latest")
+
+
+async def _begin(services: UserServices, form: QuestionForm) -> ActiveRun:
+    key = to_json(form) if form.once else None  # the back button brings an old `once` back
+    if form.instead:
+        return await UserThreads(services).regenerate(form.thread, form.instead, form.question or None, key)
+    model = form.model or services.shared.assistant.name
+    return await UserThreads(services).ask(form.thread, model, form.question, form.after, key)
+
+
+async def _lines(services: UserServices, run: str, job: ActiveRun | None) -> AsyncGenerator[str, None]:
+    try:
+        yield to_json({"thread": (await asyncio.to_thread(services.runs.get, run)).thread, "run": run}) + "\n"
+        if job:
+            async with aclosing(job.watch(QUIET_SECONDS)) as pieces:
+                async for _ in pieces:
+                    yield to_json({"html": await asyncio.to_thread(_drawn_so_far, services, run, job.text)}) + "\n"
+            await job.result()
     except WellreadError as error:
         yield to_json(describe_error(error)[1]) + "\n"
 
 
 def _drawn_so_far(services: UserServices, run: str, text: str) -> str:
-    return render_part("pending", turn=replace(turn_of(services, services.runs.get(run)), text=text))
+    turn = replace(turn_of(services, services.runs.get(run)), text=text)
+    return render_part("pending", turn=turn, activity=activity_of(services, turn))
 
 
-async def _thread_address(services: UserServices, job: ActiveRun) -> str:
-    return address("/", thread=(await asyncio.to_thread(services.runs.get, job.run)).thread)
+def _refusal(services: UserServices, thread: str, model: str, error: WellreadError, question: str = "") -> Response:
+    try:
+        UserThreads(services).get(thread)
+    except NotFoundError:  # it may have been deleted in another tab, and the question must not be lost
+        thread = ""
+    return _chat(services, thread, model, status=describe_error(error)[0], question=question, problems=[str(error)])
 
 
 def _chat(
@@ -101,29 +149,44 @@ def _chat(
     model: str,
     number: int = 1,
     *,
+    at: str = "",
     status: int = 200,
     question: str = "",
     problems: Sequence[str] = (),
     done: str = "",
 ) -> Response:
-    newest = services.runs.every(thread=thread, limit=rows_needed(number)) if thread else []
-    if thread and not newest and not problems:
-        raise NotFoundError("There is no such conversation.")
-    pagination = paginate(newest, number, "/", thread=thread)
-    model = model or (services.runs.model_of(newest[0].id) if newest else "")
+    threads = UserThreads(services)
+    tree = threads.tree(thread) if thread else RunTree([])
+    branch = tree.branch(at)
+    pagination = paginate(branch[::-1], number, "/", thread=thread, at=at)
+    turns = [turn_of(services, services.runs.get(each.name)) for each in reversed(pagination.rows)]
+    running = [each for each in turns if each.run.status == "running"]
+    followed = [each.run.id for each in running if services.app_state.run_manager.is_advancing(each.run.id)]
+    unattended = services.runs.every(status="running", thread=thread) if running else []
     collections, assistant = services.documents.names(), services.shared.assistant.name
     agents = [each for each in services.runs.models() if each not in collections and each != assistant]
+    if tied := threads.sources.collection_of(thread) if thread else None:
+        collections, agents, model = [tied], [], tied
+    model = model or (services.runs.model_of(branch[-1].name) if branch else "")
     usual = services.documents.chosen(None) if collections else assistant
     return render_page(
         services,
         "chat",
         status,
-        turns=[turn_of(services, services.runs.get(each.id)) for each in reversed(pagination.rows)],
-        is_live=any(each.status == "running" and not each.interrupted for each in pagination.rows),
+        turns=turns,
+        versions={each.name: [other.name for other in tree.versions(each)] for each in pagination.rows},
+        activities={each.run.id: activity_of(services, each) for each in running},
+        followed=followed,
+        interrupted={each.id for each in unattended if each.interrupted} - {*followed},
+        after=branch[-1].name if branch and branch[-1].id != max(tree.rows) else "",
         pagination=pagination,
-        complained_of=services.runs.complained_of() if newest else set(),
-        thread=thread if newest else "",
-        threads=_openers(services.runs.every(limit=RUNS_LOOKED_AT)),
+        complained_of=services.runs.complained_of() if turns else set(),
+        thread=thread,
+        title=threads.get(thread).title if thread else "",
+        threads=threads.every(THREADS_SHOWN),
+        is_limited=bool(thread and threads.sources.ids(thread)),
+        sources=threads.sources.chosen(thread) if thread else [],
+        attachments=services.documents.attached(thread) if thread else [],
         collections=collections,
         agents=agents,
         assistant=assistant,
@@ -133,8 +196,3 @@ def _chat(
         problems=problems,
         done=done,
     )
-
-
-def _openers(newest_first: Sequence[RunSummary]) -> list[RunSummary]:
-    """Each thread's earliest run, with the thread that was used last in front."""
-    return list({each.thread: each for each in newest_first}.values())[:THREADS_SHOWN]

@@ -11,7 +11,7 @@ import math
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from importlib.resources import files
 from typing import Annotated, Any, Generic, TypeVar
@@ -59,6 +59,7 @@ _DONE = {
     "purged": "Erased for good.",
     "brought back": "It answers again as soon as it has been read.",
     "decided": "Your decision is recorded.",
+    "thread deleted": "The conversation is erased.",
     "resumed": "The run was resumed.",
     "rescoped": "Its scope is changed, from the next answer on.",
     "collection created": "The collection is created. Open it to add documents.",
@@ -73,6 +74,8 @@ _VERSION = hashlib.sha256(b"".join(ASSETS[name] for name in sorted(ASSETS))).hex
 T = TypeVar("T")
 PAGE_SIZE = 25
 _QUOTATION = re.compile("“[^“”]*”")  # its marks are the document's own
+_LINE_END = "\ufdd1"  # Unicode keeps this one for a program's own use
+_CITED = re.compile(r"“([^“”]*)”(?=[ .,;:]*\[([0-9]{1,4})\])")
 # What Markdown would take for markup, and so change a figure or a name: 2*3*4, __init__, \\host\share.
 _LITERAL = re.compile(r"(?<=[0-9A-Za-z)%])\*+(?=[0-9A-Za-z(])|_{2,}|\\+(?![*_`$#])")
 _GREATER_THAN = re.compile(r"(?m)^[ *+.\d-]*> *[\d=]")  # which Markdown would take for a block quote
@@ -204,14 +207,41 @@ _ANSWERS = MarkdownIt("zero").enable(
     ["list", "fence", "table", "heading", "blockquote", "hr", "emphasis", "strikethrough", "backticks", "escape"]
 )
 _ANSWERS.inline.ruler.after("text", "literal", _literal)
+_QUOTED = MarkdownIt("zero").enable(["emphasis", "strikethrough", "backticks", "escape"])
+_QUOTED.inline.ruler.after("text", "literal", _literal)
 _DATA = MarkdownIt("zero").enable("table")
 
 
 def laid_out(answer: str) -> list[MarkdownNode]:
-    """An answer's Markdown as a tree. It stays as it was written if a quotation has several lines."""
-    if any("\n" in each for each in _QUOTATION.findall(answer)):
-        return as_written(answer)
-    return list(_blocks(_ANSWERS, answer))
+    """An answer's Markdown as a tree. A quotation's own lines begin no block."""
+
+    def restored(node: MarkdownNode) -> MarkdownNode:
+        return replace(node, text=node.text.replace(_LINE_END, "\n"), parts=list(map(restored, node.parts)))
+
+    return list(map(restored, _blocks(_ANSWERS, _QUOTATION.sub(lambda it: it[0].replace("\n", _LINE_END), answer))))
+
+
+def with_emphasis(quoted: str) -> list[MarkdownNode]:
+    """Words of a Markdown file."""
+    return [_part(each) for each in SyntaxTreeNode(_QUOTED.parseInline(quoted)).children]
+
+
+def with_quotations(nodes: Sequence[MarkdownNode], in_markdown: Collection[int]) -> Iterator[MarkdownNode]:
+    """Draws the emphasis within each quotation whose citation is one of those."""
+    for node in nodes:
+        if node.kind != "text":
+            yield replace(node, parts=list(with_quotations(node.parts, in_markdown)))
+            continue
+        start = 0
+        for found in (each for each in _CITED.finditer(node.text) if int(each[2]) in in_markdown):
+            yield MarkdownNode("text", node.text[start : found.start()])
+            yield MarkdownNode("quotation", parts=[*as_text("“"), *with_emphasis(found[1]), *as_text("”")])
+            start = found.end()
+        yield MarkdownNode("text", node.text[start:])
+
+
+def as_text(text: str) -> list[MarkdownNode]:
+    return [MarkdownNode("text", text)]
 
 
 def as_data(result: str) -> list[MarkdownNode]:
@@ -220,7 +250,7 @@ def as_data(result: str) -> list[MarkdownNode]:
 
 
 def as_written(answer: str) -> list[MarkdownNode]:
-    return [MarkdownNode("paragraph", parts=[MarkdownNode("text", answer)])]
+    return [MarkdownNode("paragraph", parts=as_text(answer))]
 
 
 def _blocks(parser: MarkdownIt, text: str) -> Iterator[MarkdownNode]:
@@ -360,7 +390,10 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals |= {"address": address, "asset": asset, "NOT_FOUND": NOT_FOUND}
 _TEXT_FILTERS = (as_data, as_written, exact_json, laid_out, with_escapes, with_markers, word_changes)
+_QUOTE_FILTERS = (with_emphasis, with_quotations)
 _LABEL_FILTERS = (audience_of, file_name, label_of, origin_of, place_of)
 _NUMBER_FILTERS = (cost_of, count_of, dollars, duration, in_utc)
 _TEMPLATES.filters["without_commands"] = without_commands
-_TEMPLATES.filters |= {each.__name__: each for each in _TEXT_FILTERS + _LABEL_FILTERS + _NUMBER_FILTERS}
+_TEMPLATES.filters |= {
+    each.__name__: each for each in _TEXT_FILTERS + _QUOTE_FILTERS + _LABEL_FILTERS + _NUMBER_FILTERS
+}

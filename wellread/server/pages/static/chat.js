@@ -1,10 +1,13 @@
 // Shows an answer as the server draws it, while it grows and once it is finished. It builds on pages.js.
 "use strict";
 
+const RETRY_MILLISECONDS = 2000;
+const LOST = "The connection to the server was lost.";
 const form = document.getElementById("ask");
 const box = form.elements.question;
-const [send, stop, trouble] = ["send", "stop", "trouble"].map((id) => document.getElementById(id));
-let asking = null;
+const [trouble, spoken] = ["trouble", "spoken"].map((id) => document.getElementById(id));
+let isAnswering = false;
+let attaching = Promise.resolve();
 
 async function* linesOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -16,82 +19,228 @@ async function* linesOf(response) {
   }
 }
 
-async function causeOf(response) {
-  if (response.headers.get("content-type") === "application/json") return (await response.json()).error.message;
+async function fetchOrThrow(address, options) {
+  const response = await fetch(address, options);
+  if (response.ok) return response;
+  if (response.headers.get("content-type") === "application/json") throw new Error((await response.json()).error.message);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  return page.querySelector("[role=alert]")?.textContent ?? `The server answered with status ${response.status}.`;
+  throw new Error(page.querySelector("[role=alert]")?.textContent ?? `The server answered with status ${response.status}.`);
 }
 
-function addPendingTurn(question) {
-  const turn = document.getElementById("pending").content.firstElementChild.cloneNode(true);
-  turn.querySelector(".question").textContent = question;
-  document.querySelector("#turns > .empty")?.setAttribute("hidden", "");
-  document.getElementById("turns").append(turn);
-  turn.scrollIntoView();
-  return turn;
+function report(error) {
+  trouble.append(problem(error instanceof TypeError ? LOST : error.message));
 }
 
-function setAsking(controller) {
-  asking = controller;
-  [send.hidden, stop.hidden] = [Boolean(controller), !controller];
+// How far the end of the last answer lies behind the box for questions.
+function hiddenPixels() {
+  const reply = [...document.querySelectorAll("#turns .reply")].at(-1);
+  return reply ? reply.getBoundingClientRect().bottom - form.getBoundingClientRect().top : 0;
 }
 
-async function ask() {
-  const [question, body] = [box.value, new URLSearchParams(new FormData(form))];
-  const turn = addPendingTurn(question);
-  let address = null;
-  clearTimeout(nextLook);
-  trouble.replaceChildren();
-  setAsking(new AbortController());
-  box.value = "";
+function showTheEnd() {
+  scrollBy(0, Math.max(hiddenPixels() + 8, 0));
+}
+
+// A reader who has scrolled up cannot see the end, and is left where they are.
+function keepingTheEndInView(change) {
+  const isFollowing = hiddenPixels() <= 8;
+  change();
+  if (isFollowing) showTheEnd();
+}
+
+// The answer goes on without the page, so the page waits for a server that is away.
+async function redraw() {
+  let notice = null;
+  for (;;) {
+    try {
+      await refresh(location.href, keepingTheEndInView);
+      return notice?.remove();
+    } catch (error) {
+      if (error.isFinal) return trouble.replaceChildren(updateProblem(error, "This conversation could not be loaded."));
+      trouble.replaceChildren((notice ??= problem(`${LOST} The page goes on when it is back.`)));
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+    }
+  }
+}
+
+// Gives the run's id, or null if the server never told it.
+async function showStream(address, options) {
+  let [run, drawn] = [null, null];
   try {
-    const response = await fetch("/chat/stream", { method: "POST", body, signal: asking.signal });
-    if (!response.ok) throw new Error(await causeOf(response));
-    for await (const line of linesOf(response)) {
+    for await (const line of linesOf(await fetchOrThrow(address, options))) {
       if (line.error) throw new Error(line.error.message);
-      if (line.address) history.replaceState(null, "", (address = line.address));
-      else turn.querySelector(".pending").innerHTML = line.html; // the server has escaped all text in it
+      if (line.run) run = line.run;
+      if (line.run && options) {
+        form.elements.thread.value = line.thread; // at once, so that the next question finds it whatever happens
+        history.replaceState(null, "", `/?${new URLSearchParams({ thread: line.thread })}`);
+        await redraw();
+      }
+      const pending = document.querySelector(`[data-run="${CSS.escape(run)}"] .pending`);
+      // The server has escaped all text in it.
+      if (pending && line.html && line.html !== drawn) keepingTheEndInView(() => (pending.innerHTML = drawn = line.html));
     }
   } catch (error) {
-    const message = error instanceof TypeError ? "The connection to the server was lost." : error.message;
-    if (error.name !== "AbortError") trouble.replaceChildren(problem(message));
+    if (!run || !(error instanceof TypeError)) report(error);
   }
-  if (address) {
-    await showFinishedTurn(address);
-  } else {
-    turn.remove();
-    document.querySelector("#turns > .empty")?.removeAttribute("hidden");
-    box.value ||= question;
-  }
-  setAsking(null);
+  return run;
 }
 
-async function showFinishedTurn(address) {
-  try {
-    await refresh(address);
-  } catch (error) {
-    trouble.replaceChildren(updateProblem(error, "The answer's sources could not be loaded."));
-    return;
-  }
-  const latest = document.getElementById("latest");
+async function finish() {
+  await redraw();
+  isAnswering = false;
   // Read aloud after each reply, the words "Bad answer" would pass for a verdict on it.
-  const parts = latest.querySelectorAll(".reply > :not(.rating)");
-  document.getElementById("spoken").textContent = Array.from(parts, (part) => part.innerText).join("\n");
+  const parts = document.querySelectorAll("#latest .reply > :not(.controls)");
+  spoken.textContent = Array.from(parts, (part) => part.innerText).join("\n");
   box.placeholder = "Ask a follow-up";
-  latest.scrollIntoView();
+  setTimeout(join, RETRY_MILLISECONDS);
 }
 
-form.addEventListener("submit", (event) => {
+async function join() {
+  const run = document.getElementById("turns").dataset.follow;
+  if (!run || isAnswering) return;
+  isAnswering = true;
+  await showStream(`/chat/stream?${new URLSearchParams({ run })}`);
+  await finish();
+}
+
+// `replaced` is the turn that is edited or regenerated. It is hidden, with those that follow it.
+async function ask(asking, replaced) {
+  const question = asking.elements.question?.value ?? replaced.querySelector(".question").textContent;
+  const turn = document.getElementById("pending").content.firstElementChild.cloneNode(true);
+  const shown = [...document.getElementById("turns").children];
+  const hidden = replaced ? shown.slice(shown.indexOf(replaced)) : shown.filter((each) => each.matches(".empty"));
+  isAnswering = true;
+  clearTimeout(nextLook);
+  turn.querySelector(".question").textContent = question;
+  for (const each of hidden) each.hidden = true;
+  document.getElementById("turns").append(turn);
+  if (!replaced) box.value = "";
+  for (const each of trouble.querySelectorAll(".good, .bad")) each.remove();
+  await attaching;
+  showTheEnd();
+  const body = new URLSearchParams(new FormData(asking));
+  if (!replaced) body.set("question", question);
+  if (await showStream("/chat/stream", { method: "POST", body })) return finish();
+  turn.remove();
+  for (const each of hidden) each.hidden = false;
+  if (!replaced) box.value ||= question;
+  isAnswering = false;
+}
+
+// Sends a form that leads back to this conversation, and keeps what has been typed.
+async function send(sending, body) {
+  try {
+    const response = await fetchOrThrow(sending.action, { method: "POST", body });
+    history.replaceState(null, "", response.url);
+    await redraw();
+  } catch (error) {
+    report(error);
+  }
+}
+
+function attach(files) {
+  trouble.replaceChildren();
+  for (const file of files) {
+    attaching = attaching.then(() => {
+      const sending = document.getElementById("attach");
+      const body = new FormData(sending);
+      body.set("file", file);
+      body.set("model", form.elements.model.value);
+      const status = Object.assign(document.createElement("p"), { className: "note", role: "status" });
+      status.textContent = `Reading ${file.name}…`;
+      trouble.append(status);
+      return send(sending, body).then(() => status.remove());
+    });
+  }
+}
+
+async function copy(button) {
+  const text = button.dataset.copy;
+  if (navigator.clipboard) {
+    await navigator.clipboard.writeText(text);
+  } else {
+    // A page that is served without TLS has only this way.
+    const fill = (event) => (event.preventDefault(), event.clipboardData.setData("text/plain", text));
+    document.addEventListener("copy", fill, { once: true });
+    document.execCommand("copy");
+  }
+  button.textContent = spoken.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), RETRY_MILLISECONDS);
+}
+
+async function suggest() {
+  const [list, collection] = [document.getElementById("suggestions"), form.elements.model.value];
+  if (!list || list.dataset.of === collection) return;
+  list.dataset.of = collection;
+  list.replaceChildren();
+  if (form.querySelector("[data-agent]:checked")) return;
+  const query = new URLSearchParams({ collection, thread: form.elements.thread.value });
+  const { questions } = await (await fetchOrThrow(`/api/suggestions?${query}`)).json();
+  if (list.dataset.of !== collection) return;
+  const button = (text) => Object.assign(document.createElement("button"), { textContent: text, dir: "auto" });
+  list.replaceChildren(...questions.map(button));
+}
+
+// In the capturing phase, so that pages.js sees that the form is not being sent the usual way.
+document.addEventListener(
+  "submit",
+  (event) => {
+    const sending = event.target;
+    if (sending.matches("#stopping, #detach")) {
+      send(sending, new FormData(sending, event.submitter));
+    } else if (sending.getAttribute("action") !== "/") {
+      return;
+    } else if (!isAnswering && sending.elements.question?.value.trim() !== "") {
+      ask(sending, sending.closest(".turn"));
+    }
+    event.preventDefault();
+    box.focus({ preventScroll: true });
+  },
+  true,
+);
+document.addEventListener("keydown", (event) => {
+  const menu = document.querySelector(".menu[open]");
+  if (event.key === "Escape" && menu) {
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  }
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || !event.target.matches("[name=question]")) return;
   event.preventDefault();
-  box.focus();
-  if (!asking && box.value.trim()) ask();
+  event.target.form.requestSubmit();
 });
-box.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-copy]")) copy(target).catch(report);
+  if (target.matches(".edit > summary")) setTimeout(() => target.parentElement.querySelector("textarea").focus());
+  if (target.matches("#suggestions button")) {
+    box.value = target.textContent;
+    form.requestSubmit();
+  }
+});
+for (const kind of ["click", "focusin"]) {
+  document.addEventListener(kind, ({ target }) => {
+    if (!target.closest(".menu") && !target.matches("main")) document.querySelector(".menu[open]")?.removeAttribute("open");
+  });
+}
+form.addEventListener("change", ({ target }) => {
+  if (target.type === "file") {
+    attach([...target.files]);
+    target.value = "";
+  } else if (target.name === "model") {
+    const [link, query] = [document.getElementById("limit"), { thread: form.elements.thread.value, collection: target.value }];
+    if (link) link.search = new URLSearchParams(query);
+    suggest().catch(report);
+  }
+});
+document.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+document.addEventListener("drop", (event) => {
+  if (!event.dataTransfer.files.length) return;
   event.preventDefault();
-  form.requestSubmit();
+  attach([...event.dataTransfer.files]);
 });
-stop.addEventListener("click", () => {
-  asking?.abort();
-  box.focus();
+document.addEventListener("refreshed", () => {
+  join();
+  suggest().catch(report);
 });
+if (document.getElementById("turns").dataset.follow) showTheEnd();
+join();
+suggest().catch(report);

@@ -4,9 +4,14 @@
 const LOOK_MILLISECONDS = 1500;
 const KEYS_OFF = "wellread-keys-off";
 const served = new Map([...document.querySelectorAll("[data-swap]")].map((part) => [part.id, part.outerHTML]));
+const refreshes = { begun: 0, shown: 0 };
 let nextLook;
 
-class SessionEnded extends Error {}
+// Trying again would not help.
+class PageGone extends Error {
+  isFinal = true;
+}
+class SessionEnded extends PageGone {}
 
 function showLocalTimes() {
   for (const time of document.querySelectorAll("time[datetime]")) {
@@ -15,15 +20,25 @@ function showLocalTimes() {
   }
 }
 
-// Replaces the parts marked data-swap that the server now draws otherwise.
-async function refresh(address) {
+// Replaces the parts marked data-swap that the server now draws otherwise. `around` is given that change to make.
+async function refresh(address, around = (change) => change()) {
+  const number = ++refreshes.begun;
   const response = await fetch(address);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   // All tabs share one cookie. Nothing of another user may enter this page.
   if (response.redirected || (fresh.body.dataset.user || document.body.dataset.user) !== document.body.dataset.user) {
     throw new SessionEnded(`${document.body.dataset.user} is no longer signed in, so this page is not updated.`);
   }
-  if (!response.ok) throw new Error("The page could not be updated. Reload it.");
+  if (!response.ok) throw new (response.status < 500 ? PageGone : Error)("The page could not be updated. Reload it.");
+  if (number < refreshes.shown) return; // a later one has overtaken it
+  refreshes.shown = number;
+  around(() => swapParts(fresh));
+  showLocalTimes();
+  followLiveParts();
+  document.dispatchEvent(new Event("refreshed"));
+}
+
+function swapParts(fresh) {
   for (const part of fresh.querySelectorAll("[data-swap]")) {
     const old = document.getElementById(part.id);
     if (old && served.get(part.id) !== part.outerHTML) {
@@ -32,8 +47,6 @@ async function refresh(address) {
       carryEdits(old, part);
     }
   }
-  showLocalTimes();
-  followLiveParts();
 }
 
 function followLiveParts() {
@@ -64,7 +77,7 @@ function carryEdits(old, fresh) {
 }
 
 function identityOf(form) {
-  return `${form.getAttribute("action")} ${form.elements.call?.value}`;
+  return `${form.getAttribute("action")} ${form.elements.call?.value} ${form.elements.instead?.value}`;
 }
 
 function reveal(control) {
