@@ -238,8 +238,6 @@ class UserThreads:
         services = self._services
         services.app_state.run_manager.reserve()
         row = (await asyncio.to_thread(self.tree, name)).named(run)
-        if place == "instead" and row.status not in FINAL:
-            await self.stop(run)
         target = await asyncio.to_thread(lambda: services.runs.target(model or services.runs.model_of(run)))
 
         def begin() -> str:
@@ -260,7 +258,10 @@ class UserThreads:
             self._follow_edits(name, started, task, row if place == "instead" else None)
             return started
 
-        return await services.app_state.run_manager.advance(target.agent, await asyncio.to_thread(begin))
+        job = await services.app_state.run_manager.advance(target.agent, await asyncio.to_thread(begin))
+        if place == "instead" and row.status in ("running", "waiting"):
+            await self.stop(run)
+        return job
 
     def _follow_edits(self, name: str, latest: str, task: str, replaced: RunRow | None) -> None:
         """Only the questions that lead to the latest count in memory, as with the chat endpoint's edits."""
