@@ -144,5 +144,5 @@ def test_on_a_phone_the_table_is_whole_and_its_marker_opens_the_query(site, visi
     page.get_by_label("Source 1").first.click()
     expect(page.locator("pre")).to_have_text(QUERY)
     expect(page.locator("#cited td")).to_have_text(["north", "30", "south", "7"])
-    page.get_by_role("link", name="costs.csv").click()
+    page.get_by_role("link", name="costs.csv", exact=True).click()
     expect(page.locator(".formatted")).to_contain_text("18")
