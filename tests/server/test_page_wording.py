@@ -12,7 +12,7 @@ from selectolax.lexbor import LexborHTMLParser
 import wellread
 from tests.server.browser import shared_site, site  # noqa: F401
 from tests.support import NOTES, write
-from wellread import Library
+from wellread import Agent, Library, ScriptedModel
 from wellread.cli import command_line
 from wellread.server.pages.wording import for_a_page
 
@@ -83,6 +83,14 @@ def test_a_walk_through_the_pages_finds_no_command_and_no_path(site, role, tmp_p
     paths = (site.home.parent, NOTES.parent, tmp_path) if role == "user" else ()
     assert len(walked) > 40
     assert not (faults := faults_in(walked, paths)), "\n".join(map(repr, faults))
+
+
+def test_the_api_keeps_the_command_that_a_page_drops(site):
+    client = site.client()
+    run = Agent("Help.", model=ScriptedModel(["Hi."]), name="unserved").run("Hello", user=client.user)
+    assert COMMAND.search(client.post(f"/api/runs/{run.id}/resume").text)
+    assert "does not run the agent" in (page := shown(client.post(f"/runs/{run.id}/resume")))
+    assert not COMMAND.search(page)
 
 
 def test_an_empty_server_with_no_model_names_no_command(serve):

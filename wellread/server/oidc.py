@@ -134,7 +134,7 @@ class OidcClient:
 
     def _first_role(self, person: Identity) -> str | None:
         """None if the settings do not let them in."""
-        if person.email in map(normal_email, self._settings.oidc_admins):
+        if person.email in {normal_email(each) for each in self._settings.oidc_admins}:
             return "admin"
         allowed = {normal_email(each).removeprefix("@") for each in self._settings.oidc_allowed}
         return "user" if allowed & {person.email, person.domain} else None

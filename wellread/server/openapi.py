@@ -35,9 +35,8 @@ def complete(app: FastAPI) -> None:
         if app.openapi_schema:
             return app.openapi_schema
         made = generate()
-        added = models_json_schema(
-            [(each, "serialization") for each in (ErrorReply, *_of_streams)], ref_template=SCHEMAS
-        )
+        shapes: list[type[BaseModel]] = [ErrorReply, *_of_streams]
+        added = models_json_schema([(each, "serialization") for each in shapes], ref_template=SCHEMAS)
         schemas = added[1]["$defs"] | made["components"]["schemas"]
         made["components"]["schemas"] = {
             name: schemas[name] for name in sorted(schemas) if "ValidationError" not in name

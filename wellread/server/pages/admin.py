@@ -168,11 +168,12 @@ def _list(
         for each in every
         if any(wanted in getattr(each, name, "").casefold() for name in ("id", "user", "email", "role"))
     ]
+    values = {"made": None, "draft": RefusedForm()} | values
     return render_page(
         services,
         f"admin_{tab}",
         status,
-        **{"made": None, "draft": RefusedForm()} | values,
+        **values,
         pagination=paginate(found, page, f"/admin/{tab}", q=query),
         query=query,
         total=len(every),

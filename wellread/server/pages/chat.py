@@ -23,7 +23,8 @@ from wellread.server.pages.rendering import (
     see_other,
 )
 from wellread.server.pages.turns import activity_of, turn_of
-from wellread.server.responses import describe_error, json_error, stream_response, to_json
+from wellread.server.pages.wording import error_for_a_script
+from wellread.server.responses import describe_error, json_response, stream_response, to_json
 from wellread.server.state import ActiveRun
 from wellread.server.user_services import UserServices
 from wellread.server.user_threads import RunTree, UserThreads
@@ -76,7 +77,8 @@ async def ask_and_stream(services: ServicesDep, form: QuestionDep) -> Response:
     try:
         job = await _begin(services, form)
     except WellreadError as error:
-        return json_error(error)
+        status, body = error_for_a_script(error, services.caller)
+        return json_response(body, status)
     return stream_response(_lines(services, job.run, job), "application/x-ndjson")
 
 
@@ -127,7 +129,7 @@ async def _lines(services: UserServices, run: str, job: ActiveRun | None) -> Asy
                     yield to_json({"html": await asyncio.to_thread(_drawn_so_far, services, run, job.text)}) + "\n"
             await job.result()
     except WellreadError as error:
-        yield to_json(describe_error(error)[1]) + "\n"
+        yield to_json(error_for_a_script(error, services.caller)[1]) + "\n"
 
 
 def _drawn_so_far(services: UserServices, run: str, text: str) -> str:

@@ -12,8 +12,11 @@ from typing import Any
 
 from wellread.agent.results import TimelineStep
 from wellread.assistant.memory_replies import ON_A_PAGE
+from wellread.llm.messages import Json
 from wellread.memory.results import MemoryRecord
 from wellread.results import Passage
+from wellread.server.access import Caller
+from wellread.server.responses import describe_error
 
 MESSAGE_FIELDS = {"problems", "problem", "trial_problem", "error", "message", "warnings", "notices", "notes"}
 MESSAGE_FIELDS |= {"reason", "reasons", "cause", "detail"}
@@ -56,6 +59,12 @@ def for_a_page(message: str, *, is_admin: bool) -> str:
     if needs_admin or (message and not kept):
         return f"{kept.rstrip('.')}. {FOR_AN_ADMIN}" if kept else FOR_AN_ADMIN
     return kept
+
+
+def error_for_a_script(error: Exception, caller: Caller) -> tuple[int, Json]:
+    """As `describe_error`, for a reply that a page's script shows."""
+    status, body = describe_error(error)
+    return status, {"error": reworded_fields(body["error"], is_admin=caller.has("admin"))}
 
 
 def reworded(value: Any, *, is_admin: bool, is_message: bool = False) -> Any:
