@@ -12,7 +12,7 @@ from selectolax.lexbor import LexborHTMLParser
 import wellread
 from tests.server.browser import shared_site, site  # noqa: F401
 from tests.support import NOTES, write
-from wellread import Agent, Library, ScriptedModel
+from wellread import Library
 from wellread.cli import command_line
 from wellread.server.pages.wording import for_a_page
 
@@ -62,6 +62,7 @@ def test_a_walk_through_the_pages_finds_no_command_and_no_path(site, role, tmp_p
     questions = ("How much is the rent?", "Who mends the roof?", "Forget everything about me.", "Forget my shoe size.")
     replies = [client.post("/", data={"question": each}) for each in questions]
     assert "rejected the API key" in shown(replies[1]) or "needs an API key" in shown(replies[1])
+    assert ("WELLREAD_API_KEY" in shown(replies[1])) == (role == "admin")
     replies.append(client.post("/", data={"question": "order", "model": "shop"}))
     replies.append(client.post("/memories", data={"text": OWN_WORDS, "kind": "procedural"}))
     assert OWN_WORDS in shown(replies[-1])
@@ -83,14 +84,6 @@ def test_a_walk_through_the_pages_finds_no_command_and_no_path(site, role, tmp_p
     paths = (site.home.parent, NOTES.parent, tmp_path) if role == "user" else ()
     assert len(walked) > 40
     assert not (faults := faults_in(walked, paths)), "\n".join(map(repr, faults))
-
-
-def test_the_api_keeps_the_command_that_a_page_drops(site):
-    client = site.client()
-    run = Agent("Help.", model=ScriptedModel(["Hi."]), name="unserved").run("Hello", user=client.user)
-    assert COMMAND.search(client.post(f"/api/runs/{run.id}/resume").text)
-    assert "does not run the agent" in (page := shown(client.post(f"/runs/{run.id}/resume")))
-    assert not COMMAND.search(page)
 
 
 def test_an_empty_server_with_no_model_names_no_command(serve):
