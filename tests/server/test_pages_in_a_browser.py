@@ -65,7 +65,7 @@ def test_markup_in_an_answer_a_document_or_a_memory_stays_text(site, visit):
     file = {"name": "<b>.txt", "mimeType": "text/plain", "buffer": MARKUP.encode()}
     page.get_by_label("Choose files").set_input_files(file)
     page.locator("a.lead", has_text="<b>.txt").click()
-    expect(page.locator(".passage")).to_contain_text(MARKUP)
+    expect(page.get_by_role("region", name="The document")).to_contain_text(MARKUP)
     page.goto("/memories?kind=episodic")
     expect(page.locator(".rows")).to_contain_text(MARKUP)
 
@@ -169,7 +169,7 @@ def test_an_admin_ingests_a_folder_sees_its_problem_and_removes_a_document(site,
     expect(page.locator("#ingest")).to_contain_text("8 added")
     expect(page.locator(".rows li", has_text="broken.pdf")).to_contain_text("not read")
     page.get_by_role("link", name="note0.txt", exact=True).click()
-    expect(page.locator(".passage").first).to_contain_text(prose(0, 1))
+    expect(page.get_by_role("region", name="The document")).to_contain_text(prose(0, 1))
     page.get_by_text("Remove this document").click()
     page.get_by_role("button", name="Remove it").click()
     expect(page.locator(".rows li")).to_have_count(8)
