@@ -62,6 +62,15 @@ def test_a_model_cannot_give_an_old_value_alone(assistant, memory, reply):
     )
 
 
+def test_a_passage_that_the_model_only_reads_out_is_no_answer(assistant, memory):
+    def echo(request):
+        return " ".join(request.messages[-1].text.split("\n")[2:4]) if request.purpose == "turn" else {"facts": []}
+
+    memory.add_messages([line("We've got a collie called Fly.", "2025-01-05")])
+    answer = assistant(echo)[0].ask("What's my dog called?")
+    assert answer.method == "quoted" and answer.answer.endswith("“We've got a collie called Fly.” [1]")
+
+
 def test_a_model_searches_memory_between_dates(assistant, memory):
     memory.add_messages([line("I ran in Bath.", "2025-03-02"), line("I ran in York.", "2025-06-02")])
     call = ToolCall("search_memory", {"query": "races", "since": "2025-06-01", "until": "2025-06-02"})

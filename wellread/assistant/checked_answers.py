@@ -11,6 +11,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import filterfalse
 from typing import Any
 
 from wellread.agent.client_options import HEADING as CLIENT_HEADING
@@ -102,7 +103,7 @@ class CheckedAnswers(Middleware):
             return None
         if failure := FAILURES.of(run)[-1]:
             return Unverified(failure)
-        if UNSUPPORTED.of(run) and not PIECES.of(run) and not PARTS.of(run):
+        if not PIECES.of(run) and not PARTS.of(run):
             return await fall_back(run, UNVERIFIED)
         return None
 
@@ -129,7 +130,7 @@ class StreamVerifier:
         self._passages = {each.n: each for each in PASSAGES.of(run)}
         self._shown = [piece.own_words for piece in PIECES.of(run) if piece.own_words]
         self._cited = {each.passage for each in CITED.of(run)}
-        self._splitter = Splitter()
+        self._splitter, self._has_copied = Splitter(), False
         self._verifier: AnswerVerifier | None = None
         self._held: list[tuple[Checked, str]] = []  # with their kinds. What claims nothing waits for what does
         self._is_first = not HELD.of(run)
@@ -188,12 +189,21 @@ class StreamVerifier:
 
     async def _take(self, sentences: Sequence[str]) -> None:
         shown = {gist for gist in map(_gist, self._shown) if gist.strip()}
-        for sentence in map(self._with_its_subject, sentences):
+        for sentence in map(self._with_its_subject, filterfalse(self._copies_the_prompt, sentences)):
             if sentence.strip() and _gist(sentence) not in shown:
                 self._held.append(await self._check(sentence))
                 kinds = [kind for _, kind in self._held]
                 if kinds[-1] in CLAIMS and "unsupported" not in kinds:
                     await self._release(is_last=False)
+
+    def _copies_the_prompt(self, sentence: str) -> bool:
+        """A small model with no answer may read out a passage's header and what follows, which would pass the check."""
+        words = " ".join(sentence.split())
+        headers = (f"[{each.n}] {each.label} " for each in self._passages.values() if " " in each.label)
+        is_a_remark = any(words in each for each in REMARKS.of(self._run))
+        is_a_header = any(map(words.startswith, headers))
+        self._has_copied |= is_a_header
+        return is_a_header or (self._has_copied and is_a_remark)
 
     def _with_its_subject(self, sentence: str) -> str:
         """In "[2] mentions asbestos" the marker is the subject, so the file's name must take its place."""

@@ -101,7 +101,8 @@ def _overlooked(interpreter: Interpreter, message: MemoryRow, offered: Sequence[
     parts = [part for each in parsed for part in re.split(r"(?<=[.!])\s+", stated_in(each)) if part]
     if not 1 < len(parts) <= LONGEST_PERSONAL:
         return []
-    quoted = {stem for each in (*offered, *claims_in(parsed, message.said)) for stem in gist(each.quote)}
+    quotes = [*(each.quote for each in offered), *(each.quote for each in claims_in(parsed, message.said))]
+    quoted = {stem for each in quotes for stem in gist(each)}
     unread = (each for each in parts if 2 * len(quoted.intersection(gist(each))) < len(gist(each)))
     telling = (each for each in unread if interpreter.act_of(sentences(each)[0]) == "statement")
     return [each for each in telling if specifics(each) or interpreter.main_topic(each)][:MOST_SENT_AGAIN]
