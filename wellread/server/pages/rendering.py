@@ -81,7 +81,6 @@ _LITERAL = re.compile(r"(?<=[0-9A-Za-z)%])\*+(?=[0-9A-Za-z(])|_{2,}|\\+(?![*_`$#
 _GREATER_THAN = re.compile(r"(?m)^[ *+.\d-]*> *[\d=]")  # which Markdown would take for a block quote
 # Letters such as the Hangul filler, and variation selectors, count as printable and still show nothing.
 _INVISIBLE = regex.compile(r"((?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])")
-_COMMAND = re.compile(r"`(?:wellread|review) |\bWELLREAD_[A-Z]|[ `]--[a-z]")
 _MARKER = re.compile(r"“[^“”]*”|\[([0-9]{1,4})\]")  # within a quotation, [3] is the document's own
 
 
@@ -304,12 +303,6 @@ def with_markers(answer: str, cited: Collection[int]) -> Iterator[tuple[str, int
     yield answer[start:], None
 
 
-def without_commands(message: str) -> str:
-    """Lower layers word their remedies for the command line, where a page's reader is not."""
-    sentences = re.split(r"(?<=[.”]) (?=[A-Z`])", message)
-    return " ".join(each for each in sentences if not _COMMAND.search(each)) or message
-
-
 def word_changes(old: str, new: str) -> Iterator[tuple[str, str]]:
     """Each stretch of words, and whether it is "same", "gone" or "new"."""
     before, after = (re.findall(r"\w+|\W", text) for text in (old, new))
@@ -393,7 +386,6 @@ _TEXT_FILTERS = (as_data, as_written, exact_json, laid_out, with_escapes, with_m
 _QUOTE_FILTERS = (with_emphasis, with_quotations)
 _LABEL_FILTERS = (audience_of, file_name, label_of, origin_of, place_of)
 _NUMBER_FILTERS = (cost_of, count_of, dollars, duration, in_utc)
-_TEMPLATES.filters["without_commands"] = without_commands
 _TEMPLATES.filters |= {
     each.__name__: each for each in _TEXT_FILTERS + _QUOTE_FILTERS + _LABEL_FILTERS + _NUMBER_FILTERS
 }
