@@ -19,7 +19,7 @@ agent = Agent("Help.", middleware=[Citations(Library(), collection="money")], na
 
 def script(request):
     last = request["messages"][-1]
-    if "what is worth remembering" in json.dumps(request):
+    if "You keep notes about the user" in json.dumps(request):
         return {"facts": [], "instructions": []}
     if last["content"].startswith("This failed the check"):
         return UNBACKED

@@ -34,7 +34,7 @@ ANSWERS = {
 
 def _script(request):
     prompt = "\n\n".join(str(each["content"]) for each in request["messages"])
-    if "what is worth remembering" in prompt:
+    if "You keep notes about the user" in prompt:
         return {"facts": [], "instructions": []}
     last = next(each["content"] for each in reversed(request["messages"]) if each["role"] == "user")
     question = last.strip().rsplit("\n", 1)[-1]

@@ -1,9 +1,17 @@
 BEGIN TRANSACTION;
+CREATE TABLE accounts (
+	"key" TEXT NOT NULL, 
+	email TEXT NOT NULL, 
+	invited BOOLEAN NOT NULL, 
+	issuer TEXT, 
+	subject TEXT, 
+	PRIMARY KEY ("key")
+);
 CREATE TABLE alembic_version (
 	version_num VARCHAR(32) NOT NULL, 
 	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
 );
-INSERT INTO "alembic_version" VALUES('9');
+INSERT INTO "alembic_version" VALUES('10');
 CREATE TABLE approvals (
 	proposal_id INTEGER NOT NULL, 
 	decision_id INTEGER NOT NULL, 
@@ -101,6 +109,13 @@ CREATE TABLE decisions (
 	at FLOAT NOT NULL
 );
 INSERT INTO "decisions" VALUES(1,'p598eb8bd7cec','approved','rita','user:cy','',1.79821549341457247736e+09);
+CREATE TABLE deleted_collections (
+	"key" TEXT NOT NULL, 
+	local_only BOOLEAN NOT NULL, 
+	reading_keys JSON NOT NULL, 
+	barred_members JSON NOT NULL, 
+	PRIMARY KEY ("key")
+);
 CREATE TABLE documents (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	collection_id INTEGER NOT NULL, 
@@ -418,6 +433,15 @@ CREATE TABLE spending (
 	CONSTRAINT pk_spending PRIMARY KEY (month, user, purpose, model)
 );
 INSERT INTO "spending" VALUES('2026-01','ada','turn','openai:any',1,0,10,5,0.5);
+CREATE TABLE threads (
+	user TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	created FLOAT NOT NULL, 
+	title TEXT, 
+	collection TEXT, 
+	sources JSON NOT NULL, 
+	PRIMARY KEY (user, name)
+);
 CREATE TABLE turns (
 	run_id INTEGER NOT NULL, 
 	user TEXT NOT NULL, 
@@ -427,6 +451,31 @@ CREATE TABLE turns (
 	request TEXT, 
 	CONSTRAINT pk_turns PRIMARY KEY (run_id), 
 	CONSTRAINT fk_turns_run_id FOREIGN KEY(run_id) REFERENCES runs (id) ON DELETE CASCADE
+);
+CREATE TABLE upload_files (
+	collection_id INTEGER NOT NULL, 
+	path TEXT NOT NULL, 
+	digest TEXT NOT NULL, 
+	uploaded FLOAT NOT NULL, 
+	data BLOB NOT NULL, 
+	PRIMARY KEY (collection_id, path), 
+	FOREIGN KEY(collection_id) REFERENCES collections (id) ON DELETE CASCADE
+);
+CREATE TABLE upload_queue (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	collection_id INTEGER, 
+	collection TEXT NOT NULL, 
+	user TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	size BIGINT NOT NULL, 
+	added FLOAT NOT NULL, 
+	overwrites BOOLEAN NOT NULL, 
+	replaces INTEGER, 
+	state TEXT NOT NULL, 
+	notes JSON NOT NULL, 
+	path TEXT, 
+	data BLOB, 
+	FOREIGN KEY(collection_id) REFERENCES collections (id) ON DELETE CASCADE
 );
 CREATE TABLE uses (
 	memory TEXT NOT NULL, 
@@ -455,6 +504,8 @@ CREATE INDEX ix_turns_user_answered ON turns (user, answered);
 CREATE INDEX ix_turns_user_request ON turns (user, request);
 CREATE INDEX ix_runs_parent_id ON runs (parent_id);
 CREATE INDEX ix_file_uses_digest ON file_uses (digest);
+CREATE INDEX ix_upload_queue_user ON upload_queue (user);
+CREATE INDEX ix_upload_queue_state ON upload_queue (state);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('collections',1);
 INSERT INTO "sqlite_sequence" VALUES('documents',5);

@@ -34,7 +34,7 @@ from wellread.memory.prompting import RecalledMemory
 from wellread.retrieval.periods import period_in
 
 BY_AN_AGENT = "by_an_agent"  # in a run's context: the task is not the user's own words
-OWN_WORDS = 'What the user said last holds. Tell them the answer in your own words, with "you".'
+OWN_WORDS = "What the user said last holds. Tell them the answer in your own words"
 MOST_PASSAGES = 6
 ROOM_FOR_SEARCHES = 2000  # tokens
 WORTH_SHOWING = 0.06  # the probability from which a model that is asked about the user is shown a memory
@@ -177,7 +177,9 @@ def record_memories(memory: RunMemory, task: StoredTask, found: MemoryFindings) 
             for each in matches[1:] if any(each.is_update for each in matches) else ():
                 OUTDATED.add(run, (numbers[each.source.name], numbers[matches[0].source.name]))
         if numbers:
-            REMARKS.add(run, OWN_WORDS)
+            # Told to say "you", a small model gives the user their wife's job.
+            is_of_another = memory.store.interpreter(task.space).speech_of(found.query).people - {"boss"}
+            REMARKS.add(run, f'{OWN_WORDS}, with "{"your" if is_of_another else "you"}".')
     return prompting.block_of([each for each in shown if each in recipes])
 
 
