@@ -61,7 +61,8 @@ def test_every_route_needs_a_key_and_hides_what_is_not_the_callers(serve, librar
             assert reply.status_code == 404 or "{" not in path, (method, path, reply.text)
             assert not re.search(f"Zanzibar Ltd|live in|merger.md|{run['run']}", reply.text), (method, path)
             if "{" in path and method == "get":
-                assert own.get(address).status_code == 200, path
+                mine = own.get(address)  # an added text has no original and no pages, which only its reader is told
+                assert mine.status_code == 200 or (kind == "documents" and mine.text != reply.text), path
             walked.append(path)
     assert len(walked) > 28
     for page in (

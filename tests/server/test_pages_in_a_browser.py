@@ -103,7 +103,7 @@ def test_a_reviewer_tries_edits_approves_rejects_and_revokes_from_the_keyboard(s
     expect(page.get_by_text("No other proposal waits")).to_be_visible()
 
     page.goto("/review?show=active")
-    page.get_by_role("link", name="Revoke").click()
+    page.get_by_role("link", name="Change…").click()
     page.get_by_role("button", name="Revoke").click()
     page.get_by_role("link", name="‹ Review").click()
     page.get_by_role("link", name="Audit log").click()

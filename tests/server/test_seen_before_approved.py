@@ -227,7 +227,8 @@ def test_an_old_tab_files_nothing_under_the_next_user_and_keeps_what_was_typed(s
     memories.get_by_label("What to remember").fill("I live in Lisbon.")
     press(memories, "Add")
     documents.get_by_label("Files to upload").set_input_files({"name": "ada.txt", "mimeType": "", "buffer": b"Mine."})
-    press(documents, "Upload")
+    if not scripts:  # a script sends it at once
+        press(documents, "Upload")
     for page in (chat, memories, documents):
         expect(page.get_by_role("alert")).to_contain_text(f"opened by {ada}")
     for page in (chat, memories):

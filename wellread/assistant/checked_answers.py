@@ -198,12 +198,9 @@ class StreamVerifier:
 
     def _copies_the_prompt(self, sentence: str) -> bool:
         """A small model with no answer may read out a passage's header and what follows, which would pass the check."""
-        words = " ".join(sentence.split())
-        headers = (f"[{each.n}] {each.label} " for each in self._passages.values() if " " in each.label)
-        is_a_remark = any(words in each for each in REMARKS.of(self._run))
-        is_a_header = any(map(words.startswith, headers))
-        self._has_copied |= is_a_header
-        return is_a_header or (self._has_copied and is_a_remark)
+        headers = (f"[{each.n}] {each.label}" for each in self._passages.values() if " " in each.label)
+        self._has_copied |= " ".join(sentence.split()).startswith(tuple(headers))
+        return self._has_copied and _gist(sentence) != _gist(DECLINED)
 
     def _with_its_subject(self, sentence: str) -> str:
         """In "[2] mentions asbestos" the marker is the subject, so the file's name must take its place."""

@@ -142,7 +142,7 @@ class MemoryMatcher:
         naming = [part for part in parts if any(stands_in(each, part[1]) for each in names)]
         if not names or NAME not in self._interpreter.people_in(self._question):
             return list(parts)
-        theirs = {ANYONE, *(kind for _, words, _ in naming for kind in people_of(words).people - {NAME})}
+        theirs = {ANYONE, *self._wanted, *(kind for _, words, _ in naming for kind in people_of(words).people - {NAME})}
         return [part for part in parts if part in naming or people_of(part[1]).people <= theirs]
 
     def _parts(self, recalled: RecalledMemory) -> Iterator[tuple[str, str]]:
