@@ -55,16 +55,19 @@ def test_every_route_needs_a_key_and_hides_what_is_not_the_callers(serve, librar
     for path, methods in own.get("/openapi.json").json()["paths"].items():
         kind = path.split("/")[:3][-1]
         for method in methods if kind not in ("healthz", "readyz", "proposals", "admin") else ():
-            address, body = re.sub(r"\{\w+\}", str(ids.get(kind)), path), bodies.get(path.rpartition("/")[2])
+            address = re.sub(r"\{\w+\}", str(ids.get(kind)), path.replace("{n}", "1"))
+            body = bodies.get(path.rpartition("/")[2])
             assert nobody.request(method, address, json=body).status_code == 401, path
             reply = other.request(method, address, json=body)
             assert reply.status_code == 404 or "{" not in path, (method, path, reply.text)
             assert not re.search(f"Zanzibar Ltd|live in|merger.md|{run['run']}", reply.text), (method, path)
             if "{" in path and method == "get":
-                mine = own.get(address)  # an added text has no original and no pages, which only its reader is told
-                assert mine.status_code == 200 or (kind == "documents" and mine.text != reply.text), path
+                mine = own.get(address)
+                # These have no such part here, which only their owner is told.
+                lacks_it = path.endswith(("/original", "/pages/{number}", "/citations/{n}"))
+                assert mine.text != reply.text if lacks_it else mine.status_code == 200, path
             walked.append(path)
-    assert len(walked) > 28
+    assert len(walked) > 70
     for page in (
         "/",
         "/review",
