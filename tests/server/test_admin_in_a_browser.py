@@ -15,7 +15,7 @@ from tests.server.support import Server, new_key
 from tests.stores import fresh_store, only
 from wellread import Library
 from wellread.errors import UsageError
-from wellread.server.oidc import open_provider
+from wellread.server.oidc import Identity, open_provider
 from wellread.server.state import AppState
 
 PHONE = {"width": 360, "height": 740}
@@ -146,6 +146,23 @@ def test_only_verified_addresses_that_are_allowed_get_in_and_as_plain_users(sign
     assert [(each["role"], each["collections"]) for each in listed if each["user"] == "kim@example.org"] == [
         ("user", ["handbook"])
     ]
+
+
+def test_no_collection_is_renamed_to_one_that_newcomers_are_given(sign_in):
+    boss = sign_in("boss@example.org", "boss")
+    for each in boss.get("/api/admin/accounts").json()["accounts"]:
+        boss.patch(f"/api/admin/accounts/{each['id']}", json={"collections": None})
+    boss.post("/api/collections", json={"name": "salaries"})
+    assert boss.patch("/api/collections/salaries", json={"name": "handbook"}).status_code == 409
+
+
+def test_newcomers_read_every_collection_unless_the_setting_names_some(provider, monkeypatch):
+    settings = {"issuer": provider.url, "client_id": CLIENT, "admins": "boss@example.org", "allowed": "example.org"}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"WELLREAD_OIDC_{name.upper()}", value)
+    with Library() as library:
+        account = open_provider(AppState(library)).admit(Identity("1", "kim@example.org", "example.org"))
+    assert (account.role, account.collections) == ("user", None)
 
 
 def test_nobody_takes_over_a_name_unless_an_admin_invites_them(server, sign_in):

@@ -7,6 +7,7 @@ from contextlib import closing
 from tests.server.browser import shared_site, site  # noqa: F401
 from tests.server.support import new_key, said
 from wellread import Library, Memory
+from wellread.admin.backup import reapply
 from wellread.settings import Settings, load_settings
 from wellread.store import collections, evaluation, keys, open_database, renaming, runs
 
@@ -114,6 +115,9 @@ def test_deleting_removes_the_bytes_and_the_index_and_passes_nothing_on(site):
         assert list((site.home / "indexes").glob(f"{collection.key}*"))
         read = ask(both, name)["run"]
         both.post(f"/api/runs/{read}/case")
+        thread = user.post("/api/threads").json()["id"]
+        user.post(f"/api/threads/{thread}/documents", files={"file": ("c.txt", LEASE)})
+        assert "1 attached file will be deleted" in admin.get(f"/collections/{name}/delete").text
         with database.writing() as connection:
             collections.mark(connection, collection, local_only=True)
 
@@ -121,6 +125,7 @@ def test_deleting_removes_the_bytes_and_the_index_and_passes_nothing_on(site):
         assert gone == {
             "name": name,
             "documents": 2,
+            "attachments": 1,
             "rules": 1,
             "keys": 2,
             "members": 0,
@@ -133,11 +138,22 @@ def test_deleting_removes_the_bytes_and_the_index_and_passes_nothing_on(site):
     assert admin.get(f"/api/documents/{vault}").status_code == 404
     assert admin.post("/api/collections", json={"name": name}).status_code == 201
     assert (names(user), names(both)) == ([], ["default"])
+    assert "You have access to no collection" in user.get("/documents").text
+    assert "user · no collection" in admin.get("/admin/keys", params={"q": user.user}).text
     assert admin.get(f"/api/proposals/{rule}").json()["status"] == "revoked"
     assert user.get(f"/api/runs/{stopped}").json()["status"] == "cancelled"
     run = both.get(f"/api/runs/{read}").json()
     assert run["collection"] == f"{name} (deleted)" and both.get("/", params={"thread": run["thread"]}).is_success
     assert elsewhere.get(f"/api/runs/{read}").status_code == 404
+
+
+def test_a_page_left_open_does_not_make_a_renamed_collection_anew(site):
+    admin = api(site, "admin")
+    old = filled(admin)
+    admin.patch(f"/api/collections/{old}", json={"name": f"{old}-new"})
+    refused = admin.post("/documents", data={"collection": old}, files={"files": ("b.txt", LEASE)})
+    assert refused.status_code == 404 and f"{old}-new" in refused.text
+    assert "<code>collection</code> names default" in admin.get("/collections/default/rename").text
 
 
 def test_no_file_keeps_the_words_of_a_deleted_collection(site):
@@ -164,6 +180,10 @@ def test_a_restored_record_takes_the_names_that_the_homes_keys_use(tmp_path):
         renaming.delete(home, made["c"], "ada")
         renaming.rename(home, made["b"], "c")
         renaming.rename(home, made["a"], "b")
-        renaming.follow_renames(home, backup)
+        notices = reapply(home, backup, store=None)
         restored = {each.key: each.name for each in collections.every(backup)}
     assert [restored[each.key] for each in made.values()] == ["b", "c", f"c-{made['c'].key[:8]}"]
+    assert [each.partition(" is ")[0] for each in notices] == [
+        *(f"The backup's collection {name}" for name in "abc"),
+        f"The deleted collection {restored[made['c'].key]}",
+    ]

@@ -257,7 +257,7 @@ def _take_settings(staged: Path, own: Path) -> list[str]:
 
 def reapply(home: sa.Connection, backup: sa.Connection, store: MemoryStore) -> list[str]:
     """Apply the home's later erasures and revocations to the backup's copy. Gives notices of what was done."""
-    renaming.follow_renames(home, backup)
+    about_collections = _follow_collections(home, backup)
     known = {(each.proposal, each.action, each.at) for each in proposals.audit(backup)}
     since = [each for each in proposals.audit(home) if (each.proposal, each.action, each.at) not in known]
     snapshots.add_decisions(backup, [vars(each) for each in since])
@@ -277,10 +277,27 @@ def reapply(home: sa.Connection, backup: sa.Connection, store: MemoryStore) -> l
         if (now := runs.find(home, row.name)) and now.last_seq != row.last_seq
     ]
     return [
+        *about_collections,
         *([f"What was erased since that backup is erased again ({listed})."] if listed else []),
         *([f"What was rejected or revoked since that backup stays so: {', '.join(withdrawn)}."] if withdrawn else []),
         *(f"Run {name} waits again, though it went on after that backup. Its call may have run." for name in waiting),
     ]
+
+
+def _follow_collections(home: sa.Connection, backup: sa.Connection) -> list[str]:
+    """Gives notices, since neither another name nor lost access can be seen from the backup."""
+    before, deleted = {each.key: each.name for each in collections.every(backup)}, collections.deleted_keys(home)
+    renaming.follow_renames(home, backup)
+    notices = []
+    for each in collections.every(backup):
+        if each.name != before[each.key]:
+            notices.append(f"The backup's collection {before[each.key]} is named {each.name} here.")
+        if each.key in deleted:
+            notices.append(
+                f"The deleted collection {each.name} is back. Keys and people that were limited to it do not regain "
+                "it, so give it to them again under Admin."
+            )
+    return notices
 
 
 def _newer_tombstones(home: sa.Connection, backup: sa.Connection, owner: str) -> dict[str, float]:

@@ -125,7 +125,7 @@ class OidcClient:
                     raise ForbiddenError(
                         f"{email} already belongs to a user of this server. If that is you, ask an admin to invite you."
                     )
-                readable = None if role == "admin" else self._settings.oidc_collections
+                readable = None if role == "admin" else self._settings.oidc_collections or None
                 account = keys.create_account(
                     connection, email, usable_name(email), role or "user", readable, invited=False
                 )

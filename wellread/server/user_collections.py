@@ -1,6 +1,6 @@
 """Creating, renaming and deleting collections, as one caller."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -27,6 +27,7 @@ class CollectionContents:
 
     name: str
     documents: int
+    attachments: int  # of conversations
     rules: int  # active or proposed
     keys: int  # that are limited to it, alone or with others
     members: int
@@ -86,7 +87,7 @@ class UserCollections:
             with self._shared.database.writing() as connection:
                 collection = self._managed(connection, name)
                 _refuse_if_taken(connection, new_name, collection)
-                _refuse_if_promised(connection, name, new_name)
+                _refuse_if_promised(connection, name, new_name, self._shared.settings.oidc_collections)
                 renaming.rename(connection, collection, new_name)
                 for rule in proposals.active(connection, [f"collection:{new_name}"]):
                     proposals.log(connection, rule, "moved", self._caller.user, f"The collection was named {name}.")
@@ -136,11 +137,11 @@ def _refuse_if_taken(connection: sa.Connection, name: str, own: Collection | Non
         raise WellreadError(f"There is a collection named {name} already. Choose another name.")
 
 
-def _refuse_if_promised(connection: sa.Connection, old: str, new: str) -> None:
+def _refuse_if_promised(connection: sa.Connection, old: str, new: str, for_newcomers: Sequence[str]) -> None:
     """A key or a rule may be made before its collection, and was then not meant for these documents."""
     lists = [each.collections for each in keys.every(connection) if not each.revoked]
     lists += [each.collections for each in keys.every_member(connection)]
-    if any(each and new in each and old not in each for each in lists):
+    if any(each and new in each and old not in each for each in (*lists, for_newcomers)):
         raise WellreadError(f"Someone has access to the name {new}, and would gain these documents. Choose another.")
     if proposals.active(connection, [f"collection:{new}"]):
         raise WellreadError(f"A rule is active for the name {new}, and would apply here. Revoke it, or choose another.")
@@ -155,6 +156,7 @@ def _contents(connection: sa.Connection, collection: Collection) -> CollectionCo
     return CollectionContents(
         name=name,
         documents=len(documents.every(connection, collection)),
+        attachments=len(documents.attachments(connection, collection)),
         rules=sum(not each.closed for each in proposals.with_scope(connection, f"collection:{name}")),
         keys=sum(name in (each.collections or ()) and not each.revoked for each in keys.every(connection)),
         members=sum(name in (each.collections or ()) for each in keys.every_member(connection)),

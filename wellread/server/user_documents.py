@@ -75,6 +75,8 @@ class UserDocuments:
         if name is None:
             name = usual if usual in names or not names else names[0]
         if name not in names and not (name == "default" and self._caller.reads(name)):
+            if self._caller.collections is not None and not self._caller.collections:
+                raise NotFoundError("You have access to no collection. Yours may have been deleted. Ask an admin.")
             raise NotFoundError(f"There is no collection {name[:80]!r}. Yours are: {', '.join(names) or 'none'}.")
         return name
 

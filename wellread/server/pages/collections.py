@@ -69,4 +69,7 @@ def _collections(services: UserServices, status: int = 200, draft: str = "", **v
 
 def _collection(services: UserServices, name: str, action: str, status: int = 200, **values: Any) -> Response:
     contents = services.collections.contents(name)
-    return render_page(services, "collection", status, contents=contents, action=action, **values)
+    settings = services.shared.settings
+    listed = {"collection": [settings.collection], "oidc_collections": settings.oidc_collections}
+    named_by = [setting for setting, names in listed.items() if name in names]
+    return render_page(services, "collection", status, contents=contents, action=action, named_by=named_by, **values)

@@ -71,6 +71,7 @@ def upload(
     chosen = [each for each in files if each.filename]  # a picker that was left alone sends a part too
     if not chosen or (replaces is not None and len(chosen) > 1):
         raise UsageError("Choose one file to replace the document." if replaces else "Choose a file to upload.")
+    services.documents.listed(collection or None)  # a page left open must not make a renamed collection anew
     read = ((each.filename or "", each.file.read()) for each in chosen)
     queued = services.uploads.add(read, collection or None, overwrites=replace, replaces=replaces)
     if by_script:
