@@ -177,6 +177,7 @@ def test_uploads_are_removed_together_and_brought_back_unless_erased(site, place
     assert ada.post("/api/documents/remove", json={"ids": [each["id"] for each in before.values()]}).status_code == 403
     own = [each["id"] for each in before.values() if each["removable"]]
     assert ada.post("/api/documents/remove", json={"ids": own}).json()["removed"] == 3
+    assert ada.get("/api/uploads").json()["uploads"] == []
     assert bob.get("/api/removed").json()["removed"] == []
     menu, walrus, yak = (f"/api/removed/{each['id']}" for each in ada.get("/api/removed").json()["removed"])
     assert [each.post(f"{menu}/restore").status_code for each in (bob, admin)] == [404, 202]

@@ -9,7 +9,7 @@ from wellread.ingest.ingester import Ingester
 from wellread.ingest.scan import links_within
 from wellread.paths import ATTACHED, TEXT_PREFIX, Subtrees
 from wellread.results import Remark, RemoveReport
-from wellread.store import collections, documents
+from wellread.store import collections, documents, uploads
 from wellread.store.collections import Collection, Root
 
 
@@ -42,6 +42,7 @@ def take_out(connection: sa.Connection, collection: Collection, paths: Sequence[
         else:
             problems.append(Remark(path, f"it is not in collection {collection.name}; check the path"))
     documents.delete(connection, collection, [document.id for document in to_delete])
+    uploads.dismiss_at(connection, collection, [document.path for document in to_delete])  # they would read "ready"
     collections.save_roots(connection, collection, [root for root in roots if root.path in asked], unfinished=False)
     collections.forget_roots(connection, collection, forgotten)
     return RemoveReport(

@@ -66,6 +66,11 @@ def drop(connection: sa.Connection, collection: Collection, paths: Sequence[str]
 def erase(connection: sa.Connection, collection: Collection, paths: Sequence[str]) -> None:
     """The files' bytes, and the queue's entries for them."""
     drop(connection, collection, paths)
+    dismiss_at(connection, collection, paths)
+
+
+def dismiss_at(connection: sa.Connection, collection: Collection, paths: Sequence[str]) -> None:
+    """The queue's entries that became these documents."""
     of_collection = sa.delete(upload_queue).filter_by(collection_id=collection.id)
     for some in slices(paths):
         connection.execute(of_collection.where(upload_queue.c.path.in_(some)))
