@@ -16,7 +16,7 @@ from wellread.ingest.ingester import Ingester, Task
 from wellread.ingest.prepare import Loaded, Prepared, Staleness, digest_of
 from wellread.paths import ATTACHED, Subtrees
 from wellread.results import Progress, RemoveReport
-from wellread.store import collections, documents, traces, uploads
+from wellread.store import collections, documents, threads, traces, uploads
 from wellread.store.collections import Collection
 from wellread.store.documents import DocumentRow
 
@@ -93,6 +93,9 @@ def add_file(
                     raise NoTextError("It holds no text, so the earlier version stays. Upload one that has text.")
         if old and old.path != free:
             removal.take_out(connection, collection, [old.path])
+            earlier = [id_ for left, id_ in documents.former(connection, collection) if left == old.path]
+            gone = {*earlier} - documents.by_id(connection, earlier).keys()
+            threads.replace_sources(connection, collection.key, gone, documents.save(connection, collection, document))
         if is_kept:
             uploads.keep(connection, collection, document, data)
         else:

@@ -14,7 +14,7 @@ from wellread.errors import NotFoundError, UsageError
 from wellread.retrieval.filters import Filter
 from wellread.server.state import AppState
 from wellread.server.user_documents import UserDocuments
-from wellread.store import collections, relative_paths, threads
+from wellread.store import collections, documents, relative_paths, threads
 
 MOST_SOURCES = 200
 GONE = "The documents that this conversation is limited to have been removed. Choose others, or lift the limit."
@@ -48,9 +48,17 @@ class ThreadSources:
         return next((each.name for each in every if row and is_tied and each.key == row.collection), None)
 
     def ids(self, thread: str) -> list[str]:
+        """A document that was removed and has come back is given by its new id."""
         with self._shared.database.reading() as connection:
             row = threads.find(connection, self._user, thread)
-        return row.sources if row else []
+            if not row or not row.sources:
+                return []
+            found = next((each for each in collections.every(connection) if each.key == row.collection), None)
+            returned = (
+                documents.returned(connection, found, map(int, filter(str.isdigit, row.sources))) if found else {}
+            )
+        now = {str(old): str(new) for old, new in returned.items()}
+        return list(dict.fromkeys(now.get(each, each) for each in row.sources))
 
     def chosen(self, thread: str) -> list[SourceChoice]:
         """Those that still exist."""

@@ -129,6 +129,17 @@ def former(connection: sa.Connection, collection: Collection) -> list[tuple[str,
     return [(row.path, row.document_id) for row in connection.execute(query)]
 
 
+def returned(connection: sa.Connection, collection: Collection, ids: Iterable[int]) -> dict[int, int]:
+    """For each of these that was deleted, the id of the document that now has a path of its, if one does."""
+    asked = set(ids)
+    gone, left = asked - by_id(connection, asked).keys(), former_paths.c
+    query = sa.select(left.document_id, documents.c.id).where(
+        left.collection_id == collection.id, documents.c.collection_id == collection.id, documents.c.path == left.path
+    )
+    queries = (query.where(left.document_id.in_(some)) for some in slices(list(gone)))
+    return {row[0]: row[1] for each in queries for row in connection.execute(each)}
+
+
 def save_blocks(connection: sa.Connection, document_id: int, content: list[dict[str, Any]]) -> None:
     connection.execute(sa.delete(blocks).filter_by(document_id=document_id))
     connection.execute(sa.insert(blocks), {"document_id": document_id, "blocks": content})

@@ -54,6 +54,15 @@ def save(connection: sa.Connection, user: str, name: str, **values: Any) -> None
         connection.execute(sa.update(threads).filter_by(user=user, name=name).values(values))
 
 
+def replace_sources(connection: sa.Connection, collection: str, old: Collection[int], new: int) -> None:
+    """Whoever's conversation is limited to one of these documents reads the new one instead."""
+    successors = dict.fromkeys(map(str, old), str(new))
+    for row in connection.execute(sa.select(threads).filter_by(collection=collection)).all():
+        if not successors.keys().isdisjoint(row.sources):
+            sources = dict.fromkeys(successors.get(each, each) for each in row.sources)
+            save(connection, row.user, row.name, sources=list(sources))
+
+
 def delete(connection: sa.Connection, user: str, name: str | None = None) -> None:
     """With no name, all of the user's."""
     connection.execute(sa.delete(threads).filter_by(user=user, **{} if name is None else {"name": name}))
