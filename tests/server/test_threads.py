@@ -138,7 +138,29 @@ def test_a_conversation_reads_only_its_sources_and_attachments(site):
     assert "four" not in site.ask("When is tea served?", "another")["answer"]
     assert site.http.delete(f"/api/threads/another/documents/{attached[0]}").status_code == 404
     assert site.http.delete(f"/api/threads/{thread}/documents/{attached[0]}").status_code == 204
-    assert texts(site.http.get(f"/?thread={thread}"), ".chips span") == ["tea.txt.txt"]
+    page = site.http.get(f"/?thread={thread}")
+    assert texts(page, ".chips a") == ["tea.txt.txt"]
+    opened = site.http.get(*links(page, ".chips a"))
+    assert texts(opened, "#viewer .meta") == ["attached to one conversation"]
+    assert "for everyone" not in opened.text
+
+
+def test_a_limit_follows_its_document_when_that_is_brought_back_or_replaced(site):
+    def upload(name, hour, **query):
+        file = {"file": (name, f"The ferry leaves at {hour}.".encode())}
+        return site.http.post("/api/documents", files=file, params=query).json()["id"]
+
+    thread, first = site.http.post("/api/threads").json()["id"], upload("ferry.txt", "six")
+    site.http.put(f"/api/threads/{thread}/sources", json={"sources": [str(first)]})
+    site.http.delete(f"/api/documents/{first}")
+    assert "have been removed" in texts(site.http.get(f"/?thread={thread}"), "#place .warn")[0]
+    second = upload("ferry.txt", "seven")
+    assert texts(site.http.get(f"/?thread={thread}"), "#limit") == ["Only ferry.txt"]
+    third = upload("ferry-2027.txt", "eight", replaces=second)
+    other = upload("ferry.txt", "nine")
+    (citation,) = site.ask("When does the ferry leave?", thread)["citations"]
+    assert citation["quote"] == "The ferry leaves at eight."
+    site.http.post("/api/documents/remove", json={"ids": [third, other]})
 
 
 def test_each_suggested_question_is_answered(site):

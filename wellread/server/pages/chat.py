@@ -189,6 +189,7 @@ def _chat(
         is_limited=bool(thread and threads.sources.ids(thread)),
         sources=threads.sources.chosen(thread) if thread else [],
         attachments=services.documents.attached(thread) if thread else [],
+        most_megabytes=services.shared.settings.max_upload_mb,
         collections=collections,
         agents=agents,
         assistant=assistant,

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from wellread.errors import NotFoundError
 from wellread.ingest import originals
 from wellread.ingest.page_images import MEDIA_TYPE
+from wellread.paths import ATTACHED
 from wellread.server import citations, viewer
 from wellread.server.access import COOKIE, Caller, identify, require_key_or_loopback
 from wellread.server.api.sources import download
@@ -53,7 +54,9 @@ def get_cited_original(request: Request, token: str) -> Response:
 @router.get("/documents/{id}")
 def show_document(services: ServicesDep, id: int, page: PageNumber = 1, done: str = "") -> Response:
     view = viewer.view_of(services.shared.ingester, services.documents.row(id), page)
-    return render_page(services, "document", done=done, document=services.documents.read(id)[0], view=view)
+    document = services.documents.read(id)[0]
+    is_attached = document.path.startswith(ATTACHED)
+    return render_page(services, "document", done=done, document=document, view=view, is_attached=is_attached)
 
 
 def _opened(request: Request, token: str) -> CitedSource | CitedResult:

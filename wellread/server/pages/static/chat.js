@@ -143,6 +143,8 @@ function attach(files) {
   for (const file of files) {
     attaching = attaching.then(() => {
       const sending = document.getElementById("attach");
+      const most = sending.dataset.mostMegabytes;
+      if (file.size > most * 1e6) return report(new Error(`${file.name} is larger than ${most} MB. Attach a smaller file.`));
       const body = new FormData(sending);
       body.set("file", file);
       body.set("model", form.elements.model.value);

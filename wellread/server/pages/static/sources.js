@@ -1,4 +1,4 @@
-// Opens each link to a citation in a panel beside the page, and shows the marked words. It builds on pages.js.
+// Opens each link to a citation or an attachment in a panel beside the page, and shows the marked words. It builds on pages.js.
 "use strict";
 
 (() => {
@@ -92,7 +92,8 @@
   });
   document.addEventListener("click", (event) => {
     const link = event.target.closest("a[href]");
-    if (!link?.pathname?.startsWith("/cite/") || link.origin !== location.origin || link.target || link.hasAttribute("download")) return;
+    if (link?.origin !== location.origin || link.target || link.hasAttribute("download")) return;
+    if (!link.pathname.startsWith("/cite/") && !("inPanel" in link.dataset) && !panel.contains(link)) return;
     if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
     if (panel.contains(link)) load(link.href, link.dataset.control);
