@@ -33,9 +33,19 @@ def _quick_new_records(_no_user_settings, monkeypatch, request):
         monkeypatch.setattr(schema, "upgrade", shortcuts.upgrade)
 
 
+# Other tests of ingest patch or kill the parsers, so each needs processes of its own.
+LEAVE_PARSERS_ALONE = {
+    "test_sync",
+    "test_removal_and_reindex",
+    "test_languages",
+    "test_unmounted_drives",
+    "test_secrets",
+}
+
+
 @pytest.fixture(autouse=True)
 def _shared_parsers(monkeypatch, request):
-    if "ingest" not in request.path.parts[-3:]:
+    if "ingest" not in request.path.parts[-3:] or request.path.stem in LEAVE_PARSERS_ALONE:
         shortcuts.share_parsers(monkeypatch)
 
 

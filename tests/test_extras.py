@@ -76,7 +76,7 @@ def test_a_missing_extra_names_the_command_that_installs_it(
 def test_all_and_dev_hold_every_extra_and_never_ask_an_index_for_wellread():
     project = ProjectMetadata(str(PROJECT), PluginManager()).core
     extras = project.optional_dependencies
-    optional = {each for name in ("anthropic", "otel", "postgres", "temporal") for each in extras[name]}
+    optional = {each for name in ("anthropic", "oidc", "otel", "postgres", "temporal") for each in extras[name]}
     assert optional == set(extras["all"]) < set(extras["dev"])
     assert not optional & set(project.dependencies)
     assert not [each for listed in extras.values() for each in listed if each.startswith("wellread")]

@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -119,7 +120,8 @@ def test_decisions_against_a_rule_hold_and_the_audit_log_keeps_all(home, memory,
     go_back()
     statuses = {each.id: each.status for each in memory.list(all=True)}
     assert statuses == {revoked: "revoked", edited: "revoked", rejected: "rejected", approved: "proposed"}
-    assert memory.review.log()[: len(log)] == log and files_holding(home, "Zanzibar") == []
+    kept = [replace(each, text=None) if each.text == "Use feet." else each for each in log]  # written after the backup
+    assert memory.review.log()[: len(log)] == kept and files_holding(home, "Zanzibar") == []
     assert (approved, "restored") in [(each.proposal, each.action) for each in memory.review.log()]
 
 

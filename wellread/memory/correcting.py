@@ -180,7 +180,8 @@ def _rewordings(
             return False
         if old <= stems:
             return len(stems - old) <= 3
-        return len(stems - old) == len(old - stems) == 1 and topic_of(clause) == (topic_of(was) or "")
+        one_word_differs = len(stems - old) == len(old - stems) == 1
+        return one_word_differs and topic_of(clause) == (interpreter.main_topic(was) or "")
 
     found = recall.search(store, space, was, MOST_WORDINGS, "bm25", MemoryFilter(time.time(), only_citable=True))
     for other in (each.row for each in found):

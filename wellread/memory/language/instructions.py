@@ -53,7 +53,9 @@ def is_directive(text: str) -> bool:
 
 
 def recurs(sentence: Sentence) -> bool:
-    return bool(re.search(r"(?i)\b(?:always|never|whenever)\b", sentence.text))
+    """Whether the request itself is for every time. In "tell me why it always rains", only what is asked about is."""
+    request = re.split(r"(?i)\b(?:wh(?:y|at|o|ich|ere|ether)|how|that)\b", sentence.text, maxsplit=1)[0]
+    return bool(re.search(r"(?i)\b(?:always|never|whenever)\b", request))
 
 
 def _directs(core: str) -> bool:

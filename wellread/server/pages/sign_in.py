@@ -103,5 +103,5 @@ def _own_address(request: Request) -> str:
 
 def _is_https(request: Request) -> bool:
     """Behind a proxy that ends TLS, the checked Origin tells the browser's scheme. After a link, `public_url` does."""
-    origin = request.headers.get("origin") or _own_address(request)
+    origin = _own_address(request) if request.method == "GET" else request.headers.get("origin", "")
     return request.scope["scheme"] == "https" or origin.startswith("https://")
