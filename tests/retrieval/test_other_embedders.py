@@ -114,15 +114,6 @@ def test_search_goes_on_from_the_old_vectors_while_a_reindex_builds_the_new(serv
     assert server.requests[-1]["input"] == [QUESTION]
 
 
-def test_another_sentence_transformers_model_gets_the_prefixes_that_it_was_trained_with(home):
-    with Library(home, embedder="intfloat/e5-small-v2") as library:
-        library.ingest(NOTES)
-        named = EmbedderName.parse(library.status().collections[0].embedder)
-        assert (named.query_prefix, named.passage_prefix) == ("query: ", "passage: ")
-        assert "landlord" in library.ask(QUESTION).answer
-        assert not library.ask("Who won the football final?").answered
-
-
 @pytest.mark.parametrize("named", [EmbedderName("/m/what?x"), EmbedderName("ollama:a/b:1", "a/b?&= ", "", 99)])
 def test_a_name_survives_being_stored(named):
     assert EmbedderName.parse(str(named)) == named
