@@ -168,10 +168,6 @@ def _rewordings(
     if not gone:
         return
 
-    def topic_of(words: str) -> str | None:
-        topic, score = max(interpreter.topics_of(words).items(), key=lambda pair: pair[1])
-        return topic if score >= ON_A_TOPIC else None
-
     def says_the_same(clause: str) -> bool:
         stems = _stems(clause)
         if not gone <= stems or is_denial(clause) != is_denial(was):
@@ -181,13 +177,14 @@ def _rewordings(
         if old <= stems:
             return len(stems - old) <= 3
         one_word_differs = len(stems - old) == len(old - stems) == 1
-        return one_word_differs and topic_of(clause) == (interpreter.main_topic(was) or "")
+        return one_word_differs and interpreter.main_topic(clause, ON_A_TOPIC) == (interpreter.main_topic(was) or "")
 
     found = recall.search(store, space, was, MOST_WORDINGS, "bm25", MemoryFilter(time.time(), only_citable=True))
     for other in (each.row for each in found):
         if isinstance(other, MemoryRow) and other.subject == row.subject and other.form != "episode":
             if other.form == "fact":
-                yield from [Rewording(other, other.text)] * (other.id != row.id and says_the_same(other.text))
+                if other.id != row.id and says_the_same(other.text):
+                    yield Rewording(other, other.text)
                 continue
             for sentence in (each.text for each in statements_of(other, interpreter)):
                 clauses = (sentence[slice(*span)] for span in clause_spans(sentence))

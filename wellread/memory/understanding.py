@@ -83,6 +83,10 @@ class Interpreter:
     def _people(self) -> ExampleClassifier:
         return ExampleClassifier(EXAMPLES / "people.toml", self._embed, self._name)
 
+    @cached_property
+    def _wishes(self) -> ExampleClassifier:
+        return ExampleClassifier(EXAMPLES / "wishes.toml", self._embed, self._name, _form_of)
+
     def how_much_corrects(self, text: str) -> float:
         """A correction often goes on about something else, so its opening is judged too."""
         opening = " ".join(text.split()[:4])
@@ -90,8 +94,7 @@ class Interpreter:
 
     def wish_of(self, text: str) -> str:
         """A kind of wishes.toml."""
-        wishes = ExampleClassifier(EXAMPLES / "wishes.toml", self._embed, self._name, _form_of)
-        return next(iter(wishes.scores(text[:LONGEST_READ])))
+        return next(iter(self._wishes.scores(text[:LONGEST_READ])))
 
     def act_scores(self, text: str) -> dict[str, float]:
         return self._acts.scores(text[:LONGEST_READ])
@@ -139,9 +142,9 @@ class Interpreter:
         scored = [self._topics.scores(each) for each in dict.fromkeys([text, *parts])]
         return {topic: max(0, *(each[topic] for each in scored)) for topic in scored[0] if topic != OTHER}
 
-    def main_topic(self, text: str) -> str | None:
+    def main_topic(self, text: str, least: float = LIKELY) -> str | None:
         topic, score = max(self.topics_of(text).items(), key=lambda pair: pair[1])
-        return topic if score >= LIKELY else None
+        return topic if score >= least else None
 
     def _speech_of(self, text: str) -> Speech:
         """From "my wife" or "she" on, a text speaks of someone else, until it says "I" again."""
