@@ -21,6 +21,7 @@ from wellread.ingest.screening import SecretScreen
 from wellread.paths import Subtrees
 from wellread.results import Progress
 from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.encoders.scheduler import mark_background
 from wellread.retrieval.encoders.cache import ensure_converted
 from wellread.retrieval.index_sync import DocumentIndexSync
 from wellread.retrieval.presets import (
@@ -161,7 +162,7 @@ class EmbeddingPipeline:
         waiting, in_progress, finished = deque(tasks), deque[_InProgress](), list[EmbeddedFile]()
         total_cost, done_cost = sum(task.cost for task in tasks), 0.0
         saved_at = time.monotonic()
-        pool = ThreadPoolExecutor(self._jobs, "wellread-ingest")
+        pool = ThreadPoolExecutor(self._jobs, "wellread-ingest", initializer=mark_background)
         try:
             while waiting or in_progress:
                 while waiting and self._has_room(in_progress):
