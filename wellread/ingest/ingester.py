@@ -21,8 +21,8 @@ from wellread.ingest.screening import SecretScreen
 from wellread.paths import Subtrees
 from wellread.results import Progress
 from wellread.retrieval.encoders import Embedder
-from wellread.retrieval.encoders.scheduler import mark_background
 from wellread.retrieval.encoders.cache import ensure_converted
+from wellread.retrieval.encoders.scheduler import mark_background
 from wellread.retrieval.index_sync import DocumentIndexSync
 from wellread.retrieval.presets import (
     chosen_models,
