@@ -24,7 +24,7 @@ def test_an_answer_outlives_a_double_click_and_a_reload_and_leaves_the_reader_in
 
     page.get_by_label("What to ask").select_option("shop")
     ask(page, "A long one." + "\nline" * 40)
-    expect(page.locator("#latest .controls")).to_be_in_viewport()
+    expect(page.locator("#latest", has_text="A long one.").locator(".controls")).to_be_in_viewport()
     ask(page, "wait")
     expect(page.locator(".activity")).to_have_text("Using the tool wait…")
     expect(page.locator(".activity")).to_be_in_viewport()
@@ -34,6 +34,24 @@ def test_an_answer_outlives_a_double_click_and_a_reload_and_leaves_the_reader_in
     site.shop.with_name("go").touch()
     expect(page.locator("#latest .answer")).to_have_text("Went.")
     assert page.evaluate("scrollY") == 0
+
+
+def test_questions_sent_during_an_answer_wait_their_turn_and_an_edit_under_way_is_kept(site, visit):
+    page = visit(site.user()[1])
+    ask(page, "When is the deposit returned?")
+    ask(page, "How much is the rent, slowly?")
+    expect(page.locator(".pending")).to_contain_text("1,850")
+    ask(page, "A mistake")
+    ask(page, "How is sourdough made?")
+    page.get_by_role("button", name="Take back").first.click()
+    expect(page.get_by_label("Your question")).to_have_value("A mistake")
+    expect(page.locator("#queued")).to_contain_text("How is sourdough made?")
+    page.get_by_text("Edit question").click()
+    expect(page.get_by_label("Edited question")).to_be_focused()
+    page.get_by_role("button", name="Stop").dispatch_event("click")  # which leaves the focus where it is
+    expect(page.locator("#latest .source").first).to_contain_text("baking.md")
+    expect(page.locator(".question")).to_contain_text(["deposit", "slowly", "sourdough"])
+    expect(page.get_by_label("Edited question").first).to_be_focused()
 
 
 def test_on_a_phone_one_is_limited_attached_to_edited_copied_renamed_found_and_deleted(site, visit):

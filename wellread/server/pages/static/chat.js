@@ -5,7 +5,8 @@ const RETRY_MILLISECONDS = 2000;
 const LOST = "The connection to the server was lost.";
 const form = document.getElementById("ask");
 const box = form.elements.question;
-const [trouble, spoken] = ["trouble", "spoken"].map((id) => document.getElementById(id));
+const [trouble, spoken, queued] = ["trouble", "spoken", "queued"].map((id) => document.getElementById(id));
+const questions = new Map(); // for each row of `queued`, what is to be sent
 let isAnswering = false;
 let attaching = Promise.resolve();
 
@@ -75,7 +76,7 @@ async function showStream(address, options) {
         history.replaceState(null, "", `/?${new URLSearchParams({ thread: line.thread })}`);
         await redraw();
       }
-      const pending = document.querySelector(`[data-run="${CSS.escape(run)}"] .pending`);
+      const pending = turnOf(run)?.querySelector(".pending");
       // The server has escaped all text in it.
       if (pending && line.html && line.html !== drawn) keepingTheEndInView(() => (pending.innerHTML = drawn = line.html));
     }
@@ -85,9 +86,12 @@ async function showStream(address, options) {
   return run;
 }
 
-async function finish() {
-  await redraw();
-  isAnswering = false;
+function turnOf(run) {
+  return document.querySelector(`[data-run="${CSS.escape(run)}"]`);
+}
+
+async function finish(run) {
+  if (!turnOf(run) || turnOf(run).querySelector(".pending")) await redraw(); // a quick answer was whole when first drawn
   // Read aloud after each reply, the words "Bad answer" would pass for a verdict on it.
   const parts = document.querySelectorAll("#latest .reply > :not(.controls)");
   spoken.textContent = Array.from(parts, (part) => part.innerText).join("\n");
@@ -100,31 +104,56 @@ async function join() {
   if (!run || isAnswering) return;
   isAnswering = true;
   await showStream(`/chat/stream?${new URLSearchParams({ run })}`);
-  await finish();
+  await finish(run);
+  await askQueued();
 }
 
-// `replaced` is the turn that is edited or regenerated. It is hidden, with those that follow it.
-async function ask(asking, replaced) {
-  const question = asking.elements.question?.value ?? replaced.querySelector(".question").textContent;
+// Every question goes through the queue, where it can be seen and taken back until the answer before it has ended.
+function enqueue(asking) {
+  const { question, instead, model } = Object.fromEntries(new FormData(asking));
+  const row = document.getElementById("queued-question").content.firstElementChild.cloneNode(true);
+  row.querySelector("[dir]").textContent = question ?? turnOf(instead).querySelector(".question").textContent;
+  questions.set(row, { question, instead, model, asking });
+  queued.append(row);
+  if (instead) asking.closest("details")?.removeAttribute("open");
+  else box.value = "";
+  if (!isAnswering) askQueued();
+}
+
+async function askQueued() {
+  isAnswering = true;
+  for (const [row, fields] of questions) {
+    questions.delete(row);
+    row.remove();
+    await ask(row.querySelector("[dir]").textContent, fields);
+  }
+  isAnswering = false;
+}
+
+function giveBack(question) {
+  box.value = [box.value, question].filter(Boolean).join("\n\n");
+}
+
+// `instead` is the run that is edited or regenerated. Its turn is hidden, with those that follow it.
+async function ask(text, { question, instead, model, asking }) {
   const turn = document.getElementById("pending").content.firstElementChild.cloneNode(true);
   const shown = [...document.getElementById("turns").children];
-  const hidden = replaced ? shown.slice(shown.indexOf(replaced)) : shown.filter((each) => each.matches(".empty"));
-  isAnswering = true;
+  const hidden = instead ? shown.slice(shown.indexOf(turnOf(instead))) : shown.filter((each) => each.matches(".empty"));
   clearTimeout(nextLook);
-  turn.querySelector(".question").textContent = question;
+  turn.querySelector(".question").textContent = text;
   for (const each of hidden) each.hidden = true;
   document.getElementById("turns").append(turn);
-  if (!replaced) box.value = "";
-  for (const each of trouble.querySelectorAll(".good, .bad")) each.remove();
   await attaching;
   showTheEnd();
   const body = new URLSearchParams(new FormData(asking));
-  if (!replaced) body.set("question", question);
-  if (await showStream("/chat/stream", { method: "POST", body })) return finish();
+  if (question) body.set("question", question);
+  if (model) body.set("model", model);
+  const run = await showStream("/chat/stream", { method: "POST", body });
+  if (run) return finish(run);
   turn.remove();
   for (const each of hidden) each.hidden = false;
-  if (!replaced) box.value ||= question;
-  isAnswering = false;
+  if (instead && question) asking.closest("details").open = true;
+  if (!instead) giveBack(question);
 }
 
 // Sends a form that leads back to this conversation, and keeps what has been typed.
@@ -139,7 +168,7 @@ async function send(sending, body) {
 }
 
 function attach(files) {
-  trouble.replaceChildren();
+  if (files.length) trouble.replaceChildren();
   for (const file of files) {
     attaching = attaching.then(() => {
       const sending = document.getElementById("attach");
@@ -192,11 +221,12 @@ document.addEventListener(
       send(sending, new FormData(sending, event.submitter));
     } else if (sending.getAttribute("action") !== "/") {
       return;
-    } else if (!isAnswering && sending.elements.question?.value.trim() !== "") {
-      ask(sending, sending.closest(".turn"));
+    } else if (sending.elements.question?.value.trim() !== "") {
+      for (const each of trouble.querySelectorAll(".good, .bad")) each.remove();
+      keepingTheEndInView(() => enqueue(sending));
     }
     event.preventDefault();
-    box.focus({ preventScroll: true });
+    if (sending.contains(document.activeElement) || document.activeElement.form === sending) box.focus({ preventScroll: true });
   },
   true,
 );
@@ -213,8 +243,15 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-copy]")) copy(target).catch(report);
   if (target.matches(".edit > summary")) setTimeout(() => target.parentElement.querySelector("textarea").focus());
+  if (target.matches("#queued button")) {
+    giveBack(questions.get(target.parentElement).question);
+    questions.delete(target.parentElement);
+    target.parentElement.remove();
+    box.focus();
+  }
   if (target.matches("#suggestions button")) {
     box.value = target.textContent;
+    box.focus();
     form.requestSubmit();
   }
 });
@@ -243,6 +280,9 @@ document.addEventListener("refreshed", () => {
   join();
   suggest().catch(report);
 });
+addEventListener("beforeunload", (event) => questions.size && event.preventDefault());
+// A file may have been chosen before this script had loaded.
+form.querySelector("[type=file]").dispatchEvent(new Event("change", { bubbles: true }));
 if (document.getElementById("turns").dataset.follow) showTheEnd();
 join();
 suggest().catch(report);

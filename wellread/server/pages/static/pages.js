@@ -43,8 +43,10 @@ function swapParts(fresh) {
     const old = document.getElementById(part.id);
     if (old && served.get(part.id) !== part.outerHTML) {
       served.set(part.id, part.outerHTML);
+      const focused = old.contains(document.activeElement) && document.activeElement;
       old.replaceWith(part);
       carryEdits(old, part);
+      carryState(old, focused);
     }
   }
 }
@@ -74,6 +76,19 @@ function carryEdits(old, fresh) {
     successor.value = box.value;
     reveal(successor);
   }
+}
+
+// A control with an id stays open, chosen and in focus, since its reader may be in the middle of using it.
+function carryState(old, focused) {
+  for (const { id } of old.querySelectorAll("details[id][open]")) document.getElementById(id)?.setAttribute("open", "");
+  for (const { id, value, selectedOptions } of old.querySelectorAll("select[id]")) {
+    const option = [...(document.getElementById(id)?.options ?? [])].find((each) => each.value === value);
+    if (option && !selectedOptions[0].defaultSelected) option.selected = true;
+  }
+  const successor = focused?.id && document.getElementById(focused.id);
+  if (!successor) return;
+  successor.focus({ preventScroll: true });
+  if (successor.matches("textarea")) successor.setSelectionRange(focused.selectionStart, focused.selectionEnd);
 }
 
 function identityOf(form) {
