@@ -1,4 +1,7 @@
-"""The Python API. Each command is a thin call into it."""
+"""The Python API. Each command is a thin call into it.
+
+A method imports what it needs beyond a search, so that a question does not wait for the code that reads files.
+"""
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -8,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from wellread.errors import UsageError
-from wellread.ingest import reindex, removal, status, sync, texts, uploading
 from wellread.paths import PathLike, identify, identify_root
 from wellread.results import (
     Answer,
@@ -105,6 +107,8 @@ class Library:
         `dry_run` tells what would change, and parses and writes nothing. `allow_secrets` reads the files of secrets
         that are at these paths now, and later syncs go on reading those.
         """
+        from wellread.ingest import sync
+
         named = _roots(paths, allow_secrets)
         if paths and not named:
             return IngestReport()  # an empty list of paths does not mean all of them
@@ -148,6 +152,8 @@ class Library:
         allow_secrets: bool = False,
     ) -> str:
         """Add a text that has no file, and give its path, `text:NAME`. It replaces an earlier text of that name."""
+        from wellread.ingest import texts
+
         listed = [tags] if isinstance(tags, str) else tags or ()
         return texts.add_text(self.services.ingester, self._name(collection), text, name, listed, allow_secrets)
 
@@ -172,6 +178,8 @@ class Library:
 
         `purge` also erases their words from run logs, memory, caches and every byte of the home.
         """
+        from wellread.ingest import removal, uploading
+
         if purge and undo:
             raise UsageError("A removal cannot be both undone and purged. Leave one out.")
         if purge:
@@ -245,10 +253,14 @@ class Library:
 
     def show(self, path: PathLike, *, collection: str | None = None) -> list[Passage]:
         """What was read from one file, in order."""
+        from wellread.ingest import status
+
         return status.passages_of(self.services.ingester, self._existing(collection), identify(path))
 
     def status(self, *, collection: str | None = None) -> Status:
         """Every collection, or the one that is named."""
+        from wellread.ingest import status
+
         if collection is None:
             with self.services.database.reading() as connection:
                 every = collections.every(connection)
@@ -270,6 +282,8 @@ class Library:
         self, *, collection: str | None = None, progress: Callable[[Progress], None] | None = None
     ) -> ReindexReport:
         """Rebuild the index from the record, and switch to the preset or the models that this Library was given."""
+        from wellread.ingest import reindex
+
         return reindex.reindex(self.services.ingester, self._existing(collection), progress)
 
     def backup(self, file: PathLike, *, replace: bool = False) -> BackupReport:

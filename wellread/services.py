@@ -1,10 +1,13 @@
 """`Services`: the one place that opens a home's record, indexes, memory and assistant, and closes them again."""
 
+import logging
 import threading
 from typing import TYPE_CHECKING
 
-from wellread.ingest.ingester import Ingester
-from wellread.ingest.parser_pool import ParserPool
+from wellread.errors import WellreadError
+from wellread.ingest.screening import SecretScreen
+from wellread.retrieval.encoders import Embedder, EmbedderName, Reranker
+from wellread.retrieval.encoders.cache import model_folder
 from wellread.retrieval.index_sync import DocumentIndexSync
 from wellread.retrieval.retriever import Retriever
 from wellread.settings import Settings
@@ -12,13 +15,16 @@ from wellread.store import open_database
 
 if TYPE_CHECKING:
     from wellread.assistant.pipeline import Assistant
+    from wellread.ingest.ingester import Ingester
     from wellread.llm.messages import LanguageModel
     from wellread.memory.extraction import Extractor
     from wellread.memory.store import MemoryStore
 
+log = logging.getLogger(__name__)
+
 
 class Services:
-    """All threads of a process share one. Memory and the assistant open at first use, since a search needs neither."""
+    """All threads of a process share one. What a search does not need is imported and opened at first use."""
 
     def __init__(self, settings: Settings, model: "LanguageModel | None" = None) -> None:
         """`model` is used in place of the one that the settings name."""
@@ -26,13 +32,40 @@ class Services:
         self.model: str | LanguageModel | None = model or settings.model
         self.database = open_database(settings)
         self.index_sync = DocumentIndexSync(self.database, settings)
-        self.ingester = Ingester(self.database, self.index_sync, settings, ParserPool(settings))
-        self.retriever = Retriever(self.database, self.index_sync, settings, self.ingester.screen)
+        self.retriever = Retriever(self.database, self.index_sync, settings, SecretScreen(self.database))
         self.is_closed = False
         self._opening = threading.RLock()
+        self._ingester: Ingester | None = None
         self._memory_store: MemoryStore | None = None
         self._extractor: Extractor | None = None
         self._assistant: Assistant | None = None
+
+    def preload_models(self) -> None:
+        """Load the collection's encoders on a thread, beside the imports and the first steps of a question."""
+        if not (collection := self.retriever.look_up(self.settings.collection)[0]):
+            return
+        embedder, reranker = EmbedderName.parse(collection.embedder), self.settings.reranker or collection.reranker
+
+        def load() -> None:
+            try:  # only what is converted, since that takes minutes and may not be needed
+                if model_folder(embedder.model, "embedder").exists():
+                    Embedder(collection.embedder, self.settings)
+                if model_folder(reranker, "reranker").exists():
+                    Reranker(reranker, self.settings.device)
+            except (WellreadError, OSError) as error:
+                log.debug("The first use of the model reports this: %s", error)
+
+        threading.Thread(target=load, name="wellread-preload").start()
+
+    @property
+    def ingester(self) -> "Ingester":
+        from wellread.ingest.ingester import Ingester
+        from wellread.ingest.parser_pool import ParserPool
+
+        with self._opening:
+            if not self._ingester:
+                self._ingester = Ingester(self.database, self.index_sync, self.settings, ParserPool(self.settings))
+            return self._ingester
 
     @property
     def memory_store(self) -> "MemoryStore":
@@ -75,5 +108,6 @@ class Services:
             self._assistant.runs.close()
         self.retriever.close()
         self.index_sync.close()
-        self.ingester.parsers.stop_idle(keep=0)
+        if self._ingester:
+            self._ingester.parsers.stop_idle(keep=0)
         self.database.close()

@@ -1,6 +1,8 @@
 """`Agent`, the public face of the harness, and the loading of agents from their files."""
 
 import asyncio
+import atexit
+import gc
 import inspect
 import os
 import sys
@@ -168,6 +170,7 @@ def load_module(file: str) -> dict[str, Any]:
     module = types.ModuleType(f"wellread_agent_{digest(str(path))[:8]}")  # its own name could shadow a library
     module.__file__, module.__package__ = str(path), ".".join(packages)
     sys.modules[module.__name__] = module
+    atexit.unregister(gc.freeze)  # a command's quick exit could leave the files that this opens unflushed
     token = being_loaded.set(path)
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))

@@ -3,6 +3,8 @@
 Every module here is loaded for `--help` and for shell completion, so the rest of Wellread is imported inside functions.
 """
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -19,6 +21,7 @@ from wellread.cli.terminal import NoteHandler, discard, note, print_json
 from wellread.errors import UsageError, WellreadError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+OBJECTS_AT_THE_START = 200_000  # an `ask` makes about 120,000
 SECTIONS = {
     "Start here": [documents.ingest, documents.ask, chat.chat, admin.serve, review.review, setup.setup],
     "Documents": [documents.search, documents.show, documents.status, documents.remove, documents.mark],
@@ -50,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
     if os.environ.get("_WELLREAD_COMPLETE"):
         command_line.main(prog_name="wellread")  # click answers the shell, and exits
+    if argv is None:  # the process is this command's own
+        _tune_process()
     words = list(sys.argv[1:] if argv is None else argv)
     flags = words[: words.index("--")] if "--" in words else words  # parsing can fail, so look for two of them here
     debug = "--debug" in flags
@@ -96,6 +101,22 @@ def _explain(error: BaseException) -> tuple[str, int]:
     if isinstance(error, WellreadError):
         return str(error), WRONG_USAGE if isinstance(error, UsageError) else FAILED
     return f"Unexpected {type(error).__name__}: {error}. Run it again with --debug to see where.", FAILED
+
+
+def _tune_process() -> None:
+    """A start makes many objects and hardly any garbage, so looking for that would take a fifth of a short command."""
+    usual = gc.get_threshold()
+
+    def after_the_first(phase: str, _: object) -> None:
+        if phase == "stop":
+            gc.set_threshold(*usual)
+            gc.callbacks.remove(after_the_first)
+
+    gc.set_threshold(OBJECTS_AT_THE_START)
+    gc.callbacks.append(after_the_first)
+    atexit.register(gc.freeze)  # so that the exit does not look either
+    # NumPy's threads would else spin for a tenth of a second, at its import and after each product.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def _set_up_streams(debug: bool) -> None:

@@ -105,6 +105,7 @@ def ask(flags: CommonFlags, question: str, user: str, thread: str | None, filter
         )
 
     with flags.open_library() as library:
+        library.services.preload_models()
         answer_to = partial(library.ask, where=_checked_filter(filters), user=user, thread=thread)
         if question == "-":
             return reply_to_each_line(lambda line: asdict(answer_to(line)), no_answer)
@@ -128,6 +129,8 @@ def search(flags: CommonFlags, query: str, k: int, mode: str, filters: Json) -> 
         return asdict(SearchResult(query=line, hits=[], unfinished=False, notices=[]))
 
     with flags.open_library() as library:
+        if mode == "rerank":
+            library.services.preload_models()
         find = partial(library.search, k=k, mode=mode, where=_checked_filter(filters))
         if query == "-":
             return reply_to_each_line(lambda line: asdict(find(line)), no_hits)

@@ -4,8 +4,6 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
-from wellread.ingest import secrets
-from wellread.ingest.blocks import DocumentBlock
 from wellread.paths import TEXT_PREFIX
 from wellread.results import Remark
 from wellread.store import documents
@@ -83,6 +81,9 @@ class SecretScreen:
         return judged
 
     def _reason(self, document: DocumentRow) -> str | None:
+        from wellread.ingest import secrets  # slow to import, and a search seldom meets a document with no verdict
+        from wellread.ingest.blocks import DocumentBlock
+
         with self._database.reading() as connection:
             blocks = [DocumentBlock.from_stored(each) for each in documents.blocks_of(connection, document.id)]
         if depth := _HEADINGS_OF_A_PART.get(document.reader or ""):
