@@ -1,4 +1,4 @@
-"""Many clients on one server during an ingest. Prints JSON lines. Linux only.
+"""Many clients on one server, with no ingest and then beside one. Prints JSON lines. Linux only.
 
 Each client asks cranfield's questions through the chat endpoint, and states a fact in every fifth message. There is no
 language model, so the encoders are the bottleneck. What they alone allow is measured in the same run: by the share of
@@ -10,12 +10,14 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
@@ -93,43 +95,55 @@ class Load:
             )
             await asyncio.sleep(0.2)
 
-    async def run(self, secrets: dict[str, str], admin: str, queries: list[str], folder: Path) -> Row:
+    async def run(self, secrets: dict[str, str], admin: str, queries: list[str], folder: Path | None) -> Row | None:
         clients, own = {user: self.http(key) for user, key in secrets.items()}, self.http(admin)
-        ingest = (await own.post("/api/ingests", json={"paths": [str(folder)]})).json()["id"]
+        ingest = (await own.post("/api/ingests", json={"paths": [str(folder)]})).json()["id"] if folder else None
         turns = (
             self.client(http, user, queries[7 * n :] + queries[: 7 * n])
             for n, (user, http) in enumerate(clients.items())
         )
         await asyncio.gather(self.watch(own), *turns)
+        if not ingest:
+            return None
         state = (await own.get(f"/api/ingests/{ingest}")).json()
         return {"status": state["status"], "progress": state["progress"]}
 
 
-def measure(kit: Path, clients: int, seconds: float) -> Row:
+def compare(kit: Path, clients: int, seconds: float) -> Iterator[Row]:
+    """Each run has a new server, on its own copy of one home."""
     with tempfile.TemporaryDirectory() as scratch:
         home, first, second = (Path(scratch, name) for name in ("home", "cranfield", "scifact"))
         queries = write_corpus(kit, "cranfield", first)
         write_corpus(kit, "scifact", second)
         with Library(home) as library:
             library.ingest(first)
-        with Sqlite(home).writing() as connection:
-            secrets = {
-                f"user{n}": keys.create(connection, f"user{n}", "user", None, forwards=False)[1] for n in range(clients)
-            }
-            admin = keys.create(connection, "admin", "admin", None, forwards=False)[1]
-        with subprocess.Popen([sys.executable, __file__, "--serve", home], stdout=subprocess.PIPE) as server:
-            try:
-                load = Load(json.loads(server.stdout.readline())["url"], server.pid, seconds)
-                started, before = time.monotonic(), json.loads((home / "seconds").read_text())
-                ingest = asyncio.run(load.run(secrets, admin, queries, second))
-                took, after = time.monotonic() - started, json.loads((home / "seconds").read_text())
-            finally:
-                server.kill()  # so that whatever was acknowledged must already be on disk
-        with Memory(home) as memory:
-            lost = sum(
-                len(told - {each.text for each in memory.list(kind="semantic", user=user)})
-                for user, told in load.told.items()
-            )
+        medians = []
+        for name, folder in (("no ingest", None), ("beside an ingest", second)):
+            row = measure(shutil.copytree(home, Path(scratch, name)), clients, seconds, queries, folder)
+            medians.append(row["answer_p50_ms"])
+            yield {"run": name} | row
+    yield {"answer_p50_ratio": round(medians[1] / medians[0], 2)}
+
+
+def measure(home: Path, clients: int, seconds: float, queries: list[str], folder: Path | None) -> Row:
+    with Sqlite(home).writing() as connection:
+        secrets = {
+            f"user{n}": keys.create(connection, f"user{n}", "user", None, forwards=False)[1] for n in range(clients)
+        }
+        admin = keys.create(connection, "admin", "admin", None, forwards=False)[1]
+    with subprocess.Popen([sys.executable, __file__, "--serve", home], stdout=subprocess.PIPE) as server:
+        try:
+            load = Load(json.loads(server.stdout.readline())["url"], server.pid, seconds)
+            started, before = time.monotonic(), json.loads((home / "seconds").read_text())
+            ingest = asyncio.run(load.run(secrets, admin, queries, folder))
+            took, after = time.monotonic() - started, json.loads((home / "seconds").read_text())
+        finally:
+            server.kill()  # so that whatever was acknowledged must already be on disk
+    with Memory(home) as memory:
+        lost = sum(
+            len(told - {each.text for each in memory.list(kind="semantic", user=user)})
+            for user, told in load.told.items()
+        )
     cores, fifth = len(os.sched_getaffinity(0)), len(load.megabytes) // 5
     return {
         "statuses": load.statuses,
@@ -149,13 +163,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kit", metavar="KIT", type=Path, help="as for run.py")
     parser.add_argument("--clients", type=int, default=32)
-    parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--seconds", type=float, default=300, help="of each run")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
         serve_and_count(str(options.kit))
     else:
-        print(json.dumps(measure(options.kit, options.clients, options.seconds)))
+        for row in compare(options.kit, options.clients, options.seconds):
+            print(json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":

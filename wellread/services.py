@@ -106,7 +106,6 @@ class Services:
             self._memory_store.close()
         if self._assistant:
             self._assistant.runs.close()
-        self.retriever.close()
         self.index_sync.close()
         if self._ingester:
             self._ingester.parsers.stop_idle(keep=0)

@@ -56,7 +56,7 @@ OF_A_PROVIDER = ("base_url", "base_url_is_local", "api_key", "window", "max_toke
 EMBEDDING_PROVIDERS = ("openai:", "ollama:")
 
 
-def _cores() -> int:
+def usable_cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
@@ -100,7 +100,8 @@ class RetrievalSettings:
     )
     device: DeviceName = _setting("auto", "Where the models for search run: `auto`, `cpu`, `cuda` or `mps`.")
     jobs: Positive = field(
-        default_factory=_cores, metadata={"description": "How many threads read and encode.", "unset": "All cores"}
+        default_factory=usable_cores,
+        metadata={"description": "How many threads read and encode.", "unset": "All cores"},
     )
 
 

@@ -21,6 +21,7 @@ _ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)  # seconds
 _run: ContextVar[tuple[str | None, str | None]] = ContextVar("run", default=(None, None))
+requesting_user = ContextVar("requesting_user", default="")  # whose share the current work draws on
 Attributes = Mapping[str, Any]
 _starting = threading.Lock()
 
@@ -133,6 +134,15 @@ def about_run(name: str, traceparent: str | None = None) -> Iterator[None]:
         yield
     finally:
         _run.reset(token)
+
+
+@contextmanager
+def on_behalf_of(user: str) -> Iterator[None]:
+    token = requesting_user.set(user)
+    try:
+        yield
+    finally:
+        requesting_user.reset(token)
 
 
 class JsonLines(logging.Formatter):

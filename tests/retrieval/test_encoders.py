@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -51,8 +50,7 @@ def test_int8_scores_agree_with_sentence_transformers(preset):
     reference, reranker = Reference(preset.reranker, "reranker", "cpu"), Reranker(preset.reranker, "cpu")
     queries = ["When is the rent due?", "Who repairs the roof?", prose(1, 60)]
     expected = reference.run([(query, text) for query in queries for text in TEXTS])[:, 0]
-    with ThreadPoolExecutor(2) as pool:
-        scores = [score for query in queries for score in reranker.score(query, TEXTS, pool)]
+    scores = [score for query in queries for score in reranker.score(query, TEXTS, 2)]
     assert np.corrcoef(scores, expected)[0, 1] > 0.99
     assert np.abs(scores - expected).mean() < 0.4
 

@@ -32,8 +32,9 @@ from wellread.errors import UsageError
 from wellread.events import RunStarted
 from wellread.llm.messages import Json, LanguageModel
 from wellread.settings import Settings, load_settings
+from wellread.store.keys import owner_of
 from wellread.store.runs import Event, RunRow
-from wellread.telemetry import about_run, observed
+from wellread.telemetry import about_run, observed, on_behalf_of
 
 if TYPE_CHECKING:
     from wellread.agent.schemas import TypeSchema
@@ -144,7 +145,8 @@ class AgentRunner:
         notices: list[str] = []
         for each in self.config.middleware:
             if type(each).on_stop is not Middleware.on_stop:
-                notices += await off_the_loop(each.on_stop, result) or ()
+                with on_behalf_of(owner_of(result.user)):
+                    notices += await off_the_loop(each.on_stop, result) or ()
         return notices
 
     def start(self, task: str, options: StartOptions, history: ClientHistory | None = None) -> RunRow:
@@ -352,6 +354,7 @@ def _traced(session: RunSession) -> Iterator[None]:
     row, state = session.writer.row, session.state
     with (
         about_run(row.name),
+        on_behalf_of(owner_of(row.user)),
         observed("invoke_agent", row.agent, parent=state.start.envelope.get("traceparent")) as span,
     ):
         span.note({"gen_ai.agent.name": row.agent, "gen_ai.conversation.id": row.thread, "wellread.run.id": row.name})

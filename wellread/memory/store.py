@@ -1,7 +1,6 @@
 """What all work on memory shares: the record, each user's index, and the encoders."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -32,7 +31,6 @@ class MemoryStore:
         self.database, self.settings = database, settings
         self.has_model = has_model or bool(settings.model)  # without one, no rule steers the assistant
         self.index_sync = MemoryIndexSync(database, settings)
-        self._pool = ThreadPoolExecutor(settings.jobs, "wellread-memory")
         self._interpreters: dict[str, Interpreter] = {}
 
     def find(self, user: str) -> Space | None:
@@ -76,14 +74,9 @@ class MemoryStore:
     def embed(self, space: Space, texts: Sequence[str]) -> list[bytes]:
         if not texts:
             return []
-        embedder, distinct = self.embedder(space), list(dict.fromkeys(texts))
-        size = embedder.batch_size
-        batches = self._pool.map(
-            embedder.embed_passages, (distinct[at : at + size] for at in range(0, len(distinct), size))
-        )
-        vectors = dict(
-            zip(distinct, (row.astype(VECTOR_TYPE).tobytes() for rows in batches for row in rows), strict=True)
-        )
+        distinct = list(dict.fromkeys(texts))
+        rows = self.embedder(space).embed_passages(distinct).astype(VECTOR_TYPE)
+        vectors = {text: row.tobytes() for text, row in zip(distinct, rows, strict=True)}
         return [vectors[text] for text in texts]
 
     def vectors(self, space: Space, texts: Sequence[str]) -> Vector:
@@ -103,10 +96,10 @@ class MemoryStore:
         return [span for part in ((0, cut), (cut, len(text))) for span in packer.pack([(part, PROSE)])]
 
     def rerank(self, space: Space, query: str, texts: Sequence[str]) -> list[float]:
-        return Reranker(self.settings.reranker or space.reranker, self.settings.device).score(query, texts, self._pool)
+        reranker = Reranker(self.settings.reranker or space.reranker, self.settings.device)
+        return reranker.score(query, texts, self.settings.jobs)
 
     def close(self) -> None:
-        self._pool.shutdown()
         self.index_sync.close()
 
 

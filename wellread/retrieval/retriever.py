@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Protocol
@@ -51,7 +50,6 @@ class Retriever:
     ) -> None:
         self.database, self.settings = database, settings
         self._index_sync, self._screen = index_sync, screen
-        self._pool = ThreadPoolExecutor(settings.jobs, "wellread-rerank")
         self._names: dict[tuple[str, str | None], tuple[object, DocumentNames]] = {}
         self._shared: dict[str, tuple[object, dict[int, str], set[int]]] = {}
 
@@ -255,7 +253,7 @@ class Retriever:
 
     def rerank(self, collection: Collection, query: str, texts: list[str]) -> list[float]:
         reranker = Reranker(self.settings.reranker or collection.reranker, self.settings.device)
-        return reranker.score(query, texts, self._pool)
+        return reranker.score(query, texts, self.settings.jobs)
 
     def look_up(self, name: str) -> tuple[Collection | None, str]:
         """The collection, and what to say if there is none."""
@@ -320,9 +318,6 @@ class Retriever:
         if not collection:
             return None
         return Embedder(on_this_machine(collections.models_of(collection)).embedder, self.settings)
-
-    def close(self) -> None:
-        self._pool.shutdown()
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,11 @@ from wellread import telemetry
 from wellread.agent.run_store import checked_name
 from wellread.errors import WellreadError
 from wellread.server.responses import ForbiddenError, NotAuthenticatedError, RequestTooLargeError, TooManyRequestsError
-from wellread.server.state import AppState, requesting_user
+from wellread.server.state import AppState
 from wellread.store import keys
 from wellread.store.keys import SEPARATOR, Key, sub_user
 from wellread.store.traces import digest
+from wellread.telemetry import requesting_user
 
 Role = Literal["user", "reviewer", "admin"]
 ROLES: tuple[str, ...] = get_args(Role)  # each may do what those before it may

@@ -29,7 +29,7 @@ from wellread.server.upload_queue import UploadQueue
 from wellread.services import Services
 from wellread.store import keys
 from wellread.store.keys import owner_of
-from wellread.telemetry import about_run
+from wellread.telemetry import about_run, requesting_user
 
 SECRET = "signing secret"
 log = logging.getLogger(__name__)
@@ -37,7 +37,6 @@ SHARED = 64  # runs at once; beyond it, only a user who has less than an equal s
 MOST_AT_ONCE = 256
 SUGGESTIONS_KEPT = 256  # each for one version of a collection, and one choice of its paths
 DISCONNECTED = "The client disconnected, so the run was stopped. It can be resumed."
-requesting_user = ContextVar("requesting_user", default="")  # whose share the current request draws on
 _reserving_task: ContextVar[asyncio.Task[Any] | None] = ContextVar("reserving_task", default=None)
 
 

@@ -33,7 +33,8 @@ class VerifierModels:
     def infer(self, premise: str, hypothesis: str) -> Inference:
         try:
             if premise:
-                return Entailer(PRESETS[self._preset].entailer, self._settings.device).infer(premise, hypothesis)
+                entailer = Entailer(PRESETS[self._preset].entailer, self._settings.device, self._settings.jobs)
+                return entailer.infer(premise, hypothesis)
         except ModelError as error:
             self._note("entailment model", error)
         return Inference(contradiction=0, entailment=0, neutral=1)

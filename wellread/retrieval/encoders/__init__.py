@@ -4,7 +4,6 @@ import re
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, NamedTuple, Self
 from urllib.parse import parse_qsl, urlencode
@@ -17,7 +16,8 @@ from wellread.retrieval.analyzer import respelled
 from wellread.retrieval.encoders.backends import Backend, Floats, Input, load_backend
 from wellread.retrieval.encoders.cache import RETRY_SECONDS, Role
 from wellread.retrieval.encoders.reference import probabilities
-from wellread.settings import EMBEDDING_PROVIDERS, Settings, load_settings
+from wellread.retrieval.encoders.scheduler import Scheduler
+from wellread.settings import EMBEDDING_PROVIDERS, Settings, load_settings, usable_cores
 
 if TYPE_CHECKING:
     from wellread.retrieval.encoders.served import ServedModel
@@ -37,6 +37,7 @@ _WITH_OPTIONS = re.compile(r"(.+)\?((?:query_prefix|passage_prefix|window)=[^/\\
 
 FEWEST_TOKENS = 32
 
+_scheduler = Scheduler()
 _failures: dict[str, tuple[float, str]] = {}
 _loaded: dict[tuple[str, Role, str], Backend] = {}
 _loading: dict[tuple[str, Role, str], threading.Lock] = {}
@@ -64,7 +65,7 @@ class Embedder:
         self._passage_prefix = declared[1] if named.passage_prefix is None else named.passage_prefix
         # The tokens left for a passage, beside the model's own markers and prefix.
         self.capacity = room - self.count(self._passage_prefix)
-        self._is_served = named.is_served
+        self._is_served, self._jobs = named.is_served, settings.jobs if settings else usable_cores()
         if self.capacity < FEWEST_TOKENS:
             raise UsageError(
                 f"{named.model} has room for {self.capacity} tokens. Shorten passage_prefix, or raise embedder_window."
@@ -80,7 +81,7 @@ class Embedder:
         return vector
 
     def _embed(self, inputs: Sequence[Input]) -> Floats:
-        vectors = self._backend.run(inputs)
+        vectors = self._backend.run(inputs) if self._is_served else _run_in_turn(self._backend, inputs, self._jobs)
         unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return unit
 
@@ -121,14 +122,18 @@ class Reranker:
     def __init__(self, name: str, device: str = "auto") -> None:
         self._backend = _backend(name, "reranker", device)
 
-    def score(self, query: str, texts: Sequence[str], pool: Executor) -> list[float]:
+    def score(self, query: str, texts: Sequence[str], jobs: int) -> list[float]:
         # Longest first, so that no core is left with a long text at the end.
-        distinct, size = sorted(dict.fromkeys(texts), key=len, reverse=True), self._backend.batch_size
+        distinct = sorted(dict.fromkeys(texts), key=len, reverse=True)
         pairs = [(respelled(query, text), text) for text in distinct]
-        batches = [pairs[at : at + size] for at in range(0, len(pairs), size)]
-        scores = (float(row[0]) for rows in pool.map(self._backend.run, batches) for row in rows)
+        scores = _run_in_turn(self._backend, pairs, jobs)[:, 0].tolist() if pairs else []
         by_text = dict(zip(distinct, scores, strict=True))
         return [by_text[text] for text in texts]
+
+
+def _run_in_turn(backend: "Backend | ServedModel", inputs: Sequence[Input], jobs: int) -> Floats:
+    batches = [inputs[at : at + backend.batch_size] for at in range(0, len(inputs), backend.batch_size)]
+    return np.concatenate(_scheduler.map(backend.run, batches, jobs))
 
 
 def _backend(name: str, role: Role, device: str) -> Backend:
@@ -151,8 +156,8 @@ class Inference(NamedTuple):
 class Entailer:
     """Tells whether one text follows from another. Many answers never ask, so it loads at the first use."""
 
-    def __init__(self, name: str, device: str = "auto") -> None:
-        self._name, self._device = name, device
+    def __init__(self, name: str, device: str = "auto", jobs: int | None = None) -> None:
+        self._name, self._device, self._jobs = name, device, jobs or usable_cores()
 
     def load(self) -> Backend:
         retry_at, failure = _failures.get(self._name, (0.0, ""))
@@ -166,5 +171,5 @@ class Entailer:
 
     def infer(self, premise: str, hypothesis: str) -> Inference:
         backend = self.load()
-        shares = probabilities(backend.run([(premise, hypothesis)]))[0].tolist()
+        shares = probabilities(_run_in_turn(backend, [(premise, hypothesis)], self._jobs))[0].tolist()
         return Inference(**dict(zip(backend.manifest.labels, shares, strict=True)))
