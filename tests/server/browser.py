@@ -81,13 +81,21 @@ class Site:
             return memory.add(text, kind, **options)
 
 
-@pytest.fixture(scope="module")
-def shared_site(tmp_path_factory):
-    with fresh_store() as store, StandIn(_script) as model:
-        with only(store):
-            started = Site(tmp_path_factory.mktemp("site"), model)
-        with closing(started):
-            yield started, store
+def serving(kind, script):
+    """Makes the fixture `shared_site`, for a module that needs another site than `Site`."""
+
+    @pytest.fixture(scope="module")
+    def shared_site(tmp_path_factory):
+        with fresh_store() as store, StandIn(script) as model:
+            with only(store):
+                started = kind(tmp_path_factory.mktemp("site"), model)
+            with closing(started):
+                yield started, store
+
+    return shared_site
+
+
+shared_site = serving(Site, _script)
 
 
 @pytest.fixture

@@ -2,16 +2,13 @@
 
 # ruff: noqa: F811  the fixtures are imported
 import re
-from contextlib import closing
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.agent.support import wait_until
-from tests.server.browser import MARKUP, chromium, visit  # noqa: F401
+from tests.server.browser import MARKUP, chromium, serving, site, visit  # noqa: F401
 from tests.server.support import Server, new_key
-from tests.standin import Answer, StandIn
-from tests.stores import fresh_store, only
+from tests.standin import Answer
 from tests.support import write
 from wellread import Library, Memory, ToolCall
 from wellread.cli import main
@@ -68,20 +65,7 @@ class Office:
             return (memory.review.approve(rule.id, by="rita", scope=scope) if scope else rule).id
 
 
-@pytest.fixture(scope="module")
-def office(tmp_path_factory):
-    with fresh_store() as store, StandIn(_script) as model:
-        with only(store):
-            started = Office(tmp_path_factory.mktemp("office"), model)
-        with closing(started):
-            yield started, store
-
-
-@pytest.fixture
-def site(office):
-    site, store = office
-    with only(store | {"WELLREAD_HOME": site.home}):
-        yield site
+shared_site = serving(Office, _script)
 
 
 def press(page, name):
