@@ -51,6 +51,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 TIMEOUT = 300.0  # a small model on a processor can take minutes to read a full window
 RETRIES = 3
+ASSISTANT_NAME = "wellread"
 # These belong to the model that is set beside them, so that one provider's key never goes to another.
 OF_A_PROVIDER = ("base_url", "base_url_is_local", "api_key", "window", "max_tokens", "price", "tool_mode")
 EMBEDDING_PROVIDERS = ("openai:", "ollama:")

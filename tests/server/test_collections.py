@@ -8,6 +8,7 @@ from tests.server.browser import shared_site, site  # noqa: F401
 from tests.server.support import new_key, said
 from wellread import Library, Memory
 from wellread.admin.backup import reapply
+from wellread.cli import main
 from wellread.settings import Settings, load_settings
 from wellread.store import collections, evaluation, keys, open_database, renaming, runs
 
@@ -56,6 +57,7 @@ def test_who_may_create_which_name(site):
     for name, status in {"shop": 400, "Wellread": 400, "a/b": 400, "": 400, "x" * 65: 400, "DEFAULT": 409}.items():
         assert admin.post("/api/collections", json={"name": name}).status_code == status, name
     assert admin.patch("/api/collections/default", json={"name": "shop"}).status_code == 400
+    assert main(["ingest", str(site.shop), "--collection", "wellread"]) == 2 and "wellread" not in names(admin)
     assert user.post("/api/collections", json={"name": "mine"}).status_code == 403
     assert promised.post("/api/collections", json={"name": "mine"}).status_code == 403
     assert admin.patch("/api/collections/default", json={"name": "promised"}).status_code == 409

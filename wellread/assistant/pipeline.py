@@ -33,8 +33,9 @@ from wellread.llm.messages import Json, LanguageModel
 from wellread.results import Answer
 from wellread.retrieval.filters import Filter
 from wellread.retrieval.retriever import Retriever
+from wellread.settings import ASSISTANT_NAME
 
-NAME = "wellread"
+NAME = ASSISTANT_NAME
 # A long file takes a turn for each part. The assistant bounds its own retries, and quotes when they run out.
 LIMITS = Limits(turns=200, repeats=None)
 

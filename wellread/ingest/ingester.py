@@ -32,7 +32,7 @@ from wellread.retrieval.presets import (
     refuse_if_remote,
     try_out,
 )
-from wellread.settings import Settings
+from wellread.settings import ASSISTANT_NAME, Settings
 from wellread.store import chunks, collections, documents, feed
 from wellread.store.chunks import VECTOR_TYPE
 from wellread.store.collections import Collection
@@ -68,6 +68,8 @@ class Ingester:
         with self.database.reading() as connection:
             collection = collections.find(connection, name)
         if not collection:
+            if name == ASSISTANT_NAME:  # a server lists both as models
+                raise UsageError(f"{name} is the assistant's name, so a collection cannot have it. Choose another.")
             models = chosen_models(self.settings)
             if local_only:
                 refuse_if_remote(models.embedder, self.settings)
