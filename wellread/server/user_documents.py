@@ -4,9 +4,9 @@ import datetime
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 from wellread.decoding import clean
 from wellread.errors import NotFoundError, UsageError
@@ -29,11 +29,14 @@ from wellread.store.documents import DocumentRow
 from wellread.store.relative_paths import RelativePaths
 
 Order = Literal["path", "name", "newest", "oldest", "uploader", "largest"]
+T = TypeVar("T")
+_PATH_FIELDS = {"path", "files", "copies", "older", "newer", "roots", "removed"}
+_MESSAGE_FIELDS = {"reason", "notices"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class DocumentInfo:
-    """A problem is something not read; a warning, something read with a doubt."""
+    """A problem is something not read; a warning, something read with a doubt. Only an admin gets a server's path."""
 
     id: int
     collection: str
@@ -81,7 +84,29 @@ class UserDocuments:
         return name
 
     def collections(self) -> list[CollectionStatus]:
-        return [status.describe(self._shared.ingester, each) for each in self._readable()]
+        described = (status.describe(self._shared.ingester, each) for each in self._readable())
+        return [self.without_paths(each, each.name) for each in described]
+
+    def without_paths(self, result: T, collection: str | None) -> T:
+        """Unless the caller is an admin, each file of the server in it goes by its name below the ingested folder."""
+        if self._caller.has("admin"):
+            return result
+        with self._shared.database.reading() as connection:
+            found = collections.find(connection, collection) if collection else None
+            relative = relative_paths.of_collection(connection, found.id) if found else RelativePaths(frozenset())
+
+        def shown(value: Any, field: str) -> Any:
+            if isinstance(value, list):
+                return [shown(each, field) for each in value]
+            if is_dataclass(value) and not isinstance(value, type):
+                return replace(
+                    value, **{each.name: shown(getattr(value, each.name), each.name) for each in fields(value)}
+                )
+            if isinstance(value, str) and field in _PATH_FIELDS and os.path.isabs(value):
+                return name_in(relative, value)
+            return _without_folders(value) if isinstance(value, str) and field in _MESSAGE_FIELDS else value
+
+        return cast(T, shown(result, ""))
 
     def fillable(self) -> list[str]:
         """The caller's collections, with those that their key names and that do not exist yet."""
@@ -273,7 +298,7 @@ class UserDocuments:
                 relative = relative_paths.of_collection(connection, collection.id)
         problems, warnings = ([without_commands(each.reason) for each in some] for some in problems_and_warnings(row))
         if not self._caller.has("admin"):  # a cause may name a link's target, or an ignore file
-            problems = [re.sub(r"(?<!\S)(?:/|[A-Z]:\\).*[/\\]", "…/", each) for each in problems]
+            problems = [*map(_without_folders, problems)]
         if secret := why_withheld(self._shared.ingester.screen.judged(row)):
             problems.append(
                 f"{secret}, and is stored, but kept out of search; an admin can remove it and erase its text"
@@ -333,6 +358,10 @@ def without_commands(message: str) -> str:
     clauses = re.split(r"(?<=[.;]) ", message)
     kept = " ".join(each for each in clauses if not re.search(r"`wellread |(?<!\S)--[a-z]", each)).removesuffix(";")
     return re.sub(r"\b(raise|set) (?=WELLREAD_)", r"have an admin \1 ", kept)
+
+
+def _without_folders(message: str) -> str:
+    return re.sub(r"(?<!\S)(?:/|[A-Z]:\\).*[/\\]", "…/", message)
 
 
 def checked_file(name: str, data: bytes) -> str:

@@ -50,7 +50,9 @@ def list_documents(
     services: ServicesDep, page: PagingDep, collection: str | None = None, q: str = "", sort: Order = "path"
 ) -> Response:
     """`q` keeps those that have each of its words in their name, their title or their uploader's name."""
-    return json_response(page.of("documents", services.documents.every(collection, q, sort)))
+    listed = page.of("documents", services.documents.every(collection, q, sort))
+    shown = services.documents.without_paths(listed["documents"], services.documents.listed(collection))
+    return json_response(listed | {"documents": shown})
 
 
 @router.post("/documents", response_model=DocumentInfo, status_code=201)
@@ -78,13 +80,15 @@ def remove_documents(services: ServicesDep, body: RemoveBody) -> Response:
 
 @router.get("/documents/{id}", response_model=DocumentInfo)
 def get_document(services: ServicesDep, id: int) -> Response:
-    return json_response(services.documents.read(id)[0])
+    document = services.documents.read(id)[0]
+    return json_response(services.documents.without_paths(document, document.collection))
 
 
 @router.get("/documents/{id}/chunks", response_model=list_model("chunks", Passage))
 def list_chunks(services: ServicesDep, page: PagingDep, id: int) -> Response:
     """What was read from it, in order."""
-    return json_response(page.of("chunks", services.documents.shown(id)[1]))
+    document, chunks = services.documents.shown(id)
+    return json_response(page.of("chunks", services.documents.without_paths(chunks, document.collection)))
 
 
 @router.delete("/documents/{id}", response_model=RemoveReport)
@@ -188,6 +192,5 @@ def stop_ingest(services: ServicesDep, id: str) -> Response:
 def search(services: ServicesDep, body: SearchBody) -> Response:
     """It has no filter by path, which would tell what files the server has."""
     where = Filter(type=body.type, tag=body.tag, since=body.since, until=body.until)
-    return json_response(
-        services.documents.search(body.query, body.k, mode=body.mode, collection=body.collection, where=where)
-    )
+    found = services.documents.search(body.query, body.k, mode=body.mode, collection=body.collection, where=where)
+    return json_response(services.documents.without_paths(found, services.documents.chosen(body.collection)))

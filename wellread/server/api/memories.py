@@ -275,6 +275,7 @@ def try_proposal(services: ServicesDep, id: str, body: TrialBody | None = None) 
     """Answer with and without the rule, as you. Default: your own recent questions. Your own cases run too."""
     body = body or TrialBody()
     trials, cases = services.reviews.trials(id, body.questions, body.collection)
+    trials = services.documents.without_paths(trials, services.documents.chosen(body.collection))
     shown = [
         vars(each) | {"without_rule": _answer_json(each.without_rule), "with_rule": _answer_json(each.with_rule)}
         for each in trials

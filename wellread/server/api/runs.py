@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Response
@@ -14,6 +15,7 @@ from wellread.agent.state import Status
 from wellread.errors import NotFoundError, StoreError
 from wellread.evaluation.cases import Fault
 from wellread.llm.messages import Json
+from wellread.results import Answer
 from wellread.server import citations, openapi
 from wellread.server.dependencies import PagingDep, RequestBody, ServicesDep, list_model
 from wellread.server.responses import describe_error, json_response, stream_response, to_json
@@ -72,7 +74,10 @@ class CaseBody(RequestBody):
     note: Annotated[str, Field(max_length=2000)] = ""
 
 
-def _run_json(services: UserServices, run: Run) -> Json:
+def run_json(services: UserServices, run: Run) -> Json:
+    """It reads the record, so call it off the event loop."""
+    if isinstance(run.output, Answer):
+        run = replace(run, output=services.documents.without_paths(run.output, run.collection))
     fields = as_json(run)
     return fields | {"citations": citations.with_links(services, run)} if "citations" in fields else fields
 
@@ -98,15 +103,14 @@ async def start_run(
     """It goes on whether or not you wait. `model` is one of /v1/models."""
     job = await services.runs.ask(body.model, body.task, body.thread, key=idempotency_key)
     is_done = wait and (await asyncio.wait([job.task], timeout=wait))[0]
-    return json_response(
-        _run_json(services, await job.result() if is_done else await asyncio.to_thread(services.runs.get, job.run)), 201
-    )
+    run = await job.result() if is_done else await asyncio.to_thread(services.runs.get, job.run)
+    return json_response(await asyncio.to_thread(run_json, services, run), 201)
 
 
 @router.get("/runs/{id}", response_model=openapi.RunWithTimeline)
 def get_run(services: ServicesDep, id: str) -> Response:
     """With its timeline."""
-    return json_response(_run_json(services, services.runs.get(id)) | {"timeline": services.runs.timeline(id)})
+    return json_response(run_json(services, services.runs.get(id)) | {"timeline": services.runs.timeline(id)})
 
 
 @router.get("/runs/{id}/events", response_class=StreamingResponse, responses=openapi.stream_of(openapi.RunEvents))
@@ -137,7 +141,7 @@ async def _steps(services: UserServices, name: str, seen: int) -> AsyncGenerator
             yield f"id: {step.n}\nevent: step\ndata: {to_json(step)}\n\n"
         seen = max(seen, len(steps))
         if run.status != "running" and not is_advancing:
-            yield f"event: stopped\ndata: {to_json(_run_json(services, run))}\n\n"
+            yield f"event: stopped\ndata: {to_json(await asyncio.to_thread(run_json, services, run))}\n\n"
             return
         if look % POLLS_BETWEEN_COMMENTS == 0:
             yield ": still working\n\n"
@@ -176,12 +180,13 @@ async def resume_run(
 ) -> Response:
     """A run at a limit goes on under higher `limits`. The monthly budgets bind it all the same."""
     limits = (body or ResumeBody()).limits.model_dump(exclude_none=True)
-    return json_response(_run_json(services, await services.runs.resume(id, wait=wait, limits=limits)))
+    run = await services.runs.resume(id, wait=wait, limits=limits)
+    return json_response(await asyncio.to_thread(run_json, services, run))
 
 
 @router.post("/runs/{id}/cancel", response_model=openapi.RunReply)
 def cancel_run(services: ServicesDep, id: str) -> Response:
-    return json_response(_run_json(services, services.runs.cancel(id)))
+    return json_response(run_json(services, services.runs.cancel(id)))
 
 
 @router.post("/runs/{id}/case", response_model=openapi.CaseReply, status_code=201)
@@ -200,4 +205,4 @@ def drop_the_case(services: ServicesDep, id: str) -> None:
 @router.get("/threads/{id}", response_model=openapi.ThreadRuns)
 def get_thread(services: ServicesDep, page: PagingDep, id: str) -> Response:
     """Its runs, oldest first."""
-    return json_response(page.of("runs", [_run_json(services, each) for each in services.runs.thread(id)]))
+    return json_response(page.of("runs", [run_json(services, each) for each in services.runs.thread(id)]))
