@@ -8,6 +8,7 @@ import pytest
 from tests.server.browser import shared_site, site  # noqa: F401
 from tests.server.support import new_key
 from tests.standin import HttpError, StandIn
+from tests.support import NOTES
 
 KEYS = "/api/admin/keys"
 
@@ -41,13 +42,51 @@ def test_a_key_is_shown_once_and_its_rights_count_from_the_next_request(site):
     assert admin.post("/api/admin/accounts", json={"email": "kim@example.org"}).status_code == 409  # it has no provider
     assert admin.delete(address).json()["revoked"] and kim.get("/api/documents").status_code == 401
     assert admin.patch(address, json={"role": "user"}).status_code == 409
+    log = [each for each in admin.get("/api/admin/log").json()["changes"] if each["key"] == made["id"]]
+    assert [(each["action"], each["role"], each["collections"]) for each in log[::-1]] == [
+        ("made", "user", ["other"]),
+        ("changed", "reviewer", ["other"]),
+        ("changed", "reviewer", None),
+        ("revoked", "reviewer", None),
+    ]
+
+
+def test_a_user_is_shown_a_key_that_an_admin_made_for_them_even_if_it_is_gone_again(site):
+    user, admin, stranger = site.client(), site.client("admin"), site.client()
+    assert "new key" not in user.get("/runs").text
+    made = admin.post(KEYS, json={"user": user.user}).json()
+    site.server.http(made["key"]).get("/account")  # its holder cannot dismiss the notice
+    admin.delete(f"{KEYS}/{made['id']}")
+    newest, own = [each for each in user.get("/api/account/keys").json()["access"] if not each["front_end"]]
+    assert newest["new"] and newest["made_by"] == admin.user and own["in_use"] and own["made_by"] is None
+    assert "new key" in user.get("/runs").text and f"by {admin.user}" in user.get("/account").text
+    assert "new key" not in user.get("/runs").text and made["id"] not in stranger.get("/account").text
+    assert re.search(rf"{admin.user}</span>\s+made a key of <b>{user.user}", admin.get("/admin/log").text)
+    assert made["id"] not in site.client("admin", ["hr"]).get("/admin/log").text
+    admin.post(KEYS, json={"user": "a-front-end", "front_end": True})
+    assert "new key" in stranger.get("/runs").text
+
+
+def test_only_an_admin_gets_the_servers_paths(site):
+    def replies(client):
+        documents = client.get("/api/documents").json()["documents"]
+        lease = next(f"/api/documents/{each['id']}" for each in documents if each["name"].startswith("lease"))
+        run = client.post("/api/runs", json={"task": "How much is the rent?"}).json()
+        found = [documents, run, client.post("/api/search", json={"query": "rent", "mode": "bm25"}).json()]
+        routes = (lease, f"{lease}/chunks", "/api/collections", f"/api/threads/{run['thread']}")
+        return found + [client.get(each).json() for each in routes]
+
+    assert all(NOTES.name in str(each) for each in replies(site.client("admin")))
+    documents, run, search, lease, *_ = shown = replies(site.client("reviewer"))
+    assert repr(str(NOTES))[1:-1] not in str(shown) and all(each["path"] == each["name"] for each in documents)
+    assert run["citations"][0]["path"] == search["hits"][0]["path"] == lease["path"]
 
 
 def test_every_admin_route_and_page_refuses_a_reviewer(site):
     reviewer = site.client("reviewer")
     paths = reviewer.get("/openapi.json").json()["paths"]
     routes = [(method, path) for path in paths for method in paths[path] if path.startswith("/api/admin/")]
-    routes += [("get", "/admin" + each) for each in ("", "/keys", "/people")]
+    routes += [("get", "/admin" + each) for each in ("", "/keys", "/people", "/log")]
     forms = ("", "/keys", "/keys/k", "/keys/k/revoke", "/accounts", "/accounts/k", "/accounts/k/block", "/users")
     for method, path in [*routes, *(("post", "/admin" + each) for each in forms)]:
         assert reviewer.request(method, re.sub(r"\{\w+\}", "k", path)).status_code == 403, (method, path)

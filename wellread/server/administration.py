@@ -1,4 +1,4 @@
-"""What an admin may do: keys, accounts and front ends' users, and a look at the model and the spending. It blocks."""
+"""Keys, accounts and front ends' users with their audit log, and a look at the model and the spending. It blocks."""
 
 import re
 from collections import defaultdict
@@ -21,7 +21,7 @@ from wellread.server.responses import ForbiddenError, NotAuthenticatedError
 from wellread.server.user_services import UserServices
 from wellread.settings import collection_name
 from wellread.store import keys, spending
-from wellread.store.keys import SEPARATOR, Key, Member, owner_of
+from wellread.store.keys import SEPARATOR, AccessChange, Actor, Key, Member, owner_of
 from wellread.store.spending import Spending
 
 
@@ -56,6 +56,41 @@ class AccountInfo:
     collections: list[str] | None
     status: str
     created: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccessEntry:
+    """`action` is made, changed, revoked or unblocked. It names a `key`, an account by its `email`, or else a front
+    end's user, with the rights that the change left. `by` is null for a command on the server.
+    """
+
+    at: str
+    by: str | None
+    by_key: str | None
+    action: str
+    user: str
+    key: str | None
+    email: str | None
+    front_end: bool
+    role: str
+    collections: list[str] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnKey:
+    """A key, or a sign-in by `email`, that opens your conversations and memories. A front end's opens everyone's.
+
+    `made_by` is null if it was made with a command. It is `new` until you have seen it on your account's page.
+    """
+
+    id: str
+    email: str | None
+    front_end: bool
+    in_use: bool
+    new: bool
+    created: str
+    made_by: str | None
+    revoked: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +141,7 @@ class Administration:
     def __init__(self, services: UserServices) -> None:
         services.caller.require("admin")
         self._caller, self._shared = services.caller, services.shared
+        self._actor = Actor(self._caller.user, self._caller.key)
 
     def keys(self) -> list[KeyInfo]:
         """Newest first, with the revoked ones last."""
@@ -127,7 +163,7 @@ class Administration:
             if any(each.name == name for each in keys.every(connection)):
                 raise WellreadError("That key has been made, and is shown only once. If you lost it, revoke it.")
             user = self._usable_user(connection, user)
-            key, secret = keys.create(connection, user, role, readable, forwards=front_end, name=name)
+            key, secret = keys.create(connection, user, role, readable, forwards=front_end, name=name, by=self._actor)
         return NewKey(**vars(_key_info(key)), key=secret)
 
     def change_key(self, name: str, **change: Unpack[RightsChange]) -> KeyInfo:
@@ -139,7 +175,7 @@ class Administration:
 
     def revoke_key(self, name: str) -> KeyInfo:
         with self._changing() as connection:
-            keys.revoke(connection, self._find(connection, name, is_account=False).name)
+            keys.revoke(connection, self._find(connection, name, is_account=False).name, self._actor)
             return _key_info(self._find(connection, name, is_account=False))
 
     def accounts(self) -> list[AccountInfo]:
@@ -158,7 +194,7 @@ class Administration:
             if not all(each.revoked and self._reaches(each) for each in earlier):
                 raise WellreadError(f"{email} has an account already. Change that one, or block it first.")
             user = self._usable_user(connection, user or usable_name(email))
-            return _account_info(keys.create_account(connection, email, user, role, readable, invited=True))
+            return _account_info(keys.create_account(connection, email, user, role, readable, by=self._actor))
 
     def change_account(self, name: str, *, blocked: bool | None = None, **change: Unpack[RightsChange]) -> AccountInfo:
         with self._changing() as connection:
@@ -166,9 +202,9 @@ class Administration:
             self._set_rights(connection, account, change)
             if blocked:
                 self._usable_user(connection, account.user)  # their keys go too
-                keys.revoke(connection, name)
+                keys.revoke(connection, name, self._actor)
             elif blocked is not None:
-                keys.unblock(connection, name)
+                keys.unblock(connection, self._find(connection, name, is_account=True), self._actor)
             return _account_info(self._find(connection, name, is_account=True))
 
     def members(self) -> list[Member]:
@@ -181,8 +217,13 @@ class Administration:
             member = Member(self._usable_user(connection, user), role, readable)
             if not self._covers(keys.member(connection, member.user).collections):
                 raise ForbiddenError(f"{member.user} may read more than you do. Ask an admin of all collections.")
-            keys.set_member(connection, member)
+            keys.set_member(connection, member, self._actor)
         return member
+
+    def log(self) -> list[AccessEntry]:
+        """Newest first."""
+        with self._shared.database.reading() as connection:
+            return [_entry(each) for each in keys.access_log(connection) if self._reaches(each.holder)]
 
     def model(self) -> ModelState:
         if not (model := self._shared.assistant.runner.resolved.model):
@@ -235,7 +276,7 @@ class Administration:
 
     def _set_rights(self, connection: sa.Connection, key: Key, change: RightsChange) -> None:
         readable = self._grantable(change["collections"]) if "collections" in change else key.collections
-        keys.set_rights(connection, key.name, change.get("role") or key.role, readable)
+        keys.set_rights(connection, key, change.get("role") or key.role, readable, self._actor)
 
     def _admins(self, connection: sa.Connection) -> tuple[bool, bool]:
         """Whether an admin of all collections can sign in, and whether any can. An invitation may never be used."""
@@ -263,8 +304,8 @@ class Administration:
             return True
         return collections is not None and all(map(self._caller.reads, collections))
 
-    def _reaches(self, key: Key) -> bool:
-        return self._covers(None if key.forwards else key.collections)
+    def _reaches(self, holder: Key | Member) -> bool:
+        return self._covers(None if isinstance(holder, Key) and holder.forwards else holder.collections)
 
     def _grantable(self, collections: Sequence[str] | None) -> list[str] | None:
         if collections is not None and not collections:
@@ -286,6 +327,47 @@ class Administration:
             if not held or not all(held):
                 raise ForbiddenError(f"{user} may read more than you do. Ask an admin of all collections.")
         return user
+
+
+def own_keys(services: UserServices, *, marks_seen: bool = False) -> list[OwnKey]:
+    """For any role. Newest first."""
+    caller, database = services.caller, services.shared.database
+    with database.reading() as connection:
+        new = keys.unseen_by(connection, caller.user, caller.key or "")
+        every, made = keys.opening(connection, caller.user), map(_entry, keys.access_log(connection))
+    if new and marks_seen:
+        with database.writing() as connection:
+            keys.mark_seen(connection, caller.key or "", new[0])
+    makers = {each.key: each.by for each in made if each.action == "made"}
+    return [
+        OwnKey(
+            id=each.name,
+            email=each.email,
+            front_end=each.forwards,
+            in_use=each.name == caller.key,
+            new=each in new,
+            created=iso(each.created),
+            made_by=makers.get(each.name),
+            revoked=iso(each.revoked) if each.revoked else None,
+        )
+        for each in every
+    ]
+
+
+def _entry(change: AccessChange) -> AccessEntry:
+    key = change.holder if isinstance(change.holder, Key) else None
+    return AccessEntry(
+        at=iso(change.at),
+        by=change.by.user,
+        by_key=change.by.key,
+        action=change.action,
+        user=change.holder.user,
+        key=key.name if key else None,
+        email=key.email if key else None,
+        front_end=bool(key and key.forwards),
+        role=change.holder.role,
+        collections=change.holder.collections,
+    )
 
 
 def _key_info(key: Key) -> KeyInfo:

@@ -126,9 +126,7 @@ class OidcClient:
                         f"{email} already belongs to a user of this server. If that is you, ask an admin to invite you."
                     )
                 readable = None if role == "admin" else self._settings.oidc_collections or None
-                account = keys.create_account(
-                    connection, email, usable_name(email), role or "user", readable, invited=False
-                )
+                account = keys.create_account(connection, email, usable_name(email), role or "user", readable, by=None)
             keys.bind_account(connection, account.name, self.issuer, person.subject)
         return account
 
@@ -185,14 +183,17 @@ def _verified_email(claims: Mapping[str, Any]) -> str | None:
 @contextmanager
 def _explained(failure: str, remedy: str) -> Iterator[None]:
     from authlib.common.errors import AuthlibBaseError
+    from authlib.integrations.base_client.errors import MismatchingIssuerError
 
     try:
         yield
     except (AuthlibBaseError, httpx2.HTTPError, ValueError, AttributeError) as error:  # the last two: a malformed reply
         if isinstance(error, httpx2.HTTPStatusError):
             cause = f"HTTP {error.response.status_code} from {error.request.url}"
+        elif isinstance(error, MismatchingIssuerError):  # its own text is advice for a programmer
+            cause = "the issuer that it names does not match"
         else:
-            cause = " ".join(str(error).split()).partition(" If the provider")[0].strip(":. ")[:300]
+            cause = " ".join(str(error).split()).strip(":. ")[:300]
         message = f"{failure} ({cause or type(error).__name__}). {remedy}"
         log.warning("%s", message)
         raise SignInProviderError(message) from error

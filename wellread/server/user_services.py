@@ -38,7 +38,7 @@ from wellread.server.thread_sources import ThreadSources
 from wellread.server.user_collections import UserCollections, collections_named_by
 from wellread.server.user_documents import UserDocuments
 from wellread.server.user_uploads import UserUploads
-from wellread.store import collections, evaluation, jobs, proposals, runs, spending
+from wellread.store import collections, evaluation, jobs, keys, proposals, runs, spending
 from wellread.store.keys import owner_of
 from wellread.store.proposals import Proposal
 from wellread.store.runs import RunRow
@@ -196,6 +196,11 @@ class UserServices:
         except NotFoundError:
             return False
         return True
+
+    def has_new_key(self) -> bool:
+        """Whether a key has been made that opens the caller's memories, and that they have not been shown."""
+        with self.shared.database.reading() as connection:
+            return bool(self.caller.key and keys.unseen_by(connection, self.caller.user, self.caller.key))
 
     def usage(self, month: str | None = None) -> list[Spending]:
         """An admin sees everyone's."""

@@ -1,6 +1,7 @@
 """Who may do what: keys, accounts, members, sessions and consents to MCP tools. Also the server's own values."""
 
 import hashlib
+import json
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +14,8 @@ from wellread.store.tables import accounts, consents, keys, members, runs, serve
 # It is outside Latin-1, so no header can hold it, and no ordinary name does.
 SEPARATOR = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
 IDENTITY = "identity"  # the value that tells this record from its copies, which do not get it
+_LOG = "access log:"  # each entry is one of the server's values, so no restore takes it away
+_SEEN = "keys seen by:"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,25 @@ class Member:
     collections: list[str] | None = None
 
 
+@dataclass(frozen=True)
+class Actor:
+    """Who changes access, and with which key. A command has neither."""
+
+    user: str | None = None
+    key: str | None = None
+
+
+@dataclass(frozen=True)
+class AccessChange:
+    """`action` is made, changed, revoked or unblocked. `holder` is as the change left it."""
+
+    at: float
+    by: Actor
+    action: str
+    holder: Key | Member
+
+
+BY_COMMAND = Actor()
 _KEYS = (
     sa.select(*((keys if each.name in keys.c else accounts).c[each.name] for each in fields(Key)))
     .select_from(keys.outerjoin(accounts, accounts.c.key == keys.c.name))
@@ -62,13 +84,19 @@ def create(
     *,
     forwards: bool,
     name: str | None = None,
+    by: Actor = BY_COMMAND,
 ) -> tuple[Key, str]:
     """Gives the secret too, which is not stored."""
     key = Key(name or new_name(), user, role, None if collections is None else list(collections), forwards, time.time())
+    _log(connection, by, "made", key)
+    return key, _insert(connection, key)
+
+
+def _insert(connection: sa.Connection, key: Key) -> str:
     secret = f"sk-wellread-{key.name}-{secrets.token_hex(24)}"
     stored = {column: value for column, value in vars(key).items() if column in keys.c}
     connection.execute(sa.insert(keys), stored | {"digest": _digest(secret)})
-    return key, secret
+    return secret
 
 
 def new_name() -> str:
@@ -76,11 +104,15 @@ def new_name() -> str:
 
 
 def create_account(
-    connection: sa.Connection, email: str, user: str, role: str, collections: Sequence[str] | None, *, invited: bool
+    connection: sa.Connection, email: str, user: str, role: str, collections: Sequence[str] | None, *, by: Actor | None
 ) -> Key:
-    key, _ = create(connection, user, role, collections, forwards=False)
-    connection.execute(sa.insert(accounts).values(key=key.name, email=email, invited=invited))
-    return replace(key, email=email, invited=invited)
+    """`by` invites them. With None, the settings have let them in."""
+    readable = None if collections is None else list(collections)
+    key = Key(new_name(), user, role, readable, False, time.time(), email=email, invited=by is not None)
+    _insert(connection, key)
+    connection.execute(sa.insert(accounts).values(key=key.name, email=email, invited=key.invited))
+    _log(connection, by or Actor(user, key.name), "made", key)
+    return key
 
 
 def account_of(connection: sa.Connection, issuer: str, subject: str) -> Key | None:
@@ -120,28 +152,62 @@ def valid(connection: sa.Connection, *, secret: str | None = None, name: str | N
     return Key(*row) if row else None
 
 
-def revoke(connection: sa.Connection, name: str) -> None:
+def revoke(connection: sa.Connection, name: str, by: Actor = BY_COMMAND) -> None:
     """Blocking someone who has signed in also revokes their keys, which would otherwise still let them in."""
     if not (key := valid(connection, name=name)):
         return
-    names = [
-        name,
-        *(each.name for each in every(connection) if key.issuer and each.user == key.user and not each.email),
+    own = (each for each in every(connection) if each.user == key.user and not (each.email or each.revoked))
+    for each in (key, *(own if key.issuer else ())):
+        connection.execute(sa.update(keys).filter_by(name=each.name).values(revoked=time.time()))
+        connection.execute(sa.delete(sessions).filter_by(key=each.name))
+        _log(connection, by, "revoked", each)
+
+
+def unblock(connection: sa.Connection, account: Key, by: Actor) -> None:
+    """A revoked key stays revoked, since its secret may be known."""
+    if account.email and account.revoked:
+        connection.execute(sa.update(keys).filter_by(name=account.name).values(revoked=None))
+        _log(connection, by, "unblocked", account)
+
+
+def set_rights(connection: sa.Connection, key: Key, role: str, collections: list[str] | None, by: Actor) -> None:
+    if (changed := replace(key, role=role, collections=collections)) != key:
+        connection.execute(sa.update(keys).filter_by(name=key.name).values(role=role, collections=collections))
+        _log(connection, by, "changed", changed)
+
+
+def access_log(connection: sa.Connection) -> list[AccessChange]:
+    """Newest first."""
+    entries = (json.loads(text) for _, text in sorted(values_under(connection, _LOG).items(), reverse=True))
+    return [
+        AccessChange(at, Actor(**by), action, Key(**holder) if "name" in holder else Member(**holder))
+        for at, by, action, holder in entries
     ]
-    connection.execute(
-        sa.update(keys).where(keys.c.name.in_(names)).filter_by(revoked=None).values(revoked=time.time())
+
+
+def _log(connection: sa.Connection, by: Actor, action: str, holder: Key | Member) -> None:
+    entry = [now := time.time(), vars(by), action, vars(holder)]
+    set_value(connection, f"{_LOG}{now:020.6f} {secrets.token_hex(4)}", json.dumps(entry))
+
+
+def opening(connection: sa.Connection, user: str) -> list[Key]:
+    """The keys and accounts that can act as this user, or once could. Newest first."""
+    rows = connection.execute(_KEYS.where(sa.or_(keys.c.user == owner_of(user), keys.c.forwards)))
+    return [Key(*row) for row in rows][::-1]
+
+
+def unseen_by(connection: sa.Connection, user: str, own: str) -> list[Key]:
+    """Those of `opening` that are newer than the key `own`, and that its holder has not been shown."""
+    every = opening(connection, user)
+    since = max(
+        [float(value(connection, _SEEN + own) or 0), *(each.created for each in every if each.name == own)],
     )
-    connection.execute(sa.delete(sessions).where(sessions.c.key.in_(names)))
+    return [each for each in every if each.created > since]
 
 
-def unblock(connection: sa.Connection, name: str) -> None:
-    """For an account. A revoked key stays revoked, since its secret may be known."""
-    is_account = keys.c.name.in_(sa.select(accounts.c.key))
-    connection.execute(sa.update(keys).where(keys.c.name == name, is_account).values(revoked=None))
-
-
-def set_rights(connection: sa.Connection, name: str, role: str, collections: Sequence[str] | None) -> None:
-    connection.execute(sa.update(keys).filter_by(name=name).values(role=role, collections=collections))
+def mark_seen(connection: sa.Connection, own: str, newest: Key) -> None:
+    """For that key alone, so that the holder of a new key cannot hide it from the user."""
+    set_value(connection, _SEEN + own, repr(newest.created))
 
 
 def start_session(connection: sa.Connection, key: Key, lifetime: float) -> str:
@@ -171,7 +237,8 @@ def every_member(connection: sa.Connection) -> list[Member]:
     return sorted((Member(*row) for row in connection.execute(sa.select(members))), key=lambda each: each.user)
 
 
-def set_member(connection: sa.Connection, given: Member) -> None:
+def set_member(connection: sa.Connection, given: Member, by: Actor = BY_COMMAND) -> None:
+    _log(connection, by, "changed", given)
     connection.execute(sa.delete(members).filter_by(user=given.user))
     connection.execute(sa.insert(members), vars(given))
 

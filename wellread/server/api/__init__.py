@@ -14,5 +14,6 @@ for area in (
     runs.router,
     sources.router,
     admin.router,
+    admin.account_router,
 ):
     router.include_router(area)

@@ -1,4 +1,4 @@
-"""Keys, accounts, front ends' users, the model and the spending. Every route takes an admin."""
+"""Keys, accounts, front ends' users, the model and the spending. Every route under /admin takes an admin."""
 
 from typing import Annotated
 
@@ -7,12 +7,23 @@ from pydantic import Field
 
 from wellread.results import Check
 from wellread.server.access import Role
-from wellread.server.administration import AccountInfo, Administration, KeyInfo, ModelState, NewKey, SpendingReport
+from wellread.server.administration import (
+    AccessEntry,
+    AccountInfo,
+    Administration,
+    KeyInfo,
+    ModelState,
+    NewKey,
+    OwnKey,
+    SpendingReport,
+    own_keys,
+)
 from wellread.server.dependencies import PagingDep, RequestBody, ServicesDep, list_model
 from wellread.server.responses import json_response
 from wellread.store.keys import Member
 
 router = APIRouter(prefix="/admin", tags=["admin"])
+account_router = APIRouter(tags=["account"])
 Readable = Annotated[
     list[str] | None, Field(max_length=1000, description="What may be read. Null is all, also those made later.")
 ]
@@ -106,6 +117,18 @@ def list_forwarded_users(admin: AdminDep, page: PagingDep) -> Response:
 def set_forwarded_user(admin: AdminDep, name: str, body: RightsBody) -> Response:
     """`name` is the one that the front end forwards."""
     return json_response(admin.set_member(name, body.role, body.collections))
+
+
+@router.get("/log", response_model=list_model("changes", AccessEntry))
+def list_access_changes(admin: AdminDep, page: PagingDep) -> Response:
+    """Who made, changed or revoked which key, account or front end's user. Newest first."""
+    return json_response(page.of("changes", admin.log()))
+
+
+@account_router.get("/account/keys", response_model=list_model("access", OwnKey))
+def list_own_keys(services: ServicesDep, page: PagingDep) -> Response:
+    """Every key and sign-in that opens your conversations and memories, or once did. Newest first."""
+    return json_response(page.of("access", own_keys(services)))
 
 
 @router.get("/model", response_model=ModelState)

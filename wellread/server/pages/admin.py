@@ -70,6 +70,11 @@ def show_people(services: ServicesDep, page: PageNumber = 1, q: str = "", done: 
     return _list(services, "people", page=page, query=q, done=done)
 
 
+@router.get("/log")
+def show_log(services: ServicesDep, admin: AdminDep, page: PageNumber = 1) -> Response:
+    return render_page(services, "admin_log", pagination=paginate(admin.log(), page, "/admin/log"))
+
+
 @router.post("/keys")
 def create_key(
     request: Request,

@@ -115,11 +115,12 @@ def load_templates() -> None:
 def render_page(services: UserServices, template: str, status: int = 200, /, done: str = "", **values: Any) -> Response:
     """It reads the record, so call it off the event loop."""
     waiting = services.reviews.count_waiting() + len(services.runs.every(status="waiting", limit=MOST_COUNTED))
-    return bare_page(template, status, services.caller, waiting_count=waiting, done=_DONE.get(done), **values)
+    frame = {"waiting_count": waiting, "has_new_key": services.has_new_key(), "done": _DONE.get(done)}
+    return bare_page(template, status, services.caller, **frame, **values)
 
 
 def bare_page(template: str, status: int = 200, caller: Caller | None = None, /, **values: Any) -> Response:
-    usual = {"who": caller, "waiting_count": 0, "done": None, "problems": (), "notes": ()}
+    usual = {"who": caller, "waiting_count": 0, "has_new_key": False, "done": None, "problems": (), "notes": ()}
     text = render_part(template, **usual | values)
     if caller:  # here, so that no form can lack it. Only a template can write the tag, since all text is escaped
         field = f'<input type="hidden" name="{PAGE_USER}" value="{escape(caller.user)}">'

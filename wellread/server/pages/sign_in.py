@@ -1,4 +1,4 @@
-"""Signing in, with a key or through OpenID Connect, and signing out."""
+"""Signing in, with a key or through OpenID Connect, signing out, and the page of one's own keys."""
 
 import asyncio
 
@@ -8,9 +8,10 @@ from itsdangerous import BadData
 
 from wellread.errors import WellreadError
 from wellread.server.access import ACCOUNT_SECONDS, COOKIE, SESSION_SECONDS, end_session, key_with, start_session
-from wellread.server.dependencies import get_app_state
+from wellread.server.administration import own_keys
+from wellread.server.dependencies import ServicesDep, get_app_state
 from wellread.server.oidc import OidcClient
-from wellread.server.pages.rendering import ShortText, address, bare_page, local, see_other
+from wellread.server.pages.rendering import ShortText, address, bare_page, local, render_page, see_other
 from wellread.server.responses import NotAuthenticatedError, describe_error
 from wellread.store.keys import Key
 
@@ -67,6 +68,11 @@ def sign_out(request: Request) -> Response:
     response = see_other("/sign-in")
     response.delete_cookie(COOKIE, httponly=True)
     return response
+
+
+@router.get("/account")
+def show_account(services: ServicesDep) -> Response:
+    return render_page(services, "account", keys=own_keys(services, marks_seen=True))
 
 
 def with_session(response: Response, request: Request, key: Key) -> Response:
