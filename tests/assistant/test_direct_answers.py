@@ -30,6 +30,8 @@ FILES = {
     ),
     "year.md": "# The year\n\n| Item | 2024 | 2025 |\n|-|-|-|\n| Rents | 700 | 810 |\n| Fairs | 55 | 91 |\n"
     "| Total income | 755 | 901 |",
+    "stocktake.md": "# Autumn stocktake\n\n| Bin | Shortage | Checker |\n|-|-|-|\n| A | 3 | Una |\n"
+    "| B | 9 | Ivo |\n| C | 2 | Una |\n\nTotal shortage cost: $71.50",
     "guide.md": "# Growing guide\n\n"
     + "\n\n".join(
         f"## {crop}\n\n{crop} are sown in rows. {'Weed them often. ' * 40}" for crop in ("Beans", "Leeks", "Peas")
@@ -68,8 +70,8 @@ def test_every_file_that_mentions_a_word_is_listed_and_cited(garden, question):
 
 def test_the_documents_are_counted_and_listed_within_the_filter(garden):
     answer = garden.ask("How many documents do you have?")
-    assert "13 documents" in answer.answer and all(name in answer.answer for name in FILES)
-    assert len(answer.citations[0].files) == 13
+    assert "14 documents" in answer.answer and all(name in answer.answer for name in FILES)
+    assert len(answer.citations[0].files) == 14
     narrowed = garden.ask("What files do you have?", where=Filter(type="csv")).answer
     assert "3 documents" in narrowed and "rules.md" not in narrowed
 
@@ -111,6 +113,7 @@ def test_small_talk_gets_a_line_and_no_citation(garden, message):
         ("What is the average price of an order?", round(sum(prices()) / 40, 2)),
         ("Total price per buyer", f"Una: {sum(prices(buyer='Una')):,}"),
         ("What is the total fare?", "GBP: 63"),
+        ("What is the total shortage of Una in the autumn stocktake?", 5),
     ],
 )
 def test_a_figure_over_a_table_is_computed_and_cited_by_its_query(garden, question, figure):
@@ -142,6 +145,7 @@ def test_what_is_not_understood_or_not_there_is_declined_with_the_reason(garden,
     [
         ("What is the maximum deposit?", "60 pounds"),
         ("What was the total income in 2025?", "901"),
+        ("What is the total shortage cost in the autumn stocktake?", "$71.50"),
         ("What was the price of order K07?", "K07"),
         ("How many grams are in an Assam tea?", "Assam"),
         ("When are hoses banned in rules.md?", "Hoses are banned"),

@@ -97,16 +97,24 @@ class TableAnswers:
         ]
 
     def _is_stated(self, read: TableQuestion) -> bool:
-        """By a sentence or row with all of its words, "total" or "maximum" too, or by a passage that is sure to."""
-        words = [
-            word for word in self._wording.words if self._classifier.cues(word) or not self._classifier.meaning(word)
-        ]
-        asked = [self._stems(word) for word in words if fold(word) not in STOP_WORDS and not word.isdecimal()]
-        if len(asked) > 1 and (read.kind != "count" or read.unknown):
-            for stored in self._hits:
-                for sentence in outlines.sentences_of(stored)[stored.chunk.kind == "table" :]:
-                    if regex.search(r"\d", sentence.text) and all(each & self._stems(sentence.text) for each in asked):
-                        return True
+        """By a sentence or row with all of its words, "total" or "maximum" too, or by a passage that is sure to.
+
+        A sentence of the table's own document need not repeat the words that only name that document.
+        """
+        every = {
+            at: self._stems(word)
+            for at, word in enumerate(self._wording.words)
+            if (self._classifier.cues(word) or not self._classifier.meaning(word))
+            and fold(word) not in STOP_WORDS
+            and not word.isdecimal()
+        }
+        within = [each for at, each in every.items() if at not in read.naming or read.is_of_a_cell(at)]
+        for stored in self._hits if read.kind != "count" or read.unknown else ():
+            is_beside = stored.document.id == read.table.document.id and stored.chunk.kind == "text"
+            asked = within if is_beside and len(within) > 1 else list(every.values())
+            for sentence in outlines.sentences_of(stored)[stored.chunk.kind == "table" :] if len(asked) > 1 else ():
+                if regex.search(r"\d", sentence.text) and all(each & self._stems(sentence.text) for each in asked):
+                    return True
         best = self._best if read.kind in ("max", "min") else None  # a limit is a maximum too
         return bool(best and best.stored.chunk.kind == "text" and (best.logit or 0) >= SURE)
 

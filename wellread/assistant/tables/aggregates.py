@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 from wellread.assistant.intents import OTHER, SUBJECT, IntentClassifier, Wording
 from wellread.assistant.tables.table import Column, Table
@@ -78,6 +79,11 @@ class TableQuestion:
         if measured:  # only a record of events adds up unasked
             return rows == 1 or not (self._dates or self._has_cue("sum"))
         return rows <= FEW_ROWS and not (self.naming or self._columns or self._has_cue("count"))
+
+    def is_of_a_cell(self, at: int) -> bool:
+        """Whether the word there is one of a header or a value that the question names."""
+        headers = (each.header for each in self._columns.values())
+        return any(self._stands_in(self._words[at], each) for each in chain(headers, *self._values.values()))
 
     def query(self) -> AggregateQuery:
         if self.unknown:
