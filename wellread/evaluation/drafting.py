@@ -2,8 +2,10 @@
 
 import json
 import logging
+import os
 import random
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -21,7 +23,7 @@ from wellread.evaluation.checks import object_in, object_schema
 from wellread.evaluation.searching import SourceResolver
 from wellread.llm.messages import LanguageModel, Message, Request
 from wellread.results import Progress, Remark
-from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
+from wellread.retrieval.analyzer import STOP_WORDS, fold, stem, surface
 from wellread.retrieval.context import in_context
 from wellread.retrieval.filters import Filter
 from wellread.retrieval.retriever import Retriever
@@ -33,8 +35,15 @@ log = logging.getLogger(__name__)
 FEWEST_WORDS, MOST_WORDS = 7, 80  # of a sentence that a rule asks about
 KEYWORDS = 6
 TRIES_FOR_EACH = 3  # of a model, which may draft what does not hold
-STARTERS, STARTER_PASSAGES, LONGEST_HEADING = 3, 16, 90
-_STATES_A_FIGURE = regex.compile(r"The (?P<subject>[\w-]+(?: [\w-]+){0,6}?) (?P<verb>is|are|was|were) \**\p{Sc}?\d")
+STARTERS, STARTER_TRIES = 3, 9
+STARTER_DOCUMENTS, STARTER_PASSAGES = 40, 60  # that are looked at, and the first passages of each
+_STATES_A_FIGURE = regex.compile(
+    r"(?=\p{Lu})(?P<the>The )?(?P<subject>\p{L}[\w-]*(?: [\w-]+){0,6}?) (?P<verb>is|are|was|were) \**\p{Sc}?\d"
+)
+_DEFINES = regex.compile(r"(?P<article>An? |The )?\**(?P<subject>[\w -]{2,50}?)\** (?P<verb>is|are) (?:an?|the) ")
+_FEW_WORDS = regex.compile(r"(?=.{3,60}$)\p{L}[\p{L}\p{M}'’-]*(?:[ ,&，、]+(?:[\p{L}\p{M}'’-]+|\d{4}))*")
+_PLAIN_NAME = regex.compile(r"\w[\w-]*\.\w+")
+_NAME = regex.compile(r"(?<=[\p{Ll},] )\p{Lu}[\w'’-]*")
 _NUMBERING = re.compile(r"^\d{1,2}(?:\.\d+)*[.)]? ")
 _INSTRUCTIONS = (
     "Write one question that the passage answers, in its language, as someone would ask who has not seen it. Name the "
@@ -116,33 +125,100 @@ def draft(
 
 
 def starter_questions(retriever: Retriever, name: str, paths: Sequence[str] = ()) -> list[str]:
-    """A few questions for an empty chat. Each was tried, and the document that it was made from answered it."""
+    """A few questions for an empty chat. Each was tried, and the document that it was made from answered it.
+
+    They differ in kind and in document, as far as there is a choice. Requests for summaries make up the number.
+    """
     collection, where, chance = retriever.existing(name), Filter(path=paths or None), random.Random(0)
-    passages = list(islice(_passages(retriever, collection, where, chance), STARTER_PASSAGES))
-    scope = SearchScope(retriever, as_context(name, where))
+    scope, every = SearchScope(retriever, as_context(name, where)), retriever.documents(collection, where)
+    sampled = chance.sample(sorted(every, key=lambda each: each.path), min(len(every), STARTER_DOCUMENTS))
+    wholes = (retriever.whole(collection, each.id)[:STARTER_PASSAGES] for each in sampled)
+    prose = [each for whole in wholes for each in whole if each.chunk.kind == "text"]
+    drafts = [
+        _Starter(question, kind, stored.document.id)
+        for kind, draft_from in enumerate((_asked_by_heading, _for_a_definition, _for_a_figure, _about_a_section))
+        for stored in prose
+        if (question := draft_from(stored))
+    ]
+    drafts = list({each.question: each for each in drafts[::-1]}.values())[::-1] or [
+        _Starter(made[0], 0, stored.document.id)
+        for stored in islice(_passages(retriever, collection, where, chance), STARTER_TRIES)
+        if (made := _by_rule(stored, chance))
+    ]
+    good, tried = list[_Starter](), list[_Starter]()
+    while drafts and len(good) < STARTERS and len(tried) < STARTER_TRIES:
+        draft = min(drafts, key=lambda each: sum(map(each.likeness, tried)))
+        drafts.remove(draft)
+        tried.append(draft)
+        quotes, _ = quotes_for(retriever, scope.find(draft.question))
+        good += [draft] if quotes and quotes[0].source.document.id == draft.document else []
+    names = Counter(os.path.basename(each.path) for each in every)
+    files = Counter(os.path.basename(each.document.path) for each in prose).most_common()
+    summaries = (f"Summarize {file}" for file, _ in files if names[file] == 1 and _PLAIN_NAME.fullmatch(file))
+    return [*(each.question for each in good), *summaries][:STARTERS]
 
-    def answered(draft_from: Callable[[StoredChunk], str | None]) -> list[str]:
-        drafts = {question: each.document.id for each in passages if (question := draft_from(each))}
-        good = (
-            question
-            for question, document in islice(drafts.items(), 2 * STARTERS)
-            if any(each.source.document.id == document for each in quotes_for(retriever, scope.find(question))[0])
-        )
-        return list(islice(good, STARTERS))
 
-    return answered(_as_a_question) or answered(lambda each: (_by_rule(each, chance) or [None])[0])
+@dataclass(frozen=True)
+class _Starter:
+    question: str
+    kind: int
+    document: int
+
+    def likeness(self, other: "_Starter") -> int:
+        return (self.kind == other.kind) + 2 * (self.document == other.document)
 
 
-def _as_a_question(stored: StoredChunk) -> str | None:
-    """One that its heading asks, one for a figure that it states, or else one about its heading."""
-    headings = [" ".join(each.split()) for each in (*stored.chunk.heading[::-1], stored.document.title or "")]
-    headings = [_NUMBERING.sub("", each).strip(" .:*_`") for each in headings if len(each) <= LONGEST_HEADING]
-    heading = next((each for each in headings if regex.search(r"\p{L}{2}", each)), "")
-    if heading.endswith(("?", "？")):
-        return heading
-    if stated := next(filter(None, map(_STATES_A_FIGURE.match, _sentences(stored))), None):
-        return f"What {stated['verb']} the {stated['subject']}?"
-    return f"What about {heading}?" if heading else None
+def _topic(heading: str | None) -> str:
+    """A heading or a title without its number. It is empty unless it is a few words, and no code or caption."""
+    words = _NUMBERING.sub("", " ".join((heading or "").split())).strip(" .:*_`")
+    return words if _FEW_WORDS.fullmatch(words) else ""
+
+
+def _in_a_sentence(words: str, stored: StoredChunk) -> str:
+    """Without the capitals of a heading. A name keeps them: the text has it so in mid-sentence, and never without."""
+    plain = set(regex.findall(r"\w[\w'’-]*", stored.chunk.text))
+    names = {each for each in _NAME.findall(stored.chunk.text) if each.lower() not in plain}
+    is_shouted = words.isupper() and " " in words
+    return " ".join(
+        each.lower() if (is_shouted or each[1:].islower()) and each not in names else each for each in words.split()
+    )
+
+
+def _asked_by_heading(stored: StoredChunk) -> str | None:
+    heading = (stored.chunk.heading or ("",))[-1].strip(" *_")
+    return f"{topic}{heading[-1]}" if heading.endswith(("?", "？")) and (topic := _topic(heading[:-1])) else None
+
+
+def _for_a_definition(stored: StoredChunk) -> str | None:
+    """Only of what a heading or the title names, so that it is a subject of the document."""
+    topics = {fold(_topic(each)) for each in (stored.document.title, *stored.chunk.heading)}
+    for found in filter(None, map(_DEFINES.match, _sentences(stored))):
+        article, subject = (found["article"] or "").lower(), found["subject"]
+        if fold(subject) in topics and (article or _in_a_sentence(subject, stored) == subject):
+            return f"What {found['verb']} {article}{subject}?"
+    return None
+
+
+def _for_a_figure(stored: StoredChunk) -> str | None:
+    for found in filter(None, map(_STATES_A_FIGURE.match, _sentences(stored))):
+        words = found["subject"].split()
+        if fold(words[0]) not in STOP_WORDS and fold(words[-1]) not in STOP_WORDS and (found["the"] or len(words) > 1):
+            subject = f"the {found['subject']}" if found["the"] else _in_a_sentence(found["subject"], stored)
+            return f"What {found['verb']} {subject}?"
+    return None
+
+
+def _about_a_section(stored: StoredChunk) -> str | None:
+    """A section speaks of its heading if that is a topic, and not if it is one such as "Introduction"."""
+    title, heading = _topic(stored.document.title), _topic((stored.chunk.heading or ("",))[-1])
+    words = {stem(each) for each in surface(heading).split() if each not in STOP_WORDS}
+    said = surface(stored.chunk.text).split()
+    if not words or fold(heading.split()[0]) in STOP_WORDS or not words <= set(map(stem, said)):
+        return None
+    topic = _in_a_sentence(heading, stored)
+    if title and fold(title) != fold(heading):
+        return f"What does “{title}” say about {topic}?"
+    return f"Tell me about {topic}" if len(words) > 1 else None
 
 
 def _passages(
