@@ -84,8 +84,13 @@ def test_a_link_lasts_a_week_and_one_that_needs_no_sign_in_a_day(library, lease,
         shown()
 
 
+def front_ends_user(library):
+    headers = {"authorization": f"Bearer {new_key('webui', forwards=True)}", "x-wellread-user": "bob"}
+    return identify(AppState(library), headers, None)
+
+
 def test_a_link_never_shows_what_was_edited_out(library, lease):
-    shown = opener(library, ROOF)
+    shown = opener(library, ROOF, front_ends_user(library))
     library.ingest(write(lease, "The landlord maintains the roof. The shop opens at six.").parent)
     assert shown() == "The landlord maintains the roof. The shop opens at six."
     library.ingest(write(lease, "The shop opens at six.").parent)
@@ -93,8 +98,8 @@ def test_a_link_never_shows_what_was_edited_out(library, lease):
         shown()
 
 
-def test_a_link_stays_dead_when_another_file_takes_the_name(library, lease):
-    shown = opener(library, ROOF)
+def test_a_link_alone_stays_dead_when_another_file_takes_the_name(library, lease):
+    shown = opener(library, ROOF, front_ends_user(library))
     lease.unlink()
     library.ingest(lease.parent)
     library.ingest(write(lease, f"{LEASE} The safe opens with 9999.").parent)

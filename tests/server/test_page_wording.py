@@ -10,10 +10,13 @@ import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 import wellread
+from tests.llm.asking import ask
 from tests.server.browser import shared_site, site  # noqa: F401
+from tests.standin import HttpError, StandIn
 from tests.support import NOTES, write
-from wellread import Library
+from wellread import Library, Model
 from wellread.cli import command_line
+from wellread.errors import ProviderError
 from wellread.server.pages.wording import for_a_page
 
 COMMANDS = "|".join(command_line.commands)
@@ -132,3 +135,15 @@ def test_no_message_of_a_lower_layer_keeps_its_command():
 )
 def test_the_cause_stays(message, on_a_page):
     assert for_a_page(message, is_admin=False) == (on_a_page or message)
+
+
+@pytest.mark.parametrize(("status", "said"), [(401, ""), (404, "model not found"), (403, "No."), (400, "No.")])
+def test_only_an_admin_is_told_where_the_model_is(status, said, monkeypatch):
+    monkeypatch.setenv("WELLREAD_RETRIES", "0")
+    with StandIn([HttpError(status, said), HttpError(503)]) as server:
+        for _ in ("refused", "away"):
+            with pytest.raises(ProviderError) as failure:
+                ask(Model("openai:any", base_url=server.url))
+            assert server.url in for_a_page(str(failure.value), is_admin=True)
+            assert "127.0.0.1" not in for_a_page(str(failure.value), is_admin=False)
+    assert for_a_page(own := "It would send this to https://example.org/a now.", is_admin=False) == own

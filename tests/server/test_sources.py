@@ -53,7 +53,14 @@ def workbook():
 def word():
     document = docx.Document()
     document.add_heading("Parking", 1)
-    document.add_paragraph("Visitors park in bay 2*3*4 behind the gate.")
+    paragraph = document.add_paragraph("Visitors park in ", style="List Number")
+    paragraph.add_run("bay 2*3*4").bold = True
+    paragraph.add_run(" behind the ")
+    paragraph.add_run("gate.", style="Emphasis")
+    table = document.add_table(3, 2)
+    for row, cells in zip(table.rows, [("Lot", "Free"), ("North", "Yes"), ("South", "Yes")], strict=True):
+        for cell, text in zip(row.cells, cells, strict=True):
+            cell.paragraphs[0].add_run(text).bold = cells[0] == "North"
     return saved(document)
 
 
@@ -178,7 +185,9 @@ def test_each_format_is_drawn_as_what_it_is_with_the_quotation_marked(ada):
     assert "<script>" in texts(markdown, ".formatted")[0] and not texts(markdown, ".formatted :is(a, img, script)")
 
     written = ada.get(link(ada, "Where do visitors park?"))
-    assert texts(written, ".formatted h2, mark") == ["Parking", "Visitors park in bay 2*3*4 behind the gate."]
+    assert texts(written, ".formatted h2") == ["Parking"]
+    assert " ".join(texts(written, "mark")).endswith("Visitors park in bay 2*3*4 behind the gate.")
+    assert (texts(written, "strong"), texts(written, "em")) == (["bay 2*3*4", "North"], ["gate."])
 
     ada.post("/api/memories", json={"text": "I live in Berlin.", "kind": "semantic"}).raise_for_status()
     assert texts(ada.get(link(ada, "Where do I live?")), "h1, mark") == ["Your memory", "I live in Berlin."]
@@ -269,9 +278,36 @@ def test_a_citation_follows_its_file_until_that_is_purged(site, ada):
     assert texts(page, "h1, mark") == ["duties.txt", text] and "cited as roof.txt" in page.text
     assert ada.get(f"{cited}/original").text == text
     assert texts(ada.get(computed), ".files a") == ["gifts.csv"]
+    thread = ada.get("/api/threads").json()["threads"][0]["id"]
+    assert texts(ada.get("/", params={"thread": thread}), "#latest .badge") == ["computed from the sources"]
     with Library(site.home) as library:
         library.remove(new, purge=True)
     assert [ada.get(cited + each).status_code for each in ("", "/original")] == [404, 404]
+
+
+def test_a_citation_of_a_replaced_document_leads_to_the_closest_words_of_the_new_one(ada):
+    def upload(hour, name="bus.txt", **query):
+        text = f"Tickets are sold on board. The last bus leaves at {hour}. Dogs ride free."
+        return ada.post("/api/documents", files={"file": (name, text.encode())}, params=query).json()["id"]
+
+    first, cited = upload("nine"), link(ada, "When does the last bus leave?")
+    assert not texts(ada.get(cited), ".changed")
+    upload("ten")
+    page = ada.get(cited)
+    assert texts(page, "mark") == ["The last bus leaves at ten."]
+    assert texts(page, ".changed") and "nine" not in page.text
+    ada.delete(f"/api/documents/{first}")
+    assert ada.get(cited).status_code == 404
+    upload("six")
+    assert texts(ada.get(cited), "mark") == ["The last bus leaves at six."]
+
+
+def test_a_nearest_passage_opens_as_a_source_does(ada):
+    run = ada.post("/api/runs", json={"task": "Which firm painted the parking gate?"}).json()
+    nearest = LexborHTMLParser(ada.get(f"/?thread={run['thread']}").text).css_first(".near a")
+    page = ada.get(nearest.attributes["href"])
+    assert texts(page, "h1") == ["a.docx"] and texts(page, "mark")
+    assert ada.get(f"/api/runs/{run['run']}/citations/-1").json()["citation"]["text"] == run["nearest"][0]["text"]
 
 
 @pytest.mark.parametrize("width", [1280, 360])
@@ -298,6 +334,10 @@ def test_a_citation_opens_in_a_panel_and_escape_gives_the_focus_back(site, visit
     page.keyboard.press("Escape")
     expect(panel).to_be_hidden()
     expect(marker).to_be_focused()
+    if width == 360:
+        marker.click()
+        page.go_back()
+        expect(panel).to_be_hidden()
     assert page.url == here
     page.goto(marker.get_attribute("href"))
     expect(page.locator("svg rect").first).to_be_in_viewport()

@@ -165,8 +165,24 @@ def test_a_limit_follows_its_document_when_that_is_brought_back_or_replaced(site
 
 def test_each_suggested_question_is_answered(site):
     questions = site.http.get("/api/suggestions").json()["questions"]
-    assert "What is the rent of the north shop?" in questions
+    assert "What is the rent of the south shop?" in questions and len(questions) == 3
     assert all(site.ask(each, None)["citations"] for each in questions)
+
+
+def test_a_chat_starts_where_there_is_something_to_ask_and_says_if_its_collection_is_gone(site):
+    admin = site.server.http(new_key("root", "admin"))
+    for name in ("a-empty", "b-tea", "c-jam"):
+        admin.post("/api/collections", json={"name": name}).raise_for_status()
+    for name in ("b-tea", "c-jam"):
+        admin.post(f"/api/documents?collection={name}", files={"file": ("a.txt", b"Tea is at four.")})
+    newcomer = site.server.http(new_key(site.user, collections=["a-empty", "b-tea", "c-jam"]))
+    assert texts(newcomer.get("/"), "option[selected]") == ["b-tea"]
+    site.ask("When is tea?", "t", model="c-jam")
+    assert texts(newcomer.get("/"), "option[selected]") == ["c-jam"]
+    assert not texts(site.http.get("/?thread=t"), "#place .warn")
+    for name in ("a-empty", "b-tea", "c-jam"):
+        admin.delete(f"/api/collections/{name}").raise_for_status()
+    assert "has been deleted" in texts(site.http.get("/?thread=t"), "#place .warn")[0]
 
 
 @pytest.mark.parametrize("keeps", [False, True])

@@ -81,6 +81,13 @@ def image_of(ingester: Ingester, row: DocumentRow, number: int) -> bytes:
     raise NotFoundError(f"The document has no page {number}.")
 
 
+def emphasis_of(ingester: Ingester, data: bytes) -> list[list[tuple[str, bool, bool]]]:
+    """Of a Word document. The stored text has none, since it would get in the way of search and quotations."""
+    from wellread.ingest.readers.docx import emphasis_in
+
+    return _drawn(ingester, emphasis_in, data)
+
+
 def _drawn(ingester: Ingester, function: Callable[[bytes], T], data: bytes) -> T:
     if not _waiting.acquire(blocking=False):
         raise WellreadError("The server is drawing too many pages at once. Try again in a moment.")

@@ -1,20 +1,22 @@
 """Citations as labels and signed links, and the source that a link opens.
 
-A link shows its source as that stands now, under any new name, and only while it still holds the quoted words.
+A link shows its source as that stands now, under any new name. Once the quoted words are gone from it, a reader who is
+signed in is led to the closest words of its new version, and whoever only holds the link to nothing.
 A computed result is shown as it was, and only while all its files are in their collection.
 """
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from itertools import pairwise
 
 import sqlalchemy as sa
 from itsdangerous import BadData, SignatureExpired
 
 from wellread.agent.results import Run, iso
 from wellread.agent.state import State
-from wellread.assistant.notes import citations_of, lines_of
+from wellread.assistant.notes import SEARCHES, citations_of, lines_of
 from wellread.decoding import clean
 from wellread.errors import NotFoundError
 from wellread.llm.messages import Json
@@ -22,10 +24,12 @@ from wellread.memory.language.wording import stands_in
 from wellread.memory.lookup import status_of
 from wellread.paths import TEXT_PREFIX
 from wellread.results import Answer, Citation, Passage
+from wellread.retrieval.analyzer import surface
 from wellread.retrieval.retriever import passage_fields
 from wellread.server.access import Caller, common_collections
 from wellread.server.state import AppState
 from wellread.server.user_services import UserServices
+from wellread.splitting import Span, sentence_spans
 from wellread.store import collections, documents, keys, proposals, runs, spaces
 from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
@@ -45,7 +49,7 @@ GONE = "What this link led to has been changed or removed. Ask the question agai
 
 
 def link_to(services: UserServices, run: str, n: int) -> str:
-    """`open_link` reads it."""
+    """`open_link` reads it. An `n` of -1 is the first of the nearest passages, which a declined answer has."""
     return f"{services.address}/cite/{services.app_state.signer('citation').dumps([run, n, services.caller.key])}"
 
 
@@ -105,6 +109,7 @@ class CitedSource:
     cited_as: str | None = None  # its path at the time
     is_a_whole_page: bool = False
     opens_document: bool = False
+    has_changed: bool = False  # the quoted words are gone, and `citation` has the closest ones
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,7 @@ def open_citation(
 ) -> CitedSource | CitedResult:
     """Check first that the run is the reader's."""
     row, state = app_state.run_store.read(run)
-    citation = next((each for each in citations_of(state.notes) if each.n == n), None)
+    citation = next((each for each in (*citations_of(state.notes), *_nearest(state)) if each.n == n), None)
     cited: CitedSource | CitedResult | None
     if citation and citation.query is not None:
         cited = _computed(app_state, reader, state, citation, is_signed_in=is_signed_in)
@@ -151,6 +156,13 @@ def open_citation(
     if not cited:
         raise NotFoundError(GONE)
     return cited
+
+
+def _nearest(state: State) -> Iterator[Citation]:
+    for search in SEARCHES.stored_in(state.notes)[:1]:
+        for n, hit in enumerate(search.nearest, 1):
+            place = {each.name: getattr(hit, each.name) for each in fields(Passage)}
+            yield Citation(**place, n=-n, quote=hit.text, quote_lines=hit.lines)
 
 
 def _contents(app_state: AppState, token: str, usual_hours: int) -> tuple[str, int, str | None]:
@@ -178,11 +190,11 @@ def _collections_read(connection: sa.Connection, reader: Caller, state: State) -
 
 
 def _documents_read(
-    app_state: AppState, reader: Caller, state: State, paths: set[str]
+    app_state: AppState, reader: Caller, state: State, paths: set[str], *, or_successors: bool = False
 ) -> list[tuple[str, Collection, DocumentRow]]:
     """Each of these paths with a document that has it or once had it, and that the run has read.
 
-    Ids are never used again, so a file that has since taken the name is not among them.
+    Ids are never used again, so a file that has since taken the name is only a successor, and only of one that is gone.
     """
     found = []
     with app_state.services.database.reading() as connection:
@@ -193,6 +205,8 @@ def _documents_read(
                 for path, id_ in (*present, *documents.former(connection, collection))
                 if path in paths and f"document:{id_}" in state.sources
             ]
+            later = documents.returned(connection, collection, (id_ for _, id_ in places)) if or_successors else {}
+            places = [(path, later.get(id_, id_)) for path, id_ in places]
             rows = documents.by_id(connection, {id_ for _, id_ in places})
             found += [(path, collection, rows[id_]) for path, id_ in places if id_ in rows]
     return found
@@ -214,16 +228,19 @@ def _in_document(
     app_state: AppState, reader: Caller, state: State, citation: Citation, *, is_signed_in: bool
 ) -> CitedSource | None:
     def likeness(found: tuple[Sequence[StoredChunk], int]) -> list[bool]:
-        fields = passage_fields(found[0][found[1]])
-        return [fields[each] == getattr(citation, each) for each in ("text", "heading", "page", "lines")]
+        place = passage_fields(found[0][found[1]])
+        return [place[each] == getattr(citation, each) for each in ("text", "heading", "page", "lines")]
 
-    read = _documents_read(app_state, reader, state, {str(citation.path)})
-    wholes = (app_state.services.retriever.whole(collection, row.id) for _, collection, row in read)
+    read = _documents_read(app_state, reader, state, {str(citation.path)}, or_successors=is_signed_in)
+    wholes = [app_state.services.retriever.whole(collection, row.id) for _, collection, row in read]
     words = citation.quote or citation.text
-    holding = [(whole, at) for whole in wholes for at, each in enumerate(whole) if words in each.chunk.text]
-    if not holding:
+    if holding := [(whole, at) for whole in wholes for at, each in enumerate(whole) if words in each.chunk.text]:
+        whole, place = max(holding, key=likeness)
+    elif is_signed_in and (whole := next(filter(None, wholes), [])):
+        place, (start, end) = _closest(whole, words)
+        citation = replace(citation, quote=whole[place].chunk.text[start:end])
+    else:
         return None
-    whole, place = max(holding, key=likeness)
     now = Passage(**passage_fields(whole[place]))
     if (now.text, now.lines) != (citation.text, citation.lines):
         start = now.text.index(citation.quote)
@@ -239,7 +256,26 @@ def _in_document(
         cited_as=citation.path,
         is_a_whole_page=bool(on_its_page) or len(shown) == len(whole),
         opens_document=is_signed_in,
+        has_changed=not holding,
     )
+
+
+def _closest(whole: Sequence[StoredChunk], words: str) -> tuple[int, Span]:
+    """The chunk, and its sentence or row, that is most like those words."""
+
+    def pairs(text: str) -> set[tuple[str, str]]:  # of characters, since not every script has spaces
+        return set(pairwise(surface(text)))
+
+    def likeness(found: tuple[int, Span]) -> float:
+        own = pairs(whole[found[0]].chunk.text[slice(*found[1])])
+        return len(own & wanted) / (len(own | wanted) or 1)
+
+    def spans(text: str, kind: str) -> Iterable[Span]:
+        return sentence_spans(text) if kind == "text" else (each.span() for each in re.finditer(".+", text))
+
+    wanted = pairs(words)
+    every = ((at, span) for at, each in enumerate(whole) for span in spans(each.chunk.text, each.chunk.kind))
+    return max(every, key=likeness, default=(0, (0, 0)))
 
 
 def _in_memory(app_state: AppState, user: str, state: State, citation: Citation) -> CitedSource | None:

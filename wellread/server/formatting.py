@@ -1,9 +1,9 @@
 """A document's stored blocks as a tree of allowed elements, with a quotation marked. It makes no markup itself."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, groupby, pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
@@ -19,6 +19,7 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("r
 _DEEPEST = 20
 _STRIKE_MARKS = re.compile(f"([{START}{END}])")
 _BULLET = re.compile(r"(?m)^( *)- ")
+_SHOWN = re.compile(r"\[\^\w+\]|(\w)")  # letters and digits, but not the mark of a footnote
 _FIGURE = re.compile(r"[^\w|]*\d[\d\s.,]*[^\w|]*")
 
 
@@ -42,7 +43,36 @@ class Element:
                 yield from each.walk(*skipped)
 
 
-def element_of(block: DocumentBlock, *, is_markdown: bool, numbers_rows: bool) -> Element:
+class Emphasis:
+    """The bold and italics of an original, found again in the stored text by each paragraph's words."""
+
+    def __init__(self, paragraphs: Iterable[Sequence[tuple[str, bool, bool]]] = ()) -> None:
+        self._runs: dict[str, list[tuple[int, bool, bool]]] = {}
+        for paragraph in paragraphs:
+            runs = [("".join(_SHOWN.findall(text)), bold, italic) for text, bold, italic in paragraph]
+            alike = groupby((each for each in runs if each[0]), key=lambda each: each[1:])
+            own = [(sum(len(each[0]) for each in group), *style) for style, group in alike]
+            if self._runs.setdefault(words := "".join(each[0] for each in runs), own) != own:
+                self._runs[words] = []  # "Yes" may be bold in one row only, and which is not known
+
+    def apply(self, root: Element) -> None:
+        for leaf in [each for each in root.walk() if each.text and self._runs]:
+            places = [each.start(1) for each in _SHOWN.finditer(leaf.text) if each[1]]
+            for start in (0, leaf.text.find(" ")):  # a bullet or a number is not among the runs
+                own = [at for at in places if at >= start]
+                if (runs := self._runs.get("".join(leaf.text[at] for at in own))) is not None:
+                    break
+            if not runs or not any(bold or italic for _, bold, italic in runs):
+                continue
+            cuts = [*(own[at] for at in accumulate((each[0] for each in runs[:-1]), initial=0)), len(leaf.text)]
+            leaf.children = [Element(text=leaf.text[: cuts[0]])]
+            for (_, bold, italic), (start, end) in zip(runs, pairwise(cuts), strict=True):
+                words = Element("em" * italic, [Element(text=leaf.text[start:end])])
+                leaf.children.append(Element("strong" * bold, [words]))
+            leaf.text = ""
+
+
+def element_of(block: DocumentBlock, emphasis: Emphasis, *, is_markdown: bool, numbers_rows: bool) -> Element:
     text = block.marked or block.text
     if block.kind == "heading":
         drawn = Element(f"h{min(len(block.heading) + 1, 6)}", [Element(text=text)])
@@ -54,6 +84,8 @@ def element_of(block: DocumentBlock, *, is_markdown: bool, numbers_rows: bool) -
         drawn = Element("pre", [Element(text=text)])
     else:
         drawn = Element("p", [Element(text=_BULLET.sub(r"\1• ", text))], style="text")
+    if block.kind != "heading":
+        emphasis.apply(drawn)
     _strike(drawn)
     return drawn
 

@@ -25,6 +25,7 @@ from wellread.server.state import ActiveRun
 from wellread.server.user_documents import DocumentInfo
 from wellread.server.user_services import UserServices
 from wellread.store import collections, runs, threads
+from wellread.store.documents import labels
 from wellread.store.runs import Event, RunRow
 from wellread.store.threads import ThreadHead
 
@@ -157,6 +158,22 @@ class UserThreads:
         """To these documents and folders. With no name, a new conversation."""
         self.sources.choose(name := self.get(name).id if name else secrets.token_hex(6), collection, ids)
         return name
+
+    def usual_collection(self) -> str:
+        """For a new conversation: the one that was asked last, or else the server's own, unless it is empty."""
+        documents = self._services.documents
+        with self._shared.database.reading() as connection:
+            last = runs.newest(connection, 1, roots_only=True, user=self._user)
+        asked = []
+        with suppress(NotFoundError):  # it may have been asked under a wider key
+            asked = [self._services.runs.model_of(each.name) for each in last]
+        names = documents.names()
+        with self._shared.database.reading() as connection:
+            for name in (*asked, documents.chosen(None), *names):
+                found = collections.find(connection, name) if name in names else None
+                if found and labels(connection, found):
+                    return name
+        return documents.chosen(None)
 
     def suggestions(self, collection: str | None, name: str = "") -> list[str]:
         collection = self._services.documents.chosen(collection)

@@ -13,7 +13,7 @@ from wellread.ingest.page_images import PageLayout
 from wellread.ingest.readers import reader_for_name
 from wellread.results import Citation
 from wellread.server.citations import CitedSource
-from wellread.server.formatting import Element, element_of, mark, without_markup
+from wellread.server.formatting import Element, Emphasis, element_of, mark, without_markup
 from wellread.store import documents
 from wellread.store.documents import DocumentRow
 
@@ -60,6 +60,12 @@ def view_of(ingester: Ingester, row: DocumentRow, number: int | None, cited: Cit
             view.layout = originals.layout_of(ingester, row, data, wanted, quotation)
         except WellreadError as error:
             view.no_image = str(error)
+    emphasis = Emphasis()
+    if data and row.reader == "docx":
+        try:
+            emphasis = Emphasis(originals.emphasis_of(ingester, data))
+        except WellreadError as error:
+            view.no_image = str(error)
     if cited and is_limited:
         pages, number = [list(_as_blocks(cited))], 1
     else:
@@ -69,14 +75,14 @@ def view_of(ingester: Ingester, row: DocumentRow, number: int | None, cited: Cit
     if cited:
         near = [(at, each) for at, page in enumerate(pages, 1) for each in page if _may_hold(each, cited.citation)]
         near = [each for each in near if not own or is_limited or (each[0] == cited_page or not cited_page)]
-        drawn = {id(each): _element(row, each) for _, each in near}
+        drawn = {id(each): _element(row, each, emphasis) for _, each in near}
         quotation = quotation_of(cited, is_markdown=_is_markdown(row, cited.citation.heading))
         first = mark(list(drawn.values()), quotation, cited.citation.lines)
         view.is_marked = first is not None
         view.cited_number = near[first or 0][0] if near else min(cited_page or 1, len(pages))
     view.count, view.number = len(pages), min(number or view.cited_number or 1, len(pages))
     shown = pages[view.number - 1]
-    view.elements = [drawn.get(id(each)) or _element(row, each) for each in shown]
+    view.elements = [drawn.get(id(each)) or _element(row, each, emphasis) for each in shown]
     if view.layout and view.number > view.layout.pages:  # an attachment's text
         view.layout = None
     if row.reader == "sheets" and not is_limited:
@@ -172,9 +178,9 @@ def _as_blocks(cited: CitedSource) -> Iterator[DocumentBlock]:
         )
 
 
-def _element(row: DocumentRow, block: DocumentBlock) -> Element:
+def _element(row: DocumentRow, block: DocumentBlock, emphasis: Emphasis) -> Element:
     is_sheet = bool(block.sheet) or row.reader == "csv"
-    return element_of(block, is_markdown=_is_markdown(row, block.heading), numbers_rows=is_sheet)
+    return element_of(block, emphasis, is_markdown=_is_markdown(row, block.heading), numbers_rows=is_sheet)
 
 
 def _is_markdown(row: DocumentRow, heading: Sequence[str]) -> bool:

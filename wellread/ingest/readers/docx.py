@@ -75,6 +75,22 @@ def read(source: Source) -> Document:
         return render_document(source, content, margins)
 
 
+def emphasis_in(data: bytes) -> list[list[tuple[str, bool, bool]]]:
+    """For showing it: the runs of each paragraph and each table cell, and whether each is bold and in italics."""
+    with open_package(Source(data if data.startswith(b"PK") else _as_package(data))) as package:
+        main = main_part(package, "word/document.xml")
+        styles, runs = _DocxStyles(main.root_of("styles"), None), {}
+        for paragraph in descendants(main.root, "p"):
+            style = value(paragraph, "pPr", "pStyle")
+            runs[paragraph] = [
+                ("".join(each.text or "" for each in children(run, "t")), *styles.emphasis(child(run, "rPr"), style))
+                for run in _unwrapped(paragraph)
+                if name_of(run) == "r"
+            ]
+        cells = ([run for each in children(cell, "p") for run in runs[each]] for cell in descendants(main.root, "tc"))
+        return [*runs.values(), *cells]
+
+
 def _read_controls(body: Element) -> None:
     """A control that nobody filled in shows a prompt, which is no value. One with no printed label gets its title."""
     for control in descendants(body, "sdt"):
@@ -129,6 +145,13 @@ class _DocxStyles:
             inherited = self._with_style(PLAIN, paragraph_style)
             self._text_styles[key] = self._with_style(TextStyle(is_struck=inherited.is_struck), key[1])
         return self._text_styles[key] if settings is None else _with_run_settings(self._text_styles[key], settings)
+
+    def emphasis(self, settings: Element | None, paragraph_style: str) -> tuple[bool, bool]:
+        """Whether a run is bold, and whether it is in italics."""
+        styles = (*self._chain(paragraph_style), *self._chain(value(settings, "rStyle")))
+        layers = [settings, *(child(each, "rPr") for _, each in reversed(styles))]
+        bold, italic = (next((it for each in layers if (it := child(each, name)) is not None), None) for name in "bi")
+        return _is_on(bold), _is_on(italic)
 
     def _with_style(self, style: TextStyle, identifier: str) -> TextStyle:
         for _, each in self._chain(identifier):

@@ -24,11 +24,15 @@ _BYTES = "application/octet-stream"
 
 @dataclass(frozen=True)
 class CitationPlace:
-    """`document` is null for a memory or a computed result. `layout` is null where the page has no image."""
+    """`document` is null for a memory or a computed result. `layout` is null where the page has no image.
+
+    With `has_changed`, the quoted words are gone, and `citation` has the closest ones of the new version.
+    """
 
     citation: Citation
     document: int | None = None
     layout: PageLayout | None = None
+    has_changed: bool = False
 
 
 def _gives(media_type: str) -> dict[str, Any]:
@@ -50,12 +54,15 @@ def get_page_image(services: ServicesDep, id: int, number: Annotated[int, Path(g
 
 @router.get("/runs/{id}/citations/{n}", response_model=CitationPlace)
 def get_citation(services: ServicesDep, id: str, n: int) -> Response:
-    """The citation under its file's present name, and the rectangles of its words on the page's image."""
+    """The citation under its file's present name, and the rectangles of its words on the page's image.
+
+    With `n` as -1, -2 and so on, the nearest passages of a declined answer.
+    """
     cited = citations.open_citation(services.app_state, services.caller, services.runs.get(id).id, n)
     if isinstance(cited, citations.CitedResult) or not cited.document:
         return json_response(CitationPlace(cited.citation))
     layout = viewer.view_of(services.shared.ingester, cited.document, None, cited).layout
-    return json_response(CitationPlace(cited.citation, cited.document.id, layout))
+    return json_response(CitationPlace(cited.citation, cited.document.id, layout, cited.has_changed))
 
 
 def download(ingester: Ingester, row: DocumentRow) -> Response:

@@ -169,8 +169,9 @@ def _chat(
     agents = [each for each in services.runs.models() if each not in collections and each != assistant]
     if tied := threads.sources.collection_of(thread) if thread else None:
         collections, agents, model = [tied], [], tied
-    model = model or (services.runs.model_of(branch[-1].name) if branch else "")
-    usual = services.documents.chosen(None) if collections else assistant
+    asked = services.runs.model_of(branch[-1].name) if branch else ""
+    if (model := model or asked) not in (*collections, *agents):
+        model = threads.usual_collection() if collections else assistant
     return render_page(
         services,
         "chat",
@@ -193,7 +194,8 @@ def _chat(
         collections=collections,
         agents=agents,
         assistant=assistant,
-        model=model if model in (*collections, *agents) else usual,
+        model=model,
+        is_orphaned=asked not in ("", "default", *services.runs.models()),  # that one can be asked before it exists
         once=secrets.token_hex(8),
         question=question,
         problems=problems,

@@ -13,12 +13,15 @@ MARKDOWN_ENDINGS = (".md", ".markdown", ".mdx", ".ipynb")
 
 @dataclass(frozen=True)
 class TurnView:
-    """Only an agent that cites has a `checked` answer. `links` has an address for each citation's number."""
+    """Only an agent that cites has a `checked` answer. `links` has an address for each citation's number,
+    and `nearest` one for each of the nearest passages.
+    """
 
     run: Run
     text: str
     checked: Answer | None
     links: dict[int, str]
+    nearest: list[str]
 
     @property
     def as_markdown(self) -> str:
@@ -34,7 +37,11 @@ class TurnView:
 def turn_of(services: UserServices, run: Run) -> TurnView:
     checked = run.output if isinstance(run.output, Answer) else None
     links = {each["n"]: each["url"].removeprefix(services.address) for each in citations.with_links(services, run)}
-    return TurnView(run, run.answer or (checked.answer if checked else ""), checked, links)
+    nearest = [
+        citations.link_to(services, run.id, -n).removeprefix(services.address)
+        for n, _ in enumerate(checked.nearest if checked else (), 1)
+    ]
+    return TurnView(run, run.answer or (checked.answer if checked else ""), checked, links, nearest)
 
 
 def activity_of(services: UserServices, turn: TurnView) -> str:

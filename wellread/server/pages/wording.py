@@ -28,6 +28,11 @@ _COMMAND = re.compile(rf"{_CODE}|: (?:wellread|pip|ollama) [a-z]")
 _ASIDE = re.compile(rf" \({_CODE}\)| or --[a-z-]+")
 _FLAG = re.compile(r"(?<!\S)--[a-z][a-z-]*(?!\.?\w)")
 _VARIABLE = re.compile(r"\b(?:WELLREAD|OLLAMA)_")
+# Other addresses stay, such as one that a tool would send data to.
+_MODEL_SERVER = re.compile(
+    r"( at )?https?://\S+"
+    r"(?= (?:did not answer|rejected the API key|needs an API key|has no model|refused the request for))"
+)
 # A folder's name may hold spaces. The API's routes are no paths of the server.
 _PATH = re.compile(
     r"""(?<![^\s('"`=])(?!/(?:api|v1)/)(?:~?/|[A-Z]:\\)(?:[^\s/\\]+(?:(?<![.,;:]) [^\s/\\]+){0,4}[/\\])+"""
@@ -36,10 +41,12 @@ _PATH = re.compile(
 
 
 def for_a_page(message: str, *, is_admin: bool) -> str:
-    """Without the clauses that give a command. Only an admin is told of the server's variables and paths."""
+    """Without the clauses that give a command. Only an admin is told of the server's variables, paths and model."""
     pieces = _QUOTATION.split(message)
     quotations = iter(pieces[1::2])
     text = _ASIDE.sub("", "".join("“”" if at % 2 else piece for at, piece in enumerate(pieces)))
+    if not is_admin:
+        text = _MODEL_SERVER.sub(lambda found: "" if found[1] else "The model's server", text)
     kept, needs_admin = "", False
     parts = ["", *_CLAUSE_START.split(text)]
     for start, clause in zip(parts[::2], parts[1::2], strict=True):

@@ -6,7 +6,7 @@
   const panel = element("dialog", { id: "source-panel", ariaLabel: "Source" });
   const closer = element("button", { className: "close quiet", ariaLabel: "Close the source", textContent: "×" });
   const content = element("div", { className: "content" });
-  let [opener, loading] = [null, null];
+  let [opener, loading, isInHistory, isLeaving] = [null, null, false, false];
 
   function element(tag, properties) {
     return Object.assign(document.createElement(tag), properties);
@@ -56,12 +56,21 @@
   function open(link) {
     opener = link;
     content.replaceChildren(element("p", { className: "meta waiting", role: "status", textContent: "Opening the source…" }));
+    // Where the panel covers the page, people take it for a page, and press Back to leave it.
+    if (!panel.open && (isInHistory = isNarrow.matches)) history.pushState(null, "");
     if (!panel.open) keepingPlace(() => (isNarrow.matches ? panel.showModal() : panel.show()));
     closer.focus();
     load(link.href);
   }
 
   function close() {
+    if (!isInHistory) return shut();
+    if (!isLeaving) history.back();
+    isLeaving = true;
+  }
+
+  function shut() {
+    isInHistory = isLeaving = false;
     loading?.abort();
     // An answer that was drawn again has new links, whose addresses differ in the time of signing.
     const sameAs = (link) => link.className === opener.className && link.pathname.split(".").at(-3) === opener.pathname.split(".").at(-3);
@@ -80,6 +89,7 @@
   panel.append(closer, content);
   document.body.append(panel);
   closer.addEventListener("click", close);
+  addEventListener("popstate", () => isInHistory && shut());
   panel.addEventListener("cancel", (event) => {
     event.preventDefault();
     close();
