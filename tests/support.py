@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tantivy
 from fpdf import FPDF
 from PIL import Image
 
@@ -122,3 +123,9 @@ class Cli:
     def start(self, *words, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         return subprocess.Popen(self.line(*words), encoding="utf-8", cwd=self.folder, **pipes)
+
+
+def indexed_terms(home):
+    """Those of deleted entries too. tantivy packs its terms, so a search of the files' bytes may miss one."""
+    indexes = [tantivy.Index.open(str(each.parent)) for each in (home / "indexes").rglob("meta.json")]
+    return {term for each in indexes for term, _ in each.searcher().terms_with_prefix("terms", "")}

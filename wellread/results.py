@@ -50,7 +50,7 @@ class Citation(Passage):
 
 @dataclass(frozen=True, kw_only=True)
 class SearchResult(Sequence[Hit]):
-    """The hits, best first. `unfinished` is true while an ingest has files left to read."""
+    """The hits, best first. `unfinished` is true while an ingest has files left to read or embed."""
 
     query: str
     hits: list[Hit]
@@ -177,6 +177,7 @@ class Progress:
     done: int
     total: int
     fraction: float
+    embedding: "Progress | None" = None  # in chunks, once all files are read and can be found by their words
 
 
 @dataclass(kw_only=True)
@@ -237,6 +238,7 @@ class CollectionStatus:
     notices: list[str]
     weights: dict[str, float] | None = None  # where `eval tune` has replaced the preset's
     trusted: bool = False
+    unembedded: int = 0  # chunks that wait for a vector
     stored_secrets: list[Remark] = field(default_factory=list)  # kept out of search until purged or allowed
 
 

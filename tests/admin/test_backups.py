@@ -110,7 +110,7 @@ def test_a_running_server_sees_a_restore_and_keys_are_not_rolled_back(cli, libra
         assert server.http(revoked).get("/v1/models").status_code == 401
     assert all("cello" not in each.text for each in memory.search("cello"))
     assert [(each.name, each.local_only) for each in library.status().collections] == [("default", True)]
-    assert len(list((library.home / "indexes").glob("*.db"))) == 2
+    assert len(list((library.home / "indexes").glob("*-*"))) == 2
     assert library.ingest(docs).updated == 1
 
 

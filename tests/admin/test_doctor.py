@@ -41,6 +41,10 @@ def test_an_sqlite_with_the_wal_reset_bug_gets_a_warning():
     assert [each for each in fixed + affected if next(doctor.sqlite_library(each)).status == "warning"] == affected
 
 
+def flipped(data):
+    return bytes([data[0] ^ 1]) + data[1:]
+
+
 EVERY_INDEX = ["collection default", "collection twin", "memory of default"]
 FLAW_OF_EACH_MODEL = cache(doctor.flaw_of)  # so that each is loaded once, and not at every check-up
 
@@ -49,20 +53,23 @@ FLAW_OF_EACH_MODEL = cache(doctor.flaw_of)  # so that each is loaded once, and n
 @pytest.mark.parametrize(
     ("files", "statement", "faulty"),
     [
-        ("indexes/*.db", None, EVERY_INDEX),
-        ("indexes/*.db", "DELETE FROM postings WHERE rowid = (SELECT max(id) FROM entries)", EVERY_INDEX),
-        ("indexes/*.db", "UPDATE vectors SET data = zeroblob(length(data))", EVERY_INDEX),
-        ("indexes/*.db", "INSERT INTO entries VALUES (999, 999)", EVERY_INDEX),
+        ("indexes/*/state.json", None, EVERY_INDEX),
+        ("indexes/*/words/*.idx", flipped, EVERY_INDEX),
+        ("indexes/*/vectors/*.codes", flipped, EVERY_INDEX),
+        ("wellread.db", "DELETE FROM vectors", EVERY_INDEX[:2]),
         ("wellread.db", "DELETE FROM chunks WHERE position = 0 AND document_id <= 2", ["collection default"]),
-        ("wellread.db", "UPDATE chunks SET vector = x'00'; UPDATE pieces SET vector = x'00'", EVERY_INDEX),
-        ("wellread.db", "UPDATE chunks SET vector = (SELECT vector FROM pieces LIMIT 1)", EVERY_INDEX[:2]),
+        ("wellread.db", "UPDATE vectors SET vector = x'00'; UPDATE pieces SET vector = x'00'", EVERY_INDEX),
+        ("wellread.db", "UPDATE vectors SET vector = (SELECT vector FROM pieces LIMIT 1)", EVERY_INDEX[:2]),
         ("wellread.db", "DELETE FROM changes; DELETE FROM memory_changes", EVERY_INDEX),
     ],
 )
 def test_what_is_derived_is_checked_and_repaired(home, filled, files, statement, faulty, monkeypatch):
     monkeypatch.setattr(doctor, "flaw_of", FLAW_OF_EACH_MODEL)
     for file in home.glob(files):
-        change(file, statement) if statement else file.write_bytes(b"damaged" * 999)
+        if isinstance(statement, str):
+            change(file, statement)
+        else:
+            file.write_bytes(statement(file.read_bytes()) if statement else b"damaged" * 999)
     with Library(home) as library, Memory(home) as memory:
         assert not_ok(library.doctor(dry_run=True)) == {(name, "problem") for name in faulty}
         repair = library.doctor()

@@ -135,7 +135,7 @@ def test_reindex_moves_a_user_to_another_preset(home, memory):
     with Memory(home, preset="multilingual") as other:
         assert other.reindex() == 3
     assert "train" in memory.search("Pociąg był opóźniony", mode="dense")[0].text
-    assert len(list((home / "indexes").glob("*.db"))) == 1
+    assert len(list((home / "indexes").iterdir())) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import datetime
 import json
+import shutil
 
 from tests.memory.support import all_of, line, remembering, texts
 from tests.support import prose
@@ -53,8 +54,7 @@ def test_what_is_sieved_out_does_not_crowd_out_the_rest(memory, monkeypatch):
 def test_a_lost_index_is_rebuilt(home, memory):
     memory.add_messages([line("The boiler was serviced.")])
     memory.close()
-    for file in (home / "indexes").iterdir():
-        file.unlink()
+    shutil.rmtree(home / "indexes")
     with Memory(home) as again:
         assert texts(again.search("boiler")) == ["The boiler was serviced."]
 

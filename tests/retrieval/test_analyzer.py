@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wellread.retrieval.analyzer import TERM_PUNCTUATION, parse_query, surface, terms
+from wellread.retrieval.analyzer import parse_query, surface, terms
 
 
 def overlap(query, text):
@@ -118,5 +118,5 @@ def test_phrases_come_from_any_quotation_marks():
 @given(st.text())
 def test_terms_hold_only_what_an_index_can_keep_whole(text):
     letters = {letter for term in terms(text) + parse_query(text).terms for letter in term}
-    assert all(letter.isalnum() or letter in TERM_PUNCTUATION for letter in letters if letter.isascii())
+    assert all(letter.isalnum() or letter in "~.+#" for letter in letters if letter.isascii())
     assert terms(unicodedata.normalize("NFD", text)) == terms(text)

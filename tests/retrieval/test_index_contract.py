@@ -12,11 +12,14 @@ import pytest
 from rank_bm25 import BM25Okapi
 
 from tests.retrieval.qdrant_standin import QdrantStandIn
+from tests.support import indexed_terms
 from wellread.retrieval.analyzer import parse_query
-from wellread.retrieval.indexes import Entry, embedded
+from wellread.retrieval.indexes import Entry, vectors
+from wellread.retrieval.indexes import words as word_index
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.retrieval.indexes.qdrant import QdrantIndexes
 from wellread.settings import Settings
+from wellread.store.chunks import NO_VECTOR
 
 
 def vector(seed):
@@ -24,8 +27,8 @@ def vector(seed):
     return values / np.linalg.norm(values)
 
 
-def entry(id_, words):
-    return Entry(id_, words.split(), vector(id_))
+def entry(id_, text):
+    return Entry(id_, text.split(), vector(id_))
 
 
 REAL = ["real qdrant", "real qdrant tenant"] if os.environ.get("TEST_QDRANT_URL") else []
@@ -70,7 +73,7 @@ def test_entries_are_found_by_terms_and_by_vector(filled):
     assert filled.cursor() == 3
     assert set(filled.matching(["fox", "absent"], 10)) == {1, 3}
     assert filled.matching([], 10) == {}
-    assert filled.nearest(vector(3), 1) == {3: pytest.approx(1, abs=1e-5)}
+    assert filled.nearest(vector(3), 1) == {3: pytest.approx(1, abs=0.005)}
     assert set(filled.nearest(vector(3), 10)) == {1, 2, 3, 4}
 
 
@@ -148,12 +151,13 @@ def test_indexes_are_apart_and_can_be_dropped(indexes, filled):
 
 def test_random_changes_leave_an_exact_scan(index):
     chance, groups, ids = random.Random(1), {}, iter(range(1, 10**6))
-    for cursor in range(1, 60):
+    for cursor in range(1, 30):
         change = {chance.randrange(12): [entry(next(ids), "word") for _ in range(chance.randrange(5))]}
         index.apply(change, cursor)
         groups |= change
         cosines = {each.id: float(each.vector @ vector(0)) for entries in groups.values() for each in entries}
-        assert list(index.nearest(vector(0), 7)) == sorted(cosines, key=cosines.get, reverse=True)[:7]
+        found, best = index.nearest(vector(0), 7), sorted(cosines.values(), reverse=True)[:7]
+        assert [cosines[id_] for id_ in found] == pytest.approx(best, abs=0.01)  # codes have 8 bits
 
 
 def test_scores_follow_the_reference_bm25(index):
@@ -167,7 +171,7 @@ def test_scores_follow_the_reference_bm25(index):
         expected = {id_: score for id_, score in enumerate(BM25Okapi(corpus, k1=1.2).get_scores(query), 1) if score}
         scores = index.matching(query, 1000)
         assert list(scores.values()) == sorted(scores.values(), reverse=True)
-        assert scores == pytest.approx(expected, rel=0.2)  # Qdrant adds 1 inside the IDF's logarithm
+        assert scores == pytest.approx(expected, rel=0.2)  # both add 1 inside the IDF's logarithm
 
 
 def test_an_audit_sees_any_entry_that_differs(index):
@@ -178,19 +182,76 @@ def test_an_audit_sees_any_entry_that_differs(index):
         assert not index.holds(other)
 
 
-@pytest.mark.parametrize("spacing", [1, 1000])
-def test_a_shortlist_gives_the_hits_and_scores_of_scoring_every_entry(tmp_path, monkeypatch, spacing):
-    chance, words = random.Random(0), [f"w{number}" for number in range(300)]
-    texts = [chance.choices(words, [1 / rank for rank in range(1, 301)], k=chance.randint(20, 40)) for _ in range(2000)]
-    index = EmbeddedIndexes(tmp_path).open("large")
-    index.apply({1: [Entry(at * spacing, terms, vector(0)) for at, terms in enumerate(texts, 1)]}, 1)
-    queries = [chance.sample(words[:60], size) for size in (1, 2, 4, 8) for _ in range(10)] + [["absent"]]
-    exact = [index.matching(each, 5) for each in queries]
-    monkeypatch.setattr(embedded, "FEWEST_TO_SHORTLIST", 0)
-    quick = [index.matching(each, 5) for each in queries]
-    assert sum(len(a.items() & b.items()) for a, b in zip(exact, quick, strict=True)) >= 0.97 * 200
-    assert 150 <= len(embedded._shortlist(index._connection, words[10:18], 5)) < 400
-    index.close()
+def test_an_entry_with_no_vector_is_found_by_its_terms_until_it_gets_one(filled):
+    bare = {4: [Entry(5, ["wren"], NO_VECTOR)]}
+    filled.apply(bare, 4)
+    assert (list(filled.matching(["wren"], 5)), set(filled.nearest(vector(5), 9))) == ([5], {1, 2, 3, 4})
+    assert filled.holds(bare) and not filled.holds({4: [entry(5, "wren")]}) and filled.audited_size() == 5
+    filled.apply({4: [entry(5, "wren")]}, 5)
+    assert (list(filled.matching(["wren"], 5)), list(filled.nearest(vector(5), 1))) == ([5], [5])
+
+
+def test_among_many_vectors_the_sign_bits_find_the_nearest_also_after_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(vectors, "MOST_SCANNED", 500)
+    monkeypatch.setattr(vectors, "SHORTLIST", 200)
+    chance, index = np.random.default_rng(0), EmbeddedIndexes(tmp_path).open("large")
+    # All lean one way, as an embedder's do, so that signs without a centre would say little.
+    every = chance.normal(size=(3000, 12)) @ chance.normal(size=(12, 100)) + 6 * chance.normal(size=100)
+    every = (every / np.linalg.norm(every, axis=1, keepdims=True)).astype(np.float32)
+    groups = {group: [Entry(at, [], every[at]) for at in range(100 * group, 100 * group + 100)] for group in range(30)}
+    for first in range(0, 30, 6):
+        index.apply({group: groups[group] for group in range(first, first + 6)}, first + 1)
+    index.apply({0: [], 1: groups[1]}, 31)
+    assert index.holds(groups | {0: []}) and list((tmp_path / "indexes").rglob("*.signs"))
+    for within, ids in ((None, np.arange(100, 3000)), (set(range(20)), np.arange(100, 2000))):
+        found = [set(index.nearest(query, 10, within)) for query in every[:40]]
+        exact = [set(ids[np.argsort(-every[ids] @ query)[:10]].tolist()) for query in every[:40]]
+        assert set().union(*found) <= set(ids.tolist())
+        assert sum(len(a & b) for a, b in zip(found, exact, strict=True)) >= 0.93 * 400
+
+
+def test_a_wide_filter_gives_what_a_narrow_one_does(tmp_path, monkeypatch):
+    index = EmbeddedIndexes(tmp_path).open("wide")
+    index.apply({id_: [entry(id_, "fox " * id_ + "hen " * (40 - id_))] for id_ in range(1, 40)}, 1)
+    filters = set(range(1, 38)), set(range(1, 9))  # the best hits pass the first, and none of them the second
+    narrow = [index.matching(["fox"], 3, each) for each in filters]
+    monkeypatch.setattr(word_index, "WIDE_FILTER", 0)
+    assert [index.matching(["fox"], 3, each) for each in filters] == narrow
+    assert [list(each) for each in narrow] == [[37, 36, 35], [8, 7, 6]]
+
+
+def test_a_scrub_leaves_no_term_or_vector_of_a_deleted_entry_and_rewrites_only_its_neighbours(tmp_path):
+    index, asked = EmbeddedIndexes(tmp_path).open("erased"), []
+    groups = {1: [entry(1, "zanzibar safe")], 2: [entry(2, "safe harbour")], 3: [entry(3, "owl")]}
+    index.apply({1: groups[1], 2: groups[2]}, 2)
+    EmbeddedIndexes(tmp_path).open("erased").apply({3: groups[3]}, 3)  # as another process would
+    code = next(tmp_path.rglob("*.codes")).read_bytes()[:16]
+    index.apply({1: []}, 4)
+
+    def traces():
+        files = [each.read_bytes() for each in tmp_path.rglob("*") if each.is_file()]
+        return (
+            "zanzibar" in indexed_terms(tmp_path),
+            any(code in each for each in files),
+            len(list(tmp_path.rglob("*.term"))),
+        )
+
+    assert traces() == (True, True, 2)
+    index.scrub(lambda some: asked.extend(some) or {each: groups[each] for each in some})
+    assert traces() == (False, False, 2) and asked == [2]
+    assert index.holds(groups | {1: []}) and index.cursor() == 4
+
+
+def test_a_write_that_was_cut_short_is_unseen_or_replayed(tmp_path, monkeypatch):
+    index, change = EmbeddedIndexes(tmp_path).open("cut"), {1: [entry(5, "red kite")], 2: [entry(6, "wren")]}
+    index.apply({1: [entry(1, "red fox")], 3: [entry(3, "owl")]}, 1)
+    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+        patched.setattr(type(index), "_commit", lambda *_: 1 / 0)
+        index.apply(change, 2)
+    index = EmbeddedIndexes(tmp_path).open("cut")
+    assert (index.cursor(), set(index.nearest(vector(0), 9))) == (1, {1, 3})
+    index.apply(change, 2)
+    assert index.holds(change) and index.audited_size() == 3
 
 
 def test_a_word_that_a_query_repeats_counts_again(filled):

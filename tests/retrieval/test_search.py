@@ -124,11 +124,11 @@ def test_a_lost_or_damaged_index_is_rebuilt_from_the_record(home, cli):
     shutil.rmtree(home / "indexes")
     assert cli.json("search", "rent") == expected
 
-    next((home / "indexes").glob("*.db")).write_bytes(b"damage" * 1000)
+    next((home / "indexes").rglob("*.term")).write_bytes(b"damage" * 1000)
     assert "wellread reindex" in cli.json("search", "rent", status=1)["error"]
     assert cli.json("reindex")["embedded"] == 0
     assert cli.json("search", "rent") == expected
-    assert len(list((home / "indexes").glob("*.db"))) == 1
+    assert len(list((home / "indexes").iterdir())) == 1
 
 
 @sqlite_only

@@ -12,7 +12,7 @@ import pytest
 from scripts.servers import PostgresServer
 from tests.agent.support import echoing, scripted, wait_until
 from tests.stores import administer, new_database, opened, tamper
-from tests.support import found, write
+from tests.support import found, indexed_terms, write
 from wellread import Agent, Library, Memory, ScriptedModel, ToolCall, UsageError, WellreadError, tool
 from wellread.store import keys, schema
 
@@ -133,7 +133,7 @@ def test_dropped_connections_are_made_again(home):
 
 def test_another_machine_follows_changes_and_erasures_into_its_own_index(library, docs, tmp_path):
     def is_on_its_disk(word):
-        return any(word in file.read_bytes() for file in (other / "indexes").glob("*.db*"))
+        return any(term.startswith(word.decode()) for term in indexed_terms(other))
 
     other = tmp_path / "other"
     write(docs / "safe.md", "The zanzibar safe opens at noon.")

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import threading
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -41,6 +41,7 @@ from wellread.retrieval.presets import PRESETS, chosen_models, refuse_if_remote,
 from wellread.services import Services
 from wellread.settings import Settings
 from wellread.store import chunks, collections, documents, feed, schema, snapshots, spaces
+from wellread.store.chunks import Vector
 from wellread.store.collections import Collection, Models
 from wellread.store.database import RECORD_FILE, STAGE, Database, HomeLock, explained, slices
 from wellread.store.documents import DocumentRow
@@ -103,7 +104,7 @@ def _home(settings: Settings, repairs: bool) -> Iterator[Check]:
 def _leftovers(store: MemoryStore, repairs: bool) -> Iterator[Check]:
     """Files that a crash left behind, which may hold words that were erased."""
     home = store.database.home
-    indexes = sorted((home / "indexes").glob("*.db*"))  # before the record, where a new one is named first
+    indexes = sorted((home / "indexes").glob("*-*"))  # before the record, where a new one is named first
     with store.database.reading() as connection:
         keys = (*(each.key for each in collections.every(connection)), *(each.key for each in spaces.every(connection)))
         unscrubbed = spaces.every(connection, only_unscrubbed=True)
@@ -123,7 +124,10 @@ def _leftovers(store: MemoryStore, repairs: bool) -> Iterator[Check]:
 
 def _delete(files: Iterable[Path]) -> None:
     for file in files:
-        file.unlink(missing_ok=True)
+        if file.is_dir():
+            shutil.rmtree(file)
+        else:
+            file.unlink(missing_ok=True)
 
 
 def _repaired(name: str, fault: str, repair: Callable[[], object], repairs: bool) -> Check:
@@ -171,15 +175,19 @@ class DerivedChecks:
         with self._database.reading() as connection:
             collection = collections.current(connection, collection)
             readable = [each for each in documents.every(connection, collection, ATTACHED) if each.digest]
+            queued = set(chunks.queued(connection, collection))
         if collection.local_only:
             refuse_if_remote(collection.embedder, self._settings)
         embedder = Embedder(collection.embedder, self._settings)
         width = len(embedder.embed_query("width"))
-        broken = [id_ for some in slices(readable, DOCUMENTS_PER_STEP) for id_ in self._broken(collection, some, width)]
+        parts = slices(readable, DOCUMENTS_PER_STEP)
+        broken = [id_ for some in parts for id_ in self._broken(collection, some, width, queued)]
         if broken:
             return f"Documents with missing chunks or damaged vectors: {len(broken):,}.", broken
         if not self._has_own_vectors(collection, readable, embedder):
             return f"Its vectors are not those that {collection.embedder} gives now.", [each.id for each in readable]
+        if queued:
+            return f"Chunks that an interrupted ingest has not embedded: {len(queued):,}.", []
 
         def size() -> int:
             with self._database.reading() as connection:
@@ -187,18 +195,21 @@ class DerivedChecks:
 
         return _index_fault(self._ingester.index_sync, collection, size), []
 
-    def _broken(self, collection: Collection, some: Sequence[DocumentRow], width: int) -> list[int]:
-        vectors = defaultdict[int, list[bytes]](list)
+    def _broken(self, collection: Collection, some: Sequence[DocumentRow], width: int, queued: set[int]) -> list[int]:
+        counts, unsound = Counter[int](), set[int]()
         with self._database.reading() as connection:
             for stored in chunks.of_documents(connection, [each.id for each in some], collection.embedder):
-                vectors[stored.document.id].append(stored.vector)
-            gaps = chunks.with_gaps(connection, list(vectors), collection.embedder)
+                counts[stored.document.id] += 1
+                may_lack_it = stored.id in queued or counts[stored.document.id] > chunker.EMBEDDED_OF_A_TABLE
+                if not _is_sound(stored.vector, width) and (len(stored.vector) or not may_lack_it):
+                    unsound.add(stored.document.id)
+            gaps = chunks.with_gaps(connection, list(counts), collection.embedder)
             return [
                 each.id
                 for each in some
                 if each.id in gaps
-                or not all(_is_sound(vector, width) for vector in vectors[each.id])
-                or (not vectors[each.id] and any("text" in block for block in documents.blocks_of(connection, each.id)))
+                or each.id in unsound
+                or (not counts[each.id] and any("text" in block for block in documents.blocks_of(connection, each.id)))
             ]
 
     def _has_own_vectors(self, collection: Collection, readable: Sequence[DocumentRow], embedder: Embedder) -> bool:
@@ -209,8 +220,8 @@ class DerivedChecks:
             with self._database.reading() as connection:
                 stored = chunks.of_documents(connection, [document.id], collection.embedder)
             for old, new in zip(stored[:1], preparer.rechunk(document).drafts or [], strict=False):
-                if old.chunk.text == new.chunk.text:
-                    cosines.append(float(vector_of(old.vector) @ embedder.embed_passages([new.embedded_text])[0]))
+                if old.chunk.text == new.chunk.text and len(old.vector):
+                    cosines.append(float(old.vector @ embedder.embed_passages([new.embedded_text])[0]))
         return not cosines or max(cosines) >= SAME_MODEL
 
     def _discard_chunks(self, collection: Collection, broken: list[int]) -> None:
@@ -239,7 +250,7 @@ class DerivedChecks:
         with store.reading(space) as memories:
             every = {each.id: each for each in memories.every()}
             pieces = memories.pieces("memory_id", every)
-        broken = [every[id_] for id_ in {each.memory_id for each in pieces if not _is_sound(each.vector, width)}]
+        broken = [every[id_] for id_ in {each.memory_id for each in pieces if _is_damaged(each.vector, width)}]
 
         def size() -> int:
             with store.reading(space) as memories:
@@ -259,9 +270,13 @@ class DerivedChecks:
             yield Check(name, "ok", f"The index matches the record: {len(every):,} memories.")
 
 
-def _is_sound(vector: bytes, width: int) -> bool:
+def _is_damaged(stored: bytes, width: int) -> bool:
+    return len(stored) != 4 * width or not _is_sound(vector_of(stored), width)
+
+
+def _is_sound(vector: Vector, width: int) -> bool:
     with np.errstate(all="ignore"):  # damaged numbers overflow
-        return len(vector) == 4 * width and bool(abs(np.linalg.norm(vector_of(vector)) - 1) < 0.01)
+        return len(vector) == width and bool(abs(np.linalg.norm(vector) - 1) < 0.01)
 
 
 def _index_fault(index_sync: IndexSync[Any], part: Collection | Space, size: Callable[[], int]) -> str | None:

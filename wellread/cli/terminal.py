@@ -228,9 +228,17 @@ class _ProgressMeter:
     def __init__(self, unit: str) -> None:
         self._unit = unit
         self._first: Progress | None = None
+        self._is_embedding = False
         self._started_at = self._logged_at = time.monotonic()
 
     def describe(self, now: "Progress") -> str:
+        if not now.embedding:
+            return self._rate(now)
+        if not self._is_embedding:
+            self._unit, self._first, self._is_embedding = "chunks", None, True
+        return f"All files can be searched. Embedding {self._rate(now.embedding)}"
+
+    def _rate(self, now: "Progress") -> str:
         if self._first is None and now.fraction:
             self._first = now
             self._started_at = time.monotonic()

@@ -1,8 +1,9 @@
 """Blocks to chunks that the embedder reads whole. A chunk never crosses a heading, a page or a table's edge."""
 
 import hashlib
+import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -21,6 +22,10 @@ VERSION = 2  # raise it when chunks would change: the next ingest cuts the store
 CONTEXT_SHARE = 0.3  # of the embedder's window, at most, goes to the title and headings
 WIDEST_GAP = 5  # blocks further apart than this many lines do not share a chunk
 SHOWN_TOKENS = 400
+EMBEDDED_OF_A_TABLE = 40  # chunks; of the rest, only those that say something new in a phrase
+SHORTEST_PHRASE = 4  # words of a cell
+_CELL_END = re.compile(r"[|\n]|[:;] ")  # also in a row that names its columns
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{2}|(?<!\S)[^\W\d_]{2,}")  # a pair, where no space parts words
 _OTHER_MARKS = str.maketrans(f"{START}{END}\ufdd4\ufdd5", f"\ufdd4\ufdd5{START}{END}")
 
 
@@ -28,11 +33,17 @@ _OTHER_MARKS = str.maketrans(f"{START}{END}\ufdd4\ufdd5", f"\ufdd4\ufdd5{START}{
 class ChunkDraft:
     chunk: Chunk
     embedded_text: str
+    needs_vector: bool = True
 
 
 def chunk_blocks(blocks: Sequence[DocumentBlock], title: str | None, embedder: Embedder) -> list[ChunkDraft]:
     in_force = [block for block in blocks if block.text]
     return list(_Chunker(title, embedder.count, embedder.capacity).drafts(list(in_sections(in_force))))
+
+
+def draft_of(chunk: Chunk, title: str | None, embedder: Embedder) -> ChunkDraft:
+    """A stored chunk, with the text to embed for it."""
+    return ChunkDraft(chunk, _Chunker(title, embedder.count, embedder.capacity).embedded(chunk.heading, chunk.text))
 
 
 def marked_chunks(blocks: Sequence[DocumentBlock], title: str | None) -> list[Chunk]:
@@ -81,7 +92,7 @@ class _Chunker:
         return [part for part in parts if part in kept], self._capacity - tokens
 
     def _cut(self, run: list[DocumentBlock]) -> Iterator[ChunkDraft]:
-        return self._cut_table(run[0]) if run[0].kind == "table" else self._cut_text(run)
+        return _embedding_what_helps(self._cut_table(run[0])) if run[0].kind == "table" else self._cut_text(run)
 
     def _cut_text(self, run: list[DocumentBlock]) -> Iterator[ChunkDraft]:
         pieces, units, origins = [], [], list[Lines | None]()
@@ -132,13 +143,26 @@ class _Chunker:
                 yield from as_text(labelled_cells(lines[0], rows[end]), TABLE_HEADER_LINES + end)
             start = end + 1
 
+    def embedded(self, heading: Sequence[str], text: str) -> str:
+        return with_context(self._context(tuple(heading))[0], text.lstrip())
+
     def _draft(self, origin: DocumentBlock, kind: str, text: str, origins: Sequence[Lines | None]) -> ChunkDraft:
-        embedded = with_context(self._context(origin.heading)[0], text.lstrip())
+        embedded = self.embedded(origin.heading, text)
         known = [line for lines in origins if lines for line in lines]
         first_line, last_line = min(known, default=None), max(known, default=None)
         digest = hashlib.sha256(embedded.encode()).hexdigest()[:32]
         chunk = Chunk(kind, text, list(origin.heading), origin.page, origin.sheet, first_line, last_line, digest)
         return ChunkDraft(chunk, embedded)
+
+
+def _embedding_what_helps(of_a_table: Iterable[ChunkDraft]) -> Iterator[ChunkDraft]:
+    """Rows of names, codes and figures all have much the same vector, and words or SQL find them better."""
+    seen = set[tuple[str, ...]]()
+    for number, draft in enumerate(of_a_table):
+        cells = _CELL_END.split(draft.chunk.text)
+        phrases = {words for cell in cells if len(words := tuple(_WORD.findall(cell))) >= SHORTEST_PHRASE}
+        yield draft if number < EMBEDDED_OF_A_TABLE or phrases - seen else replace(draft, needs_vector=False)
+        seen |= phrases
 
 
 def _origins(block: DocumentBlock) -> Sequence[Lines | None]:

@@ -34,7 +34,7 @@ from wellread.retrieval.presets import (
 )
 from wellread.settings import ASSISTANT_NAME, Settings
 from wellread.store import chunks, collections, documents, feed
-from wellread.store.chunks import VECTOR_TYPE
+from wellread.store.chunks import NO_VECTOR, Vector
 from wellread.store.collections import Collection
 from wellread.store.database import Database, Lock, slices
 
@@ -140,7 +140,7 @@ class Task:
 @dataclass(frozen=True)
 class EmbeddedFile:
     prepared: Prepared
-    vectors: list[bytes]
+    vectors: list[Vector | None]  # None where one is to come later
 
 
 class EmbeddingPipeline:
@@ -154,13 +154,13 @@ class EmbeddingPipeline:
         self._database, self._embedder_name, self._embedder, self._jobs = database, embedder_name, embedder, jobs
         # Vectors that the record does not show: those not saved yet, and those of text just replaced,
         # which may turn up in a later file.
-        self._recent: dict[str, Future[dict[str, bytes]]] = {}
+        self._recent: dict[str, Future[dict[str, Vector]]] = {}
         self.embedded = 0
 
     def run(
-        self, tasks: Sequence[Task], progress: Callable[[Progress], None] | None
+        self, tasks: Sequence[Task], progress: Callable[[Progress], None] | None, *, queues: bool = False
     ) -> Generator[list[EmbeddedFile], None, None]:
-        """Yields the finished files in batches, about every `SAVE_SECONDS`."""
+        """Yields the finished files in batches, about every `SAVE_SECONDS`. With `queues`, new texts get no vector."""
         waiting, in_progress, finished = deque(tasks), deque[_InProgress](), list[EmbeddedFile]()
         total_cost, done_cost = sum(task.cost for task in tasks), 0.0
         saved_at = time.monotonic()
@@ -172,13 +172,16 @@ class EmbeddingPipeline:
                     in_progress.append(_InProgress(task.cost, pool.submit(task.prepare)))
                 wait([file.next_step() for file in in_progress], POLL_SECONDS, FIRST_COMPLETED)
                 for file in in_progress:
-                    self._advance(file, pool)
+                    self._advance(file, pool, queues)
                 # Files finish in any order, so that one slow OCR holds up no other file.
                 for file in [file for file in in_progress if file.awaited is not None and not file.awaited]:
                     in_progress.remove(file)
                     prepared = file.reading.result()
                     done_cost += file.cost
-                    vectors = [file.vectors[draft.chunk.digest] for draft in prepared.drafts or []]
+                    vectors = [
+                        file.vectors.get(draft.chunk.digest) if draft.needs_vector else NO_VECTOR
+                        for draft in prepared.drafts or []
+                    ]
                     finished.append(EmbeddedFile(prepared, vectors))
                 if finished and (time.monotonic() - saved_at > SAVE_SECONDS or not (waiting or in_progress)):
                     yield finished
@@ -201,19 +204,21 @@ class EmbeddingPipeline:
         queued = sum(len(file.awaited or ()) or 1 for file in in_progress)
         return unread < FILES_AHEAD_PER_JOB * self._jobs and queued < TASKS_AHEAD_PER_JOB * self._jobs
 
-    def _advance(self, file: _InProgress, pool: ThreadPoolExecutor) -> None:
+    def _advance(self, file: _InProgress, pool: ThreadPoolExecutor, queues: bool) -> None:
         if file.awaited is None and file.reading.done():
-            file.awaited = self._start_embedding(file, pool)
+            file.awaited = self._start_embedding(file, pool, queues)
             file.batches = len(file.awaited)
         while file.awaited and file.awaited[0].done():
             file.vectors |= file.awaited.popleft().result()
 
-    def _start_embedding(self, file: _InProgress, pool: ThreadPoolExecutor) -> deque[Future[dict[str, bytes]]]:
+    def _start_embedding(
+        self, file: _InProgress, pool: ThreadPoolExecutor, queues: bool
+    ) -> deque[Future[dict[str, Vector]]]:
         """Reuse the vectors of known texts, and submit the other chunks. Gives the batches that the file waits for."""
         prepared = file.reading.result()
         if not prepared.drafts:
             return deque()
-        texts = {draft.chunk.digest: draft.embedded_text for draft in prepared.drafts}
+        texts = {draft.chunk.digest: draft.embedded_text for draft in prepared.drafts if draft.needs_vector}
         with self._database.reading() as connection:
             file.vectors = chunks.known_vectors(connection, list(texts), self._embedder_name)
             former = (
@@ -221,11 +226,16 @@ class EmbeddingPipeline:
                 if prepared.document.id
                 else []
             )
-        replaced = Future[dict[str, bytes]]()
-        replaced.set_result({old.chunk.digest: old.vector for old in former if old.chunk.digest not in texts})
+        replaced = Future[dict[str, Vector]]()
+        kept = (old for old in former if len(old.vector))
+        replaced.set_result({old.chunk.digest: old.vector for old in kept if old.chunk.digest not in texts})
         self._recent |= dict.fromkeys(replaced.result(), replaced)
         lacking = [digest for digest in texts if digest not in file.vectors]
         new = [digest for digest in lacking if digest not in self._recent]
+        if queues:  # but for the first text, which shows that the embedder works, and tells an index the vectors' width
+            file.vectors |= self._embed({new[0]: texts[new[0]]}) if new and not self.embedded else {}
+            self.embedded = self.embedded or min(len(new), 1)
+            return deque(dict.fromkeys(self._recent[digest] for digest in lacking if digest in self._recent))
         for batch in slices(new, max(self._embedder().batch_size, CHUNKS_PER_TASK)):
             self._recent |= dict.fromkeys(batch, pool.submit(self._embed, {digest: texts[digest] for digest in batch}))
         self.embedded += len(new)
@@ -234,17 +244,16 @@ class EmbeddingPipeline:
             self._recent = dict(list(self._recent.items())[-REMEMBERED_VECTORS:])
         return awaited
 
-    def _embed(self, texts: dict[str, str]) -> dict[str, bytes]:
-        vectors = self._embedder().embed_passages(list(texts.values()))
-        return {digest: vector.astype(VECTOR_TYPE).tobytes() for digest, vector in zip(texts, vectors, strict=True)}
+    def _embed(self, texts: dict[str, str]) -> dict[str, Vector]:
+        return dict(zip(texts, self._embedder().embed_passages(list(texts.values())), strict=True))
 
 
 @dataclass(eq=False)
 class _InProgress:
     cost: float
     reading: Future[Prepared]
-    vectors: dict[str, bytes] = field(default_factory=dict)  # by digest
-    awaited: deque[Future[dict[str, bytes]]] | None = None  # None until the file has been read
+    vectors: dict[str, Vector] = field(default_factory=dict)  # by digest
+    awaited: deque[Future[dict[str, Vector]]] | None = None  # None until the file has been read
     batches: int = 0
 
     def next_step(self) -> Future[Any]:

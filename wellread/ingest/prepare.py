@@ -25,7 +25,7 @@ from wellread.ingest.scan import NO_FILE, ScannedFile, explain, stamp_of
 from wellread.ingest.screening import VERDICT
 from wellread.retrieval.encoders import Embedder
 from wellread.settings import ReaderSettings
-from wellread.store import collections, documents, traces
+from wellread.store import chunks, collections, documents, traces
 from wellread.store.collections import Collection
 from wellread.store.database import Database
 from wellread.store.documents import DocumentRow
@@ -159,6 +159,13 @@ class Preparer:
         with self._database.reading() as connection:
             stored = documents.blocks_of(connection, document.id)
         return self._chunked(document, [DocumentBlock.from_stored(block) for block in stored])
+
+    def redraft(self, ids: Sequence[int]) -> Prepared:
+        """Stored chunks of any documents, to be embedded. It is never saved as a document."""
+        with self._database.reading() as connection:
+            stored = chunks.with_ids(connection, ids).values()
+        drafts = [chunker.draft_of(each.chunk, each.document.title, self._embedder()) for each in stored]
+        return Prepared(DocumentRow(""), drafts)
 
     def resume(self, held: Prepared) -> Prepared:
         return replace(self._chunked(held.document, held.blocks or []), blocks=held.blocks)

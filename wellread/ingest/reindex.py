@@ -7,6 +7,7 @@ from functools import partial
 
 from wellread.errors import IndexOutageError, ModelError
 from wellread.ingest import chunker
+from wellread.ingest.backfill import backfill
 from wellread.ingest.ingester import EmbeddedFile, Ingester, Task
 from wellread.paths import ATTACHED
 from wellread.results import Progress, ReindexReport
@@ -27,7 +28,10 @@ def reindex(ingester: Ingester, collection: Collection, progress: Callable[[Prog
             collection = collections.current(connection, collection)
         models = chosen_models(ingester.settings, collection)
         keep_choice(ingester.database, ingester.settings, replace(collection, **asdict(models)))
-        return _rebuild(ingester, collection, models, progress)
+        report = _rebuild(ingester, collection, models, progress)
+        with ingester.database.reading() as connection:
+            collection = collections.current(connection, collection)
+        return replace(report, embedded=report.embedded + backfill(ingester, collection, progress))
 
 
 def switch_to_multilingual(

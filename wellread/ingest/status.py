@@ -26,6 +26,7 @@ def describe(ingester: Ingester, collection: Collection) -> CollectionStatus:
     with ingester.database.reading() as connection:
         every = documents.every(connection, collection)
         counts = chunks.counts(connection, collection, collection.embedder)
+        queued = chunks.count_queued(connection, collection)
         roots = collections.roots_of(connection, collection)
         removed = collections.removals_of(connection, collection)
     remarks = [problems_and_warnings(document) for document in every]
@@ -46,6 +47,7 @@ def describe(ingester: Ingester, collection: Collection) -> CollectionStatus:
         notices=[unfinished] if unfinished else [],
         weights=collection.weights,
         trusted=collection.trusted,
+        unembedded=queued,
         stored_secrets=stored_secrets(ingester, collection, every),
     )
 

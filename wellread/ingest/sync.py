@@ -16,6 +16,7 @@ from typing import Self
 
 from wellread.errors import MassDeletionError, UnreadableError, UsageError
 from wellread.ingest import scan, screening, status, uploading
+from wellread.ingest.backfill import backfill
 from wellread.ingest.ingester import Ingester, Task
 from wellread.ingest.language import is_in_another_language, needs_multilingual, store_languages
 from wellread.ingest.prepare import Loaded, Prepared, Staleness, load_document, predict
@@ -32,6 +33,7 @@ from wellread.store.documents import DocumentRow
 
 MOST_UNASKED_DELETIONS = 20
 SAMPLED_FILES = 16
+READING_SHARE = 0.125  # of an ingest's time; embedding takes the rest
 
 
 def sync(
@@ -81,7 +83,8 @@ class _Sync:
     """One ingest of one collection, under its lock."""
 
     def __init__(self, ingester: Ingester, collection: Collection, progress: Callable[[Progress], None] | None) -> None:
-        self._ingester, self._collection, self._progress = ingester, collection, progress
+        self._ingester, self._collection, self._display = ingester, collection, progress
+        self._told = Progress(done=0, total=0, fraction=0)
         self._cancel_leftover_batches()
         self._manifest = Manifest.of(ingester, collection.name)
         self._roots, self._stored = self._manifest.roots, self._manifest.stored
@@ -107,6 +110,9 @@ class _Sync:
         self._finish(scanned, plan)
         read_again = self._read_uploads_again()
         self._settle_language(held := self._in_the_record(), plan.to_read)
+        self._ingester.index_sync.after_write(self._collection)
+        report.embedded += backfill(self._ingester, self._collection, self._tell_of_embedding)
+        self._tell(replace(self._told, fraction=1))
         report.notices += filter(None, [self._ingester.index_sync.after_write(self._collection, drops_outdated=True)])
         with self._ingester.database.reading() as connection:
             counts = chunks.counts(connection, self._collection, self._collection.embedder)
@@ -114,6 +120,17 @@ class _Sync:
         status.describe_documents(report, met, counts)
         report.stored_secrets = status.stored_secrets(self._ingester, self._collection, held)
         return _complete_report(report, self._manifest, paths, scanned, plan)
+
+    def _progress(self, reading: Progress) -> None:
+        self._tell(replace(reading, fraction=READING_SHARE * reading.fraction))
+
+    def _tell_of_embedding(self, now: Progress) -> None:
+        self._tell(replace(self._told, fraction=READING_SHARE + (1 - READING_SHARE) * now.fraction, embedding=now))
+
+    def _tell(self, now: Progress) -> None:
+        self._told = now
+        if self._display and (now.total or now.embedding):
+            self._display(now)
 
     def _cancel_leftover_batches(self) -> None:
         """Workers would go on with an earlier ingest, even though its own process has died."""
@@ -133,7 +150,7 @@ class _Sync:
         self._ingester.index_sync.after_write(self._collection)
 
     def _read(self, plan: SyncPlan) -> None:
-        """Parse, chunk, embed and save each new or changed file."""
+        """Parse, chunk and save each new or changed file. Its words are found from then on."""
         self._unread = {each.path: each for each in plan.to_read}
         gone = {each.path for each in (*plan.withdrawn, *plan.vanished)} | self._unread.keys()
         self._known = [each for path, each in self._stored.items() if path not in gone]
@@ -151,7 +168,7 @@ class _Sync:
         for path, found in self._unread.items():
             tasks.append(Task(partial(preparer.prepare_file, found, self._stored.get(path)), found.cost))
         held: list[Prepared] = []
-        with closing(pipeline.run(tasks, self._progress)) as finished_batches:
+        with closing(pipeline.run(tasks, self._progress, queues=True)) as finished_batches:
             for batch in finished_batches:
                 ready = [each for each in batch if not each.prepared.is_held]
                 for finished in self._ingester.save(self._collection, ready):

@@ -11,18 +11,18 @@ from wellread.memory.understanding import Interpreter
 from wellread.retrieval import analyzer
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.index_sync import IndexSync
-from wellread.retrieval.indexes import Entry, Vector
+from wellread.retrieval.indexes import Entry, Groups, Vector
 from wellread.retrieval.presets import chosen_models, keep_choice, on_this_machine
 from wellread.settings import Settings
 from wellread.splitting import PROSE, TextSplitter
 from wellread.store import collections, spaces
-from wellread.store.chunks import VECTOR_TYPE
 from wellread.store.database import Database
 from wellread.store.memories import MemoryPiece, MemoryRow, MemoryRows
 from wellread.store.spaces import Space
 
 USER, ASSISTANT = "user", "assistant"  # as subjects; anyone else goes by their name
 PIECE_TOKENS = 110  # a remark in a long message is found better in a short piece, and the reranker reads it sooner
+VECTOR_TYPE = "<f4"
 CHANGES_PER_STEP = 500
 
 
@@ -107,21 +107,20 @@ class MemoryIndexSync(IndexSync[Space]):
     lock_prefix = "memory-index"
     has_many_small_parts = True
 
-    def last_change(self, connection: sa.Connection, part: Space) -> int:
-        return spaces.current(connection, part).last_change
+    def current(self, connection: sa.Connection, part: Space) -> Space:
+        return spaces.current(connection, part)
 
-    def changes_after(self, connection: sa.Connection, part: Space, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
-        changed, memories = (
-            spaces.FEED.after(connection, part.id, cursor, CHANGES_PER_STEP),
-            MemoryRows(connection, part),
-        )
-        groups: dict[int, list[Entry]] = {id_: [] for id_ in changed.values()}
-        owners = memories.with_ids(groups)
+    def changes_after(self, connection: sa.Connection, part: Space, cursor: int) -> dict[int, int]:
+        return spaces.FEED.after(connection, part.id, cursor, CHANGES_PER_STEP)
+
+    def entries_of(self, connection: sa.Connection, part: Space, groups: Sequence[int]) -> Groups:
+        entries: dict[int, list[Entry]] = {id_: [] for id_ in groups}
+        owners = (memories := MemoryRows(connection, part)).with_ids(entries)
         for piece in memories.pieces("memory_id", owners):
             row = owners[piece.memory_id]
             terms = analyzer.terms(indexed_text(row, row.text[piece.start : piece.stop]))
-            groups[row.id].append(Entry(piece.id, terms, vector_of(piece.vector)))
-        return max(changed, default=cursor), groups
+            entries[row.id].append(Entry(piece.id, terms, vector_of(piece.vector)))
+        return entries
 
 
 def vector_of(stored: bytes) -> Vector:

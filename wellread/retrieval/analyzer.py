@@ -16,7 +16,6 @@ import Stemmer
 
 LONGEST_STEM = 6  # cutting here absorbs the endings that no list holds, in any language
 VERSION = f"2-{Stemmer.version()}"  # part of each index's name, so that a change rebuilds it
-TERM_PUNCTUATION = "~.+#"  # all that a term holds beside letters, marks and digits
 LONGEST_TERM = 64
 MOST_QUERY_TERMS = 512
 SHORTEST_PART = 4  # of a compound

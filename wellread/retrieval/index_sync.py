@@ -6,31 +6,33 @@ import secrets
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
 
-import numpy as np
 import sqlalchemy as sa
 
 from wellread.errors import IndexOutageError, StoreError
 from wellread.retrieval import analyzer
 from wellread.retrieval.context import name_of, page_term, trail
 from wellread.retrieval.dates import dates_in
-from wellread.retrieval.indexes import Entry, Index, Indexes
+from wellread.retrieval.indexes import Entry, Groups, Index, Indexes
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.settings import Settings
 from wellread.store import chunks, collections, feed, keys, relative_paths
-from wellread.store.chunks import VECTOR_TYPE, StoredChunk
+from wellread.store.chunks import StoredChunk
 from wellread.store.collections import Collection
 from wellread.store.database import Database, HomeLock, Lock, explained
 
 log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 5
-MOST_OPEN = 32  # each holds its vectors in memory
+MOST_OPEN = 32
 BACK_OFF_SECONDS = 30  # after an outage, so that each write does not wait for its own timeout
 ERASED = "erased from "  # with a key: a server value that changes at each erasure
 DOCUMENTS_PER_STEP = 50
-ENTRY_VERSION = 2  # of what an entry holds; part of each index's name, so that a change rebuilds it
+ENTRIES_PER_COMMIT = 10_000
+WORTH_TELLING = 2_000  # changes, which take some seconds to replay
+ENTRY_VERSION = 3  # of what an entry holds; part of each index's name, so that a change rebuilds it
 
 
 class Partition(Protocol):
@@ -64,11 +66,22 @@ class IndexSync(ABC, Generic[P]):
         self._opening = threading.Lock()
 
     @abstractmethod
-    def last_change(self, connection: sa.Connection, part: P) -> int: ...
+    def current(self, connection: sa.Connection, part: P) -> P: ...
 
     @abstractmethod
-    def changes_after(self, connection: sa.Connection, part: P, cursor: int) -> tuple[int, dict[int, list[Entry]]]:
-        """Some of the groups that changed after the cursor, and the number of the last of those changes."""
+    def changes_after(self, connection: sa.Connection, part: P, cursor: int) -> dict[int, int]:
+        """Some of the groups that changed after the cursor, by the change's number."""
+
+    @abstractmethod
+    def entries_of(self, connection: sa.Connection, part: P, groups: Sequence[int]) -> Groups: ...
+
+    def _batch_after(self, connection: sa.Connection, part: P, cursor: int) -> tuple[int, Groups]:
+        """As many changes as one commit takes, and the number of the last."""
+        groups, size = dict[int, Sequence[Entry]](), 0
+        while size < ENTRIES_PER_COMMIT and (changed := self.changes_after(connection, part, cursor)):
+            groups |= (more := self.entries_of(connection, part, list(changed.values())))
+            cursor, size = max(changed), size + sum(max(len(each), 1) for each in more.values())
+        return cursor, groups
 
     def index(self, part: P) -> Index:
         name = _index_name(part)
@@ -109,8 +122,6 @@ class IndexSync(ABC, Generic[P]):
 
     def lag(self, part: P) -> int:
         """How many changes the index is behind, counting those that later ones have replaced."""
-        if self.is_embedded and _index_name(part) not in self._indexes.names(part.key):
-            return part.last_change
         return max(part.last_change - self.index(part).cursor(), 0)
 
     def try_to_catch_up(self, part: P) -> str | None:
@@ -133,10 +144,10 @@ class IndexSync(ABC, Generic[P]):
             while True:
                 seen = self._replay(index, part)
                 with self._database.reading() as connection:
-                    if self.last_change(connection, part) != seen:
+                    if self.current(connection, part).last_change != seen:
                         continue
                     cursor, size = 0, 0
-                    while (step := self.changes_after(connection, part, cursor))[1]:
+                    while (step := self._batch_after(connection, part, cursor))[1]:
                         cursor, groups = step
                         size += sum(map(len, groups.values()))
                         if not index.holds(groups):
@@ -191,10 +202,18 @@ class IndexSync(ABC, Generic[P]):
         with explained(seen):
             if seen.exists() and seen.read_text() == erasure:
                 return
-        self.catch_up(part)
-        self.index(part).scrub()
+
+        def read(groups: Sequence[int]) -> Groups:
+            with self._database.reading() as connection:
+                return self.entries_of(connection, part, groups)
+
+        with self._lock(part).held():
+            self._replay(self.index(part), part)
+            self.index(part).scrub(read)
+            self._drop_earlier_forms(part)
         if self.is_embedded and self._database.is_shared:
             with explained(seen):
+                seen.parent.mkdir(exist_ok=True)
                 seen.write_text(erasure)
 
     def _other_names(self, part: P) -> list[str]:
@@ -203,18 +222,31 @@ class IndexSync(ABC, Generic[P]):
     def _replay(self, index: Index, part: P) -> int:
         """Gives the last change that the record had at the end."""
         cursor = index.cursor()
-        while True:
-            with self._database.reading() as connection:
-                last = self.last_change(connection, part)
-                if cursor > last:
-                    index.clear()  # the record was restored from a backup older than the index
-                    cursor = 0
-                if cursor == last:
-                    return last
-                cursor, groups = self.changes_after(connection, part, cursor)
-            if not groups:
-                return last
-            index.apply(groups, cursor)
+        is_new = not cursor
+        with _progress(part.last_change - cursor) as advance:
+            while True:
+                with self._database.reading() as connection:
+                    latest = self.current(connection, part)
+                    if latest.generation > part.generation:
+                        return latest.last_change  # a reindex has replaced this index, which must not be built again
+                    if cursor > latest.last_change:
+                        index.clear()  # the record was restored from a backup older than the index
+                        cursor = 0
+                    reached, groups = self._batch_after(connection, part, cursor)
+                if not groups:
+                    break
+                index.apply(groups, reached)
+                advance(reached - cursor)
+                cursor = reached
+        if is_new:
+            self._drop_earlier_forms(part)
+        return latest.last_change
+
+    def _drop_earlier_forms(self, part: P) -> None:
+        """This generation's index, as an earlier release had it on this machine."""
+        for name in self._other_names(part) if self.is_embedded else ():
+            if name.startswith(f"{part.key}-{part.generation}-"):
+                self._indexes.drop(name)
 
     def _lock(self, part: P) -> Lock:
         name = f"{self.lock_prefix}-{part.id}"
@@ -233,20 +265,33 @@ class DocumentIndexSync(IndexSync[Collection]):
 
     lock_prefix = "index"
 
-    def last_change(self, connection: sa.Connection, part: Collection) -> int:
-        return collections.current(connection, part).last_change
+    def current(self, connection: sa.Connection, part: Collection) -> Collection:
+        return collections.current(connection, part)
 
-    def changes_after(
-        self, connection: sa.Connection, part: Collection, cursor: int
-    ) -> tuple[int, dict[int, list[Entry]]]:
-        changed = feed.after(connection, part, cursor, DOCUMENTS_PER_STEP)
-        groups: dict[int, list[Entry]] = {document_id: [] for document_id in changed.values()}
+    def changes_after(self, connection: sa.Connection, part: Collection, cursor: int) -> dict[int, int]:
+        return feed.after(connection, part, cursor, DOCUMENTS_PER_STEP)
+
+    def entries_of(self, connection: sa.Connection, part: Collection, groups: Sequence[int]) -> Groups:
+        entries: dict[int, list[Entry]] = {document_id: [] for document_id in groups}
         paths, places = relative_paths.of_collection(connection, part.id), dict[int, list[str]]()
-        for stored in chunks.of_documents(connection, list(groups), part.embedder):
+        for stored in chunks.of_documents(connection, groups, part.embedder):
             if (document := stored.document).id not in places:
                 places[document.id] = _terms_of_place(paths.folders_below_root(document.path), document.path)
-            groups[document.id].append(_entry(stored, places[document.id]))
-        return max(changed, default=cursor), groups
+            entries[document.id].append(_entry(stored, places[document.id]))
+        return entries
+
+
+@contextmanager
+def _progress(changes: int) -> Iterator[Callable[[int], object]]:
+    """Any command may meet an index that is far behind, as after an upgrade, so no caller passes a display."""
+    if changes < WORTH_TELLING:
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    log.info("The index is being brought up to date. Nothing is embedded again.")
+    with tqdm(desc="Indexing", total=changes, unit=" changes", disable=None, leave=False) as bar:
+        yield bar.update
 
 
 def _terms_of_place(folders: Sequence[str], path: str) -> list[str]:
@@ -260,7 +305,7 @@ def _entry(stored: StoredChunk, place: list[str]) -> Entry:
     document, chunk = stored.document, stored.chunk
     words = "\n".join([*document.tags, *trail(document.title, [chunk.sheet or "", *chunk.heading]), chunk.text])
     page = [page_term(chunk.page)] if chunk.page else []
-    return Entry(stored.id, place + page + analyzer.terms(words), np.frombuffer(stored.vector, VECTOR_TYPE))
+    return Entry(stored.id, place + page + analyzer.terms(words), stored.vector)
 
 
 def _index_name(part: Partition) -> str:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Protocol
-
-import numpy as np
 
 from wellread.decoding import clean
 from wellread.errors import UsageError, WellreadError
@@ -15,7 +13,7 @@ from wellread.paths import is_hidden
 from wellread.results import Hit
 from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.analyzer import Query
-from wellread.retrieval.context import in_context, page_term, share_of_heading
+from wellread.retrieval.context import in_context, page_term, share_of_heading, trail, with_context
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.filters import Filter, Predicate, passing, predicates_of
 from wellread.retrieval.index_sync import DOCUMENTS_PER_STEP, MOST_OPEN, DocumentIndexSync
@@ -29,7 +27,7 @@ from wellread.retrieval.ranking import CANDIDATES, FEWEST_RERANKED, Signals
 from wellread.retrieval.versions import Related, gather_versions, note_newer, relation_fields
 from wellread.settings import Settings
 from wellread.store import chunks, collections, documents, feed, relative_paths
-from wellread.store.chunks import VECTOR_TYPE, StoredChunk
+from wellread.store.chunks import StoredChunk, matrix_of
 from wellread.store.collections import Collection
 from wellread.store.database import Database, slices
 from wellread.store.documents import DocumentRow
@@ -37,6 +35,7 @@ from wellread.telemetry import observed
 
 MODES = ("bm25", "dense", "hybrid", "rerank")
 ATTEMPTS = 3
+EMBEDDED_AT_SEARCH = 6
 FURNITURE_SHARE = 0.3  # of its score that a contents page or a footer keeps
 MOST_SEARCHED_AGAIN = 5_000  # documents; words that name more do not narrow much
 LONGEST_QUERY = 100_000  # characters
@@ -109,7 +108,7 @@ class Retriever:
             lag = self._index_sync.try_to_catch_up(collection)
             found = Candidates(collection, query, vector, within, unnarrowed, notices=[*notices])
             index = self._index_sync.index(collection)
-            found.fill(index, self.database, limit, by_words=mode != "dense")
+            self._fill(found, index, limit, mode, local_only)
             self._narrow(found, index, limit, mode, local_only, attached)
             with self.database.reading() as connection:
                 latest = collections.current(connection, collection)
@@ -183,6 +182,17 @@ class Retriever:
         notice = f"The query is long: only its first {embedder.capacity} tokens count for meaning."
         return embedder.embed_query(text), [notice] if embedder.count(text) > embedder.capacity else []
 
+    def _fill(self, found: Candidates, index: Index, limit: int, mode: str, local_only: bool) -> None:
+        """The best by words get a vector now if they have none, so that they rank and answer as the others do."""
+        found.fill(index, self.database, limit, by_words=mode != "dense")
+        best = (found.stored[id_] for id_ in islice(found.lexical, EMBEDDED_AT_SEARCH))
+        if found.vector is not None and (bare := [each for each in best if not len(each.vector)]):
+            embedder = embedder_of(found.collection, self.settings, self.database, local_only=local_only)
+            texts = [with_context(trail(each.document.title, each.chunk.heading), each.chunk.text) for each in bare]
+            batches = self._pool.map(embedder.embed_passages, slices(texts, embedder.batch_size))
+            for each, vector in zip(bare, chain.from_iterable(batches), strict=True):
+                found.stored[each.id] = replace(each, vector=vector)
+
     def _narrow(
         self, found: Candidates, index: Index, limit: int, mode: str, local_only: bool, attached: str | None
     ) -> None:
@@ -195,7 +205,7 @@ class Retriever:
             if mode in ("hybrid", "rerank") and narrowed.rest != question:
                 inner.query = analyzer.parse_query(narrowed.rest)
                 inner.vector, _ = self._embed(found.collection, narrowed.rest, local_only)
-            inner.fill(index, self.database, limit, by_words=mode != "dense")
+            self._fill(inner, index, limit, mode, local_only)
             found.within_named = inner if inner.stored else None
             found.stored |= inner.stored
             found.whole = found.whole and inner.whole
@@ -377,7 +387,7 @@ class Candidates:
     def signals(self) -> Signals | None:
         if self.vector is None or not self.stored:
             return None
-        vectors = np.stack([np.frombuffer(each.vector, VECTOR_TYPE) for each in self.stored.values()])
+        vectors = matrix_of(self.stored.values(), len(self.vector))
         owners = [each.document.id for each in self.stored.values()]
         inner = self.within_named.signals_with_sections() if self.within_named else None
         return Signals(self.lexical, self.vector, list(self.stored), vectors, owners, inner, self.shares)
@@ -441,13 +451,23 @@ def passage_fields(stored: StoredChunk) -> dict[str, Any]:
 
 def unfinished_notice(database: Database, collection: Collection) -> str | None:
     with database.reading() as connection:
-        roots = collections.unfinished_roots(connection, collection)
-    if not roots:
+        roots, queued = (
+            collections.unfinished_roots(connection, collection),
+            chunks.count_queued(connection, collection),
+        )
+    if not roots and not queued:
         return None
     with collections.ingest_lock(database, collection.name).attempted(0) as is_idle:
         state = "it was interrupted; run `wellread ingest` to go on" if is_idle else "it is still running"
+    if not roots:
+        return f"All files are read, but {_until_embedded(queued)}. The ingest is unfinished: {state}."
     others = f" and {len(roots) - 1} more paths" if len(roots) > 1 else ""
     return f"The ingest of {roots[0]}{others} is unfinished, so results may be incomplete: {state}."
+
+
+def _until_embedded(count: int) -> str:
+    passages = "1 passage waits" if count == 1 else f"{count:,} passages wait"
+    return f"{passages} to be embedded, and until then only the same words find {'it' if count == 1 else 'them'}"
 
 
 def stale_notices(cited: Iterable[DocumentRow]) -> list[str]:

@@ -14,7 +14,7 @@ from wellread.retrieval.context import name_of, source_of, trail
 from wellread.retrieval.filters import date_of
 from wellread.retrieval.indexes import Scores
 from wellread.retrieval.narrowing.question_words import identifiers_in
-from wellread.store.chunks import VECTOR_TYPE, StoredChunk
+from wellread.store.chunks import StoredChunk, matrix_of
 from wellread.store.documents import DocumentRow
 
 LOOKED_AT = 25  # of the best hits
@@ -53,7 +53,7 @@ def gather_versions(
     ids, query = list(scores), frozenset(terms)
     if len(ids) < 2:
         return scores, {}
-    vectors = np.stack([np.frombuffer(stored[id_].vector, VECTOR_TYPE) for id_ in ids])
+    vectors = matrix_of(stored[id_] for id_ in ids)
     compared, kept, related = [_Compared(stored[id_], query) for id_ in ids], Scores(), dict[int, Related]()
     for place, head in enumerate(compared):
         if head.stored.id in related and (related[head.stored.id].follows or head.stored.id in kept):
@@ -75,10 +75,8 @@ def note_newer(ids: Iterable[int], stored: Mapping[int, StoredChunk], left_out: 
     """A query that names an older version leaves the newer out, and should still hear of it."""
     noted = dict[int, Related]()
     for head in (_Compared(stored[id_], frozenset()) for id_ in ids if left_out):
-        vector = np.frombuffer(head.stored.vector, VECTOR_TYPE)
-        close = (
-            stored[id_] for id_ in left_out if np.frombuffer(stored[id_].vector, VECTOR_TYPE) @ vector >= LEAST_COSINE
-        )
+        vectors = matrix_of([head.stored, *(stored[id_] for id_ in left_out)])
+        close = (stored[left_out[at]] for at in np.flatnonzero(np.vecdot(vectors[1:], vectors[0]) >= LEAST_COSINE))
         versions = [each for each in close if _Compared(each, frozenset()).is_version_of(head)]
         newer = [
             each for each in versions if _is_newer(each, head.stored) and each.chunk.text != head.stored.chunk.text

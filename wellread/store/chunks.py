@@ -1,17 +1,21 @@
 """Chunks and their vectors."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 
+import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from wellread.store import relative_paths
 from wellread.store.collections import Collection
 from wellread.store.database import slices
 from wellread.store.documents import DocumentRow, by_id
-from wellread.store.tables import chunks, documents
+from wellread.store.tables import chunks, documents, embedding_queue, vectors
 
-VECTOR_TYPE = "<f4"
+Vector = NDArray[np.float32]
+STORED_TYPE = np.dtype("<f2")
+NO_VECTOR: Vector = np.empty(0, np.float32)
 
 
 @dataclass(frozen=True)
@@ -34,23 +38,80 @@ class Chunk:
 class StoredChunk:
     id: int
     document: DocumentRow
-    vector: bytes
+    vector: Vector = field(compare=False)  # empty if it has none
     chunk: Chunk
     folders: tuple[str, ...] = ()  # of the document's path from the ingested folder
 
 
-_SELECT = sa.select(chunks.c.id, chunks.c.document_id, chunks.c.vector, *(chunks.c[f.name] for f in fields(Chunk)))
+_SELECT = sa.select(
+    chunks.c.id, chunks.c.document_id, vectors.c.vector, *(chunks.c[each.name] for each in fields(Chunk))
+).select_from(chunks.outerjoin(vectors))
+# As subqueries, or SQLite would begin with all the collection's chunks, though the queue is mostly empty.
+_OF_COLLECTION = (
+    sa.select(chunks.c.id)
+    .join(documents)
+    .where(documents.c.collection_id == sa.bindparam("collection"), chunks.c.embedder == sa.bindparam("embedder"))
+)
+_QUEUED = sa.select(embedding_queue.c.chunk_id).where(
+    _OF_COLLECTION.where(chunks.c.id == embedding_queue.c.chunk_id).exists()
+)
+
+
+def matrix_of(some: Iterable[StoredChunk], width: int = 0) -> Vector:
+    """A row for each. That of a chunk with no vector is zeros, and so like no other."""
+    own = [each.vector for each in some]
+    zeros = np.zeros(width or max(map(len, own), default=0), np.float32)
+    return np.stack([each if len(each) else zeros for each in own])
 
 
 def add(
-    connection: sa.Connection, document_id: int, embedder: str, content: Sequence[Chunk], vectors: Sequence[bytes]
+    connection: sa.Connection,
+    document_id: int,
+    embedder: str,
+    content: Sequence[Chunk],
+    embedded: Sequence[Vector | None],
 ) -> None:
-    rows = [
-        {"document_id": document_id, "embedder": embedder, "position": position, "vector": vector, **vars(chunk)}
-        for position, (chunk, vector) in enumerate(zip(content, vectors, strict=True))
-    ]
-    if rows:
-        connection.execute(sa.insert(chunks), rows)
+    """A chunk whose vector is None joins the queue."""
+    if not content:
+        return
+    own = {"document_id": document_id, "embedder": embedder}
+    connection.execute(sa.insert(chunks), [{**own, "position": at, **vars(each)} for at, each in enumerate(content)])
+    ids = connection.scalars(sa.select(chunks.c.id).filter_by(**own).order_by(chunks.c.position))
+    by_id = dict(zip(ids, embedded, strict=True))
+    _add_vectors(connection, {id_: each for id_, each in by_id.items() if each is not None and len(each)})
+    if later := [{"chunk_id": id_} for id_, each in by_id.items() if each is None]:
+        connection.execute(sa.insert(embedding_queue), later)
+
+
+def _add_vectors(connection: sa.Connection, by_id: Mapping[int, Vector]) -> None:
+    if by_id:
+        connection.execute(sa.insert(vectors), [{"chunk_id": id_, "vector": _packed(x)} for id_, x in by_id.items()])
+
+
+def queued(connection: sa.Connection, collection: Collection) -> list[int]:
+    """The ids of the chunks that wait for a vector, in the order in which they were read."""
+    return sorted(connection.scalars(_QUEUED, {"collection": collection.id, "embedder": collection.embedder}))
+
+
+def count_queued(connection: sa.Connection, collection: Collection) -> int:
+    count = _QUEUED.with_only_columns(sa.func.count(embedding_queue.c.chunk_id))
+    return connection.scalar(count, {"collection": collection.id, "embedder": collection.embedder}) or 0
+
+
+def fill_in(connection: sa.Connection, collection: Collection, by_digest: Mapping[str, Vector]) -> list[int]:
+    """Give these vectors to the queued chunks that have their texts. Tells which documents now wait for no other."""
+    is_queued, owners = sa.exists().where(embedding_queue.c.chunk_id == chunks.c.id), set[int]()
+    is_own = sa.exists().where(documents.c.id == chunks.c.document_id, documents.c.collection_id == collection.id)
+    waiting = sa.select(chunks.c.id, chunks.c.digest, chunks.c.document_id).where(is_queued, is_own)
+    for digests in slices(list(by_digest)):
+        query = waiting.where(chunks.c.digest.in_(digests), chunks.c.embedder == collection.embedder)
+        rows = connection.execute(query.with_for_update(of=chunks)).all()  # so that no one deletes them meanwhile
+        _add_vectors(connection, {row.id: by_digest[row.digest] for row in rows})
+        for some in slices([row.id for row in rows]):
+            connection.execute(sa.delete(embedding_queue).where(embedding_queue.c.chunk_id.in_(some)))
+        owners |= {row.document_id for row in rows}
+    rest = sa.select(chunks.c.id).where(is_queued, chunks.c.document_id == sa.bindparam("id")).limit(1)
+    return [id_ for id_ in sorted(owners) if not connection.scalar(rest, {"id": id_})]
 
 
 def delete(connection: sa.Connection, document_id: int, embedder: str | None = None) -> None:
@@ -72,17 +133,19 @@ def with_ids(connection: sa.Connection, ids: Iterable[int]) -> dict[int, StoredC
 
 
 def of_documents(connection: sa.Connection, document_ids: Sequence[int], embedder: str) -> list[StoredChunk]:
-    ordered = _SELECT.filter_by(embedder=embedder).order_by(chunks.c.document_id, chunks.c.position)
+    ordered = _SELECT.where(chunks.c.embedder == embedder).order_by(chunks.c.document_id, chunks.c.position)
     return _load(connection, (ordered.where(chunks.c.document_id.in_(some)) for some in slices(document_ids)))
 
 
-def known_vectors(connection: sa.Connection, digests: Sequence[str], embedder: str) -> dict[str, bytes]:
+def known_vectors(connection: sa.Connection, digests: Sequence[str], embedder: str) -> dict[str, Vector]:
     """The vectors that any document already has for these texts."""
-    found: dict[str, bytes] = {}
+    found: dict[str, Vector] = {}
+    has_one = sa.exists().where(vectors.c.chunk_id == chunks.c.id)
+    one_each = sa.select(sa.func.min(chunks.c.id)).where(chunks.c.embedder == embedder, has_one)
     for some in slices(digests):
-        one_each = sa.select(sa.func.min(chunks.c.id)).where(chunks.c.digest.in_(some), chunks.c.embedder == embedder)
-        query = sa.select(chunks.c.digest, chunks.c.vector).where(chunks.c.id.in_(one_each.group_by(chunks.c.digest)))
-        found.update((digest, vector) for digest, vector in connection.execute(query))
+        ids = connection.scalars(one_each.where(chunks.c.digest.in_(some)).group_by(chunks.c.digest)).all()
+        query = sa.select(chunks.c.digest, vectors.c.vector).join(vectors).where(chunks.c.id.in_(ids))
+        found.update((digest, _unpacked(vector)) for digest, vector in (connection.execute(query) if ids else ()))
     return found
 
 
@@ -103,17 +166,16 @@ def with_gaps(connection: sa.Connection, document_ids: Sequence[int], embedder: 
 def exclude_from_reuse(connection: sa.Connection, document_id: int, embedder: str) -> None:
     """Keep `known_vectors` from giving this document's vectors, which its copies may have borrowed."""
     own = sa.select(chunks.c.digest).filter_by(document_id=document_id, embedder=embedder)
-    connection.execute(
-        sa.update(chunks).where(chunks.c.digest.in_(own), chunks.c.embedder == embedder).values(digest="")
-    )
+    same = chunks.c.digest.in_(own), chunks.c.embedder == embedder, sa.exists().where(vectors.c.chunk_id == chunks.c.id)
+    connection.execute(sa.update(chunks).where(*same).values(digest=""))
 
 
 def vector_width(connection: sa.Connection, collection: Collection, embedder: str) -> int | None:
     """None while the collection has no vector of this embedder."""
     members = sa.select(documents.c.id).filter_by(collection_id=collection.id)
-    query = sa.select(sa.func.length(chunks.c.vector)).where(chunks.c.document_id.in_(members))
+    query = sa.select(sa.func.length(vectors.c.vector)).join(chunks).where(chunks.c.document_id.in_(members))
     size = connection.scalar(query.where(chunks.c.embedder == embedder).limit(1))
-    return size // 4 if size else None
+    return size // STORED_TYPE.itemsize if size else None
 
 
 def _load(connection: sa.Connection, queries: Iterable[sa.Executable]) -> list[StoredChunk]:
@@ -124,4 +186,16 @@ def _load(connection: sa.Connection, queries: Iterable[sa.Executable]) -> list[S
     collection_id = connection.scalar(sa.select(documents.c.collection_id).filter_by(id=rows[0].document_id))
     paths = relative_paths.of_collection(connection, collection_id or 0)
     folders = {id_: paths.folders(each.path) for id_, each in owners.items()}
-    return [StoredChunk(id_, owners[owner], vector, Chunk(*rest), folders[owner]) for id_, owner, vector, *rest in rows]
+    return [
+        StoredChunk(id_, owners[owner], _unpacked(vector), Chunk(*rest), folders[owner])
+        for id_, owner, vector, *rest in rows
+    ]
+
+
+def _packed(vector: Vector) -> bytes:
+    return vector.astype(STORED_TYPE).tobytes()
+
+
+def _unpacked(stored: bytes | None) -> Vector:
+    """A damaged one, of an odd length, must still reach `doctor`."""
+    return np.frombuffer(stored or b"", STORED_TYPE, len(stored or b"") // 2).astype(np.float32)

@@ -1,6 +1,8 @@
 """Documents and their blocks."""
 
 import datetime
+import json
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
@@ -10,8 +12,8 @@ import sqlalchemy as sa
 from wellread.paths import ATTACHED, is_hidden
 from wellread.store import feed
 from wellread.store.collections import Collection
-from wellread.store.database import slices
-from wellread.store.tables import blocks, documents, former_paths
+from wellread.store.database import as_json, slices
+from wellread.store.tables import document_blocks, documents, former_paths
 
 
 @dataclass(frozen=True)
@@ -141,18 +143,22 @@ def returned(connection: sa.Connection, collection: Collection, ids: Iterable[in
 
 
 def save_blocks(connection: sa.Connection, document_id: int, content: list[dict[str, Any]]) -> None:
-    connection.execute(sa.delete(blocks).filter_by(document_id=document_id))
-    connection.execute(sa.insert(blocks), {"document_id": document_id, "blocks": content})
+    has_table, packed = any(each["kind"] == "table" for each in content), zlib.compress(as_json(content).encode())
+    connection.execute(sa.delete(document_blocks).filter_by(document_id=document_id))
+    connection.execute(
+        sa.insert(document_blocks), {"document_id": document_id, "has_table": has_table, "blocks": packed}
+    )
 
 
 def blocks_of(connection: sa.Connection, document_id: int) -> list[dict[str, Any]]:
-    return connection.scalar(sa.select(blocks.c.blocks).filter_by(document_id=document_id)) or []
+    packed = connection.scalar(sa.select(document_blocks.c.blocks).filter_by(document_id=document_id))
+    return list(json.loads(zlib.decompress(packed))) if packed else []
 
 
 def with_tables(connection: sa.Connection, ids: Sequence[int]) -> set[int]:
-    """Those that have a block of the kind "table". Quotes within a text are escaped, so they cannot match."""
-    query = sa.select(blocks.c.document_id).where(sa.cast(blocks.c.blocks, sa.Text).like('%"kind": "table"%'))
-    return {id_ for some in slices(ids) for id_ in connection.scalars(query.where(blocks.c.document_id.in_(some)))}
+    own = document_blocks.c.document_id
+    query = sa.select(own).where(document_blocks.c.has_table)
+    return {id_ for some in slices(ids) for id_ in connection.scalars(query.where(own.in_(some)))}
 
 
 def _note_paths(connection: sa.Connection, ids: Sequence[int]) -> None:

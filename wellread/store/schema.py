@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from wellread.errors import StoreError
 
-FORMAT = 10  # the newest migration's revision; kept here so that an ordinary start need not import Alembic
+FORMAT = 11  # the newest migration's revision; kept here so that an ordinary start need not import Alembic
 OLDEST_FORMAT = 8  # that of the first release
 BEING_FILLED = "unfinished_migration"  # a table that stands while `wellread migrate` fills a database
 

@@ -1,5 +1,6 @@
 """The record as one SQLite file in the home."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -23,6 +24,7 @@ from wellread.store.database import (
     upgrading,
 )
 
+log = logging.getLogger(__name__)
 WORTH_REWRITING = 0.05  # the share of unused pages; fewer are left for later writes to fill
 _IF_DAMAGED = "If it is damaged, restore it from a backup, or move it away and ingest again."
 
@@ -59,7 +61,16 @@ class Sqlite(Database):
             with explained(self.file, _IF_DAMAGED), self._engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             with self.writing() as connection:
+                is_old = sa.inspect(connection).has_table("chunks")
                 schema.upgrade(connection)
+            if is_old:
+                self._compact()
+
+    def _compact(self) -> None:
+        try:
+            self.scrub()
+        except StoreError as error:
+            log.warning("The record is upgraded, but keeps its earlier size. %s", error)
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:

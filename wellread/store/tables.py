@@ -152,11 +152,12 @@ former_paths = sa.Table(
     sa.Column("document_id", Id, nullable=False),
 )
 
-blocks = sa.Table(
-    "blocks",
+document_blocks = sa.Table(
+    "document_blocks",
     metadata,
     belongs_to("document", primary_key=True),
-    sa.Column("blocks", sa.JSON, nullable=False),
+    sa.Column("has_table", sa.Boolean, nullable=False),
+    sa.Column("blocks", sa.LargeBinary, nullable=False),  # JSON, compressed with zlib
 )
 
 chunks = sa.Table(
@@ -164,7 +165,7 @@ chunks = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),  # never reused, so a stale index cannot point at other text
     belongs_to("document"),
-    sa.Column("embedder", Text, nullable=False),  # whose tokens sized it, and whose vector it holds
+    sa.Column("embedder", Text, nullable=False),  # whose tokens sized it, and whose vector it has
     sa.Column("position", sa.Integer, nullable=False),
     sa.Column("digest", Text, nullable=False, index=True),  # of the text that was embedded
     sa.Column("kind", Text, nullable=False),
@@ -174,10 +175,20 @@ chunks = sa.Table(
     sa.Column("first_line", sa.Integer),
     sa.Column("last_line", sa.Integer),
     sa.Column("text", Text, nullable=False),
-    sa.Column("vector", sa.LargeBinary, nullable=False),  # little-endian float32
     sa.UniqueConstraint("document_id", "embedder", "position"),
     sqlite_autoincrement=True,
 )
+
+# Apart from their chunks, since a row that grows later would leave SQLite's pages half empty.
+vectors = sa.Table(
+    "vectors",
+    metadata,
+    belongs_to("chunk", primary_key=True),
+    sa.Column("vector", sa.LargeBinary, nullable=False),  # little-endian float16
+)
+
+# The chunks that wait for a vector. One that is in neither table needs none.
+embedding_queue = sa.Table("embedding_queue", metadata, belongs_to("chunk", primary_key=True))
 
 # The change feed. It keeps only each document's latest change, so replaying all of it rebuilds an index.
 changes = sa.Table(

@@ -1,6 +1,6 @@
 """Indexes are derived from the record. They hold ids, terms and vectors, and never a passage's text."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 
 Vector = NDArray[np.float32]
 Scores = dict[int, float]  # by entry id, best first
-TYPICAL_TERMS = 280  # in one entry
 
 
 @dataclass(frozen=True)
 class Entry:
     id: int  # above 0
     terms: list[str]
-    vector: Vector  # of length 1
+    vector: Vector  # of length 1; empty if it has none, and is found by its terms alone
+
+
+Groups = Mapping[int, Sequence[Entry]]
 
 
 class Index(Protocol):
@@ -25,7 +27,7 @@ class Index(Protocol):
     def cursor(self) -> int:
         """The number of the last change applied; 0 for a new index."""
 
-    def apply(self, groups: Mapping[int, Sequence[Entry]], cursor: int) -> None:
+    def apply(self, groups: Groups, cursor: int) -> None:
         """Replace these groups and move the cursor. An empty group is deleted. Repeating a call is harmless."""
 
     def nearest(self, vector: Vector, limit: int, within: Collection[int] | None = None) -> Scores:
@@ -39,7 +41,7 @@ class Index(Protocol):
     def having(self, choices: Sequence[Sequence[str]]) -> dict[int, int]:
         """Every entry that has a term of each choice, with its group. No choices give every entry."""
 
-    def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
+    def holds(self, groups: Groups) -> bool:
         """Whether it has each of these entries, in its group, with its terms and its vector."""
 
     def audited_size(self) -> int:
@@ -48,8 +50,8 @@ class Index(Protocol):
     def clear(self) -> None:
         """Delete every entry, and set the cursor to 0."""
 
-    def scrub(self) -> None:
-        """Leave nothing of deleted entries in files, as far as those are ours."""
+    def scrub(self, read: Callable[[Sequence[int]], Groups]) -> None:
+        """Leave nothing of deleted entries in files, as far as those are ours. `read` gives groups to write again."""
 
     def close(self) -> None: ...
 

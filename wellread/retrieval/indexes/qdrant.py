@@ -8,7 +8,7 @@ import ssl
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ from qdrant_client.common.client_exceptions import QdrantException
 from qdrant_client.http.exceptions import ApiException, UnexpectedResponse
 
 from wellread.errors import IndexOutageError, UsageError
-from wellread.retrieval.indexes import TYPICAL_TERMS, Entry, Scores, Vector
+from wellread.retrieval.indexes import Entry, Groups, Scores, Vector
 from wellread.settings import Settings
 from wellread.store.database import slices
 
@@ -31,13 +31,13 @@ _WRITE: dict[str, Any] = {"wait": True, "ordering": models.WriteOrdering.MEDIUM}
 _NUMBERS = models.IntegerIndexParams(type=models.IntegerIndexType.INTEGER, lookup=True, range=False)
 _WORD = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD)
 _TENANT = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=True)
-Groups = Mapping[int, Sequence[Entry]]
 _CURSOR = 0  # the point that holds the cursor and no vector; entry ids start at 1
 _POINTS_PER_REQUEST = 128
 IDS_PER_FILTER = 50_000
 IDS_PER_PAGE = 5_000
 _PREFIX, _SHARED = "wellread-", "wellread-memories-"
-_K1, _B = 1.2, 0.75  # as FTS5 has them
+_K1, _B = 1.2, 0.75  # as tantivy has them
+TYPICAL_TERMS = 280  # in one entry
 
 
 class QdrantIndexes:
@@ -107,9 +107,9 @@ class QdrantIndex:
         wanted = [(group, entry) for group, entries in groups.items() for entry in entries]
         with explained():
             if not (place := self._find()[0]):
-                if not wanted:
-                    return  # the vectors' size is not known yet, and replaying deletions is harmless
-                place = self._begin(len(wanted[0][1].vector))
+                if not (width := max((len(entry.vector) for _, entry in wanted), default=0)):
+                    return  # deletions can be replayed, and a group comes again with its first vectors
+                place = self._begin(width)
             for some in slices(wanted, 8 * _POINTS_PER_REQUEST):
                 numbers = [len(entry.vector) + 3 * len(entry.terms) + 10 for _, entry in some]
                 self._cluster.upsert(place, [self._point(*each) for each in some], numbers)
@@ -137,9 +137,10 @@ class QdrantIndex:
         damping = _K1 * (1 - _B + _B * len(entry.terms) / TYPICAL_TERMS)  # a stored weight cannot follow the average
         weights = [count * (_K1 + 1) / (count + damping) for count in counts.values()]
         own = self._labels | {"entry": entry.id} if self.is_tenant else {}
+        dense = {"dense": entry.vector.tolist()} if len(entry.vector) else {}
         return models.PointStruct(
             id=self.point_id(entry.id),
-            vector={"dense": entry.vector.tolist(), "terms": models.SparseVector(indices=list(counts), values=weights)},
+            vector={**dense, "terms": models.SparseVector(indices=list(counts), values=weights)},
             payload={"group": group, "terms": list(counts), **own},
         )
 
@@ -227,7 +228,7 @@ class QdrantIndex:
         with explained():
             self._client.delete_collection(_PREFIX + self._name)
 
-    def scrub(self) -> None:
+    def scrub(self, read: Callable[[Sequence[int]], Groups]) -> None:
         """The server decides when deleted points leave its files."""
 
     def close(self) -> None:
@@ -395,8 +396,8 @@ def _is_same(point: models.Record | None, wanted: models.PointStruct) -> bool:
     if not point or point.payload != wanted.payload or not isinstance(point.vector, dict):
         return False
     assert isinstance(wanted.vector, dict)
-    dense, expected = np.array(point.vector.get("dense", ())), np.array(wanted.vector["dense"])
-    return dense.shape == expected.shape and np.allclose(dense, expected, atol=1e-4)
+    dense, expected = np.array(point.vector.get("dense", ())), np.array(wanted.vector.get("dense", ()))
+    return dense.shape == expected.shape and np.allclose(dense, expected, atol=1e-3)
 
 
 def _term_number(term: str) -> int:

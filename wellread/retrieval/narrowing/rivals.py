@@ -12,7 +12,7 @@ from wellread.retrieval.analyzer import fold
 from wellread.retrieval.dates import is_calendar_word
 from wellread.retrieval.narrowing.document_names import words_of
 from wellread.retrieval.narrowing.question_words import is_german, usual_case
-from wellread.store.chunks import VECTOR_TYPE, StoredChunk
+from wellread.store.chunks import StoredChunk, matrix_of
 
 ALIKE, ALIKE_IF_KIN = 0.85, 0.7  # cosines of one passage in two copies of a form
 PassageTest = Callable[[StoredChunk], bool]
@@ -44,7 +44,7 @@ def copies_of(candidates: Sequence[StoredChunk], named: set[int], *, only_kin: b
     """Whether the named documents have their own copy of a passage, with other particulars."""
     if not (own := [each for each in candidates if each.document.id in named]):
         return lambda _: False
-    vectors = np.stack([np.frombuffer(each.vector, VECTOR_TYPE) for each in own])
+    vectors = matrix_of(own)
     keys = {key for each in own for key in kin_keys(each)}
     forms = {(_parts(each)[-1], each.document.title) for each in own if each.document.title}
 
@@ -52,7 +52,8 @@ def copies_of(candidates: Sequence[StoredChunk], named: set[int], *, only_kin: b
         if (_parts(stored)[-1], stored.document.title) in forms:
             return True
         least = ALIKE_IF_KIN if not keys.isdisjoint(kin_keys(stored)) else math.inf if only_kin else ALIKE
-        return least < 1 and bool(np.vecdot(vectors, np.frombuffer(stored.vector, VECTOR_TYPE)).max() >= least)
+        is_comparable = least < 1 and len(stored.vector) == vectors.shape[1]
+        return is_comparable and bool(np.vecdot(vectors, stored.vector).max() >= least)
 
     return is_copy
 

@@ -1,0 +1,177 @@
+"""The embedded index's vectors: 8-bit codes in memory-mapped files, and sign bits to shortlist among many.
+
+The files only grow, and an `Extent` says how much of them counts. So a reader never sees half a change, and a write
+that was cut short is overwritten by the next.
+"""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from wellread.retrieval.indexes import Entry, Scores, Vector
+
+MOST_SCANNED = 30_000  # codes; among more, the sign bits choose which to score
+SHORTLIST, SHORTLISTED_FOR_EACH = 4_000, 20  # at least, and for each hit asked for
+BLOCK = 8_192  # rows that are worked on together, so that they stay in the processor's cache
+LARGEST_READ = 1_000_000  # bytes; a smaller file is not mapped, since each mapping holds a file open
+ROW = np.dtype([("id", "<i8"), ("group", "<i8"), ("scale", "<f4")])
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Extent:
+    generation: int = 0  # in the files' names; a rewrite starts the next
+    width: int = 0
+    rows: int = 0
+    deleted: int = 0
+    centred_on: int = 0  # how many rows gave the centre that the sign bits are taken from; 0 if there are no sign bits
+
+
+class VectorFiles:
+    """One state of the files. A change gives the next state's extent, and leaves this one as it is."""
+
+    def __init__(self, folder: Path, extent: Extent) -> None:
+        self._folder, self.extent = folder, extent
+        signed, words = extent.rows if extent.centred_on else 0, -(-extent.width // 64)
+        self._rows = self._read("rows", ROW, extent.rows)
+        self._codes = self._read("codes", np.int8, extent.rows, extent.width)
+        self._deleted = self._read("deleted", "<i8", extent.deleted)
+        self._signs = self._read("signs", "<u8", signed, words)
+        self._centre = self._read("centre", "<f4", signed and extent.width)
+
+    def _file(self, kind: str, generation: int | None = None) -> Path:
+        return self._folder / f"{self.extent.generation if generation is None else generation}.{kind}"
+
+    def _read(self, kind: str, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+        count = int(np.prod(shape))
+        if count * np.dtype(dtype).itemsize > LARGEST_READ:
+            return np.asarray(np.memmap(self._file(kind), dtype, "r", shape=shape))
+        return (np.fromfile(self._file(kind), dtype, count) if count else np.empty(0, dtype)).reshape(shape)
+
+    @cached_property
+    def _is_live(self) -> NDArray[np.bool_]:
+        is_live = np.ones(self.extent.rows, bool)
+        is_live[self._deleted] = False
+        return is_live
+
+    @cached_property
+    def _groups(self) -> NDArray[np.int64]:
+        return np.ascontiguousarray(self._rows["group"])
+
+    def _in_groups(self, groups: Collection[int]) -> NDArray[np.bool_]:
+        return np.isin(self._groups, np.fromiter(groups, np.int64, len(groups))) & self._is_live
+
+    def nearest(self, vector: Vector, limit: int, within: Collection[int] | None) -> Scores:
+        is_allowed = self._is_live if within is None else self._in_groups(within)
+        wanted = max(SHORTLIST, SHORTLISTED_FOR_EACH * limit)
+        if self.extent.centred_on and np.count_nonzero(is_allowed) > max(MOST_SCANNED, wanted):
+            rows = self._shortlist(vector, wanted, is_allowed)
+        else:
+            rows = np.flatnonzero(is_allowed)
+        if not len(rows):
+            return {}
+        # Not `@`: BLAS threads keep spinning afterwards, on the cores that the reranker needs next.
+        sums = [np.einsum("ij,j", self._codes[some], vector) for some in _blocks(rows)]
+        scores = np.concatenate(sums) * self._rows["scale"][rows]
+        best = np.argpartition(-scores, limit)[:limit] if limit < len(rows) else np.arange(len(rows))
+        best = best[np.argsort(-scores[best], kind="stable")]
+        return dict(zip(self._rows["id"][rows[best]].tolist(), scores[best].tolist(), strict=True))
+
+    def _shortlist(self, vector: Vector, wanted: int, is_allowed: NDArray[np.bool_]) -> Rows:
+        """The rows whose sign bits differ least from the vector's."""
+        (own,), distances = _signs(vector[None] - self._centre), np.zeros(self.extent.rows, np.uint16)
+        repeated = np.tile(own, (BLOCK, 1))  # broadcasting along so short an axis is several times as slow
+        for start in range(0, self.extent.rows, BLOCK):
+            signs, sums = self._signs[start : start + BLOCK], distances[start : start + BLOCK]
+            for counts in np.bitwise_count(signs ^ repeated[: len(signs)]).T:
+                sums += counts
+        distances[~is_allowed] = self.extent.width + 1
+        farthest = np.searchsorted(np.cumsum(np.bincount(distances)), wanted)
+        return np.flatnonzero(distances <= int(farthest))
+
+    def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
+        rows, (wanted, codes) = np.flatnonzero(self._in_groups(groups)), _quantised(groups)
+        if len(rows) != len(wanted) or not len(rows):
+            return len(rows) == len(wanted)
+        rows, order = rows[np.argsort(self._rows["id"][rows])], np.argsort(wanted["id"])
+        is_same = np.array_equal(self._rows[rows], wanted[order]) and np.array_equal(self._codes[rows], codes[order])
+        if is_same and self.extent.centred_on:
+            return np.array_equal(self._signs[rows], _signs(_restored(wanted, codes)[order] - self._centre))
+        return is_same
+
+    def ids(self) -> list[int]:
+        return list(self._rows["id"][self._is_live].tolist())
+
+    def replaced(self, groups: Mapping[int, Sequence[Entry]]) -> Extent:
+        now, deleted, (rows, codes) = self.extent, np.flatnonzero(self._in_groups(groups)), _quantised(groups)
+        if len(deleted):
+            _write(self._file("deleted"), self._deleted.nbytes, [deleted.astype("<i8")])
+        if len(rows):
+            _write(self._file("rows"), self._rows.nbytes, [rows])
+            _write(self._file("codes"), self._codes.nbytes, [codes])
+            if now.centred_on:
+                _write(self._file("signs"), self._signs.nbytes, [_signs(_restored(rows, codes) - self._centre)])
+        width = now.width or codes.shape[1]
+        new = replace(now, width=width, rows=now.rows + len(rows), deleted=now.deleted + len(deleted))
+        live = new.rows - new.deleted
+        # The centre is found again as the collection grows, since the first files may all be on one subject.
+        if new.deleted > live or live > max(MOST_SCANNED, 2 * new.centred_on):
+            return VectorFiles(self._folder, new).rewritten()
+        return new
+
+    def rewritten(self) -> Extent:
+        """New files, with nothing of the deleted rows."""
+        kept, generation = np.flatnonzero(self._is_live), self.extent.generation + 1
+        centred_on, blocks = len(kept) if len(kept) > MOST_SCANNED else 0, _blocks(kept)
+        _write(self._file("rows", generation), 0, (self._rows[each] for each in blocks))
+        _write(self._file("codes", generation), 0, (self._codes[each] for each in blocks))
+        if centred_on:
+            centre = np.sum([self._vectors(each).sum(axis=0) for each in blocks], axis=0) / centred_on
+            _write(self._file("centre", generation), 0, [centre.astype("<f4")])
+            _write(self._file("signs", generation), 0, (_signs(self._vectors(each) - centre) for each in blocks))
+        return Extent(generation, self.extent.width, len(kept), 0, centred_on)
+
+    def _vectors(self, rows: Rows) -> Vector:
+        return _restored(self._rows[rows], self._codes[rows])
+
+    def other_files(self) -> list[Path]:
+        return [file for file in self._folder.iterdir() if file.stem != str(self.extent.generation)]
+
+
+def _blocks(rows: Rows) -> list[Rows]:
+    return [rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK)]
+
+
+def _quantised(groups: Mapping[int, Sequence[Entry]]) -> tuple[NDArray[Any], NDArray[np.int8]]:
+    own = [(each.id, group, each.vector) for group, every in groups.items() for each in every if len(each.vector)]
+    if not own:
+        return np.empty(0, ROW), np.empty((0, 0), np.int8)
+    ids, owners, listed = zip(*own, strict=True)
+    rows, vectors = np.empty(len(own), ROW), np.array(listed, np.float32)
+    rows["id"], rows["group"], rows["scale"] = ids, owners, np.maximum(np.abs(vectors).max(axis=1), 1e-12) / 127
+    return rows, np.rint(vectors / rows["scale"][:, None]).astype(np.int8)
+
+
+def _restored(rows: NDArray[Any], codes: NDArray[np.int8]) -> Vector:
+    vectors: Vector = codes * rows["scale"][:, None]
+    return vectors
+
+
+def _signs(vectors: Vector) -> NDArray[np.uint64]:
+    bits = np.packbits(vectors > 0, axis=1)
+    return np.pad(bits, [(0, 0), (0, -bits.shape[1] % 8)]).view("<u8")
+
+
+def _write(file: Path, offset: int, arrays: Iterable[NDArray[Any]]) -> None:
+    file.touch()
+    with file.open("r+b") as opened:
+        opened.seek(offset)
+        opened.writelines(each.tobytes() for each in arrays)
+        opened.flush()
+        os.fsync(opened.fileno())

@@ -1,0 +1,137 @@
+"""The embedded index's words: BM25 over the analyzer's terms, by tantivy."""
+
+import hashlib
+import json
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tantivy
+from tantivy import Occur, Query
+
+from wellread.retrieval.indexes import Entry, Scores
+
+WRITER_BYTES = 64_000_000
+WIDE_FILTER, FETCHED_FOR_EACH = 1_000, 4  # groups, and hits for each that is asked for
+_SCHEMA = (
+    tantivy.SchemaBuilder()
+    .add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
+    .add_unsigned_field("id", fast=True)
+    .add_unsigned_field("group", indexed=True, fast=True)
+    .add_unsigned_field("digest", fast=True)  # of the terms, which cannot be read back
+    .build()
+)
+
+
+class WordIndex:
+    """One state of it. Open another to see a change.
+
+    That goes for a writer too: tantivy lists its files as it opens, and never deletes one that is not on its list.
+    """
+
+    def __init__(self, folder: Path | None, *, is_new: bool = False) -> None:
+        """A new one with no folder stays empty."""
+        self._folder = folder or Path()
+        self._index = tantivy.Index(_SCHEMA, folder and str(folder)) if is_new else tantivy.Index.open(str(folder))
+        self._index.config_reader("manual")  # or a thread would watch the folder
+        self._searcher = self._index.searcher()
+
+    def matching(
+        self, terms: Sequence[str], limit: int, within: Collection[int] | None, required: Sequence[str]
+    ) -> Scores:
+        counted = Counter(terms).items()
+        query = Query.boolean_query([(Occur.Should, Query.boost_query(_term(each), times)) for each, times in counted])
+        query = _only(query, map(_term, required))
+        if within is None:
+            return {id_: score for score, id_, _ in self._best(query, limit)}
+        if len(within) > WIDE_FILTER:  # a filter keeps tantivy from skipping poor matches, and most hits pass this one
+            found = self._best(query, FETCHED_FOR_EACH * limit)
+            passed = [(id_, score) for score, id_, group in found if group in within]
+            if len(passed) >= limit or len(found) < FETCHED_FOR_EACH * limit:
+                return dict(passed[:limit])
+        return {id_: score for score, id_, _ in self._best(_only(query, [_any("group", within)]), limit)}
+
+    def _best(self, query: Query, limit: int) -> list[tuple[float, int, int]]:
+        hits = self._searcher.search(query, max(1, min(limit, self._searcher.num_docs)), count=False).hits
+        places = self._values([address for _, address in hits], "id", "group")
+        return sorted(((score, *place) for (score, _), place in zip(hits, places, strict=True)), key=_best_first)
+
+    def _all(self, query: Query) -> list[tantivy.DocAddress]:
+        count = self._searcher.search(query, 1).count  # type: ignore[attr-defined]
+        return [address for _, address in self._searcher.search(query, count, count=False).hits] if count else []
+
+    def _values(self, addresses: list[tantivy.DocAddress], *fields: str) -> list[tuple[Any, ...]]:
+        return list(zip(*(self._searcher.fast_field_values(each, addresses) for each in fields), strict=True))
+
+    def having(self, choices: Sequence[Sequence[str]]) -> dict[int, int]:
+        needed = Query.boolean_query([(Occur.Must, _any("terms", each)) for each in choices])
+        return dict(self._values(self._all(needed if choices else Query.all_query()), "id", "group"))
+
+    def differing(self, groups: Mapping[int, Sequence[Entry]]) -> set[int]:
+        held = self._values(self._all(_any("group", groups)), "group", "id", "digest")
+        wanted = {(group, each.id, _digest(each)) for group, entries in groups.items() for each in entries}
+        return {group for group, _, _ in wanted.symmetric_difference(held)}
+
+    def replace(self, groups: Mapping[int, Sequence[Entry]]) -> None:
+        writer = self._index.writer(WRITER_BYTES, 1)
+        try:
+            writer.delete_documents_by_query(_any("group", groups))
+            for group, entries in groups.items():
+                for entry in entries:
+                    document = tantivy.Document()
+                    document.add_text("terms", " ".join(entry.terms))
+                    for name, value in (("id", entry.id), ("group", group), ("digest", _digest(entry))):
+                        document.add_unsigned(name, value)
+                    writer.add_document(document)
+            writer.commit()
+        finally:
+            writer.wait_merging_threads()  # which also frees its lock
+
+    def beside_deleted(self) -> list[int]:
+        """The groups that share a segment with deleted entries. Those go only when it is merged, or wholly deleted."""
+        mixed = {place for place, each in enumerate(self._segments()) if each["deletes"]}
+        addresses = [each for each in self._all(Query.all_query()) if each.segment_ord in mixed] if mixed else []
+        return sorted({group for (group,) in self._values(addresses, "group")})
+
+    def _segments(self) -> list[dict[str, Any]]:
+        return list(json.loads((self._folder / "meta.json").read_bytes())["segments"])
+
+    def _segment_files(self) -> dict[Path, bool]:
+        """Each with whether its segment is in use."""
+        used = {each["segment_id"].replace("-", "") for each in self._segments()}
+        files = (each for each in self._folder.iterdir() if each.name != "meta.json" and each.name[0] != ".")
+        return {each: each.name.partition(".")[0] in used for each in files}
+
+    def other_files(self) -> list[Path]:
+        return [file for file, is_used in self._segment_files().items() if not is_used]
+
+    def check(self) -> None:
+        """Each file ends in its checksum, which tantivy's Python package has no call to compare."""
+        for file in (file for file, is_used in self._segment_files().items() if is_used):
+            data = memoryview(file.read_bytes())
+            end = -8 - int.from_bytes(data[-8:-4], "little")
+            if zlib.crc32(data[:end]) != json.loads(bytes(data[end:-8]))["crc"]:
+                raise ValueError(f"{file.name} does not match its checksum")
+
+
+def _best_first(hit: tuple[float, int, int]) -> tuple[float, int]:
+    return -hit[0], hit[1]
+
+
+def _term(term: str) -> Query:
+    return Query.term_query(_SCHEMA, "terms", term, "freq")
+
+
+def _any(field: str, values: Iterable[int | str]) -> Query:
+    return Query.term_set_query(_SCHEMA, field, list(values))
+
+
+def _only(query: Query, filters: Iterable[Query]) -> Query:
+    needed = [(Occur.Must, Query.const_score_query(each, 0)) for each in filters]
+    return Query.boolean_query([(Occur.Must, query), *needed]) if needed else query
+
+
+def _digest(entry: Entry) -> int:
+    return int.from_bytes(hashlib.blake2s(" ".join(entry.terms).encode(), digest_size=8).digest())
