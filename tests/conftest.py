@@ -1,4 +1,5 @@
 import gc
+import os
 import socket
 
 import pytest
@@ -47,6 +48,10 @@ LEAVE_PARSERS_ALONE = {
 def _shared_parsers(monkeypatch, request):
     if "ingest" not in request.path.parts[-3:] or request.path.stem in LEAVE_PARSERS_ALONE:
         shortcuts.share_parsers(monkeypatch)
+
+
+def pytest_xdist_auto_num_workers():
+    return (os.cpu_count() or 1) + 1  # many tests wait for a process or a browser
 
 
 def pytest_collection_finish():

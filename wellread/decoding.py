@@ -69,6 +69,8 @@ def is_binary(data: bytes) -> bool:
 
 def clean(text: str) -> str:
     """Text that every store and tokenizer accepts: composed accents, one line ending, no NUL."""
+    if text.isascii() and text.isprintable():
+        return text
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").replace("\ufeff", "")
     return unicodedata.normalize("NFC", _SURROGATES.sub("\ufffd", _COLOUR_CODE.sub("", text)))
 

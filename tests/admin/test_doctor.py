@@ -57,7 +57,11 @@ FLAW_OF_EACH_MODEL = cache(doctor.flaw_of)  # so that each is loaded once, and n
         ("indexes/*/words/*.idx", flipped, EVERY_INDEX),
         ("indexes/*/vectors/*.codes", flipped, EVERY_INDEX),
         ("wellread.db", "DELETE FROM vectors", EVERY_INDEX[:2]),
-        ("wellread.db", "DELETE FROM chunks WHERE position = 0 AND document_id <= 2", ["collection default"]),
+        (
+            "wellread.db",
+            "PRAGMA foreign_keys = ON; DELETE FROM chunks WHERE position = 0 AND document_id <= 2",
+            ["collection default"],
+        ),
         ("wellread.db", "UPDATE vectors SET vector = x'00'; UPDATE pieces SET vector = x'00'", EVERY_INDEX),
         ("wellread.db", "UPDATE vectors SET vector = (SELECT vector FROM pieces LIMIT 1)", EVERY_INDEX[:2]),
         ("wellread.db", "DELETE FROM changes; DELETE FROM memory_changes", EVERY_INDEX),

@@ -19,19 +19,24 @@ pytestmark = posix_only
 DIE_AT_COMMIT = """
 import itertools, os, signal, sqlite3, sys
 commits, connect = itertools.count(1), sqlite3.connect
+def commit():
+    if next(commits) == int(sys.argv[3]):
+        os.kill(os.getpid(), signal.SIGKILL)
 def traced(*arguments, **options):
     connection = connect(*arguments, **options)
     def trace(statement):
         if statement == "COMMIT" and changes[0] != connection.total_changes:
             changes[0] = connection.total_changes
-            if next(commits) == int(sys.argv[3]):
-                os.kill(os.getpid(), signal.SIGKILL)
+            commit()
     changes = [0]
     connection.set_trace_callback(trace)
     return connection
 sqlite3.connect = traced
 from wellread import Library
 from wellread.ingest import ingester
+from wellread.retrieval.indexes.embedded import EmbeddedIndex
+index_commit = EmbeddedIndex._commit
+EmbeddedIndex._commit = lambda *arguments: (commit(), index_commit(*arguments))
 ingester.SAVE_SECONDS = 0
 Library(sys.argv[1], jobs=1).ingest(sys.argv[2])
 """
@@ -44,15 +49,16 @@ def fill(docs, files, version, sections=3):
 
 
 def versions(library):
-    """For each file, the version of each of its chunks. Both kinds of search must show the same."""
+    """For each file, the version of each of its chunks. Once all is embedded, both kinds of search show the same."""
     seen = []
     for query, mode in (("text", "dense"), ("old new", "bm25")):
         files = {}
         for hit in library.search(query, 10_000, mode=mode):
             files.setdefault(hit.path, []).append(hit.text.split()[0])
         seen.append(files)
-    assert seen[0] == seen[1]
-    return seen[0]
+    assert all(set(own) <= set(seen[1][path]) for path, own in seen[0].items())
+    assert seen[0] == seen[1] or library.status().collections[0].unembedded
+    return seen[1]
 
 
 def test_a_kill_at_any_commit_leaves_each_file_old_or_new(home, docs, tmp_path):
@@ -75,7 +81,8 @@ def test_a_kill_at_any_commit_leaves_each_file_old_or_new(home, docs, tmp_path):
                 assert "interrupted" in library.search("text").notices[0]
             saved = sum(chunks[0] == "new" for chunks in state.values())
             half_done += 0 < saved < 3
-            assert library.ingest(docs).embedded == 3 * (3 - saved)
+            waiting = library.status().collections[0].unembedded
+            assert library.ingest(docs).embedded == 3 * (3 - saved) + waiting
             assert versions(library) == final and not library.search("text").unfinished
         if status == 0:
             break

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, Protocol
 
 from wellread.decoding import clean
@@ -38,6 +38,7 @@ ATTEMPTS = 3
 EMBEDDED_AT_SEARCH = 6
 FURNITURE_SHARE = 0.3  # of its score that a contents page or a footer keeps
 MOST_SEARCHED_AGAIN = 5_000  # documents; words that name more do not narrow much
+MOST_COMPARED = 5_000  # changed documents; after more, all names are read again
 LONGEST_QUERY = 100_000  # characters
 
 
@@ -49,7 +50,7 @@ class Retriever:
     ) -> None:
         self.database, self.settings = database, settings
         self._index_sync, self._screen = index_sync, screen
-        self._names: dict[tuple[str, str | None], tuple[object, DocumentNames]] = {}
+        self._names: dict[tuple[str, str | None], tuple[Collection, DocumentNames]] = {}
         self._shared: dict[str, tuple[object, dict[int, str], set[int]]] = {}
 
     def find(self, query: str, k: int, mode: str, name: str, where: Filter, *, local_only: bool = False) -> Retrieval:
@@ -189,8 +190,7 @@ class Retriever:
         if found.vector is not None and (bare := [each for each in best if not len(each.vector)]):
             embedder = embedder_of(found.collection, self.settings, self.database, local_only=local_only)
             texts = [with_context(trail(each.document.title, each.chunk.heading), each.chunk.text) for each in bare]
-            batches = self._pool.map(embedder.embed_passages, slices(texts, embedder.batch_size))
-            for each, vector in zip(bare, chain.from_iterable(batches), strict=True):
+            for each, vector in zip(bare, embedder.embed_passages(texts), strict=True):
                 found.stored[each.id] = replace(each, vector=vector)
 
     def _narrow(
@@ -241,15 +241,22 @@ class Retriever:
         )
 
     def _names_of(self, collection: Collection, attached: str | None) -> DocumentNames:
-        """They are kept until the collection changes."""
+        """They are kept until a name changes. Most changes, such as new vectors, leave all names as they are."""
+        seen, names = self._names.get(key := (collection.key, attached), (collection, None))
         with self.database.reading() as connection:
             paths = relative_paths.of_collection(connection, collection.id)
-            state = (collections.current(connection, collection).last_change, paths)
-            kept = self._names.get(key := (collection.key, attached))
-            if not kept or kept[0] != state:
-                kept = state, DocumentNames(documents.labels(connection, collection, attached), paths)
-                self._names = dict([*self._names.items()][-MOST_OPEN:]) | {key: kept}
-        return kept[1]
+            latest = collections.current(connection, collection)
+            changed = list(feed.after(connection, latest, seen.last_change, MOST_COMPARED).values())
+            labels = documents.labels(connection, latest, attached, changed) if changed else {}
+            if (
+                not names
+                or (names.paths, seen.generation) != (paths, latest.generation)
+                or len(changed) == MOST_COMPARED
+                or any(labels.get(id_) != names.labels.get(id_) for id_ in changed)
+            ):
+                names = DocumentNames(documents.labels(connection, latest, attached), paths)
+        self._names = dict([*self._names.items()][-MOST_OPEN:]) | {key: (latest, names)}
+        return names
 
     def first_stages(self, found: Candidates, depth: int) -> dict[str, Scores]:
         """The order by words and by meaning, also beyond the candidates."""

@@ -5,7 +5,7 @@ import json
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any, Protocol, cast
 
 import sqlalchemy as sa
 
@@ -37,7 +37,7 @@ class DocumentRow:
     chunker_version: int | None = None
 
 
-class DocumentLabel(NamedTuple):
+class DocumentLabel(Protocol):
     id: int
     path: str
     title: str | None
@@ -66,10 +66,16 @@ def paths(connection: sa.Connection, collection: Collection) -> dict[int, str]:
     return {row[0]: row[1] for row in connection.execute(query)}
 
 
-def labels(connection: sa.Connection, collection: Collection, attached: str | None = None) -> list[DocumentLabel]:
-    query = sa.select(*(documents.c[name] for name in DocumentLabel._fields)).filter_by(collection_id=collection.id)
-    rows = connection.execute(query.where(documents.c.digest.is_not(None)))
-    return [DocumentLabel(*row) for row in rows if not is_hidden(row[1], attached)]
+def labels(
+    connection: sa.Connection, collection: Collection, attached: str | None, ids: Sequence[int] | None = None
+) -> dict[int, DocumentLabel]:
+    """Of these documents or all, where they have text."""
+    columns = (documents.c[name] for name in ("id", "path", "title", "date"))
+    query = sa.select(*columns).where(documents.c.digest.is_not(None))
+    query = query.filter_by(collection_id=collection.id) if ids is None else query.where(documents.c.id.in_(ids))
+    return {
+        row[0]: cast(DocumentLabel, row) for row in connection.execute(query).all() if not is_hidden(row[1], attached)
+    }
 
 
 def find(connection: sa.Connection, collection: Collection, path: str) -> DocumentRow | None:

@@ -50,7 +50,7 @@ class RelativePaths:
 
     def linked(self, path: str) -> str:
         """By way of the symlink through which it was found."""
-        target = next(iter(self._targets.covering(path)), None)
+        target = next(iter(self._targets.covering(path)), None) if self._links else None
         return self._links[target] + path.removeprefix(target) if target and not self._top_of(path) else path
 
     def _is_rooted(self, path: str) -> bool:

@@ -2,10 +2,11 @@
 
 import os
 import threading
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import regex
@@ -27,16 +28,19 @@ Table = Literal["words", "whole", "title"]  # by one word or two in a row, by al
 class DocumentNames:
     """A path is taken apart only once a question has some letters of it, so that a large collection opens quickly."""
 
-    def __init__(self, labels: Sequence[DocumentLabel], paths: RelativePaths) -> None:
-        self.labels, self._paths = {each.id: each for each in labels}, paths
-        self._lines = {each.id: fold(f"{paths.name(each.path)}\n{_short_title(each)}") for each in labels}
+    def __init__(self, labels: Mapping[int, DocumentLabel], paths: RelativePaths) -> None:
+        self.labels, self.paths = labels, paths
+        self._lines = [fold(f"{paths.name(each.path)}\n{_short_title(each)}") for each in labels.values()]
+        # One text, since searching it takes a tenth of the time of a loop over its lines.
+        self._ids, self._text = list(labels), "\0".join(self._lines)
+        self._ends = list(accumulate(len(line) + 1 for line in self._lines))
         self._tables, self._read = defaultdict[tuple[Table, str], set[int]](set), set[int]()
         self._reading = threading.Lock()
         self.containing = lru_cache(maxsize=256)(self._containing)
 
     def name(self, id_: int) -> str:
         """Its path from the ingested folder."""
-        return self._paths.name(self.labels[id_].path) if id_ in self.labels else ""
+        return self.paths.name(self.labels[id_].path) if id_ in self.labels else ""
 
     def with_words(self, table: Table, words: Sequence[str]) -> set[int]:
         """Whether a name writes them apart or as one."""
@@ -58,7 +62,11 @@ class DocumentNames:
         return () if name.isdigit() and self._are_numbered else _dates_in_path(name, any_language)
 
     def _containing(self, letters: str) -> frozenset[int]:
-        return frozenset(id_ for id_, line in self._lines.items() if letters in line)
+        found, at = list[int](), self._text.find(letters) if self._ids else -1
+        while at >= 0:
+            found.append(self._ids[line := bisect_right(self._ends, at)])
+            at = self._text.find(letters, self._ends[line])
+        return frozenset(found)
 
     def _take_apart(self, id_: int) -> None:
         self._read.add(id_)
@@ -73,14 +81,15 @@ class DocumentNames:
     @cached_property
     def _are_numbered(self) -> bool:
         """Among 1.md, 2.md and so on, 2019.md is no year."""
-        names = (line.partition(".")[0] for line in self._lines.values())
+        names = (line.partition(".")[0] for line in self._lines)
         return any(name.isdigit() and not dates_in(name) for name in names)
 
 
 def _short_title(label: DocumentLabel) -> str:
     """The start of a title that reads as a name, such as "The Acme Company". Any other only says what it is about."""
-    words = (label.title or "").split(None, LONGEST_TITLE)
-    own = [each for each in words if each.lower() not in STOP_WORDS] if len(words) <= LONGEST_TITLE else []
+    if not (title := label.title) or len(words := title.split(None, LONGEST_TITLE)) > LONGEST_TITLE:
+        return ""
+    own = [each for each in words if each.lower() not in STOP_WORDS]
     return "" if any(each[0].islower() for each in own) else " ".join(own[:2])
 
 

@@ -1,0 +1,70 @@
+"""A file answers as soon as it is read, and its vectors follow."""
+
+import pytest
+
+from tests.support import NOTES, found, names, prose, write
+from wellread import Library
+from wellread.ingest import chunker, ingester
+
+
+class Stop(Exception):
+    pass
+
+
+def ingest_until(library, *paths, embedded=0):
+    def stop(now):
+        if now.embedding and now.embedding.done >= embedded:
+            raise Stop
+
+    with pytest.raises(Stop):
+        library.ingest(*paths, progress=stop)
+    return library.status().collections[0]
+
+
+def test_a_folder_answers_before_it_is_embedded_as_it_does_after(library, notes):
+    status = ingest_until(library, NOTES)
+    assert status.unfinished and status.unembedded == status.chunks - 1
+    assert f"{status.unembedded} passages wait to be embedded" in status.notices[0]
+    for question in ("How much is the rent?", "Who won the 1998 World Cup?"):
+        early, late = library.ask(question), notes.ask(question)
+        assert (early.answered, early.citations) == (late.answered, late.citations)
+        assert early.unfinished and status.notices[0] in early.notices
+
+    told = []
+    report = library.ingest(NOTES, progress=told.append)
+    assert (report.added, report.embedded, told[-1].fraction) == (0, status.unembedded, 1)
+    assert not library.status().collections[0].notices
+    query = "what the flat costs"
+    assert names(library.search(query, mode="dense")) == names(notes.search(query, mode="dense"))
+
+
+@pytest.mark.parametrize("finish", [Library.ingest, Library.reindex, Library.doctor])
+def test_what_was_embedded_stays_and_any_of_three_commands_embeds_the_rest(library, docs, finish, monkeypatch):
+    monkeypatch.setattr(ingester, "SAVE_SECONDS", 0)
+    write(docs / "long.md", "".join(f"# Part {part}\n\n{prose(part, 1)}\n\n" for part in range(120)))
+    write(docs / "gone.md", "# One\n\nBees gather nectar.\n\n# Two\n\nWasps do not.")
+    assert 0 < ingest_until(library, docs, embedded=8).unembedded < 121
+    library.remove(docs / "gone.md")
+    finish(library)
+    assert len(library.search("text", 200, mode="dense")) == 120 and not library.search("text").unfinished
+
+
+def test_copies_are_embedded_once_and_progress_only_grows(library, docs):
+    for name in "abc":
+        write(docs / f"{name}.md", "# One\n\nBees gather nectar.\n\n# Two\n\nWasps do not.\n\n# Three\n\nNor ants.")
+    told = []
+    assert library.ingest(docs, progress=told.append).embedded == 3
+    assert [each.fraction for each in told] == sorted(each.fraction for each in told)
+    assert (told[-1].done, told[-1].total, told[-1].fraction) == (3, 3, 1)
+
+
+def test_of_a_long_table_only_the_start_and_rows_with_new_phrases_are_embedded(library, docs, monkeypatch):
+    monkeypatch.setattr(chunker, "EMBEDDED_OF_A_TABLE", 2)
+    rows = [f"INV-{7000 + at},Client{at} Ltd,{at * 13}.50,paid in full on time" for at in range(200)]
+    rows[150] = "INV-7150,Harbour Ltd,88.00,the parcel was soaked by heavy rain"
+    write(docs / "invoices.csv", "\n".join(["invoice,client,amount,note", *rows]))
+    report = library.ingest(docs)
+    assert report.embedded == 3 and report.chunks > 10 and not library.status().collections[0].unfinished
+    assert "INV-7190" in library.search("How much was invoice INV-7190?")[0].text
+    assert "soaked" in library.search("wet delivery after a storm", mode="dense")[0].text
+    assert found(library, "Client199") and library.doctor(dry_run=True).healthy
