@@ -301,10 +301,10 @@ def test_jobs_caps_the_threads(home, docs, jobs):
 
     for number in range(30):
         write(docs / f"{number}.md", prose(number, 10))
-    workers = set()
+    counts = []
     with Library(home, jobs=jobs) as library:
-        library.ingest(docs, progress=lambda _: workers.update(t for t in threading.enumerate() if "ingest" in t.name))
-    assert len(workers) == jobs
+        library.ingest(docs, progress=lambda _: counts.append(sum("ingest" in t.name for t in threading.enumerate())))
+    assert max(counts) == jobs
 
 
 def test_a_new_chunker_uses_the_stored_blocks_and_a_new_reader_the_file(library, docs, monkeypatch, opened_files):

@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 
 from tests.stores import postgres_files
+from tests.support import indexed_terms
 from wellread import Agent, ScriptedModel
 from wellread.memory import intake
 
@@ -41,4 +42,5 @@ def files_holding(home, word):
     """Whatever its case, and also as the index would stem it."""
     sought = word.lower()[:6].encode()
     files = {file: file.read_bytes() for file in home.rglob("*") if file.is_file()} | postgres_files()
+    files["the index's terms"] = " ".join(indexed_terms(home)).encode()
     return sorted(Path(file).name for file, data in files.items() if sought in data.lower())

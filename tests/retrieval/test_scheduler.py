@@ -115,7 +115,7 @@ def test_only_the_background_thread_loses_priority():
 
 
 def test_an_ingest_waits_as_background_work_and_a_question_as_its_user(tmp_path, monkeypatch):
-    (tmp_path / "rent.md").write_text("The rent is due on the first of each month.")
+    (tmp_path / "rent.md").write_text("The rent is due on the first of each month.\n\n# Pets\n\nNone.")
     seen, urgency = set(), Scheduler._urgency
     monkeypatch.setattr(Scheduler, "_urgency", lambda own, request: seen.add(request.user) or urgency(own, request))
     with Library(tmp_path / "home") as library:

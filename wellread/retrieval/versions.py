@@ -76,7 +76,7 @@ def note_newer(ids: Iterable[int], stored: Mapping[int, StoredChunk], left_out: 
     noted = dict[int, Related]()
     for head in (_Compared(stored[id_], frozenset()) for id_ in ids if left_out):
         vectors = matrix_of([head.stored, *(stored[id_] for id_ in left_out)])
-        close = (stored[left_out[at]] for at in np.flatnonzero(np.vecdot(vectors[1:], vectors[0]) >= LEAST_COSINE))
+        close = (stored[left_out[int(at)]] for at in np.flatnonzero(np.vecdot(vectors[1:], vectors[0]) >= LEAST_COSINE))
         versions = [each for each in close if _Compared(each, frozenset()).is_version_of(head)]
         newer = [
             each for each in versions if _is_newer(each, head.stored) and each.chunk.text != head.stored.chunk.text

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from wellread.errors import StoreError
 from wellread.retrieval.indexes import Groups, Scores, Vector
@@ -49,7 +50,7 @@ class EmbeddedIndexes:
 
 
 @dataclass(frozen=True)
-class _Snapshot:
+class _IndexState:
     state: bytes  # as the file has it; empty if there is no index yet
     cursor: int
     words: WordIndex
@@ -62,10 +63,10 @@ class EmbeddedIndex:
     def __init__(self, folder: Path) -> None:
         self._folder, self._state_file = folder, folder / "state.json"
         self._words, self._vectors = folder / "words", folder / "vectors"
-        self._latest: _Snapshot | None = None
+        self._latest: _IndexState | None = None
 
     @contextmanager
-    def _snapshot(self) -> Iterator[_Snapshot]:
+    def _snapshot(self) -> Iterator[_IndexState]:
         try:
             yield self._open()
         except BaseException as error:
@@ -80,12 +81,12 @@ class EmbeddedIndex:
         except FileNotFoundError:
             return b""
 
-    def _open(self) -> _Snapshot:
+    def _open(self) -> _IndexState:
         while True:
             state, latest = self._state(), self._latest
             if latest and latest.state == state:
                 return latest
-            values = json.loads(state) if state else {"cursor": 0, "vectors": {}}
+            values: dict[str, Any] = json.loads(state) if state else {"cursor": 0, "vectors": {}}
             try:
                 vectors = VectorFiles(self._vectors, Extent(**values["vectors"]))
                 words = WordIndex(self._words) if state else WordIndex(None, is_new=True)
@@ -93,7 +94,7 @@ class EmbeddedIndex:
                 if self._state() == state:  # else a writer has just replaced those files
                     raise
             else:
-                self._latest = latest = _Snapshot(state, values["cursor"], words, vectors)
+                self._latest = latest = _IndexState(state, values["cursor"], words, vectors)
                 return latest
 
     def cursor(self) -> int:

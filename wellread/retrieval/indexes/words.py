@@ -34,7 +34,9 @@ class WordIndex:
     def __init__(self, folder: Path | None, *, is_new: bool = False) -> None:
         """A new one with no folder stays empty."""
         self._folder = folder or Path()
-        self._index = tantivy.Index(_SCHEMA, folder and str(folder)) if is_new else tantivy.Index.open(str(folder))
+        self._index = (
+            tantivy.Index(_SCHEMA, str(folder) if folder else None) if is_new else tantivy.Index.open(str(folder))
+        )
         self._index.config_reader("manual")  # or a thread would watch the folder
         self._searcher = self._index.searcher()
 

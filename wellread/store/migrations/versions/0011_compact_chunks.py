@@ -50,7 +50,7 @@ def upgrade() -> None:
         op.execute("ALTER TABLE chunks DROP COLUMN vector")
 
 
-def _batches(connection: sa.Connection, table: sa.TableClause, size: int) -> Iterator[Sequence[sa.Row[Any]]]:
+def _batches(connection: sa.Connection, table: sa.TableClause, size: int) -> Iterator[Sequence[Sequence[Any]]]:
     key, last = table.c[0], -1
     while rows := connection.execute(sa.select(table).where(key > last).order_by(key).limit(size)).all():
         yield rows
