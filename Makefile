@@ -43,6 +43,7 @@ KIT ?= ../shared
 bench: setup .venv-peers/ready
 	$(BIN)/python -m wellread fetch
 	.venv-peers/bin/python benchmarks/peers/compare.py "$(KIT)" $(BIN)/wellread
+	$(BIN)/python benchmarks/scale.py "$(KIT)" --chunks 1000000 --lancedb .venv-peers/bin/python
 
 lint: setup
 	$(BIN)/ruff check .

@@ -13,7 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -35,7 +36,7 @@ QUALITY = (  # task, set, preset, sample size
     ("ranking", "xquad-zh", "multilingual", 300),
     ("ranking", "poquad-pl", "multilingual", 100),
 )
-BASELINE_QUERIES = 25
+SAMPLE = 25  # queries, against the plain stack
 REPEATS = 9
 
 
@@ -65,12 +66,57 @@ def notes() -> Iterator[Row]:
         yield {"preset": preset, "right": [sum(right), len(right)], "declined": [sum(declined), len(declined)]}
 
 
-def baseline(kit: Path) -> Iterator[Row]:
-    programs = ([sys.executable, str(kit / "tools/plain_stack.py")], [WELLREAD])
-    plain, ours = (score(kit, "ranking", "cranfield", command, "english", BASELINE_QUERIES) for command in programs)
+def in_checkout(folder: Path, *words: object) -> list[str]:
+    """The command, with the package and the benchmarks of that checkout."""
+    return ["env", f"PYTHONPATH={folder}:{folder / 'benchmarks'}", "PYTHONSAFEPATH=1", *map(str, words)]
+
+
+def programs(release: Path | None) -> dict[str, list[str]]:
+    return ({"release": in_checkout(release, WELLREAD)} if release else {}) | {"wellread": [WELLREAD]}
+
+
+def baseline(kit: Path, release: Path | None) -> Iterator[Row]:
+    plain = score(kit, "ranking", "cranfield", [sys.executable, str(kit / "tools/plain_stack.py")], "english", SAMPLE)
     yield {"program": "plain stack"} | plain
-    yield {"program": "wellread"} | ours
-    yield {f"{name}_ratio": round(plain[name] / ours[name], 2) for name in ("ingest_s", "query_p50_ms")}
+    for name, command in programs(release).items():
+        own = score(kit, "ranking", "cranfield", command, "english", SAMPLE)
+        ratios = {f"{each}_ratio": round(plain[each] / own[each], 2) for each in ("ingest_s", "query_p50_ms")}
+        yield {"program": name} | own | ratios
+    seconds = until_searchable(kit)
+    yield {"searchable_s": round(seconds, 1), "searchable_ratio": round(plain["ingest_s"] / seconds, 1)}
+
+
+def until_searchable(kit: Path) -> float:
+    """From the start of `wellread ingest` until the index has the words of all of cranfield."""
+    with tempfile.TemporaryDirectory() as scratch, Library(Path(scratch, "home")) as library:
+        write_corpus(kit, "cranfield", docs := Path(scratch, "docs"))
+        files, services, start = len(list(docs.iterdir())), library.services, time.perf_counter()
+        with subprocess.Popen([WELLREAD, "ingest", docs, "--home", library.home], stdout=subprocess.DEVNULL) as child:
+            while child.poll() is None:
+                time.sleep(0.1)
+                collection = services.retriever.look_up("default")[0]
+                if collection and services.index_sync.index(collection).cursor() >= files:
+                    child.kill()
+                    return time.perf_counter() - start
+    raise RuntimeError("The ingest ended before all its files could be found.")
+
+
+def start_up(release: Path | None) -> Iterator[Row]:
+    """A cold `ask` on the example notes, and an ingest of a sheet of 20,000 rows. The programs take turns."""
+    notes, questions = Path(__file__).parents[1] / "examples/notes", Path(__file__).with_name("notes_questions.jsonl")
+    asked = [json.loads(line)["question"] for line in questions.read_text("utf-8").splitlines()][: 2 * REPEATS]
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = (
+            f"INV-{n},Client {n % 900} Ltd,2025-{n % 12 + 1:02}-{n % 28 + 1:02},{n * 37 % 9000}.50"
+            for n in range(20_000)
+        )
+        (sheet := Path(scratch, "invoices.csv")).write_text("\n".join(["invoice,client,date,amount", *rows]))
+        commands, times = programs(release), defaultdict(list)
+        for words in (("ingest", notes), *(("ask", each) for each in asked), ("ingest", sheet)):
+            for name, command in commands.items():
+                times[name].append(measured(*words, "--home", Path(scratch, name), command=command)[0])
+    for name, (_, _, *asks, ingest) in times.items():
+        yield {"program": name, "cold_ask_s": round(median(asks), 2), "sheet_ingest_s": round(ingest, 1)}
 
 
 def encoder(kit: Path) -> Iterator[Row]:
@@ -100,10 +146,10 @@ def encoder(kit: Path) -> Iterator[Row]:
     }
 
 
-def measured(*words: object, lines: str = "") -> tuple[float, float]:
+def measured(*words: object, lines: str = "", command: Sequence[str] = (WELLREAD,)) -> tuple[float, float]:
     """A new process's seconds and peak resident megabytes."""
     start = time.perf_counter()
-    child = subprocess.Popen([WELLREAD, *map(str, words)], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True)
+    child = subprocess.Popen([*command, *map(str, words)], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True)
     assert child.stdin
     with child.stdin:
         child.stdin.write(lines)
@@ -152,8 +198,9 @@ def processor() -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kit", metavar="KIT", type=Path)
-    parser.add_argument("part", choices=["quality", "notes", "baseline", "encoder", "budgets"])
+    parser.add_argument("part", choices=["quality", "notes", "baseline", "start-up", "encoder", "budgets"])
     parser.add_argument("sets", nargs="*", help="for quality; default: all")
+    parser.add_argument("--release", type=Path, help="a checkout of the last release, to measure in the same run")
     arguments = parser.parse_args()
     print(json.dumps(processor()), flush=True)
     for preset in ("english", "multilingual"):
@@ -162,7 +209,8 @@ def main() -> None:
     parts = {
         "quality": quality(kit, arguments.sets),
         "notes": notes(),
-        "baseline": baseline(kit),
+        "baseline": baseline(kit, arguments.release),
+        "start-up": start_up(arguments.release),
         "encoder": encoder(kit),
         "budgets": budgets(kit),
     }

@@ -1,49 +1,42 @@
-"""Search at 100,000 chunks and beyond. Prints one JSON line. Linux only.
+"""Search at 100,000 chunks and beyond. Prints a JSON line for each program. Linux only.
 
 The chunks are runs of sentences from the English ranking sets, ten to a document, with generated vectors. They are
-written straight into the record, and indexed as an ingest would. The queries are those sets' own.
+written straight into the record, and indexed as an ingest would. The queries are those sets' own. With --release, the
+release makes the home and is measured first, and then this version upgrades that home.
 """
 
 import argparse
 import json
-import random
+import subprocess
+import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from statistics import median, quantiles
-from unittest import mock
 
 import numpy as np
-from run import REPEATS, Row, measured, processor
+import sqlalchemy as sa
+from run import REPEATS, WELLREAD, Row, in_checkout, measured, processor
+from vectors import SETS, passages, texts
 
 from wellread import Library
 from wellread.ingest.chunker import VERSION
-from wellread.retrieval.analyzer import parse_query
-from wellread.retrieval.indexes import embedded
-from wellread.store import chunks, documents, feed
+from wellread.retrieval.encoders import Embedder
+from wellread.store import chunks, documents, feed, tables
 from wellread.store.chunks import Chunk
 from wellread.store.documents import DocumentRow
 
-SETS = ("scifact", "nfcorpus", "cranfield")
-PER_DOCUMENT, PER_COMMIT, CHARACTERS, WIDTH = 10, 500, 800, 384
+PER_DOCUMENT, PER_COMMIT, WIDTH = 10, 500, 384
 QUERIES = 40  # of each set
-
-
-def texts(kit: Path, name: str, file: str) -> list[str]:
-    return [json.loads(line)["text"] for line in (kit / "data" / name / file).read_bytes().splitlines()]
+FILL = """import pathlib, scale, sys, wellread
+with wellread.Library(sys.argv[1]) as library: scale.fill(library, pathlib.Path(sys.argv[2]), int(sys.argv[3]))"""
 
 
 def fill(library: Library, kit: Path, size: int) -> None:
-    sentences = [each for name in SETS for text in texts(kit, name, "corpus.jsonl") for each in text.split(". ")]
-    ingester, chance, generator = library.services.ingester, random.Random(0), np.random.default_rng(0)
+    ingester, source, generator = library.services.ingester, passages(kit), np.random.default_rng(0)
     collection = ingester.open_for_writing("default")
-
-    def chunk(digest: str) -> Chunk:
-        at, text = chance.randrange(len(sentences)), ""
-        while len(text) < CHARACTERS:
-            text, at = f"{text}{sentences[at]}. ", (at + chance.randint(1, 3)) % len(sentences)
-        return Chunk("text", text, [], None, None, 1, 1, digest)
-
     for first in range(0, size // PER_DOCUMENT, PER_COMMIT):
         with ingester.database.writing() as connection:
             ids = []
@@ -52,42 +45,66 @@ def fill(library: Library, kit: Path, size: int) -> None:
                 ids.append(documents.save(connection, collection, row))
                 vectors = generator.standard_normal((PER_DOCUMENT, WIDTH), np.float32)
                 vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-                own = [chunk(f"{number}-{place}") for place in range(PER_DOCUMENT)]
-                chunks.add(connection, ids[-1], collection.embedder, own, [each.tobytes() for each in vectors])
+                own = enumerate(islice(source, PER_DOCUMENT))
+                made = [Chunk("text", text, [], None, None, 1, 1, f"{number}-{place}") for place, text in own]
+                chunks.add(connection, ids[-1], collection.embedder, made, list(vectors))
             feed.announce(connection, collection, ids)
     ingester.index_sync.catch_up(collection)
 
 
-def shared_with_exact(library: Library, queries: list[str]) -> float:
-    """What the shortlist of a large index loses."""
-    index = library.services.index_sync.index(library.services.retriever.existing("default"))
-    quick = [index.matching(parse_query(each).terms, 100) for each in queries]
-    with mock.patch.object(embedded, "FEWEST_TO_SHORTLIST", 10**12):
-        exact = [index.matching(parse_query(each).terms, 100) for each in queries]
-    return sum(len(a.keys() & b.keys()) for a, b in zip(quick, exact, strict=True)) / sum(map(len, exact))
+def add_blocks(library: Library) -> None:
+    """An ingest also keeps each document's blocks, which count toward the size on disk."""
+    with library.services.database.writing() as connection:
+        for id_ in connection.scalars(sa.select(tables.documents.c.id)).all():
+            if not documents.blocks_of(connection, id_):
+                own = connection.scalars(sa.select(tables.chunks.c.text).filter_by(document_id=id_))
+                documents.save_blocks(connection, id_, [{"kind": "text", "text": text} for text in own])
 
 
-def measure(kit: Path, home: Path, size: int, per_set: int) -> Row:
-    queries = [" ".join(each.split()) for name in SETS for each in texts(kit, name, "queries.jsonl")[:per_set]]
-    with Library(home) as library:
-        if not library.status().collections:
-            fill(library, kit, size)
-        row: Row = {"chunks": library.status().collections[0].chunks}
-        for mode in ("bm25", "dense", "hybrid", "rerank"):
-            library.search(queries[0], mode=mode)
-            times = []
-            for query in queries:
-                started = time.perf_counter()
-                library.search(query, mode=mode)
-                times.append(1000 * (time.perf_counter() - started))
-            row[f"{mode}_ms"] = {"p50": round(median(times)), "p95": round(quantiles(times, n=20)[-1])}
-        row["bm25_top_100_shared_with_exact"] = round(shared_with_exact(library, queries[::4]), 4)
-    asks = [measured("ask", query, "--home", home) for query in queries[:: len(queries) // REPEATS][:REPEATS]]
+def search_ms(command: list[str], home: Path, mode: str, queries: list[str]) -> Row:
+    line, times = [*command, "search", "-", "--json", "--mode", mode, "--home", home], []
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as child:
+        for query in ["a first query, which loads the models", *queries]:
+            started = time.perf_counter()
+            print(query, file=child.stdin)
+            assert json.loads(child.stdout.readline())["hits"]
+            times.append(1000 * (time.perf_counter() - started))
+    return {"p50": round(median(times[1:]), 1), "p95": round(quantiles(times[1:], n=20)[-1])}
+
+
+def measure(command: list[str], home: Path, small: Path, queries: list[str], modes: list[str]) -> Row:
+    row: Row = {f"{mode}_ms": search_ms(command, home, mode, queries) for mode in modes}
+    asked = queries[:: len(queries) // REPEATS][:REPEATS]
+    asks = [[measured("ask", query, "--home", each, command=command) for each in (home, small)] for query in asked]
     return row | {
-        "cold_ask_s": round(median(seconds for seconds, _ in asks), 2),
-        "ask_peak_mb": round(max(megabytes for _, megabytes in asks)),
+        "cold_ask_s": round(median(large[0] for large, _ in asks), 2),
+        "cold_ask_on_10_chunks_s": round(median(few[0] for _, few in asks), 2),
+        "ask_peak_mb": round(max(large[1] for large, _ in asks)),
         "disk_mb": round(sum(each.stat().st_size for each in home.rglob("*")) / 1e6),
     }
+
+
+def rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    kit, home, small = options.kit.resolve(), options.home or scratch / "large", scratch / "small"
+    listed = (each for name in SETS for each in texts(kit, name, "queries.jsonl")[: options.queries])
+    queries, maker = [" ".join(each.split()) for each in listed], options.release or Path(__file__).resolve().parents[1]
+    for each, size in ((home, options.chunks), (small, PER_DOCUMENT)):
+        if not each.exists():
+            subprocess.run(in_checkout(maker, sys.executable, "-c", FILL, each, kit, size), check=True)
+    if options.release:
+        yield {"program": "release"} | measure(in_checkout(maker, WELLREAD), home, small, queries, options.modes)
+    started = time.perf_counter()
+    with Library(home) as library:
+        opened = time.perf_counter()
+        library.services.index_sync.catch_up(collection := library.services.retriever.existing("default"))
+        upgrade = {"upgrade_s": round(opened - started), "new_index_s": round(time.perf_counter() - opened)}
+        add_blocks(library)
+    measured("ask", queries[0], "--home", small)
+    yield {"program": "wellread"} | upgrade | measure([WELLREAD], home, small, queries, options.modes)
+    if options.lancedb:
+        asked = json.dumps({each: Embedder(collection.embedder).embed_query(each).tolist() for each in queries})
+        line = [options.lancedb, Path(__file__).with_name("peers") / "with_lancedb.py", home, scratch / "lancedb"]
+        yield {"program": "LanceDB"} | json.loads(subprocess.check_output(line, input=asked, text=True))
 
 
 def main() -> None:
@@ -95,14 +112,15 @@ def main() -> None:
     parser.add_argument("kit", metavar="KIT", type=Path, help="as for run.py")
     parser.add_argument("--chunks", type=int, default=100_000)
     parser.add_argument("--queries", type=int, default=QUERIES, help="from each set")
+    parser.add_argument("--modes", nargs="+", default=["bm25", "dense", "hybrid", "rerank"])
     parser.add_argument("--home", type=Path, help="to keep the generated home, and to use it again")
+    parser.add_argument("--release", type=Path, help="as for run.py")
+    parser.add_argument("--lancedb", metavar="PYTHON", help="a Python with LanceDB, to time that on the same chunks")
     options = parser.parse_args()
+    print(json.dumps(processor()), flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        print(
-            json.dumps(
-                processor() | measure(options.kit, options.home or Path(scratch), options.chunks, options.queries)
-            )
-        )
+        for row in rows(options, Path(scratch)):
+            print(json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":

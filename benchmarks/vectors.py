@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("--chunks", type=int, default=1_000_000)
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--shortlists", type=int, nargs="+", default=[vectors.SHORTLIST])
-    parser.add_argument("--save", type=Path, help="a .npz file for the vectors, which peers/indexes.py takes")
+    parser.add_argument("--save", type=Path, help="a .npz file for the vectors, which peers/vector_indexes.py takes")
     options = parser.parse_args()
     model = SentenceTransformer(options.model)
     asked = [each for name in SETS for each in texts(options.kit, name, "queries.jsonl")]
