@@ -56,11 +56,11 @@ def test_questions_sent_during_an_answer_wait_their_turn_and_an_edit_under_way_i
 
 def test_on_a_phone_one_is_limited_attached_to_edited_copied_renamed_found_and_deleted(site, visit):
     page = visit(site.user()[1], permissions=["clipboard-read", "clipboard-write"], **PHONE)
+    page.get_by_label("Your question").fill("typed")
     page.get_by_role("link", name="All documents").click()
     page.get_by_label("lease.txt").check()
     page.get_by_role("button", name="Use the ticked ones").click()
     expect(page.locator("#limit")).to_have_text("Only lease.txt")
-    page.get_by_label("Your question").fill("typed")
     page.get_by_label("Attach a file").set_input_files({"name": "tea.txt", "mimeType": "text/plain", "buffer": b"Tea."})
     expect(page.locator(".chips")).to_contain_text("tea.txt")
     expect(page.get_by_label("Your question")).to_have_value("typed")
@@ -86,6 +86,7 @@ def test_on_a_phone_one_is_limited_attached_to_edited_copied_renamed_found_and_d
     page.get_by_label("Title").fill("Shop costs")
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Shop costs")
+    expect(page).to_have_title("Shop costs · Wellread")
     page.get_by_role("link", name="All conversations").click()
     page.get_by_label("Search conversations").fill("euros")
     with page.expect_navigation():

@@ -3,6 +3,7 @@
 
 const RETRY_MILLISECONDS = 2000;
 const LOST = "The connection to the server was lost.";
+const DRAFT = `wellread-draft-${document.body.dataset.user}`; // kept only while sources are being chosen
 const form = document.getElementById("ask");
 const box = form.elements.question;
 const [trouble, spoken, queued] = ["trouble", "spoken", "queued"].map((id) => document.getElementById(id));
@@ -156,6 +157,12 @@ async function ask(text, { question, instead, model, asking }) {
   if (!instead) giveBack(question);
 }
 
+// On a touch screen, the keyboard would cover the answer.
+function awaitNextQuestion() {
+  if (matchMedia("(pointer: coarse)").matches) document.activeElement.blur();
+  else box.focus({ preventScroll: true });
+}
+
 // Sends a form that leads back to this conversation, and keeps what has been typed.
 async function send(sending, body) {
   try {
@@ -226,7 +233,7 @@ document.addEventListener(
       keepingTheEndInView(() => enqueue(sending));
     }
     event.preventDefault();
-    if (sending.contains(document.activeElement) || document.activeElement.form === sending) box.focus({ preventScroll: true });
+    if (sending.contains(document.activeElement) || document.activeElement.form === sending) awaitNextQuestion();
   },
   true,
 );
@@ -243,6 +250,7 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-copy]")) copy(target).catch(report);
   if (target.matches(".edit > summary")) setTimeout(() => target.parentElement.querySelector("textarea").focus());
+  if (target.matches("#limit")) sessionStorage.setItem(DRAFT, box.value);
   if (target.matches("#queued button")) {
     giveBack(questions.get(target.parentElement).question);
     questions.delete(target.parentElement);
@@ -251,7 +259,7 @@ document.addEventListener("click", ({ target }) => {
   }
   if (target.matches("#suggestions button")) {
     box.value = target.textContent;
-    box.focus();
+    awaitNextQuestion();
     form.requestSubmit();
   }
 });
@@ -281,6 +289,10 @@ document.addEventListener("refreshed", () => {
   suggest().catch(report);
 });
 addEventListener("beforeunload", (event) => questions.size && event.preventDefault());
+addEventListener("pageshow", () => {
+  box.value ||= sessionStorage.getItem(DRAFT) ?? "";
+  sessionStorage.removeItem(DRAFT);
+});
 // A file may have been chosen before this script had loaded.
 form.querySelector("[type=file]").dispatchEvent(new Event("change", { bubbles: true }));
 if (document.getElementById("turns").dataset.follow) showTheEnd();

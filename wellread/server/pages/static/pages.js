@@ -33,6 +33,7 @@ async function refresh(address, around = (change) => change()) {
   if (number < refreshes.shown) return; // a later one has overtaken it
   refreshes.shown = number;
   around(() => swapParts(fresh));
+  document.title = fresh.title;
   showLocalTimes();
   followLiveParts();
   document.dispatchEvent(new Event("refreshed"));
