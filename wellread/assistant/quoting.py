@@ -199,6 +199,12 @@ class QuoteSelector:
         self._retriever, self._collection, self._found = retriever, collection, found
         self._thread = found if isinstance(found, ThreadRetrieval) else None
         self._preset = preset_of(collection)
+        # A short passage is its own only excerpt, and the search has scored that already.
+        read = [each for each in found.ranked if each.logit is not None]
+        self._known = {(found.query, _whole_text(each.stored)): each.logit or 0 for each in read}
+        if thread := self._thread:
+            for each in read:
+                self._known[thread.with_earlier, _whole_text(each.stored)] = thread.logits_with_earlier[each.stored.id]
 
     def select(self) -> tuple[list[Quote], float]:
         if not self._quotes:
@@ -232,7 +238,11 @@ class QuoteSelector:
         return [self._labelled(each) for each in chosen], confidence
 
     def _logits(self, query: str, texts: Iterable[str]) -> list[float]:
-        return self._retriever.rerank(self._collection, query, list(texts))
+        pairs = [(query, text) for text in texts]
+        new = [pair for pair in pairs if pair not in self._known]
+        logits = self._retriever.rerank(self._collection, query, [text for _, text in new])
+        self._known |= zip(new, logits, strict=True)
+        return [self._known[pair] for pair in pairs]
 
     def _logit_of(self, passage: Ranked) -> float:
         return (self._thread.logit_of(passage) if self._thread else passage.logit or 0) - self._handicap(passage)

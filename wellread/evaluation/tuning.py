@@ -126,16 +126,15 @@ def _scores(searches: Searches, collection: Collection, case: Case, tried: Seque
     tried = [ranking.for_query(each, query) for each in tried]
     unweighted = dict.fromkeys(replace(each, rerank_weight=0) for each in tried)
     fused = {each: ranking.hybrid(signals, each) for each in unweighted}
-    read = [ranking.worth_reranking(fused[replace(each, rerank_weight=0)], each) for each in tried]
-    logits = retriever.logits(found, list(dict.fromkeys(id_ for ids in read for id_ in ids)))
+    worth = [ranking.worth_reranking(fused[replace(each, rerank_weight=0)], each.rerank_weight) for each in tried]
+    logits = retriever.logits(found, list(dict.fromkeys(id_ for ids in worth for id_ in ids)))
     hits = {id_: Ranked(stored, 0).hit() for id_, stored in found.stored.items()}
     fitting = {(id(each), id(hit)) for each in sources for hit in hits.values() if is_from(each, hit)}
     scores = []
-    for weights, ids in zip(tried, read, strict=True):
-        order = ranking.blend(
-            fused[replace(weights, rerank_weight=0)], {id_: logits[id_] for id_ in ids}, weights.rerank_weight
-        )
-        order = ranking.with_neighbours(order, found.neighbours)
+    for weights in tried:
+        order = fused[replace(weights, rerank_weight=0)]
+        read = ranking.read_until_settled(order, weights.rerank_weight, lambda ids: {id_: logits[id_] for id_ in ids})
+        order = ranking.with_neighbours(ranking.blend(order, read, weights.rerank_weight), found.neighbours)
         ranks = ranks_of(
             sources, [hits[id_] for id_ in islice(order, 5 * searches.k)], lambda a, b: (id(a), id(b)) in fitting
         )

@@ -26,6 +26,7 @@ HITS_WITH_NEIGHBOURS = 20  # best hits that share their scores with their neighb
 NEIGHBOUR_SHARES = {1: 0.2, -1: 0.2, 2: 0.3, -2: 0.15}
 SEQUEL_SHARE = 0.5  # in place of that, if it answers or continues the message before it
 RERANK_WEIGHT = 0.05
+REACH, FEWEST_RERANKED = 10, 6  # logits, and memories; on locomo that reads about 7, and does as well as 20
 SPEAKER_WEIGHT = 0.45
 FACT_SHARE = 1.3  # facts are favoured, since they are current and short
 QUESTION_SHARE = 0.7  # a message that states nothing resembles a query more than its answer does
@@ -90,7 +91,7 @@ def search(
     scores = _with_speaker_and_date(candidates, text, period)
     logits = Scores()
     if mode == "rerank" and scores:
-        top = list(islice(scores, ranking.RERANKED))
+        top = ranking.worth_reranking(scores, RERANK_WEIGHT, REACH, FEWEST_RERANKED)
         texts = [_for_reranker(candidates.found[id_], lead_ins.get(id_, "")) for id_ in top]
         logits = dict(zip(top, store.rerank(space, text, texts), strict=True))
         scores = ranking.blend(scores, logits, RERANK_WEIGHT)

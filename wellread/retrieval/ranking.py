@@ -10,7 +10,9 @@ import numpy as np
 from wellread.retrieval.indexes import Scores, Vector
 
 CANDIDATES = 100  # from each of BM25 and the vectors
-RERANKED, FEWEST_RERANKED = 20, 6
+RERANKED, FEWEST_RERANKED, RERANKED_AT_A_TIME = 20, 4, 2
+HITS_WITH_NOTES = 6  # on a newer document
+SURPRISE, PERFECT_LOGIT = 4, 10  # an unread passage seldom beats the best logit so far by more, or passes this one
 REACH = 12  # logits: about what the reranker puts between a right passage and a wrong one
 HITS_WITH_NEIGHBOURS, NEIGHBOUR_SHARE = 3, 0.35
 LEAST_LEAD, OUTER_SHARE = 0.4, 0.25  # of the search with the whole query, beside that within the files that it names
@@ -132,10 +134,33 @@ def for_query(weights: Weights, query: str) -> Weights:
     return replace(weights, rerank_weight=share * weights.rerank_weight)
 
 
-def worth_reranking(fused: Scores, weights: Weights) -> list[int]:
-    """Those that the reranker could still lift to the top: about 11 of the 20, with no loss of quality."""
-    floor = next(iter(fused.values()), 0) - weights.rerank_weight * REACH
-    return [id_ for rank, id_ in enumerate(islice(fused, RERANKED)) if rank < FEWEST_RERANKED or fused[id_] >= floor]
+def worth_reranking(fused: Scores, weight: float, reach: float = REACH, fewest: int = FEWEST_RERANKED) -> list[int]:
+    """Those that the reranker could still lift to the top."""
+    floor = next(iter(fused.values()), 0) - weight * reach
+    return [id_ for rank, id_ in enumerate(islice(fused, RERANKED)) if rank < fewest or fused[id_] >= floor]
+
+
+def read_until_settled(
+    fused: Scores, weight: float, logits_of: Callable[[list[int]], Mapping[int, float]], at_once: int = 1
+) -> Scores:
+    """The logits of the best candidates, up to where the next one could hardly take first or second place.
+
+    With many cores, `at_once` are read ahead. Those that turn out not to be needed are dropped, so that the result is
+    the same on every machine.
+    """
+    ids, known, logits = worth_reranking(fused, weight), Scores(), Scores()
+    for count in range(FEWEST_RERANKED, len(ids) + FEWEST_RERANKED, RERANKED_AT_A_TIME):
+        if len(known) < min(count, len(ids)):
+            known |= logits_of(ids[len(known) : max(count, len(known) + at_once)])
+        logits = {id_: known[id_] for id_ in ids[:count]}
+        if count >= len(ids):
+            break
+        best = max(logits.values())
+        hope = max(best, min(best + SURPRISE, PERFECT_LOGIT))
+        second = sorted(fused[id_] + weight * logit for id_, logit in logits.items())[-2]
+        if fused[ids[count]] + weight * hope < second:
+            break
+    return logits
 
 
 def blend(fused: Scores, logits: Mapping[int, float], weight: float) -> Scores:

@@ -23,7 +23,7 @@ from wellread.retrieval.narrowing.document_names import DocumentNames
 from wellread.retrieval.narrowing.narrower import MOST_MENTIONS, CollectionEvidence, Narrowing
 from wellread.retrieval.page_furniture import furniture_among
 from wellread.retrieval.presets import embedder_conflict, embedder_of, on_this_machine, preset_of
-from wellread.retrieval.ranking import CANDIDATES, FEWEST_RERANKED, Signals
+from wellread.retrieval.ranking import CANDIDATES, HITS_WITH_NOTES, Signals
 from wellread.retrieval.versions import Related, gather_versions, note_newer, relation_fields
 from wellread.settings import Settings
 from wellread.store import chunks, collections, documents, feed, relative_paths
@@ -138,13 +138,14 @@ class Retriever:
         scores, related = gather_versions(fused, found.stored, found.query.terms)
         logits = Scores()
         if mode == "rerank" and signals:
-            logits = self.logits(found, ranking.worth_reranking(scores, weights))
-            scores = ranking.with_neighbours(ranking.blend(scores, logits, weights.rerank_weight), found.neighbours)
+            weight, jobs = weights.rerank_weight, self.settings.jobs
+            logits = ranking.read_until_settled(scores, weight, lambda ids: self.logits(found, ids), jobs)
+            scores = ranking.with_neighbours(ranking.blend(scores, logits, weight), found.neighbours)
         stages = {"hybrid": fused, "rerank": {id_: score for id_, score in scores.items() if id_ in logits}}
         lowest = min(scores.values(), default=0)
         set_back = {id_: min(score, lowest) for id_, score in fused.items() if id_ not in scores}
         left_out = [id_ for id_, share in found.shares.items() if not share]
-        stored = found.stored | note_newer(islice(scores, FEWEST_RERANKED), found.stored, left_out) | related
+        stored = found.stored | note_newer(islice(scores, HITS_WITH_NOTES), found.stored, left_out) | related
         best = islice((scores | set_back).items(), k)
         return stages, [Ranked(stored[id_], score, logits.get(id_), cosines.get(id_, 0)) for id_, score in best]
 
