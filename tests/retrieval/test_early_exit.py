@@ -70,7 +70,7 @@ def test_a_passage_of_one_sentence_is_scored_once_for_an_answer(tmp_path, scored
     assert len(scored) == len(set(scored)) > 0
 
 
-def test_recall_does_not_rerank_what_is_far_behind(tmp_path, scored):
+def test_recall_reranks_what_is_far_behind_only_if_no_leader_answers(tmp_path, scored):
     said = [f"The {thing} is green." for thing in ("bike", "door", "kettle", "sofa", "tent", "lamp", "mug")]
     said.append("My dentist is Doctor Okafor.")
     with Memory(tmp_path) as memory:
@@ -79,5 +79,8 @@ def test_recall_does_not_rerank_what_is_far_behind(tmp_path, scored):
         )
         scored.clear()
         hits = memory.search("Who is my dentist?", k=20)
-    assert "Okafor" in hits[0].text
-    assert len(scored) < len(said) == len(hits)
+        assert "Okafor" in hits[0].text
+        assert len(scored) < len(said) == len(hits)
+        scored.clear()
+        memory.search("Which volcano in Iceland erupted under a glacier, and frightened a doctor?")
+        assert len(scored) == len(said)

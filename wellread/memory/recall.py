@@ -89,11 +89,16 @@ def search(
         candidates = finder.fused(PRESETS[space.preset].weights.dense_share)
         lead_ins = _with_neighbours(memories, candidates, memory_filter, vector)
     scores = _with_speaker_and_date(candidates, text, period)
+
+    def logits_of(ids: list[int]) -> Scores:
+        texts = [_for_reranker(candidates.found[id_], lead_ins.get(id_, "")) for id_ in ids]
+        return dict(zip(ids, store.rerank(space, text, texts), strict=True))
+
     logits = Scores()
     if mode == "rerank" and scores:
-        top = ranking.worth_reranking(scores, RERANK_WEIGHT, REACH, FEWEST_RERANKED)
-        texts = [_for_reranker(candidates.found[id_], lead_ins.get(id_, "")) for id_ in top]
-        logits = dict(zip(top, store.rerank(space, text, texts), strict=True))
+        logits = logits_of(ranking.worth_reranking(scores, RERANK_WEIGHT, REACH, FEWEST_RERANKED))
+        if max(logits.values()) < PRESETS[space.preset].answer_threshold:  # the leaders only share the query's words
+            logits |= logits_of(list(islice(scores, len(logits), ranking.RERANKED)))
         scores = ranking.blend(scores, logits, RERANK_WEIGHT)
     return [
         replace(candidates.found[id_], score=score, logit=logits.get(id_)) for id_, score in islice(scores.items(), k)
