@@ -6,7 +6,7 @@ from wellread import Library, Memory
 from wellread.retrieval import ranking
 from wellread.retrieval.encoders import Reranker
 
-WEIGHT = 0.05
+WEIGHT, THRESHOLD = 0.05, -4
 FUSED = {id_: 1 - 0.04 * id_ for id_ in range(30)}  # the first 15 are within reach
 
 
@@ -17,7 +17,7 @@ def read(fused, logits, at_once=1):
         calls.append(ids)
         return {id_: logits[id_] for id_ in ids}
 
-    return ranking.read_until_settled(fused, WEIGHT, logits_of, at_once), calls
+    return ranking.read_until_settled(fused, WEIGHT, THRESHOLD, logits_of, at_once), calls
 
 
 @pytest.fixture
@@ -40,6 +40,11 @@ def test_the_reading_goes_on_while_second_place_is_open():
     logits, _ = read(FUSED, [9] + [-8] * 11 + [10] + [-8] * 17)
     assert list(logits) == list(range(14))
     assert list(ranking.blend(FUSED, logits, WEIGHT))[:2] == [0, 12]
+
+
+def test_nothing_is_settled_before_a_possible_answer():
+    logits, _ = read(FUSED, [-6] * 12 + [9] + [-6] * 17)
+    assert next(iter(ranking.blend(FUSED, logits, WEIGHT))) == 12
 
 
 def test_a_reranker_with_larger_logits_is_not_cut_short():

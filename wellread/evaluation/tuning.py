@@ -130,10 +130,12 @@ def _scores(searches: Searches, collection: Collection, case: Case, tried: Seque
     logits = retriever.logits(found, list(dict.fromkeys(id_ for ids in worth for id_ in ids)))
     hits = {id_: Ranked(stored, 0).hit() for id_, stored in found.stored.items()}
     fitting = {(id(each), id(hit)) for each in sources for hit in hits.values() if is_from(each, hit)}
-    scores = []
+    scores, threshold = [], preset_of(collection).answer_threshold
     for weights in tried:
         order = fused[replace(weights, rerank_weight=0)]
-        read = ranking.read_until_settled(order, weights.rerank_weight, lambda ids: {id_: logits[id_] for id_ in ids})
+        read = ranking.read_until_settled(
+            order, weights.rerank_weight, threshold, lambda ids: {id_: logits[id_] for id_ in ids}
+        )
         order = ranking.with_neighbours(ranking.blend(order, read, weights.rerank_weight), found.neighbours)
         ranks = ranks_of(
             sources, [hits[id_] for id_ in islice(order, 5 * searches.k)], lambda a, b: (id(a), id(b)) in fitting

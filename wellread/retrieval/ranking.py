@@ -141,12 +141,16 @@ def worth_reranking(fused: Scores, weight: float, reach: float = REACH, fewest: 
 
 
 def read_until_settled(
-    fused: Scores, weight: float, logits_of: Callable[[list[int]], Mapping[int, float]], at_once: int = 1
+    fused: Scores,
+    weight: float,
+    threshold: float,
+    logits_of: Callable[[list[int]], Mapping[int, float]],
+    at_once: int = 1,
 ) -> Scores:
     """The logits of the best candidates, up to where the next one could hardly take first or second place.
 
-    With many cores, `at_once` are read ahead. Those that turn out not to be needed are dropped, so that the result is
-    the same on every machine.
+    Nothing is settled until one reaches `threshold`, and so could be an answer. With many cores, `at_once` are read
+    ahead. Those that turn out not to be needed are dropped, so that the result is the same on every machine.
     """
     ids, known, logits = worth_reranking(fused, weight), Scores(), Scores()
     for count in range(FEWEST_RERANKED, len(ids) + FEWEST_RERANKED, RERANKED_AT_A_TIME):
@@ -158,7 +162,7 @@ def read_until_settled(
         best = max(logits.values())
         hope = max(best, min(best + SURPRISE, PERFECT_LOGIT))
         second = sorted(fused[id_] + weight * logit for id_, logit in logits.items())[-2]
-        if fused[ids[count]] + weight * hope < second:
+        if best >= threshold and fused[ids[count]] + weight * hope < second:
             break
     return logits
 

@@ -138,8 +138,10 @@ class Retriever:
         scores, related = gather_versions(fused, found.stored, found.query.terms)
         logits = Scores()
         if mode == "rerank" and signals:
-            weight, jobs = weights.rerank_weight, self.settings.jobs
-            logits = ranking.read_until_settled(scores, weight, lambda ids: self.logits(found, ids), jobs)
+            weight, threshold = weights.rerank_weight, preset_of(found.collection).answer_threshold
+            logits = ranking.read_until_settled(
+                scores, weight, threshold, lambda ids: self.logits(found, ids), self.settings.jobs
+            )
             scores = ranking.with_neighbours(ranking.blend(scores, logits, weight), found.neighbours)
         stages = {"hybrid": fused, "rerank": {id_: score for id_, score in scores.items() if id_ in logits}}
         lowest = min(scores.values(), default=0)
