@@ -8,7 +8,15 @@ from wellread.retrieval.encoders import Embedder, Entailer, Reranker
 from wellread.retrieval.presets import PRESETS
 from wellread.store import schema
 
-for name in ("library", "ingest.sync", "server.serving", "llm.protocols", "assistant.writing", "temporal.worker"):
+for name in (
+    "library",
+    "ingest.sync",
+    "server.serving",
+    "server.mcp",
+    "llm.protocols",
+    "assistant.writing",
+    "temporal.worker",
+):
     import_module(f"wellread.{name}")
 for name in ("openai", "psycopg", "sqlalchemy.dialects.postgresql"):
     import_module(name)

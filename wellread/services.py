@@ -79,10 +79,12 @@ class Services:
     @property
     def extractor(self) -> "Extractor | None":
         """None without a model, or with memory turned off."""
+        if not (self.model and self.settings.memory):
+            return None
         from wellread.memory.extraction import extractor_for
 
         with self._opening:
-            if not self._extractor and self.settings.memory:
+            if not self._extractor:
                 self._extractor = extractor_for(self.memory_store, self.model)
             return self._extractor
 

@@ -23,7 +23,7 @@ from functools import lru_cache, partial
 from typing import Any, BinaryIO
 
 from wellread.errors import UnreadableError, WellreadError
-from wellread.ingest import scan, secrets
+from wellread.ingest import secrets
 from wellread.ingest.blocks import Document
 from wellread.ingest.boxes import read_boxes
 from wellread.ingest.readers import READERS, read_any, secrets_in, suffix_of
@@ -268,6 +268,8 @@ def _parse(job: ParseJob, replies: BinaryIO) -> ParseResult:
 
 
 def _beside(job: ParseJob, usage: ReadUsage, relative: str) -> bytes | None:
+    from wellread.ingest import scan  # it imports the store, which would double the time that a parser takes to start
+
     usage.relied_on[BESIDE + relative] = None
     path, stamp = scan.file_beside(job.name, relative)
     if not stamp or scan.is_ignored(path, set()):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from wellread.memory import correcting, forgetting, lookup, scrubbing
+from wellread.memory import scrubbing
 from wellread.memory.language.speech import sentences
 from wellread.memory.store import MemoryStore
 from wellread.results import Receipt
@@ -59,6 +59,8 @@ def carry_out_confirmed(store: MemoryStore, space: Space) -> list[str]:
 
 def _carry_out(store: MemoryStore, space: Space, request: MemoryRow) -> Receipt:
     """A fact goes with its earlier versions, which would else hold again. So does the request, which may repeat it."""
+    from wellread.memory import correcting, forgetting, lookup  # slow to import, and every run passes this module
+
     receipt, names = Receipt(), list[str]()
     store.embedder(space)  # it is loaded before the write lock is taken
     with store.writing(space) as memories:

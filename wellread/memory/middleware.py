@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from wellread.agent.api import Agent
 from wellread.agent.client_options import response_schema
@@ -18,7 +18,6 @@ from wellread.errors import UsageError, WellreadError
 from wellread.llm.messages import Reply, Request
 from wellread.llm.tokens import estimate
 from wellread.memory import editing, episodes, forget_requests, intake, procedures, profile, prompting, scrubbing
-from wellread.memory.extraction import Extractor
 from wellread.memory.intake import IntakeResult
 from wellread.memory.language.speech import sentences
 from wellread.memory.prompting import RecalledMemory
@@ -30,6 +29,9 @@ from wellread.store.keys import owner_of
 from wellread.store.memories import Evidence, MemoryFilter, MemoryRow
 from wellread.store.proposals import Proposal
 from wellread.store.spaces import Space
+
+if TYPE_CHECKING:
+    from wellread.memory.extraction import Extractor
 
 USED, TOLD = "memory.used", "memory.told"  # notes: ids that the run was given; what its reply must say of proposals
 RECALL_SHARE = 0.2  # of the prompt's room, at most
@@ -51,7 +53,7 @@ class RuleTrial:
 @dataclass(frozen=True, eq=False)
 class MemoryMiddleware(Middleware):
     store: MemoryStore
-    extractor: Extractor | None
+    extractor: "Extractor | None"
     collections: Sequence[str] = ()  # whose rules apply
     trial: RuleTrial | None = None
 

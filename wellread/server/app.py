@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
+from importlib import import_module
+from typing import Any
 
 import httpx2
 from anyio.to_thread import current_default_thread_limiter
@@ -13,6 +15,8 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wellread import __version__
 from wellread.admin.cleanup import TIDY_SECONDS, tidy
@@ -20,7 +24,7 @@ from wellread.admin.health import METRICS_TYPE
 from wellread.errors import NotFoundError, WellreadError
 from wellread.retrieval.encoders import Embedder, Reranker
 from wellread.retrieval.presets import chosen_models
-from wellread.server import api, chat, mcp, openapi, pages
+from wellread.server import api, chat, openapi, pages
 from wellread.server.access import ROUTE_THREADS, AccessMiddleware, FairShare
 from wellread.server.dependencies import get_app_state
 from wellread.server.oidc import OidcClient
@@ -47,8 +51,10 @@ def make_app(app_state: AppState, address: str, oidc: OidcClient | None = None) 
         await asyncio.to_thread(_load_encoders, app_state.services)
         background_jobs = asyncio.ensure_future(run_background_jobs(app_state, address))
         app_state.upload_queue.start()
-        async with mcp.mounted(app, app_state):
-            yield
+        mcp = _McpEndpoint(app_state)
+        app.router.routes.append(Route("/mcp", mcp))  # a mount would answer only at /mcp/
+        yield
+        await mcp.close()
         background_jobs.cancel()
         await asyncio.to_thread(app_state.upload_queue.close)
         await app_state.run_manager.drain(DRAIN_SECONDS)
@@ -98,6 +104,34 @@ def make_app(app_state: AppState, address: str, oidc: OidcClient | None = None) 
     app.add_middleware(shares.middleware)
     app.add_middleware(AccessMiddleware, app_state=app_state, on_error=error_response)
     return app
+
+
+class _McpEndpoint:
+    """It loads at the first request, because the SDK would be a quarter of the server's start."""
+
+    def __init__(self, app_state: AppState) -> None:
+        self._is_wanted = asyncio.Event()
+        self._transport = asyncio.Future[ASGIApp]()
+        # The SDK must start and end in one task.
+        self._serving: asyncio.Future[Any] = asyncio.ensure_future(self._serve(app_state))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._is_wanted.set()
+        await asyncio.wait([self._transport, self._serving], return_when=asyncio.FIRST_COMPLETED)
+        if self._serving.done():
+            self._serving.result()
+        await self._transport.result()(scope, receive, send)
+
+    async def _serve(self, app_state: AppState) -> None:
+        await self._is_wanted.wait()
+        mcp = await asyncio.to_thread(import_module, "wellread.server.mcp")
+        async with mcp.http_transport(app_state) as transport:
+            self._transport.set_result(transport)
+            await asyncio.Event().wait()
+
+    async def close(self) -> None:
+        self._serving.cancel()
+        await asyncio.wait([self._serving])
 
 
 def error_response(request: Request, error: Exception) -> Response:

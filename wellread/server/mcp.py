@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI
 from mcp.server._otel import OpenTelemetryMiddleware
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -15,6 +14,7 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.types import ASGIApp
 
 from wellread import __version__
 from wellread.agent.results import Run
@@ -60,7 +60,7 @@ def server_of(tools: "McpTools") -> MCPServer[None]:
 
 
 @asynccontextmanager
-async def mounted(app: FastAPI, app_state: AppState) -> AsyncIterator[None]:
+async def http_transport(app_state: AppState) -> AsyncIterator[ASGIApp]:
     server = server_of(McpTools(app_state))
     transport = server.streamable_http_app(
         stateless_http=True,  # so that no session outlives the key of one request
@@ -68,9 +68,8 @@ async def mounted(app: FastAPI, app_state: AppState) -> AsyncIterator[None]:
         max_request_body_size=app_state.services.settings.max_body_mb * 1_000_000,
         transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),  # the middleware does that
     )
-    app.router.routes.extend(transport.routes)  # a mount would answer only at /mcp/
     async with server.session_manager.run():
-        yield
+        yield transport.router
 
 
 async def serve_stdio(app_state: AppState, user: str, *, is_client_local: bool) -> None:
