@@ -4,10 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import psutil
 
 from scripts.servers import PostgresServer, TemporalServer
 from wellread import Agent
@@ -39,6 +42,21 @@ class Rig:
         for each in self.workers[-count:]:
             if b"agents" not in (first := each.stdout.readline() if each.stdout else b""):
                 raise RuntimeError(f"A worker did not start: {first!r}")
+
+    def processor_seconds(self) -> dict[str, float]:
+        """What each part has used so far."""
+        assert self.postgres.process and self.temporal.process
+        postgres, temporal = psutil.Process(self.postgres.process.pid), psutil.Process(self.temporal.process.pid)
+        sessions = 0.0
+        for each in postgres.children():
+            with suppress(psutil.NoSuchProcess):  # then its parent counts it
+                sessions += sum(each.cpu_times()[:2])
+        return {
+            "client": time.process_time(),
+            "workers": sum(sum(psutil.Process(each.pid).cpu_times()[:2]) for each in self.workers),
+            "Temporal": sum(temporal.cpu_times()[:2]),
+            "PostgreSQL": sessions + sum(postgres.cpu_times()[:4]),
+        }
 
     def kill(self, worker: "subprocess.Popen[bytes]") -> None:
         worker.kill()

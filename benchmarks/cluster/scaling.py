@@ -1,6 +1,6 @@
 """Runs a second on 1 worker and on 4, and what a step costs under each driver. Prints JSON lines.
 
-Run it as `python -m benchmarks.cluster.scaling`.
+Run it as `python -m benchmarks.cluster.scaling [CONCURRENCY…]`. The default is 1, 2, 4 and 8.
 """
 
 import asyncio
@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import statistics
+import sys
 import time
 from unittest.mock import patch
 
@@ -50,18 +51,16 @@ def main() -> None:
             agents["local, PostgreSQL"] = new_agent()
             with patch.dict(os.environ, WELLREAD_DATABASE_URL=""):
                 agents["local, SQLite"] = new_agent()
-        for concurrency in (1, 2, 4, 8):
+        for concurrency in [*map(int, sys.argv[1:])] or (1, 2, 4, 8):
             rates = {}
             for count in (1, 4):
                 rig.add_workers(count - len(rig.workers), concurrency)
                 asyncio.run(runs_a_second(agent, 2 * count * concurrency))  # to warm up
-                rates[count] = round(asyncio.run(runs_a_second(agent, RUNS_A_PLACE * count * concurrency)), 2)
-            print(
-                json.dumps(
-                    {"concurrency": concurrency, "runs a second": rates, "times": round(rates[4] / rates[1], 2)}
-                ),
-                flush=True,
-            )
+                total, before = RUNS_A_PLACE * count * concurrency, rig.processor_seconds()
+                rates[count] = round(asyncio.run(runs_a_second(agent, total)), 2)
+            costs = {name: round(1000 * (now - before[name]) / total) for name, now in rig.processor_seconds().items()}
+            row = {"concurrency": concurrency, "runs a second": rates, "times": round(rates[4] / rates[1], 2)}
+            print(json.dumps(row | {"processor ms a run on 4": costs}), flush=True)
             if concurrency == 2:
                 overheads(agents)
             for each in list(rig.workers):
