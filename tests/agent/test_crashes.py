@@ -167,6 +167,7 @@ def test_a_write_that_fails_stops_the_run_and_leaves_it_resumable(monkeypatch):
     agent, _ = scripted([ToolCall("pay"), "Done."], [tool(lambda: ran.append(1), name="pay")])
     with monkeypatch.context() as patch:
         patch.setattr(stored_runs, "insert", full)
+        patch.setattr(stored_runs, "try_to_append", lambda *_: False)
         with pytest.raises(WellreadError, match="No space"):
             agent.run("Go", id="r")
     assert ran == []

@@ -32,6 +32,7 @@ Transaction = Callable[[], AbstractContextManager[sa.Connection]]
 log = logging.getLogger(__name__)
 WATCH_SECONDS = 0.2
 FOLLOW_SECONDS = 0.05
+SECONDS_A_WATCH = 0.001  # of pause, so that a long queue of runs does not keep the database busy
 Callback = Callable[[], object]  # called on another thread, and repeatedly for as long as there is news
 
 
@@ -224,6 +225,8 @@ class RunStore:
     def past(self, connection: sa.Connection, row: RunRow) -> ThreadHistory:
         """Runs refer to the one before and copy nothing, which keeps a thread's storage linear."""
         logs, past = [], ThreadHistory()
+        if not row.previous_id:
+            return past
         started = runs.events(connection, row.id, through=1)[0]
         while row.previous_id and (previous := runs.by_id(connection, row.previous_id)):
             row, through = previous, started.envelope["previous_seq"]
@@ -260,7 +263,7 @@ class RunWriter:
                 allowed = self._append(self.database.writing_at_once, event, only_if)
                 await asyncio.sleep(0)  # so that listeners hear of it before the next step
         if allowed is None:
-            allowed = await asyncio.to_thread(self._append, self._own_rows, event, only_if)
+            allowed = await asyncio.to_thread(self._append, self._own_rows, event, only_if, tries_without=True)
         if not allowed:
             raise StaleStep
 
@@ -282,25 +285,43 @@ class RunWriter:
             was_open, self._is_open = self._is_open, False
         return was_open
 
-    def _append(self, transaction: Transaction, event: Event | None, only_if: Callable[[State], bool] | None) -> bool:
+    def _append(
+        self,
+        transaction: Transaction,
+        event: Event | None,
+        only_if: Callable[[State], bool] | None,
+        *,
+        tries_without: bool = False,
+    ) -> bool:
+        """`tries_without` first tries a single statement, which costs a server a third of a transaction."""
+
         def is_allowed() -> bool:
             return only_if is None or only_if(self.state)
 
         with self._writing:
             if not self._is_open:
                 raise StoreError(f"Run {self.row.name} could not be saved. Resume it when the cause is mended.")
+            tried = None
+            if event and tries_without and self.database.is_shared and self.state.keeps_running_after(event):
+                tried = self._stamped(event) if is_allowed() else None
+            if tried and runs.try_to_append(self.database, self.row.id, self._lease, tried):
+                self._apply_own(tried)
+                self._on_event(tried)
+                return True
             with transaction() as connection:
                 self._is_open = False  # and stays so if the commit fails, which leaves the state ahead of the log
                 # Mostly no one else has written, and then one statement both checks that and makes room.
                 is_next = event and is_allowed() and runs.advance(connection, self.row.id, self._lease, self.state.seq)
                 news = [] if is_next else self._fold_news(connection)
-                allowed = bool(is_next) or is_allowed()
-                if event and allowed:
+                # The connection may have broken between that statement's commit and its reply.
+                is_written = bool(tried and news and (news[0].seq, news[0].at) == (tried.seq, tried.at))
+                allowed = bool(is_next) or is_written or is_allowed()
+                if event and allowed and not is_written:
                     if not is_next:
                         runs.advance(connection, self.row.id, self._lease, self.state.seq)
                     status = self.state.status
                     news.append(self._stamped(event))
-                    self.state.apply(news[-1])
+                    self._apply_own(news[-1])
                     runs.insert(connection, self.row.id, news[-1:])
                     if self.state.status != status:
                         runs.set_status(connection, self.row.id, self.state.status)
@@ -318,9 +339,12 @@ class RunWriter:
             self.state.apply(each)
         return news
 
+    def _apply_own(self, event: Event) -> None:
+        self._clock += event.envelope["seconds"]
+        self.state.apply(event)
+
     def _stamped(self, event: Event) -> Event:
-        now = time.monotonic()
-        seconds, self._clock = round(now - self._clock, 4), now  # so time spent waiting or dead is not counted
+        seconds = round(time.monotonic() - self._clock, 4)  # so time spent waiting or dead is not counted
         return replace(
             event, envelope=event.envelope | self.stamp | {"seconds": seconds}, seq=self.state.seq + 1, at=time.time()
         )
@@ -358,7 +382,7 @@ def checked_text(role: str, text: object) -> str:
 @dataclass(frozen=True, eq=False)
 class _Watch:
     ids: Collection[int]
-    is_news: Callable[[Head], bool]
+    is_news: Callable[[Head | None], bool]  # None for a run that has been deleted
     callback: Callback
     seconds: float
 
@@ -372,7 +396,7 @@ class RunWatcher:
     def watching(self, run_id: int, callback: Callback) -> AbstractContextManager[None]:
         """Call back once the run has been cancelled or interrupted."""
         return self._registered(
-            _Watch([run_id], lambda row: row.status in ("cancelled", "failed"), callback, WATCH_SECONDS)
+            _Watch([run_id], lambda row: bool(row and row.status in ("cancelled", "failed")), callback, WATCH_SECONDS)
         )
 
     def following(
@@ -380,8 +404,8 @@ class RunWatcher:
     ) -> AbstractContextManager[None]:
         """Call back for each new event, or only when a run stops. The caller keeps each run's last event in `seen`."""
 
-        def is_news(row: Head) -> bool:
-            return row.last_seq > seen[row.id] and (each_event or row.status != "running")
+        def is_news(row: Head | None) -> bool:
+            return not row or (row.last_seq > seen[row.id] and (each_event or row.status != "running"))
 
         return self._registered(_Watch(seen, is_news, callback, FOLLOW_SECONDS))
 
@@ -409,9 +433,9 @@ class RunWatcher:
             rows = self._rows([id_ for ids in watched.values() for id_ in ids])
             with self._lock:
                 for each in self._watches & watched.keys():
-                    if rows is None or any(id_ in rows and each.is_news(rows[id_]) for id_ in watched[each]):
+                    if rows is None or any(each.is_news(rows.get(id_)) for id_ in watched[each]):
                         each.callback()
-            seconds = min(each.seconds for each in watched)
+            seconds = max(min(each.seconds for each in watched), SECONDS_A_WATCH * len(watched))
 
     def _rows(self, ids: list[int]) -> dict[int, Head] | None:
         try:

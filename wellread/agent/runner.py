@@ -56,6 +56,7 @@ class StartOptions(TypedDict, total=False):
 @dataclass(frozen=True)
 class LoadedRun:
     row: RunRow
+    started: Event
     context: Any = None
     resources: Any = None
 
@@ -100,7 +101,7 @@ class AgentRunner:
             return await asyncio.to_thread(self.get, name)
         options = LoopOptions(listener=listener, limits=_as_json(limits), resumes=not one_step, one_step=one_step)
         may_leave = self.runs.dispatcher and resources is None and not one_step
-        if may_leave and (route := await asyncio.to_thread(self.route_of_run, name)):
+        if may_leave and (route := self._route_of(loaded.started)):
             result = await self.run_on_workers(row, route, options)
         else:
             result = await self.run_locally(loaded, options)
@@ -195,13 +196,19 @@ class AgentRunner:
 
     def load(self, name: str, resources: Any = None, *, even_if_final: bool = False) -> LoadedRun:
         """What a run needs to go on. Raises if this agent cannot go on with it."""
-        row, started = self.runs.store.header(name)
+        return self.load_from(*self.runs.store.header(name), resources, even_if_final=even_if_final)
+
+    def load_from(
+        self, row: RunRow, started: Event, resources: Any = None, *, even_if_final: bool = False
+    ) -> LoadedRun:
+        """As `load`, for a caller that has read the run's first event."""
+        name = row.name
         if row.agent != self.config.name:
             raise UsageError(
                 f"Run {name} belongs to the agent named {row.agent}, and this is {self.config.name}. Use that."
             )
         if row.status in FINAL and not even_if_final:
-            return LoadedRun(row)
+            return LoadedRun(row, started)
         if (model := started.envelope["model"]) and not (self.config.model or self.settings.model):
             raise UsageError(f"Run {name} used {model}, and no model is set now. Set WELLREAD_MODEL or --model.")
         if resources is None:
@@ -209,7 +216,7 @@ class AgentRunner:
         if resources is None and started.envelope["needs_resources"]:
             raise UsageError(f"Run {name} began with resources, which are not stored. Pass resources= again.")
         self.check_model()
-        return LoadedRun(row, self._load_context(started.payload.get("context")), resources)
+        return LoadedRun(row, started, self._load_context(started.payload.get("context")), resources)
 
     def get(self, name: str) -> Run:
         """As `Runs.get`, but with the run's `output`."""
@@ -217,9 +224,10 @@ class AgentRunner:
 
     def route_of_run(self, name: str) -> str | None:
         """The route to the workers that take this run's steps. None if this process takes them."""
-        if not self.runs.dispatcher or self._must_stay_here():
-            return None
-        return route_of(self.config.name, self.runs.store.header(name)[1].envelope)
+        return self._route_of(self.runs.store.header(name)[1]) if self.runs.dispatcher else None
+
+    def _route_of(self, started: Event) -> str | None:
+        return None if self._must_stay_here() else route_of(self.config.name, started.envelope)
 
     def check_model(self) -> LanguageModel | None:
         """Open the model now, so that one that is missing or misspelt raises here."""

@@ -184,6 +184,10 @@ class State:
     def held(self) -> list[Call]:
         return [call for call in self.calls.values() if call.hold]
 
+    def keeps_running_after(self, event: Event) -> bool:
+        """Whether that is certain before the event is applied."""
+        return not (self.end or self.held or event.kind in ("ended", "held"))
+
     def runnable(self) -> list[Call]:
         """The calls that may start now. One that runs alone waits for those before it, and holds up those after."""
         ready = []

@@ -92,8 +92,7 @@ class UsageTracker:
         return reply
 
     def _add(self, user: str, request: Request, model: str, usage: Usage) -> None:
-        with self.database.writing(f"spending of {user}") as connection:
-            spending.add(connection, user, self.purpose or request.purpose, model, usage)
+        spending.add(self.database, user, self.purpose or request.purpose, model, usage)
 
 
 def _describe_call(seen: Observation, request: Request, reply: Reply) -> None:

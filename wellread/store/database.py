@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,7 @@ BUSY_SECONDS = 120
 RECORD_FILE = "wellread.db"  # in a home, and in a backup
 STAGE = "restoring"  # the folder of a home in which a restore unpacks its backup
 as_json = partial(json.dumps, ensure_ascii=False)
+MAY_WRITE = sa.func.pg_try_advisory_xact_lock_shared(sa.bindparam("write_lock", type_=sa.BigInteger))
 upgrading = threading.Lock()  # Alembic keeps its context in module globals
 
 
@@ -75,6 +76,14 @@ class Database(ABC):
     def writing_at_once(self) -> Transaction:
         """As `writing`, but it raises Busy where that might wait."""
         raise Busy
+
+    def try_to_write(self, statement: sa.Executable, values: Mapping[str, object]) -> bool:
+        """Commit one statement in one round trip, where that saves time. `MAY_WRITE` must be in its condition.
+
+        On False, use `writing`, which waits for its turn and reports any fault. Then the statement changed no row,
+        unless its connection broke just as it was committed.
+        """
+        return False
 
     @abstractmethod
     def lock(self, name: str) -> Lock: ...

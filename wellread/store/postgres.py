@@ -5,7 +5,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -124,6 +124,18 @@ class Postgres(Database):
     def writing_at_length(self) -> Transaction:
         """For a writer that does other work between its statements."""
         return self._writing(None, STALLED_READER_SECONDS)
+
+    def try_to_write(self, statement: sa.Executable, values: Mapping[str, object]) -> bool:
+        # Its snapshot is older than its lock, but an UPDATE tests a row again that has changed since.
+        with self._connector.explained():
+            try:
+                with self._engine.connect() as connection:
+                    return bool(
+                        connection.execute(statement, {**values, "write_lock": self._connector.key("write")}).rowcount
+                    )
+            except sa.exc.StatementError as error:
+                log.debug("A statement is repeated in a transaction, after %s.", type(error.orig).__name__)
+                return False
 
     def _writing(self, only: str | None, stalled: int) -> Transaction:
         everything = self._connector.key("write")

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from wellread.errors import StoreError
-from wellread.store.database import slices
+from wellread.store.database import MAY_WRITE, Database, slices
 from wellread.store.tables import (
     cached_replies,
     collections,
@@ -158,6 +159,20 @@ def advance(connection: sa.Connection, id_: int, lease: int, seq: int) -> bool:
 
 def insert(connection: sa.Connection, id_: int, added: Sequence[Event]) -> None:
     connection.execute(_INSERT, [{"run_id": id_, **vars(event)} for event in added])
+
+
+def try_to_append(database: Database, id_: int, lease: int, event: Event) -> bool:
+    """`advance` and `insert` as one `Database.try_to_write`, for an event that leaves the run's status as it is."""
+    values = {f"new_{name}": value for name, value in vars(event).items()}
+    return database.try_to_write(_advance_and_insert(), values | {"run": id_, "holder": lease, "seen": event.seq - 1})
+
+
+@cache
+def _advance_and_insert() -> sa.Executable:
+    new = {each.name: sa.bindparam(f"new_{each.name}", type_=run_events.c[each.name].type) for each in fields(Event)}
+    advanced = _ADVANCE.where(MAY_WRITE).values(last_seq=new["seq"], updated=new["at"]).returning(runs.c.id).cte()
+    statement = _INSERT.from_select(["run_id", *new], sa.select(advanced.c.id, *new.values()))
+    return statement.execution_options(preserve_rowcount=True)
 
 
 def set_status(connection: sa.Connection, id_: int, status: str) -> None:

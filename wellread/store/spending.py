@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from wellread.results import Usage
+from wellread.store.database import MAY_WRITE, Database
 from wellread.store.keys import owner_of
 from wellread.store.tables import spending
 
@@ -16,6 +17,7 @@ _ADD = (  # built once, because it runs at every model call
     .where(*(spending.c[name] == sa.bindparam(f"given_{name}") for name in _KEY))
     .values({name: spending.c[name] + sa.bindparam(f"given_{name}") for name in _AMOUNTS})
 )
+_TRY_TO_ADD = _ADD.where(MAY_WRITE)
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,16 @@ def this_month() -> str:
     return f"{datetime.datetime.now(datetime.UTC):%Y-%m}"
 
 
-def add(connection: sa.Connection, user: str, purpose: str, model: str, usage: Usage) -> None:
+def add(database: Database, user: str, purpose: str, model: str, usage: Usage) -> None:
+    """If the connection breaks just at the commit, the call counts twice, which is the safe side for a budget."""
     row: dict[str, object] = {"month": this_month(), "user": user, "purpose": purpose, "model": model}
     row |= {"calls": 1, "unpriced_calls": int(usage.cost is None), "cost": usage.cost or 0}
     row |= {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
-    if not connection.execute(_ADD, {f"given_{name}": value for name, value in row.items()}).rowcount:
-        connection.execute(sa.insert(spending), row)
+    given = {f"given_{name}": value for name, value in row.items()}
+    if not database.try_to_write(_TRY_TO_ADD, given):
+        with database.writing(f"spending of {user}") as connection:
+            if not connection.execute(_ADD, given).rowcount:
+                connection.execute(sa.insert(spending), row)
 
 
 def of_month(connection: sa.Connection, month: str, user: str | None = None) -> list[Spending]:

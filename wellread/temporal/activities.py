@@ -40,6 +40,7 @@ BATCHES_A_HISTORY = 500
 _TOO_MANY_DEATHS = (
     f"{MOST_ATTEMPTS} workers in a row died or fell silent in this run. See their logs before you resume it."
 )
+_STOPPED = "Run %s stopped: %s."
 NO_LEASE = -1
 
 
@@ -91,20 +92,25 @@ class RunActivities:
                 if not (found := await asyncio.to_thread(self._header, payload.run)):
                     return ActivityResult("stopped")
                 stack.enter_context(about_run(found[0].name, found[1].envelope.get("traceparent")))
-                return await self._advance_or_fail(found[0], payload, is_first, stop)
+                return await self._advance_or_fail(*found, payload, is_first, stop)
             except (StoreError, LeaseLost) as error:
                 _log("A run is taken up again", error)
                 return ActivityResult("later")
 
     async def _advance_or_fail(
-        self, row: RunRow, payload: RunInput, is_first: bool, stop: threading.Event
+        self, row: RunRow, started: Event, payload: RunInput, is_first: bool, stop: threading.Event
     ) -> ActivityResult:
         deadline = time.monotonic() + ACTIVITY_SECONDS
         try:
             if activity.info().attempt > MOST_ATTEMPTS:
                 raise WellreadError(_TOO_MANY_DEATHS)
-            result = await _take_steps(
-                self._runner, row, payload, lambda: stop.is_set() or time.monotonic() > deadline, is_first=is_first
+            return await _take_steps(
+                self._runner,
+                row,
+                started,
+                payload,
+                lambda: stop.is_set() or time.monotonic() > deadline,
+                is_first=is_first,
             )
         except Exception as error:  # it becomes the run's reason
             if self._is_transient(error, row):
@@ -116,9 +122,6 @@ class RunActivities:
                 self._store.interrupt, row.name, f"A worker could not go on with it. {reason}", **kind
             )
             return ActivityResult("stopped")
-        if result.outcome == "stopped" and (now := await asyncio.to_thread(self._header, row.id)):
-            log.info("Run %s stopped: %s.", row.name, now[0].status)
-        return result
 
     def _is_transient(self, error: Exception, row: RunRow) -> bool:
         """A transaction that a restart cut off is tried again, but no one should wait for a fault that stays."""
@@ -188,7 +191,8 @@ class HomeActivities:
     @activity.defn(name="sweep")
     async def sweep(self) -> None:
         async def sweep(stop: threading.Event) -> None:
-            neglected, unread, ingesting = await asyncio.to_thread(self._neglected)
+            in_hand = await self._dispatcher.runs_in_hand()  # or each sweep would wake every run of a long queue
+            neglected, unread, ingesting = await asyncio.to_thread(self._neglected, in_hand)
             for row, route in neglected:
                 await self._dispatcher.wake_run(row.id, row.name, route, only_if_absent=True)
             for space in unread:
@@ -198,15 +202,15 @@ class HomeActivities:
 
         await _with_heartbeats(sweep)
 
-    def _neglected(self) -> tuple[list[tuple[RunRow, str]], list[int], list[int]]:
+    def _neglected(self, in_hand: set[str]) -> tuple[list[tuple[RunRow, str]], list[int], list[int]]:
         """Runs with their routes, users' spaces, and collections."""
         before, found = time.time() - NEGLECTED_SECONDS, []
         with self._ingester.database.reading() as connection:
             unread = jobs.spaces_due(connection, before) if self._extractor else []
             for row in reversed(runs.newest(connection, None, roots_only=True, status="running")):
-                if row.updated >= before or runs.events(connection, row.id, row.last_seq - 1)[0].envelope.get(
-                    "stepped"
-                ):
+                if row.updated >= before or row.name in in_hand:
+                    continue
+                if runs.events(connection, row.id, row.last_seq - 1)[0].envelope.get("stepped"):
                     continue
                 if route := route_of(row.agent, runs.events(connection, row.id, through=1)[0].envelope):
                     found.append((row, route))
@@ -214,12 +218,13 @@ class HomeActivities:
 
 
 async def _take_steps(
-    root: AgentRunner, row: RunRow, payload: RunInput, is_due: Callable[[], bool], *, is_first: bool
+    root: AgentRunner, row: RunRow, started: Event, payload: RunInput, is_due: Callable[[], bool], *, is_first: bool
 ) -> ActivityResult:
     """`is_due` says when to stop, between steps. A subagent's first activity also resumes it, as its parent asks."""
-    runner, parent = await asyncio.to_thread(_runner_and_parent, root, row)
-    run = await asyncio.to_thread(runner.load, row.name, parent and parent.resources)
-    if run.row.status in FINAL or await _is_orphaned(parent):
+    runner, parent = await asyncio.to_thread(_runner_and_parent, root, row) if row.parent_id else (root, None)
+    run = await asyncio.to_thread(runner.load_from, row, started, parent and parent.resources)
+    if row.status in FINAL or await _is_orphaned(parent):
+        log.info(_STOPPED, row.name, row.status)
         return ActivityResult("stopped")
     if not parent and row.agent in UNNAMED:
         await asyncio.to_thread(_refuse_a_namesake, runner, row)
@@ -244,6 +249,7 @@ async def _take_steps(
         return ActivityResult("more" if took_a_step else "later", subagents.pending if subagents else {})
     if not (parent or payload.is_followed):
         await runner.on_stop(result)
+    log.info(_STOPPED, row.name, result.status)
     return ActivityResult("stopped")
 
 

@@ -40,6 +40,7 @@ FIRST_PATIENCE = 3  # seconds; at the start a wrong address is likelier than a r
 CALL_SECONDS = 10
 TASK_TIMEOUT = timedelta(seconds=5)  # what a worker that dies while it decides costs a run
 QUIET_SECONDS = 5
+RECHECK_SECONDS = 60  # seldom, since the watcher tells of all news
 _NEGLECTED = "Run %s waits for a worker. If all that have its agent are busy, or there is none, start one: %s"
 READS = 3  # a restart of the database may cut one off
 
@@ -154,6 +155,24 @@ class TemporalDispatcher:
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
         return len((await self.call(lambda client: client.workflow_service.describe_task_queue(request), 0)).pollers)
+
+    async def runs_in_hand(self) -> set[str]:
+        """The names of the runs that have a workflow. Temporal's list may lag, and is empty if it cannot be had."""
+
+        async def listed(client: "Client") -> set[str]:
+            prefix = self.named("run-")
+            query = f"TaskQueue = '{self.named('workflows')}' AND ExecutionStatus = 'Running'"
+            return {
+                each.id.removeprefix(prefix)
+                async for each in client.list_workflows(query)
+                if each.id.startswith(prefix)
+            }
+
+        try:
+            return await self.call(listed, 0)
+        except TemporalError as error:
+            log.debug("Each run is asked for by itself: %s", error)
+            return set()
 
     async def ended(self, workflow: "WorkflowHandle[Any, Any]") -> None:
         """It waits through any outage."""
@@ -307,7 +326,7 @@ class _LogFollower:
             stack.enter_context(self._store.watcher.following(self._seen, wake, each_event=each_event))
             while self._state.status == ("waiting" if looked_at else "running"):
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(woken.wait(), QUIET_SECONDS)
+                    await asyncio.wait_for(woken.wait(), RECHECK_SECONDS if self._is_taken_up else QUIET_SECONDS)
                 was_quiet, is_over = not woken.is_set(), looked_at and looked_at.done()
                 woken.clear()
                 for id_, event in await self._news():
