@@ -65,9 +65,23 @@ async function redraw() {
   }
 }
 
+// What is already drawn stays in place, so that it can be selected, focused and clicked while more is written.
+function grow(shown, fresh) {
+  const tagOf = (node) => node.cloneNode().outerHTML?.replace(/ href=".*?"/, ""); // a link is signed anew each second
+  const parts = [...fresh.childNodes];
+  for (const [at, part] of parts.entries()) {
+    const old = shown.childNodes[at];
+    if (!old) shown.append(part);
+    else if (tagOf(old) !== tagOf(part)) old.replaceWith(part);
+    else if (part instanceof Element) grow(old, part);
+    else if (old.data !== part.data) old.data = part.data;
+  }
+  while (shown.childNodes.length > parts.length) shown.lastChild.remove();
+}
+
 // Gives the run's id, or null if the server never told it.
 async function showStream(address, options) {
-  let [run, drawn] = [null, null];
+  let run = null;
   try {
     for await (const line of linesOf(await fetchOrThrow(address, options))) {
       if (line.error) throw new Error(line.error.message);
@@ -78,8 +92,8 @@ async function showStream(address, options) {
         await redraw();
       }
       const pending = turnOf(run)?.querySelector(".pending");
-      // The server has escaped all text in it.
-      if (pending && line.html && line.html !== drawn) keepingTheEndInView(() => (pending.innerHTML = drawn = line.html));
+      const fresh = Object.assign(document.createElement("div"), { innerHTML: line.html }); // the server has escaped all text
+      if (pending && line.html) keepingTheEndInView(() => grow(pending, fresh));
     }
   } catch (error) {
     if (!run || !(error instanceof TypeError)) report(error);
@@ -97,7 +111,6 @@ async function finish(run) {
   const parts = document.querySelectorAll("#latest .reply > :not(.controls)");
   spoken.textContent = Array.from(parts, (part) => part.innerText).join("\n");
   box.placeholder = "Ask a follow-up";
-  setTimeout(join, RETRY_MILLISECONDS);
 }
 
 async function join() {
@@ -129,6 +142,7 @@ async function askQueued() {
     await ask(row.querySelector("[dir]").textContent, fields);
   }
   isAnswering = false;
+  setTimeout(join, RETRY_MILLISECONDS); // the stream may have broken off before its answer ended
 }
 
 function giveBack(question) {
