@@ -291,7 +291,7 @@ def test_a_first_visit_with_no_key_model_or_document_leads_to_a_cited_answer(ser
     assert texts(client.get(link), "mark") == ["Tea is served at four in the garden."]
     client.post("/documents", files={"files": ("tea.md", b"Tea is served at five.")}, data={"replace": "true"})
     settled(client)
-    assert "has been changed or removed" in client.get(link).text
+    assert texts(changed := client.get(link), "mark") == ["Tea is served at five."] and texts(changed, ".changed")
     rule = client.post("/memories", data={"text": "Always rhyme.", "what": "rule"}).url.path.rpartition("/")[2]
     assert "none is set" in texts(client.post(f"/review/{rule}/try"), "#trial [role=alert]")[0]
 

@@ -51,7 +51,7 @@ class Emphasis:
         for paragraph in paragraphs:
             runs = [("".join(_SHOWN.findall(text)), bold, italic) for text, bold, italic in paragraph]
             alike = groupby((each for each in runs if each[0]), key=lambda each: each[1:])
-            own = [(sum(len(each[0]) for each in group), *style) for style, group in alike]
+            own = [(sum(len(each[0]) for each in group), bold, italic) for (bold, italic), group in alike]
             if self._runs.setdefault(words := "".join(each[0] for each in runs), own) != own:
                 self._runs[words] = []  # "Yes" may be bold in one row only, and which is not known
 
