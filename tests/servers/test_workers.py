@@ -204,9 +204,13 @@ def test_any_server_streams_a_run_and_takes_its_approval(worker, served, serve, 
 
     library.ingest(NOTES)
     model = served(script)
-    own = worker("--agent", shop, "--port", 0, WELLREAD_LOG_FORMAT="json")
     one, other = serve("--agent", shop), serve("--home", tmp_path / "other")
-    run = one.http().post("/api/runs", json={"model": "shop", "task": "order"}).json()["run"]
+    run = one.http().post("/api/runs?wait=0", json={"model": "shop", "task": "order"}).json()["run"]
+    assert "waits for a worker" in other.http().get(f"/runs/{run}").text
+    assert "No worker has asked" in other.http().get("/admin").text
+    own = worker("--agent", shop, "--port", 0, WELLREAD_LOG_FORMAT="json")
+    assert '"status":"waiting"' in one.http().get(f"/api/runs/{run}/events").text
+    assert 'role="alert"' not in other.http().get("/admin").text
     assert other.http().post(f"/api/runs/{run}/approve").json()["answer"] == "Ordered soup."
     assert "Ordered soup." in other.http().get(f"/api/runs/{run}/events").text
     asked = said("My bakery has nine ovens. What is the rent?")

@@ -2,11 +2,14 @@
 
 import datetime
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from fastapi import APIRouter, Depends, Form, Request, Response
 
+from wellread.blocking import blocking
+from wellread.dispatch import TemporalError
 from wellread.errors import StoreError, WellreadError
 from wellread.results import Check
 from wellread.server.access import ROLES, Role, caller_of, key_with
@@ -16,11 +19,13 @@ from wellread.server.dependencies import ServicesDep
 from wellread.server.pages.rendering import PageNumber, ShortText, address, paginate, render_page, see_other
 from wellread.server.pages.sign_in import with_session
 from wellread.server.responses import NotAuthenticatedError, describe_error
+from wellread.server.state import AppState
 from wellread.server.user_services import UserServices
 from wellread.store import keys, spending
 
 router = APIRouter(prefix="/admin")
 Tab = Literal["keys", "people"]
+NO_WORKER = "No worker has asked Temporal for work lately. Questions and tasks wait until one is started."
 
 
 @dataclass
@@ -190,6 +195,17 @@ def _list(
     )
 
 
+def _outages(app_state: AppState) -> list[str]:
+    parts = cast(dict[str, str], app_state.health.readiness()[1]["checks"])
+    workers = None
+    if dispatcher := app_state.runs.dispatcher:  # a process's first probe of it may end too late to count
+        with suppress(TemporalError):
+            workers = blocking(dispatcher.recent_workers)()
+        parts["temporal"] = "down" if workers is None else "ok"
+    down = [f"{name.capitalize()} does not answer." for name, state in parts.items() if state != "ok"]
+    return [*down, NO_WORKER] if workers == 0 else down
+
+
 def _overview(
     services: UserServices, admin: Administration, month: str | None, checks: Sequence[Check] = ()
 ) -> Response:
@@ -201,7 +217,7 @@ def _overview(
         "admin",
         model=admin.model(),
         checks=checks,
-        parts_up=services.app_state.health.readiness()[1]["checks"],
+        outages=_outages(services.app_state),
         report=report,
         month_name=f"{datetime.date(2000, number, 1):%B} {year}",
         before=before if year else None,

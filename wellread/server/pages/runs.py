@@ -68,6 +68,7 @@ def _run(
         turn=turn_of(services, run),
         pagination=paginate(services.runs.timeline(id), page, address("/runs", id)),
         is_interrupted=is_interrupted,
+        has_workers=bool(services.app_state.runs.dispatcher),
         edits=edits or {},
         **values,
     )
