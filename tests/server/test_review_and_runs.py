@@ -163,6 +163,7 @@ def test_a_reviewer_changes_decisions_and_the_proposer_sees_what_became_of_them(
     page.get_by_label("Note, for the audit log").fill("Too broad")
     press(page, "Reject")
     press(mo, "Proposals")
+    assert len({each.bounding_box()["y"] for each in mo.locator(".tabs a").all()}) == 1
     expect(mo.locator(".rows li")).to_contain_text(
         re.compile(r"Never write <img[\s\S]*rejected by rita[\s\S]*Too broad")
     )

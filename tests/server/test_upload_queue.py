@@ -13,7 +13,7 @@ from tests.server.browser import shared_site, site  # noqa: F401
 from tests.server.support import new_key
 from tests.support import linux_only, pdf, prose, write
 from wellread.settings import load_settings
-from wellread.store import collections, open_database, traces, uploads
+from wellread.store import collections, open_database, tables, traces, uploads
 
 PASSWORDS = b"name,url,username,password\nbank,https://bank.example,ada,Xk9!quokka-22\n"
 
@@ -209,6 +209,13 @@ def test_an_ingest_is_stopped_and_a_mended_file_of_the_server_comes_back(site, p
     assert ended() == "completed"
     page = ada.get("/documents").text
     assert "rota.pdf" in page and str(docs.parent) not in page
+    assert "files left to read" not in page
+    with record() as database, database.writing() as connection:  # as a crash leaves it
+        connection.execute(tables.roots.update().filter_by(path=str(docs.resolve())).values(unfinished=True))
+    assert "files left to read" in ada.get("/documents").text and "Read the rest" in admin.get("/documents").text
+    run = ada.post("/api/runs", json={"task": "When does the gate open?", "model": name})
+    for reply in (run.text, ada.get("/api/collections").text):
+        assert "is unfinished" in reply and str(docs.parent) not in reply
     assert (list(listed(ada)), listed(ada, q=docs.parent.name)) == (["hr/rota.pdf", "old.md", "z.md"], {})
 
     admin.delete(f"/api/documents/{listed(ada)['hr/rota.pdf']['id']}")

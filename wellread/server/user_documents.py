@@ -104,7 +104,7 @@ class UserDocuments:
                 )
             if isinstance(value, str) and field in _PATH_FIELDS and os.path.isabs(value):
                 return name_in(relative, value)
-            return _without_folders(value) if isinstance(value, str) and field in _MESSAGE_FIELDS else value
+            return without_folders(value) if isinstance(value, str) and field in _MESSAGE_FIELDS else value
 
         return cast(T, shown(result, ""))
 
@@ -250,6 +250,12 @@ class UserDocuments:
                 raise UsageError(f"{path[:200]!r} is not a file or folder of the server. Give an absolute path.")
         return self._app_state.ingests.start(self._for_writing(collection), paths, allow_mass_delete=allow_mass_delete)
 
+    def is_unfinished(self, collection: str) -> bool:
+        """Whether any ingest has files left to read, also one of a command, or from before a restart."""
+        with self._shared.database.reading() as connection:
+            found = collections.find(connection, collection) if self._caller.reads(collection) else None
+            return bool(found and collections.unfinished_roots(connection, found))
+
     def ingest_named(self, id_: str) -> IngestJob:
         if found := next((each for each in self.ingests() if each.id == id_), None):
             return found
@@ -298,7 +304,7 @@ class UserDocuments:
                 relative = relative_paths.of_collection(connection, collection.id)
         problems, warnings = ([without_commands(each.reason) for each in some] for some in problems_and_warnings(row))
         if not self._caller.has("admin"):  # a cause may name a link's target, or an ignore file
-            problems = [*map(_without_folders, problems)]
+            problems = [*map(without_folders, problems)]
         if secret := why_withheld(self._shared.ingester.screen.judged(row)):
             problems.append(
                 f"{secret}, and is stored, but kept out of search; an admin can remove it and erase its text"
@@ -360,7 +366,7 @@ def without_commands(message: str) -> str:
     return re.sub(r"\b(raise|set) (?=WELLREAD_)", r"have an admin \1 ", kept)
 
 
-def _without_folders(message: str) -> str:
+def without_folders(message: str) -> str:
     return re.sub(r"(?<!\S)(?:/|[A-Z]:\\).*[/\\]", "…/", message)
 
 

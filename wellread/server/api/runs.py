@@ -19,6 +19,7 @@ from wellread.results import Answer
 from wellread.server import citations, openapi
 from wellread.server.dependencies import PagingDep, RequestBody, ServicesDep, list_model
 from wellread.server.responses import describe_error, json_response, stream_response, to_json
+from wellread.server.user_documents import without_folders
 from wellread.server.user_services import UserServices
 
 router = APIRouter(tags=["runs"])
@@ -78,6 +79,8 @@ def run_json(services: UserServices, run: Run) -> Json:
     """It reads the record, so call it off the event loop."""
     if isinstance(run.output, Answer):
         run = replace(run, output=services.documents.without_paths(run.output, run.collection))
+    if not services.caller.has("admin"):
+        run = replace(run, notices=[*map(without_folders, run.notices)])
     fields = as_json(run)
     return fields | {"citations": citations.with_links(services, run)} if "citations" in fields else fields
 

@@ -50,7 +50,7 @@ def show_documents(
     user, _, last = unquote(wellread_list).partition("\n")
     is_back = re.search(r"//[^/]+/documents/\d", referer) and view == ListView(view.collection)
     if is_back and user == services.caller.user and last.startswith(f"{view.address()}&"):
-        return _back(last, done)
+        return _back(last, done) if done else see_other(f"{last}#lists")
     response = _documents(services, view, done=done)
     if len(kept := quote(f"{services.caller.user}\n{view.address()}", safe="")) < LONGEST_COOKIE:
         response.set_cookie("wellread_list", kept, path="/documents", httponly=True, samesite="strict")
@@ -193,11 +193,20 @@ def _documents(services: UserServices, view: ListView, status: int = 200, **valu
         uploads=sorted(uploads, key=lambda each: _URGENCY.index(each.state))[:MOST_UPLOADS_SHOWN],
         states=Counter(each.state for each in uploads),
         namesakes=_namesakes(uploads, every),
+        earlier=_earlier_versions(uploads, every),
         ingest=ingest,
+        is_unfinished=documents.is_unfinished(view.collection),
         without_commands=without_commands,
         most_megabytes=services.shared.settings.max_upload_mb,
         **{"typed_path": ""} | values,
     )
+
+
+def _earlier_versions(uploads: list[UploadInfo], every: list[DocumentInfo]) -> dict[int, int]:
+    """For each upload that got a number, the uploader's document that has its name."""
+    named = {(each.uploader, each.name): each.id for each in every}
+    found = ((each, named.get((each.user, each.name))) for each in uploads if each.state == "ready" and each.document)
+    return {each.id: id_ for each, id_ in found if id_ and id_ != each.document}
 
 
 def _namesakes(uploads: list[UploadInfo], every: list[DocumentInfo]) -> set[int]:

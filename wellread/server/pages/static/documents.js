@@ -14,7 +14,7 @@
   let nextUpdate;
 
   // The page may be the reply to a form, or name no collection. Either way, a reload must show this list.
-  history.replaceState(null, "", here);
+  history.replaceState(null, "", here + location.hash);
   if (!form) return;
   const mostBytes = form.dataset.mostMegabytes * 1e6;
 
