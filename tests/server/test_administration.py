@@ -64,7 +64,7 @@ def test_a_user_is_shown_a_key_that_an_admin_made_for_them_even_if_it_is_gone_ag
     assert re.search(rf"{admin.user}</span>\s+made a key of <b>{user.user}", admin.get("/admin/log").text)
     assert made["id"] not in site.client("admin", ["hr"]).get("/admin/log").text
     admin.post(KEYS, json={"user": "a-front-end", "front_end": True})
-    assert "new key" in stranger.get("/runs").text
+    assert "new key" in stranger.get("/runs").text and "new key" not in admin.get("/runs").text
 
 
 def test_only_an_admin_gets_the_servers_paths(site):

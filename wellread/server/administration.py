@@ -164,6 +164,8 @@ class Administration:
                 raise WellreadError("That key has been made, and is shown only once. If you lost it, revoke it.")
             user = self._usable_user(connection, user)
             key, secret = keys.create(connection, user, role, readable, forwards=front_end, name=name, by=self._actor)
+            if (own := self._caller.key) and keys.unseen_by(connection, self._caller.user, own) == [key]:
+                keys.mark_seen(connection, own, key)  # it is no news to its maker
         return NewKey(**vars(_key_info(key)), key=secret)
 
     def change_key(self, name: str, **change: Unpack[RightsChange]) -> KeyInfo:
