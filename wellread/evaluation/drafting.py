@@ -125,7 +125,7 @@ def draft(
 
 
 def starter_questions(retriever: Retriever, name: str, paths: Sequence[str] = ()) -> list[str]:
-    """A few questions for an empty chat. Each was tried, and the document that it was made from answered it.
+    """A few questions for an empty chat. Each was tried, and the section that it was made from answered it.
 
     They differ in kind and in document, as far as there is a choice. Requests for summaries make up the number.
     """
@@ -135,13 +135,13 @@ def starter_questions(retriever: Retriever, name: str, paths: Sequence[str] = ()
     wholes = (retriever.whole(collection, each.id)[:STARTER_PASSAGES] for each in sampled)
     prose = [each for whole in wholes for each in whole if each.chunk.kind == "text"]
     drafts = [
-        _Starter(question, kind, stored.document.id)
+        _Starter(question, kind, stored)
         for kind, draft_from in enumerate((_asked_by_heading, _for_a_definition, _for_a_figure, _about_a_section))
         for stored in prose
         if (question := draft_from(stored))
     ]
     drafts = list({each.question: each for each in drafts[::-1]}.values())[::-1] or [
-        _Starter(made[0], 0, stored.document.id)
+        _Starter(made[0], 0, stored)
         for stored in islice(_passages(retriever, collection, where, chance), STARTER_TRIES)
         if (made := _by_rule(stored, chance))
     ]
@@ -151,7 +151,7 @@ def starter_questions(retriever: Retriever, name: str, paths: Sequence[str] = ()
         drafts.remove(draft)
         tried.append(draft)
         quotes, _ = quotes_for(retriever, scope.find(draft.question))
-        good += [draft] if quotes and quotes[0].source.document.id == draft.document else []
+        good += [draft] if quotes and draft.is_from_the_section_of(quotes[0].source) else []
     names = Counter(os.path.basename(each.path) for each in every)
     files = Counter(os.path.basename(each.document.path) for each in prose).most_common()
     summaries = (f"Summarize {file}" for file, _ in files if names[file] == 1 and _PLAIN_NAME.fullmatch(file))
@@ -162,10 +162,13 @@ def starter_questions(retriever: Retriever, name: str, paths: Sequence[str] = ()
 class _Starter:
     question: str
     kind: int
-    document: int
+    source: StoredChunk
+
+    def is_from_the_section_of(self, stored: StoredChunk) -> bool:
+        return (stored.document.id, stored.chunk.heading) == (self.source.document.id, self.source.chunk.heading)
 
     def likeness(self, other: "_Starter") -> int:
-        return (self.kind == other.kind) + 2 * (self.document == other.document)
+        return (self.kind == other.kind) + 2 * (self.source.document.id == other.source.document.id)
 
 
 def _topic(heading: str | None) -> str:
