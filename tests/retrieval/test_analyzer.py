@@ -1,7 +1,7 @@
 import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wellread.retrieval.analyzer import parse_query, surface, terms
@@ -120,3 +120,9 @@ def test_terms_hold_only_what_an_index_can_keep_whole(text):
     letters = {letter for term in terms(text) + parse_query(text).terms for letter in term}
     assert all(letter.isalnum() or letter in "~.+#" for letter in letters if letter.isascii())
     assert terms(unicodedata.normalize("NFD", text)) == terms(text)
+
+
+@given(st.lists(st.sampled_from([*"aZ19_-'.,# ", "c", "++", "\n"]), max_size=40).map("".join))
+@settings(max_examples=400)
+def test_plain_ascii_has_the_terms_that_it_has_beside_other_letters(text):
+    assert terms(f"{text} §") == terms(text)

@@ -13,6 +13,7 @@ from wellread.store.chunks import StoredChunk
 _SERIAL_NUMBER = re.compile(r"\d+|[\da-f ]{16,}")
 
 
+@lru_cache(maxsize=2048)
 def name_of(path: str) -> str:
     """A file's name as words. It is never embedded, so renaming a file embeds nothing."""
     return clean(os.path.splitext(os.path.basename(path.removeprefix(TEXT_PREFIX)))[0]).replace("_", " ")

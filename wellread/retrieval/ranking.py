@@ -183,4 +183,4 @@ def with_neighbours(scores: Scores, neighbours: Callable[[int], Iterable[int]]) 
 
 
 def best_first(scores: Mapping[int, float]) -> Scores:
-    return dict(sorted(scores.items(), key=lambda item: (-item[1], item[0])))
+    return {id_: scores[id_] for id_ in sorted(sorted(scores), key=scores.__getitem__, reverse=True)}  # ties by id

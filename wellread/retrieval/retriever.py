@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Protocol
@@ -426,8 +427,10 @@ class Candidates:
         if not self.stored:
             page = [page_term(self.narrowing.page)] if self.narrowing.page else []
             terms = self.query.terms + self.query.repeats + page
-            lexical = index.matching(terms, limit, self.within, page) if by_words or page else {}
-            ids = lexical | (index.nearest(self.vector, limit, self.within) if self.vector is not None else {})
+            with ThreadPoolExecutor(1, "wellread-search") as pool:  # an index's work needs no GIL
+                matching = pool.submit(index.matching, terms if by_words or page else [], limit, self.within, page)
+                nearest = index.nearest(self.vector, limit, self.within) if self.vector is not None else {}
+            ids = (lexical := matching.result()) | nearest
             with database.reading() as connection:
                 self.stored = chunks.with_ids(connection, ids)
             self.lexical = {id_: score for id_, score in lexical.items() if id_ in self.stored}

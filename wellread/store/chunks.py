@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -46,6 +47,7 @@ class StoredChunk:
 _SELECT = sa.select(
     chunks.c.id, chunks.c.document_id, vectors.c.vector, *(chunks.c[each.name] for each in fields(Chunk))
 ).select_from(chunks.outerjoin(vectors))
+_WITH_IDS = _SELECT.where(chunks.c.id.in_(sa.bindparam("ids", expanding=True))).order_by(chunks.c.id)
 # As subqueries, or SQLite would begin with all the collection's chunks, though the queue is mostly empty.
 _OF_COLLECTION = (
     sa.select(chunks.c.id)
@@ -128,13 +130,14 @@ def delete_for_other_embedders(connection: sa.Connection, collection: Collection
 
 
 def with_ids(connection: sa.Connection, ids: Iterable[int]) -> dict[int, StoredChunk]:
-    queries = (_SELECT.where(chunks.c.id.in_(some)).order_by(chunks.c.id) for some in slices(list(ids)))
-    return {stored.id: stored for stored in _load(connection, queries)}
+    rows = [row for some in slices(list(ids)) for row in connection.execute(_WITH_IDS, {"ids": some}).all()]
+    return {stored.id: stored for stored in _load(connection, rows)}
 
 
 def of_documents(connection: sa.Connection, document_ids: Sequence[int], embedder: str) -> list[StoredChunk]:
     ordered = _SELECT.where(chunks.c.embedder == embedder).order_by(chunks.c.document_id, chunks.c.position)
-    return _load(connection, (ordered.where(chunks.c.document_id.in_(some)) for some in slices(document_ids)))
+    queries = (ordered.where(chunks.c.document_id.in_(some)) for some in slices(document_ids))
+    return _load(connection, [row for query in queries for row in connection.execute(query).all()])
 
 
 def known_vectors(connection: sa.Connection, digests: Sequence[str], embedder: str) -> dict[str, Vector]:
@@ -178,12 +181,12 @@ def vector_width(connection: sa.Connection, collection: Collection, embedder: st
     return size // STORED_TYPE.itemsize if size else None
 
 
-def _load(connection: sa.Connection, queries: Iterable[sa.Executable]) -> list[StoredChunk]:
+def _load(connection: sa.Connection, rows: Sequence[Sequence[Any]]) -> list[StoredChunk]:
     """The chunks are all of one collection."""
-    if not (rows := [row for query in queries for row in connection.execute(query)]):
+    if not rows:
         return []
-    owners = by_id(connection, {row.document_id for row in rows})
-    collection_id = connection.scalar(sa.select(documents.c.collection_id).filter_by(id=rows[0].document_id))
+    owners = by_id(connection, {row[1] for row in rows})
+    collection_id = connection.scalar(sa.select(documents.c.collection_id).filter_by(id=rows[0][1]))
     paths = relative_paths.of_collection(connection, collection_id or 0)
     folders = {id_: paths.folders(each.path) for id_, each in owners.items()}
     return [

@@ -5,6 +5,7 @@ import json
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import starmap
 from typing import Any, Protocol, cast
 
 import sqlalchemy as sa
@@ -45,6 +46,7 @@ class DocumentLabel(Protocol):
 
 
 _SELECT = sa.select(*(documents.c[column.name] for column in fields(DocumentRow)))
+_BY_ID = _SELECT.where(documents.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
 def every(connection: sa.Connection, collection: Collection, attached: str | None = None) -> list[DocumentRow]:
@@ -91,8 +93,8 @@ def paths_ending_in(connection: sa.Connection, collection: Collection, endings: 
 
 
 def by_id(connection: sa.Connection, ids: Iterable[int]) -> dict[int, DocumentRow]:
-    queries = (_SELECT.where(documents.c.id.in_(some)) for some in slices(list(ids)))
-    return {row.id: DocumentRow(*row) for query in queries for row in connection.execute(query)}
+    rows = (row for some in slices(list(ids)) for row in connection.execute(_BY_ID, {"ids": some}).all())
+    return {each.id: each for each in starmap(DocumentRow, rows)}
 
 
 def save(connection: sa.Connection, collection: Collection, document: DocumentRow) -> int:

@@ -57,7 +57,7 @@ class RelativePaths:
         return bool(self._top_of(self.linked(path)))
 
     def _top_of(self, path: str) -> str | None:
-        covering = self._covering(os.path.dirname(path))
+        covering = self._covering(os.path.dirname(path)) if self._named else None
         return covering[-1] if covering else path if path in self._named else None
 
 

@@ -1,5 +1,6 @@
 """The record as one SQLite file in the home."""
 
+import json
 import logging
 import sqlite3
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from wellread.store.database import (
 )
 
 log = logging.getLogger(__name__)
+_JSON = json.JSONDecoder()
 WORTH_REWRITING = 0.05  # the share of unused pages; fewer are left for later writes to fill
 _IF_DAMAGED = "If it is damaged, restore it from a backup, or move it away and ingest again."
 
@@ -40,6 +42,7 @@ class Sqlite(Database):
                 poolclass=sa.QueuePool,
                 max_overflow=-1,
                 json_serializer=as_json,
+                json_deserializer=_from_json,
             )
             for timeout in (BUSY_SECONDS, 0)
         )
@@ -122,6 +125,11 @@ class Sqlite(Database):
     def close(self) -> None:
         self._engine.dispose()
         self._no_wait_engine.dispose()
+
+
+def _from_json(text: str) -> object:
+    """A search decodes some 800 values, most of them empty lists, and `json.loads` takes three times as long."""
+    return [] if text == "[]" else _JSON.raw_decode(text)[0]
 
 
 def connect_sqlite(file: Path, timeout: float = BUSY_SECONDS) -> sqlite3.Connection:

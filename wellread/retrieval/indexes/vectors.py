@@ -91,8 +91,8 @@ class VectorFiles:
             signs, sums = self._signs[start : start + BLOCK], distances[start : start + BLOCK]
             for counts in np.bitwise_count(signs ^ repeated[: len(signs)]).T:
                 sums += counts
-        distances[~is_allowed] = self.extent.width + 1
-        farthest = np.searchsorted(np.cumsum(np.bincount(distances)), wanted)
+        np.putmask(distances, ~is_allowed, self.extent.width + 1)
+        farthest = np.partition(distances.astype(np.int32), wanted)[wanted]  # NumPy is far quicker at 32 bits
         return np.flatnonzero(distances <= int(farthest))
 
     def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
