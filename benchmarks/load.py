@@ -141,7 +141,7 @@ def measure(home: Path, clients: int, seconds: float, queries: list[str], folder
             server.kill()  # so that whatever was acknowledged must already be on disk
     with Memory(home) as memory:
         lost = sum(
-            len(told - {each.text for each in memory.list(kind="semantic", user=user)})
+            len(told - {each.text for each in memory.list(statements=True, user=user)})
             for user, told in load.told.items()
         )
     cores, fifth = len(os.sched_getaffinity(0)), len(load.megabytes) // 5
