@@ -14,7 +14,8 @@ from typing import TypeVar
 
 from wellread.telemetry import requesting_user
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 NICENESS = 10
 PATIENCE_SECONDS = 0.5  # then background work gets one call, however many questions wait
 
