@@ -13,6 +13,7 @@
   }
 
   function showMark(viewer) {
+    viewer.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
     const mark = viewer.querySelector("#cited");
     if (!mark) return;
     const { width, height } = mark.getBoundingClientRect();
