@@ -71,7 +71,8 @@ shared_site = serving(Office, _script)
 def press(page, name):
     with page.expect_navigation():
         page.get_by_role("button", name=name, exact=True).or_(page.get_by_role("link", name=name, exact=True)).click()
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
+    # A phone's innerWidth grows with the page, so it would hide an overflow.
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"], page.url
     assert not re.search(r"`wellread|WELLREAD_| --[a-z]", page.locator("main").inner_text()), page.url
 
 

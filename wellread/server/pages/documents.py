@@ -50,7 +50,8 @@ def show_documents(
     user, _, last = unquote(wellread_list).partition("\n")
     is_back = re.search(r"//[^/]+/documents/\d", referer) and view == ListView(view.collection)
     if is_back and user == services.caller.user and last.startswith(f"{view.address()}&"):
-        return _back(last, done) if done else see_other(f"{last}#lists")
+        has_news = done or referer.endswith("/replace")  # which stands above the list
+        return _back(last, done) if has_news else see_other(f"{last}#lists")
     response = _documents(services, view, done=done)
     if len(kept := quote(f"{services.caller.user}\n{view.address()}", safe="")) < LONGEST_COOKIE:
         response.set_cookie("wellread_list", kept, path="/documents", httponly=True, samesite="strict")
