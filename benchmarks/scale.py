@@ -73,6 +73,10 @@ def search_ms(command: list[str], home: Path, mode: str, queries: list[str]) -> 
 
 
 def measure(command: list[str], home: Path, small: Path, queries: list[str], modes: list[str]) -> Row:
+    for file in filter(Path.is_file, home.rglob("*")):  # so that both programs find their files in the system's cache
+        with file.open("rb") as opened:
+            while opened.read(2**24):
+                pass
     row: Row = {f"{mode}_ms": search_ms(command, home, mode, queries) for mode in modes}
     asked = queries[:: len(queries) // REPEATS][:REPEATS]
     asks = [[measured("ask", query, "--home", each, command=command) for each in (home, small)] for query in asked]

@@ -1,4 +1,4 @@
-"""The built-in vector index beside usearch and LanceDB, on what `vectors.py --save` wrote. Prints JSON lines.
+"""The built-in vector index beside usearch and LanceDB, on the file that vectors.py wrote. Prints JSON lines.
 
 Each gives its best 100, with no filter, and within a tenth and a thousandth of the documents. `found` is the share of
 the exact top 10 among those, since a search orders them again. Run it with the repository on PYTHONPATH.
