@@ -20,7 +20,7 @@ def test_no_two_classes_have_one_name():
 def test_the_flows_in_the_contributors_page_name_functions_that_exist():
     page = (PROJECT / "docs" / "contributing.md").read_text("utf-8")
     steps = re.findall(r"(?m)^\| \d+ \| `(\S+)` \| `(?:\w+\.)?(\w+)`", page)
-    assert len(steps) == 20
+    assert len(steps) == 21
     assert [step for step in steps if f"def {step[1]}(" not in (PACKAGE / step[0]).read_text("utf-8")] == []
 
 
