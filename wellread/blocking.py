@@ -1,4 +1,4 @@
-"""Calling async code from blocking code, and the reverse."""
+"""Calling async code from blocking code and the reverse, and keeping slow calls from blocking other threads."""
 
 import asyncio
 import contextvars
@@ -10,7 +10,7 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from concurrent.futures import Future
 from contextlib import aclosing, suppress
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -141,3 +141,16 @@ def _do_jobs(jobs: _Jobs) -> None:
 
 async def awaited(value: T | Awaitable[T]) -> T:
     return await value if inspect.isawaitable(value) else value
+
+
+class unlocked_property(Generic[T]):
+    """A `cached_property` for slow work. Before Python 3.12, that holds one lock for all instances of the class."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return cast(T, self)
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value

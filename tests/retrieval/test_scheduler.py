@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from wellread import Library
+from wellread.assistant.excerpts import PassageWindow
 from wellread.retrieval.encoders import scheduler as module
 from wellread.retrieval.encoders.scheduler import Scheduler, mark_background
 from wellread.telemetry import on_behalf_of, requesting_user
@@ -125,3 +126,13 @@ def test_an_ingest_waits_as_background_work_and_a_question_as_its_user(tmp_path,
         assert library.ask("When is the rent due?", user="ann").answered
     assert seen == {"ann"}
     assert requesting_user.get() == ""
+
+
+def test_one_users_quoting_does_not_wait_for_anothers(tmp_path, monkeypatch):
+    (tmp_path / "rent.md").write_text("The rent is due on the first of each month. The roof is new.")
+    both, excerpts = threading.Barrier(2, timeout=20), PassageWindow.excerpts
+    monkeypatch.setattr(PassageWindow, "excerpts", lambda own: (both.wait(), excerpts(own))[1])
+    with Library(tmp_path / "home") as library, ThreadPoolExecutor(2) as pool:
+        library.ingest(tmp_path / "rent.md")
+        answers = pool.map(lambda user: library.ask("When is the rent due?", user=user), ["ann", "leo"])
+        assert all("first of each month" in each.answer for each in answers)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import regex
 
@@ -23,6 +22,7 @@ from wellread.assistant.notes import (
     place_of_memory,
 )
 from wellread.assistant.searching import NEAREST, SearchScope, content_words, record_search, record_sources
+from wellread.blocking import unlocked_property
 from wellread.decoding import clean
 from wellread.ingest.utterances import LABEL
 from wellread.llm.messages import Json
@@ -250,7 +250,7 @@ class QuoteSelector:
     def _handicap(self, passage: Ranked) -> float:
         return self._preset.other_language_margin * (passage.stored.id in self._in_other_languages)
 
-    @cached_property
+    @unlocked_property
     def _in_other_languages(self) -> set[int]:
         """Those passages, if one in the question's language is on its subject. Across languages, any sum fits any."""
         if not self._preset.other_language_margin:
@@ -260,7 +260,7 @@ class QuoteSelector:
         others = {each.stored.id for each in read if language_of(each.stored.chunk.text, asked) != asked}
         return others if any(each.cosine >= ON_THE_SUBJECT for each in read if each.stored.id not in others) else set()
 
-    @cached_property
+    @unlocked_property
     def _quotes(self) -> list[Quote]:
         """All that could be quoted, the best first."""
         distinct: dict[str, Ranked] = {}

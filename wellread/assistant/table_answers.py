@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import cached_property
 
 import regex
 
@@ -14,6 +13,7 @@ from wellread.assistant.table_tools import format_result
 from wellread.assistant.tables.aggregates import AggregateQuery, NotUnderstoodError, TableQuestion, stems
 from wellread.assistant.tables.catalog import GRIDS, QueryError, QueryResult, Table, TableCatalog
 from wellread.assistant.tables.values import Value
+from wellread.blocking import unlocked_property
 from wellread.llm.messages import Json
 from wellread.retrieval import outlines
 from wellread.retrieval.analyzer import STOP_WORDS, fold, surface
@@ -171,7 +171,7 @@ class TableAnswers:
     def _stems(self, text: str) -> set[str]:
         return {each for word in surface(text).split() for each in stems(word, self._is_english)}
 
-    @cached_property
+    @unlocked_property
     def _hits(self) -> list[StoredChunk]:
         scope = self._scope
         return [
@@ -179,7 +179,7 @@ class TableAnswers:
             for each in scope.retriever.find(self._wording.text, HITS, "bm25", scope.name, scope.where).ranked
         ]
 
-    @cached_property
+    @unlocked_property
     def _best(self) -> Ranked | None:
         return next(iter(self._scope.find(self._wording.text).ranked), None)
 

@@ -9,11 +9,12 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from wellread.blocking import unlocked_property
 from wellread.memory import prompting
 from wellread.memory.language.speech import sentences
 from wellread.memory.language.wording import gist, specifics, stands_in
@@ -160,19 +161,19 @@ class MemoryMatcher:
                 quote = words if recalled.is_message else recalled.quote
                 yield quote, indexed_text(row, read) if isinstance(row, MemoryRow) else read
 
-    @cached_property
+    @unlocked_property
     def _speech(self) -> Speech:
         own = self._interpreter.speech_of(self._last_turn)
         return own if own.people or own.is_personal else self._interpreter.speech_of(self._question)
 
-    @cached_property
+    @unlocked_property
     def _is_about_oneself(self) -> bool:
         """Then what was said of someone else is no answer."""
         if not self._speech.is_personal or self._speech.people or asks_who(self._question):
             return False
         return not self._interpreter.people_in(self._question)
 
-    @cached_property
+    @unlocked_property
     def _wanted(self) -> frozenset[str]:
         return self._speech.people - {NAME, ANYONE}
 
@@ -185,11 +186,11 @@ class MemoryMatcher:
             return bool(kinds & self._wanted)
         return ANYONE in kinds or any(min(self._topics[each], topics[each]) >= ON_A_TOPIC for each in OF_PEOPLE)
 
-    @cached_property
+    @unlocked_property
     def _asked(self) -> list[str]:
         return content_words(self._question)
 
-    @cached_property
+    @unlocked_property
     def _topics(self) -> dict[str, float]:
         return self._interpreter.topics_of(self._question)
 
