@@ -74,7 +74,8 @@ def test_only_an_admin_gets_the_servers_paths(site):
         run = client.post("/api/runs", json={"task": "How much is the rent?"}).json()
         found = [documents, run, client.post("/api/search", json={"query": "rent", "mode": "bm25"}).json()]
         routes = (lease, f"{lease}/chunks", "/api/collections", f"/api/threads/{run['thread']}")
-        return found + [client.get(each).json() for each in routes]
+        found += [client.get(each).json() for each in (*routes, f"/api/runs/{run['run']}/citations/1")]
+        return [*found, client.post(f"{routes[-1]}/regenerate", json={"run": run["run"]}).json()]
 
     assert all(NOTES.name in str(each) for each in replies(site.client("admin")))
     documents, run, search, lease, *_ = shown = replies(site.client("reviewer"))

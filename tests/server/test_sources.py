@@ -298,8 +298,11 @@ def test_a_citation_of_a_replaced_document_leads_to_the_closest_words_of_the_new
     assert texts(page, ".changed") and "nine" not in page.text
     ada.delete(f"/api/documents/{first}")
     assert ada.get(cited).status_code == 404
-    upload("six")
+    latest = upload("six")
     assert texts(ada.get(cited), "mark") == ["The last bus leaves at six."]
+    for hour, name in [("one", "bus-2.txt"), ("two", "bus-3.txt")]:
+        latest = upload(hour, name, replaces=latest)
+        assert texts(ada.get(cited), "h1, mark") == [name, f"The last bus leaves at {hour}."]
 
 
 def test_a_nearest_passage_opens_as_a_source_does(ada):

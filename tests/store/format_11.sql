@@ -203,7 +203,7 @@ INSERT INTO "forgotten" VALUES('e34b7a9572bf22fa8e1777dc5f90d32b','c7a3325ef4b53
 CREATE TABLE former_paths (
 	collection_id INTEGER NOT NULL, 
 	path TEXT NOT NULL, 
-	document_id INTEGER NOT NULL, 
+	document_id INTEGER NOT NULL, successor_id INTEGER, 
 	CONSTRAINT fk_former_paths_collection_id FOREIGN KEY(collection_id) REFERENCES collections (id) ON DELETE CASCADE
 );
 CREATE TABLE ingest_batches (

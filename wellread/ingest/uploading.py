@@ -95,7 +95,9 @@ def add_file(
             removal.take_out(connection, collection, [old.path])
             earlier = [id_ for left, id_ in documents.former(connection, collection) if left == old.path]
             gone = {*earlier} - documents.by_id(connection, earlier).keys()
-            threads.replace_sources(connection, collection.key, gone, documents.save(connection, collection, document))
+            successor = documents.save(connection, collection, document)
+            threads.replace_sources(connection, collection.key, gone, successor)
+            documents.note_successor(connection, gone, successor)
         if is_kept:
             uploads.keep(connection, collection, document, data)
         else:

@@ -140,14 +140,22 @@ def former(connection: sa.Connection, collection: Collection) -> list[tuple[str,
 
 
 def returned(connection: sa.Connection, collection: Collection, ids: Iterable[int]) -> dict[int, int]:
-    """For each of these that was deleted, the id of the document that now has a path of its, if one does."""
+    """For each of these that was deleted, the id of the document that replaced it or now has a path of its."""
     asked = set(ids)
     gone, left = asked - by_id(connection, asked).keys(), former_paths.c
     query = sa.select(left.document_id, documents.c.id).where(
-        left.collection_id == collection.id, documents.c.collection_id == collection.id, documents.c.path == left.path
+        left.collection_id == collection.id, documents.c.collection_id == collection.id
     )
-    queries = (query.where(left.document_id.in_(some)) for some in slices(list(gone)))
+    links = (documents.c.path == left.path, documents.c.id == left.successor_id)
+    queries = (query.where(link, left.document_id.in_(some)) for link in links for some in slices(list(gone)))
     return {row[0]: row[1] for each in queries for row in connection.execute(each)}
+
+
+def note_successor(connection: sa.Connection, gone: Iterable[int], successor: int) -> None:
+    """Also of those that these had replaced."""
+    for some in slices(list(gone)):
+        replaced = sa.or_(former_paths.c.document_id.in_(some), former_paths.c.successor_id.in_(some))
+        connection.execute(sa.update(former_paths).where(replaced).values(successor_id=successor))
 
 
 def save_blocks(connection: sa.Connection, document_id: int, content: list[dict[str, Any]]) -> None:
@@ -172,4 +180,4 @@ def with_tables(connection: sa.Connection, ids: Sequence[int]) -> set[int]:
 def _note_paths(connection: sa.Connection, ids: Sequence[int]) -> None:
     for some in slices(ids):
         places = sa.select(documents.c.collection_id, documents.c.path, documents.c.id).where(documents.c.id.in_(some))
-        connection.execute(sa.insert(former_paths).from_select(list(former_paths.c), places))
+        connection.execute(sa.insert(former_paths).from_select(["collection_id", "path", "document_id"], places))

@@ -150,6 +150,7 @@ former_paths = sa.Table(
     belongs_to("collection"),
     sa.Column("path", PathText, nullable=False),
     sa.Column("document_id", Id, nullable=False),
+    sa.Column("successor_id", Id),  # the latest upload that replaced it under another name
 )
 
 document_blocks = sa.Table(

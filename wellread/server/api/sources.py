@@ -58,11 +58,13 @@ def get_citation(services: ServicesDep, id: str, n: int) -> Response:
 
     With `n` as -1, -2 and so on, the nearest passages of a declined answer.
     """
-    cited = citations.open_citation(services.app_state, services.caller, services.runs.get(id).id, n)
+    run = services.runs.get(id)
+    cited = citations.open_citation(services.app_state, services.caller, run.id, n)
+    citation = services.documents.without_paths(cited.citation, run.collection)
     if isinstance(cited, citations.CitedResult) or not cited.document:
-        return json_response(CitationPlace(cited.citation))
+        return json_response(CitationPlace(citation))
     layout = viewer.view_of(services.shared.ingester, cited.document, None, cited).layout
-    return json_response(CitationPlace(cited.citation, cited.document.id, layout, cited.has_changed))
+    return json_response(CitationPlace(citation, cited.document.id, layout, cited.has_changed))
 
 
 def download(ingester: Ingester, row: DocumentRow) -> Response:

@@ -8,10 +8,9 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Query, Response, UploadFile
 from pydantic import Field
 
-from wellread.agent.results import as_json
 from wellread.results import Receipt
-from wellread.server import citations, openapi
-from wellread.server.api.runs import USUAL_WAIT, Wait
+from wellread.server import openapi
+from wellread.server.api.runs import USUAL_WAIT, Wait, run_json
 from wellread.server.dependencies import PagingDep, RequestBody, ServicesDep, list_model
 from wellread.server.responses import json_response
 from wellread.server.thread_sources import SourceChoice
@@ -97,7 +96,7 @@ async def regenerate(
     job = await UserThreads(services).regenerate(name, body.run, body.task)
     is_done = wait and (await asyncio.wait([job.task], timeout=wait))[0]
     run = await job.result() if is_done else await asyncio.to_thread(services.runs.get, job.run)
-    return json_response(as_json(run) | {"citations": citations.with_links(services, run)}, 201)
+    return json_response(await asyncio.to_thread(run_json, services, run), 201)
 
 
 @router.get("/threads/{id:path}/sources", response_model=Sources)

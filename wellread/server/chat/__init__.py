@@ -34,6 +34,7 @@ from wellread.server.citations import NOT_FOUND, ImageBlocker, escape_markdown
 from wellread.server.dependencies import ServicesDep, cancel_on_disconnect
 from wellread.server.responses import ParameterError, describe_error, json_response, stream_response, to_json
 from wellread.server.state import ActiveRun
+from wellread.server.user_documents import without_folders
 from wellread.server.user_services import UserServices
 from wellread.store import keys
 from wellread.store.runs import Event, RunRow
@@ -301,6 +302,8 @@ class RunCompletion:
         """Set the fields, and give the footer for clients that show only text."""
         cited = [each for each in citations.with_links(self._services, run) if f"[{each['n']}]" in self._sent]
         notices = [*self.matched.notices, *run.notices]
+        if not self._services.caller.has("admin"):
+            notices = [*map(without_folders, notices)]
         reviews = self._services.reviews.count_waiting()
         if run.status == "limit":
             self.finish = "length"

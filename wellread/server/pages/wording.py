@@ -24,7 +24,7 @@ FOR_AN_ADMIN = "An admin can see to that."
 _QUOTATION = re.compile(r"(“[^“”]*”)")
 _CLAUSE_START = re.compile(r"((?<=[.?!])\s+|; (?:or )?|, or |, and (?=install)|\n-? ?)")
 _CODE = r"`(?:wellread|--|sudo|apt|brew|winget)[^`]*`"
-_COMMAND = re.compile(rf"{_CODE}|: (?:wellread|pip|ollama) [a-z]")
+_COMMAND = re.compile(rf"{_CODE}|: (?:wellread|pip|ollama) [a-z]|\bcan run: ")
 _ASIDE = re.compile(rf" \({_CODE}\)| or --[a-z-]+")
 _FLAG = re.compile(r"(?<!\S)--[a-z][a-z-]*(?!\.?\w)")
 _VARIABLE = re.compile(r"\b(?:WELLREAD|OLLAMA)_")

@@ -1,5 +1,7 @@
 """Vectors move to a table of their own, as float16, and blocks are compressed. Nothing is embedded again.
 
+A former path also notes the upload that replaced its document.
+
 It imports nothing from Wellread, so that it does the same whatever the tables and queries become later.
 """
 
@@ -26,6 +28,7 @@ def upgrade() -> None:
     def key(owner: str) -> sa.Column[int]:
         return sa.Column(f"{owner}_id", id_type, sa.ForeignKey(f"{owner}s.id", ondelete="CASCADE"), primary_key=True)
 
+    op.add_column("former_paths", sa.Column("successor_id", id_type))
     vectors = op.create_table("vectors", key("chunk"), sa.Column("vector", sa.LargeBinary, nullable=False))
     op.create_table("embedding_queue", key("chunk"))
     packed = op.create_table(
