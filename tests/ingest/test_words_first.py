@@ -11,9 +11,9 @@ class Stop(Exception):
     pass
 
 
-def ingest_until(library, *paths, embedded=0):
+def ingest_until(library, *paths, waiting=10**6):
     def stop(now):
-        if now.embedding and now.embedding.done >= embedded:
+        if now.embedding and library.status().collections[0].unembedded < waiting:
             raise Stop
 
     with pytest.raises(Stop):
@@ -41,9 +41,10 @@ def test_a_folder_answers_before_it_is_embedded_as_it_does_after(library, notes)
 @pytest.mark.parametrize("finish", [Library.ingest, Library.reindex, Library.doctor])
 def test_what_was_embedded_stays_and_any_of_three_commands_embeds_the_rest(library, docs, finish, monkeypatch):
     monkeypatch.setattr(ingester, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(ingester.EmbeddingPipeline, "_has_room", lambda _, in_progress: not in_progress)
     write(docs / "long.md", "".join(f"# Part {part}\n\n{prose(part, 1)}\n\n" for part in range(120)))
     write(docs / "gone.md", "# One\n\nBees gather nectar.\n\n# Two\n\nWasps do not.")
-    assert 0 < ingest_until(library, docs, embedded=8).unembedded < 121
+    assert 0 < ingest_until(library, docs, waiting=121).unembedded < 121
     library.remove(docs / "gone.md")
     finish(library)
     assert len(library.search("text", 200, mode="dense")) == 120 and not library.search("text").unfinished

@@ -230,7 +230,7 @@ def test_an_old_tab_files_nothing_under_the_next_user_and_keeps_what_was_typed(s
     if not scripts:  # a script sends it at once
         press(documents, "Upload")
     for page in (chat, memories, documents):
-        expect(page.get_by_role("alert")).to_contain_text(f"opened by {ada}")
+        expect(page.get_by_role("alert").filter(has_text=f"opened by {ada}")).to_be_visible()
     for page in (chat, memories):
         assert "I live in Lisbon." in [each.input_value() for each in page.locator("textarea").all()]
     api = site.server.http(second)

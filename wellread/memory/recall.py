@@ -82,7 +82,12 @@ def search(
         within, wanted = eligible if len(eligible) <= FEW else None, max(k, ranking.CANDIDATES)
         finder.fetch(within, wanted)
         if vector is not None and (topic := _without_speakers(text, finder.messages())):
-            finder.turn_to(store.embedder(space).embed_query(topic), within, wanted)
+            finder.turn_to(
+                analyzer.parse_query(topic if mode != "dense" else ""),
+                store.embedder(space).embed_query(topic),
+                within,
+                wanted,
+            )
         if period:
             finder.fetch_within(period, k)
         finder.add_shared(shared)
@@ -136,13 +141,10 @@ class _Finder:
     def messages(self) -> list[MemoryRow]:
         return [each for each in self._owners.values() if isinstance(each, MemoryRow) and each.form == "message"]
 
-    def turn_to(self, vector: Vector, within: list[int] | None, wanted: int) -> None:
-        """Rank by this vector from now on, and add what is nearest to it."""
-        self._vector = vector
-        if self._index:
-            self._keep(
-                self._memories.pieces("id", self._index.nearest(vector, wanted, within).keys() - self._pieces.keys())
-            )
+    def turn_to(self, query: analyzer.Query, vector: Vector, within: list[int] | None, wanted: int) -> None:
+        """Rank by these from now on, and add what they find."""
+        self._query, self._vector, self._lexical = query, vector, Scores()
+        self.fetch(within, wanted)
 
     def fetch_within(self, period: Period, wanted: int) -> None:
         if ids := self._memories.newest_ids(replace(self._filter, said_within=period.intervals), FEW):
@@ -198,7 +200,7 @@ def _named_in(text: str, rows: Iterable[MemoryRow | Proposal]) -> set[str]:
 def _without_speakers(text: str, messages: Sequence[MemoryRow]) -> str | None:
     """None if the text names no speaker, or nothing else.
 
-    A name outweighs the topic in a vector, so the nearest messages would be those that greet that person.
+    A name outweighs the topic, so the best matches would be the messages that greet that person.
     """
     names = {part for name in _named_in(text, messages) for part in analyzer.surface(name).split()}
     if not names:

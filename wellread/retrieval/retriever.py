@@ -266,6 +266,9 @@ class Retriever:
         """The order by words and by meaning, also beyond the candidates."""
         index = self._index_sync.index(found.collection)
         nearest = {} if found.vector is None else index.nearest(found.vector, depth, found.within)
+        if signals := found.signals():  # the index's cosines are rounded, and a search orders by the record's
+            exact = ranking.cosines_of(signals)
+            nearest = ranking.best_first({id_: exact.get(id_, rounded) for id_, rounded in nearest.items()})
         return {"bm25": index.matching(found.query.terms + found.query.repeats, depth, found.within), "dense": nearest}
 
     def logits(self, found: Candidates, ids: Sequence[int]) -> Scores:

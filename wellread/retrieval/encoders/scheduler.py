@@ -16,7 +16,7 @@ from wellread.telemetry import requesting_user
 
 T = TypeVar("T")
 R = TypeVar("R")
-NICENESS = 10
+NICENESS = 5  # more would starve an ingest beside any other busy program
 PATIENCE_SECONDS = 0.5  # then background work gets one call, however many questions wait
 
 _is_background = ContextVar("is_background", default=False)
