@@ -171,7 +171,7 @@ def test_scores_follow_the_reference_bm25(index):
         expected = {id_: score for id_, score in enumerate(BM25Okapi(corpus, k1=1.2).get_scores(query), 1) if score}
         scores = index.matching(query, 1000)
         assert list(scores.values()) == sorted(scores.values(), reverse=True)
-        assert scores == pytest.approx(expected, rel=0.2)  # both add 1 inside the IDF's logarithm
+        assert scores == pytest.approx(expected, rel=0.2)  # Qdrant adds 1 inside the IDF's logarithm
 
 
 def test_an_audit_sees_any_entry_that_differs(index):
@@ -258,4 +258,4 @@ def test_a_word_that_a_query_repeats_counts_again(filled):
     query = parse_query("The fox, and only that fox.")
     assert (query.terms.count("fox"), query.repeats.count("fox")) == (1, 1)
     once, twice = filled.matching(["fox"], 5), filled.matching(["fox", "fox"], 5)
-    assert once and twice == pytest.approx({id_: 2 * score for id_, score in once.items()})
+    assert once and twice == pytest.approx({id_: 2 * score for id_, score in once.items()}, abs=0.001)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -14,6 +15,8 @@ from tantivy import Occur, Query
 from wellread.retrieval.indexes import Entry, Scores
 
 WRITER_BYTES = 64_000_000
+UNSEEN = 20  # entries that are supposed beside the real ones, so that words count in a tiny collection too
+MOST_TIED = 1_000
 WIDE_FILTER, FETCHED_FOR_EACH = 1_000, 4  # groups, and hits for each that is asked for
 _SCHEMA = (
     tantivy.SchemaBuilder()
@@ -39,12 +42,13 @@ class WordIndex:
         )
         self._index.config_reader("manual")  # or a thread would watch the folder
         self._searcher = self._index.searcher()
+        self._size = sum(each["max_doc"] for each in self._segments()) if folder else 0  # with deleted entries
 
     def matching(
         self, terms: Sequence[str], limit: int, within: Collection[int] | None, required: Sequence[str]
     ) -> Scores:
-        counted = Counter(terms).items()
-        query = Query.boolean_query([(Occur.Should, Query.boost_query(_term(each), times)) for each, times in counted])
+        weighted = (Query.boost_query(_term(each), n * self._weight(each)) for each, n in Counter(terms).items())
+        query = Query.boolean_query([(Occur.Should, each) for each in weighted])
         query = _only(query, map(_term, required))
         if within is None:
             return {id_: score for score, id_, _ in self._best(query, limit)}
@@ -55,10 +59,22 @@ class WordIndex:
                 return dict(passed[:limit])
         return {id_: score for score, id_, _ in self._best(_only(query, [_any("group", within)]), limit)}
 
+    def _weight(self, term: str) -> float:
+        """From tantivy's IDF to Robertson's, which gives nothing for a word that half of all entries have."""
+        having = self._searcher.doc_freq("terms", term)
+        others = max(self._size - having, 0)
+        wanted = math.log((others + UNSEEN + 0.5) / (having + 0.5))
+        return max(wanted, 1e-3) / math.log(1 + (others + 0.5) / (having + 0.5))
+
     def _best(self, query: Query, limit: int) -> list[tuple[float, int, int]]:
-        hits = self._searcher.search(query, max(1, min(limit, self._searcher.num_docs)), count=False).hits
+        """Ties go by id, so that the order does not depend on how the index grew."""
+        for depth in (limit + 1, limit + MOST_TIED):
+            hits = self._searcher.search(query, max(1, min(depth, self._searcher.num_docs)), count=False).hits
+            scores = [float(f"{score:.5g}") for score, _ in hits]  # the order of a sum changes its last digits
+            if len(scores) <= limit or scores[limit - 1] > scores[limit]:
+                break
         places = self._values([address for _, address in hits], "id", "group")
-        return sorted(((score, *place) for (score, _), place in zip(hits, places, strict=True)), key=_best_first)
+        return sorted(((score, *place) for score, place in zip(scores, places, strict=True)), key=_best_first)[:limit]
 
     def _all(self, query: Query) -> list[tantivy.DocAddress]:
         count = self._searcher.search(query, 1).count  # type: ignore[attr-defined]
