@@ -12,7 +12,7 @@ from wellread.retrieval.indexes import Scores, Vector
 CANDIDATES = 100  # from each of BM25 and the vectors
 RERANKED, FEWEST_RERANKED, RERANKED_AT_A_TIME = 20, 4, 2
 HITS_WITH_NOTES = 6  # on a newer document
-SURPRISE, PERFECT_LOGIT = 4, 10  # an unread passage seldom beats the best logit so far by more, or passes this one
+SURPRISE, PERFECT_LOGIT = 6, 10  # an unread passage seldom beats the best logit so far by more, or passes this one
 REACH = 12  # logits: about what the reranker puts between a right passage and a wrong one
 HITS_WITH_NEIGHBOURS, NEIGHBOUR_SHARE = 3, 0.35
 LEAST_LEAD, OUTER_SHARE = 0.4, 0.25  # of the search with the whole query, beside that within the files that it names
