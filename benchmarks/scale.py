@@ -22,9 +22,10 @@ from run import REPEATS, WELLREAD, Row, in_checkout, measured, processor
 from vectors import SETS, passages, texts
 
 from wellread import Library
+from wellread.ingest import screening
 from wellread.ingest.chunker import VERSION
 from wellread.retrieval.encoders import Embedder
-from wellread.store import chunks, documents, feed, tables
+from wellread.store import chunks, collections, documents, feed, tables
 from wellread.store.chunks import Chunk
 from wellread.store.documents import DocumentRow
 
@@ -52,9 +53,13 @@ def fill(library: Library, kit: Path, size: int) -> None:
     ingester.index_sync.catch_up(collection)
 
 
-def add_blocks(library: Library) -> None:
-    """An ingest also keeps each document's blocks, which count toward the size on disk."""
+def complete(library: Library) -> None:
+    """An ingest also notes its folder and that a document has no secrets. Its blocks count toward the size on disk."""
+    collection = library.services.retriever.existing("default")
     with library.services.database.writing() as connection:
+        collections.save_roots(connection, collection, [collections.Root("/generated")], unfinished=False)
+        clean = screening.with_verdict(DocumentRow(""), screening.CLEAN).relied_on
+        connection.execute(sa.update(tables.documents).values(relied_on=clean))
         for id_ in connection.scalars(sa.select(tables.documents.c.id)).all():
             if not documents.blocks_of(connection, id_):
                 own = connection.scalars(sa.select(tables.chunks.c.text).filter_by(document_id=id_))
@@ -102,7 +107,9 @@ def rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         opened = time.perf_counter()
         library.services.index_sync.catch_up(collection := library.services.retriever.existing("default"))
         upgrade = {"upgrade_s": round(opened - started), "new_index_s": round(time.perf_counter() - opened)}
-        add_blocks(library)
+        complete(library)
+    with Library(small) as library:
+        complete(library)
     measured("ask", queries[0], "--home", small)
     yield {"program": "wellread"} | upgrade | measure([WELLREAD], home, small, queries, options.modes)
     if options.lancedb:

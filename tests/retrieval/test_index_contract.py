@@ -193,7 +193,7 @@ def test_an_entry_with_no_vector_is_found_by_its_terms_until_it_gets_one(filled)
 
 def test_among_many_vectors_the_sign_bits_find_the_nearest_also_after_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(vectors, "MOST_SCANNED", 500)
-    monkeypatch.setattr(vectors, "SHORTLIST", 200)
+    monkeypatch.setattr(vectors, "SHORTLIST", 400)
     chance, index = np.random.default_rng(0), EmbeddedIndexes(tmp_path).open("large")
     # All lean one way, as an embedder's do, so that signs without a centre would say little.
     every = chance.normal(size=(3000, 12)) @ chance.normal(size=(12, 100)) + 6 * chance.normal(size=100)

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import starmap
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, cast
 
 import sqlalchemy as sa
 
@@ -38,7 +38,7 @@ class DocumentRow:
     chunker_version: int | None = None
 
 
-class DocumentLabel(Protocol):
+class DocumentLabel(NamedTuple):
     id: int
     path: str
     title: str | None

@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import simsimd
 from numpy.typing import DTypeLike, NDArray
 
 from wellread.retrieval.indexes import Entry, Scores, Vector
 
 MOST_SCANNED = 30_000  # codes; among more, the sign bits choose which to score
 SHORTLIST, SHORTLISTED_FOR_EACH = 4_000, 20  # at least, and for each hit asked for
-BLOCK = 8_192  # rows that are worked on together, so that they stay in the processor's cache
+SHORTLISTED_A_SCORED = 5
+BLOCK = 8_192  # rows that are copied out of the files together
 LARGEST_READ = 1_000_000  # bytes; a smaller file is not mapped, since each mapping holds a file open
 ROW = np.dtype([("id", "<i8"), ("group", "<i8"), ("scale", "<f4")])
 Rows = NDArray[np.intp]
@@ -38,11 +40,11 @@ class VectorFiles:
 
     def __init__(self, folder: Path, extent: Extent) -> None:
         self._folder, self.extent = folder, extent
-        signed, words = extent.rows if extent.centred_on else 0, -(-extent.width // 64)
+        signed, size = extent.rows if extent.centred_on else 0, -(-extent.width // 8)
         self._rows = self._read("rows", ROW, extent.rows)
         self._codes = self._read("codes", np.int8, extent.rows, extent.width)
         self._deleted = self._read("deleted", "<i8", extent.deleted)
-        self._signs = self._read("signs", "<u8", signed, words)
+        self._signs = self._read("signs", np.uint8, signed, size)
         self._centre = self._read("centre", "<f4", signed and extent.width)
 
     def _file(self, kind: str, generation: int | None = None) -> Path:
@@ -69,9 +71,8 @@ class VectorFiles:
 
     def nearest(self, vector: Vector, limit: int, within: Collection[int] | None) -> Scores:
         is_allowed = self._is_live if within is None else self._in_groups(within)
-        wanted = max(SHORTLIST, SHORTLISTED_FOR_EACH * limit)
-        if self.extent.centred_on and np.count_nonzero(is_allowed) > max(MOST_SCANNED, wanted):
-            rows = self._shortlist(vector, wanted, is_allowed)
+        if self.extent.centred_on and np.count_nonzero(is_allowed) > max(MOST_SCANNED, SHORTLISTED_FOR_EACH * limit):
+            rows = self._shortlist(vector, limit, is_allowed)
         else:
             rows = np.flatnonzero(is_allowed)
         if not len(rows):
@@ -83,17 +84,19 @@ class VectorFiles:
         best = best[np.argsort(-scores[best], kind="stable")]
         return dict(zip(self._rows["id"][rows[best]].tolist(), scores[best].tolist(), strict=True))
 
-    def _shortlist(self, vector: Vector, wanted: int, is_allowed: NDArray[np.bool_]) -> Rows:
-        """The rows whose sign bits differ least from the vector's."""
-        (own,), distances = _signs(vector[None] - self._centre), np.zeros(self.extent.rows, np.uint16)
-        repeated = np.tile(own, (BLOCK, 1))  # broadcasting along so short an axis is several times as slow
-        for start in range(0, self.extent.rows, BLOCK):
-            signs, sums = self._signs[start : start + BLOCK], distances[start : start + BLOCK]
-            for counts in np.bitwise_count(signs ^ repeated[: len(signs)]).T:
-                sums += counts
-        np.putmask(distances, ~is_allowed, self.extent.width + 1)
-        farthest = np.partition(distances.astype(np.int32), wanted)[wanted]  # NumPy is far quicker at 32 bits
-        return np.flatnonzero(distances <= int(farthest))
+    def _shortlist(self, vector: Vector, limit: int, is_allowed: NDArray[np.bool_]) -> Rows:
+        """The rows whose sign bits differ least from the vector's, and of those, the ones that fit its numbers best.
+
+        The second step spares most reads of codes, each of which may bring 64 kB of the file into memory.
+        """
+        vector = vector - self._centre
+        own, wanted = _signs(vector[None]), max(SHORTLIST, SHORTLISTED_FOR_EACH * limit)
+        (distances,) = np.asarray(simsimd.cdist(own, self._signs, "hamming", dtype="bin8", out_dtype="float32"))
+        np.putmask(distances, ~is_allowed, np.inf)
+        rows = np.flatnonzero(distances <= np.partition(distances, wanted)[wanted])
+        bits = (np.unpackbits(self._signs[some], axis=1, count=len(vector)) for some in _blocks(rows))
+        fits, kept = np.concatenate([np.einsum("ij,j", each, vector) for each in bits]), wanted // SHORTLISTED_A_SCORED
+        return np.sort(rows[np.argpartition(-fits, kept)[:kept]])
 
     def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
         rows, (wanted, codes) = np.flatnonzero(self._in_groups(groups)), _quantised(groups)
@@ -163,9 +166,8 @@ def _restored(rows: NDArray[Any], codes: NDArray[np.int8]) -> Vector:
     return vectors
 
 
-def _signs(vectors: Vector) -> NDArray[np.uint64]:
-    bits = np.packbits(vectors > 0, axis=1)
-    return np.pad(bits, [(0, 0), (0, -bits.shape[1] % 8)]).view("<u8")
+def _signs(vectors: Vector) -> NDArray[np.uint8]:
+    return np.packbits(vectors > 0, axis=1)
 
 
 def _write(file: Path, offset: int, arrays: Iterable[NDArray[Any]]) -> None:

@@ -30,12 +30,12 @@ class DocumentNames:
 
     def __init__(self, labels: Mapping[int, DocumentLabel], paths: RelativePaths) -> None:
         self.labels, self.paths = labels, paths
-        self._lines = [fold(f"{paths.name(each.path)}\n{_short_title(each)}") for each in labels.values()]
+        self._lines = [fold(f"{paths.name(path)}\n{_short_title(title)}") for _, path, title, _ in labels.values()]
         # One text, since searching it takes a tenth of the time of a loop over its lines.
         self._ids, self._text = list(labels), "\0".join(self._lines)
         self._ends = list(accumulate(len(line) + 1 for line in self._lines))
         self._tables, self._read = defaultdict[tuple[Table, str], set[int]](set), set[int]()
-        self._reading = threading.Lock()
+        self._reading, self._sought = threading.Lock(), set[str]()
         self.containing = lru_cache(maxsize=256)(self._containing)
 
     def name(self, id_: int) -> str:
@@ -46,10 +46,13 @@ class DocumentNames:
         """Whether a name writes them apart or as one."""
         if not words:
             return set()
-        first = _key(words[0])
+        if (first := _key(words[0])).isdigit() and len(words) == 1:
+            return set()  # a number alone is no key, and many paths have its digits
         with self._reading:
-            for id_ in self.containing(first[:4] if len(first) > 4 else first[:3]) - self._read:
-                self._take_apart(id_)
+            if (letters := first[:4] if len(first) > 4 else first[:3]) not in self._sought:
+                for id_ in self.containing(letters) - self._read:
+                    self._take_apart(id_)
+                self._sought.add(letters)
             keys = ("".join(map(_key, words)), _key("".join(words)))
             return {id_ for key in keys for id_ in self._tables.get((table, key), ())}
 
@@ -75,7 +78,7 @@ class DocumentNames:
             for key in keys:
                 self._tables["words", key].add(id_)
             self._tables["whole", whole].add(id_)
-        for key in _keys_of(_short_title(self.labels[id_]))[0]:
+        for key in _keys_of(_short_title(self.labels[id_].title))[0]:
             self._tables["title", key].add(id_)
 
     @cached_property
@@ -85,9 +88,9 @@ class DocumentNames:
         return any(name.isdigit() and not dates_in(name) for name in names)
 
 
-def _short_title(label: DocumentLabel) -> str:
+def _short_title(title: str | None) -> str:
     """The start of a title that reads as a name, such as "The Acme Company". Any other only says what it is about."""
-    if not (title := label.title) or len(words := title.split(None, LONGEST_TITLE)) > LONGEST_TITLE:
+    if not title or len(words := title.split(None, LONGEST_TITLE)) > LONGEST_TITLE:
         return ""
     own = [each for each in words if each.lower() not in STOP_WORDS]
     return "" if any(each[0].islower() for each in own) else " ".join(own[:2])
