@@ -20,7 +20,7 @@ from wellread.ingest.prepare import Prepared, Preparer
 from wellread.ingest.screening import SecretScreen
 from wellread.paths import Subtrees
 from wellread.results import Progress
-from wellread.retrieval.encoders import Embedder
+from wellread.retrieval.encoders import Embedder, give_way
 from wellread.retrieval.encoders.cache import ensure_converted
 from wellread.retrieval.encoders.scheduler import mark_background
 from wellread.retrieval.index_sync import DocumentIndexSync
@@ -43,6 +43,7 @@ POLL_SECONDS = 0.05
 CHUNKS_PER_TASK = 4  # at least, since each task that ends wakes the thread that hands them out
 TASKS_AHEAD_PER_JOB = 16
 FILES_AHEAD_PER_JOB = 4
+FILES_PER_TURN = 6  # that are read before questions get their turn; at each file, reading would all but stop
 REMEMBERED_VECTORS = 10_000
 log = logging.getLogger(__name__)
 
@@ -169,7 +170,7 @@ class EmbeddingPipeline:
             while waiting or in_progress:
                 while waiting and self._has_room(in_progress):
                     task = waiting.popleft()
-                    in_progress.append(_InProgress(task.cost, pool.submit(task.prepare)))
+                    in_progress.append(_InProgress(task.cost, pool.submit(self._prepare, task, len(waiting))))
                 wait([file.next_step() for file in in_progress], POLL_SECONDS, FIRST_COMPLETED)
                 for file in in_progress:
                     self._advance(file, pool, queues)
@@ -197,6 +198,11 @@ class EmbeddingPipeline:
             raise
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def _prepare(self, task: Task, left: int) -> Prepared:
+        if left % FILES_PER_TURN == FILES_PER_TURN - 1:
+            give_way(self._jobs)
+        return task.prepare()
 
     def _has_room(self, in_progress: Sequence[_InProgress]) -> bool:
         """Enough work ahead to keep every thread busy while a batch is saved, and little enough to bound memory."""

@@ -48,6 +48,20 @@ _SELECT = sa.select(
     chunks.c.id, chunks.c.document_id, vectors.c.vector, *(chunks.c[each.name] for each in fields(Chunk))
 ).select_from(chunks.outerjoin(vectors))
 _WITH_IDS = _SELECT.where(chunks.c.id.in_(sa.bindparam("ids", expanding=True))).order_by(chunks.c.id)
+_HAS_A_VECTOR = sa.exists().where(vectors.c.chunk_id == chunks.c.id).correlate(chunks)
+_ONE_FOR_EACH_TEXT = (
+    sa.select(sa.func.min(chunks.c.id))
+    .where(chunks.c.digest.in_(sa.bindparam("digests", expanding=True)), chunks.c.embedder == sa.bindparam("embedder"))
+    .where(_HAS_A_VECTOR)
+    .group_by(chunks.c.digest)
+    .correlate(None)
+)
+_KNOWN = sa.select(chunks.c.digest, vectors.c.vector).join(vectors).where(chunks.c.id.in_(_ONE_FOR_EACH_TEXT))
+_IDS = (
+    sa.select(chunks.c.id)
+    .filter_by(document_id=sa.bindparam("document_id"), embedder=sa.bindparam("embedder"))
+    .order_by(chunks.c.position)
+)
 # As subqueries, or SQLite would begin with all the collection's chunks, though the queue is mostly empty.
 _OF_COLLECTION = (
     sa.select(chunks.c.id)
@@ -78,7 +92,7 @@ def add(
         return
     own = {"document_id": document_id, "embedder": embedder}
     connection.execute(sa.insert(chunks), [{**own, "position": at, **vars(each)} for at, each in enumerate(content)])
-    ids = connection.scalars(sa.select(chunks.c.id).filter_by(**own).order_by(chunks.c.position))
+    ids = connection.scalars(_IDS, own)
     by_id = dict(zip(ids, embedded, strict=True))
     _add_vectors(connection, {id_: each for id_, each in by_id.items() if each is not None and len(each)})
     if later := [{"chunk_id": id_} for id_, each in by_id.items() if each is None]:
@@ -142,14 +156,8 @@ def of_documents(connection: sa.Connection, document_ids: Sequence[int], embedde
 
 def known_vectors(connection: sa.Connection, digests: Sequence[str], embedder: str) -> dict[str, Vector]:
     """The vectors that any document already has for these texts."""
-    found: dict[str, Vector] = {}
-    has_one = sa.exists().where(vectors.c.chunk_id == chunks.c.id)
-    one_each = sa.select(sa.func.min(chunks.c.id)).where(chunks.c.embedder == embedder, has_one)
-    for some in slices(digests):
-        ids = connection.scalars(one_each.where(chunks.c.digest.in_(some)).group_by(chunks.c.digest)).all()
-        query = sa.select(chunks.c.digest, vectors.c.vector).join(vectors).where(chunks.c.id.in_(ids))
-        found.update((digest, _unpacked(vector)) for digest, vector in (connection.execute(query) if ids else ()))
-    return found
+    batches = (connection.execute(_KNOWN, {"digests": some, "embedder": embedder}) for some in slices(digests))
+    return {digest: _unpacked(vector) for rows in batches for digest, vector in rows}
 
 
 def counts(connection: sa.Connection, collection: Collection, embedder: str) -> dict[int, int]:
@@ -169,7 +177,7 @@ def with_gaps(connection: sa.Connection, document_ids: Sequence[int], embedder: 
 def exclude_from_reuse(connection: sa.Connection, document_id: int, embedder: str) -> None:
     """Keep `known_vectors` from giving this document's vectors, which its copies may have borrowed."""
     own = sa.select(chunks.c.digest).filter_by(document_id=document_id, embedder=embedder)
-    same = chunks.c.digest.in_(own), chunks.c.embedder == embedder, sa.exists().where(vectors.c.chunk_id == chunks.c.id)
+    same = chunks.c.digest.in_(own), chunks.c.embedder == embedder, _HAS_A_VECTOR
     connection.execute(sa.update(chunks).where(*same).values(digest=""))
 
 

@@ -131,6 +131,11 @@ class Reranker:
         return [by_text[text] for text in texts]
 
 
+def give_way(jobs: int) -> None:
+    """Wait for a turn, as a model call would. Background work that calls no model can so yield to questions."""
+    _scheduler.map(bool, [None], jobs)
+
+
 def _run_in_turn(backend: "Backend | ServedModel", inputs: Sequence[Input], jobs: int) -> Floats:
     batches = [inputs[at : at + backend.batch_size] for at in range(0, len(inputs), backend.batch_size)]
     return np.concatenate(_scheduler.map(backend.run, batches, jobs))

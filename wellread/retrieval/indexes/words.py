@@ -74,7 +74,8 @@ class WordIndex:
             if len(scores) <= limit or scores[limit - 1] > scores[limit]:
                 break
         places = self._values([address for _, address in hits], "id", "group")
-        return sorted(((score, *place) for score, place in zip(scores, places, strict=True)), key=_best_first)[:limit]
+        found = ((score, id_, group) for score, (id_, group) in zip(scores, places, strict=True))
+        return sorted(found, key=lambda hit: (-hit[0], hit[1]))[:limit]
 
     def _all(self, query: Query) -> list[tantivy.DocAddress]:
         count = self._searcher.search(query, 1).count  # type: ignore[attr-defined]
@@ -132,10 +133,6 @@ class WordIndex:
             end = -8 - int.from_bytes(data[-8:-4], "little")
             if zlib.crc32(data[:end]) != json.loads(bytes(data[end:-8]))["crc"]:
                 raise ValueError(f"{file.name} does not match its checksum")
-
-
-def _best_first(hit: tuple[float, int, int]) -> tuple[float, int]:
-    return -hit[0], hit[1]
 
 
 def _term(term: str) -> Query:
