@@ -55,7 +55,7 @@ FLAW_OF_EACH_MODEL = cache(doctor.flaw_of)  # so that each is loaded once, and n
     [
         ("indexes/*/state.json", None, EVERY_INDEX),
         ("indexes/*/words/*.idx", flipped, EVERY_INDEX),
-        ("indexes/*/vectors/*.codes", flipped, EVERY_INDEX),
+        ("indexes/*/vectors/*.codes", lambda data: flipped(data[::-1])[::-1], EVERY_INDEX),
         ("wellread.db", "DELETE FROM vectors", EVERY_INDEX[:2]),
         (
             "wellread.db",

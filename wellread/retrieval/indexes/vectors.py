@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import simsimd
 from numpy.typing import DTypeLike, NDArray
 
 from wellread.retrieval.indexes import Entry, Scores, Vector
@@ -20,7 +19,7 @@ from wellread.retrieval.indexes import Entry, Scores, Vector
 MOST_SCANNED = 30_000  # codes; among more, the sign bits choose which to score
 SHORTLIST, SHORTLISTED_FOR_EACH = 4_000, 20  # at least, and for each hit asked for
 SHORTLISTED_A_SCORED = 5
-BLOCK = 8_192  # rows that are copied out of the files together
+BLOCK = 16_384  # rows that are worked on together, so that they stay in the processor's cache
 LARGEST_READ = 1_000_000  # bytes; a smaller file is not mapped, since each mapping holds a file open
 ROW = np.dtype([("id", "<i8"), ("group", "<i8"), ("scale", "<f4")])
 Rows = NDArray[np.intp]
@@ -40,7 +39,7 @@ class VectorFiles:
 
     def __init__(self, folder: Path, extent: Extent) -> None:
         self._folder, self.extent = folder, extent
-        signed, size = extent.rows if extent.centred_on else 0, -(-extent.width // 8)
+        signed, size = extent.rows if extent.centred_on else 0, 8 * -(-extent.width // 64)
         self._rows = self._read("rows", ROW, extent.rows)
         self._codes = self._read("codes", np.int8, extent.rows, extent.width)
         self._deleted = self._read("deleted", "<i8", extent.deleted)
@@ -90,13 +89,22 @@ class VectorFiles:
         The second step spares most reads of codes, each of which may bring 64 kB of the file into memory.
         """
         vector = vector - self._centre
-        own, wanted = _signs(vector[None]), max(SHORTLIST, SHORTLISTED_FOR_EACH * limit)
-        (distances,) = np.asarray(simsimd.cdist(own, self._signs, "hamming", dtype="bin8", out_dtype="float32"))
-        np.putmask(distances, ~is_allowed, np.inf)
-        rows = np.flatnonzero(distances <= np.partition(distances, wanted)[wanted])
+        wanted, distances = max(SHORTLIST, SHORTLISTED_FOR_EACH * limit), self._distances(vector)
+        np.putmask(distances, ~is_allowed, len(vector) + 1)
+        rows = np.flatnonzero(distances <= np.partition(distances.astype(np.int32), wanted)[wanted])  # quickest so
         bits = (np.unpackbits(self._signs[some], axis=1, count=len(vector)) for some in _blocks(rows))
         fits, kept = np.concatenate([np.einsum("ij,j", each, vector) for each in bits]), wanted // SHORTLISTED_A_SCORED
         return np.sort(rows[np.argpartition(-fits, kept)[:kept]])
+
+    def _distances(self, centred: Vector) -> NDArray[np.uint16]:
+        """SimSIMD would take two thirds of the time, but fails in a program that has imported usearch."""
+        distances, words = np.zeros(self.extent.rows, np.uint16), self._signs.view("<u8")
+        repeated = np.tile(_signs(centred[None]).view("<u8"), (BLOCK, 1))  # broadcasting so short a row is slow
+        for start in range(0, len(words), BLOCK):
+            some, sums = words[start : start + BLOCK], distances[start : start + BLOCK]
+            for counts in np.bitwise_count(some ^ repeated[: len(some)]).T:
+                sums += counts
+        return distances
 
     def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
         rows, (wanted, codes) = np.flatnonzero(self._in_groups(groups)), _quantised(groups)
@@ -167,7 +175,8 @@ def _restored(rows: NDArray[Any], codes: NDArray[np.int8]) -> Vector:
 
 
 def _signs(vectors: Vector) -> NDArray[np.uint8]:
-    return np.packbits(vectors > 0, axis=1)
+    bits = np.packbits(vectors > 0, axis=1)
+    return np.pad(bits, [(0, 0), (0, -bits.shape[1] % 8)])
 
 
 def _write(file: Path, offset: int, arrays: Iterable[NDArray[Any]]) -> None:
