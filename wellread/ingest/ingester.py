@@ -238,14 +238,14 @@ class EmbeddingPipeline:
         self._recent |= dict.fromkeys(replaced.result(), replaced)
         lacking = [digest for digest in texts if digest not in file.vectors]
         new = [digest for digest in lacking if digest not in self._recent]
-        if queues:  # but for the first text, which shows that the embedder works, and tells an index the vectors' width
-            file.vectors |= self._embed({new[0]: texts[new[0]]}) if new and not self.embedded else {}
-            self.embedded = self.embedded or min(len(new), 1)
-            return deque(dict.fromkeys(self._recent[digest] for digest in lacking if digest in self._recent))
-        for batch in slices(new, max(self._embedder().batch_size, CHUNKS_PER_TASK)):
-            self._recent |= dict.fromkeys(batch, pool.submit(self._embed, {digest: texts[digest] for digest in batch}))
-        self.embedded += len(new)
-        awaited = deque(dict.fromkeys(self._recent[digest] for digest in lacking))
+        if not queues:
+            for batch in slices(new, max(self._embedder().batch_size, CHUNKS_PER_TASK)):
+                self._recent |= dict.fromkeys(batch, pool.submit(self._embed, {each: texts[each] for each in batch}))
+            self.embedded += len(new)
+        elif new and not self.embedded:  # one text shows that the embedder works, and tells an index the vectors' width
+            file.vectors |= self._embed({new[0]: texts[new[0]]})
+            self.embedded = 1
+        awaited = deque(dict.fromkeys(self._recent[digest] for digest in lacking if digest in self._recent))
         if len(self._recent) > 2 * REMEMBERED_VECTORS:
             self._recent = dict(list(self._recent.items())[-REMEMBERED_VECTORS:])
         return awaited

@@ -72,7 +72,7 @@ def labels(
     connection: sa.Connection, collection: Collection, attached: str | None, ids: Sequence[int] | None = None
 ) -> dict[int, DocumentLabel]:
     """Of these documents or all, where they have text."""
-    columns = (documents.c[name] for name in ("id", "path", "title", "date"))
+    columns = (documents.c[name] for name in DocumentLabel._fields)
     query = sa.select(*columns).where(documents.c.digest.is_not(None))
     query = query.filter_by(collection_id=collection.id) if ids is None else query.where(documents.c.id.in_(ids))
     return {

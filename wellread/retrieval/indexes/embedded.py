@@ -14,7 +14,7 @@ from typing import Any
 
 from wellread.errors import StoreError
 from wellread.retrieval.indexes import Groups, Scores, Vector
-from wellread.retrieval.indexes.vectors import Extent, VectorFiles
+from wellread.retrieval.indexes.vectors import Extent, VectorFiles, outdated_files
 from wellread.retrieval.indexes.words import WordIndex
 from wellread.store.database import explained, slices
 
@@ -120,7 +120,7 @@ class EmbeddedIndex:
             os.fsync(opened.fileno())
         draft.replace(self._state_file)
         self._latest = None
-        for file in VectorFiles(self._vectors, vectors).other_files():
+        for file in outdated_files(self._vectors, vectors):
             with suppress(PermissionError):  # Windows keeps a file that another has mapped; the next commit tries again
                 file.unlink()
 
@@ -162,8 +162,8 @@ class EmbeddedIndex:
             while groups := WordIndex(self._words).beside_deleted():
                 for some in slices(groups, GROUPS_PER_REWRITE):
                     WordIndex(self._words).replace(read(some))
-            self._commit(now.cursor, now.vectors.rewritten())
-            for file in WordIndex(self._words).other_files() + self._open().vectors.other_files():
+            self._commit(now.cursor, rewritten := now.vectors.rewritten())
+            for file in WordIndex(self._words).other_files() + outdated_files(self._vectors, rewritten):
                 file.unlink()
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ that was cut short is overwritten by the next.
 """
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from wellread.retrieval.indexes import Entry, Scores, Vector
+from wellread.retrieval.indexes import Groups, Scores, Vector
 
 MOST_SCANNED = 30_000  # codes; among more, the sign bits choose which to score
 SHORTLIST, SHORTLISTED_FOR_EACH = 4_000, 20  # at least, and for each hit asked for
@@ -106,7 +106,7 @@ class VectorFiles:
                 sums += counts
         return distances
 
-    def holds(self, groups: Mapping[int, Sequence[Entry]]) -> bool:
+    def holds(self, groups: Groups) -> bool:
         rows, (wanted, codes) = np.flatnonzero(self._in_groups(groups)), _quantised(groups)
         if len(rows) != len(wanted) or not len(rows):
             return len(rows) == len(wanted)
@@ -119,7 +119,7 @@ class VectorFiles:
     def ids(self) -> list[int]:
         return list(self._rows["id"][self._is_live].tolist())
 
-    def replaced(self, groups: Mapping[int, Sequence[Entry]]) -> Extent:
+    def replaced(self, groups: Groups) -> Extent:
         now, deleted, (rows, codes) = self.extent, np.flatnonzero(self._in_groups(groups)), _quantised(groups)
         if len(deleted):
             _write(self._file("deleted"), self._deleted.nbytes, [deleted.astype("<i8")])
@@ -151,15 +151,16 @@ class VectorFiles:
     def _vectors(self, rows: Rows) -> Vector:
         return _restored(self._rows[rows], self._codes[rows])
 
-    def other_files(self) -> list[Path]:
-        return [file for file in self._folder.iterdir() if file.stem != str(self.extent.generation)]
+
+def outdated_files(folder: Path, extent: Extent) -> list[Path]:
+    return [file for file in folder.iterdir() if file.stem != str(extent.generation)]
 
 
 def _blocks(rows: Rows) -> list[Rows]:
     return [rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK)]
 
 
-def _quantised(groups: Mapping[int, Sequence[Entry]]) -> tuple[NDArray[Any], NDArray[np.int8]]:
+def _quantised(groups: Groups) -> tuple[NDArray[Any], NDArray[np.int8]]:
     own = [(each.id, group, each.vector) for group, every in groups.items() for each in every if len(each.vector)]
     if not own:
         return np.empty(0, ROW), np.empty((0, 0), np.int8)

@@ -5,14 +5,14 @@ import json
 import math
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import tantivy
 from tantivy import Occur, Query
 
-from wellread.retrieval.indexes import Entry, Scores
+from wellread.retrieval.indexes import Entry, Groups, Scores
 
 WRITER_BYTES = 64_000_000
 UNSEEN = 20  # entries that are supposed beside the real ones, so that words count in a tiny collection too
@@ -88,12 +88,12 @@ class WordIndex:
         needed = Query.boolean_query([(Occur.Must, _any("terms", each)) for each in choices])
         return dict(self._values(self._all(needed if choices else Query.all_query()), "id", "group"))
 
-    def differing(self, groups: Mapping[int, Sequence[Entry]]) -> set[int]:
+    def differing(self, groups: Groups) -> set[int]:
         held = self._values(self._all(_any("group", groups)), "group", "id", "digest")
         wanted = {(group, each.id, _digest(each)) for group, entries in groups.items() for each in entries}
         return {group for group, _, _ in wanted.symmetric_difference(held)}
 
-    def replace(self, groups: Mapping[int, Sequence[Entry]]) -> None:
+    def replace(self, groups: Groups) -> None:
         writer = self._index.writer(WRITER_BYTES, 1)
         try:
             writer.delete_documents_by_query(_any("group", groups))
