@@ -15,7 +15,7 @@ from wellread import Library
 
 pytestmark = posix_only
 
-# Ingests with one file to a batch or so, and dies just before the Nth commit to the record or the index.
+# Ingests with one file to a batch, and dies just before the Nth commit to the record or the index.
 DIE_AT_COMMIT = """
 import itertools, os, signal, sqlite3, sys
 commits, connect = itertools.count(1), sqlite3.connect
@@ -37,7 +37,7 @@ from wellread.ingest import ingester
 from wellread.retrieval.indexes.embedded import EmbeddedIndex
 index_commit = EmbeddedIndex._commit
 EmbeddedIndex._commit = lambda *arguments: (commit(), index_commit(*arguments))
-ingester.SAVE_SECONDS = 0
+ingester.SAVE_SECONDS, ingester.FILES_AHEAD_PER_JOB = 0, 1
 Library(sys.argv[1], jobs=1).ingest(sys.argv[2])
 """
 
