@@ -2,9 +2,12 @@
 
 import pytest
 
-from tests.support import NOTES, found, names, prose, write
+from tests.agent.support import wait_until
+from tests.support import NOTES, found, names, pdf, prose, write
 from wellread import Library
 from wellread.ingest import chunker, ingester
+from wellread.ingest.parser_pool import ParserPool
+from wellread.retrieval.encoders import Embedder
 
 
 class Stop(Exception):
@@ -57,6 +60,45 @@ def test_copies_are_embedded_once_and_progress_only_grows(library, docs):
     assert library.ingest(docs, progress=told.append).embedded == 3
     assert [each.fraction for each in told] == sorted(each.fraction for each in told)
     assert (told[-1].done, told[-1].total, told[-1].fraction) == (3, 3, 1)
+
+
+@pytest.fixture
+def after_embedding(monkeypatch):
+    """A PDF's reading ends only once this many texts are embedded. Gives the list of those texts."""
+
+    def hold(count):
+        texts, read, embed = [], ParserPool.read, Embedder.embed_passages
+
+        def slow(self, data, path, *arguments, **options):
+            result = read(self, data, path, *arguments, **options)
+            wait_until(lambda: not path.endswith(".pdf") or len(texts) >= count)
+            return result
+
+        monkeypatch.setattr(ParserPool, "read", slow)
+        monkeypatch.setattr(Embedder, "embed_passages", lambda self, some: texts.extend(some) or embed(self, some))
+        return texts
+
+    return hold
+
+
+BOOK = [[f"# Chapter {page}", prose(page, 3)] for page in range(24)]
+
+
+def test_a_long_pdf_is_embedded_while_it_is_read_and_no_text_twice(home, docs, after_embedding):
+    book, texts = write(docs / "book.pdf", pdf(*BOOK)), after_embedding(15)
+    with Library(home, jobs=2) as library:
+        report = library.ingest(docs)
+        assert report.embedded == report.chunks == len(texts) == 24
+        assert [each.text for each in library.show(book)] == [text for _, text in BOOK]
+        assert library.doctor(dry_run=True).healthy
+
+
+def test_other_files_are_embedded_while_a_slow_one_is_read(home, docs, after_embedding):
+    write(docs / "scan.pdf", pdf(["Bees gather nectar."]))
+    write(docs / "long.md", "".join(f"# Part {part}\n\n{prose(part, 1)}\n\n" for part in range(20)))
+    after_embedding(20)
+    with Library(home, jobs=2) as library:
+        assert library.ingest(docs).embedded == len(library.search("text", 50, mode="dense")) == 21
 
 
 def test_of_a_long_table_only_the_start_and_rows_with_new_phrases_are_embedded(library, docs, monkeypatch):

@@ -1,14 +1,17 @@
 import json
 import re
 import threading
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
 from tests.standin import HttpError, Raw, StandIn
-from tests.support import NOTES, names, write
+from tests.support import NOTES, names, pdf, write
 from wellread import Library, Memory, WellreadError
+from wellread.ingest import ingester
+from wellread.ingest.parser_pool import ParserPool
 from wellread.retrieval.encoders import Embedder, EmbedderName
 from wellread.retrieval.presets import PRESETS, chosen_models
 from wellread.settings import load_settings
@@ -54,6 +57,16 @@ def test_a_server_embeds_with_its_prefixes_and_the_collection_remembers_them(ser
     assert (set(server.paths), server.headers[0]["authorization"]) == ({"/v1/embeddings"}, "Bearer a-secret-key")
     with Memory(home) as memory:
         assert "Oslo" in memory.search("Where do I live?")[0].text
+
+
+def test_a_server_gets_no_page_of_a_pdf_that_turns_out_to_hold_secrets(serving, home, docs, monkeypatch):
+    server, read = serving(), ParserPool.read
+    monkeypatch.setattr(ingester, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(ParserPool, "read", lambda *given, **options: (read(*given, **options), time.sleep(0.5))[0])
+    write(docs / "vpn.pdf", pdf(*([f"API_KEY_{page}=sk-{'a1B2c3D4' * 5}{page}"] for page in range(24))))
+    with Library(home, embedder="openai:mini", jobs=2) as library:
+        assert len(library.ingest(docs).secrets) == 1
+    assert "sk-" not in str(server.requests)
 
 
 @pytest.mark.parametrize(

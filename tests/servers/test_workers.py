@@ -22,7 +22,7 @@ from tests.support import NOTES, prose, searchable, write
 from tests.telemetry.collector import Collector
 from wellread import Library, Memory, Runs, events
 from wellread.agent.api import load_module
-from wellread.ingest import distributed
+from wellread.ingest import distributed, sync
 from wellread.temporal.payloads import RunInput
 
 FAMILY = """
@@ -271,8 +271,28 @@ def test_a_large_ingest_is_spread_in_batches(worker, library, docs, cli):
     assert [Path(each["path"]).name for each in report["problems"]] == ["broken.pdf"]
     assert len(searchable(library)) == 120 and not library.search("river").unfinished
     assert b"private" not in as_bytes(ended("ingest", 2))
-    assert sorted(each.log.count("of an ingest is read") for each in both) == [1, 2]
+    assert sorted(each.log.count("of an ingest is done") for each in both) == [1, 2]
     assert not any("failed" in each.log for each in both)
+
+
+def test_workers_read_all_files_before_they_embed(worker, library, docs, monkeypatch):
+    monkeypatch.setattr(distributed, "MOST_CHUNKS", 40)
+    monkeypatch.setattr(sync, "backfill", lambda *_: 0)  # so that only the worker can embed
+    for number in range(60):
+        write(docs / f"{number}.md", prose(number, 1))
+    own, run, before = worker(), distributed._run, []
+
+    def noting(*arguments):
+        status = library.status().collections[0]
+        before.append((status.documents, status.unembedded))
+        return run(*arguments)
+
+    monkeypatch.setattr(distributed, "_run", noting)
+    with Library() as caller:
+        assert caller.ingest(docs).embedded == 60
+    assert before == [(0, 0), (60, 58)]  # each of the two batches embeds one text, to try the embedder
+    assert len(library.search("text", 100, mode="dense")) == 60
+    wait_until(lambda: own.log.count("of an ingest is done") == 4)
 
 
 def test_files_that_a_worker_does_not_see_as_they_were_are_read_by_the_caller(worker, docs, cli):

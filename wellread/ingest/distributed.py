@@ -1,4 +1,4 @@
-"""A large ingest in batches, which workers read. They must see the files under the same paths."""
+"""A large ingest in batches, which workers read and then embed. They must see the files under the same paths."""
 
 import asyncio
 import logging
@@ -14,16 +14,21 @@ from functools import partial
 import sqlalchemy as sa
 
 from wellread.dispatch import open_dispatcher
+from wellread.ingest.backfill import embedding_tasks, fill_in
 from wellread.ingest.ingester import EmbeddedFile, Ingester, Task, save_all, still_wanted
 from wellread.ingest.prepare import Prepared
 from wellread.ingest.scan import ScannedFile, stamp_of
 from wellread.results import Progress
-from wellread.store import batches, collections, documents
+from wellread.store import batches, chunks, collections, documents
+from wellread.store.batches import Json
 from wellread.store.collections import Collection
+from wellread.store.database import slices
 from wellread.store.documents import DocumentRow
 
 log = logging.getLogger(__name__)
 MOST_FILES, MOST_BYTES = 50, 20_000_000  # of one batch
+MOST_CHUNKS = 200  # of a batch to embed
+MOST_EMBEDDED_HERE = 25_000  # chunks, or about 20 MB, where no worker has read them in this ingest
 POLL_SECONDS, QUIET_SECONDS = 0.2, 10
 
 
@@ -58,14 +63,8 @@ def run_on_workers(
     progress: Callable[[Progress], None] | None,
 ) -> DistributedIngest:
     """Hand the batches to workers and wait. Call it under the ingest's lock, and read any file that is not `saved`."""
-    with ingester.database.writing() as connection:
-        batches.add(connection, collection.id, [{"files": [astuple(each) for each in part]} for part in parts])
-    try:
-        _wait(ingester, collection, len(parts), sum(map(len, parts)), progress)
-    finally:
-        with ingester.database.writing() as connection:
-            outcomes = batches.outcomes(connection, collection.id)
-            batches.cancel(connection, collection.id)
+    contents = [{"files": [astuple(each) for each in part]} for part in parts]
+    outcomes = _run(ingester, collection, contents, sum(map(len, parts)), progress)
     result = DistributedIngest()
     for each in outcomes:
         result.embedded += each.get("embedded", 0)
@@ -75,8 +74,38 @@ def run_on_workers(
     return result
 
 
+def embed_on_workers(
+    ingester: Ingester, collection: Collection, progress: Callable[[Progress], None] | None, *, have_read: bool
+) -> int:
+    """Have them embed a long queue. Gives how many texts they embedded. What they leave stays in the queue."""
+    with ingester.database.reading() as connection:
+        queued = chunks.queued(connection, collection)
+    if len(queued) <= (MOST_CHUNKS if have_read else MOST_EMBEDDED_HERE):
+        return 0
+    contents = [{"chunks": some} for some in slices(queued, MOST_CHUNKS)]
+    return sum(each.get("embedded", 0) for each in _run(ingester, collection, contents, len(queued), progress))
+
+
+def _run(
+    ingester: Ingester,
+    collection: Collection,
+    contents: Sequence[Json],
+    total: int,
+    progress: Callable[[Progress], None] | None,
+) -> list[Json]:
+    with ingester.database.writing() as connection:
+        batches.add(connection, collection.id, contents)
+    try:
+        _wait(ingester, collection, len(contents), total, progress)
+    finally:
+        with ingester.database.writing() as connection:
+            outcomes = batches.outcomes(connection, collection.id)
+            batches.cancel(connection, collection.id)
+    return outcomes
+
+
 def _wait(
-    ingester: Ingester, collection: Collection, count: int, files: int, progress: Callable[[Progress], None] | None
+    ingester: Ingester, collection: Collection, count: int, total: int, progress: Callable[[Progress], None] | None
 ) -> None:
     dispatcher = open_dispatcher(ingester.database, ingester.settings)
     assert dispatcher
@@ -101,7 +130,7 @@ def _wait(
                     log.warning("No batch has been read yet. If no worker is running, start one: wellread worker")
                     warn_at = float("inf")
                 if progress:
-                    progress(Progress(done=files * (count - left) // count, total=files, fraction=1 - left / count))
+                    progress(Progress(done=total * (count - left) // count, total=total, fraction=1 - left / count))
                 ingester.index_sync.after_write(collection)  # here, so that no worker waits for its turn at the index
             workflow.result()
         finally:
@@ -116,7 +145,7 @@ def read_batch(ingester: Ingester, id_: int, stop: threading.Event) -> bool:
         collection = next(each for each in collections.every(connection) if each.id == row.collection_id)
         files = [
             each
-            for each in (ScannedFile(*each) for each in row.content["files"])
+            for each in (ScannedFile(*each) for each in row.content.get("files", []))
             if each.path not in row.outcome.get("saved", {})
         ]
         stored = {each.path: documents.find(connection, collection, each.path) for each in files}
@@ -124,8 +153,10 @@ def read_batch(ingester: Ingester, id_: int, stop: threading.Event) -> bool:
     tasks = [
         Task(partial(preparer.prepare_file, each, stored[each.path]), each.cost) for each in files if _is_here(each)
     ]
-    counted = 0
-    own_rows = partial(ingester.database.writing, f"batch {id_}")  # no two batches share a file
+    tasks += embedding_tasks(preparer, row.content.get("chunks", []))
+    counted, reads = 0, "files" in row.content
+    # No two batches share a file, but they may share a text to embed.
+    own_rows = partial(ingester.database.writing, f"batch {id_}" if reads else f"collection {collection.id}")
 
     def note(connection: sa.Connection, saved: Sequence[EmbeddedFile], *, is_done: bool = False) -> None:
         outcome = now.outcome if (now := batches.find(connection, id_)) else {}
@@ -140,11 +171,15 @@ def read_batch(ingester: Ingester, id_: int, stop: threading.Event) -> bool:
         if stop.is_set():
             raise _Cancelled
 
-    with suppress(_Cancelled), closing(pipeline.run(tasks, stop_if_told)) as finished_batches:
+    with suppress(_Cancelled), closing(pipeline.run(tasks, stop_if_told, queues=reads)) as finished_batches:
         for batch in finished_batches:
             with own_rows() as connection:
-                note(connection, wanted := still_wanted(connection, collection, batch))
-                save_all(connection, collection, wanted)
+                if reads:
+                    note(connection, wanted := still_wanted(connection, collection, batch))
+                    save_all(connection, collection, wanted)
+                else:
+                    note(connection, [])
+                    fill_in(connection, collection, batch)
             counted = pipeline.embedded
         with own_rows() as connection:
             note(connection, [], is_done=True)

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
@@ -40,6 +40,7 @@ from wellread.store.database import Database, Lock, slices
 
 SAVE_SECONDS = 0.5  # the most work that a crash loses, beside the files in progress
 POLL_SECONDS = 0.05
+SLOW_SECONDS = 0.5  # to read a file; beside a quicker one, embedding would only delay its words
 CHUNKS_PER_TASK = 4  # at least, since each task that ends wakes the thread that hands them out
 TASKS_AHEAD_PER_JOB = 16
 FILES_AHEAD_PER_JOB = 4
@@ -142,6 +143,7 @@ class Task:
 class EmbeddedFile:
     prepared: Prepared
     vectors: list[Vector | None]  # None where one is to come later
+    is_spare: bool = False  # no file, but some chunks that an idle thread has embedded
 
 
 class EmbeddingPipeline:
@@ -156,12 +158,21 @@ class EmbeddingPipeline:
         # Vectors that the record does not show: those not saved yet, and those of text just replaced,
         # which may turn up in a later file.
         self._recent: dict[str, Future[dict[str, Vector]]] = {}
+        self._has_probed = False
         self.embedded = 0
 
     def run(
-        self, tasks: Sequence[Task], progress: Callable[[Progress], None] | None, *, queues: bool = False
+        self,
+        tasks: Sequence[Task],
+        progress: Callable[[Progress], None] | None,
+        *,
+        queues: bool = False,
+        spare: Iterator[Task | None] | None = None,
     ) -> Generator[list[EmbeddedFile], None, None]:
-        """Yields the finished files in batches, about every `SAVE_SECONDS`. With `queues`, new texts get no vector."""
+        """Yields the finished files in batches, about every `SAVE_SECONDS`. With `queues`, new texts get no vector.
+
+        While the last few files are slow to read, the other threads embed what `spare` has at the time.
+        """
         waiting, in_progress, finished = deque(tasks), deque[_InProgress](), list[EmbeddedFile]()
         total_cost, done_cost = sum(task.cost for task in tasks), 0.0
         saved_at = time.monotonic()
@@ -171,9 +182,11 @@ class EmbeddingPipeline:
                 while waiting and self._has_room(in_progress):
                     task = waiting.popleft()
                     in_progress.append(_InProgress(task.cost, pool.submit(self._prepare, task, len(waiting))))
+                while spare and self._is_idle(in_progress) and (extra := next(spare)):
+                    in_progress.append(_InProgress(0, pool.submit(extra.prepare), is_spare=True))
                 wait([file.next_step() for file in in_progress], POLL_SECONDS, FIRST_COMPLETED)
                 for file in in_progress:
-                    self._advance(file, pool, queues)
+                    self._advance(file, pool, queues and not file.is_spare)
                 # Files finish in any order, so that one slow OCR holds up no other file.
                 for file in [file for file in in_progress if file.awaited is not None and not file.awaited]:
                     in_progress.remove(file)
@@ -183,7 +196,7 @@ class EmbeddingPipeline:
                         file.vectors.get(draft.chunk.digest) if draft.needs_vector else NO_VECTOR
                         for draft in prepared.drafts or []
                     ]
-                    finished.append(EmbeddedFile(prepared, vectors))
+                    finished.append(EmbeddedFile(prepared, vectors, file.is_spare))
                 if finished and (time.monotonic() - saved_at > SAVE_SECONDS or not (waiting or in_progress)):
                     yield finished
                     finished, saved_at = [], time.monotonic()
@@ -191,7 +204,7 @@ class EmbeddingPipeline:
                     begun = sum(
                         file.cost * (1 - len(file.awaited or ()) / file.batches) for file in in_progress if file.batches
                     )
-                    done = len(tasks) - len(waiting) - len(in_progress)
+                    done = len(tasks) - len(waiting) - sum(not file.is_spare for file in in_progress)
                     progress(Progress(done=done, total=len(tasks), fraction=min((done_cost + begun) / total_cost, 1)))
         except BaseException:
             self._stop.set()
@@ -209,6 +222,10 @@ class EmbeddingPipeline:
         unread = sum(file.awaited is None for file in in_progress)
         queued = sum(len(file.awaited or ()) or 1 for file in in_progress)
         return unread < FILES_AHEAD_PER_JOB * self._jobs and queued < TASKS_AHEAD_PER_JOB * self._jobs
+
+    def _is_idle(self, in_progress: Sequence[_InProgress]) -> bool:
+        unread = (file for file in in_progress if file.awaited is None and not file.is_spare)
+        return len(in_progress) < self._jobs and any(time.monotonic() - file.since >= SLOW_SECONDS for file in unread)
 
     def _advance(self, file: _InProgress, pool: ThreadPoolExecutor, queues: bool) -> None:
         if file.awaited is None and file.reading.done():
@@ -242,9 +259,9 @@ class EmbeddingPipeline:
             for batch in slices(new, max(self._embedder().batch_size, CHUNKS_PER_TASK)):
                 self._recent |= dict.fromkeys(batch, pool.submit(self._embed, {each: texts[each] for each in batch}))
             self.embedded += len(new)
-        elif new and not self.embedded:  # one text shows that the embedder works, and tells an index the vectors' width
+        elif new and not self._has_probed:  # one text shows that the embedder works, and tells an index its width
             file.vectors |= self._embed({new[0]: texts[new[0]]})
-            self.embedded = 1
+            self._has_probed, self.embedded = True, self.embedded + 1
         awaited = deque(dict.fromkeys(self._recent[digest] for digest in lacking if digest in self._recent))
         if len(self._recent) > 2 * REMEMBERED_VECTORS:
             self._recent = dict(list(self._recent.items())[-REMEMBERED_VECTORS:])
@@ -261,6 +278,8 @@ class _InProgress:
     vectors: dict[str, Vector] = field(default_factory=dict)  # by digest
     awaited: deque[Future[dict[str, Vector]]] | None = None  # None until the file has been read
     batches: int = 0
+    is_spare: bool = False
+    since: float = field(default_factory=time.monotonic)
 
     def next_step(self) -> Future[Any]:
         return self.awaited[0] if self.awaited else self.reading

@@ -38,6 +38,7 @@ MOST_IDLE_MB = 250  # a process that stays larger than this after a file is repl
 _START = "import sys; sys.path[:] = sys.argv[1:]; from wellread.ingest.parser_pool import serve; serve()"
 HEARTBEAT_SECONDS = 0.1
 ORPHAN_SECONDS = 30  # past the time limit. By then a parent that is alive has killed this process.
+OnPreview = Callable[[Document], None]
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class ParseJob:
     name: str = ""
     allows_secrets: bool = False
     function: Callable[[bytes], Any] | None = None  # called in place of a reader
+    previews: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class ParseResult:
     secret: str | None = None  # why it is a file of secrets
     secret_parts: tuple[tuple[str, str], ...] = ()
     value: Any = field(default=None, repr=False)  # of the job's function
+    preview: Document | None = field(default=None, repr=False)
 
 
 class Abandoned(Exception):
@@ -80,18 +83,26 @@ class ParserPool:
         weakref.finalize(self, _end_all, self._idle)
 
     def read(
-        self, data: bytes, path: str, reader: str | None, stop: threading.Event, *, allows_secrets: bool = False
+        self,
+        data: bytes,
+        path: str,
+        reader: str | None,
+        stop: threading.Event,
+        *,
+        allows_secrets: bool = False,
+        on_preview: OnPreview | None = None,
     ) -> ParseResult:
-        return self._run(ParseJob(data, suffix_of(path), reader, self._settings, path, allows_secrets), stop)
+        job = ParseJob(data, suffix_of(path), reader, self._settings, path, allows_secrets, previews=bool(on_preview))
+        return self._run(job, stop, on_preview)
 
     def call(self, function: Callable[[bytes], Any], data: bytes) -> ParseResult:
         """Other work on a file's bytes, under the same limits. The function is pickled."""
         return self._run(ParseJob(data, "", None, self._settings, function=function), threading.Event())
 
-    def _run(self, job: ParseJob, stop: threading.Event) -> ParseResult:
+    def _run(self, job: ParseJob, stop: threading.Event, on_preview: OnPreview | None = None) -> ParseResult:
         parser = self._take()
         try:
-            result = parser.parse(job, stop)
+            result = parser.parse(job, stop, on_preview)
         except BaseException:
             parser.end()
             raise
@@ -157,7 +168,7 @@ class _ParserProcess:
         finally:
             self._replies.put(None)
 
-    def parse(self, job: ParseJob, stop: threading.Event) -> ParseResult:
+    def parse(self, job: ParseJob, stop: threading.Event, on_preview: OnPreview | None) -> ParseResult:
         assert self._process.stdin
         with suppress(OSError):  # it has died, which the replies show
             pickle.dump(job, self._process.stdin, pickle.HIGHEST_PROTOCOL)
@@ -171,6 +182,8 @@ class _ParserProcess:
             with suppress(queue.Empty):
                 if not (reply := self._replies.get(timeout=POLL_SECONDS)):
                     return self._crashed(latest)
+                if reply.preview and on_preview:
+                    on_preview(reply.preview)
                 latest, heard_at = reply, time.monotonic()
             if time.monotonic() - heard_at > limits.max_read_seconds:
                 cause = f"made no progress for {limits.max_read_seconds:g} s"
@@ -247,7 +260,13 @@ def _parse(job: ParseJob, replies: BinaryIO) -> ParseResult:
             faulthandler.dump_traceback_later(job.settings.max_read_seconds + ORPHAN_SECONDS, exit=True)
             _send(replies, ParseResult(tuple(usage.relied_on)))
 
-    usage.on_progress = heartbeat
+    def preview(beginning: Document) -> None:
+        _send(
+            replies,
+            ParseResult(tuple(usage.relied_on), preview=replace(beginning, blocks=read_boxes(beginning.blocks))),
+        )
+
+    usage.on_progress, usage.on_preview = heartbeat, preview if job.previews else None
     heartbeat()
     try:
         if job.function:

@@ -7,18 +7,19 @@ import os
 import stat
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import BinaryIO
 
 from wellread.decoding import SNIFF_BYTES, decode, is_binary
 from wellread.errors import UnreadableError
 from wellread.ingest import chunker, scan, screening, secrets
-from wellread.ingest.blocks import DocumentBlock
+from wellread.ingest.blocks import Document, DocumentBlock
 from wellread.ingest.chunker import ChunkDraft
 from wellread.ingest.language import LANGUAGE, is_in_another_language, with_language
-from wellread.ingest.parser_pool import ParserPool
+from wellread.ingest.parser_pool import OnPreview, ParserPool
 from wellread.ingest.readers import CHOICE_VERSION, READERS, may_be_a_document, registered, suffix_of
 from wellread.ingest.readers.source import BESIDE, OCR, PLUGINS, READER
 from wellread.ingest.scan import NO_FILE, ScannedFile, explain, stamp_of
@@ -69,8 +70,9 @@ class Preparer:
         self._database, self._embedder, self._settings, self._parsers = database, embedder, settings, parsers
         self.staleness = Staleness(settings)
         self.stop = threading.Event()
+        self.previewed = deque[ChunkDraft]()  # chunks that files which are still being read will probably have
 
-    def prepare_file(self, found: ScannedFile, stored: DocumentRow | None) -> Prepared:
+    def prepare_file(self, found: ScannedFile, stored: DocumentRow | None, *, previews: bool = False) -> Prepared:
         last = stored or DocumentRow(found.path)
         if last.stamp == found.stamp and self._is_unchanged(last, found.allows_secrets):
             return self.rechunk(last)  # only the chunker's version has changed
@@ -79,8 +81,17 @@ class Preparer:
         if not last.digest and self._was_purged(loaded.digest):
             return Prepared(last, skipped=scan.REMOVED)
         return self.prepare_bytes(
-            last, loaded, is_expected=found.is_named or last.digest is not None, allows_secrets=found.allows_secrets
+            last,
+            loaded,
+            is_expected=found.is_named or last.digest is not None,
+            allows_secrets=found.allows_secrets,
+            on_preview=partial(self._preview, set()) if previews else None,
         )
+
+    def _preview(self, seen: set[str], beginning: Document) -> None:
+        drafts = self._chunked(DocumentRow("", title=beginning.title), beginning.blocks).drafts or []
+        self.previewed += [each for each in drafts[:-1] if each.chunk.digest not in seen]  # the last may go on
+        seen.update(each.chunk.digest for each in drafts[:-1])
 
     def _was_purged(self, digest: str) -> bool:
         """Whether these bytes were purged under another path, and that removal has not been undone."""
@@ -109,12 +120,15 @@ class Preparer:
         *,
         is_expected: bool = True,
         allows_secrets: bool = False,
+        on_preview: OnPreview | None = None,
     ) -> Prepared:
         """Parse and chunk the bytes. `reader` overrules detection. Binary data is skipped unless `is_expected`."""
         if loaded.digest == last.digest and self._is_unchanged(last, allows_secrets):
             same = replace(last, stamp=loaded.stamp, modified=loaded.modified)
             return Prepared(same) if same.chunker_version == chunker.VERSION else self.rechunk(same)
-        result = self._parsers.read(loaded.data, last.path, reader, self.stop, allows_secrets=allows_secrets)
+        result = self._parsers.read(
+            loaded.data, last.path, reader, self.stop, allows_secrets=allows_secrets, on_preview=on_preview
+        )
         is_all_secret = result.secret_parts and result.document and not result.document.blocks
         if not allows_secrets and (result.secret or is_all_secret):
             return _skip_secret(last, result.secret or secrets.CREDENTIALS)

@@ -11,12 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from heapq import nlargest
 from itertools import takewhile
 from typing import Self
 
 from wellread.errors import MassDeletionError, UnreadableError, UsageError
 from wellread.ingest import scan, screening, status, uploading
-from wellread.ingest.backfill import backfill
+from wellread.ingest.backfill import backfill, save_vectors, spare_tasks
 from wellread.ingest.ingester import Ingester, Task
 from wellread.ingest.language import is_in_another_language, needs_multilingual, store_languages
 from wellread.ingest.prepare import Loaded, Prepared, Staleness, load_document, predict
@@ -25,6 +26,7 @@ from wellread.ingest.reindex import switch_to_multilingual
 from wellread.ingest.scan import Scan, ScannedFile
 from wellread.paths import ATTACHED, TEXT_PREFIX, Subtrees, ancestry
 from wellread.results import IngestReport, Progress
+from wellread.retrieval.encoders import EmbedderName
 from wellread.retrieval.encoders.cache import cache_folder
 from wellread.retrieval.presets import follows_language, has_english_models
 from wellread.store import batches, chunks, collections, documents, uploads
@@ -93,7 +95,7 @@ class _Sync:
         if self._follows_language:
             judged = store_languages(ingester.database, collection, self._stored.values())
             self._stored |= {each.path: each for each in judged}
-        self._has_tried_to_switch = False
+        self._has_tried_to_switch = self._workers_have_read = False
         self._report = IngestReport()
         self._unread: dict[str, ScannedFile] = {}
         self._known: list[DocumentRow] = []  # those that stay, and those read so far
@@ -111,7 +113,7 @@ class _Sync:
         read_again = self._read_uploads_again()
         self._settle_language(held := self._in_the_record(), plan.to_read)
         self._ingester.index_sync.after_write(self._collection)
-        report.embedded += backfill(self._ingester, self._collection, self._tell_of_embedding)
+        self._embed()
         self._tell(replace(self._told, fraction=1))
         report.notices += filter(None, [self._ingester.index_sync.after_write(self._collection, drops_outdated=True)])
         with self._ingester.database.reading() as connection:
@@ -165,11 +167,21 @@ class _Sync:
         """Gives the documents that were held back. It stops as soon as they call for other models."""
         preparer, pipeline = self._ingester.pipeline_for(self._collection, holds_foreign=holds_foreign)
         tasks = [Task(partial(preparer.resume, each), 1 + (each.document.size or 0)) for each in resumed]
+        # A preview is not yet screened for secrets, so no server may embed it.
+        is_local = not EmbedderName.parse(self._collection.embedder).is_served
+        largest = nlargest(self._ingester.settings.jobs - 1, self._unread, key=lambda path: self._unread[path].cost)
         for path, found in self._unread.items():
-            tasks.append(Task(partial(preparer.prepare_file, found, self._stored.get(path)), found.cost))
+            prepare = partial(
+                preparer.prepare_file, found, self._stored.get(path), previews=is_local and path in largest
+            )
+            tasks.append(Task(prepare, found.cost))
         held: list[Prepared] = []
-        with closing(pipeline.run(tasks, self._progress, queues=True)) as finished_batches:
-            for batch in finished_batches:
+        spare = spare_tasks(self._ingester, self._collection, preparer) if is_local else None
+        with closing(pipeline.run(tasks, self._progress, queues=True, spare=spare)) as finished_batches:
+            for ended in finished_batches:
+                if embedded := [each for each in ended if each.is_spare]:
+                    save_vectors(self._ingester, self._collection, embedded)
+                batch = [each for each in ended if not each.is_spare]
                 ready = [each for each in batch if not each.prepared.is_held]
                 for finished in self._ingester.save(self._collection, ready):
                     stored = self._stored.get(finished.prepared.document.path)
@@ -221,6 +233,7 @@ class _Sync:
             status.count_saved(self._report, self._stored.get(prepared.document.path), prepared)
             del self._unread[prepared.document.path]
         self._report.embedded += done.embedded
+        self._workers_have_read = bool(done.saved)
         saved = {each.document.path for each in done.saved}
         self._known += [each for each in self._in_the_record() if each.path in saved]
         if self._unread:
@@ -228,6 +241,14 @@ class _Sync:
                 f"Workers left {len(self._unread):,} of the files, so those were read here. Mount the folder on each "
                 "worker under the same path, or start those that lack it with --no-ingest."
             )
+
+    def _embed(self) -> None:
+        given = self._ingester, self._collection, self._tell_of_embedding
+        if self._ingester.settings.temporal_address:
+            from wellread.ingest.distributed import embed_on_workers
+
+            self._report.embedded += embed_on_workers(*given, have_read=self._workers_have_read)
+        self._report.embedded += backfill(*given)
 
     def _sample_needs_multilingual(self, files: Sequence[ScannedFile]) -> bool:
         """Workers cannot hold documents back, so a few files are read here first. Only a clear sample counts."""

@@ -205,7 +205,7 @@ ingest_batches = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),
     belongs_to("collection"),
-    sa.Column("content", JsonText, nullable=False),  # its files
+    sa.Column("content", JsonText, nullable=False),  # its files, or the ids of its chunks
     sa.Column("outcome", JsonText, nullable=False),  # what was saved so far
     sa.Column("is_done", sa.Boolean, nullable=False),
     sqlite_autoincrement=True,

@@ -185,7 +185,7 @@ class HomeActivities:
             await _with_heartbeats(lambda _: asyncio.to_thread(give_up, self._ingester, id_))
             return ActivityResult("stopped")
         is_done = await _with_heartbeats(lambda stop: asyncio.to_thread(read_batch, self._ingester, id_, stop))
-        log.info("Batch %d of an ingest is %s.", id_, "read" if is_done else "handed back")
+        log.info("Batch %d of an ingest is %s.", id_, "done" if is_done else "handed back")
         return ActivityResult("stopped" if is_done else "later")
 
     @activity.defn(name="sweep")

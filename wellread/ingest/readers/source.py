@@ -52,6 +52,7 @@ class ReadUsage:
     secrets: list[tuple[str, str]] = field(default_factory=list)  # the name of each part that holds some, and why
     allows_secrets: bool = False
     on_progress: Callable[[], None] | None = None
+    on_preview: Callable[[Document], None] | None = None  # takes the file's beginning, as it will probably be read
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,11 @@ class Source:
         """A page or a part is done, so the time limit starts again."""
         if self.tally.on_progress:
             self.tally.on_progress()
+
+    def preview(self, beginning: Callable[[], Document]) -> None:
+        """Offer what is read so far, so that it can be embedded while the rest is read."""
+        if self.tally.on_preview and not self.depth:
+            self.tally.on_preview(beginning())
 
     def relies_on(self, name: str) -> None:
         """The file is read again when this changes."""

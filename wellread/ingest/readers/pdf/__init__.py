@@ -8,6 +8,7 @@ it all under its `headings`. Only a few pages' words are held at a time.
 from __future__ import annotations
 
 import ctypes
+import pickle
 import re
 import threading
 from collections import defaultdict
@@ -54,6 +55,7 @@ from wellread.ingest.struck import in_force
 
 _pdfium_in_use = threading.Lock()  # the library is not thread-safe
 _PAGES_PER_OPENING = 200  # pdfium keeps all that it has parsed until the file is closed
+_PREVIEWED_AT = {8 << n for n in range(16)}  # pages; each preview starts from the first, which has its headings
 _AGAIN = "download or export it again"
 _DAMAGED = f"it is damaged, cut short, or not a PDF; {_AGAIN}"
 
@@ -68,8 +70,12 @@ def read(source: Source) -> Document:
             attachments = _attachments(pdf, source)
             warnings = _warnings(pdf, source.data)
             title = " ".join(clean(pdf.get_metadata_value("Title")).split())
-        pages = without_headers_footers(_pages(source, count, page_ocr, damaged), count)
-        laid_out = [LaidOutPage(page.number, page.turns, lay_out(page)) for page in pages]
+        laid_out: list[LaidOutPage] = []
+        for page in without_headers_footers(_pages(source, count, page_ocr, damaged), count):
+            laid_out.append(LaidOutPage(page.number, page.turns, lay_out(page)))
+            if page.number in _PREVIEWED_AT and count > 1.25 * page.number:
+                # A copy, since assembling changes the pages. It takes a tenth of the time of `deepcopy`.
+                source.preview(lambda: assemble(pickle.loads(pickle.dumps(laid_out)), bookmarks, title))
     has_text = any(page.items for page in laid_out)
     document = assemble(laid_out, bookmarks, title) if has_text else Document([])
     document.warnings += [*warnings, *page_ocr.warnings()]
