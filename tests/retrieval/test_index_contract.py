@@ -194,6 +194,8 @@ def test_an_entry_with_no_vector_is_found_by_its_terms_until_it_gets_one(filled)
 def test_among_many_vectors_the_sign_bits_find_the_nearest_also_after_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(vectors, "MOST_SCANNED", 500)
     monkeypatch.setattr(vectors, "SHORTLIST", 400)
+    monkeypatch.setattr(vectors, "SLICED", 256)
+    monkeypatch.setattr(vectors, "MOST_MAPPED", 0)
     chance, index = np.random.default_rng(0), EmbeddedIndexes(tmp_path).open("large")
     # All lean one way, as an embedder's do, so that signs without a centre would say little.
     every = chance.normal(size=(3000, 12)) @ chance.normal(size=(12, 100)) + 6 * chance.normal(size=100)
@@ -208,6 +210,21 @@ def test_among_many_vectors_the_sign_bits_find_the_nearest_also_after_changes(tm
         exact = [set(ids[np.argsort(-every[ids] @ query)[:10]].tolist()) for query in every[:40]]
         assert set().union(*found) <= set(ids.tolist())
         assert sum(len(a & b) for a, b in zip(found, exact, strict=True)) >= 0.93 * 400
+    assert next(iter(index.nearest(every[2999], 1))) == 2999  # which is not sliced yet
+
+    (slices,) = (tmp_path / "indexes").rglob("*.slices")
+    slices.write_bytes(bytes(slices.stat().st_size))
+    assert not EmbeddedIndexes(tmp_path).open("large").holds(groups | {0: []})
+
+
+@pytest.mark.parametrize("digits", [1, 3, 6])
+def test_bit_sliced_counting_chooses_the_rows_that_plain_counting_does(digits):
+    chance = np.random.default_rng(digits)
+    bits, allowed = chance.random((2**digits - 1, 640)) < 0.5, chance.random(640) < 0.7
+    counts = vectors._counts(np.packbits(bits, axis=1).view(np.uint64), digits)
+    chosen = vectors._highest(counts, np.packbits(allowed).view(np.uint64), 50)
+    least = np.sort(bits.sum(axis=0)[allowed])[-50]
+    assert np.array_equal(np.unpackbits(chosen.view(np.uint8)), allowed & (bits.sum(axis=0) >= least))
 
 
 def test_a_wide_filter_gives_what_a_narrow_one_does(tmp_path, monkeypatch):

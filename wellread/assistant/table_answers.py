@@ -79,7 +79,7 @@ class TableAnswers:
         """A statement with a column for each year is left out. Its rows are unlike, and it has its own totals."""
         if not (files := self._browser.named_in(self._wording.text)):
             asked = self._stems(self._wording.text)
-            grids = [each for each in self._browser.documents() if each.reader in GRIDS]
+            grids = self._browser.read_by(GRIDS)
             files = [
                 each for each in grids if len(grids) <= MOST_ANSWERED or asked & self._stems(self._browser.name(each))
             ]

@@ -76,6 +76,11 @@ class CollectionBrowser:
             return self._passing(Filter(path=named), found)
         return self._with_words(named, found) if named.strip() else list(found)
 
+    def read_by(self, readers: Sequence[str]) -> list[DocumentRow]:
+        with self._retriever.database.reading() as connection:
+            found = documents.read_by(connection, self.collection, readers)
+        return self._shown(found)
+
     def name(self, document: DocumentRow) -> str:
         """Its path from the ingested folder. With several folders, that begins with the folder's name."""
         return self._paths.name(document.path)

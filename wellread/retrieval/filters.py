@@ -5,9 +5,11 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress, repeat
 from pathlib import PurePath
+from typing import Any
 
 from wellread.errors import UsageError
 from wellread.paths import TEXT_PREFIX, Subtrees, identify
@@ -16,7 +18,6 @@ from wellread.store.collections import Root
 from wellread.store.documents import DocumentRow
 from wellread.typecheck import typechecked
 
-Predicate = Callable[[DocumentRow], bool]
 _KINDS = {"code": ("json", "xml"), "text": ("csv", "rst", "subtitles")}  # these types take in other readers' files
 
 
@@ -33,42 +34,55 @@ class Filter:
     attached: str | None = None  # the folder of one conversation's attachments, which no search finds otherwise
 
 
+@dataclass(frozen=True)
+class Predicate:
+    fields: tuple[str, ...]  # of a document, whose values `test` takes. A large collection is read for these alone
+    test: Callable[..., bool]
+
+
 def predicates_of(where: Filter) -> list[Predicate]:
     return list(_tests(where))
 
 
-def passing(documents: Iterable[DocumentRow], roots: Iterable[Root], tests: Sequence[Predicate]) -> set[int]:
+def passing(columns: Mapping[str, Sequence[Any]], roots: Iterable[Root], tests: Sequence[Predicate]) -> set[int]:
     """The ids of those that pass, by their real path or by the symlink through which they were found."""
     links = defaultdict(list)
     for root in roots:
         if root.link:
             links[root.path].append(root.link)
     targets = Subtrees(links)
+    linked = [
+        (at, link + path.removeprefix(target))
+        for at, path in enumerate(columns["path"] if links else ())
+        for target in targets.covering(path)
+        for link in links[target]
+    ]
+    values = {name: [*each, *(each[at] for at, _ in linked)] for name, each in columns.items()}
+    values["path"] = [*columns["path"], *(path for _, path in linked)]
+    verdicts = (map(each.test, *(values[name] for name in each.fields)) for each in tests)
+    return set(compress(values["id"], map(all, zip(repeat(True), *verdicts))))
 
-    def under_each_path(document: DocumentRow) -> Iterator[DocumentRow]:
-        yield document
-        for target in targets.covering(document.path):
-            yield from (replace(document, path=link + document.path.removeprefix(target)) for link in links[target])
 
-    return {
-        each.id for document in documents for each in under_each_path(document) if all(test(each) for test in tests)
-    }
+def fields_for(tests: Iterable[Predicate]) -> list[str]:
+    return ["id", "path", *(name for each in tests for name in each.fields)]
 
 
 def _tests(where: Filter) -> Iterator[Predicate]:
     if paths := [_path_test(pattern) for pattern in _each(where.path)]:
-        yield lambda document: any(test(document.path) for test in paths)
+        yield Predicate(("path",), lambda path: any(test(path) for test in paths))
     if types := {name.lower().strip(". ") for names in _each(where.type) for name in names.split(",")}:
         types |= {kind for name in types for kind in _KINDS.get(name, ())}
-        yield lambda document: document.reader in types or os.path.splitext(document.path)[1][1:].lower() in types
+        yield Predicate(
+            ("path", "reader"), lambda path, reader: reader in types or os.path.splitext(path)[1][1:].lower() in types
+        )
     if tags := {_tag_key(tag) for tag in _each(where.tag)}:
-        yield lambda document: tags <= set(map(_tag_key, document.tags))
+        yield Predicate(("tags",), lambda own: tags <= set(map(_tag_key, own)))
     if where.since is not None or where.until is not None:
         first = datetime.date.min if where.since is None else _day(where.since)
         last = datetime.date.max if where.until is None else _day(where.until)
         if first > last:
             raise UsageError(f"The dates run backwards: since {first}, until {last}. Swap them.")
-        yield lambda document: first <= date_of(document) <= last
+        yield Predicate(("date", "modified"), lambda date, modified: first <= (date or _day_at(modified)) <= last)
 
 
 def _each(values: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None) -> list[str]:
@@ -87,10 +101,12 @@ def _day(value: datetime.date | str) -> datetime.date:
 
 
 def date_of(document: DocumentRow) -> datetime.date:
-    if document.date:
-        return document.date
+    return document.date or _day_at(document.modified)
+
+
+def _day_at(modified: float | None) -> datetime.date:
     try:
-        return datetime.date.fromtimestamp(document.modified or 0)
+        return datetime.date.fromtimestamp(modified or 0)
     except (OverflowError, OSError, ValueError):
         return datetime.date.min  # a file's clock can hold what no calendar does
 
@@ -99,17 +115,23 @@ def _path_test(pattern: str) -> Callable[[str], bool]:
     """The pattern as a plain path, or as a glob. A relative glob may match at any depth."""
     from pathspec import GitIgnoreSpec
 
-    literal = Subtrees([identify(pattern)])
+    literal = Subtrees([top := identify(pattern)])
     is_text = pattern.startswith(TEXT_PREFIX)  # which names no file of the disk
     anchored = os.path.isabs(pattern) or (is_text and "/" in pattern) or re.match(r"~|\.\.?([/\\]|$)", pattern)
-    glob = "/" + _comparable(identify(pattern)) if anchored else "**/" + _comparable(pattern)
+    glob = "/" + _comparable(top) if anchored else "**/" + _comparable(pattern)
     try:
         spec = GitIgnoreSpec.from_lines([glob])
     except (ValueError, re.error) as error:
         raise UsageError(f"{pattern!r} is not a valid glob ({error}). An example: 'reports/**/*.pdf'.") from error
-    return lambda path: (
-        path in literal or ((path.startswith(TEXT_PREFIX) or not is_text) and spec.match_file(_comparable(path)))
-    )
+
+    def test(path: str) -> bool:
+        if path.startswith(TEXT_PREFIX):
+            return path in literal or spec.match_file(_comparable(path))
+        # A stored file's path needs no tidying, which would take most of the time.
+        is_match = not is_text and spec.match_file(unicodedata.normalize("NFC", path))
+        return is_match or (path.startswith(top) and path in literal)
+
+    return test
 
 
 def _comparable(path: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -16,7 +16,7 @@ from wellread.retrieval import analyzer, ranking
 from wellread.retrieval.analyzer import Query
 from wellread.retrieval.context import in_context, page_term, share_of_heading, trail, with_context
 from wellread.retrieval.encoders import Embedder, Reranker
-from wellread.retrieval.filters import Filter, Predicate, passing, predicates_of
+from wellread.retrieval.filters import Filter, Predicate, fields_for, passing, predicates_of
 from wellread.retrieval.index_sync import DOCUMENTS_PER_STEP, MOST_OPEN, DocumentIndexSync
 from wellread.retrieval.indexes import Index, Scores, Vector
 from wellread.retrieval.narrowing import dates_of_question, narrow
@@ -41,6 +41,7 @@ FURNITURE_SHARE = 0.3  # of its score that a contents page or a footer keeps
 MOST_SEARCHED_AGAIN = 5_000  # documents; words that name more do not narrow much
 MOST_COMPARED = 5_000  # changed documents; after more, all names are read again
 LONGEST_QUERY = 100_000  # characters
+Embed = Callable[[], Vector]
 
 
 class Retriever:
@@ -100,17 +101,20 @@ class Retriever:
         within, attached = self._passing(collection, tests, attached)
         if tests and not within:
             return Candidates(collection, query, None, within, unnarrowed, notices=["No document passes the filters."])
-        embedded: dict[str, tuple[Vector | None, list[str]]] = {}
-        for _ in range(ATTEMPTS):  # an ingest can replace a file between the index's answer and the read-back
+        embedded: dict[str, tuple[Vector, list[str]]] = {}
+
+        def embed() -> Vector:
             if collection.embedder not in embedded:
-                embedded[collection.embedder] = (
-                    (None, []) if mode == "bm25" else self._embed(collection, text, local_only)
-                )
+                embedded[collection.embedder] = self._embed(collection, text, local_only)
             vector, notices = embedded[collection.embedder]
+            found.notices += notices
+            return vector
+
+        for _ in range(ATTEMPTS):  # an ingest can replace a file between the index's answer and the read-back
             lag = self._index_sync.try_to_catch_up(collection)
-            found = Candidates(collection, query, vector, within, unnarrowed, notices=[*notices])
+            found = Candidates(collection, query, None, within, unnarrowed)
             index = self._index_sync.index(collection)
-            self._fill(found, index, limit, mode, local_only)
+            self._fill(found, index, limit, mode, local_only, None if mode == "bm25" else embed)
             self._narrow(found, index, limit, mode, local_only, attached)
             with self.database.reading() as connection:
                 latest = collections.current(connection, collection)
@@ -135,7 +139,10 @@ class Retriever:
             cosines, fused = Scores(), ranking.with_shares(inner | found.lexical, found.shares)
         else:
             cosines = ranking.cosines_of(signals)
-            fused = ranking.with_shares(cosines, found.shares) if mode == "dense" else ranking.hybrid(signals, weights)
+            if mode == "dense":
+                fused = ranking.with_shares(cosines, found.shares)
+            else:
+                fused = found.fused or ranking.hybrid(signals, weights)
         scores, related = gather_versions(fused, found.stored, found.query.terms)
         logits = Scores()
         if mode == "rerank" and signals:
@@ -178,7 +185,7 @@ class Retriever:
             own = {id_ for id_, path in private.items() if not is_hidden(path, attached)}
             within = shared | own if len(own) < len(private) else None
             if tests:
-                every = documents.every(connection, collection, attached)
+                every = documents.columns(connection, collection, attached, fields_for(tests))
                 within = passing(every, collections.roots_of(connection, collection), tests)
         return within, attached if own else None
 
@@ -187,9 +194,11 @@ class Retriever:
         notice = f"The query is long: only its first {embedder.capacity} tokens count for meaning."
         return embedder.embed_query(text), [notice] if embedder.count(text) > embedder.capacity else []
 
-    def _fill(self, found: Candidates, index: Index, limit: int, mode: str, local_only: bool) -> None:
+    def _fill(
+        self, found: Candidates, index: Index, limit: int, mode: str, local_only: bool, embed: Embed | None
+    ) -> None:
         """The best by words get a vector now if they have none, so that they rank and answer as the others do."""
-        found.fill(index, self.database, limit, by_words=mode != "dense")
+        found.fill(index, self.database, limit, embed, by_words=mode != "dense")
         best = (found.stored[id_] for id_ in islice(found.lexical, EMBEDDED_AT_SEARCH))
         if found.vector is not None and (bare := [each for each in best if not len(each.vector)]):
             embedder = embedder_of(found.collection, self.settings, self.database, local_only=local_only)
@@ -209,7 +218,7 @@ class Retriever:
             if mode in ("hybrid", "rerank") and narrowed.rest != question:
                 inner.query = analyzer.parse_query(narrowed.rest)
                 inner.vector, _ = self._embed(found.collection, narrowed.rest, local_only)
-            self._fill(inner, index, limit, mode, local_only)
+            self._fill(inner, index, limit, mode, local_only, None)
             found.within_named = inner if inner.stored else None
             found.stored |= inner.stored
             found.whole = found.whole and inner.whole
@@ -219,6 +228,8 @@ class Retriever:
             shares, found.within_named = dict.fromkeys(shares, 1), None
         shares |= {id_: shares[id_] * FURNITURE_SHARE for id_ in furniture_among(found.stored.values())}
         found.narrowing, found.shares = narrowed, {id_: share for id_, share in shares.items() if share != 1}
+        if found.shares or found.within_named or len(found.stored) != len(found.fused):
+            found.fused = Scores()
 
     def _evidence(self, found: Candidates, index: Index, local_only: bool, attached: str | None) -> CollectionEvidence:
         def with_terms(terms: Sequence[str]) -> list[StoredChunk]:
@@ -233,12 +244,12 @@ class Retriever:
             embedder = embedder_of(found.collection, self.settings, self.database, local_only=local_only)
             return embedder.count(word) > (1 if found.collection.preset == "english" else 2)
 
-        signals = found.signals()
-        order = ranking.hybrid(signals, preset_of(found.collection).weights) if signals else found.lexical
+        if signals := found.signals():
+            found.fused = ranking.hybrid(signals, preset_of(found.collection).weights)
         return CollectionEvidence(
             self._names_of(found.collection, attached),
             found.within,
-            [found.stored[id_] for id_ in order],
+            [found.stored[id_] for id_ in found.fused or found.lexical],
             with_terms,
             lambda terms: bool(index.matching(terms, 1, found.within)),
             is_rare,
@@ -250,13 +261,14 @@ class Retriever:
         with self.database.reading() as connection:
             paths = relative_paths.of_collection(connection, collection.id)
             latest = collections.current(connection, collection)
-            changed = list(feed.after(connection, latest, seen.last_change, MOST_COMPARED).values())
-            labels = documents.labels(connection, latest, attached, changed) if changed else {}
+            has_changed = latest.last_change != seen.last_change
+            changed = [*feed.after(connection, latest, seen.last_change, MOST_COMPARED).values()] if has_changed else []
+            labels = documents.labels(connection, latest, attached, changed) if changed else None
             if (
                 not names
                 or (names.paths, seen.generation) != (paths, latest.generation)
                 or len(changed) == MOST_COMPARED
-                or any(labels.get(id_) != names.labels.get(id_) for id_ in changed)
+                or (labels and any(labels.of(id_) != names.labels.of(id_) for id_ in changed))
             ):
                 names = DocumentNames(documents.labels(connection, latest, attached), paths)
         self._names = dict([*self._names.items()][-MOST_OPEN:]) | {key: (latest, names)}
@@ -310,8 +322,9 @@ class Retriever:
         """Those that have text, pass the filter, hold no secrets and are not attached to another conversation."""
         readable, ids = [each for each in some if each.digest and not is_hidden(each.path, where.attached)], None
         if tests := predicates_of(where):
+            columns = {name: [getattr(each, name) for each in readable] for name in fields_for(tests)}
             with self.database.reading() as connection:
-                ids = passing(readable, collections.roots_of(connection, collection), tests)
+                ids = passing(columns, collections.roots_of(connection, collection), tests)
         return [each for each in readable if (ids is None or each.id in ids) and not self._screen.withholds(each)]
 
     def having(self, collection: Collection, choices: Sequence[Sequence[str]]) -> Iterator[StoredChunk]:
@@ -397,6 +410,7 @@ class Candidates:
     whole: bool = True  # false if the index named a chunk that the record no longer has
     within_named: Candidates | None = None  # all of which are among `stored` too
     shares: dict[int, float] = field(default_factory=dict)  # of their scores that some keep; with 0, one is left out
+    fused: Scores = field(default_factory=dict)  # from before the narrowing, if that has changed nothing
 
     def signals(self) -> Signals | None:
         if self.vector is None or not self.stored:
@@ -423,15 +437,20 @@ class Candidates:
         }
         return [each for each, place in places.items() if each != id_ and place == places[id_]]
 
-    def fill(self, index: Index, database: Database, limit: int, *, by_words: bool) -> None:
-        """Ask the index, and read its chunks from the record. A quoted phrase that no chunk holds is ignored."""
+    def fill(self, index: Index, database: Database, limit: int, embed: Embed | None, *, by_words: bool) -> None:
+        """Ask the index, and read its chunks from the record. A quoted phrase that no chunk holds is ignored.
+
+        `embed` gives the query's vector, and runs beside the search by words.
+        """
         if self.query.phrases:
+            self.vector, embed = embed() if embed else self.vector, None
             self._fill_with_phrases(index, database, limit)
         if not self.stored:
             page = [page_term(self.narrowing.page)] if self.narrowing.page else []
             terms = self.query.terms + self.query.repeats + page
             with ThreadPoolExecutor(1, "wellread-search") as pool:  # an index's work needs no GIL
                 matching = pool.submit(index.matching, terms if by_words or page else [], limit, self.within, page)
+                self.vector = embed() if embed else self.vector
                 nearest = index.nearest(self.vector, limit, self.within) if self.vector is not None else {}
             ids = (lexical := matching.result()) | nearest
             with database.reading() as connection:

@@ -62,6 +62,7 @@ _IDS = (
     .filter_by(document_id=sa.bindparam("document_id"), embedder=sa.bindparam("embedder"))
     .order_by(chunks.c.position)
 )
+_COLLECTION = sa.select(documents.c.collection_id).filter_by(id=sa.bindparam("id"))
 # As subqueries, or SQLite would begin with all the collection's chunks, though the queue is mostly empty.
 _OF_COLLECTION = (
     sa.select(chunks.c.id)
@@ -71,6 +72,7 @@ _OF_COLLECTION = (
 _QUEUED = sa.select(embedding_queue.c.chunk_id).where(
     _OF_COLLECTION.where(chunks.c.id == embedding_queue.c.chunk_id).exists()
 )
+_COUNT_QUEUED = _QUEUED.with_only_columns(sa.func.count(embedding_queue.c.chunk_id))
 
 
 def matrix_of(some: Iterable[StoredChunk], width: int = 0) -> Vector:
@@ -110,8 +112,7 @@ def queued(connection: sa.Connection, collection: Collection) -> list[int]:
 
 
 def count_queued(connection: sa.Connection, collection: Collection) -> int:
-    count = _QUEUED.with_only_columns(sa.func.count(embedding_queue.c.chunk_id))
-    return connection.scalar(count, {"collection": collection.id, "embedder": collection.embedder}) or 0
+    return connection.scalar(_COUNT_QUEUED, {"collection": collection.id, "embedder": collection.embedder}) or 0
 
 
 def fill_in(connection: sa.Connection, collection: Collection, by_digest: Mapping[str, Vector]) -> list[int]:
@@ -194,7 +195,7 @@ def _load(connection: sa.Connection, rows: Sequence[Sequence[Any]]) -> list[Stor
     if not rows:
         return []
     owners = by_id(connection, {row[1] for row in rows})
-    collection_id = connection.scalar(sa.select(documents.c.collection_id).filter_by(id=rows[0][1]))
+    collection_id = connection.scalar(_COLLECTION, {"id": rows[0][1]})
     paths = relative_paths.of_collection(connection, collection_id or 0)
     folders = {id_: paths.folders(each.path) for id_, each in owners.items()}
     return [

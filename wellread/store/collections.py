@@ -12,6 +12,7 @@ from wellread.store import feed, relative_paths
 from wellread.store.database import Database, Lock
 from wellread.store.tables import collections, deleted_collections, documents, removals, roots
 
+_UNFINISHED = sa.select(roots.c.path).where(roots.c.collection_id == sa.bindparam("id"), roots.c.unfinished)
 _CURRENT = sa.select(collections).filter_by(id=sa.bindparam("id"), key=sa.bindparam("key"))
 _DELETE_ROOT = sa.delete(roots).where(*(column == sa.bindparam(column.name) for column in roots.primary_key))
 
@@ -121,8 +122,7 @@ def roots_of(connection: sa.Connection, collection: Collection) -> set[Root]:
 
 
 def unfinished_roots(connection: sa.Connection, collection: Collection) -> list[str]:
-    query = sa.select(roots.c.path).where(roots.c.collection_id == collection.id, roots.c.unfinished)
-    return sorted(connection.scalars(query))
+    return sorted(connection.scalars(_UNFINISHED, {"id": collection.id}))
 
 
 def save_roots(connection: sa.Connection, collection: Collection, saved: Iterable[Root], *, unfinished: bool) -> None:

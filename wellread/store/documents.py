@@ -5,8 +5,9 @@ import json
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from itertools import starmap
-from typing import Any, NamedTuple, cast
+from functools import cache
+from itertools import compress, starmap
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -38,11 +39,16 @@ class DocumentRow:
     chunker_version: int | None = None
 
 
-class DocumentLabel(NamedTuple):
-    id: int
-    path: str
-    title: str | None
-    date: datetime.date | None
+@dataclass(frozen=True)
+class DocumentLabels:
+    """By id, of the documents that have each."""
+
+    paths: dict[int, str]
+    titles: dict[int, str]
+    dates: dict[int, datetime.date]
+
+    def of(self, id_: int) -> tuple[object, ...]:
+        return self.paths.get(id_), self.titles.get(id_), self.dates.get(id_)
 
 
 _SELECT = sa.select(*(documents.c[column.name] for column in fields(DocumentRow)))
@@ -70,19 +76,54 @@ def paths(connection: sa.Connection, collection: Collection) -> dict[int, str]:
 
 def labels(
     connection: sa.Connection, collection: Collection, attached: str | None, ids: Sequence[int] | None = None
-) -> dict[int, DocumentLabel]:
+) -> DocumentLabels:
     """Of these documents or all, where they have text."""
-    columns = (documents.c[name] for name in DocumentLabel._fields)
-    query = sa.select(*columns).where(documents.c.digest.is_not(None))
-    query = query.filter_by(collection_id=collection.id) if ids is None else query.where(documents.c.id.in_(ids))
-    return {
-        row[0]: cast(DocumentLabel, row) for row in connection.execute(query).all() if not is_hidden(row[1], attached)
-    }
+    found = columns(connection, collection, attached, names := ("path", "title", "date"), ids)
+    return DocumentLabels(
+        *({id_: each for id_, each in zip(found["id"], found[name], strict=True) if each} for name in names)
+    )
+
+
+def columns(
+    connection: sa.Connection,
+    collection: Collection,
+    attached: str | None,
+    names: Iterable[str],
+    ids: Sequence[int] | None = None,
+) -> dict[str, list[Any]]:
+    """These fields, with `id` and `path`, of the documents that have text and are not hidden.
+
+    The database sends each as one JSON array. For 100,000 documents, rows would take five times as long.
+    """
+    of, dialect, names = documents.c, connection.dialect, [*dict.fromkeys(["id", "path", *names])]
+    gather = sa.func.json_group_array if dialect.name == "sqlite" else sa.func.json_agg
+    arrays = (gather(sa.cast(of.tags, sa.Text) if name == "tags" else of[name], type_=sa.JSON) for name in names)
+    among = of.collection_id == collection.id if ids is None else of.id.in_(ids)
+    row = connection.execute(sa.select(*arrays).where(of.digest.is_not(None), among)).one()
+    found = {name: each or [] for name, each in zip(names, row, strict=True)}
+    for name in found.keys() & {"path", "title"}:
+        if unescaped := of[name].type.dialect_impl(dialect).result_processor(dialect, None):
+            found[name] = [each if not each or each.isascii() else unescaped(each) for each in found[name]]
+    for name, parsed in (("date", datetime.date.fromisoformat), ("tags", cache(json.loads))):
+        if name in found:
+            found[name] = [each and parsed(each) for each in found[name]]
+    if ATTACHED in "".join(found["path"]):
+        is_shown = [not is_hidden(each, attached) for each in found["path"]]
+        found = {name: list(compress(each, is_shown)) for name, each in found.items()}
+    return found
 
 
 def find(connection: sa.Connection, collection: Collection, path: str) -> DocumentRow | None:
     row = connection.execute(_SELECT.filter_by(collection_id=collection.id, path=path)).first()
     return DocumentRow(*row) if row else None
+
+
+def read_by(connection: sa.Connection, collection: Collection, readers: Sequence[str]) -> list[DocumentRow]:
+    """In the order of their paths, with all attachments."""
+    rows = connection.execute(
+        _SELECT.where(documents.c.collection_id == collection.id, documents.c.reader.in_(readers))
+    )
+    return sorted(starmap(DocumentRow, rows), key=lambda each: each.path)
 
 
 def paths_ending_in(connection: sa.Connection, collection: Collection, endings: Iterable[str]) -> dict[int, str]:

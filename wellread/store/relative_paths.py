@@ -40,7 +40,8 @@ class RelativePaths:
 
     def folders(self, path: str) -> tuple[str, ...]:
         """Those of its `name`."""
-        return tuple(self.name(path).split("/")[:-1]) if path.startswith(TEXT_PREFIX) or self._is_rooted(path) else ()
+        is_rooted = path.startswith((self._only_folder or TEXT_PREFIX, TEXT_PREFIX)) or self._top_of(self.linked(path))
+        return tuple(self.name(path).split("/")[:-1]) if is_rooted else ()
 
     def folders_below_root(self, path: str) -> tuple[str, ...]:
         """These stay the same when another folder is ingested, so an index can hold them."""
@@ -53,17 +54,15 @@ class RelativePaths:
         target = next(iter(self._targets.covering(path)), None) if self._links else None
         return self._links[target] + path.removeprefix(target) if target and not self._top_of(path) else path
 
-    def _is_rooted(self, path: str) -> bool:
-        return bool(self._top_of(self.linked(path)))
-
     def _top_of(self, path: str) -> str | None:
         covering = self._covering(os.path.dirname(path)) if self._named else None
         return covering[-1] if covering else path if path in self._named else None
 
 
+_ROOTS = sa.select(roots.c.path, roots.c.link).where(roots.c.collection_id == sa.bindparam("id"))
 _of_roots = lru_cache(maxsize=32)(RelativePaths)
 
 
 def of_collection(connection: sa.Connection, collection_id: int) -> RelativePaths:
-    rows = connection.execute(sa.select(roots.c.path, roots.c.link).where(roots.c.collection_id == collection_id))
+    rows = connection.execute(_ROOTS, {"id": collection_id})
     return _of_roots(frozenset((path, link) for path, link in rows))

@@ -80,7 +80,7 @@ class _DateRule:
     def _documents_of(self, date: NamedDate) -> dict[int, NamedDate]:
         """Those whose dates fit it most exactly. With no year, it is the latest that has been."""
         names, year = self._narrower.names, str(date.year or "")
-        own = (id_ for id_, label in names.labels.items() if label.date) if date.month else ()
+        own = names.labels.dates if date.month else ()
         likely, pool = self._narrower.in_scope({*names.containing(year), *own}), self._narrower.result.documents
         likely &= pool or likely
         dated = ((id_, each) for id_ in likely for each in self._dates_of(id_, with_own=date.precision > 1))
@@ -94,8 +94,8 @@ class _DateRule:
     def _dates_of(self, id_: int, *, with_own: bool) -> Sequence[NamedDate]:
         """Those in its path or else, `with_own`, that of a mail or a note's front matter."""
         names = self._narrower.names
-        in_path, label = names.dates_of(id_, any_language=self._any_language), names.labels.get(id_)
-        if with_own and label and (day := label.date) and not any(each.month for each in in_path):
+        in_path, day = names.dates_of(id_, any_language=self._any_language), names.labels.dates.get(id_)
+        if with_own and day and not any(each.month for each in in_path):
             return [NamedDate(day.year, day.month, day.day)]
         return in_path
 

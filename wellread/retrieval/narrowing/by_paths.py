@@ -34,6 +34,7 @@ _PAGE = regex.compile(
     r"(?![\w-]|[.,]\d| \p{L}+ \d)|第\s?(\d{1,4})\s?[页頁]"
 )
 _SERIAL = regex.compile(r"(?<!\p{L})(?P<label>\p{L}{2,})[-_/ ]?#?(?P<number>\d{3,12})(?![\w%]|[-./,]\d)")
+_ONE_NAME = regex.compile(r"[\w &-]+")
 _IDEOGRAPHS = regex.compile(r"[\p{Han}\p{Katakana}]{2,8}")
 
 
@@ -65,7 +66,7 @@ def by_files(narrower: Narrower) -> None:
 def _files_called(narrower: Narrower, typed: str) -> set[int]:
     path, names = fold(typed).replace("\\", "/").removeprefix("./"), narrower.names
     files = narrower.in_scope(set(names.containing(path.rpartition("/")[2] + "\n")))
-    paths = {id_: (names.labels[id_].path.replace(os.sep, "/"), names.name(id_)) for id_ in files}
+    paths = {id_: (names.labels.paths[id_].replace(os.sep, "/"), names.name(id_)) for id_ in files}
     return {id_ for id_, own in paths.items() if any(f"/{fold(each)}".endswith(f"/{path}") for each in own)}
 
 
@@ -137,7 +138,7 @@ def _match(narrower: Narrower, some: Sequence[QuestionWord], *, is_whole_name: b
     """What kind of thing these words are, and the documents whose paths or titles have them."""
     names, texts = narrower.names, [each.text for each in some]
     typed = narrower.question[some[0].span[0] : some[-1].span[1]]
-    if some[0].is_stop_word or some[-1].is_stop_word or not regex.fullmatch(r"[\w &-]+", typed):
+    if some[0].is_stop_word or some[-1].is_stop_word or not _ONE_NAME.fullmatch(typed):
         return None
     whole = names.with_words("whole", texts) if len(some) > 1 else set()
     in_paths = whole | names.with_words("words", texts)

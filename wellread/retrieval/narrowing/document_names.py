@@ -2,18 +2,19 @@
 
 import os
 import threading
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Literal
 
+import numpy as np
 import regex
+from numpy.typing import NDArray
 
 from wellread.retrieval.analyzer import STOP_WORDS, fold, light_stem, stem
 from wellread.retrieval.dates import NamedDate, dates_in
-from wellread.store.documents import DocumentLabel
+from wellread.store.documents import DocumentLabels
 from wellread.store.relative_paths import RelativePaths
 
 LONGEST_TITLE = 6  # words; a longer one says what a document finds, and names nothing
@@ -28,19 +29,20 @@ Table = Literal["words", "whole", "title"]  # by one word or two in a row, by al
 class DocumentNames:
     """A path is taken apart only once a question has some letters of it, so that a large collection opens quickly."""
 
-    def __init__(self, labels: Mapping[int, DocumentLabel], paths: RelativePaths) -> None:
+    def __init__(self, labels: DocumentLabels, paths: RelativePaths) -> None:
         self.labels, self.paths = labels, paths
-        self._lines = [fold(f"{paths.name(path)}\n{_short_title(title)}") for _, path, title, _ in labels.values()]
-        # One text, since searching it takes a tenth of the time of a loop over its lines.
-        self._ids, self._text = list(labels), "\0".join(self._lines)
-        self._ends = list(accumulate(len(line) + 1 for line in self._lines))
+        titles = {id_: fold(_short_title(each)) for id_, each in labels.titles.items()}
+        lines = [f"{fold(paths.name(path))}\n{titles.get(id_, '')}" for id_, path in labels.paths.items()]
+        # One array of bytes, since NumPy searches that in a fraction of the time of a loop over lines.
+        self._ids, self._text = np.fromiter(labels.paths, np.int64), _as_bytes("\0".join([*lines, ""]))
+        self._ends = np.flatnonzero(self._text == 0)
         self._tables, self._read = defaultdict[tuple[Table, str], set[int]](set), set[int]()
         self._reading, self._sought = threading.Lock(), set[str]()
         self.containing = lru_cache(maxsize=256)(self._containing)
 
     def name(self, id_: int) -> str:
         """Its path from the ingested folder."""
-        return self.paths.name(self.labels[id_].path) if id_ in self.labels else ""
+        return self.paths.name(self.labels.paths[id_]) if id_ in self.labels.paths else ""
 
     def with_words(self, table: Table, words: Sequence[str]) -> set[int]:
         """Whether a name writes them apart or as one."""
@@ -65,11 +67,17 @@ class DocumentNames:
         return () if name.isdigit() and self._are_numbered else _dates_in_path(name, any_language)
 
     def _containing(self, letters: str) -> frozenset[int]:
-        found, at = list[int](), self._text.find(letters) if self._ids else -1
-        while at >= 0:
-            found.append(self._ids[line := bisect_right(self._ends, at)])
-            at = self._text.find(letters, self._ends[line])
-        return frozenset(found)
+        if not letters:
+            return frozenset(self.labels.paths)
+        sought = _as_bytes(letters)
+        room = max(len(self._text) - len(sought) + 1, 0)
+        may_start = self._text[:room] == sought[0]
+        for offset in range(1, min(len(sought), 3)):
+            may_start &= self._text[offset : offset + room] == sought[offset]
+        starts = np.flatnonzero(may_start)
+        for offset in range(3, len(sought)):
+            starts = starts[self._text[starts + offset] == sought[offset]]
+        return frozenset(self._ids[np.searchsorted(self._ends, starts)].tolist())
 
     def _take_apart(self, id_: int) -> None:
         self._read.add(id_)
@@ -78,14 +86,18 @@ class DocumentNames:
             for key in keys:
                 self._tables["words", key].add(id_)
             self._tables["whole", whole].add(id_)
-        for key in _keys_of(_short_title(self.labels[id_].title))[0]:
+        for key in _keys_of(_short_title(self.labels.titles.get(id_)))[0]:
             self._tables["title", key].add(id_)
 
     @cached_property
     def _are_numbered(self) -> bool:
         """Among 1.md, 2.md and so on, 2019.md is no year."""
-        names = (line.partition(".")[0] for line in self._lines)
+        names = (self.paths.name(path).partition(".")[0] for path in self.labels.paths.values())
         return any(name.isdigit() and not dates_in(name) for name in names)
+
+
+def _as_bytes(text: str) -> NDArray[np.uint8]:
+    return np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
 
 
 def _short_title(title: str | None) -> str:
