@@ -1,11 +1,15 @@
 """Both stores give back what they were given."""
 
+import datetime
+
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.stores import opened
 from wellread import Agent, ScriptedModel
-from wellread.store import keys
+from wellread.paths import ATTACHED
+from wellread.store import documents, keys
+from wellread.store.documents import DocumentRow
 
 
 def test_any_text_is_found_and_read_back_as_it_was(home):
@@ -20,6 +24,21 @@ def test_any_text_is_found_and_read_back_as_it_was(home):
 
     with opened(home) as database:
         check()
+
+
+def test_documents_read_by_column_are_those_read_by_row(library):
+    collection, database = library.services.ingester.open_for_writing("default"), library.services.database
+    odd = {"title": 'é "\ufdd00\\', "tags": ["ü", "a,b"], "date": datetime.date(2020, 2, 29), "modified": 1.5}
+    paths = ("/caf\udce9/\ufdd0\n.md", f"{ATTACHED}a/own.md", f"{ATTACHED}b/other.md")
+    saved = [*(DocumentRow(each, digest="1", reader="text", **odd) for each in paths), DocumentRow("/a", digest="2")]
+    with database.writing() as connection:
+        assert documents.columns(connection, collection, None, odd)["id"] == []
+        for each in (*saved, DocumentRow("/unread")):
+            documents.save(connection, collection, each)
+        columns = documents.columns(connection, collection, f"{ATTACHED}a/", [*odd, "reader"])
+        rows = [each for each in documents.every(connection, collection, f"{ATTACHED}a/") if each.digest]
+    expected = [tuple(getattr(each, name) for name in columns) for each in rows]
+    assert len(rows) == 3 and sorted(zip(*columns.values(), strict=True)) == sorted(expected)
 
 
 def test_nul_passes_through_runs_documents_and_memory(library, memory):

@@ -109,6 +109,15 @@ class MemoryFilter:
 
 _COLUMNS = [memories.c[column.name] for column in fields(MemoryRow)]
 _PIECES = sa.select(*(pieces.c[column.name] for column in fields(MemoryPiece)))
+_OWN, _OTHER = memories.alias().c, memories.alias().c
+_NEIGHBOURS = sa.select(_OWN.id, _OTHER.position - _OWN.position, _OTHER.id).where(
+    _OWN.space_id == sa.bindparam("space"),
+    _OWN.id.in_(sa.bindparam("ids", expanding=True)),
+    _OTHER.space_id == sa.bindparam("space"),
+    _OTHER.thread == _OWN.thread,
+    _OTHER.position.between(_OWN.position - sa.bindparam("reach"), _OWN.position + sa.bindparam("reach")),
+    _OTHER.id != _OWN.id,
+)
 
 
 def new_name(prefix: str) -> str:
@@ -196,16 +205,8 @@ class MemoryRows:
 
     def neighbours(self, ids: Iterable[int], reach: int = 1) -> list[tuple[int, int, int]]:
         """For each message: its id, a distance along its thread, and the id of the message there."""
-        own, other = memories.alias(), memories.alias()
-        near = sa.and_(
-            other.c.space_id == self.space.id,
-            other.c.thread == own.c.thread,
-            other.c.position.between(own.c.position - reach, own.c.position + reach),
-            other.c.id != own.c.id,
-        )
-        query = sa.select(own.c.id, other.c.position - own.c.position, other.c.id).join_from(own, other, near)
-        queries = (query.where(own.c.space_id == self.space.id, own.c.id.in_(some)) for some in slices(list(ids)))
-        return [(row[0], row[1], row[2]) for each in queries for row in self.connection.execute(each)]
+        given = ({"space": self.space.id, "reach": reach, "ids": some} for some in slices(list(ids)))
+        return [(row[0], row[1], row[2]) for each in given for row in self.connection.execute(_NEIGHBOURS, each)]
 
     def replies_to(self, ids: Iterable[int]) -> list[MemoryRow]:
         """The assistant's messages that directly follow these."""
