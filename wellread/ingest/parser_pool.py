@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.1
 START_SECONDS = 120
 MOST_IDLE_MB = 250  # a process that stays larger than this after a file is replaced
+QUICK_SECONDS = 0.01  # too short to grow much, and measuring the size would add a tenth
 # -P and our own path: a json.py in the folder of documents must not be imported.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from wellread.ingest.parser_pool import serve; serve()"
 HEARTBEAT_SECONDS = 0.1
@@ -100,13 +101,14 @@ class ParserPool:
         return self._run(ParseJob(data, "", None, self._settings, function=function), threading.Event())
 
     def _run(self, job: ParseJob, stop: threading.Event, on_preview: OnPreview | None = None) -> ParseResult:
-        parser = self._take()
+        parser, started = self._take(), time.monotonic()
         try:
             result = parser.parse(job, stop, on_preview)
         except BaseException:
             parser.end()
             raise
-        if parser.is_usable() and parser.megabytes(with_children=False) <= MOST_IDLE_MB:
+        was_quick = time.monotonic() - started < QUICK_SECONDS
+        if parser.is_usable() and (was_quick or parser.megabytes(with_children=False) <= MOST_IDLE_MB):
             with self._lock:
                 self._idle.append(parser)
         else:

@@ -62,6 +62,8 @@ _IDS = (
     .filter_by(document_id=sa.bindparam("document_id"), embedder=sa.bindparam("embedder"))
     .order_by(chunks.c.position)
 )
+_INSERT, _ENQUEUE = sa.insert(chunks), sa.insert(embedding_queue)
+_DELETE = sa.delete(chunks).filter_by(document_id=sa.bindparam("document_id"))
 _COLLECTION = sa.select(documents.c.collection_id).filter_by(id=sa.bindparam("id"))
 # As subqueries, or SQLite would begin with all the collection's chunks, though the queue is mostly empty.
 _OF_COLLECTION = (
@@ -93,12 +95,12 @@ def add(
     if not content:
         return
     own = {"document_id": document_id, "embedder": embedder}
-    connection.execute(sa.insert(chunks), [{**own, "position": at, **vars(each)} for at, each in enumerate(content)])
+    connection.execute(_INSERT, [{**own, "position": at, **vars(each)} for at, each in enumerate(content)])
     ids = connection.scalars(_IDS, own)
     by_id = dict(zip(ids, embedded, strict=True))
     _add_vectors(connection, {id_: each for id_, each in by_id.items() if each is not None and len(each)})
     if later := [{"chunk_id": id_} for id_, each in by_id.items() if each is None]:
-        connection.execute(sa.insert(embedding_queue), later)
+        connection.execute(_ENQUEUE, later)
 
 
 def _add_vectors(connection: sa.Connection, by_id: Mapping[int, Vector]) -> None:
@@ -127,14 +129,14 @@ def fill_in(connection: sa.Connection, collection: Collection, by_digest: Mappin
         for some in slices([row.id for row in rows]):
             connection.execute(sa.delete(embedding_queue).where(embedding_queue.c.chunk_id.in_(some)))
         owners |= {row.document_id for row in rows}
-    rest = sa.select(chunks.c.id).where(is_queued, chunks.c.document_id == sa.bindparam("id")).limit(1)
-    return [id_ for id_ in sorted(owners) if not connection.scalar(rest, {"id": id_})]
+    rest = sa.select(chunks.c.document_id).where(is_queued).distinct()
+    waiting_still = (connection.scalars(rest.where(chunks.c.document_id.in_(some))) for some in slices(list(owners)))
+    return sorted(owners.difference(*waiting_still))
 
 
 def delete(connection: sa.Connection, document_id: int, embedder: str | None = None) -> None:
     """Delete a document's chunks for one embedder, or for all."""
-    of_document = sa.delete(chunks).filter_by(document_id=document_id)
-    connection.execute(of_document.filter_by(embedder=embedder) if embedder else of_document)
+    connection.execute(_DELETE.filter_by(embedder=embedder) if embedder else _DELETE, {"document_id": document_id})
 
 
 def delete_for_other_embedders(connection: sa.Connection, collection: Collection) -> None:

@@ -53,6 +53,10 @@ class DocumentLabels:
 
 _SELECT = sa.select(*(documents.c[column.name] for column in fields(DocumentRow)))
 _BY_ID = _SELECT.where(documents.c.id.in_(sa.bindparam("ids", expanding=True)))
+# Built once, since building a statement takes longer than running it, and an ingest runs these for each file.
+_ID_AT = sa.select(documents.c.id).filter_by(collection_id=sa.bindparam("collection_id"), path=sa.bindparam("path"))
+_INSERT, _INSERT_BLOCKS = sa.insert(documents).returning(documents.c.id), sa.insert(document_blocks)
+_DELETE_BLOCKS = sa.delete(document_blocks).filter_by(document_id=sa.bindparam("document_id"))
 
 
 def every(connection: sa.Connection, collection: Collection, attached: str | None = None) -> list[DocumentRow]:
@@ -141,14 +145,10 @@ def by_id(connection: sa.Connection, ids: Iterable[int]) -> dict[int, DocumentRo
 def save(connection: sa.Connection, collection: Collection, document: DocumentRow) -> int:
     """Add the document or overwrite the one at its path, and give its id."""
     values = {name: value for name, value in vars(document).items() if name != "id"}
-    there = sa.select(documents.c.id).filter_by(collection_id=collection.id, path=document.path)
-    if id_ := connection.scalar(there):
+    if id_ := connection.scalar(_ID_AT, {"collection_id": collection.id, "path": document.path}):
         connection.execute(sa.update(documents).filter_by(id=id_), values)
         return int(id_)
-    added = connection.execute(
-        sa.insert(documents).returning(documents.c.id), {"collection_id": collection.id, **values}
-    )
-    return int(added.scalar_one())
+    return int(connection.execute(_INSERT, {"collection_id": collection.id, **values}).scalar_one())
 
 
 def save_relied_on(connection: sa.Connection, changed: Iterable[DocumentRow]) -> None:
@@ -201,10 +201,8 @@ def note_successor(connection: sa.Connection, gone: Iterable[int], successor: in
 
 def save_blocks(connection: sa.Connection, document_id: int, content: list[dict[str, Any]]) -> None:
     has_table, packed = any(each["kind"] == "table" for each in content), zlib.compress(as_json(content).encode())
-    connection.execute(sa.delete(document_blocks).filter_by(document_id=document_id))
-    connection.execute(
-        sa.insert(document_blocks), {"document_id": document_id, "has_table": has_table, "blocks": packed}
-    )
+    connection.execute(_DELETE_BLOCKS, {"document_id": document_id})
+    connection.execute(_INSERT_BLOCKS, {"document_id": document_id, "has_table": has_table, "blocks": packed})
 
 
 def blocks_of(connection: sa.Connection, document_id: int) -> list[dict[str, Any]]:
