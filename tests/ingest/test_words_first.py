@@ -1,5 +1,8 @@
 """A file answers as soon as it is read, and its vectors follow."""
 
+import math
+from unittest.mock import patch
+
 import pytest
 
 from tests.agent.support import wait_until
@@ -19,7 +22,7 @@ def ingest_until(library, *paths, waiting=10**6):
         if now.embedding and library.status().collections[0].unembedded < waiting:
             raise Stop
 
-    with pytest.raises(Stop):
+    with pytest.raises(Stop), patch.object(ingester, "SLOW_SECONDS", math.inf):
         library.ingest(*paths, progress=stop)
     return library.status().collections[0]
 
