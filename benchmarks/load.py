@@ -1,4 +1,4 @@
-"""Many clients on one server, with no ingest and then beside one. Prints JSON lines. Linux only.
+"""Many clients on one server, with no ingest, while one reads, and while one embeds. Prints JSON lines. Linux only.
 
 Each client asks cranfield's questions through the chat endpoint, and states a fact in every fifth message. There is no
 language model, so the encoders are the bottleneck. What they alone allow is measured in the same run: by the share of
@@ -112,17 +112,19 @@ class Load:
 def compare(kit: Path, clients: int, seconds: float) -> Iterator[Row]:
     """Each run has a new server, on its own copy of one home."""
     with tempfile.TemporaryDirectory() as scratch:
-        home, first, second = (Path(scratch, name) for name in ("home", "cranfield", "scifact"))
+        home, first, second, joined = (Path(scratch, name) for name in ("home", "cranfield", "scifact", "joined"))
         queries = write_corpus(kit, "cranfield", first)
         write_corpus(kit, "scifact", second)
+        joined.mkdir()  # one file, which is read in a moment
+        (joined / "all.md").write_bytes(b"\n\n".join(each.read_bytes() for each in sorted(second.iterdir())[:2000]))
         with Library(home) as library:
             library.ingest(first)
         medians = []
-        for name, folder in (("no ingest", None), ("beside an ingest", second)):
+        for name, folder in (("no ingest", None), ("while it reads", second), ("while it embeds", joined)):
             row = measure(shutil.copytree(home, Path(scratch, name)), clients, seconds, queries, folder)
             medians.append(row["answer_p50_ms"])
             yield {"run": name} | row
-    yield {"answer_p50_ratio": round(medians[1] / medians[0], 2)}
+    yield {"answer_p50_ratios": [round(each / medians[0], 2) for each in medians[1:]]}
 
 
 def measure(home: Path, clients: int, seconds: float, queries: list[str], folder: Path | None) -> Row:

@@ -52,7 +52,19 @@ def identify(path: PathLike) -> str:
     if name.startswith(TEXT_PREFIX) and not os.path.lexists(name):
         return name
     real = os.path.realpath(os.path.expanduser(name))
-    return as_spelled_on_disk(real) if sys.platform == "darwin" and os.path.exists(real) else real
+    if os.path.exists(real):
+        return as_spelled_on_disk(real) if sys.platform == "darwin" else real
+    # A file from a Mac may have its accents as characters of their own, which no one can see or type.
+    return real if real.isascii() else _with_accents_as_on_disk(real)
+
+
+def _with_accents_as_on_disk(path: str) -> str:
+    parent, name = os.path.split(path)
+    if not name or os.path.exists(path):
+        return path
+    parent = _with_accents_as_on_disk(parent)
+    forms = (os.path.join(parent, each) for each in (name, *(unicodedata.normalize(x, name) for x in ("NFC", "NFD"))))
+    return next(filter(os.path.exists, forms), os.path.join(parent, name))
 
 
 def identify_root(path: PathLike) -> str:

@@ -66,6 +66,19 @@ def test_an_outage_is_caught_up_and_a_rule_can_be_tried(cli, served, library, me
     assert "Without the rule" in tried and tried.count("1,850") == 2 and tried.count("Hello!") == 1
 
 
+def test_a_purge_finds_a_name_with_accents_typed_otherwise_and_names_each_path_that_it_lacks(cli, docs, library):
+    accented = write(docs / "e\u0301te\u0301" / "re\u0301sume\u0301.txt", "The quokka's code is 4417.")
+    deleted = write(docs / "deleted.txt", "Bees gather nectar.")
+    write(docs / "kept.txt", "Wasps do not.")
+    library.ingest(docs)
+    deleted.unlink()
+    library.ingest(docs)
+    typed = docs / "\xe9t\xe9" / "r\xe9sum\xe9.txt"
+    assert cli.json("show", typed)["path"] == str(accented)
+    report = cli.json("remove", "--purge", typed, deleted, docs / "typo.txt", status=1)
+    assert (report["removed"], [each["path"] for each in report["problems"]]) == (1, [str(docs / "typo.txt")])
+
+
 def test_remove_purges(cli, home, docs, library):
     library.ingest(write(docs / "trip.md", "The retreat is in Zanzibar."))
     library.ask("Where is the retreat?")

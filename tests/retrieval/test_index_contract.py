@@ -14,7 +14,7 @@ from rank_bm25 import BM25Okapi
 from tests.retrieval.qdrant_standin import QdrantStandIn
 from tests.support import indexed_terms
 from wellread.retrieval.analyzer import parse_query
-from wellread.retrieval.indexes import Entry, vectors
+from wellread.retrieval.indexes import Entry, embedded, vectors
 from wellread.retrieval.indexes import words as word_index
 from wellread.retrieval.indexes.embedded import EmbeddedIndexes
 from wellread.retrieval.indexes.qdrant import QdrantIndexes
@@ -257,6 +257,24 @@ def test_a_scrub_leaves_no_term_or_vector_of_a_deleted_entry_and_rewrites_only_i
     index.scrub(lambda some: asked.extend(some) or {each: groups[each] for each in some})
     assert traces() == (False, False, 2) and asked == [2]
     assert index.holds(groups | {1: []}) and index.cursor() == 4
+
+
+@pytest.mark.parametrize(("most_rewritten", "most_read"), [(20_000, 299), (1000, 7)])
+def test_a_scrub_of_a_large_segment_reads_each_group_once_or_has_it_merged(
+    tmp_path, monkeypatch, most_rewritten, most_read
+):
+    monkeypatch.setattr(embedded, "MOST_REWRITTEN", most_rewritten)
+    monkeypatch.setattr(embedded, "GROUPS_PER_READ", 20)
+    index, asked = EmbeddedIndexes(tmp_path).open("erased"), []
+    groups = {n: [Entry(60 * n + at, ["safe", f"w{n}"], NO_VECTOR) for at in range(60)] for n in range(1, 300)}
+    index.apply(groups | {300: [entry(1, "zanzibar safe")]}, 1)
+    index.apply({300: []}, 2)
+    index.scrub(lambda some: asked.extend(some) or {each: groups[each] for each in some})
+    assert "zanzibar" not in indexed_terms(tmp_path) and len(asked) <= most_read
+    assert index.holds(groups | {300: []}) and index.audited_size() == 60 * 299
+    fresh = EmbeddedIndexes(tmp_path / "other").open("fresh")
+    fresh.apply(groups, 1)
+    assert index.matching(["w7", "safe"], 60) == fresh.matching(["w7", "safe"], 60)
 
 
 def test_a_write_that_was_cut_short_is_unseen_or_replayed(tmp_path, monkeypatch):

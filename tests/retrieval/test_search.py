@@ -70,7 +70,7 @@ def test_filters_narrow_before_ranking(library, docs, monkeypatch):
     write(docs / "work" / "[new].md", "---\ndate: 2026-03-01\ntags: work\n---\nMoney, and a budget.")
     write(docs / "sums.py", "money = budget")
     write(docs / "scan.PDF", pdf(["Money, and a budget."]))
-    os.utime(docs / "scan.PDF", (0, datetime.datetime(2020, 6, 1, 12).timestamp()))
+    os.utime(docs / "scan.PDF", (0, datetime.datetime(2020, 6, 1, 23, 59, 59, 999_999).timestamp()))
     library.ingest(docs)
     monkeypatch.chdir(docs)
 
@@ -79,6 +79,7 @@ def test_filters_narrow_before_ranking(library, docs, monkeypatch):
 
     assert passing(path="work") == passing(path=docs / "work") == passing(path="./work/**") == ["[new].md", "old.md"]
     assert passing(path="work/*.md") == passing(path=docs / "work" / "[new].md") == ["[new].md"]
+    assert passing(path="[new].md") == passing(path="?n[a-f]w?.md") == ["[new].md"]
     assert passing(path=["*.py", f"{docs}/**/old.*"]) == ["old.md", "sums.py"]
     assert passing(type=".pdf") == passing(until="2020-06-01") == ["scan.PDF"]
     assert passing(type=["code", "PDF"]) == ["scan.PDF", "sums.py"]

@@ -28,7 +28,7 @@ def test_any_text_is_found_and_read_back_as_it_was(home):
 
 def test_documents_read_by_column_are_those_read_by_row(library):
     collection, database = library.services.ingester.open_for_writing("default"), library.services.database
-    odd = {"title": 'é "\ufdd00\\', "tags": ["ü", "a,b"], "date": datetime.date(2020, 2, 29), "modified": 1.5}
+    odd = {"title": 'é "\ufdd00\\', "tags": ["ü", "a,b"], "date": datetime.date(2020, 2, 29), "modified": 2e9}
     paths = ("/caf\udce9/\ufdd0\n.md", f"{ATTACHED}a/own.md", f"{ATTACHED}b/other.md")
     saved = [*(DocumentRow(each, digest="1", reader="text", **odd) for each in paths), DocumentRow("/a", digest="2")]
     with database.writing() as connection:

@@ -57,7 +57,11 @@ def purge(ingester: Ingester, memory: MemoryStore, collection: Collection, paths
         finally:
             scrubbing.scrub(memory, receipt, even_if_clean=True)
     receipt.places.append(f"the index of collection {collection.name}")
-    problems = [each for each in report.problems if each.path not in removed and not (gone or receipt.runs)]
+    # A path that no document has is still right if one had it, or if runs named it.
+    known = {top for path in left for top in asked.covering(path)} | set(
+        paths if receipt.runs and not paths[1:] else ()
+    )
+    problems = [each for each in report.problems if each.path not in removed and each.path not in known]
     return replace(report, problems=problems, purged=receipt)
 
 

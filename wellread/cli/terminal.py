@@ -27,6 +27,7 @@ Lines = Iterable["Text"]
 WIDEST = 100
 NARROWEST_COLUMN = 14  # a table that cannot give each column this much is printed row by row
 INDENT = "    "
+STALLED_SECONDS = 2  # as on one long file, where an estimate of the time left would only grow
 SECONDS_BETWEEN_LINES = 15
 
 _ESCAPE_SEQUENCE = r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|(?:\x1b\]|\x9d)[^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
@@ -229,7 +230,8 @@ class _ProgressMeter:
         self._unit = unit
         self._first: Progress | None = None
         self._is_embedding = False
-        self._started_at = self._logged_at = time.monotonic()
+        self._fraction = 0.0
+        self._started_at = self._logged_at = self._moved_at = time.monotonic()
 
     def describe(self, now: "Progress") -> str:
         if not now.embedding:
@@ -243,7 +245,10 @@ class _ProgressMeter:
             self._first = now
             self._started_at = time.monotonic()
         counts = f"{now.done:,}/{now.total:,} {self._unit}"
-        if self._first is None or now.fraction <= self._first.fraction:
+        if now.fraction != self._fraction:
+            self._fraction, self._moved_at = now.fraction, time.monotonic()
+        is_stalled = time.monotonic() - self._moved_at > STALLED_SECONDS
+        if self._first is None or now.fraction <= self._first.fraction or is_stalled:
             return counts
         seconds = max(time.monotonic() - self._started_at, 0.001)
         left = datetime.timedelta(seconds=round(seconds * (1 - now.fraction) / (now.fraction - self._first.fraction)))

@@ -120,7 +120,7 @@ def _path_test(pattern: str) -> Callable[[str], bool]:
     anchored = os.path.isabs(pattern) or (is_text and "/" in pattern) or re.match(r"~|\.\.?([/\\]|$)", pattern)
     glob = "/" + _comparable(top) if anchored else "**/" + _comparable(pattern)
     try:
-        spec = GitIgnoreSpec.from_lines([glob])
+        spec = GitIgnoreSpec.from_lines([glob, glob.replace("[", r"\[")])  # a name may have brackets
     except (ValueError, re.error) as error:
         raise UsageError(f"{pattern!r} is not a valid glob ({error}). An example: 'reports/**/*.pdf'.") from error
 

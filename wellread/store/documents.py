@@ -100,8 +100,10 @@ def columns(
     The database sends each as one JSON array. For 100,000 documents, rows would take five times as long.
     """
     of, dialect, names = documents.c, connection.dialect, [*dict.fromkeys(["id", "path", *names])]
-    gather = sa.func.json_group_array if dialect.name == "sqlite" else sa.func.json_agg
-    arrays = (gather(sa.cast(of.tags, sa.Text) if name == "tags" else of[name], type_=sa.JSON) for name in names)
+    gather, sent = sa.func.json_agg, dict[str, sa.ColumnElement[Any]](tags=sa.cast(of.tags, sa.Text))
+    if dialect.name == "sqlite":  # which writes 15 digits, and would round a day's last moment up
+        gather, sent["modified"] = sa.func.json_group_array, sa.cast(of.modified, sa.BigInteger)
+    arrays = (gather(sent.get(name, of[name]), type_=sa.JSON) for name in names)
     among = of.collection_id == collection.id if ids is None else of.id.in_(ids)
     row = connection.execute(sa.select(*arrays).where(of.digest.is_not(None), among)).one()
     found = {name: each or [] for name, each in zip(names, row, strict=True)}

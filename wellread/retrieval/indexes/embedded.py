@@ -15,10 +15,11 @@ from typing import Any
 from wellread.errors import StoreError
 from wellread.retrieval.indexes import Groups, Scores, Vector
 from wellread.retrieval.indexes.vectors import Extent, VectorFiles, outdated_files
-from wellread.retrieval.indexes.words import WordIndex
+from wellread.retrieval.indexes.words import SEGMENTS_A_MERGE, WordIndex
 from wellread.store.database import explained, slices
 
-GROUPS_PER_REWRITE = 500
+GROUPS_PER_READ = 500
+MOST_REWRITTEN = 20_000  # entries; beside more, deleted ones go sooner if all segments are merged
 _REMEDY = (
     "If the disk is full, free some space. Otherwise run `wellread reindex` to rebuild this index; "
     "nothing is lost or embedded again."
@@ -109,7 +110,7 @@ class EmbeddedIndex:
                 self._vectors.mkdir()
             words = WordIndex(self._words, is_new=not now.state)
             if changed := words.differing(groups):  # when only their vectors have come, the words stay
-                words.replace({group: groups[group] for group in changed})
+                words.replace([{group: groups[group] for group in changed}])
             self._commit(cursor, now.vectors.replaced(groups))
 
     def _commit(self, cursor: int, vectors: Extent) -> None:
@@ -159,9 +160,13 @@ class EmbeddedIndex:
         with self._snapshot() as now:
             if not now.state:
                 return self.clear()
-            while groups := WordIndex(self._words).beside_deleted():
-                for some in slices(groups, GROUPS_PER_REWRITE):
-                    WordIndex(self._words).replace(read(some))
+            if len(owners := WordIndex(self._words).beside_deleted()) > MOST_REWRITTEN:
+                for group in list(dict.fromkeys(owners))[: 2 * SEGMENTS_A_MERGE]:
+                    if WordIndex(self._words).step_to_merge_all(read([group])):
+                        break
+            while owners := WordIndex(self._words).beside_deleted():
+                # In one commit, or merges along the way would mix what is written with what is still to be deleted.
+                WordIndex(self._words).replace(map(read, slices(sorted({*owners}), GROUPS_PER_READ)))
             self._commit(now.cursor, rewritten := now.vectors.rewritten())
             for file in WordIndex(self._words).other_files() + outdated_files(self._vectors, rewritten):
                 file.unlink()

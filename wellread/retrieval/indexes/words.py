@@ -6,6 +6,7 @@ import math
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ WRITER_BYTES = 64_000_000
 UNSEEN = 20  # entries that are supposed beside the real ones, so that words count in a tiny collection too
 MOST_TIED = 1_000
 WIDE_FILTER, FETCHED_FOR_EACH = 1_000, 4  # groups, and hits for each that is asked for
+SEGMENTS_A_MERGE, _NO_GROUP = 8, 2**62
 _SCHEMA = (
     tantivy.SchemaBuilder()
     .add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
@@ -93,26 +95,42 @@ class WordIndex:
         wanted = {(group, each.id, _digest(each)) for group, entries in groups.items() for each in entries}
         return {group for group, _, _ in wanted.symmetric_difference(held)}
 
-    def replace(self, groups: Groups) -> None:
+    def replace(self, batches: Iterable[Groups], *, ballast: int = 0) -> None:
+        """In one commit. `ballast` is a number of empty entries to add and delete again."""
         writer = self._index.writer(WRITER_BYTES, 1)
         try:
-            writer.delete_documents_by_query(_any("group", groups))
-            for group, entries in groups.items():
-                for entry in entries:
-                    document = tantivy.Document()
-                    document.add_text("terms", " ".join(entry.terms))
-                    for name, value in (("id", entry.id), ("group", group), ("digest", _digest(entry))):
-                        document.add_unsigned(name, value)
-                    writer.add_document(document)
+            for groups in batches:
+                writer.delete_documents_by_query(_any("group", groups))
+                for group, entries in groups.items():
+                    for entry in entries:
+                        writer.add_document(
+                            _document(" ".join(entry.terms), id=entry.id, group=group, digest=_digest(entry))
+                        )
+            if ballast:
+                for empty in repeat(_document("", id=0, group=_NO_GROUP, digest=0), ballast):
+                    writer.add_document(empty)
+                writer.delete_documents_by_query(_any("group", [_NO_GROUP]))
             writer.commit()
         finally:
             writer.wait_merging_threads()  # which also frees its lock
 
+    def step_to_merge_all(self, group: Groups) -> bool:
+        """Write this group again, so as to have all segments merged. Tells whether no more steps are needed.
+
+        tantivy's Python package has no call for a merge. Its policy goes down the segments by their size as written,
+        and merges eight or more that are not much smaller than what is left of the first. So a largest segment of
+        which little is left takes all others with it.
+        """
+        sizes = [each["max_doc"] for each in self._segments()]
+        is_last = len(sizes) >= SEGMENTS_A_MERGE - 1
+        self.replace([group], ballast=max(sizes) if is_last else 0)
+        return is_last
+
     def beside_deleted(self) -> list[int]:
-        """The groups that share a segment with deleted entries. Those go only when it is merged, or wholly deleted."""
+        """The group of each entry in a segment with deleted ones. Those go only when it is merged or wholly deleted."""
         mixed = {place for place, each in enumerate(self._segments()) if each["deletes"]}
         addresses = [each for each in self._all(Query.all_query()) if each.segment_ord in mixed] if mixed else []
-        return sorted({group for (group,) in self._values(addresses, "group")})
+        return sorted(group for (group,) in self._values(addresses, "group"))
 
     def _segments(self) -> list[dict[str, Any]]:
         return list(json.loads((self._folder / "meta.json").read_bytes())["segments"])
@@ -133,6 +151,14 @@ class WordIndex:
             end = -8 - int.from_bytes(data[-8:-4], "little")
             if zlib.crc32(data[:end]) != json.loads(bytes(data[end:-8]))["crc"]:
                 raise ValueError(f"{file.name} does not match its checksum")
+
+
+def _document(terms: str, **numbers: int) -> tantivy.Document:
+    document = tantivy.Document()
+    document.add_text("terms", terms)
+    for name, value in numbers.items():
+        document.add_unsigned(name, value)
+    return document
 
 
 def _term(term: str) -> Query:
