@@ -1,12 +1,16 @@
 """Search at 100,000 chunks and beyond. Prints a JSON line for each program. Linux only.
 
 The chunks are runs of sentences from the English ranking sets, ten to a document, with generated vectors. They are
-written straight into the record, and indexed as an ingest would. The queries are those sets' own. With --release, the
-release makes the home and is measured first, and then this version upgrades that home.
+written straight into the record, and indexed as an ingest would. The documents' names are numbers, and
+then, in a copy, words. The queries are those sets' own. With --release, the release makes the home and is measured
+first, and then this version upgrades that home.
 """
 
 import argparse
 import json
+import random
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,7 +25,7 @@ import sqlalchemy as sa
 from run import REPEATS, WELLREAD, Row, in_checkout, measured, processor
 from vectors import SETS, passages, texts
 
-from wellread import Library
+from wellread import Filter, Library
 from wellread.ingest import screening
 from wellread.ingest.chunker import VERSION
 from wellread.retrieval.encoders import Embedder
@@ -64,6 +68,32 @@ def complete(library: Library) -> None:
             if not documents.blocks_of(connection, id_):
                 own = connection.scalars(sa.select(tables.chunks.c.text).filter_by(document_id=id_))
                 documents.save_blocks(connection, id_, [{"kind": "text", "text": text} for text in own])
+
+
+def name_as_people_do(library: Library, kit: Path) -> None:
+    """Titles from the ranking sets, and paths made of their words. Questions then meet thousands of names."""
+    corpus = (line for name in SETS for line in (kit / "data" / name / "corpus.jsonl").read_bytes().splitlines())
+    titles, chance = [title for line in corpus if (title := json.loads(line)["title"])], random.Random(0)
+    folders = [" ".join(re.findall(r"\w+", each)[:2]) for each in chance.sample(titles, 300)]
+    with library.services.database.writing() as connection:
+        for id_ in connection.scalars(sa.select(tables.documents.c.id)).all():
+            words = re.findall(r"\w+", title := chance.choice(titles))
+            name = "-".join(words[chance.randrange(max(len(words) - 3, 1)) :][:4])
+            path = f"/generated/{chance.choice(folders)}/{chance.randint(2005, 2025)}/{name}-{id_}.md"
+            connection.execute(sa.update(tables.documents).filter_by(id=id_), {"path": path, "title": title})
+
+
+def filtered_ms(home: Path, queries: list[str]) -> Row:
+    def ms(query: str, where: Filter) -> float:
+        started = time.perf_counter()
+        assert library.search(query, mode="hybrid", where=where)
+        return 1000 * (time.perf_counter() - started)
+
+    with Library(home) as library:
+        filters = {"path": Filter(path="7*.md"), "type": Filter(type="md")}
+        return {
+            f"by_{name}_ms": round(median(ms(each, where) for each in queries[:9])) for name, where in filters.items()
+        }
 
 
 def search_ms(command: list[str], home: Path, mode: str, queries: list[str]) -> Row:
@@ -112,6 +142,12 @@ def rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         complete(library)
     measured("ask", queries[0], "--home", small)
     yield {"program": "wellread"} | upgrade | measure([WELLREAD], home, small, queries, options.modes)
+    yield {"program": "wellread, with a filter"} | filtered_ms(home, queries)
+    with Library(copy := shutil.copytree(home, scratch / "copy")) as library:
+        name_as_people_do(library, kit)
+        first = library.services.retriever.documents(collection, Filter())[0].path
+    yield {"program": "wellread, with real names"} | measure([WELLREAD], copy, small, queries, ["hybrid"])
+    yield {"purge_s": round(measured("remove", "--purge", first, "--home", copy)[0])}
     if options.lancedb:
         asked = json.dumps({each: Embedder(collection.embedder).embed_query(each).tolist() for each in queries})
         line = [options.lancedb, Path(__file__).with_name("peers") / "with_lancedb.py", home, scratch / "lancedb"]

@@ -7,9 +7,11 @@ import pytest
 
 from tests.support import pdf, write
 from wellread import Filter, Library
+from wellread.retrieval.narrowing import document_names
 from wellread.retrieval.page_furniture import furniture_among
 from wellread.store.chunks import Chunk, StoredChunk
-from wellread.store.documents import DocumentRow
+from wellread.store.documents import DocumentLabels, DocumentRow
+from wellread.store.relative_paths import RelativePaths
 
 YESTERDAY = datetime.date.today() - datetime.timedelta(1)
 CONTENTS = "Contents\nDescaling ........ 2\nWarranty ........ 3\nSpare parts ........ 4"
@@ -71,7 +73,11 @@ def texts(found):
         ("What does the kettle have on page 3?", "two years", "vinegar"),
     ],
 )
-def test_what_a_question_names_gets_no_other_ones_passage(office, question, first, never):
+@pytest.mark.parametrize("most_taken_apart", [100, 0])
+def test_what_a_question_names_gets_no_other_ones_passage(
+    office, question, first, never, most_taken_apart, monkeypatch
+):
+    monkeypatch.setattr(document_names, "MOST_TAKEN_APART", most_taken_apart)
     found = office(question, "rerank")
     assert (found.missing, never in texts(found)) == ([], False)
     assert any(first in each.stored.chunk.text for each in found.ranked[:2])
@@ -118,6 +124,15 @@ def test_what_no_document_has_is_reported_and_the_search_still_gives_hits(office
 )
 def test_an_answerable_question_is_not_turned_away(office, question):
     assert office(question).missing == []
+
+
+def test_names_are_found_across_blocks_and_by_a_stem_that_ends_otherwise(monkeypatch):
+    monkeypatch.setattr(document_names, "BLOCK", 7)
+    paths = {1: "/d/Dry Fly/terms.md", 2: "/d/Żółć 2024.md", 3: "/d/BestBuy.pdf", 4: "/d/best-buy.md"}
+    names = document_names.DocumentNames(DocumentLabels(paths, {}, {}), RelativePaths(frozenset({("/d", "")})))
+    found = [names.with_words("words", each.split()) for each in ("fly", "dry fly", "zolc", "Best Buy", "buy best")]
+    assert found == [{1}, {1}, {2}, {3, 4}, set()]
+    assert (names.containing(".md\n"), names.containing("2024")) == ({1, 2, 4}, {2})
 
 
 def test_only_the_documents_that_pass_the_filters_count(office):

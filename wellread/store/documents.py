@@ -51,6 +51,7 @@ class DocumentLabels:
         return self.paths.get(id_), self.titles.get(id_), self.dates.get(id_)
 
 
+MANY = 10_000  # changes, and so about as many documents
 _SELECT = sa.select(*(documents.c[column.name] for column in fields(DocumentRow)))
 _BY_ID = _SELECT.where(documents.c.id.in_(sa.bindparam("ids", expanding=True)))
 # Built once, since building a statement takes longer than running it, and an ingest runs these for each file.
@@ -104,7 +105,9 @@ def columns(
     if dialect.name == "sqlite":  # which writes 15 digits, and would round a day's last moment up
         gather, sent["modified"] = sa.func.json_group_array, sa.cast(of.modified, sa.BigInteger)
     arrays = (gather(sent.get(name, of[name]), type_=sa.JSON) for name in names)
-    among = of.collection_id == collection.id if ids is None else of.id.in_(ids)
+    # The sum hides the index, by which SQLite would jump about the table. For a large collection a scan is far quicker.
+    owner = of.collection_id + 0 if collection.last_change > MANY else of.collection_id
+    among = owner == collection.id if ids is None else of.id.in_(ids)
     row = connection.execute(sa.select(*arrays).where(of.digest.is_not(None), among)).one()
     found = {name: each or [] for name, each in zip(names, row, strict=True)}
     for name in found.keys() & {"path", "title"}:

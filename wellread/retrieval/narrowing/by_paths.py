@@ -141,8 +141,10 @@ def _match(narrower: Narrower, some: Sequence[QuestionWord], *, is_whole_name: b
     if some[0].is_stop_word or some[-1].is_stop_word or not _ONE_NAME.fullmatch(typed):
         return None
     whole = names.with_words("whole", texts) if len(some) > 1 else set()
-    in_paths = whole | names.with_words("words", texts)
-    in_titles = set() if any(map(is_calendar_word, texts)) else names.with_words("title", texts)
+    # A common word only tells the candidates apart, and thousands of other names may have it.
+    among = narrower.documents_met if typed.islower() and not any(map(str.isdigit, typed)) else None
+    in_paths = whole | names.with_words("words", texts, among)
+    in_titles = set() if any(map(is_calendar_word, texts)) else names.with_words("title", texts, among)
     if not (in_paths or in_titles):
         return _mistyped(narrower, some[0]) if len(some) == 1 and some[0].is_capitalised else None
     if any(map(str.isdigit, typed)):
@@ -152,7 +154,7 @@ def _match(narrower: Narrower, some: Sequence[QuestionWord], *, is_whole_name: b
     if all(each.is_capitalised or each.is_stop_word for each in some) and (is_whole_name or case != "word"):
         return "name", in_paths | in_titles
     if case == "name" and not is_german(narrower.prose):
-        return "name", in_paths
+        return "name", whole | names.with_words("words", texts)
     return ("code", whole) if whole else ("word", in_paths)
 
 

@@ -3,14 +3,14 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Sequence, Set
+from functools import cached_property, lru_cache, reduce
 from itertools import pairwise
+from operator import and_
 from typing import Literal
 
 import numpy as np
 import regex
-from numpy.typing import NDArray
 
 from wellread.retrieval.analyzer import STOP_WORDS, fold, light_stem, stem
 from wellread.retrieval.dates import NamedDate, dates_in
@@ -18,6 +18,8 @@ from wellread.store.documents import DocumentLabels
 from wellread.store.relative_paths import RelativePaths
 
 LONGEST_TITLE = 6  # words; a longer one says what a document finds, and names nothing
+MOST_TAKEN_APART = 100  # names, for a common word
+BLOCK = 2**18  # bytes that are searched together, so that they stay in the processor's cache
 WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _JOINT = regex.compile(r"(?<=\p{Ll})(?=\p{Lu})|(?<=(?<!\d)(?:19|20)\d\d)(?=\p{L})|(?<=\p{L}{3})(?=\d)")
 _MAY_HAVE_A_DATE = regex.compile(r"(?i)(?:19|20)\d\d|\d[ _-]\p{L}{3}|\p{L}{3}[ _-]\d\d?(?!\d)")
@@ -31,32 +33,32 @@ class DocumentNames:
 
     def __init__(self, labels: DocumentLabels, paths: RelativePaths) -> None:
         self.labels, self.paths = labels, paths
-        titles = {id_: fold(_short_title(each)) for id_, each in labels.titles.items()}
+        titles = {id_: fold(short) for id_, each in labels.titles.items() if (short := _short_title(each))}
         lines = [f"{fold(paths.name(path))}\n{titles.get(id_, '')}" for id_, path in labels.paths.items()]
         # One array of bytes, since NumPy searches that in a fraction of the time of a loop over lines.
-        self._ids, self._text = np.fromiter(labels.paths, np.int64), _as_bytes("\0".join([*lines, ""]))
+        self._ids, self._bytes = np.fromiter(labels.paths, np.int64), _encoded("\0".join([*lines, ""]))
+        self._text = np.frombuffer(self._bytes, np.uint8)
         self._ends = np.flatnonzero(self._text == 0)
         self._tables, self._read = defaultdict[tuple[Table, str], set[int]](set), set[int]()
-        self._reading, self._sought = threading.Lock(), set[str]()
+        self._reading = threading.Lock()
         self.containing = lru_cache(maxsize=256)(self._containing)
 
     def name(self, id_: int) -> str:
         """Its path from the ingested folder."""
         return self.paths.name(self.labels.paths[id_]) if id_ in self.labels.paths else ""
 
-    def with_words(self, table: Table, words: Sequence[str]) -> set[int]:
-        """Whether a name writes them apart or as one."""
-        if not words:
-            return set()
-        if (first := _key(words[0])).isdigit() and len(words) == 1:
+    def with_words(self, table: Table, words: Sequence[str], if_common: Set[int] | None = None) -> set[int]:
+        """Whether a name writes them apart or as one. If very many may have them, only `if_common` are looked at."""
+        keys = list(map(_key, words))
+        if not keys or (len(keys) == 1 and keys[0].isdigit()):
             return set()  # a number alone is no key, and many paths have its digits
+        likely = reduce(and_, map(self.containing, map(_start_of, words)))
+        likely = likely & if_common if if_common is not None and len(likely) > MOST_TAKEN_APART else likely
         with self._reading:
-            if (letters := first[:4] if len(first) > 4 else first[:3]) not in self._sought:
-                for id_ in self.containing(letters) - self._read:
-                    self._take_apart(id_)
-                self._sought.add(letters)
-            keys = ("".join(map(_key, words)), _key("".join(words)))
-            return {id_ for key in keys for id_ in self._tables.get((table, key), ())}
+            for id_ in likely - self._read:
+                self._take_apart(id_)
+            joined = ("".join(keys), _key("".join(words)))
+            return {id_ for key in joined for id_ in likely.intersection(self._tables.get((table, key), ()))}
 
     def has_extension(self, extension: str) -> bool:
         return bool(self.containing(f"{extension}\n"))
@@ -69,12 +71,15 @@ class DocumentNames:
     def _containing(self, letters: str) -> frozenset[int]:
         if not letters:
             return frozenset(self.labels.paths)
-        sought = _as_bytes(letters)
-        room = max(len(self._text) - len(sought) + 1, 0)
-        may_start = self._text[:room] == sought[0]
-        for offset in range(1, min(len(sought), 3)):
-            may_start &= self._text[offset : offset + room] == sought[offset]
-        starts = np.flatnonzero(may_start)
+        sought = _encoded(letters)
+        if not all(byte in self._bytes for byte in sought):  # as where the names are in another script
+            return frozenset()
+        found, end = [np.empty(0, np.intp)], len(self._text) - len(sought) + 1
+        for first in range(0, end, BLOCK):
+            last = min(first + BLOCK, end)
+            fits = (self._text[first + offset : last + offset] == byte for offset, byte in enumerate(sought[:3]))
+            found.append(first + np.flatnonzero(reduce(and_, fits)))
+        starts = np.concatenate(found)
         for offset in range(3, len(sought)):
             starts = starts[self._text[starts + offset] == sought[offset]]
         return frozenset(self._ids[np.searchsorted(self._ends, starts)].tolist())
@@ -96,8 +101,8 @@ class DocumentNames:
         return any(name.isdigit() and not dates_in(name) for name in names)
 
 
-def _as_bytes(text: str) -> NDArray[np.uint8]:
-    return np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
 def _short_title(title: str | None) -> str:
@@ -129,6 +134,14 @@ def _key(word: str) -> str:
     if not word.isalpha():
         return word.lstrip("0") or "0"
     return stem(word) if word.isascii() else light_stem(word, len(word))
+
+
+@lru_cache(maxsize=1000)
+def _start_of(word: str) -> str:
+    """Letters that each form of it has. A stem may end otherwise: that of "fly" is "fli"."""
+    key = _key(word)
+    start = key[:4] if len(key) > 4 else key[:3]
+    return os.path.commonprefix([start, fold(word)]) if word.isalpha() else start  # noqa: RUF071
 
 
 @lru_cache(maxsize=50_000)

@@ -107,6 +107,10 @@ class Narrower:
         return fold(word) in self.prose_words or self.evidence.has_any(analyzer.terms(word.lower()))
 
     @cached_property
+    def documents_met(self) -> set[int]:
+        return {each.document.id for each in self.candidates}
+
+    @cached_property
     def prose(self) -> str:
         return "\n".join(each.chunk.text for each in self.candidates[:MOST_MENTIONS])
 
