@@ -13,17 +13,16 @@ from wellread.store.chunks import Chunk, StoredChunk
 from wellread.store.documents import DocumentLabels, DocumentRow
 from wellread.store.relative_paths import RelativePaths
 
-YESTERDAY = datetime.date.today() - datetime.timedelta(1)
 CONTENTS = "Contents\nDescaling ........ 2\nWarranty ........ 3\nSpare parts ........ 4"
 FOOTER = "Kettle guide: descaling, warranty and spares, {}"
 
 
 @pytest.fixture(scope="module")
 def office(tmp_path_factory):
-    docs = tmp_path_factory.mktemp("office")
+    docs, yesterday = tmp_path_factory.mktemp("office"), datetime.date.today() - datetime.timedelta(1)
     for client, days in (("Ashby", 14), ("Birley", 60), ("A", 7)):
         write(docs / "clients" / client / "terms.md", f"# Terms\n\nInvoices are payable within {days} days.")
-    for day, fish in (("2025-03-04", "perch"), ("2025-04-03", "pike"), (YESTERDAY, "roach")):
+    for day, fish in (("2025-03-04", "perch"), ("2025-04-03", "pike"), (yesterday, "roach")):
         write(docs / "diary" / f"{day}.md", f"Caught a {fish} at the weir.")
     for scan, number, total in ((7, 1187, 410), (8, 1181, 95)):
         write(

@@ -174,7 +174,9 @@ def test_a_chat_starts_where_there_is_something_to_ask_and_says_if_its_collectio
     for name in ("a-empty", "b-tea", "c-jam"):
         admin.post("/api/collections", json={"name": name}).raise_for_status()
     for name in ("b-tea", "c-jam"):
-        admin.post(f"/api/documents?collection={name}", files={"file": ("a.txt", b"Tea is at four.")})
+        admin.post(
+            f"/api/documents?collection={name}", files={"file": ("a.txt", b"Tea is at four.")}
+        ).raise_for_status()
     newcomer = site.server.http(new_key(site.user, collections=["a-empty", "b-tea", "c-jam"]))
     assert texts(newcomer.get("/"), "option[selected]") == ["b-tea"]
     site.ask("When is tea?", "t", model="c-jam")

@@ -171,7 +171,7 @@ class UserThreads:
         with self._shared.database.reading() as connection:
             for name in (*asked, documents.chosen(None), *names):
                 found = collections.find(connection, name) if name in names else None
-                if found and labels(connection, found, None):
+                if found and labels(connection, found, None).paths:
                     return name
         return documents.chosen(None)
 
