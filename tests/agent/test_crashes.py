@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import json
 import signal
@@ -153,6 +154,22 @@ def test_a_holder_whose_lease_was_taken_appends_nothing_more(home):
     with pytest.raises(RunError, match="taken over"):
         agent.run("Go", id="r")
     assert (Runs(home).timeline("r")[-1].kind, len(model.requests)) == ("called", 1)
+
+
+def test_a_lost_lease_stays_the_reason_for_later_refusals(home):
+    async def go(store, row):
+        async with store.leased(row, print) as writer:
+            with store.database.writing() as connection:
+                stored_runs.take_lease(connection, row.id)
+            for _ in range(2):  # as when an erasure is noticed first by a step, and then by the run's watcher
+                with pytest.raises(RunError, match="erased"):
+                    await writer.refresh()
+
+    agent, _ = scripted(["Done."])
+    agent.run("Go", id="r")
+    with agent.runs.store.database.reading() as connection:
+        row = stored_runs.find(connection, "r")
+    asyncio.run(go(agent.runs.store, row))
 
 
 def test_a_write_that_fails_stops_the_run_and_leaves_it_resumable(monkeypatch):

@@ -252,6 +252,7 @@ class RunWriter:
         self._own_rows = partial(database.writing, f"run {row.id}")
         self._clock = time.monotonic()
         self._is_open = True
+        self._lost: LeaseLost | None = None
         self.stamp: dict[str, bool] = {}  # added to each event's envelope
 
     async def append(self, event: Event, only_if: Callable[[State], bool] | None = None) -> None:
@@ -300,7 +301,8 @@ class RunWriter:
 
         with self._writing:
             if not self._is_open:
-                raise StoreError(f"Run {self.row.name} could not be saved. Resume it when the cause is mended.")
+                unsaved = f"Run {self.row.name} could not be saved. Resume it when the cause is mended."
+                raise self._lost or StoreError(unsaved)
             tried = None
             if event and tries_without and self.database.is_shared and self.state.keeps_running_after(event):
                 tried = self._stamped(event) if is_allowed() else None
@@ -333,7 +335,8 @@ class RunWriter:
     def _fold_news(self, connection: sa.Connection) -> list[Event]:
         row = runs.by_id(connection, self.row.id)
         if row is None or row.lease != self._lease:
-            raise LeaseLost(f"Run {self.row.name} was taken over by another process, erased or deleted.")
+            self._lost = LeaseLost(f"Run {self.row.name} was taken over by another process, erased or deleted.")
+            raise self._lost
         news = runs.events(connection, row.id, self.state.seq)
         for each in news:
             self.state.apply(each)
