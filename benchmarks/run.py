@@ -38,6 +38,11 @@ QUALITY = (  # task, set, preset, sample size
 )
 SAMPLE = 25  # queries, against the plain stack
 REPEATS = 9
+# Linux counts a parent's peak memory toward its child's, so a small process starts the one that is measured.
+TIMER = """import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def score(kit: Path, task: str, name: str, command: list[str], preset: str, limit: int | None) -> Row:
@@ -148,16 +153,9 @@ def encoder(kit: Path) -> Iterator[Row]:
 
 def measured(*words: object, lines: str = "", command: Sequence[str] = (WELLREAD,)) -> tuple[float, float]:
     """A new process's seconds and peak resident megabytes."""
-    start = time.perf_counter()
-    child = subprocess.Popen([*command, *map(str, words)], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True)
-    assert child.stdin
-    with child.stdin:
-        child.stdin.write(lines)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        raise RuntimeError(f"wellread {words} exited with {child.returncode}")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+    line = [sys.executable, "-S", "-c", TIMER, *command, *map(str, words)]
+    seconds, kilobytes = subprocess.check_output(line, input=lines, text=True).split()
+    return float(seconds), int(kilobytes) * 1024 / 1e6
 
 
 def write_corpus(kit: Path, name: str, folder: Path) -> list[str]:
