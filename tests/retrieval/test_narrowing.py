@@ -134,6 +134,15 @@ def test_names_are_found_across_blocks_and_by_a_stem_that_ends_otherwise(monkeyp
     assert (names.containing(".md\n"), names.containing("2024")) == ({1, 2, 4}, {2})
 
 
+def test_a_letter_or_a_word_is_sought_only_where_a_word_of_a_name_may_stand():
+    names = ["client-h.md", "ClientH2.md", "hotel.md", "either.md", "Żółć H.md", "2024hotels.md", "grandHotel.md"]
+    labels = DocumentLabels({id_: f"/d/{each}" for id_, each in enumerate([*names, "photel.md"])}, {}, {})
+    names = document_names.DocumentNames(labels, RelativePaths(frozenset({("/d", "")})))
+    assert names.containing("h", begins=True, ends=True) == {0, 1, 4}
+    assert names.containing("hote", begins=True) == names.with_words("words", ["Hotel"]) == {2, 5, 6}
+    assert names.with_words("words", ["H"]) == {0, 1, 4}
+
+
 def test_only_the_documents_that_pass_the_filters_count(office):
     assert office("When must Birley pay invoices?", path="**/Ashby/*").missing == ["Birley"]
 

@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 import regex
+from numpy.typing import NDArray
 
 from wellread.retrieval.analyzer import STOP_WORDS, fold, light_stem, stem
 from wellread.retrieval.dates import NamedDate, dates_in
@@ -33,15 +34,19 @@ class DocumentNames:
 
     def __init__(self, labels: DocumentLabels, paths: RelativePaths) -> None:
         self.labels, self.paths = labels, paths
-        titles = {id_: fold(short) for id_, each in labels.titles.items() if (short := _short_title(each))}
-        lines = [f"{fold(paths.name(path))}\n{titles.get(id_, '')}" for id_, path in labels.paths.items()]
+        lines = (f"{paths.name(path)}\n{_short_title(labels.titles.get(id_))}" for id_, path in labels.paths.items())
+        # Capitals show where a word may begin. Folding loses them, and then a word may begin anywhere.
+        cased = b"\0".join(
+            [*(each.encode() if each.isascii() else _encoded(fold(each)).upper() for each in lines), b""]
+        )
         # One array of bytes, since NumPy searches that in a fraction of the time of a loop over lines.
-        self._ids, self._bytes = np.fromiter(labels.paths, np.int64), _encoded("\0".join([*lines, ""]))
+        self._ids, self._bytes = np.fromiter(labels.paths, np.int64), cased.lower()
+        self._cased = np.frombuffer(cased, np.uint8)
         self._text = np.frombuffer(self._bytes, np.uint8)
         self._ends = np.flatnonzero(self._text == 0)
         self._tables, self._read = defaultdict[tuple[Table, str], set[int]](set), set[int]()
         self._reading = threading.Lock()
-        self.containing = lru_cache(maxsize=256)(self._containing)
+        self.containing, self._places = lru_cache(256)(self._containing), lru_cache(32)(self._search)
 
     def name(self, id_: int) -> str:
         """Its path from the ingested folder."""
@@ -52,7 +57,9 @@ class DocumentNames:
         keys = list(map(_key, words))
         if not keys or (len(keys) == 1 and keys[0].isdigit()):
             return set()  # a number alone is no key, and many paths have its digits
-        likely = reduce(and_, map(self.containing, map(_start_of, words)))
+        first, *others = map(_start_of, words)
+        is_a_letter = keys == [first] and len(first) == 1  # which has no other forms, and is in most names
+        likely = reduce(and_, map(self.containing, others), self.containing(first, begins=True, ends=is_a_letter))
         likely = likely & if_common if if_common is not None and len(likely) > MOST_TAKEN_APART else likely
         with self._reading:
             for id_ in likely - self._read:
@@ -68,12 +75,18 @@ class DocumentNames:
         name = os.path.splitext(self.name(id_))[0]
         return () if name.isdigit() and self._are_numbered else _dates_in_path(name, any_language)
 
-    def _containing(self, letters: str) -> frozenset[int]:
+    def _containing(self, letters: str, *, begins: bool = False, ends: bool = False) -> frozenset[int]:
+        """With `begins` or `ends`, only where a word may begin or end with them."""
         if not letters:
             return frozenset(self.labels.paths)
-        sought = _encoded(letters)
+        starts = self._places(sought := _encoded(letters))
+        for edge in [0] * begins + [len(sought)] * ends:
+            starts = starts[~(_is_small(self._text[starts + edge - 1]) & _is_small(self._cased[starts + edge]))]
+        return frozenset(self._ids[np.searchsorted(self._ends, starts)].tolist())
+
+    def _search(self, sought: bytes) -> NDArray[np.intp]:
         if not all(byte in self._bytes for byte in sought):  # as where the names are in another script
-            return frozenset()
+            return np.empty(0, np.intp)
         found, end = [np.empty(0, np.intp)], len(self._text) - len(sought) + 1
         for first in range(0, end, BLOCK):
             last = min(first + BLOCK, end)
@@ -82,7 +95,7 @@ class DocumentNames:
         starts = np.concatenate(found)
         for offset in range(3, len(sought)):
             starts = starts[self._text[starts + offset] == sought[offset]]
-        return frozenset(self._ids[np.searchsorted(self._ends, starts)].tolist())
+        return starts
 
     def _take_apart(self, id_: int) -> None:
         self._read.add(id_)
@@ -103,6 +116,10 @@ class DocumentNames:
 
 def _encoded(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
+
+
+def _is_small(letters: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    return (letters >= ord("a")) & (letters <= ord("z"))
 
 
 def _short_title(title: str | None) -> str:
